@@ -1,0 +1,75 @@
+// Turns the rings of a process tree into ledgers, on a thread of its own.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "shared/ledger/notes.h"
+
+namespace tinyprof::runner {
+
+struct CollectorOptions {
+  std::filesystem::path directory;  // Exists. The ledgers go here.
+  // If not empty, the command's own last image is written here, as JSONL, with its `.exe` copy.
+  std::filesystem::path main_ledger;
+  bool heap = false;         // Record allocations.
+  bool files = false;        // Record opens and renames.
+  bool follow_tree = false;  // Load the agent to follow the process tree, even with neither of the above.
+  uint64_t sample_bytes = 0;
+  bool debuginfod = false;
+};
+
+struct HeapTotals {
+  uint64_t calls = 0;
+  uint64_t peak_bytes = 0;
+  uint64_t leaked_bytes = 0;
+};
+
+struct ImageSummary {
+  ledger::ProcessNote process;
+  ledger::EndNote end;  // `how` is empty while the image is being recorded.
+  uint64_t start_ns = 0;
+  uint64_t end_ns = 0;
+  std::filesystem::path ledger;  // Empty if there is none.
+  HeapTotals heap;               // Estimates, if the run is sampled.
+  uint64_t lost_events = 0;
+  std::vector<ledger::BlindSpotNote> blind_spots;
+};
+
+struct CollectorResult {
+  std::vector<ImageSummary> images;    // In order of appearance.
+  std::optional<std::string> failure;  // Why the recording stopped early, such as a full disk.
+};
+
+// Every call is safe from any thread. The collector's threads block all signals and never wait for a child.
+class Collector {
+ public:
+  virtual ~Collector() = default;
+
+  // The environment to give to execve for the command, which is the file at `path` (absolute, or relative to the
+  // runner's folder). It is `environment` with the agent added, if the options need it and that program can take it.
+  virtual std::vector<std::string> prepare(const std::filesystem::path& path, const std::vector<std::string>& argv,
+                                           std::vector<std::string> environment) = 0;
+  // The command's execve has succeeded in this process.
+  virtual void started(pid_t pid) = 0;
+  // The runner has reaped this process. `exit_code` is 128 plus the signal for a death by signal.
+  virtual void reaped(pid_t pid, int exit_code) = 0;
+  // Puts a mark into the ledger of every live image.
+  virtual void mark(const std::string& name) = 0;
+
+  // The images so far, for a receipt that is written while the run goes on.
+  [[nodiscard]] virtual CollectorResult so_far() const = 0;
+  // Ends every ledger. Processes that are still alive run on, unrecorded.
+  virtual CollectorResult finish() = 0;
+};
+
+// Time 0 of the recording is this call. Throws Error.
+std::unique_ptr<Collector> start_collector(const CollectorOptions& options);
+
+}  // namespace tinyprof::runner

@@ -1,0 +1,58 @@
+// Gives names to the addresses of a run while it goes on, on a thread of its own.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "shared/ledger/notes.h"
+#include "shared/support/digest.h"
+
+namespace tinyprof::runner {
+
+// The names of one image. All calls come from the collector's thread, and none waits for the naming thread.
+class ImageNames {
+ public:
+  virtual ~ImageNames() = default;
+
+  // Opens the file at once, unless the run already has it. Module numbers count these calls, from 0.
+  virtual void add_module(const ledger::ModuleNote& module) = 0;
+
+  // Each address is asked for once. It is a ledger address inside that module.
+  virtual void want(uint32_t module, uint64_t address) = 0;
+  // An address in no module, to be named from the process's perf map.
+  virtual void want_generated(uint64_t address) = 0;
+  // Hands what was wanted since the last call to the naming thread. `last`: the image has ended.
+  virtual void submit(bool last) = 0;
+
+  // The notes that are ready and have not been taken.
+  virtual std::vector<ledger::Note> take() = 0;
+  // The executable's, once it is known. Stays empty if the file could not be read.
+  [[nodiscard]] virtual std::optional<Digest> digest() const = 0;
+  // Nothing that was submitted is still being worked on.
+  [[nodiscard]] virtual bool settled() const = 0;
+
+  // Writes a byte copy of the executable as it was when the image began. Throws Error.
+  virtual void copy_executable(const std::filesystem::path& to) const = 0;
+};
+
+class Namer {
+ public:
+  virtual ~Namer() = default;
+
+  // `pid` is the runner's view of the process, and `own_pid` the process's, which names its perf map.
+  // Opens the executable at once.
+  virtual std::unique_ptr<ImageNames> begin_image(pid_t pid, pid_t own_pid, const std::string& executable) = 0;
+
+  // The process has just loaded this library and waits: keep its content, as the file may soon be gone.
+  virtual void retain(pid_t pid, const std::string& path) = 0;
+};
+
+std::unique_ptr<Namer> make_namer(bool debuginfod);
+
+}  // namespace tinyprof::runner

@@ -1,0 +1,4 @@
+add_subdirectory(support)
+add_subdirectory(channel)
+add_subdirectory(ledger)
+add_subdirectory(symbols)

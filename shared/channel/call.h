@@ -1,0 +1,34 @@
+// The function that the program called. The values are stored in rings and in packed ledgers: only append.
+#pragma once
+
+#include <cstdint>
+
+namespace tinyprof {
+
+enum class Call : uint8_t {
+  unknown,  // A ledger from another writer, or an event that is no call.
+  malloc,
+  calloc,
+  realloc,
+  reallocarray,
+  memalign,
+  aligned_alloc,
+  posix_memalign,
+  valloc,
+  pvalloc,
+  free,
+  operator_new,
+  operator_new_array,
+  operator_delete,
+  operator_delete_array,
+  mmap,
+  munmap,
+  mremap,
+  brk,
+  mprotect,
+  madvise,
+  annotated,  // Reported through tinyprof.h.
+};
+inline constexpr unsigned call_count = static_cast<unsigned>(Call::annotated) + 1;
+
+}  // namespace tinyprof

@@ -1,0 +1,88 @@
+// The typed forms of notes: the facts beyond v3 that a recording carries on `snapshot` events.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "shared/ledger/event.h"
+
+namespace tinyprof::ledger {
+
+// The first note of each of our ledgers.
+struct ProcessNote {
+  static constexpr std::string_view topic = "process";
+  uint32_t image = 0;         // From 1, in order of appearance in the run.
+  uint32_t parent_image = 0;  // The image that forked, spawned or became this one; 0 for the command.
+  int32_t pid = 0;
+  int32_t parent_pid = 0;
+  std::string origin;  // "exec", "fork" or "attach". After the last two, frees of unknown blocks are expected.
+  std::vector<std::string> argv;
+  std::string cwd;
+  std::string executable;
+  std::string allocator;           // The file that serves malloc; empty without the agent.
+  bool heap_recorded = true;       // False when the run did not ask for allocations.
+  uint64_t sample_bytes = 0;       // 0: exact.
+  uint64_t run_start_unix_ns = 0;  // The wall-clock time of `time_ns` 0.
+};
+
+// Just before `trace.stop`.
+struct EndNote {
+  static constexpr std::string_view topic = "end";
+  std::string how;                   // "exit", "exec", or "detach" when the image outlived its recording.
+  std::optional<int32_t> exit_code;  // 128 plus the signal, for a death by signal.
+};
+
+// Something that was not observed. It makes the verdict incomplete.
+struct BlindSpotNote {
+  static constexpr std::string_view topic = "blind_spot";
+  std::string code;  // "static", "own_allocator", ...
+  std::string cause;
+  std::string remedy;
+};
+
+// Ranges never overlap: code loaded where other code has been is given addresses of its own, above 2^47.
+struct ModuleNote {
+  static constexpr std::string_view topic = "module";
+  std::string path;
+  std::string build_id;  // Lower-case hex, or empty.
+  uint64_t start = 0;
+  uint64_t end = 0;
+  uint64_t bias = 0;  // A call address minus this is an address in the ELF file.
+};
+
+struct SourceFrame {
+  std::string function;  // Demangled; empty if unknown.
+  std::string file;
+  uint32_t line = 0;
+  uint32_t column = 0;
+  bool operator==(const SourceFrame&) const = default;
+};
+
+// Names may come before or after the stacks that use them. An address that has no name is left out.
+struct SymbolsNote {
+  static constexpr std::string_view topic = "symbols";
+  struct Symbol {
+    uint64_t address = 0;
+    std::vector<SourceFrame> frames;  // Innermost inlined frame first.
+  };
+  std::vector<Symbol> symbols;
+};
+
+struct MarkNote {
+  static constexpr std::string_view topic = "mark";
+  std::string name;
+};
+
+// Defined for each type above. from_note throws Error if the JSON does not have the type's shape.
+template <class Typed>
+Note to_note(const Typed& typed);
+template <class Typed>
+Typed from_note(const Note& note);
+
+// As many notes as it takes to keep each JSONL line below v3's 64 KiB.
+std::vector<Note> to_notes(const SymbolsNote& symbols);
+
+}  // namespace tinyprof::ledger

@@ -1,0 +1,1 @@
+tinyprof_library(tinyprof_support LINK fmt::fmt OpenSSL::Crypto)

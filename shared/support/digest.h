@@ -1,0 +1,22 @@
+// SHA-256 digests of files.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace tinyprof {
+
+using Digest = std::array<uint8_t, 32>;
+
+Digest digest_of(std::string_view bytes);
+// Throws Error if the file cannot be read.
+Digest digest_of_file(const std::filesystem::path& path);
+
+std::string to_hex(const Digest& digest);
+std::optional<Digest> parse_digest(std::string_view hex);
+
+}  // namespace tinyprof

@@ -1,0 +1,1 @@
+tinyprof_library(tinyprof_symbols LINK tinyprof_ledger PkgConfig::dw ${IBERTY_LIBRARY})
