@@ -1,0 +1,82 @@
+// run.json, the receipt of a recording: what ran, how it ended, what it used, and where its ledgers are.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace tinyprof {
+
+// Each member is the JSON key of the same name. Readers ignore keys that they do not know.
+struct Receipt {
+  static constexpr std::string_view file_name = "run.json";
+  static constexpr int current_schema_version = 1;
+
+  struct BlindSpot {
+    std::string code;
+    std::string cause;
+    std::string remedy;
+  };
+
+  // One process image.
+  struct Process {
+    uint32_t image = 0;         // From 1, in order of appearance.
+    uint32_t parent_image = 0;  // 0 for the command.
+    int32_t pid = 0;
+    int32_t parent_pid = 0;
+    std::string origin;  // "exec", "fork" or "attach".
+    std::vector<std::string> argv;
+    std::string cwd;
+    uint64_t start_ns = 0;
+    uint64_t end_ns = 0;
+    std::string ended;  // "exit", "exec" or "detach"; empty while it is being recorded.
+    std::optional<int32_t> exit_code;
+    std::optional<std::string> ledger;  // Relative to the receipt's folder: "../FILE.jsonl" for `-o FILE.jsonl`.
+    uint64_t calls = 0;
+    uint64_t peak_bytes = 0;
+    uint64_t leaked_bytes = 0;
+    uint64_t lost_events = 0;
+    std::vector<BlindSpot> blind_spots;
+  };
+
+  // The kernel's account of the command and of every descendant that was waited for. Its keys are at the top level.
+  struct Usage {
+    double user_s = 0;
+    double system_s = 0;
+    int64_t maxrss_kib = 0;
+    int64_t minor_page_faults = 0;
+    int64_t major_page_faults = 0;
+    int64_t voluntary_context_switches = 0;
+    int64_t involuntary_context_switches = 0;
+  };
+
+  std::vector<std::string> argv;
+  std::string cwd;
+  std::string command;  // As a shell can run it.
+  std::optional<std::string> workload;
+  std::optional<int32_t> pid;  // None if the command could not be started.
+  // "exited", "stopped" or "timed_out". It is "running" until the end, and stays so if the runner is killed: then
+  // `processes` may be behind, and the ledgers in the folder, named PID.IMAGE.ledger, are the whole list.
+  std::string status = "running";
+  std::string isolation = "process_group";  // "none" for a process that the runner did not start.
+  std::optional<int32_t> exit_code;         // The command's own; 128 plus the signal for a death by signal.
+  bool terminate_sent = false;
+  bool kill_sent = false;
+  uint64_t wall_ns = 0;
+  std::optional<Usage> usage;
+  bool heap_recorded = false;
+  uint64_t sample_bytes = 0;           // Above 0, the processes' heap figures are estimates.
+  std::optional<std::string> failure;  // Why the command did not start, or why the recording stopped early.
+  std::vector<Process> processes;
+};
+
+// Replaces `directory`/run.json in one step, so that a reader never sees half of it. Throws Error.
+void write_receipt(const std::filesystem::path& directory, const Receipt& receipt);
+
+// Reads `directory`/run.json. Throws Error "InvalidReceipt" if it cannot be read or is not a receipt.
+Receipt read_receipt(const std::filesystem::path& directory);
+
+}  // namespace tinyprof
