@@ -1,0 +1,28 @@
+// Reads and writes whole files. Every function throws an Error that names the file.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <string>
+#include <string_view>
+
+namespace tinyprof {
+
+// Hands the content to `consume` piece by piece. Pipes and /proc files work too.
+void read_pieces(const std::filesystem::path& path, const std::function<void(std::string_view)>& consume);
+
+// A file longer than `max_bytes` is refused with FileTooLarge.
+std::string read_file(const std::filesystem::path& path, uint64_t max_bytes);
+
+// The same for UTF-8 that a person saved: a byte-order mark is dropped and CRLF becomes LF.
+// UTF-16 and binary files are refused with NotText.
+std::string read_text_file(const std::filesystem::path& path, uint64_t max_bytes);
+
+// Writes every byte, across signals and short writes. `path` is for the message.
+void write_all(int fd, std::string_view bytes, const std::filesystem::path& path);
+
+// A reader sees the old content or the new, never a part. A device or a pipe is written in place.
+void write_file_atomically(const std::filesystem::path& path, std::string_view content);
+
+}  // namespace tinyprof

@@ -1,0 +1,27 @@
+// Keeps users' text (symbols, paths, arguments, labels) as text in JSON, in a terminal and in a shell.
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace tinyprof {
+
+// Each byte that is not part of a UTF-8 character becomes U+FFFD.
+std::string valid_utf8(std::string_view text);
+
+// Appends a JSON string, with its quotes. Bytes that are not UTF-8 become U+FFFD.
+void append_json_string(std::string& out, std::string_view text);
+
+// One line that a terminal shows and does not obey: control characters, marks that reorder text, and bytes that are
+// not UTF-8 become \n, \t, \r or \xNN.
+std::string terminal_safe(std::string_view text);
+
+// What to type in bash to get these arguments back. The result is safe for a terminal.
+std::string shell_quote(std::string_view argument);
+std::string shell_command(std::span<const std::string> arguments);
+
+// Without the spaces, tabs and line ends around it.
+std::string_view trim(std::string_view text);
+
+}  // namespace tinyprof
