@@ -1,0 +1,9 @@
+tinyprof_library(tinyprof_analyzer
+  EXCLUDE "/analyzer/main\\.cpp$"
+  LINK tinyprof_ledger tinyprof_symbols absl::flat_hash_map CLI11::CLI11)
+
+# A folder that needs more libraries or generated files adds them to the target in its own build.cmake.
+file(GLOB folder_settings CONFIGURE_DEPENDS */build.cmake)
+foreach(settings IN LISTS folder_settings)
+  include(${settings})
+endforeach()

@@ -1,0 +1,20 @@
+// tinyprof-analyze's command line, as CLI11 holds it.
+#pragma once
+
+#include <memory>
+
+#include "analyzer/cli/command.h"
+
+namespace CLI {
+class App;
+}
+
+namespace tinyprof::analyzer {
+
+// The parser with all its help, from which manual pages and completions are generated too.
+std::unique_ptr<CLI::App> make_app(const Registry& registry);
+
+// Parses, runs, and prints any error. Returns the exit status.
+int run(int argc, const char* const* argv);
+
+}  // namespace tinyprof::analyzer

@@ -1,0 +1,35 @@
+// Finds the ledgers behind what the user called RECORDING.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "analyzer/replay/ledger.h"
+#include "shared/support/receipt.h"
+
+namespace tinyprof::analyzer {
+
+// One process image.
+struct Image {
+  std::filesystem::path ledger;  // Empty if the run has none for it.
+  // What the receipt says of it. With no receipt, or a stale one, only `pid` and `image` are known, from the
+  // file's name; for a lone ledger, nothing. Ledger::process has the rest.
+  Receipt::Process process;
+};
+
+struct Recording {
+  std::filesystem::path path;  // As it was typed.
+  std::optional<Receipt> receipt;
+  std::vector<Image> images;    // In order of appearance, and never none. With --pid, that process's only.
+  size_t main = 0;              // The command's own last image; with --pid, that process's last.
+  bool lone_ledger = false;     // It is one file, and not a run's folder.
+  std::vector<Reason> reasons;  // Why the run as a whole is incomplete, whatever its ledgers say.
+};
+
+// `path` is a folder, FILE.jsonl with or without its FILE.jsonl.d, any one ledger, or `-`. Throws Error.
+Recording open_recording(const std::filesystem::path& path, std::optional<int32_t> pid = {});
+
+}  // namespace tinyprof::analyzer

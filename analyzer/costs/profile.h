@@ -1,0 +1,58 @@
+// Every cost of one ledger, for each stack: the consumer behind the overview, the rankings and the exports.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "analyzer/costs/cost.h"
+#include "analyzer/costs/timeline.h"
+#include "analyzer/replay/consumer.h"
+
+namespace tinyprof::analyzer {
+
+struct StackCosts {
+  StackIndex stack = 0;
+  uint32_t thread = 0;  // The kernel's id if the profile is split by thread, otherwise 0.
+  Costs costs;
+};
+
+// A block counts if the call that last sized it is in the window. In a sampled run, heap costs are already weighed,
+// and `temporary` is 0.
+struct Profile {
+  std::vector<StackCosts> stacks;  // Those with any cost, in an order that depends only on the ledger.
+  Costs totals;
+  uint64_t peak_seq = 0;  // The event after which the heap was first at its largest.
+  uint64_t peak_time_ns = 0;
+  Timeline heap_by_time;  // Positions are Event::time_ns: all 0 in a ledger of another writer.
+  Timeline heap_by_seq;
+};
+
+// Throws Error if the ledger cannot give the cost: a sampled run has no `temporary`.
+void require_cost(const Ledger& ledger, Cost cost);
+
+// For one replay.
+class Profiler final : public Consumer {
+ public:
+  enum class Split : uint8_t { by_stack, by_stack_and_thread };
+
+  explicit Profiler(Split split = Split::by_stack);
+  ~Profiler() override;
+
+  // After the replay.
+  Profile take();
+
+  [[nodiscard]] Interests interests() const override { return {.heap = true}; }
+  void begin(const Ledger& ledger) override;
+  void other(const ledger::Event& event, bool in_window) override;
+  void heap_changed(const BlockChange& change) override;
+  void pages_changed(const PageChange& change) override;
+  void window_closed() override;
+  void end(const Ledger& ledger) override;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace tinyprof::analyzer

@@ -1,0 +1,38 @@
+// The highest value of a quantity in each of a bounded number of equal steps.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <vector>
+
+namespace tinyprof::analyzer {
+
+class Timeline {
+ public:
+  static constexpr size_t max_steps = 1024;
+
+  // The quantity is `value` from `position` on. A position that falls back counts as the latest one.
+  void set(uint64_t position, uint64_t value) {
+    if (position >= step_end_) advance(position);
+    highest_.back() = std::max(highest_.back(), value);
+    value_ = value;
+  }
+  // The quantity stays as it is until `position`.
+  void extend(uint64_t position) { set(position, value_); }
+
+  // Step i covers the positions from start() + i * step().
+  [[nodiscard]] const std::vector<uint64_t>& highest() const { return highest_; }
+  [[nodiscard]] uint64_t start() const { return start_; }
+  [[nodiscard]] uint64_t step() const { return step_; }
+
+ private:
+  void advance(uint64_t position);
+
+  std::vector<uint64_t> highest_;
+  uint64_t start_ = 0;
+  uint64_t step_ = 1;
+  uint64_t step_end_ = 0;
+  uint64_t value_ = 0;
+};
+
+}  // namespace tinyprof::analyzer

@@ -1,0 +1,52 @@
+// Where a report or an export is written: standard output, or a file that appears only once it is whole.
+#pragma once
+
+#include <fmt/core.h>
+
+#include <filesystem>
+#include <iterator>
+#include <string>
+#include <string_view>
+
+#include "shared/support/fd.h"
+
+namespace tinyprof::analyzer {
+
+enum class Style : uint8_t { heading, good, warning, faint };
+
+class Output {
+ public:
+  // The path `-` is standard output. Throws Error.
+  explicit Output(const std::filesystem::path& path = "-");
+  Output(const Output&) = delete;
+  Output& operator=(const Output&) = delete;
+  // Without finish(), a file that was there before is left as it was.
+  ~Output();
+
+  void write(std::string_view bytes) { buffer().append(bytes); }
+  template <class... Args>
+  void print(fmt::format_string<Args...> format, Args&&... args) {
+    fmt::format_to(std::back_inserter(buffer()), format, std::forward<Args>(args)...);
+  }
+  // For appending to. What it held may be written out first.
+  std::string& buffer();
+  // Throws Error if not everything could be written.
+  void finish();
+
+  [[nodiscard]] bool is_terminal() const;
+  // In colour on a terminal unless NO_COLOR is set, and otherwise unchanged.
+  [[nodiscard]] std::string styled(Style style, std::string_view text) const;
+
+ private:
+  void flush();
+
+  std::filesystem::path path_;
+  std::filesystem::path unfinished_;  // Empty when writing straight to `path_`.
+  Fd file_;
+  std::string buffer_;
+};
+
+// A name beside `path` under which to write it, or `path` itself if that is `-`, a device, a pipe or a link.
+std::filesystem::path unfinished_path(const std::filesystem::path& path);
+
+}  // namespace tinyprof::analyzer

@@ -1,0 +1,83 @@
+// What a report implements to take part in the replay.
+#pragma once
+
+#include <cstdint>
+
+#include "analyzer/replay/ledger.h"
+#include "shared/ledger/event.h"
+
+namespace tinyprof::analyzer {
+
+// A live block. It is kept small, since there may be tens of millions: a consumer that needs more, such as the
+// address or the time of birth, keeps it in a BlockTable of its own under BlockChange::key.
+struct Block {
+  uint64_t len = 0;
+  StackIndex stack = 0;        // Of the call that last sized it.
+  StackIndex first_stack = 0;  // Of the call that made it, as are `layer` and `producer`.
+  uint32_t thread = 0;         // That last sized it: an index into Ledger::threads.
+  ledger::Layer layer = {};
+  ledger::Producer producer = {};
+  bool heap : 1 = false;             // Counts towards the heap, where each byte is counted once.
+  bool root : 1 = false;             // Made by a root operation, and not empty then: the blocks that v3 follows.
+  bool annotated : 1 = false;        // Handed out by an arena, a pool or the like.
+  bool in_window : 1 = false;        // The call that last sized it is in the window.
+  bool first_in_window : 1 = false;  // The call that made it is.
+};
+
+// An allocation has no `before`, a free has no `after`, and a resize has both.
+struct BlockChange {
+  const ledger::Event& event;  // Its `detail` may have been dropped.
+  uint64_t key = 0;            // Unique among live blocks. 0 for a call whose block the recorder could not follow:
+                               // `after` then gives the call's size and stack, and no free will come.
+  uint64_t old_key = 0;        // Differs from `key` only when a block that has no allocation id moves.
+  const Block* before = nullptr;
+  const Block* after = nullptr;
+  bool in_window = true;                 // Of `event`.
+  bool temporary = false;                // A free before the block's thread allocated again.
+  const ledger::Event* owner = nullptr;  // The annotated allocator's call that this allocation served, if any.
+};
+
+// A page operation, given once it is known whose it is.
+struct PageChange {
+  const ledger::Event& event;  // Its `detail` may have been dropped.
+  uint32_t protection = 0;
+  uint32_t flags = 0;
+  bool by_allocator = false;  // Made inside a heap call, and not by the program itself.
+  StackIndex stack = 0;       // The heap call's if `by_allocator`, otherwise its own.
+  uint32_t thread = 0;        // An index into Ledger::threads.
+  bool in_window = true;
+  const ledger::Event* owner = nullptr;  // As in BlockChange.
+};
+
+class Consumer {
+ public:
+  // The calls that come for every operation or block are made only to those who ask.
+  struct Interests {
+    bool operations = false;
+    bool heap = false;
+    bool root_blocks = false;
+    bool annotated_blocks = false;
+  };
+
+  virtual ~Consumer() = default;
+  [[nodiscard]] virtual Interests interests() const { return {}; }
+
+  // `ledger` stays in place, and keeps filling, until end().
+  virtual void begin(const Ledger& /*ledger*/) {}
+  // Each event that is no operation: start and stop, allocators, scopes, and snapshots with their notes.
+  virtual void other(const ledger::Event& /*event*/, bool /*in_window*/) {}
+  // Each memory operation and lifecycle event, in file order, before the changes that it causes.
+  virtual void operation(const ledger::Event& /*event*/, StackIndex /*stack*/, bool /*in_window*/) {}
+  // Changes come whether or not they are in the window, for blocks whose `heap`, `root` or `annotated` is set.
+  virtual void heap_changed(const BlockChange& /*change*/) {}
+  virtual void root_block_changed(const BlockChange& /*change*/) {}
+  virtual void annotated_block_changed(const BlockChange& /*change*/) {}
+  // Successful page operations only.
+  virtual void pages_changed(const PageChange& /*change*/) {}
+  // The events from here on are all past the window. Not called for a window that lasts to the end.
+  virtual void window_closed() {}
+  // The ledger is complete or incomplete; for an invalid one the replay throws instead.
+  virtual void end(const Ledger& /*ledger*/) {}
+};
+
+}  // namespace tinyprof::analyzer

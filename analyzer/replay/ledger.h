@@ -1,0 +1,60 @@
+// What the replay learns about one ledger besides its operations, and its verdict.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "analyzer/replay/names.h"
+#include "analyzer/replay/stacks.h"
+#include "shared/ledger/coverage.h"
+#include "shared/ledger/notes.h"
+#include "shared/support/digest.h"
+
+namespace tinyprof::analyzer {
+
+// Why a verdict is incomplete. With --strict it becomes an Error of the same name.
+struct Reason {
+  std::string name;
+  std::string cause;
+  std::string place;
+  std::string remedy = {};       // May be empty.
+  bool figures_partial = false;  // Events are missing, and not merely frames or names.
+};
+
+struct Mark {
+  std::string name;
+  uint64_t seq = 0;
+  uint64_t time_ns = 0;
+};
+
+// Fills as the replay goes. The verdict and the names are ready only at the end.
+struct Ledger {
+  std::filesystem::path path;
+  std::optional<ledger::ProcessNote> process;  // None in a ledger of another writer.
+  std::optional<ledger::EndNote> end;
+  std::optional<Digest> executable;
+  ledger::Coverage coverage;
+  Stacks stacks;
+  Names names;
+  std::map<uint32_t, std::string> scopes{{0, "root"}};  // Paths, by id.
+  std::vector<Mark> marks;
+  std::vector<uint32_t> threads;  // The kernel's ids of the threads that allocated, by Block::thread.
+
+  uint64_t events = 0;
+  uint64_t start_ns = 0;  // The times of the first and last events.
+  uint64_t end_ns = 0;
+  uint64_t untracked_frees = 0;  // Of blocks from before a fork or an attach.
+
+  std::vector<Reason> reasons;  // None: complete. An invalid ledger is an Error instead.
+
+  [[nodiscard]] bool complete() const { return reasons.empty(); }
+  [[nodiscard]] bool heap_recorded() const { return !process || process->heap_recorded; }
+  // Above 0, only sampled blocks were recorded.
+  [[nodiscard]] uint64_t sample_bytes() const { return process ? process->sample_bytes : 0; }
+};
+
+}  // namespace tinyprof::analyzer

@@ -1,0 +1,42 @@
+// What the call addresses of one ledger are called.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "shared/ledger/notes.h"
+
+namespace tinyprof::analyzer {
+
+// Does no work until it is asked for a name. What it returns lives as long as it does.
+class Names {
+ public:
+  Names();
+  Names(Names&&) noexcept;
+  Names& operator=(Names&&) noexcept;
+  ~Names();
+
+  // The frames at an address, innermost inlined frame first, and never none. A function that has no name is
+  // `module+0xoffset`, or `0xaddress` outside every module. The text is the program's: escape it for where it goes.
+  [[nodiscard]] std::span<const ledger::SourceFrame> frames(uint64_t address) const;
+  // Only what is known: none for an address that has no name.
+  [[nodiscard]] std::span<const ledger::SourceFrame> known_frames(uint64_t address) const;
+  // Null outside every module, and in ledgers of other writers.
+  [[nodiscard]] const ledger::ModuleNote* module(uint64_t address) const;
+
+  // For the replay: where names come from. `place` is the note's, for the message if it proves malformed.
+  void add_symbols(const ledger::Note& note, std::string place);
+  void add_module(ledger::ModuleNote module);
+  void use_executable(const std::filesystem::path& path);
+  void use_debug_dirs(std::vector<std::filesystem::path> directories);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace tinyprof::analyzer

@@ -1,0 +1,50 @@
+// The stacks of one ledger, numbered densely so that reports keep what they count in plain arrays.
+#pragma once
+
+#include <cstdint>
+#include <unordered_map>
+#include <vector>
+
+#include "shared/ledger/stack.h"
+
+namespace tinyprof::analyzer {
+
+// A place in Stacks. Index 0 is "no stack". Reports print `Stack::id`, never an index.
+using StackIndex = uint32_t;
+
+class Stacks {
+ public:
+  [[nodiscard]] size_t size() const { return stacks_.size(); }
+  // `leaf` is 0 for a stack that is used but not defined, as in a ledger that was cut short: it has no frames.
+  [[nodiscard]] const ledger::Stack& operator[](StackIndex index) const { return stacks_[index]; }
+  [[nodiscard]] const ledger::FrameTree& tree() const { return borrowed_ != nullptr ? *borrowed_ : kept_; }
+
+  // The call addresses as the program made them, innermost first: the site once, and no frame of a recorder's.
+  [[nodiscard]] std::vector<uint64_t> frames(StackIndex index) const;
+  // The same without a list: the node in tree() of the frame after the site. Follow `caller` from there to 0.
+  [[nodiscard]] uint32_t caller_node(StackIndex index) const;
+  [[nodiscard]] uint64_t site(StackIndex index) const { return tree()[stacks_[index].leaf].address; }
+  // v3's caller: what follows the first repeat of the site, or 0.
+  [[nodiscard]] uint64_t v3_caller(StackIndex index) const;
+  // v3's list, with the repeated site.
+  [[nodiscard]] std::vector<uint64_t> call_addresses(StackIndex index) const;
+
+  // For the replay. Gives an id that is new the next index.
+  StackIndex index_of(uint32_t id) { return id < stacks_.size() && stacks_[id].id == id ? id : find_or_add(id); }
+  // Returns false if the id was defined before.
+  bool define(const ledger::Stack& stack, const ledger::FrameTree& tree);
+  // Copies the reader's tree, so that the reader may go.
+  void keep_tree();
+
+ private:
+  StackIndex find_or_add(uint32_t id);
+  // The node of the first repeat of the site, or 0.
+  [[nodiscard]] uint32_t repeated_site_node(StackIndex index) const;
+
+  std::vector<ledger::Stack> stacks_{ledger::Stack{.site_repeated = false}};
+  std::unordered_map<uint32_t, StackIndex> displaced_;  // The ids that differ from their index.
+  const ledger::FrameTree* borrowed_ = nullptr;
+  ledger::FrameTree kept_{ledger::FrameNode{}};
+};
+
+}  // namespace tinyprof::analyzer

@@ -1,0 +1,35 @@
+// The part of a ledger that a report is about.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <variant>
+
+namespace tinyprof::analyzer {
+
+// Nanoseconds since the run began, or the name of a mark.
+using Moment = std::variant<uint64_t, std::string>;
+
+// Text that reads as a duration is a time; any other, and whatever follows `mark:`, is a mark's name.
+Moment parse_moment(std::string_view text);
+
+// Every bound is inclusive, and an event must be within all of them.
+struct Window {
+  std::optional<std::string> scope;  // With everything below it.
+  std::optional<uint64_t> first_seq;
+  std::optional<uint64_t> last_seq;
+  std::optional<Moment> since;
+  std::optional<Moment> until;
+
+  [[nodiscard]] bool whole() const { return !scope && !first_seq && !last_seq && !since && !until; }
+  // Throws InvalidScopeWindow, InvalidSequenceWindow or InvalidTimeWindow.
+  void validate() const;
+  // In words, safe for a terminal: "scope root/load, since mark warm".
+  [[nodiscard]] std::string describe() const;
+};
+
+bool scope_contains(std::string_view outer, std::string_view inner);
+
+}  // namespace tinyprof::analyzer
