@@ -1,0 +1,27 @@
+// Numbers as people read them.
+
+export function count(value: number): string {
+  return value.toLocaleString("en-US");
+}
+
+export function bytes(value: number): string {
+  const units = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
+  let scaled = value;
+  let unit = 0;
+  for (; Math.abs(scaled) >= 1024 && unit < units.length - 1; unit++) scaled /= 1024;
+  return `${scaled.toFixed(unit === 0 ? 0 : 1)} ${units[unit] ?? ""}`;
+}
+
+export function duration(ns: number): string {
+  if (ns < 1e6) return `${(ns / 1e3).toFixed(0)} µs`;
+  if (ns < 1e9) return `${(ns / 1e6).toFixed(1)} ms`;
+  return `${(ns / 1e9).toFixed(2)} s`;
+}
+
+export function share(part: number, whole: number): string {
+  return `${(whole === 0 ? 0 : (100 * part) / whole).toFixed(1)}%`;
+}
+
+export function amount(value: number, cost: { in_bytes: boolean }): string {
+  return cost.in_bytes ? bytes(value) : count(value);
+}

@@ -1,0 +1,40 @@
+// Where resident memory is: a bar of the parts, and under each part its largest causes.
+import type { Resident } from "./data";
+import { clipped, element, section } from "./dom";
+import { bytes, share } from "./format";
+
+function colored(className: string, part: number): HTMLElement {
+  const made = element("span", className);
+  made.style.background = `var(--part-${String(part)}, var(--muted))`;
+  return made;
+}
+
+function snapshotView(snapshot: Resident): HTMLElement {
+  const bar = element("div", "stacked");
+  const rows = snapshot.parts.map((part, index) => {
+    const slice = colored("", index);
+    slice.style.flexGrow = String(Math.max(part.bytes, 0));
+    slice.title = `${part.name}: ${bytes(part.bytes)}`;
+    bar.append(slice);
+    const figures = [
+      element("span", "number", bytes(part.bytes)),
+      element("span", "number hint", share(part.bytes, snapshot.rss_bytes)),
+    ];
+    const line = element("span", "figures", colored("swatch", index), clipped("", part.name), ...figures);
+    if (part.causes.length === 0) return element("div", "leaf", line);
+    const causes = part.causes.map((cause) => {
+      return element("li", "figures", clipped("code", cause.name), element("span", "number", bytes(cause.bytes)));
+    });
+    return element("details", "", element("summary", "", line), element("ol", "", ...causes));
+  });
+  const title = element("h3", "", `${snapshot.title}: ${bytes(snapshot.rss_bytes)}`);
+  return element("div", "", title, bar, ...rows, element("p", "hint", snapshot.remark));
+}
+
+export function residentSection(snapshots: Resident[]): HTMLElement {
+  if (snapshots.length === 0) {
+    return section("resident", "Resident memory", "This recording holds no snapshot of this process's pages.");
+  }
+  const columns = element("div", "columns", ...snapshots.map(snapshotView));
+  return section("resident", "Resident memory", "The parts add up to RSS. Click one for its largest causes.", columns);
+}
