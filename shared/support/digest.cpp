@@ -1,36 +1,29 @@
 #include "shared/support/digest.h"
 
+// The EVP interface would spend milliseconds of every run on loading its configuration and providers.
+#define OPENSSL_API_COMPAT 10101
+
 #include <fmt/ranges.h>
-#include <openssl/evp.h>
+#include <openssl/sha.h>
 
 #include <charconv>
 #include <memory>
 
-#include "shared/support/error.h"
 #include "shared/support/file.h"
 
 namespace tinyprof {
-namespace {
 
-class Sha256 {
- public:
-  Sha256() {
-    if (!context_ || EVP_DigestInit_ex(context_.get(), EVP_sha256(), nullptr) != 1) {
-      throw Error("DigestUnavailable", "libcrypto does not provide SHA-256");
-    }
-  }
-  void add(std::string_view bytes) { EVP_DigestUpdate(context_.get(), bytes.data(), bytes.size()); }
-  Digest finish() {
-    Digest digest{};
-    EVP_DigestFinal_ex(context_.get(), digest.data(), nullptr);
-    return digest;
-  }
+Sha256::Sha256() : state_(std::make_unique<SHA256_CTX>()) { SHA256_Init(state_.get()); }
 
- private:
-  std::unique_ptr<EVP_MD_CTX, decltype(&EVP_MD_CTX_free)> context_{EVP_MD_CTX_new(), &EVP_MD_CTX_free};
-};
+Sha256::~Sha256() = default;
 
-}  // namespace
+void Sha256::add(std::string_view bytes) { SHA256_Update(state_.get(), bytes.data(), bytes.size()); }
+
+Digest Sha256::finish() {
+  Digest digest{};
+  SHA256_Final(digest.data(), state_.get());
+  return digest;
+}
 
 Digest digest_of(std::string_view bytes) {
   Sha256 hash;

@@ -4,13 +4,28 @@
 #include <array>
 #include <cstdint>
 #include <filesystem>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 
+struct SHA256state_st;
+
 namespace tinyprof {
 
 using Digest = std::array<uint8_t, 32>;
+
+// For content that comes in pieces.
+class Sha256 {
+ public:
+  Sha256();
+  ~Sha256();
+  void add(std::string_view bytes);
+  Digest finish();
+
+ private:
+  std::unique_ptr<SHA256state_st> state_;
+};
 
 Digest digest_of(std::string_view bytes);
 // Throws Error if the file cannot be read.

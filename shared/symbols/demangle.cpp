@@ -13,4 +13,15 @@ std::string demangle(const char* symbol) {
   return name ? name.get() : symbol;
 }
 
+std::string function_name(std::string_view symbol) {
+  // Cutting at any dot would damage Rust's symbols, and OpenMP's f._omp_fn.0 is a function of its own.
+  for (const std::string_view suffix :
+       {"@", ".cold", ".constprop.", ".isra.", ".llvm.", ".localalias", ".lto_priv.", ".part.", ".__uniq."}) {
+    const size_t at = symbol.rfind(suffix);
+    if (at == std::string_view::npos || at == 0 || symbol[at - 1] == '.') continue;
+    symbol = symbol.substr(0, symbol.find(suffix));
+  }
+  return demangle(std::string(symbol).c_str());
+}
+
 }  // namespace tinyprof::symbols

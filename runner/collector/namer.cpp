@@ -1,0 +1,218 @@
+#include "runner/collector/namer.h"
+
+#include <pthread.h>
+
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <csignal>
+#include <deque>
+#include <functional>
+#include <iterator>
+#include <mutex>
+#include <thread>
+#include <utility>
+
+#include "runner/collector/namer_files.h"
+#include "runner/collector/namer_generated.h"
+#include "shared/support/error.h"
+#include "shared/symbols/debug_files.h"
+
+namespace tinyprof::runner {
+namespace {
+
+// A small executable is hashed in less time than it takes to overwrite it, if that is done without queueing.
+constexpr uint64_t max_bytes_to_hash_at_once = uint64_t{1} << 20;
+
+// Runs jobs in order. Those that have not begun when it is destroyed are dropped.
+class NamingThread {
+ public:
+  NamingThread() {
+    sigset_t all;
+    sigset_t before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    thread_ = std::jthread([this](const std::stop_token& stop) { run(stop); });
+    pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  }
+
+  void post(std::function<void()> job) {
+    {
+      const std::lock_guard lock(mutex_);
+      jobs_.push_back(std::move(job));
+    }
+    posted_.notify_one();
+  }
+
+ private:
+  void run(const std::stop_token& stop) {
+    pthread_setname_np(pthread_self(), "tinyprof-namer");
+    while (const std::function<void()> job = next_job(stop)) job();
+  }
+
+  std::function<void()> next_job(const std::stop_token& stop) {
+    std::unique_lock lock(mutex_);
+    if (!posted_.wait(lock, stop, [&] { return !jobs_.empty(); }) || stop.stop_requested()) return nullptr;
+    std::function<void()> job = std::move(jobs_.front());
+    jobs_.pop_front();
+    return job;
+  }
+
+  std::mutex mutex_;
+  std::condition_variable_any posted_;
+  std::deque<std::function<void()>> jobs_;
+  std::jthread thread_;
+};
+
+// What the images of a run have in common.
+struct Run {
+  explicit Run(bool debuginfod) : debug_files({}, debuginfod) {}
+  RunFiles files;                   // The collector thread's.
+  symbols::DebugFiles debug_files;  // The naming thread's.
+  NamingThread thread;              // Last, so that it ends first.
+};
+
+// The addresses of one submit.
+struct Batch {
+  struct InModule {
+    std::shared_ptr<symbols::Module> module;
+    uint64_t bias = 0;
+    std::vector<uint64_t> addresses;
+  };
+  std::vector<InModule> modules;
+  std::vector<uint64_t> generated;
+  bool last = false;
+};
+
+// The part of an image that jobs use. It lives on until the last of them has run.
+struct Results {
+  explicit Results(const ImageOwner& owner) : generated(owner) {}
+  GeneratedCode generated;  // The naming thread's.
+  std::atomic<int> open_jobs = 0;
+  std::mutex mutex;  // For the rest.
+  std::vector<ledger::Note> notes;
+  std::optional<Digest> digest;
+};
+
+void name_batch(const Batch& batch, symbols::DebugFiles& debug_files, Results& results) {
+  ledger::SymbolsNote names;
+  for (const auto& [module, bias, addresses] : batch.modules) {
+    for (const uint64_t address : addresses) {
+      const std::vector<ledger::SourceFrame>& frames = module->frames_at(address - bias, debug_files);
+      if (!frames.empty()) names.symbols.push_back({address, frames});
+    }
+  }
+  results.generated.name(batch.generated, batch.last, names);
+  if (names.symbols.empty()) return;
+  std::vector<ledger::Note> notes = ledger::to_notes(names);
+  const std::lock_guard lock(results.mutex);
+  std::ranges::move(notes, std::back_inserter(results.notes));
+}
+
+class Image final : public ImageNames {
+ public:
+  Image(std::shared_ptr<Run> run, ImageOwner owner)
+      : run_(std::move(run)),
+        owner_(std::move(owner)),
+        executable_(run_->files.executable(owner_)),
+        results_(std::make_shared<Results>(owner_)) {
+    if (!executable_) return;
+    if (executable_->file().version().size <= max_bytes_to_hash_at_once) {
+      results_->digest = executable_->digest();
+      return;
+    }
+    post([executable = executable_](Results& results) {
+      const std::optional<Digest> digest = executable->digest();
+      const std::lock_guard lock(results.mutex);
+      results.digest = digest;
+    });
+  }
+
+  void add_module(const ledger::ModuleNote& module) override {
+    modules_.push_back({run_->files.module(owner_, module), module.bias, {}});
+  }
+
+  void want(uint32_t module, uint64_t address) override {
+    if (module >= modules_.size() || !modules_[module].module) return;
+    if (modules_[module].addresses.empty()) modules_with_wants_.push_back(module);
+    modules_[module].addresses.push_back(address);
+  }
+
+  void want_generated(uint64_t address) override {
+    generated_.push_back(address);
+    has_generated_code_ = true;
+  }
+
+  void submit(bool last) override {
+    Batch batch{{}, std::exchange(generated_, {}), last};
+    for (const uint32_t number : std::exchange(modules_with_wants_, {})) {
+      Batch::InModule& wanted = modules_[number];
+      batch.modules.push_back({wanted.module, wanted.bias, std::exchange(wanted.addresses, {})});
+    }
+    if (batch.modules.empty() && batch.generated.empty() && !(last && has_generated_code_)) return;
+    post([batch = std::move(batch), &debug_files = run_->debug_files](Results& results) {
+      name_batch(batch, debug_files, results);
+    });
+  }
+
+  std::vector<ledger::Note> take() override {
+    const std::lock_guard lock(results_->mutex);
+    return std::exchange(results_->notes, {});
+  }
+
+  [[nodiscard]] std::optional<Digest> digest() const override {
+    const std::lock_guard lock(results_->mutex);
+    return results_->digest;
+  }
+
+  [[nodiscard]] bool settled() const override { return results_->open_jobs == 0; }
+
+  void copy_executable(const std::filesystem::path& to) const override {
+    if (!executable_) throw Error("MissingExecutableArtifact", "the executable could not be read", owner_.executable);
+    executable_->copy_to(to);
+  }
+
+ private:
+  template <class Job>
+  void post(Job job) {
+    ++results_->open_jobs;
+    run_->thread.post([results = results_, job = std::move(job)] {
+      try {
+        job(*results);
+      } catch (const std::bad_alloc&) {
+        // These addresses stay module+offset, and the recording goes on.
+      }
+      --results->open_jobs;
+    });
+  }
+
+  std::shared_ptr<Run> run_;
+  ImageOwner owner_;
+  std::shared_ptr<Executable> executable_;
+  std::shared_ptr<Results> results_;
+  std::vector<Batch::InModule> modules_;
+  std::vector<uint32_t> modules_with_wants_;
+  std::vector<uint64_t> generated_;
+  bool has_generated_code_ = false;
+};
+
+class RunNamer final : public Namer {
+ public:
+  explicit RunNamer(bool debuginfod) : run_(std::make_shared<Run>(debuginfod)) {}
+
+  std::unique_ptr<ImageNames> begin_image(pid_t pid, pid_t own_pid, const std::string& executable) override {
+    const std::chrono::nanoseconds now = std::chrono::system_clock::now().time_since_epoch();
+    return std::make_unique<Image>(run_, ImageOwner{pid, own_pid, executable, now.count()});
+  }
+
+  void retain(pid_t pid, const std::string& path) override { run_->files.retain(pid, path); }
+
+ private:
+  std::shared_ptr<Run> run_;
+};
+
+}  // namespace
+
+std::unique_ptr<Namer> make_namer(bool debuginfod) { return std::make_unique<RunNamer>(debuginfod); }
+
+}  // namespace tinyprof::runner

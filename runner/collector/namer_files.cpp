@@ -1,0 +1,213 @@
+#include "runner/collector/namer_files.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <charconv>
+#include <fstream>
+#include <vector>
+
+#include "shared/support/error.h"
+#include "shared/support/fd.h"
+#include "shared/support/file.h"
+
+namespace tinyprof::runner {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Tables up to these sizes are copied at once, on the collector's thread, which makes them safe from a `cp` onto the
+// file. Larger ones are copied on the naming thread, if an address in them is ever wanted.
+constexpr uint64_t max_copy_of_any_module = uint64_t{32} << 20;
+constexpr uint64_t max_copy_of_plugin = uint64_t{256} << 20;
+
+// How much is kept of files that no live image uses.
+constexpr uint64_t max_unused_bytes = uint64_t{256} << 20;
+constexpr size_t max_unused_files = 2048;
+
+fs::path in_proc(pid_t pid, std::string_view name) { return fmt::format("/proc/{}/{}", pid, name); }
+
+std::string link_target(const fs::path& link) {
+  std::error_code gone;
+  return fs::read_symlink(link, gone);
+}
+
+bool is_or_was(const std::string& target, const std::string& path) {
+  return target == path || target == path + " (deleted)";
+}
+
+// The entry of /proc/PID/map_files for the mapping that holds an address. Empty if the process has gone.
+fs::path mapping_link(pid_t pid, uint64_t address) {
+  std::ifstream maps(in_proc(pid, "maps"));
+  for (std::string line; std::getline(maps, line);) {
+    const char* last = line.data() + line.size();
+    uint64_t start = 0;
+    uint64_t end = 0;
+    const char* dash = std::from_chars(line.data(), last, start, 16).ptr;
+    if (dash != last) std::from_chars(dash + 1, last, end, 16);
+    if (start <= address && address < end) return in_proc(pid, fmt::format("map_files/{:x}-{:x}", start, end));
+  }
+  return {};
+}
+
+// The files that the kernel says are mapped there now. Opening map_files takes privileges, but reading it does not.
+std::vector<fs::path> mapped_files(const ImageOwner& owner, const ledger::ModuleNote& note) {
+  const fs::path link = mapping_link(owner.pid, note.start);
+  const std::string target = link_target(link);
+  if (target.empty()) return {};
+  std::error_code gone;
+  const bool same_path = is_or_was(target, note.path) ||
+                         fs::equivalent(as_seen_by(owner.pid, target), as_seen_by(owner.pid, note.path), gone);
+  // By now another library may be at that address. Only a build id can tell it from one that was renamed.
+  if (!same_path && note.build_id.empty() && !target.ends_with(" (deleted)")) return {};
+  std::vector<fs::path> files{link, as_seen_by(owner.pid, target)};
+  if (link_target(in_proc(owner.pid, "exe")) == target) files.push_back(in_proc(owner.pid, "exe"));
+  return files;
+}
+
+}  // namespace
+
+fs::path as_seen_by(pid_t pid, const std::string& path) {
+  for (const auto& [own, theirs] : {std::pair<std::string_view, std::string>{"/proc/self/", ""}, {"/dev/fd/", "fd/"}}) {
+    if (path.starts_with(own)) return in_proc(pid, theirs + path.substr(own.size()));
+  }
+  return in_proc(pid, (path.starts_with('/') ? "root" : "cwd/") + path);
+}
+
+const std::optional<Digest>& Executable::digest() {
+  std::call_once(hashed_, [&] {
+    try {
+      Sha256 hash;
+      file_.read_pieces([&](std::string_view piece) { hash.add(piece); });
+      digest_ = hash.finish();
+    } catch (const Error&) {
+      digest_.reset();
+    }
+  });
+  return digest_;
+}
+
+void Executable::copy_to(const fs::path& to) {
+  // `to` may be a program that is running, or a link to one.
+  unlink(to.c_str());
+  const Fd copy(open(to.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+  if (!copy) throw_errno("FileUnwritable", "cannot create the file", to);
+  try {
+    file_.read_pieces([&](std::string_view piece) { write_all(copy.get(), piece, to); });
+  } catch (const Error&) {
+    unlink(to.c_str());
+    throw;
+  }
+}
+
+std::shared_ptr<Executable> RunFiles::executable(const ImageOwner& owner) {
+  std::vector<fs::path> candidates{as_seen_by(owner.pid, owner.executable), owner.executable};
+  const fs::path running = in_proc(owner.pid, "exe");
+  if (is_or_was(link_target(running), owner.executable)) candidates.insert(candidates.begin(), running);
+
+  for (const fs::path& path : candidates) {
+    try {
+      auto opened = std::make_shared<Executable>(path);
+      const symbols::FileVersion version = opened->file().version();
+      if (auto elf = modules_.contains(version) ? nullptr : symbols::try_open_elf(path)) {
+        keep(std::move(elf), owner.pid, owner.executable, max_copy_of_any_module);
+      }
+      if (const auto known = executables_.find(version); known != executables_.end()) return known->second;
+      opened->file().close_descriptor();
+      if (executables_.size() % max_unused_files == 0) {
+        std::erase_if(executables_, [](const auto& entry) { return entry.second.use_count() == 1; });
+      }
+      return executables_[version] = std::move(opened);
+    } catch (const Error&) {
+      continue;
+    }
+  }
+  return nullptr;
+}
+
+std::shared_ptr<symbols::Module> RunFiles::module(const ImageOwner& owner, const ledger::ModuleNote& note) {
+  const auto kept_in = [&](const auto& index, const auto& key) {
+    const auto version = index.find(key);
+    return version == index.end() ? modules_.end() : modules_.find(version->second);
+  };
+  const auto kept = note.build_id.empty() ? kept_in(retained_without_build_id_, std::pair(owner.pid, note.path))
+                                          : kept_in(by_path_and_build_id_, std::pair(note.path, note.build_id));
+  if (kept == modules_.end()) return open_module(owner, note);
+  kept->second.last_use = ++uses_;
+  return kept->second.module;
+}
+
+std::shared_ptr<symbols::Module> RunFiles::open_module(const ImageOwner& owner, const ledger::ModuleNote& note) {
+  if (note.path.empty() || note.path.starts_with('[') || note.path.starts_with("linux-vdso.")) return nullptr;
+  const auto first_of = [&](const std::vector<fs::path>& paths, bool is_mapped) -> std::shared_ptr<symbols::Module> {
+    for (const fs::path& path : paths) {
+      auto elf = symbols::try_open_elf(path);
+      if (!elf || elf->build_id() != note.build_id) continue;
+      const bool may_be_newer = !is_mapped && elf->file().version().changed_unix_ns > owner.begun_unix_ns;
+      if (note.build_id.empty() && may_be_newer) continue;
+      return keep(std::move(elf), owner.pid, note.path, max_copy_of_any_module);
+    }
+    return nullptr;
+  };
+  const std::vector<fs::path> by_name{as_seen_by(owner.pid, note.path), note.path};
+  if (!note.build_id.empty()) {
+    auto module = first_of(by_name, false);
+    return module ? module : first_of(mapped_files(owner, note), true);
+  }
+  const std::vector<fs::path> mapped = mapped_files(owner, note);
+  return mapped.empty() ? first_of(by_name, false) : first_of(mapped, true);
+}
+
+void RunFiles::retain(pid_t pid, const std::string& path) {
+  retained_without_build_id_.erase({pid, path});
+  auto elf = symbols::try_open_elf(as_seen_by(pid, path));
+  if (!elf) return;
+  if (elf->build_id().empty()) retained_without_build_id_[{pid, path}] = elf->file().version();
+  keep(std::move(elf), pid, path, max_copy_of_plugin);
+}
+
+std::shared_ptr<symbols::Module> RunFiles::keep(std::unique_ptr<symbols::ElfFile> elf, pid_t pid,
+                                                const std::string& path, uint64_t max_bytes_to_copy) {
+  const symbols::FileVersion version = elf->file().version();
+  const std::string build_id = elf->build_id();
+  if (!modules_.contains(version)) {
+    forget_unused();
+    const fs::path whole_path =
+        path.starts_with('/') ? fs::path(path) : link_target(in_proc(pid, "cwd")) / fs::path(path);
+    auto module = std::make_shared<symbols::Module>(std::move(elf), whole_path, in_proc(pid, "root"));
+    if (module->table_bytes() <= max_bytes_to_copy) module->copy_tables();
+    try {
+      module->file().close_descriptor();
+    } catch (const Error&) {
+      return nullptr;
+    }
+    modules_[version].module = std::move(module);
+  }
+  if (!build_id.empty()) by_path_and_build_id_[{path, build_id}] = version;
+  Kept& kept = modules_[version];
+  kept.last_use = ++uses_;
+  return kept.module;
+}
+
+// A test suite may run thousands of programs, each with its own debug information.
+void RunFiles::forget_unused() {
+  std::vector<decltype(modules_)::iterator> unused;
+  uint64_t bytes = 0;
+  for (auto kept = modules_.begin(); kept != modules_.end(); ++kept) {
+    if (kept->second.module.use_count() > 1) continue;
+    unused.push_back(kept);
+    bytes += kept->second.module->table_bytes();
+  }
+  if (bytes <= max_unused_bytes && unused.size() <= max_unused_files) return;
+
+  // The newer half stays: it has the libraries that were retained a moment ago and have yet to be asked for.
+  std::ranges::sort(unused, {}, [](const auto& kept) { return kept->second.last_use; });
+  unused.resize(unused.size() / 2);
+  for (const auto& kept : unused) modules_.erase(kept);
+  const auto is_forgotten = [&](const auto& entry) { return !modules_.contains(entry.second); };
+  std::erase_if(by_path_and_build_id_, is_forgotten);
+  std::erase_if(retained_without_build_id_, is_forgotten);
+}
+
+}  // namespace tinyprof::runner

@@ -1,0 +1,74 @@
+// Finds the files that a process runs, as it sees them, and keeps them for the other processes of the run.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <utility>
+
+#include "shared/ledger/notes.h"
+#include "shared/support/digest.h"
+#include "shared/symbols/held_file.h"
+#include "shared/symbols/module.h"
+
+namespace tinyprof::runner {
+
+// The process behind an image.
+struct ImageOwner {
+  pid_t pid = 0;
+  pid_t own_pid = 0;
+  std::string executable;
+  int64_t begun_unix_ns = 0;
+};
+
+// A path that leads us to what `path` is for this process, in its own mount namespace, for as long as it lives.
+std::filesystem::path as_seen_by(pid_t pid, const std::string& path);
+
+// It need not be a file that we can take names from.
+class Executable {
+ public:
+  explicit Executable(const std::filesystem::path& path) : file_(path) {}
+  // Computed by the first call, from any thread. Empty if the file was overwritten before that.
+  const std::optional<Digest>& digest();
+  void copy_to(const std::filesystem::path& to);
+  [[nodiscard]] symbols::HeldFile& file() { return file_; }
+
+ private:
+  symbols::HeldFile file_;
+  std::once_flag hashed_;
+  std::optional<Digest> digest_;
+};
+
+// For one thread. It holds no descriptor. A file that cannot be found, or may be another than the one that the
+// process loaded, gives null.
+class RunFiles {
+ public:
+  std::shared_ptr<Executable> executable(const ImageOwner& owner);
+  std::shared_ptr<symbols::Module> module(const ImageOwner& owner, const ledger::ModuleNote& note);
+  void retain(pid_t pid, const std::string& path);
+
+ private:
+  struct Kept {
+    std::shared_ptr<symbols::Module> module;
+    uint64_t last_use = 0;
+  };
+
+  std::shared_ptr<symbols::Module> open_module(const ImageOwner& owner, const ledger::ModuleNote& note);
+  std::shared_ptr<symbols::Module> keep(std::unique_ptr<symbols::ElfFile> elf, pid_t pid, const std::string& path,
+                                        uint64_t max_bytes_to_copy);
+  void forget_unused();
+
+  std::map<symbols::FileVersion, std::shared_ptr<Executable>> executables_;
+  std::map<symbols::FileVersion, Kept> modules_;
+  std::map<std::pair<std::string, std::string>, symbols::FileVersion> by_path_and_build_id_;
+  std::map<std::pair<pid_t, std::string>, symbols::FileVersion> retained_without_build_id_;
+  uint64_t uses_ = 0;
+};
+
+}  // namespace tinyprof::runner

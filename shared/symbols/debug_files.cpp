@@ -1,0 +1,128 @@
+#include "shared/symbols/debug_files.h"
+
+#include <libdeflate.h>
+
+#include <utility>
+
+#include "shared/support/error.h"
+#include "shared/symbols/debuginfod.h"
+
+namespace tinyprof::symbols {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* system_folder = "/usr/lib/debug";
+
+bool is_build_id(const std::string& text) {
+  return text.size() > 2 && text.find_first_not_of("0123456789abcdef") == std::string::npos;
+}
+
+fs::path in_tree(const fs::path& folder, const std::string& build_id) {
+  return folder / ".build-id" / build_id.substr(0, 2) / (build_id.substr(2) + ".debug");
+}
+
+fs::path under(const fs::path& root, const fs::path& path) { return root.native() + path.native(); }
+
+fs::path real_folder_of(const fs::path& file) {
+  std::error_code missing;
+  const fs::path real = fs::canonical(file, missing);
+  return (missing ? file : real).parent_path();
+}
+
+uint32_t crc_of(const ElfFile& elf) {
+  uint32_t crc = 0;
+  elf.file().read_pieces([&](std::string_view piece) { crc = libdeflate_crc32(crc, piece.data(), piece.size()); });
+  return crc;
+}
+
+std::multimap<std::string, fs::path> index_by_build_id(const std::vector<fs::path>& folders) {
+  std::multimap<std::string, fs::path> files;
+  const auto add = [&](const fs::path& path) {
+    if (const auto elf = try_open_elf(path)) files.emplace(elf->build_id(), path);
+  };
+  for (const fs::path& folder : folders) {
+    add(folder);
+    std::error_code error;
+    fs::recursive_directory_iterator entry(folder, fs::directory_options::skip_permission_denied, error);
+    for (; !error && entry != fs::end(entry); entry.increment(error)) add(entry->path());
+  }
+  return files;
+}
+
+}  // namespace
+
+DebugFiles::DebugFiles(std::vector<fs::path> folders, bool debuginfod)
+    : folders_(std::move(folders)), debuginfod_(debuginfod) {
+  for (const fs::path& folder : folders_) {
+    if (access(folder.c_str(), R_OK) != 0) throw_errno("FileUnreadable", "cannot search for debug files", folder);
+  }
+  if (debuginfod) require_debuginfod();
+}
+
+std::unique_ptr<ElfFile> DebugFiles::by_build_id(const std::string& build_id) {
+  return best_of(local_candidates(build_id), build_id);
+}
+
+std::unique_ptr<ElfFile> DebugFiles::for_module(const ElfFile& elf, const fs::path& path, const fs::path& root) {
+  const std::string& build_id = elf.build_id();
+  std::vector<fs::path> candidates = local_candidates(build_id);
+  if (!root.empty() && is_build_id(build_id)) candidates.push_back(in_tree(under(root, system_folder), build_id));
+
+  const std::optional<DebugLink>& link = elf.debug_link();
+  if (!link) return best_of(candidates, build_id);
+  std::vector<fs::path> places = folders_;
+  for (const fs::path& folder : {path.parent_path(), real_folder_of(path)}) {
+    for (const fs::path& place : {folder, folder / ".debug", under(system_folder, folder)}) {
+      places.push_back(place);
+      if (!root.empty()) places.push_back(under(root, place));
+    }
+  }
+  for (const fs::path& place : places) candidates.push_back(place / link->name);
+  if (!build_id.empty()) return best_of(candidates, build_id);
+
+  for (const fs::path& candidate : candidates) {
+    if (auto debug = try_open_elf(candidate); debug && crc_of(*debug) == link->crc) return debug;
+  }
+  return nullptr;
+}
+
+std::unique_ptr<ElfFile> DebugFiles::supplement_of(const ElfFile& elf, const fs::path& path) {
+  const std::optional<SupplementLink>& link = elf.supplement_link();
+  if (!link) return nullptr;
+  std::vector<fs::path> candidates = local_candidates(link->build_id);
+  candidates.push_back(real_folder_of(path) / link->path);
+  // One that holds only strings has neither DWARF entries nor symbols.
+  for (const fs::path& candidate : candidates) {
+    if (auto supplement = try_open_elf(candidate); supplement && supplement->build_id() == link->build_id) {
+      return supplement;
+    }
+  }
+  return best_of({}, link->build_id);
+}
+
+std::vector<fs::path> DebugFiles::local_candidates(const std::string& build_id) {
+  if (!is_build_id(build_id)) return {};
+  if (!in_folders_) in_folders_ = index_by_build_id(folders_);
+  std::vector<fs::path> candidates;
+  for (auto [file, end] = in_folders_->equal_range(build_id); file != end; ++file) candidates.push_back(file->second);
+  candidates.push_back(in_tree(system_folder, build_id));
+  return candidates;
+}
+
+std::unique_ptr<ElfFile> DebugFiles::best_of(const std::vector<fs::path>& candidates, const std::string& build_id) {
+  if (!is_build_id(build_id)) return nullptr;
+  std::unique_ptr<ElfFile> symbols_only;
+  for (const fs::path& candidate : candidates) {
+    std::unique_ptr<ElfFile> elf = try_open_elf(candidate);
+    if (!elf || elf->build_id() != build_id) continue;
+    if (elf->has_dwarf()) return elf;
+    if (elf->find(".symtab") != nullptr) symbols_only = std::move(elf);
+  }
+  if (debuginfod_) {
+    if (auto elf = try_open_elf(fetch_debug_file(build_id)); elf && elf->build_id() == build_id) return elf;
+  }
+  return symbols_only;
+}
+
+}  // namespace tinyprof::symbols

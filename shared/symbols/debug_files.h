@@ -1,0 +1,42 @@
+// Finds separate debug files. Each one is checked against a build id or a checksum, so none is for another build.
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "shared/symbols/elf_file.h"
+
+namespace tinyprof::symbols {
+
+// For one thread. Each search gives null if it finds nothing.
+class DebugFiles {
+ public:
+  // Each of `folders` is a .build-id tree, or holds debug files or unstripped files at any depth under any names; it
+  // may also be one such file. They are searched before /usr/lib/debug. Only `debuginfod` allows use of the network.
+  // Throws Error for a folder that does not exist, and if debuginfod is asked for but cannot be used.
+  explicit DebugFiles(std::vector<std::filesystem::path> folders = {}, bool debuginfod = false);
+
+  // The file with this build id that has DWARF or, failing that, a full symbol table.
+  std::unique_ptr<ElfFile> by_build_id(const std::string& build_id);
+
+  // The debug file of `elf`, whose path is `path` in the file system at `root` (empty for our own).
+  std::unique_ptr<ElfFile> for_module(const ElfFile& elf, const std::filesystem::path& path,
+                                      const std::filesystem::path& root);
+
+  // The dwz file that the DWARF in `elf`, which is at `path`, refers to.
+  std::unique_ptr<ElfFile> supplement_of(const ElfFile& elf, const std::filesystem::path& path);
+
+ private:
+  std::vector<std::filesystem::path> local_candidates(const std::string& build_id);
+  std::unique_ptr<ElfFile> best_of(const std::vector<std::filesystem::path>& candidates, const std::string& build_id);
+
+  std::vector<std::filesystem::path> folders_;
+  bool debuginfod_;
+  std::optional<std::multimap<std::string, std::filesystem::path>> in_folders_;  // By build id.
+};
+
+}  // namespace tinyprof::symbols

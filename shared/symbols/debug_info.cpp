@@ -1,0 +1,280 @@
+#include "shared/symbols/debug_info.h"
+
+#include <dwarf.h>
+#include <elfutils/libdw.h>
+
+#include <filesystem>
+#include <optional>
+#include <unordered_map>
+
+#include "shared/symbols/demangle.h"
+#include "shared/symbols/range_index.h"
+
+namespace tinyprof::symbols {
+namespace {
+
+constexpr uint32_t none = RangeIndex::none;
+constexpr int max_nesting = 1000;  // Of entries in one another, and of references. Damaged DWARF can loop.
+
+const char* string_of(Dwarf_Die die, unsigned name) {
+  Dwarf_Attribute attribute;
+  return dwarf_formstring(dwarf_attr_integrate(&die, name, &attribute));
+}
+
+std::optional<Dwarf_Word> number_of(Dwarf_Die die, unsigned name) {
+  Dwarf_Attribute attribute;
+  Dwarf_Word value = 0;
+  return dwarf_formudata(dwarf_attr(&die, name, &attribute), &value) == 0 ? std::optional(value) : std::nullopt;
+}
+
+// Moves `die` to the entry that it is an instance or the definition of, if there is one.
+bool step_to_origin(Dwarf_Die& die) {
+  for (const unsigned name : {DW_AT_abstract_origin, DW_AT_specification, DW_AT_signature}) {
+    Dwarf_Attribute attribute;
+    Dwarf_Die origin;
+    if (dwarf_formref_die(dwarf_attr(&die, name, &attribute), &origin) == nullptr) continue;
+    die = origin;
+    return true;
+  }
+  return false;
+}
+
+void add_ranges(RangeIndex& index, Dwarf_Die die, uint32_t value) {
+  Dwarf_Addr base = 0;
+  Dwarf_Addr low = 0;
+  Dwarf_Addr high = 0;
+  for (ptrdiff_t next = 0; (next = dwarf_ranges(&die, next, &base, &low, &high)) > 0;) index.add(low, high, value);
+}
+
+// The namespaces, types, functions and inlined calls of one unit, as a tree.
+class Scopes {
+ public:
+  struct Scope {
+    void* entry;  // Dwarf_Die::addr
+    uint32_t parent;
+    int tag;
+  };
+
+  explicit Scopes(Dwarf_Die unit) : unit_(unit.cu) {
+    add_children(unit, none, 0);
+    code_.sort();
+  }
+
+  [[nodiscard]] const Scope* at(uint64_t address) const { return get(code_.find(address)); }
+  [[nodiscard]] const Scope* parent(const Scope& scope) const { return get(scope.parent); }
+  [[nodiscard]] const Scope* parent(const Dwarf_Die& die) const {
+    const auto found = std::ranges::lower_bound(scopes_, die.addr, {}, &Scope::entry);
+    return found != scopes_.end() && found->entry == die.addr ? parent(*found) : nullptr;
+  }
+  [[nodiscard]] Dwarf_Die die(const Scope& scope) const {
+    Dwarf_Die die{};
+    die.addr = scope.entry;
+    die.cu = unit_;
+    return die;
+  }
+
+ private:
+  [[nodiscard]] const Scope* get(uint32_t index) const { return index == none ? nullptr : &scopes_[index]; }
+
+  void add_children(Dwarf_Die outer, uint32_t parent, int depth) {
+    Dwarf_Die die;
+    if (depth > max_nesting || dwarf_child(&outer, &die) != 0) return;
+    do {
+      const int tag = dwarf_tag(&die);
+      switch (tag) {
+        case DW_TAG_subprogram:
+        case DW_TAG_inlined_subroutine: add_ranges(code_, die, scopes_.size()); [[fallthrough]];
+        case DW_TAG_namespace:
+        case DW_TAG_module:
+        case DW_TAG_class_type:
+        case DW_TAG_structure_type:
+        case DW_TAG_union_type:
+          scopes_.push_back({die.addr, parent, tag});
+          add_children(die, scopes_.size() - 1, depth + 1);
+          break;
+        case DW_TAG_lexical_block:
+        case DW_TAG_try_block:
+        case DW_TAG_catch_block: add_children(die, parent, depth + 1); break;
+        default: break;
+      }
+    } while (dwarf_siblingof(&die, &die) == 0);
+  }
+
+  Dwarf_CU* unit_;
+  std::vector<Scope> scopes_;  // In file order, so a parent comes before its children.
+  RangeIndex code_;
+};
+
+// Which unit describes an address.
+class Units {
+ public:
+  explicit Units(Dwarf* dwarf) : dwarf_(dwarf) {
+    Dwarf_Aranges* table = nullptr;
+    size_t count = 0;
+    if (dwarf_getaranges(dwarf, &table, &count) != 0) return;
+    for (size_t i = 0; i < count; ++i) {
+      Dwarf_Addr low = 0;
+      Dwarf_Word length = 0;
+      dwarf_getarangeinfo(dwarf_onearange(table, i), &low, &length, &offsets_.emplace_back());
+      listed_.add(low, low + length, i);
+    }
+    listed_.sort();
+  }
+
+  std::optional<Dwarf_Die> at(uint64_t address) {
+    uint32_t unit = listed_.find(address);
+    if (unit == none) unit = unlisted().find(address);
+    Dwarf_Die die;
+    if (unit == none || dwarf_offdie(dwarf_, offsets_[unit], &die) == nullptr) return std::nullopt;
+    return die;
+  }
+
+ private:
+  // Clang leaves its units out of .debug_aranges, also in a file that has the section for GCC's.
+  const RangeIndex& unlisted() {
+    if (unlisted_) return *unlisted_;
+    RangeIndex& index = unlisted_.emplace();
+    std::vector<Dwarf_Off> listed = offsets_;
+    std::ranges::sort(listed);
+    uint8_t type = 0;
+    Dwarf_Die die;
+    for (Dwarf_CU* unit = nullptr; dwarf_get_units(dwarf_, unit, &unit, nullptr, &type, &die, nullptr) == 0;) {
+      const bool has_code = type == DW_UT_compile || type == DW_UT_skeleton;
+      if (!has_code || std::ranges::binary_search(listed, dwarf_dieoffset(&die))) continue;
+      add_ranges(index, die, offsets_.size());
+      offsets_.push_back(dwarf_dieoffset(&die));
+    }
+    index.sort();
+    return index;
+  }
+
+  Dwarf* dwarf_;
+  std::vector<Dwarf_Off> offsets_;
+  RangeIndex listed_;
+  std::optional<RangeIndex> unlisted_;
+};
+
+// With -gsplit-dwarf the lines are in the skeleton, and the functions in a .dwo file that libdw finds.
+Dwarf_Die full_unit(Dwarf_Die unit) {
+  uint8_t type = 0;
+  Dwarf_Die split{};
+  dwarf_cu_info(unit.cu, nullptr, &type, nullptr, &split, nullptr, nullptr, nullptr);
+  return type == DW_UT_skeleton && split.addr != nullptr ? split : unit;
+}
+
+bool is_c(Dwarf_Die unit) {
+  constexpr int c17 = 0x2c;
+  const int language = dwarf_srclang(&unit);
+  return language == DW_LANG_C89 || language == DW_LANG_C || language == DW_LANG_C99 || language == DW_LANG_C11 ||
+         language == c17;
+}
+
+}  // namespace
+
+class DebugInfo::Index {
+ public:
+  explicit Index(Dwarf* dwarf) : units_(dwarf) {}
+
+  std::vector<ledger::SourceFrame> frames_at(uint64_t address, const std::string* symbol) {
+    const std::optional<Dwarf_Die> unit = units_.at(address);
+    if (!unit) return {};
+    std::vector<ledger::SourceFrame> frames{line_at(*unit, address)};
+    const Scopes& scopes = scopes_of(full_unit(*unit));
+    const Scopes::Scope* scope = scopes.at(address);
+    for (; scope != nullptr && scope->tag == DW_TAG_inlined_subroutine; scope = scopes.parent(*scope)) {
+      frames.back().function = name_of(scopes.die(*scope), 0).text;
+      frames.push_back(call_site(*unit, scopes.die(*scope)));
+    }
+    const Name name = scope != nullptr ? name_of(scopes.die(*scope), 0) : Name{};
+    // A symbol has the parameters of a static C++ function, and the public alias of a C library's __function.
+    const bool complete = name.from_linkage || (is_c(*unit) && !name.text.empty() && name.text[0] != '_');
+    frames.back().function = complete || symbol == nullptr ? name.text : *symbol;
+    return frames;
+  }
+
+ private:
+  struct Name {
+    std::string text;
+    bool from_linkage = false;
+  };
+
+  const Scopes& scopes_of(Dwarf_Die unit) { return scopes_.try_emplace(unit.cu, unit).first->second; }
+
+  const Name& name_of(Dwarf_Die die, int depth) {
+    const char* linkage = string_of(die, DW_AT_linkage_name);
+    if (linkage == nullptr) linkage = string_of(die, DW_AT_MIPS_linkage_name);
+    if (linkage != nullptr && is_mangled(linkage)) {
+      const auto [entry, is_new] = names_.try_emplace(linkage);
+      if (is_new) entry->second = {function_name(linkage), true};
+      return entry->second;
+    }
+    for (int steps = 0; steps < max_nesting && step_to_origin(die);) ++steps;
+    const auto [entry, is_new] = names_.try_emplace(die.addr);
+    Name& name = entry->second;
+    if (is_new && depth < max_nesting) name.text = qualified_name(die, depth);
+    return name;
+  }
+
+  // For what has no linkage name: GCC gives none to static functions, lambdas and templates of them.
+  std::string qualified_name(Dwarf_Die declaration, int depth) {
+    const int tag = dwarf_tag(&declaration);
+    const char* own = dwarf_diename(&declaration);
+    if (own == nullptr && tag == DW_TAG_subprogram) return {};
+    if (own == nullptr) own = tag == DW_TAG_namespace ? "(anonymous namespace)" : "{unnamed type}";
+    Dwarf_Die unit;
+    if (dwarf_diecu(&declaration, &unit, nullptr, nullptr) == nullptr || is_c(unit)) return own;
+    const Scopes& scopes = scopes_of(unit);
+    const Scopes::Scope* outer = scopes.parent(declaration);
+    if (outer == nullptr) return own;
+    const std::string& prefix = name_of(scopes.die(*outer), depth + 1).text;
+    return prefix.empty() ? own : prefix + "::" + own;
+  }
+
+  ledger::SourceFrame line_at(Dwarf_Die unit, uint64_t address) {
+    Dwarf_Line* row = dwarf_getsrc_die(&unit, address);
+    int line = 0;
+    int column = 0;
+    if (row == nullptr || dwarf_lineno(row, &line) != 0 || dwarf_linecol(row, &column) != 0) return {};
+    return {"", path_of(unit, dwarf_linesrc(row, nullptr, nullptr)), static_cast<uint32_t>(line),
+            static_cast<uint32_t>(column)};
+  }
+
+  ledger::SourceFrame call_site(Dwarf_Die unit, Dwarf_Die call) {
+    Dwarf_Files* files = nullptr;
+    const std::optional<Dwarf_Word> file = number_of(call, DW_AT_call_file);
+    if (!file || dwarf_getsrcfiles(&unit, &files, nullptr) != 0) return {};
+    return {"", path_of(unit, dwarf_filesrc(files, *file, nullptr, nullptr)),
+            static_cast<uint32_t>(number_of(call, DW_AT_call_line).value_or(0)),
+            static_cast<uint32_t>(number_of(call, DW_AT_call_column).value_or(0))};
+  }
+
+  const std::string& path_of(Dwarf_Die unit, const char* file) {
+    const auto [entry, is_new] = paths_.try_emplace(file);
+    if (is_new && file != nullptr) {
+      // A relative folder is a distribution's stand-in for its build tree, and is already part of `file`.
+      const char* folder = string_of(unit, DW_AT_comp_dir);
+      const std::filesystem::path base = folder != nullptr && folder[0] == '/' ? folder : "";
+      entry->second = (base / file).lexically_normal();
+    }
+    return entry->second;
+  }
+
+  Units units_;
+  std::unordered_map<Dwarf_CU*, Scopes> scopes_;
+  std::unordered_map<const void*, Name> names_;  // By the address of the linkage name, or else of the declaration.
+  std::unordered_map<const char*, std::string> paths_;
+};
+
+DebugInfo::DebugInfo(std::unique_ptr<DwarfImage> image, std::unique_ptr<DwarfImage> supplement)
+    : supplement_(std::move(supplement)), image_(std::move(image)) {
+  if (supplement_) dwarf_setalt(image_->dwarf(), supplement_->dwarf());
+  index_ = std::make_unique<Index>(image_->dwarf());
+}
+
+DebugInfo::~DebugInfo() = default;
+
+std::vector<ledger::SourceFrame> DebugInfo::frames_at(uint64_t address, const std::string* symbol) {
+  return index_->frames_at(address, symbol);
+}
+
+}  // namespace tinyprof::symbols

@@ -1,0 +1,30 @@
+// Functions, inlined calls and source lines from DWARF. Each compilation unit is indexed when it is first needed.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "shared/ledger/notes.h"
+#include "shared/symbols/dwarf_image.h"
+
+namespace tinyprof::symbols {
+
+class DebugInfo {
+ public:
+  // `supplement` is the dwz file that `image` refers to, or null.
+  DebugInfo(std::unique_ptr<DwarfImage> image, std::unique_ptr<DwarfImage> supplement);
+  ~DebugInfo();
+
+  // Innermost inlined frame first; empty if the address is not described. `symbol` is the symbol table's name for
+  // the address, or null. It names the outermost frame where it says more than DWARF does.
+  std::vector<ledger::SourceFrame> frames_at(uint64_t address, const std::string* symbol);
+
+ private:
+  class Index;
+  std::unique_ptr<DwarfImage> supplement_;
+  std::unique_ptr<DwarfImage> image_;
+  std::unique_ptr<Index> index_;
+};
+
+}  // namespace tinyprof::symbols

@@ -1,0 +1,76 @@
+#include "shared/symbols/dwarf_image.h"
+
+#include <elfutils/libdw.h>
+
+#include <cstring>
+#include <string>
+#include <vector>
+
+#include "shared/support/error.h"
+
+namespace tinyprof::symbols {
+namespace {
+
+std::vector<const Section*> needed_sections(const ElfFile& elf) {
+  std::vector<const Section*> sections;
+  for (const char* part :
+       {"abbrev", "addr", "aranges", "info", "line", "line_str", "ranges", "rnglists", "str", "str_offsets", "types"}) {
+    for (const std::string prefix : {".debug_", ".zdebug_"}) {
+      if (const Section* section = elf.find(prefix + part)) sections.push_back(section);
+    }
+  }
+  return sections;
+}
+
+// An ELF file of these sections alone: the header, the section headers, the sections' names, and their content.
+Buffer build_image(const ElfFile& elf) {
+  const std::vector<const Section*> sections = needed_sections(elf);
+  std::vector<Elf64_Shdr> headers(2);  // The null section, and the names.
+  std::string names(1, '\0');
+  for (const Section* section : sections) {
+    Elf64_Shdr& header = headers.emplace_back();
+    header.sh_name = names.size();
+    header.sh_type = SHT_PROGBITS;
+    header.sh_size = section->size;
+    names.append(section->name).push_back('\0');
+  }
+  headers[1].sh_type = SHT_STRTAB;
+  headers[1].sh_size = names.size();
+  uint64_t size = sizeof(Elf64_Ehdr) + headers.size() * sizeof(Elf64_Shdr);
+  for (Elf64_Shdr& header : std::span(headers).subspan(1)) {
+    header.sh_offset = size;
+    size += header.sh_size;
+  }
+
+  Elf64_Ehdr header{};
+  elf.file().read(0, {reinterpret_cast<char*>(&header), sizeof header});
+  header.e_phoff = header.e_phnum = 0;
+  header.e_shoff = sizeof header;
+  header.e_shnum = headers.size();
+  header.e_shstrndx = 1;
+
+  Buffer image(size);
+  const auto content = [&](size_t i) { return image.bytes().subspan(headers[i].sh_offset, headers[i].sh_size); };
+  std::memcpy(image.bytes().data(), &header, sizeof header);
+  std::memcpy(&image.bytes()[header.e_shoff], headers.data(), headers.size() * sizeof(Elf64_Shdr));
+  names.copy(content(1).data(), names.size());
+  for (size_t i = 0; i < sections.size(); ++i) elf.read(*sections[i], content(i + 2));
+  return image;
+}
+
+}  // namespace
+
+DwarfImage::DwarfImage(const ElfFile& elf)
+    : image_(build_image(elf)),
+      elf_(elf_memory(image_.bytes().data(), image_.bytes().size()), &elf_end),
+      dwarf_(elf_ ? dwarf_begin_elf(elf_.get(), DWARF_C_READ, nullptr) : nullptr, &dwarf_end) {
+  if (!dwarf_) throw Error("DamagedElf", "cannot read the debug information", elf.file().path());
+}
+
+uint64_t DwarfImage::bytes_to_copy(const ElfFile& elf) {
+  uint64_t bytes = 0;
+  for (const Section* section : needed_sections(elf)) bytes += section->size;
+  return bytes;
+}
+
+}  // namespace tinyprof::symbols

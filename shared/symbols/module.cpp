@@ -1,0 +1,83 @@
+#include "shared/symbols/module.h"
+
+#include <utility>
+
+#include "shared/support/error.h"
+
+namespace tinyprof::symbols {
+namespace {
+
+uint64_t bytes_to_copy(const ElfFile& elf) { return SymbolTable::bytes_to_copy(elf) + DwarfImage::bytes_to_copy(elf); }
+
+// Each source of names is optional: what the others give still stands.
+template <class Step>
+void unless_unreadable(Step step) {
+  try {
+    step();
+  } catch (const Error&) {
+    return;
+  }
+}
+
+}  // namespace
+
+Module::Module(std::unique_ptr<ElfFile> elf, const std::filesystem::path& path, std::filesystem::path root)
+    : elf_(std::move(elf)),
+      path_(path.empty() ? elf_->file().path() : path),
+      root_(std::move(root)),
+      table_bytes_(bytes_to_copy(*elf_)) {}
+
+void Module::copy_tables() {
+  std::call_once(copied_, [&] { copy_tables_of(*elf_); });
+}
+
+void Module::copy_tables_of(const ElfFile& elf) {
+  unless_unreadable([&] {
+    if (symbols_ && elf.find(".symtab") == nullptr) return;
+    SymbolTable symbols(elf);
+    elf.file().check_unchanged();
+    symbols_ = std::move(symbols);
+  });
+  unless_unreadable([&] {
+    if (!elf.has_dwarf()) return;
+    auto dwarf = std::make_unique<DwarfImage>(elf);
+    elf.file().check_unchanged();
+    dwarf_ = std::move(dwarf);
+  });
+}
+
+void Module::load(DebugFiles& debug_files) {
+  copy_tables();
+  std::unique_ptr<ElfFile> debug_file;
+  if (!dwarf_) unless_unreadable([&] { debug_file = debug_files.for_module(*elf_, path_, root_); });
+  if (debug_file) {
+    copy_tables_of(*debug_file);
+    table_bytes_ += bytes_to_copy(*debug_file);
+  }
+  if (!dwarf_) return;
+
+  std::unique_ptr<DwarfImage> supplement;
+  unless_unreadable([&] {
+    const auto file = debug_file ? debug_files.supplement_of(*debug_file, debug_file->file().path())
+                                 : debug_files.supplement_of(*elf_, path_);
+    if (!file) return;
+    supplement = std::make_unique<DwarfImage>(*file);
+    table_bytes_ += bytes_to_copy(*file);
+  });
+  debug_info_.emplace(std::move(dwarf_), std::move(supplement));
+}
+
+const std::vector<ledger::SourceFrame>& Module::frames_at(uint64_t address, DebugFiles& debug_files) {
+  if (!std::exchange(loaded_, true)) load(debug_files);
+  const auto [entry, is_new] = results_.try_emplace(address);
+  std::vector<ledger::SourceFrame>& frames = entry->second;
+  if (!is_new) return frames;
+
+  const std::string* symbol = symbols_ ? symbols_->function_at(address) : nullptr;
+  if (debug_info_) frames = debug_info_->frames_at(address, symbol);
+  if (frames.size() == 1 && frames[0] == ledger::SourceFrame{}) frames.clear();
+  if (frames.empty() && symbol != nullptr) frames.emplace_back().function = *symbol;
+  return frames;
+}
+
+}  // namespace tinyprof::symbols

@@ -1,0 +1,59 @@
+// Names the addresses of one executable or library.
+//
+//   DebugFiles debug_files({"debug"});                 // --debug-dir
+//   Module binary(std::make_unique<ElfFile>(path));    // --binary
+//   if (auto elf = debug_files.by_build_id(note.build_id)) Module(std::move(elf)).frames_at(address - note.bias, ...)
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <unordered_map>
+#include <vector>
+
+#include "shared/ledger/notes.h"
+#include "shared/symbols/debug_files.h"
+#include "shared/symbols/debug_info.h"
+#include "shared/symbols/elf_file.h"
+#include "shared/symbols/symbol_table.h"
+
+namespace tinyprof::symbols {
+
+// Damage in a file, or its being overwritten before it was copied, gives fewer names and no error.
+class Module {
+ public:
+  // Debug files are sought as for a file at `path` in the file system at `root`: by default, where `elf` was opened.
+  explicit Module(std::unique_ptr<ElfFile> elf, const std::filesystem::path& path = {},
+                  std::filesystem::path root = {});
+
+  // Copies the file's symbols and DWARF, after which no change to it matters. Any thread may call this, at any time.
+  void copy_tables();
+
+  // For an address in the ELF file: innermost inlined frame first, or empty if it has no name. For one thread.
+  const std::vector<ledger::SourceFrame>& frames_at(uint64_t address, DebugFiles& debug_files);
+
+  [[nodiscard]] const ElfFile& elf() const { return *elf_; }
+  [[nodiscard]] HeldFile& file() { return elf_->file(); }
+  // The size of the tables that it holds or will hold. Any thread may ask.
+  [[nodiscard]] uint64_t table_bytes() const { return table_bytes_; }
+
+ private:
+  void copy_tables_of(const ElfFile& elf);
+  void load(DebugFiles& debug_files);
+
+  std::unique_ptr<ElfFile> elf_;
+  std::filesystem::path path_;
+  std::filesystem::path root_;
+  std::atomic<uint64_t> table_bytes_;
+  std::once_flag copied_;
+  bool loaded_ = false;
+  std::optional<SymbolTable> symbols_;
+  std::unique_ptr<DwarfImage> dwarf_;  // Until `debug_info_` takes it.
+  std::optional<DebugInfo> debug_info_;
+  std::unordered_map<uint64_t, std::vector<ledger::SourceFrame>> results_;
+};
+
+}  // namespace tinyprof::symbols

@@ -1,0 +1,58 @@
+// Finds the innermost of a set of address ranges that holds an address.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <tuple>
+#include <vector>
+
+namespace tinyprof::symbols {
+
+class RangeIndex {
+ public:
+  static constexpr uint32_t none = UINT32_MAX;
+
+  // An empty range is left out, and so is one at address 0, where linkers put the code that they have dropped.
+  void add(uint64_t low, uint64_t high, uint32_t value) {
+    if (low == 0 || high <= low) return;
+    if (!ranges_.empty() && ranges_.back().value == value && ranges_.back().high == low) {
+      ranges_.back().high = high;
+    } else {
+      ranges_.push_back({low, high, value, none});
+    }
+  }
+
+  // Call after the last add. Of two equal ranges, the one whose value is not `less` is the inner one.
+  template <class Less = std::less<>>
+  void sort(Less less = {}) {
+    std::ranges::sort(ranges_, [&](const Range& a, const Range& b) {
+      if (a.low != b.low || a.high != b.high) return std::tie(a.low, b.high) < std::tie(b.low, a.high);
+      return less(a.value, b.value);
+    });
+    for (uint32_t i = 1; i < ranges_.size(); ++i) ranges_[i].outer = holder(i - 1, ranges_[i].low);
+  }
+
+  [[nodiscard]] uint32_t find(uint64_t address) const {
+    const auto after = std::ranges::upper_bound(ranges_, address, {}, &Range::low);
+    if (after == ranges_.begin()) return none;
+    const uint32_t index = holder(static_cast<uint32_t>(after - ranges_.begin() - 1), address);
+    return index == none ? none : ranges_[index].value;
+  }
+
+ private:
+  struct Range {
+    uint64_t low;
+    uint64_t high;
+    uint32_t value;
+    uint32_t outer;  // The nearest earlier range that holds `low`.
+  };
+
+  [[nodiscard]] uint32_t holder(uint32_t index, uint64_t address) const {
+    while (index != none && ranges_[index].high <= address) index = ranges_[index].outer;
+    return index;
+  }
+
+  std::vector<Range> ranges_;
+};
+
+}  // namespace tinyprof::symbols

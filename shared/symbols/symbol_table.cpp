@@ -1,0 +1,75 @@
+#include "shared/symbols/symbol_table.h"
+
+#include <elf.h>
+
+#include <span>
+#include <string_view>
+#include <tuple>
+
+#include "shared/symbols/demangle.h"
+
+namespace tinyprof::symbols {
+namespace {
+
+const Section* best_table(const ElfFile& elf) {
+  const Section* table = elf.find(".symtab");
+  if (table == nullptr) table = elf.find(".dynsym");
+  return table != nullptr && table->link < elf.sections().size() ? table : nullptr;
+}
+
+std::span<const Elf64_Sym> entries(const Buffer& table) {
+  return {reinterpret_cast<const Elf64_Sym*>(table.bytes().data()), table.bytes().size() / sizeof(Elf64_Sym)};
+}
+
+// Of several names for one function, the lowest is the one that its callers write: malloc, not __libc_malloc.
+auto obscurity(const Elf64_Sym& symbol, std::string_view name) {
+  const bool old_version = name.find('@') != name.npos && name.find("@@") == name.npos;
+  name = name.substr(0, name.find('@'));
+  const size_t underscores = is_mangled(name) ? 0 : name.find_first_not_of('_');
+  const bool local = ELF64_ST_BIND(symbol.st_info) == STB_LOCAL;
+  return std::tuple(name.starts_with("__GI_"), underscores, old_version, local, name.size(), name);
+}
+
+}  // namespace
+
+SymbolTable::SymbolTable(const ElfFile& elf) {
+  const Section* table = best_table(elf);
+  if (table == nullptr) return;
+  symbols_ = elf.read(*table);
+  strings_ = elf.read(elf.sections()[table->link]);
+  if (!strings_.bytes().empty()) strings_.bytes().back() = '\0';
+}
+
+uint64_t SymbolTable::bytes_to_copy(const ElfFile& elf) {
+  const Section* table = best_table(elf);
+  return table == nullptr ? 0 : table->size + elf.sections()[table->link].size;
+}
+
+const std::string* SymbolTable::function_at(uint64_t address) {
+  if (!index_) index_ = build_index();
+  const uint32_t symbol = index_->find(address);
+  if (symbol == RangeIndex::none) return nullptr;
+  const auto [entry, is_new] = demangled_.try_emplace(symbol);
+  if (is_new) entry->second = function_name(name_at(entries(symbols_)[symbol].st_name));
+  return entry->second.empty() ? nullptr : &entry->second;
+}
+
+const char* SymbolTable::name_at(uint32_t offset) const {
+  return offset < strings_.bytes().size() ? &strings_.bytes()[offset] : "";
+}
+
+RangeIndex SymbolTable::build_index() const {
+  const std::span<const Elf64_Sym> symbols = entries(symbols_);
+  RangeIndex index;
+  for (uint32_t i = 0; i < symbols.size(); ++i) {
+    const Elf64_Sym& symbol = symbols[i];
+    const int type = ELF64_ST_TYPE(symbol.st_info);
+    const bool may_be_code = type == STT_FUNC || type == STT_GNU_IFUNC || type == STT_NOTYPE;
+    if (may_be_code && symbol.st_shndx != SHN_UNDEF) index.add(symbol.st_value, symbol.st_value + symbol.st_size, i);
+  }
+  const auto rank = [&](uint32_t i) { return obscurity(symbols[i], name_at(symbols[i].st_name)); };
+  index.sort([&](uint32_t a, uint32_t b) { return rank(a) > rank(b); });
+  return index;
+}
+
+}  // namespace tinyprof::symbols

@@ -1,0 +1,33 @@
+// The functions of one ELF symbol table, by address.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <unordered_map>
+
+#include "shared/symbols/elf_file.h"
+#include "shared/symbols/range_index.h"
+
+namespace tinyprof::symbols {
+
+class SymbolTable {
+ public:
+  // Copies the full table or, from a stripped file, the exported one. Throws Error.
+  explicit SymbolTable(const ElfFile& elf);
+  static uint64_t bytes_to_copy(const ElfFile& elf);
+
+  // The demangled name of the function that holds the address, or null: being near one is not enough.
+  const std::string* function_at(uint64_t address);
+
+ private:
+  [[nodiscard]] const char* name_at(uint32_t offset) const;
+  [[nodiscard]] RangeIndex build_index() const;
+
+  Buffer symbols_;
+  Buffer strings_;
+  std::optional<RangeIndex> index_;
+  std::unordered_map<uint32_t, std::string> demangled_;
+};
+
+}  // namespace tinyprof::symbols
