@@ -1,0 +1,198 @@
+#include "agent/hooks/install.h"
+
+#include <algorithm>
+#include <initializer_list>
+#include <iterator>
+
+#include "agent/hooks/table.h"
+#include "agent/image.h"
+#include "agent/link/redirect.h"
+#include "agent/x86_64/jump.h"
+#include "shared/channel/launch.h"
+
+// Only their addresses are used here.
+#define TINYPROF_DECLARE(id, symbol) extern "C" [[gnu::visibility("hidden")]] const char hook_##id[];
+TINYPROF_FORWARDING_HOOKS(TINYPROF_DECLARE)
+TINYPROF_PAGE_REPLACEMENTS(TINYPROF_DECLARE)
+TINYPROF_PROCESS_REPLACEMENTS(TINYPROF_DECLARE)
+
+namespace tinyprof::agent {
+
+constinit RealFunctions real;
+
+namespace {
+
+using channel::Obstacle;
+
+struct Entry {
+  const char* hook;
+  const char* symbol;
+};
+#define TINYPROF_ENTRY(id, symbol) {hook_##id, symbol},
+constexpr Entry forwarding[] = {TINYPROF_FORWARDING_HOOKS(TINYPROF_ENTRY)};
+constexpr Entry page_replacements[] = {TINYPROF_PAGE_REPLACEMENTS(TINYPROF_ENTRY)};
+constexpr Entry process_replacements[] = {TINYPROF_PROCESS_REPLACEMENTS(TINYPROF_ENTRY)};
+
+constexpr unsigned index_of(Hook hook) { return static_cast<unsigned>(hook); }
+constexpr unsigned first_operator = index_of(Hook::new_plain);
+constexpr unsigned first_derived_operator = index_of(Hook::new_nothrow);
+constexpr unsigned first_extension = index_of(Hook::mallocx);
+constexpr unsigned heap_hook_count = index_of(Hook::wait);
+constexpr bool is_operator(unsigned index) { return index >= first_operator && index < first_extension; }
+
+const link_map* libc = nullptr;
+const link_map* providers[std::size(forwarding)];
+const link_map* late_cxx_library = nullptr;
+
+bool is_cxx_library(const link_map* map) {
+  const char* name = channel::base_name(map->l_name);
+  return channel::starts_with(name, "libstdc++.so") || channel::starts_with(name, "libc++abi.so") ||
+         channel::starts_with(name, "libc++.so");
+}
+
+bool has_sanitizer(const ElfImage& module) {
+  for (const char* entry : {"__asan_init", "__tsan_init", "__msan_init", "__lsan_init", "__hwasan_init"}) {
+    if (module.definition(entry) != nullptr) return true;
+  }
+  return false;
+}
+
+void take_definitions(const ElfImage& module) {
+  for (unsigned index = 0; index < std::size(forwarding); ++index) {
+    if (providers[index] != nullptr) continue;
+    // Some libraries define a stand-in for an extension, to use if the allocator has none.
+    if (index >= first_extension && index < heap_hook_count && module.map() != providers[0]) continue;
+    real.addresses[index] = module.address_of(forwarding[index].symbol);
+    if (real.addresses[index] != 0) providers[index] = module.map();
+  }
+  if (real.get_new_handler == 0) real.get_new_handler = module.address_of("_ZSt15get_new_handlerv");
+}
+
+void note_earlier_definitions(const ElfImage& module) {
+  real.own_malloc |= module.definition("malloc") != nullptr;
+  for (unsigned index = first_operator; index < first_extension; ++index) {
+    if (module.definition(forwarding[index].symbol) != nullptr) real.operators = Operators::replaced;
+  }
+}
+
+void classify_providers() {
+  if (real.own_malloc) real.operators = Operators::replaced;
+  for (unsigned index = first_operator; index < first_extension; ++index) {
+    if (real.operators == Operators::standard && providers[index] != nullptr && !is_cxx_library(providers[index])) {
+      real.operators = Operators::foreign;
+    }
+  }
+  for (unsigned index = 0; index < heap_hook_count; ++index) {
+    if (providers[index] == nullptr || providers[index] == libc) continue;
+    if (is_operator(index) && real.operators != Operators::foreign) continue;
+    for (Range& range : real.allocators) {
+      if (range.size == 0) range = ElfImage(providers[index]).extent();
+      if (range.contains(real.addresses[index])) break;
+    }
+  }
+}
+
+// An operator that no library defines yet must not be found in the agent: a plugin may bring its own.
+void hide_unprovided_operators() {
+  Redirection hidden[first_extension - first_operator];
+  unsigned count = 0;
+  const ElfImage agent(agent_map());
+  for (unsigned index = first_operator; index < first_extension; ++index) {
+    // The loader skips a symbol whose value is 0.
+    if (providers[index] == nullptr) hidden[count++] = {reinterpret_cast<uint64_t>(forwarding[index].hook), agent.bias()};
+  }
+  if (count != 0) redirect_symbols(agent, {hidden, count});
+}
+
+bool replace_in_libc(std::span<const Entry> replacements) {
+  const ElfImage module(libc);
+  for (const Entry& entry : replacements) {
+    const Elf64_Sym* symbol = module.definition(entry.symbol);
+    if (symbol == nullptr) return false;
+    const uint64_t function = module.bias() + symbol->st_value;
+    const Jump jump = jump_from(function, reinterpret_cast<uint64_t>(entry.hook));
+    if (jump.address + jump.size > function + symbol->st_size ||
+        !overwrite(module, reinterpret_cast<void*>(jump.address), jump.code, jump.size)) {
+      return false;
+    }
+  }
+  return true;
+}
+
+void note_obstacle(Obstacle obstacle) {
+  if (image.obstacle == Obstacle::none) image.obstacle = obstacle;
+}
+
+}  // namespace
+
+void find_real_functions() {
+  const link_map* const agent = agent_map();
+  bool after_agent = false;
+  for (const link_map* map = executable_map(); map != nullptr; map = map->l_next) {
+    const ElfImage module(map);
+    if (map == agent) {
+      process.agent = module.extent();
+      after_agent = true;
+      continue;
+    }
+    if (map->l_addr == _r_debug.r_ldbase) process.loader = module.extent();
+    if (libc == nullptr && module.definition("gnu_get_libc_version") != nullptr) libc = map;
+    if (has_sanitizer(module)) note_obstacle(Obstacle::sanitizer);
+    // With the agent loaded after libc, as by an attach, only the executable's definitions stay ahead of it.
+    if (after_agent || (map != executable_map() && libc != nullptr)) {
+      take_definitions(module);
+    } else {
+      note_earlier_definitions(module);
+    }
+  }
+  real.current_break = reinterpret_cast<void**>(ElfImage(executable_map()).address_of("__curbrk"));
+  if (real.current_break == nullptr) real.current_break = reinterpret_cast<void**>(ElfImage(libc).address_of("__curbrk"));
+  classify_providers();
+  hide_unprovided_operators();
+  image.allocator = providers[0]->l_name;
+  if (real.own_malloc) note_obstacle(Obstacle::own_allocator);
+}
+
+void install_heap_hooks() {
+  Redirection redirections[heap_hook_count];
+  unsigned count = 0;
+  for (unsigned index = 0; index < heap_hook_count; ++index) {
+    if (providers[index] == nullptr || (is_operator(index) && real.operators == Operators::replaced)) continue;
+    redirections[count++] = {real.addresses[index], reinterpret_cast<uint64_t>(forwarding[index].hook)};
+  }
+  for (const link_map* map = executable_map(); map != nullptr; map = map->l_next) {
+    if (map == agent_map()) continue;
+    const ElfImage module(map);
+    if (std::find(providers, providers + heap_hook_count, map) != providers + heap_hook_count) {
+      redirect_symbols(module, {redirections, count});
+    }
+    redirect_slots(module, {redirections, count});
+  }
+  real.libc_replaced = replace_in_libc(page_replacements);
+  if (!real.libc_replaced) note_obstacle(Obstacle::patching_refused);
+}
+
+void install_process_hooks() {
+  if (!replace_in_libc(process_replacements)) note_obstacle(Obstacle::patching_refused);
+}
+
+// Only the basic operators are redirected. The others call those, unless the plugin has replaced them.
+void library_loaded(const link_map* map) {
+  if (providers[first_operator] != nullptr || real.operators != Operators::standard || !is_cxx_library(map)) return;
+  const ElfImage module(map);
+  Redirection redirections[first_derived_operator - first_operator];
+  for (unsigned index = first_operator; index < first_derived_operator; ++index) {
+    real.addresses[index] = module.address_of(forwarding[index].symbol);
+    if (real.addresses[index] == 0) return;
+    redirections[index - first_operator] = {real.addresses[index], reinterpret_cast<uint64_t>(forwarding[index].hook)};
+  }
+  real.get_new_handler = module.address_of("_ZSt15get_new_handlerv");
+  late_cxx_library = providers[first_operator] = map;
+  redirect_symbols(module, redirections);
+}
+
+void library_unloaded(const link_map* map) {
+  if (map == late_cxx_library) late_cxx_library = providers[first_operator] = nullptr;
+}
+
+}  // namespace tinyprof::agent

@@ -1,0 +1,126 @@
+// mmap, munmap, mremap, brk, mprotect and madvise.
+#include <sys/mman.h>
+
+#include "agent/hooks/system_calls.h"
+#include "agent/hooks/table.h"
+#include "agent/lane.h"
+
+namespace tinyprof::agent {
+namespace {
+
+using channel::page_ceil;
+
+long perform(long number, const Arguments& arguments) {
+  const auto& [a, b, c, d, e, f] = arguments.values;
+  return sys(number, a, b, c, d, e, f);
+}
+
+// A size too large to round is recorded as it was asked for.
+uint64_t whole_pages(uint64_t size) { return page_ceil(size) < size ? size : page_ceil(size); }
+
+// Whether the heap call that this thread is in made this call. It did not if a signal handler lies between the two,
+// or if an exception or a longjmp has left it.
+bool is_inside_heap_call(const Unwinder& stack) {
+  if (self.enclosing.call == Call::unknown) return false;
+  for (uint32_t index = stack.depth(); index-- > 0;) {
+    if ((stack.address(index) & channel::signal_frame_bit) != 0) return false;
+    if (process.agent.contains(stack.address(index))) return true;
+  }
+  return stack.end_flag() != 0;
+}
+
+// Fills in the record. For brk, `old_break` is the break before the call.
+Call describe(long number, const Arguments& arguments, long result, uint64_t old_break, channel::Page& page) {
+  const auto& [first, second, third, fourth, fifth, sixth] = arguments.values;
+  page.address = page.old_address = first;
+  page.size = page.old_size = whole_pages(second);
+  switch (number) {
+    case SYS_mmap:
+      page.address = page.old_address = failed(result) ? 0 : result;
+      page.protection = third;
+      page.page_flags = fourth;
+      return Call::mmap;
+    case SYS_mremap:
+      if (!failed(result)) page.address = result;
+      page.size = whole_pages(third);
+      page.page_flags = fourth;
+      return Call::mremap;
+    case SYS_brk:
+      // The collector tells growing from shrinking by the two addresses.
+      page.old_address = first == 0 ? result : old_break;
+      page.address = first == 0 ? result : first;
+      page.size = page.old_size = 0;
+      return Call::brk;
+    case SYS_mprotect: page.protection = third; return Call::mprotect;
+    case SYS_madvise: page.page_flags = third; return Call::madvise;
+    default: return Call::munmap;
+  }
+}
+
+}  // namespace
+
+long page_operation(long number, const Arguments& arguments, const HookFrame* hook) {
+  if (started_mode() == Mode::forward || self.in_own_call) return perform(number, arguments);
+  // No handler runs between the call and its record, where it could fork, jump away or unmap the same pages.
+  const SignalsBlocked blocked;
+  const EnteredLane lane;
+  if (!lane) return perform(number, arguments);
+  const uint32_t keep = lane->capture(hook);
+
+  // Another thread may get these addresses as soon as they are unmapped. The collector waits at this stamp.
+  channel::Page page{};
+  const bool unmaps = number == SYS_munmap || number == SYS_mremap;
+  page.release_stamp = stamps.next();
+  if (unmaps) lane->ring()->hold.store(page.release_stamp);
+  const auto known_break = reinterpret_cast<uint64_t>(*real.current_break);
+  const uint64_t old_break = number == SYS_brk && known_break == 0 && arguments.values[0] != 0 ? sys(SYS_brk, 0) : known_break;
+  const long result = perform(number, arguments);
+
+  channel::Head head{channel::Type::page, describe(number, arguments, result, old_break, page), 0, 0, 0, 0};
+  if (failed(result) || (number == SYS_brk && page.address != static_cast<uint64_t>(result))) {
+    head.flags |= channel::call_failed;
+  }
+  if (is_inside_heap_call(lane->unwinder())) {
+    head.flags |= channel::child | ((self.enclosing.flags & channel::has_children) == 0 ? channel::first_child : 0);
+    page.parent = self.enclosing;
+    self.enclosing.flags |= channel::has_children;
+  }
+  if (unmaps || number == SYS_mprotect) lane->unwinder().memory().forget({page.old_address, page.old_size});
+  lane->write(head, number == SYS_munmap ? page.release_stamp : stamps.next(), page, keep);
+  if (unmaps) lane->ring()->hold.store(0);
+  return result;
+}
+
+// Each takes all six argument registers. The kernel ignores those that its call does not have.
+#define TINYPROF_PAGE_HOOK(id, number)                                                \
+  extern "C" long hook_##id(long a, long b, long c, long d, long e, long f) {         \
+    return libc_result(page_operation(number, {{a, b, c, d, e, f}}, TINYPROF_HOOK_FRAME())); \
+  }
+#define TINYPROF_OUTER_PAGE_HOOK(id, number)                                                             \
+  extern "C" long hook_##id(long a, long b, long c, long d, long e, long f) {                            \
+    if (started_mode() == Mode::forward || real.libc_replaced) {                                         \
+      return next<long(long, long, long, long, long, long)>(Hook::id)(a, b, c, d, e, f);                 \
+    }                                                                                                    \
+    return libc_result(page_operation(number, {{a, b, c, d, e, f}}, TINYPROF_HOOK_FRAME()));             \
+  }
+
+TINYPROF_PAGE_HOOK(mmap, SYS_mmap)
+TINYPROF_PAGE_HOOK(munmap, SYS_munmap)
+TINYPROF_PAGE_HOOK(mremap, SYS_mremap)
+TINYPROF_PAGE_HOOK(mprotect, SYS_mprotect)
+TINYPROF_PAGE_HOOK(madvise, SYS_madvise)
+TINYPROF_OUTER_PAGE_HOOK(outer_mmap, SYS_mmap)
+TINYPROF_OUTER_PAGE_HOOK(outer_mmap64, SYS_mmap)
+TINYPROF_OUTER_PAGE_HOOK(outer_munmap, SYS_munmap)
+TINYPROF_OUTER_PAGE_HOOK(outer_mremap, SYS_mremap)
+TINYPROF_OUTER_PAGE_HOOK(outer_mprotect, SYS_mprotect)
+TINYPROF_OUTER_PAGE_HOOK(outer_madvise, SYS_madvise)
+TINYPROF_PAGE_FALLBACK_HOOKS(TINYPROF_EXPORT)
+
+extern "C" int hook_brk(long wanted) {
+  const long result = page_operation(SYS_brk, {{wanted}}, TINYPROF_HOOK_FRAME());
+  *real.current_break = reinterpret_cast<void*>(result);
+  return static_cast<uint64_t>(result) < static_cast<uint64_t>(wanted) ? static_cast<int>(libc_result(-ENOMEM)) : 0;
+}
+
+}  // namespace tinyprof::agent

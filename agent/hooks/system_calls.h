@@ -1,0 +1,27 @@
+// What the hooks that stand in for libc's system call wrappers share.
+#pragma once
+
+#include <cerrno>
+
+#include "agent/process.h"
+#include "agent/x86_64/frame.h"
+
+namespace tinyprof::agent {
+
+struct Arguments {
+  long values[6];
+};
+
+// Turns the kernel's result into libc's.
+inline long libc_result(long result) {
+  if (!failed(result)) return result;
+  errno = static_cast<int>(-result);
+  return -1;
+}
+
+// These make the call and record it, and give the kernel's result.
+long page_operation(long number, const Arguments& arguments, const HookFrame* hook);
+long execute(long number, Arguments arguments);
+[[noreturn]] void end_process(int status);
+
+}  // namespace tinyprof::agent

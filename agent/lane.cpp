@@ -1,0 +1,228 @@
+#include "agent/lane.h"
+
+#include <pthread.h>
+#include <sys/mman.h>
+
+#include <cerrno>
+#include <csignal>
+#include <cstring>
+
+#include "agent/connection.h"
+#include "agent/image.h"
+
+namespace tinyprof::agent {
+namespace {
+
+constexpr unsigned max_nesting = 8;
+constexpr unsigned thread_id_bits = 22;  // The kernel's limit.
+
+std::atomic<Lane*> lanes{nullptr};
+std::atomic<Lane*> next_to_probe{nullptr};
+std::atomic<uint32_t> rings_made{0};
+
+void* map_private(uint64_t bytes) {
+  const long result = sys(SYS_mmap, 0, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  return failed(result) ? nullptr : reinterpret_cast<void*>(result);
+}
+
+// A vfork child works on behalf of its parent's thread, whose id libc keeps in the thread's clock id.
+uint64_t thread_id() {
+  clockid_t clock = 0;
+  if (sys(SYS_getpid) != image.pid && pthread_getcpuclockid(pthread_self(), &clock) == 0) return ~(clock >> 3);
+  return sys(SYS_gettid);
+}
+
+// A thread's storage address and id in one word, so that a lane changes hands in one step.
+uint64_t owner_word() { return reinterpret_cast<uint64_t>(&self) >> 6 << thread_id_bits | thread_id(); }
+uint64_t id_of(uint64_t owner) { return owner & ((1 << thread_id_bits) - 1); }
+
+// Few threads of a large pool are busy at once, and the first thread of most programs is the only one.
+uint32_t ring_bytes_for(uint32_t rings_before) {
+  if (rings_before == 0) return channel::slot_bytes;
+  return rings_before <= 16 ? channel::slot_bytes / 2 : rings_before <= 128 ? 256 << 10 : channel::min_ring_bytes;
+}
+
+}  // namespace
+
+Lane* Lane::create() {
+  auto* lane = static_cast<Lane*>(map_private(sizeof(Lane)));
+  if (lane == nullptr) return nullptr;
+  lane->ring_bytes_ = ring_bytes_for(rings_made++);
+  channel::RingHeader* ring = open_ring(image.key, lane->ring_bytes_, {reinterpret_cast<uint64_t>(lane), sizeof(Lane)});
+  if (ring == nullptr) {
+    sys(SYS_munmap, lane, sizeof(Lane));
+    return nullptr;
+  }
+  lane->writer_.open(connection.control, ring, lane->ring_bytes_);
+  lane->unwinder_.reset();
+  return lane;
+}
+
+// Takes over the lane of a thread that has ended. A thread may allocate until its very last moment, after every
+// destructor, so its end is found afterwards: its storage is ours now, or the kernel no longer knows its id.
+Lane* Lane::adopt(uint64_t owner) {
+  for (Lane* lane = lanes.load(); lane != nullptr; lane = lane->next_) {
+    uint64_t old = lane->owner_.load();
+    if ((old ^ owner) >> thread_id_bits == 0 && lane->owner_.compare_exchange_strong(old, owner)) return lane;
+  }
+  if (sys(SYS_getpid) != image.pid) return nullptr;
+  constexpr unsigned probes = 16;
+  Lane* lane = next_to_probe.load();
+  for (unsigned probe = 0; probe < std::min(probes, rings_made.load()); ++probe, lane = lane->next_) {
+    if (lane == nullptr) lane = lanes.load();
+    next_to_probe.store(lane->next_);
+    uint64_t old = lane->owner_.load();
+    if (sys(SYS_tgkill, image.pid, id_of(old), 0) == -ESRCH && lane->owner_.compare_exchange_strong(old, owner)) {
+      return lane;
+    }
+  }
+  return nullptr;
+}
+
+void Lane::begin_thread(uint64_t owner) {
+  for (Lane* lane = this; lane != nullptr; lane = lane->nested_) {
+    lane->user_ = 0;
+    lane->unwinder_.reset();
+    lane->unwinder_.memory() = {};
+    lane->send({channel::Topic::thread, 0, {id_of(owner)}});
+  }
+}
+
+Lane* Lane::open_first() {
+  Lane* lane = create();
+  if (lane == nullptr) return nullptr;
+  lane->owner_.store(owner_word());
+  lanes.store(lane);
+  self.lane = lane;
+  self.incarnation = image.incarnation;
+  lane->occupy();
+  return lane;
+}
+
+Lane* Lane::for_this_thread() {
+  if (self.lane != nullptr && self.incarnation == image.incarnation) return self.lane;
+  stamps.share(connection.settings.synchronized_tsc);
+  const uint64_t owner = owner_word();
+  Lane* lane = adopt(owner);
+  if (lane == nullptr) {
+    lane = create();
+    if (lane == nullptr) return nullptr;
+    lane->owner_.store(owner);
+    lane->next_ = lanes.load();
+    while (!lanes.compare_exchange_weak(lane->next_, lane)) {
+    }
+  }
+  lane->begin_thread(owner);
+  self.lane = lane;
+  self.incarnation = image.incarnation;
+  return lane;
+}
+
+// Whether the lane's user is gone, as after a longjmp out of a signal handler. A handler runs below what it
+// interrupted, or on the alternate stack.
+bool Lane::abandoned() const {
+  stack_t alternate{};
+  sys(SYS_sigaltstack, 0, &alternate);
+  constexpr uint64_t least_signal_frame = 1024;
+  constexpr uint64_t same_stack = 64 << 10;
+  const uint64_t above = reinterpret_cast<uint64_t>(&alternate) + least_signal_frame - user_;
+  return (alternate.ss_flags & SS_ONSTACK) == 0 && above < same_stack;
+}
+
+Lane* Lane::enter_slowly() {
+  if (!process.connected.load()) return nullptr;
+  const SignalsBlocked blocked;
+  if (!join_after_fork()) return nullptr;
+  Lane* lane = for_this_thread();
+  for (unsigned level = 0; lane != nullptr && lane->user_ != 0; ++level) {
+    if (lane->abandoned()) {
+      lane->epoch_ = 0;
+      break;
+    }
+    if (lane->nested_ == nullptr && level < max_nesting) {
+      lane->nested_ = create();
+      if (lane->nested_ != nullptr) lane->nested_->begin_thread(owner_word());
+    }
+    lane = lane->nested_;
+  }
+  if (lane == nullptr) {
+    ++image.first_ring->lost;
+    return nullptr;
+  }
+  const uint32_t epoch = fork_guard.epoch.load();
+  if (lane->epoch_ != epoch) lane->unwinder_.reset();
+  lane->epoch_ = epoch;
+  lane->occupy();
+  return lane;
+}
+
+// A lane's private memory stays mapped, as a thread may still point to it; its epoch then matches no more.
+void Lane::discard_all() {
+  for (Lane* first = lanes.exchange(nullptr); first != nullptr; first = first->next_) {
+    for (Lane* lane = first; lane != nullptr; lane = lane->nested_) {
+      // If a signal handler forked, the hook that it interrupted may yet finish its record.
+      const int protection = lane->user_ != 0 ? PROT_READ | PROT_WRITE : PROT_NONE;
+      if (protection == PROT_NONE) {
+        sys(SYS_munmap, lane->ring(), lane->ring_bytes_);
+      } else {
+        sys(SYS_mmap, lane->ring(), lane->ring_bytes_, protection, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
+        lane->writer_.open(connection.control, lane->ring(), lane->ring_bytes_);
+      }
+    }
+  }
+  next_to_probe.store(nullptr);
+  rings_made.store(0);
+}
+
+void Lane::collector_left() { stop_recording(); }
+
+uint64_t Lane::send(const channel::Message& message, std::initializer_list<const char*> texts, char* const* list) {
+  const auto each_text = [&](auto&& visit) {
+    for (const char* text : texts) visit(text == nullptr ? "" : text);
+    for (char* const* item = list; item != nullptr && *item != nullptr; ++item) visit(*item);
+  };
+  uint64_t bytes = 0;
+  each_text([&](const char* text) { bytes = std::min<uint64_t>(bytes + strlen(text) + 1, channel::max_text_bytes); });
+  // The last word's spare bytes are not NUL, so that they are no empty strings.
+  const auto extra = static_cast<uint16_t>((bytes + 7) / 8);
+  const uint32_t words = channel::words_in<channel::Message> + extra;
+  uint64_t* out = writer_.reserve(words);
+  if (out == nullptr) {
+    collector_left();
+    return 0;
+  }
+  out[words - 1] = ~0ULL;
+  out[0] = std::bit_cast<uint64_t>(channel::Head{channel::Type::message, Call::unknown, 0, 0, 0, extra});
+  memcpy(out + 2, &message, sizeof message);
+  char* at = reinterpret_cast<char*>(out + channel::words_in<channel::Message>);
+  char* const end = at + bytes;
+  each_text([&](const char* text) {
+    if (at == end) return;
+    while (*text != '\0' && at < end - 1) *at++ = *text++;
+    *at++ = '\0';
+  });
+  const uint64_t stamp = out[1] = stamps.next();
+  writer_.commit(words, stamp);
+  return stamp;
+}
+
+void Lane::await_collector() {
+  constexpr uint64_t patience_milliseconds = 10'000;
+  writer_.await_collector(patience_milliseconds);
+}
+
+void* Lane::scratch(uint64_t bytes) {
+  if (bytes > scratch_bytes_) {
+    if (scratch_ != nullptr) sys(SYS_munmap, scratch_, scratch_bytes_);
+    scratch_ = map_private(bytes);
+    scratch_bytes_ = scratch_ == nullptr ? 0 : channel::page_ceil(bytes);
+  }
+  return scratch_;
+}
+
+const char* working_folder(char* buffer, uint64_t size) {
+  if (sys(SYS_getcwd, buffer, size) < 0 || buffer[0] != '/') buffer[0] = '\0';
+  return buffer;
+}
+
+}  // namespace tinyprof::agent

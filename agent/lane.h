@@ -1,0 +1,127 @@
+// A lane is a ring with the stack last sent on it. A thread has one, and one more for each signal handler that
+// enters a hook while the lane below is being written.
+#pragma once
+
+#include <atomic>
+#include <bit>
+#include <climits>
+#include <cstdint>
+#include <initializer_list>
+
+#include "agent/process.h"
+#include "agent/ring_writer.h"
+#include "agent/unwind/oracle.h"
+#include "agent/unwind/unwinder.h"
+#include "agent/x86_64/stamp.h"
+
+namespace tinyprof::agent {
+
+class Lane {
+ public:
+  // This thread's lane, for use until leave(). Null if nothing can be recorded, which is then counted.
+  [[gnu::always_inline]] static Lane* enter() {
+    Lane* lane = self.lane;
+    if (lane == nullptr || lane->user_ != 0 || lane->epoch_ != fork_guard.epoch.load(std::memory_order_relaxed))
+        [[unlikely]] {
+      return enter_slowly();
+    }
+    lane->occupy();
+    return lane;
+  }
+
+  [[gnu::always_inline]] void leave() {
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    user_ = 0;
+  }
+
+  // Takes the stack of the hook's caller, for the next write().
+  [[gnu::always_inline]] uint32_t capture(const HookFrame* hook) {
+    const uint32_t keep = unwinder_.capture(hook, *this);
+    if (process.check_unwinder) [[unlikely]] check_stack(unwinder_);
+    return keep;
+  }
+
+  template <class Fixed>
+  [[gnu::always_inline]] void write(channel::Head head, uint64_t stamp, const Fixed& fixed, uint32_t keep) {
+    const uint32_t depth = unwinder_.depth();
+    const uint32_t words = channel::words_in<Fixed> + depth - keep;
+    uint64_t* out = writer_.reserve(words);
+    if (out == nullptr) [[unlikely]] return collector_left();
+    // The callers leave `keep` and `extra` at 0. Shifts are cheaper here than stores to the fields.
+    out[0] = std::bit_cast<uint64_t>(head) | uint64_t{unwinder_.end_flag()} << 16 | uint64_t{keep} << 32 |
+             uint64_t{depth - keep} << 48;
+    out[1] = stamp;
+    __builtin_memcpy(out + 2, &fixed, sizeof fixed);
+    out += channel::words_in<Fixed>;
+    for (uint32_t index = keep; index < depth; ++index) *out++ = unwinder_.address(index);
+    writer_.commit(words, stamp);
+  }
+
+  // The texts and then the list, which ends with null, are cut to channel::max_text_bytes. Gives the stamp.
+  uint64_t send(const channel::Message& message, std::initializer_list<const char*> texts = {},
+                char* const* list = nullptr);
+  // Pauses until the collector has dealt with what was sent, for a bounded time.
+  void await_collector();
+
+  // Valid until the next call, and the only memory of a lane that may be used after leave(). Null if there is none.
+  void* scratch(uint64_t bytes);
+  // For paths.
+  char (&text())[2 * PATH_MAX] { return text_; }
+
+  Unwinder& unwinder() { return unwinder_; }
+  [[nodiscard]] channel::RingHeader* ring() const { return writer_.ring(); }
+
+  // Starts the image's first lane, for this thread, entered. Null if no ring can be had.
+  static Lane* open_first();
+  // Gives back the rings of the image before: the parent's after a fork.
+  static void discard_all();
+
+ private:
+  [[gnu::always_inline]] void occupy() {
+    char here;
+    user_ = reinterpret_cast<uint64_t>(&here);
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+  }
+
+  static Lane* enter_slowly();
+  static Lane* create();
+  static Lane* adopt(uint64_t owner);
+  static Lane* for_this_thread();
+  static void collector_left();
+  [[nodiscard]] bool abandoned() const;
+  void begin_thread(uint64_t owner);
+
+  uint64_t user_;  // While the lane is entered, an address on its user's stack.
+  uint32_t epoch_;
+  uint32_t ring_bytes_;
+  RingWriter writer_;
+  Unwinder unwinder_;
+  Lane* next_;  // In the list of the image's threads.
+  Lane* nested_;
+  std::atomic<uint64_t> owner_;
+  void* scratch_;
+  uint64_t scratch_bytes_;
+  char text_[2 * PATH_MAX];
+};
+
+// Enters the lane for one scope.
+class EnteredLane {
+ public:
+  [[gnu::always_inline]] EnteredLane() : lane_(Lane::enter()) {}
+  EnteredLane(const EnteredLane&) = delete;
+  [[gnu::always_inline]] ~EnteredLane() {
+    if (lane_ != nullptr) lane_->leave();
+  }
+
+  explicit operator bool() const { return lane_ != nullptr; }
+  Lane* operator->() const { return lane_; }
+  Lane& operator*() const { return *lane_; }
+
+ private:
+  Lane* lane_;
+};
+
+// The absolute path of the working folder, or "", in `buffer`.
+const char* working_folder(char* buffer, uint64_t size);
+
+}  // namespace tinyprof::agent

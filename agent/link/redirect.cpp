@@ -1,0 +1,94 @@
+#include "agent/link/redirect.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <cstring>
+
+namespace tinyprof::agent {
+namespace {
+
+// Nearly every address is far from all the functions, so it is ruled out first by their bounds.
+class Lookup {
+ public:
+  explicit Lookup(std::span<const Redirection> redirections) : redirections_(redirections) {
+    for (const Redirection& redirection : redirections) {
+      low_ = std::min(low_, redirection.from);
+      high_ = std::max(high_, redirection.from);
+    }
+  }
+
+  // 0 if the address stays as it is.
+  uint64_t operator()(uint64_t address) const {
+    if (address < low_ || address > high_) return 0;
+    for (const Redirection& redirection : redirections_) {
+      if (redirection.from == address) return redirection.to;
+    }
+    return 0;
+  }
+
+ private:
+  std::span<const Redirection> redirections_;
+  uint64_t low_ = ~0ULL;
+  uint64_t high_ = 0;
+};
+
+}  // namespace
+
+bool overwrite(const ElfImage& module, void* address, const void* bytes, uint64_t size) {
+  const auto start = reinterpret_cast<uint64_t>(address);
+  const uint64_t page = channel::page_floor(start);
+  const int protection = module.protection_at(start);
+  const bool writable = (protection & PROT_WRITE) != 0;
+  if (writable || (protection != PROT_NONE && sys(SYS_mprotect, page, start + size - page, protection | PROT_WRITE) == 0)) {
+    memcpy(address, bytes, size);
+    if (!writable) sys(SYS_mprotect, page, start + size - page, protection);
+    return true;
+  }
+  // A policy against writable code still lets a process write to itself as a debugger does.
+  const long memory = sys(SYS_openat, AT_FDCWD, "/proc/self/mem", O_WRONLY | O_CLOEXEC);
+  if (memory < 0) return false;
+  const long written = sys(SYS_pwrite64, memory, bytes, size, start);
+  sys(SYS_close, memory);
+  return written == static_cast<long>(size);
+}
+
+void redirect_symbols(const ElfImage& module, std::span<const Redirection> redirections) {
+  const Lookup target_of(redirections);
+  const std::span<Elf64_Sym> symbols = module.defined_symbols();
+  if (symbols.empty()) return;
+  // One change of protection for the whole table: there are dozens of symbols to change at each start.
+  const uint64_t page = channel::page_floor(reinterpret_cast<uint64_t>(symbols.data()));
+  const uint64_t size = reinterpret_cast<uint64_t>(symbols.data() + symbols.size()) - page;
+  const int protection = module.protection_at(reinterpret_cast<uint64_t>(symbols.data()));
+  if (protection == PROT_NONE) return;
+  const bool writable = sys(SYS_mprotect, page, size, protection | PROT_WRITE) == 0;
+  for (Elf64_Sym& symbol : symbols) {
+    if (symbol.st_shndx == SHN_UNDEF || ELF64_ST_TYPE(symbol.st_info) != STT_FUNC) continue;
+    const uint64_t target = target_of(module.bias() + symbol.st_value);
+    if (target == 0) continue;
+    const uint64_t value = target - module.bias();
+    if (writable) {
+      symbol.st_value = value;
+    } else {
+      overwrite(module, &symbol.st_value, &value, sizeof value);
+    }
+  }
+  if (writable) sys(SYS_mprotect, page, size, protection);
+}
+
+void redirect_slots(const ElfImage& module, std::span<const Redirection> redirections) {
+  const Lookup target_of(redirections);
+  for (const auto relocations : {module.data_relocations(), module.call_relocations()}) {
+    for (const Elf64_Rela& relocation : relocations) {
+      const auto type = ELF64_R_TYPE(relocation.r_info);
+      if (type != R_X86_64_JUMP_SLOT && type != R_X86_64_GLOB_DAT && type != R_X86_64_64) continue;
+      auto* slot = reinterpret_cast<uint64_t*>(module.bias() + relocation.r_offset);
+      const uint64_t target = target_of(*slot);
+      if (target != 0) overwrite(module, slot, &target, sizeof target);
+    }
+  }
+}
+
+}  // namespace tinyprof::agent

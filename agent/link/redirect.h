@@ -1,0 +1,25 @@
+// Makes references to one function lead to another: those already bound, and those that the loader binds later.
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "agent/link/elf_image.h"
+
+namespace tinyprof::agent {
+
+struct Redirection {
+  uint64_t from;
+  uint64_t to;
+};
+
+// Writes to a module's memory, whatever its protection. False if the system refuses.
+bool overwrite(const ElfImage& module, void* address, const void* bytes, uint64_t size);
+
+// Changes the module's own dynamic symbols, aliases too. This catches RTLD_DEEPBIND, dlsym and lazy binding.
+void redirect_symbols(const ElfImage& module, std::span<const Redirection> redirections);
+
+// Changes the slots that the loader has already filled in the module.
+void redirect_slots(const ElfImage& module, std::span<const Redirection> redirections);
+
+}  // namespace tinyprof::agent

@@ -1,0 +1,26 @@
+// Tells the collector which code is where, as libraries come and go.
+//
+// dlopen is not wrapped, because that would change its search path. Instead the loader's own allocations are watched:
+// it callocs a record for a library before mapping it, allocates again before relocating it, and frees the record last.
+#pragma once
+
+#include <link.h>
+
+#include <cstdint>
+
+#include "agent/process.h"
+
+namespace tinyprof::agent {
+
+// All that are loaded. After a fork the loader's list may be half changed, so the agent's own is used.
+void announce_modules(Lane& lane, channel::Origin origin);
+void ensure_announced(const link_map* map, Lane& lane);
+
+// The loader has allocated `block`. `may_be_record`: by calloc, as one element of a size that a library's record has.
+void loader_allocated(void* block, bool may_be_record);
+// The loader is about to free `block`.
+void loader_freeing(void* block);
+
+const char* executable_path(char* buffer, uint64_t size);
+
+}  // namespace tinyprof::agent

@@ -1,0 +1,92 @@
+// The agent's state for the process and for each thread.
+//
+// Rules for all code in this folder, which runs inside other people's programs:
+//  - No thread, child process or lasting descriptor; no C++ runtime; no call into malloc.
+//  - In a hook: no loader or libc lock, no cancellation point, errno and dlerror untouched, under 2 KiB of stack.
+//    System calls go through sys(), and large buffers live in the Lane.
+//  - Any hook may run before every constructor, in a signal handler that interrupted another hook, in a child made
+//    without fork handlers, or in a vfork child that shares the parent's thread-local storage.
+//  - What cannot be recorded is counted.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+
+#include "shared/channel/layout.h"
+#include "shared/channel/records.h"
+
+namespace tinyprof::agent {
+
+using channel::failed;
+using channel::sys;
+
+class Lane;
+
+struct Range {
+  uint64_t start = 0;
+  uint64_t size = 0;
+  [[nodiscard]] bool contains(uint64_t address) const { return address - start < size; }
+};
+
+// What the heap and page hooks do.
+enum class Mode : uint8_t {
+  unstarted,
+  forward,  // Only that.
+  exact,
+  sampled,
+};
+
+struct alignas(64) Process {
+  std::atomic<Mode> mode{Mode::unstarted};
+  bool check_unwinder = false;
+  std::atomic<bool> connected{false};  // There is a collector to write to.
+  Range loader;
+  Range agent;
+  // The stamp of the newest module message. A record whose stack may lie in that module must not come before it.
+  std::atomic<uint64_t> module_stamp{0};
+};
+extern constinit Process process;
+
+// The kernel empties this page in a forked child, however the child was made.
+struct alignas(channel::page_size) ForkGuard {
+  // A lane may be used while it has this value. It changes with each image and each unloaded module; 0 matches none.
+  std::atomic<uint32_t> epoch;
+  std::atomic<uint32_t> joining;
+};
+extern ForkGuard fork_guard;
+
+struct Thread {
+  Lane* lane = nullptr;
+  channel::Enclosing enclosing{};
+  int64_t bytes_to_sample = 0;
+  uint64_t random = 0;
+  uint64_t* loading = nullptr;  // The loader's record of a library that this thread is opening.
+  uint32_t incarnation = 0;     // Of the image that `lane` belongs to.
+  bool in_own_call = false;     // The agent itself is calling a library, whose memory is not the program's.
+};
+extern constinit thread_local Thread self;
+
+// Finds the real functions and the collector. Runs once, from the first hook or from the constructor.
+void start();
+
+inline Mode started_mode() {
+  if (process.mode.load(std::memory_order_acquire) == Mode::unstarted) [[unlikely]] start();
+  return process.mode.load(std::memory_order_relaxed);
+}
+
+// Keeps signal handlers out of a slow path that they could not enter again.
+class SignalsBlocked {
+ public:
+  SignalsBlocked() {
+    const uint64_t all = ~0ULL;
+    sys(SYS_rt_sigprocmask, set_mask, &all, &previous_, sizeof previous_);
+  }
+  SignalsBlocked(const SignalsBlocked&) = delete;
+  ~SignalsBlocked() { sys(SYS_rt_sigprocmask, set_mask, &previous_, 0, sizeof previous_); }
+
+ private:
+  static constexpr int set_mask = 2;
+  uint64_t previous_ = 0;
+};
+
+}  // namespace tinyprof::agent

@@ -1,0 +1,100 @@
+// The producer's end of one ring.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+#include "shared/channel/layout.h"
+#include "shared/channel/records.h"
+
+namespace tinyprof::agent {
+
+inline bool collector_is_alive(const channel::Control& control) {
+  const uint32_t owner = control.collector.load(std::memory_order_relaxed);
+  return owner != 0 && (owner & FUTEX_OWNER_DIED) == 0;
+}
+
+class RingWriter {
+ public:
+  void open(channel::Control* control, channel::RingHeader* ring, uint32_t bytes) {
+    control_ = control;
+    ring_ = ring;
+    capacity_ = channel::ring_words(bytes);
+    next_ = limit_ = channel::words_of(ring);
+    head_ = newest_stamp_ = 0;
+  }
+
+  // Room for one record; waits if the ring is full. Null if the collector is gone.
+  [[gnu::always_inline]] uint64_t* reserve(uint32_t words) {
+    if (next_ + words > limit_ && !make_room(words)) [[unlikely]] return nullptr;
+    return next_;
+  }
+
+  [[gnu::always_inline]] void commit(uint32_t words, uint64_t stamp) {
+    next_ += words;
+    head_ += words;
+    newest_stamp_ = std::max(newest_stamp_, stamp);
+    ring_->newest_stamp.store(newest_stamp_, std::memory_order_release);
+    ring_->head.store(head_, std::memory_order_release);
+  }
+
+  // Waits, for about this long at most, until the collector has dealt with every record.
+  void await_collector(uint64_t milliseconds) {
+    for (uint64_t waited = 0; waited < milliseconds && !has_room(capacity_) && sleep_until_room(capacity_);) {
+      waited += nap_milliseconds;
+    }
+  }
+
+  [[nodiscard]] channel::RingHeader* ring() const { return ring_; }
+
+ private:
+  static constexpr long nap_milliseconds = 20;
+
+  [[nodiscard]] uint64_t used() const { return head_ - ring_->tail.load(); }
+  [[nodiscard]] bool has_room(uint64_t words) const { return used() <= capacity_ - words; }
+
+  // One nap. False if the collector is gone.
+  bool sleep_until_room(uint64_t words) {
+    if (!collector_is_alive(*control_)) return false;
+    ring_->waiting.store(1);  // Ordered before the load of `tail`; the collector does the reverse.
+    channel::wake(control_->doorbell);
+    if (!has_room(words)) channel::sleep_on(ring_->waiting, nap_milliseconds * 1'000'000);
+    return true;
+  }
+
+  bool wait_for_room(uint64_t words) {
+    while (!has_room(words)) {
+      if (!sleep_until_room(words)) return false;
+    }
+    return true;
+  }
+
+  // Runs about eight times in each turn of the ring.
+  [[gnu::noinline]] bool make_room(uint32_t words) {
+    if (!collector_is_alive(*control_)) return false;
+    uint64_t* const start = channel::words_of(ring_);
+    uint64_t to_end = start + capacity_ - next_;
+    if (to_end < words) {
+      if (!wait_for_room(to_end)) return false;
+      if (to_end != 0) *next_ = static_cast<uint64_t>(channel::Type::padding);
+      commit(to_end, 0);
+      next_ = limit_ = start;
+      to_end = capacity_;
+    }
+    const uint64_t stretch = std::min(to_end, std::max<uint64_t>(words, capacity_ / 8));
+    if (!has_room(capacity_ / 2)) channel::wake(control_->doorbell);
+    if (!wait_for_room(stretch)) return false;
+    limit_ = next_ + stretch;
+    return true;
+  }
+
+  uint64_t* next_;
+  uint64_t* limit_;  // Words before this are known to be free.
+  uint64_t head_;
+  uint64_t newest_stamp_;
+  channel::RingHeader* ring_;
+  channel::Control* control_;
+  uint64_t capacity_;
+};
+
+}  // namespace tinyprof::agent

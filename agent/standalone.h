@@ -1,0 +1,11 @@
+// Recording without the runner: starts a collector that is not the program's child.
+#pragma once
+
+namespace tinyprof::agent {
+
+inline constexpr char output_variable[] = "TINY_PROFILE_ALLOCATIONS_PATH=";
+
+// True once connected to the new collector. If it cannot start, it says why on standard error.
+bool start_own_collector(const char* output, char* const* environment);
+
+}  // namespace tinyprof::agent

@@ -1,0 +1,197 @@
+#include "agent/unwind/cfi.h"
+
+#include <dwarf.h>
+
+#include <iterator>
+
+#include "agent/unwind/byte_reader.h"
+
+namespace tinyprof::agent {
+namespace {
+
+// The description entry of the last function that starts at or before the address.
+const uint8_t* search(const uint8_t* table, uint64_t address) {
+  if (table == nullptr || table[0] != 1 || table[3] != (DW_EH_PE_datarel | DW_EH_PE_sdata4)) return nullptr;
+  ByteReader reader(table + 4);
+  reader.pointer(table[1]);
+  uint64_t count = reader.pointer(table[2]);
+  struct Entry {
+    int32_t function;
+    int32_t description;
+  };
+  const auto* entry = reinterpret_cast<const Entry*>(reader.at());
+  const auto wanted = static_cast<int64_t>(address - reinterpret_cast<uint64_t>(table));
+  if (count == 0 || entry->function > wanted) return nullptr;
+  while (count > 1) {
+    const uint64_t half = count / 2;
+    if (entry[half].function <= wanted) entry += half;
+    count -= half;
+  }
+  return table + entry->description;
+}
+
+// Skips an expression and gives its address.
+int64_t expression(ByteReader& reader) {
+  const auto address = reinterpret_cast<int64_t>(reader.at());
+  reader.skip(static_cast<int64_t>(reader.unsigned_leb()));
+  return address;
+}
+
+// Whether the expression is `bp + offset`, read through if `dereferenced`.
+bool is_bp_expression(int64_t address, bool dereferenced, int64_t& offset) {
+  ByteReader reader(reinterpret_cast<const uint8_t*>(address));
+  const uint64_t length = reader.unsigned_leb();
+  const uint8_t* end = reader.at() + length;
+  if (reader.fixed<uint8_t>() != DW_OP_breg0 + bp_register) return false;
+  offset = reader.signed_leb();
+  return (!dereferenced || reader.fixed<uint8_t>() == DW_OP_deref) && reader.at() == end;
+}
+
+bool fits(int64_t offset, int64_t limit) { return offset > 0 && offset <= limit && offset % 8 == 0; }
+
+}  // namespace
+
+bool CfiReader::find(const void* table, uint64_t address) {
+  const uint8_t* description = search(static_cast<const uint8_t*>(table), address);
+  if (description == nullptr) return false;
+  ByteReader reader(description);
+  const uint8_t* end = description + 4 + reader.fixed<uint32_t>();
+  if (!read_common_entry(description + 4 - reader.fixed<uint32_t>())) return false;
+  location_ = reader.pointer(pointer_encoding_);
+  function_end_ = location_ + reader.pointer(pointer_encoding_ & 0x0f);
+  if (address >= function_end_) return false;
+  if (has_augmentation_data_) expression(reader);
+  initial_ = row_;
+  return run(reader.at(), end, address) && row_.base.kind != Location::unchanged;
+}
+
+bool CfiReader::read_common_entry(const uint8_t* entry) {
+  ByteReader reader(entry);
+  const uint8_t* end = entry + 4 + reader.fixed<uint32_t>();
+  if (reader.fixed<uint32_t>() != 0) return false;
+  reader.skip(1);  // The version.
+  const uint8_t* augmentation = reader.at();
+  while (reader.fixed<uint8_t>() != 0) {
+  }
+  code_factor_ = reader.unsigned_leb();
+  data_factor_ = reader.signed_leb();
+  if (reader.unsigned_leb() != pc_register) return false;
+
+  pointer_encoding_ = DW_EH_PE_absptr;
+  signal_frame_ = false;
+  has_augmentation_data_ = *augmentation == 'z';
+  if (has_augmentation_data_) {
+    ByteReader data(reinterpret_cast<const uint8_t*>(expression(reader)));
+    data.unsigned_leb();
+    for (const uint8_t* letter = augmentation; *letter != 0; ++letter) {
+      if (*letter == 'R') pointer_encoding_ = data.fixed<uint8_t>();
+      if (*letter == 'P') data.pointer(data.fixed<uint8_t>());
+      if (*letter == 'L') data.skip(1);
+      if (*letter == 'S') signal_frame_ = true;
+    }
+  } else if (*augmentation != 0) {
+    return false;
+  }
+  row_ = {};
+  remembered_count_ = 0;
+  location_ = 0;
+  return run(reader.at(), end, ~0ULL);
+}
+
+void CfiReader::set(uint64_t number, Location location) {
+  if (number < register_count) row_.registers[number] = location;
+}
+
+void CfiReader::restore(uint64_t number) {
+  if (number < register_count) row_.registers[number] = initial_.registers[number];
+}
+
+bool CfiReader::run(const uint8_t* program, const uint8_t* end, uint64_t address) {
+  ByteReader in(program);
+  const auto plain = [&] { return static_cast<int64_t>(in.unsigned_leb()); };
+  const auto scaled = [&] { return plain() * data_factor_; };
+  const auto signed_scaled = [&] { return in.signed_leb() * data_factor_; };
+  const auto small = [&] { return static_cast<uint8_t>(in.unsigned_leb()); };
+  while (in.at() < end && location_ <= address) {
+    const auto code = in.fixed<uint8_t>();
+    const uint8_t operand = code & 0x3f;
+    uint64_t number = 0;
+    switch (code > 0x3f ? code & 0xc0 : code) {
+      case DW_CFA_nop: break;
+      case DW_CFA_advance_loc: location_ += operand * code_factor_; break;
+      case DW_CFA_advance_loc1: location_ += in.fixed<uint8_t>() * code_factor_; break;
+      case DW_CFA_advance_loc2: location_ += in.fixed<uint16_t>() * code_factor_; break;
+      case DW_CFA_advance_loc4: location_ += in.fixed<uint32_t>() * code_factor_; break;
+      case DW_CFA_set_loc: location_ = in.pointer(pointer_encoding_); break;
+      case DW_CFA_GNU_args_size: plain(); break;
+
+      case DW_CFA_def_cfa: row_.base = {Location::in_register, small(), plain()}; break;
+      case DW_CFA_def_cfa_sf: row_.base = {Location::in_register, small(), signed_scaled()}; break;
+      case DW_CFA_def_cfa_register:
+        if (row_.base.kind != Location::in_register) return false;
+        row_.base.source = small();
+        break;
+      case DW_CFA_def_cfa_offset:
+      case DW_CFA_def_cfa_offset_sf:
+        if (row_.base.kind != Location::in_register) return false;
+        row_.base.value = code == DW_CFA_def_cfa_offset ? plain() : signed_scaled();
+        break;
+      case DW_CFA_def_cfa_expression: row_.base = {Location::is_expression, 0, expression(in)}; break;
+
+      case DW_CFA_remember_state:
+        if (remembered_count_ == std::size(remembered_)) return false;
+        remembered_[remembered_count_++] = row_;
+        break;
+      case DW_CFA_restore_state:
+        if (remembered_count_ == 0) return false;
+        row_ = remembered_[--remembered_count_];
+        break;
+      case DW_CFA_offset: set(operand, {Location::at_base, 0, scaled()}); break;
+      case DW_CFA_restore: restore(operand); break;
+
+      default:  // The rest begin with a register's number.
+        number = in.unsigned_leb();
+        switch (code) {
+          case DW_CFA_restore_extended: restore(number); break;
+          case DW_CFA_undefined: set(number, {Location::undefined, 0, 0}); break;
+          case DW_CFA_same_value: set(number, {}); break;
+          case DW_CFA_register: set(number, {Location::in_register, small(), 0}); break;
+          case DW_CFA_offset_extended: set(number, {Location::at_base, 0, scaled()}); break;
+          case DW_CFA_offset_extended_sf: set(number, {Location::at_base, 0, signed_scaled()}); break;
+          case DW_CFA_val_offset: set(number, {Location::is_base, 0, scaled()}); break;
+          case DW_CFA_val_offset_sf: set(number, {Location::is_base, 0, signed_scaled()}); break;
+          case DW_CFA_expression: set(number, {Location::at_expression, 0, expression(in)}); break;
+          case DW_CFA_val_expression: set(number, {Location::is_expression, 0, expression(in)}); break;
+          default: return false;
+        }
+    }
+  }
+  return true;
+}
+
+Rule CfiReader::reduced() const {
+  constexpr Rule irregular(Rule::irregular);
+  const Location& base = row_.base;
+  const Location& pc = row_.registers[pc_register];
+  const Location& bp = row_.registers[bp_register];
+  if (pc.kind == Location::undefined) return Rule(Rule::outermost);
+  if (signal_frame_ || pc.kind != Location::at_base || pc.value != -8) return irregular;
+  if (row_.registers[sp_register].kind != Location::unchanged) return irregular;
+
+  if (base.kind == Location::is_expression) {
+    int64_t base_offset = 0;
+    int64_t bp_offset = 0;
+    const bool realigned = is_bp_expression(base.value, true, base_offset) && fits(-base_offset, Rule::max_offset) &&
+                           bp.kind == Location::at_expression && is_bp_expression(bp.value, false, bp_offset) &&
+                           bp_offset == 0;
+    return realigned ? Rule(Rule::realigned, -base_offset, 0) : irregular;
+  }
+  if ((base.source != sp_register && base.source != bp_register) || !fits(base.value, Rule::max_offset)) {
+    return irregular;
+  }
+  const bool saved = bp.kind == Location::at_base && fits(-bp.value, Rule::max_bp_slot);
+  if (!saved && bp.kind != Location::unchanged) return irregular;
+  return {base.source == sp_register ? Rule::from_sp : Rule::from_bp, base.value, saved ? -bp.value : 0};
+}
+
+}  // namespace tinyprof::agent

@@ -1,0 +1,53 @@
+#include "agent/unwind/oracle.h"
+
+#include <dlfcn.h>
+
+#include <algorithm>
+#include <cerrno>
+
+#include "agent/image.h"
+#include "agent/lane.h"
+
+namespace tinyprof::agent {
+namespace {
+
+int (*unw_backtrace)(void**, int) = nullptr;
+
+bool same_frames(const Unwinder& ours, const uint64_t* theirs, int count) {
+  const uint64_t* end = theirs + count;
+  theirs = std::find(theirs, end, ours.address(ours.depth() - 1));  // Past the agent's own.
+  bool interrupted = false;
+  for (uint32_t index = ours.depth(); index-- > 0; ++theirs) {
+    const uint64_t address = ours.address(index);
+    if (theirs == end || *theirs + (interrupted ? 1 : 0) != (address & ~channel::signal_frame_bit)) return false;
+    interrupted = (address & channel::signal_frame_bit) != 0;
+  }
+  // Without unwind information libunwind guesses, and the agent stops.
+  return theirs == end || ours.end_flag() != 0;
+}
+
+}  // namespace
+
+void load_oracle() {
+  self.in_own_call = true;
+  if (void* library = dlopen("libunwind.so.8", RTLD_NOW | RTLD_LOCAL)) {
+    unw_backtrace = reinterpret_cast<decltype(unw_backtrace)>(dlsym(library, "unw_backtrace"));
+  }
+  self.in_own_call = false;
+}
+
+void check_stack(const Unwinder& unwinder) {
+  constexpr int capacity = channel::max_stack_depth + 16;
+  if (unw_backtrace == nullptr) return;
+  auto* theirs = static_cast<uint64_t*>(self.lane->scratch(capacity * sizeof(uint64_t)));
+  if (theirs == nullptr) return;
+  const int saved_errno = errno;
+  self.in_own_call = true;
+  const int count = unw_backtrace(reinterpret_cast<void**>(theirs), capacity);
+  self.in_own_call = false;
+  errno = saved_errno;
+  ++image.first_ring->stacks_checked;
+  if (!same_frames(unwinder, theirs, count)) ++image.first_ring->stacks_differing;
+}
+
+}  // namespace tinyprof::agent

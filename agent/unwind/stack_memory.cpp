@@ -1,0 +1,36 @@
+#include "agent/unwind/stack_memory.h"
+
+#include <algorithm>
+#include <cerrno>
+
+namespace tinyprof::agent {
+
+using channel::page_size;
+
+bool is_readable(uint64_t address) {
+  // The kernel copies the mask in before it looks at the first argument, which is invalid, so nothing changes.
+  return address >= page_size && sys(SYS_rt_sigprocmask, -1, address, 0, sizeof(uint64_t)) == -EINVAL;
+}
+
+bool StackMemory::learn(uint64_t address) {
+  constexpr uint64_t word_tail = sizeof(uint64_t) - 1;
+  constexpr uint64_t largest_gap = 256 << 10;  // Beyond this, the address is taken to be on another stack.
+  if (!is_readable(address)) return false;
+  uint64_t low = channel::page_floor(address);
+  uint64_t high = channel::page_ceil(address + sizeof(uint64_t));
+
+  const uint64_t known_high = known_.start + known_.size + word_tail;
+  uint64_t gap = std::min(high, known_high);
+  const uint64_t gap_end = std::max(low, known_.start);
+  if (known_.size != 0 && gap + largest_gap >= gap_end) {
+    while (gap < gap_end && is_readable(gap)) gap += page_size;
+    if (gap >= gap_end) {
+      low = std::min(low, known_.start);
+      high = std::max(high, known_high);
+    }
+  }
+  known_ = {low, high - low - word_tail};
+  return true;
+}
+
+}  // namespace tinyprof::agent

@@ -1,0 +1,153 @@
+// Takes a thread's stack, walking only the frames that its last stack did not have.
+//
+// The walk goes outwards by cached rules until it stands on a frame of the last stack: the same return address and
+// stack pointer, and the same bp if any frame further out depends on it. From there on, each word that a walk would
+// read is known, with the value that it had. If all are unchanged, the rest of the stack is too.
+#pragma once
+
+#include <cstdint>
+
+#include "agent/unwind/cfi.h"
+#include "agent/unwind/general.h"
+#include "agent/unwind/rule_cache.h"
+#include "agent/unwind/stack_memory.h"
+#include "agent/x86_64/frame.h"
+#include "shared/channel/records.h"
+
+namespace tinyprof::agent {
+
+class Lane;
+
+// Starts as zeroed memory, followed by reset().
+class Unwinder {
+ public:
+  // The number of outer frames that the new stack shares with the last one.
+  [[gnu::always_inline]] inline uint32_t capture(const HookFrame* hook, Lane& lane);
+
+  // The next stack is sent whole.
+  void reset() {
+    frames_[0] = {{0, ~0ULL, 0}, 0, false};
+    depth_ = reusable_ = 0;
+  }
+
+  [[nodiscard]] uint32_t depth() const { return depth_; }
+  // From 0, the outermost.
+  [[nodiscard]] uint64_t address(uint32_t index) const { return frames_[index + 1].at.pc; }
+  // channel::truncated, channel::no_unwind_info or 0.
+  [[nodiscard]] uint8_t end_flag() const { return end_flag_; }
+  StackMemory& memory() { return memory_; }
+
+ private:
+  struct Frame {
+    Registers at;
+    uint32_t checks;  // How many of checks_ lead from this frame to the outermost.
+    bool needs_bp;
+  };
+  struct Check {
+    const uint64_t* word;
+    uint64_t value;
+  };
+  struct Step {
+    Registers at;
+    Rule rule;
+  };
+
+  [[gnu::always_inline]] inline bool still_in_place(const Frame*& frame) const;
+  [[gnu::always_inline]] inline bool advance(Rule rule, Registers& at);
+  [[gnu::always_inline]] inline void append(uint32_t keep, uint32_t count);
+
+  bool find_row(uint64_t pc, bool is_return_address, Lane& lane);
+  Rule learn_rule(uint64_t pc, Lane& lane);
+  uint32_t capture_whole(const HookFrame* hook, Lane& lane);
+  uint32_t capture_generally(const HookFrame* hook, Lane& lane);
+  uint32_t replace(uint32_t count, uint8_t end_flag);
+
+  StackMemory memory_;
+  uint32_t depth_;
+  uint32_t reusable_;  // depth_, or 0 if the last stack has no checks.
+  uint8_t end_flag_;
+  bool in_module_;  // Of the last find_row.
+  Frame frames_[channel::max_stack_depth + 1];  // Element 0 is above every stack; then outermost first.
+  Check checks_[3 * channel::max_stack_depth];
+  Step steps_[channel::max_stack_depth];  // The frames being walked, innermost first.
+  CfiReader cfi_;
+  GeneralUnwinder general_;
+};
+
+// On failure, moves `frame` outwards past the word that changed.
+bool Unwinder::still_in_place(const Frame*& frame) const {
+  // Inside out: a word is read only if a real walk would read it, so a stack that is gone is never touched.
+  const Check* check = checks_ + frame->checks;
+#pragma GCC unroll 4
+  while (check != checks_) {
+    --check;
+    if (*check->word != check->value) [[unlikely]] {
+      while (frame->checks > check - checks_) --frame;
+      return false;
+    }
+  }
+  return true;
+}
+
+bool Unwinder::advance(Rule rule, Registers& at) {
+  uint64_t base = (rule.kind() == Rule::from_sp ? at.sp : at.bp) + rule.offset();
+  uint64_t bp_word = base - rule.bp_slot();
+  if (rule.kind() == Rule::realigned) [[unlikely]] {
+    bp_word = at.bp;
+    if (!memory_.read(at.bp - rule.offset(), base)) return false;
+  }
+  if (base <= at.sp) [[unlikely]] return false;
+  if (bp_word != base && !memory_.read(bp_word, at.bp)) [[unlikely]] return false;
+  at.sp = base;
+  return memory_.read(base - 8, at.pc);
+}
+
+void Unwinder::append(uint32_t keep, uint32_t count) {
+  Frame* outer = frames_ + keep;
+  Check* check = checks_ + outer->checks;
+  const auto expect = [&check](uint64_t address, uint64_t value, bool needed) {
+    *check = {reinterpret_cast<const uint64_t*>(address), value};
+    check += needed ? 1 : 0;
+  };
+  for (const Step* step = steps_ + count; step != steps_; ++outer) {
+    const auto [at, rule] = *--step;
+    const bool has_caller = outer != frames_;
+    expect(outer->at.sp - 8, outer->at.pc, has_caller);
+    if (rule.kind() == Rule::realigned) [[unlikely]] {
+      expect(at.bp - rule.offset(), outer->at.sp, has_caller);
+      expect(at.bp, outer->at.bp, outer->needs_bp);
+    } else {
+      expect(outer->at.sp - rule.bp_slot(), outer->at.bp, outer->needs_bp & (rule.bp_slot() != 0));
+    }
+    const bool needs_bp = has_caller & ((rule.kind() != Rule::from_sp) | (outer->needs_bp & (rule.bp_slot() == 0)));
+    outer[1] = {at, static_cast<uint32_t>(check - checks_), needs_bp};
+  }
+  depth_ = reusable_ = keep + count;
+}
+
+uint32_t Unwinder::capture(const HookFrame* hook, Lane& lane) {
+  Registers at = hook->caller();
+  const Frame* old = frames_ + reusable_;
+  for (uint32_t count = 0; count < channel::max_stack_depth; ++count) {
+    while (old->at.sp < at.sp) --old;
+    if (old->at.sp == at.sp && old->at.pc == at.pc && (!old->needs_bp || old->at.bp == at.bp) && still_in_place(old)) {
+      const auto keep = static_cast<uint32_t>(old - frames_);
+      if (keep + count > channel::max_stack_depth) [[unlikely]] break;
+      append(keep, count);
+      return keep;
+    }
+    Rule rule;
+    if (!rule_cache.find(at.pc, rule)) [[unlikely]] rule = learn_rule(at.pc, lane);
+    steps_[count] = {at, rule};
+    if (rule.kind() > Rule::realigned) [[unlikely]] {
+      if (rule.kind() == Rule::irregular) return capture_generally(hook, lane);
+      end_flag_ = rule.kind() == Rule::no_info ? channel::no_unwind_info : 0;
+      append(0, count + 1);
+      return 0;
+    }
+    if (!advance(rule, at)) [[unlikely]] break;
+  }
+  return capture_whole(hook, lane);
+}
+
+}  // namespace tinyprof::agent

@@ -1,0 +1,45 @@
+// Stamps, which order the records of a process's threads. This is the only place that knows how they are made.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+
+namespace tinyprof::agent {
+
+class StampSource {
+ public:
+  [[gnu::always_inline]] uint64_t next() {
+    if (method_.load(std::memory_order_relaxed) == Method::own_counter) [[likely]] {
+      // One instruction, so a signal handler cannot split it, and no bus lock.
+      uint64_t stamp = 1;
+      asm volatile("xaddq %0, %1" : "+r"(stamp), "+m"(counter_)::"memory");
+      return stamp;
+    }
+    if (method_.load(std::memory_order_relaxed) == Method::shared_counter) {
+      return __atomic_fetch_add(&counter_, 1, __ATOMIC_SEQ_CST);
+    }
+    // Unlike rdtsc, this waits for earlier loads, such as that of a pointer which another thread has just allocated.
+    uint32_t low = 0;
+    uint32_t high = 0;
+    asm volatile("rdtscp" : "=a"(low), "=d"(high)::"rcx", "memory");
+    return uint64_t{high} << 32 | low;
+  }
+
+  void restart() {
+    counter_ = 1;
+    method_.store(Method::own_counter);
+  }
+
+  // Before a second thread takes its first stamp. Cycles since boot exceed any count of calls, so stamps keep rising.
+  void share(bool synchronized_tsc) { method_.store(synchronized_tsc ? Method::cycles : Method::shared_counter); }
+
+ private:
+  enum class Method : uint8_t { own_counter, shared_counter, cycles };
+
+  alignas(64) std::atomic<Method> method_{Method::own_counter};
+  alignas(64) uint64_t counter_ = 1;
+};
+
+inline constinit StampSource stamps;
+
+}  // namespace tinyprof::agent

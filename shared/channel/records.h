@@ -1,0 +1,137 @@
+// What a ring holds. A record is whole 64-bit words, and never wraps around the ring's end:
+//
+//   | Head | stamp | fixed words, by type | `extra` words: return addresses, outermost first, or text |
+//
+// A stack is sent as a difference: keep the outer `keep` frames of this ring's last stack, then add these.
+#pragma once
+
+#include <cstdint>
+
+#include "shared/channel/call.h"
+
+namespace tinyprof::channel {
+
+inline constexpr uint32_t max_stack_depth = 511;  // v3 allows 512 addresses, and repeats the first.
+inline constexpr uint32_t max_text_bytes = 48 << 10;
+inline constexpr uint64_t signal_frame_bit = 1ULL << 63;  // Set in the address of a signal trampoline.
+
+enum class Type : uint8_t {
+  padding = 1,  // One word. The next record is at the ring's start.
+  allocate,
+  free,
+  reallocate,
+  page,
+  annotation,
+  message,
+};
+
+enum Flag : uint8_t {
+  wraps = 1,            // An operator that called malloc or free.
+  has_children = 2,     // Ends the call that the last first_child began.
+  child = 4,            // A page operation inside a heap call.
+  first_child = 8,
+  call_failed = 16,
+  unsampled = 32,       // Recorded only for its children.
+  truncated = 64,       // The stack reached max_stack_depth.
+  no_unwind_info = 128  // The stack ends at code that has none.
+};
+
+struct Head {
+  Type type;
+  Call call;
+  uint8_t flags;
+  uint8_t alignment_log2;  // 0: none was asked for.
+  uint16_t keep;
+  uint16_t extra;
+};
+
+// Stamps order records between rings. One that acquires memory is taken after the real call, and one that releases
+// memory before it.
+struct Allocate {
+  uint64_t address;
+  uint64_t size;
+};
+struct Free {
+  uint64_t address;
+};
+// With `address` 0 and no failure, this is a free whose place in the order is later than its release.
+struct Reallocate {
+  uint64_t address;
+  uint64_t size;
+  uint64_t old_address;
+  uint64_t release_stamp;
+};
+
+// The heap call that a thread is forwarding, in one word.
+struct Enclosing {
+  Call call;
+  uint8_t flags;
+  uint64_t size : 48;
+};
+
+struct Page {
+  uint64_t address;
+  uint64_t size;
+  uint64_t old_address;
+  uint64_t old_size;
+  uint64_t release_stamp;
+  uint32_t protection;
+  uint32_t page_flags;
+  Enclosing parent;
+};
+
+// A report of a custom allocator.
+enum class Action : uint32_t { begin, allocated, freed, reset, destroyed };
+struct Annotation {
+  uint64_t address;
+  uint64_t size;
+  uint32_t allocator;
+  Action action;
+};
+
+// Everything that is rare and has no stack. The text is strings, each ended by a NUL.
+enum class Topic : uint32_t {
+  image,        // pid, parent pid, parent's image key, pid namespace; executable, cwd, allocator, argv...
+  thread,       // thread id
+  module,       // start, end, bias, 1 for the agent itself; build id in hex, path
+  unload,       // start
+  blind_spot,   // Obstacle
+  exec,         // pid, parent pid, Obstacle; path, cwd, argv...
+  exec_failed,  // pid
+  exit,         // pid, status
+  child_ended,  // pid, exit code
+  scope_enter,  // label
+  scope_exit,
+  mark,       // name
+  allocator,  // number, kind; name
+};
+enum class Origin : uint32_t { exec, fork, attach };  // The `detail` of Topic::image is Origin | Obstacle << 8.
+
+struct Message {
+  Topic topic;
+  uint32_t detail;
+  uint64_t values[4];
+};
+
+// Why a program, or a part of what it does, cannot be observed.
+enum class Obstacle : uint32_t {
+  none,
+  statically_linked,
+  privileged,
+  other_architecture,
+  other_libc,
+  sanitizer,
+  own_allocator,
+  patching_refused,
+  other_namespace,
+  agent_unreachable,
+  agent_absent,
+};
+
+template <class Fixed>
+inline constexpr uint32_t words_in = 2 + sizeof(Fixed) / sizeof(uint64_t);
+
+static_assert(sizeof(Head) == 8 && sizeof(Enclosing) == 8);
+static_assert(words_in<Free> == 3 && words_in<Allocate> == 4, "the common records are small");
+
+}  // namespace tinyprof::channel
