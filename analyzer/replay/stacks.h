@@ -30,7 +30,7 @@ class Stacks {
   [[nodiscard]] std::vector<uint64_t> call_addresses(StackIndex index) const;
 
   // For the replay. Gives an id that is new the next index.
-  StackIndex index_of(uint32_t id) { return id < stacks_.size() && stacks_[id].id == id ? id : find_or_add(id); }
+  StackIndex index_of(uint32_t id) { return id < in_order_ ? id : find_or_add(id); }
   // Returns false if the id was defined before.
   bool define(const ledger::Stack& stack, const ledger::FrameTree& tree);
   // Copies the reader's tree, so that the reader may go.
@@ -42,7 +42,8 @@ class Stacks {
   [[nodiscard]] uint32_t repeated_site_node(StackIndex index) const;
 
   std::vector<ledger::Stack> stacks_{ledger::Stack{.site_repeated = false}};
-  std::unordered_map<uint32_t, StackIndex> displaced_;  // The ids that differ from their index.
+  uint32_t in_order_ = 1;  // The ids below this are their own index.
+  std::unordered_map<uint32_t, StackIndex> displaced_;  // The others.
   const ledger::FrameTree* borrowed_ = nullptr;
   ledger::FrameTree kept_{ledger::FrameNode{}};
 };

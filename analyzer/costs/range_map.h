@@ -1,0 +1,56 @@
+// Ranges of addresses that do not overlap, each with a value, as the kernel keeps mappings.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <map>
+
+namespace tinyprof::analyzer {
+
+template <class Value>
+class RangeMap {
+ public:
+  struct Range {
+    uint64_t end;
+    Value value;
+  };
+
+  // Replaces whatever was there. Returns how many of the bytes were in the map before.
+  uint64_t assign(uint64_t start, uint64_t len, const Value& value) {
+    const uint64_t replaced = erase(start, len);
+    if (end_of(start, len) != start) ranges_.emplace(start, Range{end_of(start, len), value});
+    return replaced;
+  }
+
+  // Cuts the ranges that reach over either end. Returns how many bytes went.
+  uint64_t erase(uint64_t start, uint64_t len) {
+    const uint64_t end = end_of(start, len);
+    split_at(start);
+    split_at(end);
+    uint64_t erased = 0;
+    for (auto range = ranges_.lower_bound(start); range != ranges_.end() && range->first < end;) {
+      erased += range->second.end - range->first;
+      range = ranges_.erase(range);
+    }
+    return erased;
+  }
+
+  // By their starts.
+  [[nodiscard]] const std::map<uint64_t, Range>& ranges() const { return ranges_; }
+
+ private:
+  static uint64_t end_of(uint64_t start, uint64_t len) { return start + std::min(len, UINT64_MAX - start); }
+
+  void split_at(uint64_t address) {
+    const auto next = ranges_.lower_bound(address);
+    if (next == ranges_.begin()) return;
+    Range& before = std::prev(next)->second;
+    if (before.end <= address) return;
+    ranges_.emplace_hint(next, address, before);
+    before.end = address;
+  }
+
+  std::map<uint64_t, Range> ranges_;
+};
+
+}  // namespace tinyprof::analyzer

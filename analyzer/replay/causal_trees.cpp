@@ -1,0 +1,200 @@
+#include "analyzer/replay/causal_trees.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace tinyprof::analyzer {
+namespace {
+
+using ledger::Event;
+using ledger::Kind;
+using ledger::Layer;
+
+// Pages are charged to the outermost heap call around them. Real nests are `new`, `realloc`, `malloc` at most, and
+// the bound keeps a tree of any depth linear.
+constexpr uint32_t max_heap_nesting = 8;
+
+bool is_page_operation(const Event& event) {
+  return event.layer == Layer::physical_page && event.kind != Kind::lifecycle;
+}
+
+Event without_detail(Event event) {
+  event.detail = nullptr;
+  return event;
+}
+
+[[noreturn]] void throw_bad_ids(const Event& event) {
+  if (event.operation_id == 0) {
+    throw Error("MissingCausalOperation", fmt::format("event {} is an operation, but has no operation_id", event.seq));
+  }
+  throw Error("CausalOperationCycle",
+              event.parent_operation_id == event.operation_id
+                  ? fmt::format("operation {} names itself as its parent", event.operation_id)
+                  : fmt::format("operation {} names the later operation {} as its parent", event.operation_id,
+                                event.parent_operation_id));
+}
+
+}  // namespace
+
+CausalTrees::CausalTrees(Ledger& ledger, const ledger::Reader& reader, const std::vector<Consumer*>& consumers)
+    : ledger_(ledger), reader_(reader), consumers_(consumers), blocks_(ledger, consumers) {}
+
+// Other writers do not say which of their allocators is the process's heap, so there every outermost block counts.
+inline bool CausalTrees::is_heap_call(const Event& event) const {
+  return event.layer != Layer::physical_page && !(is_annotated(event) && ledger_.process);
+}
+
+inline void CausalTrees::follow_existing_block(const Operation& operation) {
+  const Event& event = operation.event;
+  // A block that is touched while it waits has reached the program, so it is the heap's.
+  const auto settled = [&] { return !waiting_blocks_.empty() && settle_block(block_key(event, event.old_address)); };
+  const bool outermost = event.parent_operation_id == 0;
+  if (event.kind == Kind::free || event.kind == Kind::release) {
+    if (!event.tracked) {
+      ledger_.untracked_frees += outermost && ledger_.sample_bytes() == 0 ? 1 : 0;
+    } else if (!blocks_.release(operation) && settled()) {
+      blocks_.release(operation);
+    }
+  } else if ((event.kind == Kind::remap || event.kind == Kind::resize) && event.succeeded) {
+    const bool known = event.tracked && (blocks_.resize(operation) || (settled() && blocks_.resize(operation)));
+    if (!known && outermost && event.len != 0 && is_heap_call(event)) blocks_.count_call(operation);
+  }
+}
+
+inline void CausalTrees::add_root(const Operation& operation) {
+  const Event& event = operation.event;
+  if (!event.succeeded) return;
+  if (event.kind == Kind::alloc) blocks_.allocate(operation, is_heap_call(event), nullptr);
+  if (is_page_operation(event)) announce(page_operation(operation), nullptr);
+}
+
+void CausalTrees::add(const Operation& operation, const Event* next) {
+  const Event& event = operation.event;
+  if (event.parent_operation_id >= event.operation_id) throw_bad_ids(event);
+  follow_existing_block(operation);
+  ids_.record(event.operation_id, event.parent_operation_id);
+
+  if (!open_.empty()) {
+    if (auto children = open_.extract(event.operation_id)) adopt(operation, std::move(children.mapped()));
+  }
+  if (event.parent_operation_id == 0) return add_root(operation);
+
+  // Half of a C++ program's events are a `malloc` or `free` just before the `new` or `delete` that it backs.
+  const bool only_backing = event.layer == Layer::backing_boundary && next != nullptr &&
+                            next->operation_id == event.parent_operation_id &&
+                            ledger::is_memory_operation(next->kind) && is_heap_call(*next);
+  if (!only_backing) add_child(operation);
+}
+
+CausalTrees::Children& CausalTrees::siblings_of(const Operation& operation) {
+  const Event& event = operation.event;
+  const auto [entry, added] = open_.try_emplace(event.parent_operation_id);
+  if (added) {
+    entry->second.first = {.event = without_detail(event),
+                           .stack = operation.stack,
+                           .return_address = event.detail != nullptr ? event.detail->return_address : 0,
+                           .place = reader_.place(event)};
+  }
+  return entry->second;
+}
+
+void CausalTrees::add_child(const Operation& operation) {
+  const Event& event = operation.event;
+  Children& siblings = siblings_of(operation);
+  if (!event.succeeded) return;
+  if (is_page_operation(event)) return siblings.pages.push_back(page_operation(operation));
+  if (event.kind != Kind::alloc) return;
+
+  const uint64_t key = block_key(event, event.address);
+  if (is_annotated(event)) {
+    blocks_.allocate(operation, false, nullptr);
+  } else if (ledger_.process && event.tracked && key != 0) {
+    waiting_blocks_.insert({key, {without_detail(event), operation.stack, operation.in_window, std::nullopt}});
+    siblings.blocks.push_back(key);
+  }
+}
+
+void CausalTrees::adopt(const Operation& parent, Children children) {
+  adopt_pages(parent, children.pages);
+  for (const uint64_t key : children.blocks) {
+    const auto block = waiting_blocks_.find(key);
+    if (block != waiting_blocks_.end() && is_annotated(parent.event)) block->second.owner = without_detail(parent.event);
+  }
+  std::list<uint64_t>& keys = children.owned_blocks;
+  keys.splice(keys.end(), children.blocks);
+
+  if (is_heap_call(parent.event)) {
+    for (const uint64_t key : keys) waiting_blocks_.erase(key);
+  } else if (parent.event.parent_operation_id == 0) {
+    for (const uint64_t key : keys) settle_block(key);
+  } else {
+    std::list<uint64_t>& above = siblings_of(parent).owned_blocks;
+    above.splice(above.end(), keys);
+  }
+}
+
+void CausalTrees::adopt_pages(const Operation& parent, std::vector<WaitingPages>& pages) {
+  const bool heap_call = is_heap_call(parent.event);
+  for (WaitingPages& page : pages) {
+    if (heap_call) {
+      ++page.heap_calls_around;
+      page.stack = parent.stack;
+      page.in_window = parent.in_window;
+    }
+    if (heap_call && parent.event.parent_operation_id != 0 && page.heap_calls_around < max_heap_nesting) {
+      siblings_of(parent).pages.push_back(page);
+    } else {
+      announce(page, is_annotated(parent.event) ? &parent.event : nullptr);
+    }
+  }
+}
+
+bool CausalTrees::settle_block(uint64_t key) {
+  const auto entry = waiting_blocks_.extract(key);
+  if (!entry) return false;
+  const WaitingBlock& block = entry.mapped();
+  blocks_.allocate({block.event, block.stack, block.in_window}, true, block.owner ? &*block.owner : nullptr);
+  return true;
+}
+
+CausalTrees::WaitingPages CausalTrees::page_operation(const Operation& operation) {
+  const ledger::Detail* detail = operation.event.detail;
+  return {.event = without_detail(operation.event),
+          .protection = detail != nullptr ? detail->protection : 0,
+          .flags = detail != nullptr ? detail->page_flags : 0,
+          .stack = operation.stack,
+          .in_window = operation.in_window};
+}
+
+void CausalTrees::announce(const WaitingPages& pages, const Event* owner) {
+  const PageChange change{.event = pages.event,
+                          .protection = pages.protection,
+                          .flags = pages.flags,
+                          .by_allocator = pages.heap_calls_around != 0,
+                          .stack = pages.stack,
+                          .thread = blocks_.thread_index(pages.event.thread),
+                          .in_window = pages.in_window,
+                          .owner = owner};
+  for (Consumer* consumer : consumers_) consumer->pages_changed(change);
+}
+
+std::vector<Orphan> CausalTrees::finish() {
+  std::vector<Orphan> orphans;
+  orphans.reserve(open_.size());
+  for (const auto& [parent, children] : open_) orphans.push_back(children.first);
+  std::ranges::sort(orphans, {}, [](const Orphan& orphan) { return orphan.event.parent_operation_id; });
+
+  for (const Orphan& orphan : orphans) {
+    Children& children = open_[orphan.event.parent_operation_id];
+    for (WaitingPages& page : children.pages) {
+      ++page.heap_calls_around;  // The likeliest of parents.
+      announce(page, nullptr);
+    }
+    for (const uint64_t key : children.owned_blocks) settle_block(key);
+    for (const uint64_t key : children.blocks) settle_block(key);
+  }
+  return orphans;
+}
+
+}  // namespace tinyprof::analyzer

@@ -1,0 +1,151 @@
+#include "analyzer/replay/live_blocks.h"
+
+#include <fmt/core.h>
+
+#include "shared/support/error.h"
+
+namespace tinyprof::analyzer {
+namespace {
+
+static_assert(sizeof(Block) == 24, "with its key and the table's slack, a live block must stay under 64 bytes");
+
+[[noreturn]] void throw_duplicate(const ledger::Event& event) {
+  const std::string block = event.allocation_id != 0 ? fmt::format("allocation id {}", event.allocation_id)
+                                                     : fmt::format("address {:#x}", event.address);
+  throw Error("DuplicateCausalAllocation",
+              fmt::format("operation {} gives out {}, which is still live", event.operation_id, block));
+}
+
+[[noreturn]] void throw_no_identity(const ledger::Event& event) {
+  throw Error("MissingCausalAllocationIdentity",
+              fmt::format("operation {} has a block with neither an allocation id nor an address", event.operation_id));
+}
+
+}  // namespace
+
+LiveBlocks::LiveBlocks(Ledger& ledger, const std::vector<Consumer*>& consumers) : ledger_(ledger) {
+  for (Consumer* consumer : consumers) {
+    const Consumer::Interests interests = consumer->interests();
+    if (interests.heap) heap_consumers_.push_back(consumer);
+    if (interests.root_blocks) root_consumers_.push_back(consumer);
+    if (interests.annotated_blocks) annotated_consumers_.push_back(consumer);
+  }
+}
+
+inline void LiveBlocks::announce(const Block& block, const BlockChange& change) {
+  if (block.heap) {
+    for (Consumer* consumer : heap_consumers_) consumer->heap_changed(change);
+  }
+  if (block.root) {
+    for (Consumer* consumer : root_consumers_) consumer->root_block_changed(change);
+  }
+  if (block.annotated) {
+    for (Consumer* consumer : annotated_consumers_) consumer->annotated_block_changed(change);
+  }
+}
+
+inline Block LiveBlocks::new_block(const Operation& operation) {
+  return {.len = operation.event.len,
+          .stack = operation.stack,
+          .first_stack = operation.stack,
+          .thread = thread_index(operation.event.thread),
+          .layer = operation.event.layer,
+          .producer = operation.event.producer,
+          .in_window = operation.in_window,
+          .first_in_window = operation.in_window};
+}
+
+inline bool LiveBlocks::make_room(const Operation& operation, uint64_t key, bool root) {
+  if (key == 0) {
+    if (root) throw_no_identity(operation.event);
+    return false;
+  }
+  const Block* present = table_.find(key);
+  if (present == nullptr) return true;
+  if (present->root && root) throw_duplicate(operation.event);
+  if (present->root) return false;
+  // v3 has no rule for empty or nested blocks, so the older one simply ends.
+  announce(*present, {.event = operation.event, .key = key, .old_key = key, .before = present});
+  table_.erase(key);
+  return true;
+}
+
+void LiveBlocks::allocate(const Operation& operation, bool heap, const ledger::Event* owner) {
+  const ledger::Event& event = operation.event;
+  Block block = new_block(operation);
+  block.heap = heap;
+  block.root = event.parent_operation_id == 0 && event.tracked && event.len != 0;
+  block.annotated = is_annotated(event);
+
+  uint64_t key = block_key(event, event.address);
+  if (event.tracked && make_room(operation, key, block.root)) {
+    table_.insert(key, block);
+  } else {
+    key = 0;
+  }
+  if (heap) newest_key_[block.thread] = key;
+  announce(
+      block,
+      {.event = event, .key = key, .old_key = key, .after = &block, .in_window = operation.in_window, .owner = owner});
+}
+
+void LiveBlocks::count_call(const Operation& operation) {
+  Block block = new_block(operation);
+  block.heap = true;
+  newest_key_[block.thread] = 0;
+  announce(block, {.event = operation.event, .after = &block, .in_window = operation.in_window});
+}
+
+bool LiveBlocks::release(const Operation& operation) {
+  const uint64_t key = block_key(operation.event, operation.event.address);
+  const Block* block = key == 0 ? nullptr : table_.find(key);
+  if (block == nullptr) return false;
+  if (block->root && operation.event.len == 0) return true;  // In v3, a free of no bytes ends nothing.
+  announce(*block, {.event = operation.event,
+                    .key = key,
+                    .old_key = key,
+                    .before = block,
+                    .in_window = operation.in_window,
+                    .temporary = newest_key_[block->thread] == key});
+  table_.erase(key);
+  return true;
+}
+
+bool LiveBlocks::resize(const Operation& operation) {
+  const ledger::Event& event = operation.event;
+  const uint64_t key = block_key(event, event.address);
+  const uint64_t old_key = event.kind == ledger::Kind::remap ? block_key(event, event.old_address) : key;
+  Block* slot = old_key == 0 ? nullptr : table_.find(old_key);
+  if (slot == nullptr) return false;
+
+  const Block before = *slot;
+  Block after = before;
+  after.len = event.len;
+  after.stack = operation.stack;
+  after.thread = thread_index(event.thread);
+  after.in_window = operation.in_window;
+  BlockChange change{
+      .event = event, .key = key, .old_key = old_key, .before = &before, .in_window = operation.in_window};
+  if (key == old_key) {
+    *slot = after;
+    change.after = &after;
+  } else {
+    table_.erase(old_key);
+    if (make_room(operation, key, before.root)) change.after = &table_.insert(key, after);
+  }
+  if (after.heap) newest_key_[after.thread] = key;
+  announce(after, change);
+  return true;
+}
+
+uint32_t LiveBlocks::switch_thread(uint32_t thread) {
+  const auto [entry, added] = thread_indexes_.try_emplace(thread, newest_key_.size());
+  if (added) {
+    newest_key_.push_back(0);
+    ledger_.threads.push_back(thread);
+  }
+  last_thread_ = thread;
+  return last_index_ = entry->second;
+}
+
+}  // namespace tinyprof::analyzer

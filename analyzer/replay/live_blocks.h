@@ -1,0 +1,65 @@
+// Follows blocks from allocation to release, and tells the consumers of each change.
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <cstdint>
+#include <vector>
+
+#include "analyzer/replay/block_table.h"
+#include "analyzer/replay/consumer.h"
+
+namespace tinyprof::analyzer {
+
+// An operation, with what the replay has worked out about it.
+struct Operation {
+  const ledger::Event& event;
+  StackIndex stack;
+  bool in_window;
+};
+
+// v3 matches blocks by their id, and by their address when they have none.
+constexpr uint64_t block_key(const ledger::Event& event, uint64_t address) {
+  return event.allocation_id != 0 ? event.allocation_id : address;
+}
+
+// A call to an arena, a pool or the like.
+constexpr bool is_annotated(const ledger::Event& event) {
+  return event.layer == ledger::Layer::logical_allocator && event.producer != ledger::Producer::process &&
+         event.producer != ledger::Producer::boundary;
+}
+
+class LiveBlocks {
+ public:
+  LiveBlocks(Ledger& ledger, const std::vector<Consumer*>& consumers);
+
+  // Each throws for a block that breaks v3's rules of identity. The last two return false for an unknown block.
+  void allocate(const Operation& operation, bool heap, const ledger::Event* owner);
+  bool release(const Operation& operation);
+  bool resize(const Operation& operation);
+  // A successful heap call whose block cannot be followed.
+  void count_call(const Operation& operation);
+
+  void prefetch(const ledger::Event& event) { table_.prefetch(event.allocation_id); }
+  uint32_t thread_index(uint32_t thread) { return thread == last_thread_ ? last_index_ : switch_thread(thread); }
+
+ private:
+  Block new_block(const Operation& operation);
+  // Whether a new block can be followed under this key.
+  bool make_room(const Operation& operation, uint64_t key, bool root);
+  void announce(const Block& block, const BlockChange& change);
+  uint32_t switch_thread(uint32_t thread);
+
+  Ledger& ledger_;
+  BlockTable<Block> table_;
+  std::vector<Consumer*> heap_consumers_;
+  std::vector<Consumer*> root_consumers_;
+  std::vector<Consumer*> annotated_consumers_;
+
+  absl::flat_hash_map<uint32_t, uint32_t> thread_indexes_;
+  std::vector<uint64_t> newest_key_;  // Each thread's latest heap allocation.
+  uint64_t last_thread_ = UINT64_MAX;
+  uint32_t last_index_ = 0;
+};
+
+}  // namespace tinyprof::analyzer

@@ -1,0 +1,61 @@
+#include "analyzer/replay/window.h"
+
+#include <fmt/format.h>
+
+#include <vector>
+
+#include "shared/support/error.h"
+#include "shared/support/text.h"
+#include "shared/support/units.h"
+
+namespace tinyprof::analyzer {
+namespace {
+
+std::string in_words(const Moment& moment) {
+  if (const auto* time = std::get_if<uint64_t>(&moment)) return format_duration(*time);
+  return "mark " + std::get<std::string>(moment);
+}
+
+}  // namespace
+
+Moment parse_moment(std::string_view text) {
+  constexpr std::string_view mark_prefix = "mark:";
+  if (text.starts_with(mark_prefix)) return std::string(text.substr(mark_prefix.size()));
+  try {
+    return static_cast<uint64_t>(parse_duration(text).count());
+  } catch (const Error&) {
+    return std::string(text);
+  }
+}
+
+void Window::validate() const {
+  if (scope && (!scope_contains("root", *scope) || scope->ends_with('/'))) {
+    throw Error("InvalidScopeWindow",
+                fmt::format("\"{}\" is no scope path: write root or root/NAME/..., with no / at the end", *scope));
+  }
+  if (first_seq == 0U || last_seq == 0U) throw Error("InvalidSequenceWindow", "sequence numbers start at 1, not 0");
+  if (first_seq && last_seq && *first_seq > *last_seq) {
+    throw Error("InvalidSequenceWindow", fmt::format("--from-seq {} is after --to-seq {}", *first_seq, *last_seq));
+  }
+  const auto* from = since ? std::get_if<uint64_t>(&*since) : nullptr;
+  const auto* to = until ? std::get_if<uint64_t>(&*until) : nullptr;
+  if (from != nullptr && to != nullptr && *from > *to) {
+    throw Error("InvalidTimeWindow", fmt::format("--since {} is after --until {}", in_words(*from), in_words(*to)));
+  }
+}
+
+std::string Window::describe() const {
+  std::vector<std::string> parts;
+  if (scope) parts.push_back("scope " + *scope);
+  if (first_seq) parts.push_back(fmt::format("from event {}", *first_seq));
+  if (last_seq) parts.push_back(fmt::format("to event {}", *last_seq));
+  if (since) parts.push_back("since " + in_words(*since));
+  if (until) parts.push_back("until " + in_words(*until));
+  return terminal_safe(fmt::format("{}", fmt::join(parts, ", ")));
+}
+
+bool scope_contains(std::string_view outer, std::string_view inner) {
+  return inner.starts_with(outer) && (inner.size() == outer.size() || inner[outer.size()] == '/');
+}
+
+}  // namespace tinyprof::analyzer
