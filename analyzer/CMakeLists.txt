@@ -7,3 +7,8 @@ file(GLOB folder_settings CONFIGURE_DEPENDS */build.cmake)
 foreach(settings IN LISTS folder_settings)
   include(${settings})
 endforeach()
+
+add_executable(tinyprof-analyze main.cpp)
+target_compile_options(tinyprof-analyze PRIVATE ${TINYPROF_WARNINGS})
+target_link_libraries(tinyprof-analyze PRIVATE tinyprof_analyzer)
+install(TARGETS tinyprof-analyze RUNTIME DESTINATION bin)

@@ -77,6 +77,7 @@ struct Registry {
 };
 
 Flag recording_argument();
+const std::vector<Flag>& shared_flags();
 
 // Each is defined in register.cpp of the folder that it names.
 void register_reports(Registry& registry);

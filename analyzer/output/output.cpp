@@ -14,8 +14,6 @@ namespace {
 
 constexpr size_t flush_bytes = size_t{256} * 1024;
 
-}  // namespace
-
 std::filesystem::path unfinished_path(const std::filesystem::path& path) {
   std::error_code ignored;
   const auto status = std::filesystem::symlink_status(path, ignored);
@@ -23,16 +21,17 @@ std::filesystem::path unfinished_path(const std::filesystem::path& path) {
   return fmt::format("{}.{}.part", path.string(), getpid());
 }
 
-Output::Output(const std::filesystem::path& path) : path_(path) {
+}  // namespace
+
+Output::Output(const std::filesystem::path& path) : path_(path), target_(unfinished_path(path)) {
   if (path == "-") return;
-  const std::filesystem::path target = unfinished_path(path);
-  file_ = Fd(open(target.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
+  file_ = Fd(open(target_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
   if (!file_) throw_errno("CannotWrite", "cannot create the file", path);
-  if (target != path) unfinished_ = target;
+  unfinished_ = target_ != path;
 }
 
 Output::~Output() {
-  if (!unfinished_.empty()) unlink(unfinished_.c_str());
+  if (unfinished_) unlink(target_.c_str());
 }
 
 std::string& Output::buffer() {
@@ -47,9 +46,9 @@ void Output::flush() {
 
 void Output::finish() {
   flush();
-  if (unfinished_.empty()) return;
-  if (rename(unfinished_.c_str(), path_.c_str()) != 0) throw_errno("CannotWrite", "cannot replace the file", path_);
-  unfinished_.clear();
+  if (!unfinished_) return;
+  if (rename(target_.c_str(), path_.c_str()) != 0) throw_errno("CannotWrite", "cannot replace the file", path_);
+  unfinished_ = false;
 }
 
 bool Output::is_terminal() const { return !file_ && isatty(STDOUT_FILENO) == 1; }

@@ -33,6 +33,8 @@ class Output {
   // Throws Error if not everything could be written.
   void finish();
 
+  // What is written to until finish(): a name beside the path, or the path itself if that is no ordinary file.
+  [[nodiscard]] const std::filesystem::path& target() const { return target_; }
   [[nodiscard]] bool is_terminal() const;
   // In colour on a terminal unless NO_COLOR is set, and otherwise unchanged.
   [[nodiscard]] std::string styled(Style style, std::string_view text) const;
@@ -41,12 +43,10 @@ class Output {
   void flush();
 
   std::filesystem::path path_;
-  std::filesystem::path unfinished_;  // Empty when writing straight to `path_`.
+  std::filesystem::path target_;
+  bool unfinished_ = false;
   Fd file_;
   std::string buffer_;
 };
-
-// A name beside `path` under which to write it, or `path` itself if that is `-`, a device, a pipe or a link.
-std::filesystem::path unfinished_path(const std::filesystem::path& path);
 
 }  // namespace tinyprof::analyzer

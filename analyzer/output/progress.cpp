@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include <cstdio>
 #include <utility>
 
 #include "shared/support/clock.h"
@@ -25,7 +26,7 @@ void Progress::update(double share) {
 }
 
 void Progress::clear() {
-  if (std::exchange(shown_, false)) fmt::print(stderr, "\r\x1b[K");
+  if (std::exchange(shown_, false)) std::fputs("\r\x1b[K", stderr);
 }
 
 }  // namespace tinyprof::analyzer

@@ -8,6 +8,7 @@ namespace tinyprof::analyzer {
 class Progress {
  public:
   Progress();
+  ~Progress() { clear(); }
   // Silent for the first second, and always when standard error is no terminal. `share` is from 0 to 1.
   void update(double share);
   // Takes the line away, before anything else is printed.

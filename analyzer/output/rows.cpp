@@ -100,4 +100,9 @@ Row& Row::number_or_null(std::string_view key, std::optional<uint64_t> value, st
   return value ? number(key, *value) : null(key, in_text);
 }
 
+Row& Row::text_line(std::string_view label) {
+  if (is_text()) line_.append("\n").append(label);
+  return *this;
+}
+
 }  // namespace tinyprof::analyzer

@@ -43,6 +43,8 @@ class Row {
   // null in JSONL, and `in_text` in text.
   Row& null(std::string_view key, std::string_view in_text = "none");
   Row& number_or_null(std::string_view key, std::optional<uint64_t> value, std::string_view in_text = "none");
+  // In text, the fields that follow go on a new line with this label.
+  Row& text_line(std::string_view label);
 
  private:
   std::string& key(std::string_view name);

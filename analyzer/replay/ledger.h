@@ -13,6 +13,7 @@
 #include "shared/ledger/coverage.h"
 #include "shared/ledger/notes.h"
 #include "shared/support/digest.h"
+#include "shared/support/error.h"
 
 namespace tinyprof::analyzer {
 
@@ -24,6 +25,13 @@ struct Reason {
   std::string remedy = {};       // May be empty.
   bool figures_partial = false;  // Events are missing, and not merely frames or names.
 };
+
+inline Error refusal(const Reason& reason) { return {reason.name, reason.cause, reason.place}; }
+
+inline Reason heap_not_recorded(std::string place) {
+  return {"HeapNotRecorded", "this run did not record allocations", std::move(place), "run tinyprof-run with --preload",
+          true};
+}
 
 struct Mark {
   std::string name;

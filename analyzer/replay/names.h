@@ -12,6 +12,11 @@
 
 namespace tinyprof::analyzer {
 
+// The folders of --debug-dir and the files opened from them, shared by the ledgers of a recording.
+class DebugFolders;
+// Throws Error for a folder that does not exist.
+std::shared_ptr<DebugFolders> open_debug_folders(std::vector<std::filesystem::path> folders);
+
 // Does no work until it is asked for a name. What it returns lives as long as it does.
 class Names {
  public:
@@ -28,11 +33,14 @@ class Names {
   // Null outside every module, and in ledgers of other writers.
   [[nodiscard]] const ledger::ModuleNote* module(uint64_t address) const;
 
+  // Reads every note of names now. Throws Error for one that is malformed, as the calls above do.
+  void check() const;
+
   // For the replay: where names come from. `place` is the note's, for the message if it proves malformed.
   void add_symbols(const ledger::Note& note, std::string place);
   void add_module(ledger::ModuleNote module);
   void use_executable(const std::filesystem::path& path);
-  void use_debug_dirs(std::vector<std::filesystem::path> directories);
+  void use_debug_folders(std::shared_ptr<DebugFolders> folders);
 
  private:
   struct State;

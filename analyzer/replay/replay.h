@@ -27,7 +27,7 @@ struct ReplayOptions {
   Window window;
   bool strict = false;  // An incomplete ledger is refused too.
   std::optional<std::filesystem::path> binary;
-  std::vector<std::filesystem::path> debug_dirs;
+  std::shared_ptr<DebugFolders> debug_folders;
   bool operation_ids_optional = false;  // As in v3's reports that only count calls.
   bool may_be_unwritten = false;        // A file with no events yet is incomplete rather than invalid.
   WindowMatches* matches = nullptr;     // Null: this ledger alone must have the window's names.

@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <filesystem>
 
 #include "shared/support/units.h"
@@ -69,7 +68,7 @@ class Judge {
   }
 
   void executable() {
-    if (!options_.debug_dirs.empty()) ledger_.names.use_debug_dirs(options_.debug_dirs);
+    ledger_.names.use_debug_folders(options_.debug_folders);
     if (!ledger_.executable) return;
     const std::filesystem::path binary = options_.binary.value_or(ledger_.path.string() + ".exe");
     std::error_code ignored;
@@ -103,22 +102,15 @@ class Judge {
   }
 
   void observation() {
-    const bool explained = !findings_.blind_spots.empty();
-    if (!ledger_.heap_recorded() && !explained) {
-      findings_.blind_spots.push_back({"HeapNotRecorded", "this run did not record allocations", findings_.file,
-                                       "run tinyprof-run with --preload", true});
-    }
     for (const Reason& reason : findings_.blind_spots) incomplete(reason);
-    // What could not be seen explains the most, so it is said first.
-    std::rotate(ledger_.reasons.begin(), ledger_.reasons.end() - std::ssize(findings_.blind_spots),
-                ledger_.reasons.end());
+    if (!ledger_.heap_recorded() && findings_.blind_spots.empty()) incomplete(heap_not_recorded(findings_.file));
   }
 
  private:
   void incomplete(Reason reason) { refuse_unless(true, std::move(reason)); }
 
   void refuse_unless(bool excused, Reason reason) {
-    if (!excused || options_.strict) throw Error(reason.name, reason.cause, reason.place);
+    if (!excused || options_.strict) throw refusal(reason);
     ledger_.reasons.push_back(std::move(reason));
   }
 

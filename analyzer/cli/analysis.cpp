@@ -1,0 +1,151 @@
+#include "analyzer/cli/analysis.h"
+
+#include <algorithm>
+#include <map>
+
+#include "analyzer/costs/sampling.h"
+#include "shared/support/error.h"
+#include "shared/support/text.h"
+#include "shared/support/units.h"
+
+namespace tinyprof::analyzer {
+namespace {
+
+constexpr size_t max_reason_lines = 8;
+
+// Stands in for an image of which there is only the receipt's word.
+Ledger absent_ledger(const Recording& recording, const Image& image, const std::vector<Consumer*>& consumers) {
+  const Receipt::Process& process = image.process;
+  Ledger ledger;
+  ledger.path = recording.path;
+  ledger::ProcessNote& note = ledger.process.emplace();
+  note.image = process.image;
+  note.parent_image = process.parent_image;
+  note.pid = process.pid;
+  note.parent_pid = process.parent_pid;
+  note.origin = process.origin;
+  note.argv = process.argv;
+  note.cwd = process.cwd;
+  note.heap_recorded = false;
+  if (!process.ended.empty()) ledger.end = {process.ended, process.exit_code};
+  ledger.start_ns = process.start_ns;
+  ledger.end_ns = std::max(process.start_ns, process.end_ns);
+
+  for (const Receipt::BlindSpot& spot : process.blind_spots) {
+    ledger.reasons.push_back({"BlindSpot", spot.cause, recording.path, spot.remedy, true});
+  }
+  if (process.ledger || (ledger.complete() && recording.receipt->heap_recorded)) {
+    ledger.reasons.push_back(
+        {"MissingLedger", fmt::format("the ledger of process {} is not there", process.pid), recording.path, "", true});
+  } else if (ledger.complete()) {
+    ledger.reasons.push_back(heap_not_recorded(recording.path));
+  }
+  for (Consumer* consumer : consumers) consumer->begin(ledger);
+  for (Consumer* consumer : consumers) consumer->end(ledger);
+  return ledger;
+}
+
+}  // namespace
+
+Analysis::Analysis(Recording recording, ReplayOptions options, std::optional<int32_t> pid)
+    : recording_(std::move(recording)), options_(std::move(options)), pid_(pid), reasons_(recording_.reasons) {
+  options_.may_be_unwritten = !recording_.reasons.empty();
+}
+
+Ledger Analysis::replay(const Image& image, const std::vector<Consumer*>& consumers) {
+  if (images().size() == 1) return replay_one(image, consumers, nullptr);
+  Ledger ledger = replay_one(image, consumers, &matches_);
+  if (++replayed_ == images().size()) {
+    progress_.clear();
+    matches_.require(options_.window, recording_.path);
+  }
+  return ledger;
+}
+
+Ledger Analysis::replay_main(const std::vector<Consumer*>& consumers) {
+  return replay_one(images()[recording_.main], consumers, nullptr);
+}
+
+Ledger Analysis::replay_one(const Image& image, const std::vector<Consumer*>& consumers, WindowMatches* matches) {
+  const bool alone = matches == nullptr;
+  ReplayOptions options = options_;
+  options.matches = matches;
+  if (&image != &images()[recording_.main]) options.binary.reset();
+  options.progress = [&](double share) {
+    progress_.update(alone ? share : (static_cast<double>(replayed_) + share) / static_cast<double>(images().size()));
+  };
+  Ledger ledger = image.ledger.empty() ? absent_ledger(recording_, image, consumers)
+                                       : analyzer::replay(image.ledger, options, consumers);
+  if (alone) progress_.clear();
+
+  if (pid_ && recording_.lone_ledger && (!ledger.process || ledger.process->pid != *pid_)) {
+    throw Error("UnknownProcess", fmt::format("this is not the ledger of process {}", *pid_), recording_.path);
+  }
+  reasons_.insert(reasons_.end(), ledger.reasons.begin(), ledger.reasons.end());
+  if (options_.strict && !complete()) throw refusal(reasons_.front());
+  sample_bytes_ = std::max(sample_bytes_, ledger.sample_bytes());
+  heap_recorded_ |= ledger.heap_recorded();
+  return ledger;
+}
+
+bool Analysis::figures_partial() const { return std::ranges::any_of(reasons_, &Reason::figures_partial); }
+
+void Analysis::require_heap() const {
+  if (heap_recorded_) return;
+  const Reason why = complete() ? heap_not_recorded(recording_.path) : reasons_.back();
+  throw Error("HeapNotRecorded", why.remedy.empty() ? why.cause : why.cause + "; " + why.remedy, recording_.path);
+}
+
+std::vector<std::string> Analysis::reason_lines() const {
+  struct Line {
+    const Reason* first;
+    size_t count = 0;
+  };
+  std::vector<Line> distinct;
+  std::map<std::pair<std::string_view, std::string_view>, size_t> places;
+  for (const Reason& reason : reasons_) {
+    const auto [entry, added] = places.try_emplace({reason.name, reason.cause}, distinct.size());
+    if (added) distinct.push_back({&reason});
+    ++distinct[entry->second].count;
+  }
+  std::ranges::stable_partition(distinct, [](const Line& line) { return line.first->name == "BlindSpot"; });
+
+  std::vector<std::string> lines;
+  for (const auto& [reason, count] : distinct) {
+    std::string& line = lines.emplace_back(fmt::format("{}: {}", reason->name, reason->cause));
+    if (!reason->remedy.empty()) line += "; " + reason->remedy;
+    // One ledger gives the same report whatever its name and encoding, so only a tree's reasons say where.
+    if (images().size() == 1) continue;
+    line += count == 1 ? fmt::format(" ({})", reason->place) : fmt::format(" ({} images)", format_count(count));
+  }
+  return lines;
+}
+
+std::vector<std::string> Analysis::caveat_lines() const {
+  std::vector<std::string> lines = reason_lines();
+  if (lines.size() > max_reason_lines) {
+    const size_t more = lines.size() - (max_reason_lines - 1);
+    lines.resize(max_reason_lines);
+    lines.back() = fmt::format("and {} more reasons, which validate lists", format_count(more));
+  }
+  for (std::string& line : lines) line = "incomplete: " + terminal_safe(line);
+  if (sample_bytes_ != 0) lines.push_back("sampled: " + sampling_notice(sample_bytes_));
+  return lines;
+}
+
+void Analysis::write_caveats(Output& out, Format format) const {
+  if (format == Format::text) {
+    for (const std::string& line : caveat_lines()) out.print("{}\n", out.styled(Style::warning, line));
+    return;
+  }
+  if (!complete()) Row(out, format, "integrity").word("integrity", "incomplete").texts("reasons", reason_lines());
+  if (sample_bytes_ != 0) {
+    Row(out, format, "sampling").number("sample_bytes", sample_bytes_).text("notice", sampling_notice(sample_bytes_));
+  }
+}
+
+void Analysis::warn() const {
+  for (const std::string& line : caveat_lines()) fmt::print(stderr, "tinyprof-analyze: {}\n", line);
+}
+
+}  // namespace tinyprof::analyzer

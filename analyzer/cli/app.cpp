@@ -1,0 +1,148 @@
+#include "analyzer/cli/app.h"
+
+#include <fmt/format.h>
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+
+#include "analyzer/reports/reports.h"
+#include "shared/support/error.h"
+#include "shared/support/text.h"
+
+namespace tinyprof::analyzer {
+namespace {
+
+constexpr int refused = 2;
+constexpr std::string_view default_command = "overview";
+
+bool is_positional(const Flag& flag) { return !flag.name.starts_with('-'); }
+
+// "--output" of "-o,--output".
+std::string long_name(const Flag& flag) {
+  const size_t start = is_positional(flag) ? 0 : flag.name.find("--");
+  return flag.name.substr(start, flag.name.find(',', start) - start);
+}
+
+void add_option(CLI::App& command, const Flag& flag, const std::string& group) {
+  if (flag.value.empty() && !is_positional(flag)) {
+    command.add_flag(flag.name, flag.help)->group(group);
+    return;
+  }
+  CLI::Option* option = command.add_option(flag.name, flag.help)->type_name(flag.value)->group(group);
+  option->required(flag.required || is_positional(flag))->default_str(flag.fallback);
+  option->multi_option_policy(flag.repeatable ? CLI::MultiOptionPolicy::TakeAll : CLI::MultiOptionPolicy::TakeLast);
+  if (!flag.choices.empty()) option->check(CLI::IsMember(flag.choices));
+}
+
+std::string examples_text(const std::vector<std::string>& examples) {
+  return examples.empty() ? "" : fmt::format("Examples:\n  {}", fmt::join(examples, "\n  "));
+}
+
+Invocation::Values values_of(const CLI::App& parsed, const Command& command) {
+  Invocation::Values values;
+  for (const std::vector<Flag>* flags : {&command.flags, &shared_flags()}) {
+    for (const Flag& flag : *flags) {
+      const std::string name = long_name(flag);
+      const std::vector<std::string>& given = parsed.get_option(name)->results();
+      if (!given.empty()) values[name] = given;
+      if (given.empty() && !flag.fallback.empty()) values[name] = {flag.fallback};
+    }
+  }
+  return values;
+}
+
+// The arguments with the report's name first, though it was left out or came after shared flags.
+std::vector<std::string> with_report_first(std::vector<std::string> arguments, const Registry& registry) {
+  auto word = arguments.begin();
+  while (word != arguments.end() && word->starts_with("--")) {
+    const auto flag = std::ranges::find(shared_flags(), *word++, long_name);
+    if (flag != shared_flags().end() && !flag->value.empty() && word != arguments.end()) ++word;
+  }
+  if (word == arguments.end() || *word == "-h") return arguments;
+  if (*word == "help") {
+    arguments.erase(word);
+    arguments.emplace_back("--help");
+  } else if (std::ranges::count(registry.commands, *word, &Command::name) != 0) {
+    std::rotate(arguments.begin(), word, word + 1);
+  } else {
+    arguments.emplace(arguments.begin(), default_command);
+  }
+  return arguments;
+}
+
+int refuse(std::string_view message) {
+  fmt::print(stderr, "tinyprof-analyze: {}\n", terminal_safe(message));
+  return refused;
+}
+
+// A second word where one recording was due is a mistyped report, or a pattern that matched several recordings.
+std::string explain_extras(const CLI::App& app, const CLI::ParseError& error) {
+  const std::vector<std::string> extras = app.remaining(true);
+  if (extras.empty() || extras.front().starts_with('-') || !app.got_subcommand(std::string(default_command))) {
+    return error.what();
+  }
+  const std::string first = app.get_subcommands().front()->get_option("RECORDING")->results().front();
+  std::error_code ignored;
+  if (!std::filesystem::exists(first, ignored)) return fmt::format("there is no report called \"{}\"", first);
+  return fmt::format("one recording at a time, but there are {} and {}", first, fmt::join(extras, " and "));
+}
+
+int run_command(const Command& command, const Invocation& invocation) {
+  try {
+    const int status = command.run(invocation);
+    invocation.out().finish();
+    return status;
+  } catch (const DanglingParents& error) {
+    if (command.name != "export") write_dangling_parents(invocation, error.evidence());
+    throw;
+  }
+}
+
+}  // namespace
+
+std::unique_ptr<CLI::App> make_app(const Registry& registry) {
+  auto app = std::make_unique<CLI::App>(
+      "Tells which line caused which memory, from a recording of tinyprof-run. With no report, gives the overview.",
+      "tinyprof-analyze");
+  app->set_version_flag("--version", "tinyprof-analyze " TINYPROF_VERSION);
+  app->require_subcommand(1);
+  app->get_formatter()->label("SUBCOMMAND", "[REPORT] RECORDING [FLAGS]");
+  for (const Command& command : registry.commands) {
+    CLI::App* subcommand = app->add_subcommand(command.name, command.summary)->group("Reports");
+    for (const Flag& flag : command.flags) add_option(*subcommand, flag, "Options");
+    for (const Flag& flag : shared_flags()) add_option(*subcommand, flag, "Options of every report");
+    subcommand->footer(examples_text(command.examples));
+  }
+  app->footer(examples_text({"tinyprof-analyze tinyprof.bench.1234", "tinyprof-analyze top tinyprof.bench.1234 --by leaked",
+                             "tinyprof-analyze roots events.jsonl --top 5", "tinyprof-analyze roots --help"}));
+  return app;
+}
+
+int run(int argc, const char* const* argv) {
+  const Registry registry = make_registry();
+  const auto app = make_app(registry);
+  if (argc <= 1) {
+    fmt::print(stderr, "{}", app->help());
+    return refused;
+  }
+  try {
+    const std::vector<std::string> arguments = with_report_first({argv + 1, argv + argc}, registry);
+    app->parse(std::vector<std::string>(arguments.rbegin(), arguments.rend()));
+    const CLI::App& parsed = *app->get_subcommands().front();
+    const Command& command = *std::ranges::find(registry.commands, parsed.get_name(), &Command::name);
+    Output out;
+    return run_command(command, Invocation(values_of(parsed, command), out));
+  } catch (const CLI::Success& request) {
+    return app->exit(request);
+  } catch (const CLI::ExtrasError& error) {
+    return refuse(explain_extras(*app, error) + "; see --help");
+  } catch (const CLI::ParseError& error) {
+    return refuse(fmt::format("{}; see --help", error.what()));
+  } catch (const std::bad_alloc&) {
+    return refuse("OutOfMemory: the recording needs more memory than this process may use");
+  } catch (const std::exception& error) {
+    return refuse(error.what());
+  }
+}
+
+}  // namespace tinyprof::analyzer

@@ -1,0 +1,126 @@
+#include "analyzer/cli/command.h"
+
+#include <algorithm>
+#include <charconv>
+#include <limits>
+
+#include "shared/support/error.h"
+#include "shared/support/text.h"
+
+namespace tinyprof::analyzer {
+namespace {
+
+Command export_command(const std::vector<ExportFormat>& formats) {
+  Flag to{.name = "--to", .value = "FORMAT", .help = "What to write:", .required = true};
+  for (const ExportFormat& format : formats) {
+    to.choices.push_back(format.name);
+    to.help += fmt::format("\n{}: {}", format.name, format.summary);
+  }
+  Command command{
+      .name = "export",
+      .summary = "Write the recording for another tool",
+      .flags = {recording_argument(),
+                to,
+                {.name = "-o,--output", .value = "FILE", .help = "Where to; - is standard output", .required = true}},
+      .examples = {"tinyprof-analyze export RECORDING --to html -o profile.html",
+                   "tinyprof-analyze export RECORDING --to folded --cost leaked -o - | flamegraph.pl > leaks.svg"},
+      .run = [formats](const Invocation& invocation) {
+        std::ranges::find(formats, invocation.value("--to"), &ExportFormat::name)->run(invocation);
+        return 0;
+      }};
+  for (const ExportFormat& format : formats) {
+    for (const Flag& flag : format.flags) {
+      if (std::ranges::count(command.flags, flag.name, &Flag::name) == 0) command.flags.push_back(flag);
+    }
+  }
+  return command;
+}
+
+}  // namespace
+
+Flag recording_argument() {
+  return {"RECORDING", "PATH", "A recording's folder, one ledger in any encoding, or - for standard input"};
+}
+
+const std::vector<Flag>& shared_flags() {
+  static const std::vector<Flag> flags{
+      {"--format", "FORMAT", "Text for people, or one JSON object a line", "text", {"text", "jsonl"}},
+      {"--pid", "PID", "Only this process"},
+      {"--strict", "", "Refuse an incomplete recording too"},
+      {"--scope", "PATH", "Only what happened in this scope or below it, such as root/load"},
+      {"--from-seq", "N", "Only from this event on"},
+      {"--to-seq", "N", "Only up to this event"},
+      {"--since", "MOMENT", "Only from this time (1.5s) or this mark on"},
+      {"--until", "MOMENT", "Only up to this time or this mark"},
+      {"--binary,--symbolize", "FILE", "The recorded executable, in place of the ledger's .exe copy"},
+      {.name = "--debug-dir", .value = "DIR", .help = "Take missing names from here, by build id", .repeatable = true},
+  };
+  return flags;
+}
+
+bool Invocation::has(std::string_view flag) const { return values_.contains(flag); }
+
+std::vector<std::string> Invocation::values(std::string_view flag) const {
+  const auto found = values_.find(flag);
+  return found == values_.end() ? std::vector<std::string>{} : found->second;
+}
+
+std::string Invocation::value(std::string_view flag) const { return has(flag) ? values(flag).back() : ""; }
+
+std::optional<uint64_t> Invocation::number(std::string_view flag) const {
+  if (!has(flag)) return std::nullopt;
+  const std::string text = value(flag);
+  uint64_t number = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  if (error != std::errc() || end != text.data() + text.size()) {
+    throw Error("InvalidArgument", fmt::format("{} takes a whole number, not \"{}\"", flag, text));
+  }
+  return number;
+}
+
+Format Invocation::format() const { return value("--format") == "jsonl" ? Format::jsonl : Format::text; }
+
+Analysis Invocation::analysis(std::string_view argument) const {
+  ReplayOptions options;
+  if (has("--scope")) options.window.scope = value("--scope");
+  options.window.first_seq = number("--from-seq");
+  options.window.last_seq = number("--to-seq");
+  if (has("--since")) options.window.since = parse_moment(value("--since"));
+  if (has("--until")) options.window.until = parse_moment(value("--until"));
+  options.window.validate();
+  options.strict = has("--strict");
+  if (has("--binary")) options.binary = value("--binary");
+  if (const std::vector<std::string> folders = values("--debug-dir"); !folders.empty()) {
+    options.debug_folders = open_debug_folders({folders.begin(), folders.end()});
+  }
+  std::optional<int32_t> pid;
+  if (const auto given = number("--pid")) pid = std::min<uint64_t>(*given, std::numeric_limits<int32_t>::max());
+  return {open_recording(value(argument), pid), std::move(options), pid};
+}
+
+std::string Invocation::next_command(std::string_view report, std::string_view argument) const {
+  std::string command = fmt::format("tinyprof-analyze {} {}", report, shell_quote(value(argument)));
+  for (const std::string_view flag :
+       {"--pid", "--scope", "--from-seq", "--to-seq", "--since", "--until", "--binary", "--debug-dir"}) {
+    for (const std::string& given : values(flag)) command += fmt::format(" {} {}", flag, shell_quote(given));
+  }
+  return command;
+}
+
+void Registry::add_flag(std::string_view command, Flag flag) {
+  const auto found = std::ranges::find(commands, command, &Command::name);
+  if (found == commands.end()) throw std::logic_error(fmt::format("there is no command {}", command));
+  found->flags.push_back(std::move(flag));
+}
+
+Registry make_registry() {
+  Registry registry;
+  register_reports(registry);
+  register_ranking(registry);
+  register_resident(registry);
+  register_exports(registry);
+  registry.commands.push_back(export_command(registry.export_formats));
+  return registry;
+}
+
+}  // namespace tinyprof::analyzer

@@ -1,0 +1,139 @@
+#include "analyzer/cli/recording.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <charconv>
+#include <set>
+
+#include "shared/support/error.h"
+
+namespace tinyprof::analyzer {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view side_folder_ending = ".d";
+
+bool is_file(const fs::path& path) {
+  std::error_code ignored;
+  return fs::is_regular_file(path, ignored);
+}
+
+bool is_folder(const fs::path& path) {
+  std::error_code ignored;
+  return fs::is_directory(path, ignored);
+}
+
+// The FILE that `-o FILE` wrote beside this FILE.d, or nothing.
+fs::path ledger_beside(const fs::path& folder) {
+  fs::path file = (folder / "").parent_path();
+  if (file.extension() != side_folder_ending) return {};
+  file.replace_extension();
+  return is_file(file) ? file.lexically_normal() : fs::path();
+}
+
+void read_listed_images(Recording& recording, const fs::path& folder, const fs::path& beside) {
+  const fs::path place = folder / Receipt::file_name;
+  try {
+    recording.receipt = read_receipt(folder);
+  } catch (const Error& error) {
+    recording.reasons.push_back({error.name(), "the receipt of the run cannot be read: " + error.cause(), place,
+                                 "processes may be missing", true});
+    return;
+  }
+  const Receipt& receipt = *recording.receipt;
+  if (receipt.failure) recording.reasons.push_back({"RecordingFailed", *receipt.failure, place, "", true});
+  if (receipt.status == "running") {
+    recording.reasons.push_back({"UnfinishedRun", "tinyprof-run is still recording, or was killed", place, "", true});
+  }
+  for (const Receipt::Process& process : receipt.processes) {
+    fs::path ledger;
+    if (process.ledger) ledger = (folder / *process.ledger).lexically_normal();
+    // FILE and FILE.d may have been renamed together.
+    if (process.ledger && process.ledger->starts_with("../") && !beside.empty()) ledger = beside;
+    recording.images.push_back({is_file(ledger) ? ledger : fs::path(), process});
+  }
+}
+
+// Adds the files named PID.IMAGE.ledger that a stale receipt lacks.
+void find_unlisted_images(Recording& recording, const fs::path& folder) {
+  std::set<fs::path> listed;
+  for (const Image& image : recording.images) listed.insert(image.ledger);
+  std::error_code error;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) {
+    Image image{entry.path().lexically_normal(), {}};
+    if (image.ledger.extension() != ".ledger" || listed.contains(image.ledger)) continue;
+    const std::string name = image.ledger.filename();
+    const char* const end = name.data() + name.size();
+    const char* const dot = std::from_chars(name.data(), end, image.process.pid).ptr;
+    std::from_chars(dot + 1, end, image.process.image);
+    recording.images.push_back(std::move(image));
+  }
+  if (error) throw Error("CannotRead", error.message(), folder);
+  std::ranges::sort(recording.images, {}, [](const Image& image) { return std::tie(image.process.image, image.ledger); });
+
+  // Where the receipt lists an image before it has a ledger, the file is the better witness.
+  std::set<uint32_t> with_ledger;
+  for (const Image& image : recording.images) {
+    if (!image.ledger.empty()) with_ledger.insert(image.process.image);
+  }
+  std::erase_if(recording.images,
+                [&](const Image& image) { return image.ledger.empty() && with_ledger.contains(image.process.image); });
+}
+
+void choose_main(Recording& recording, const fs::path& beside) {
+  std::vector<Image>& images = recording.images;
+  int32_t pid = images.front().process.pid;
+  if (recording.receipt && recording.receipt->pid) pid = *recording.receipt->pid;
+  for (size_t i = 0; i < images.size(); ++i) {
+    if (images[i].process.pid == pid) recording.main = i;
+  }
+  const auto named = std::ranges::find(images, beside, &Image::ledger);
+  if (!beside.empty() && named != images.end()) recording.main = named - images.begin();
+}
+
+void read_folder(Recording& recording, const fs::path& folder) {
+  const fs::path beside = ledger_beside(folder);
+  read_listed_images(recording, folder, beside);
+  if (!recording.receipt || recording.receipt->status == "running") find_unlisted_images(recording, folder);
+  if (!beside.empty() && std::ranges::count(recording.images, beside, &Image::ledger) == 0) {
+    recording.images.insert(recording.images.begin(), {beside, {}});
+  }
+  if (!recording.images.empty()) return choose_main(recording, beside);
+
+  if (recording.receipt) {
+    throw Error("EmptyRecording", recording.receipt->failure.value_or("no process has been recorded yet"), folder);
+  }
+  if (is_file(folder / Receipt::file_name)) throw refusal(recording.reasons.front());
+  throw Error("NotARecording", "this folder has no run.json and no ledger; name the one that tinyprof-run made", folder);
+}
+
+void keep_process(Recording& recording, int32_t pid) {
+  std::erase_if(recording.images, [pid](const Image& image) { return image.process.pid != pid; });
+  if (recording.images.empty()) {
+    throw Error("UnknownProcess", fmt::format("no process has the id {}; the report `processes` lists them", pid),
+                recording.path);
+  }
+  recording.main = recording.images.size() - 1;
+}
+
+}  // namespace
+
+Recording open_recording(const fs::path& path, std::optional<int32_t> pid) {
+  Recording recording;
+  recording.path = path;
+  const fs::path side_folder = path.string().append(side_folder_ending);
+  if (path != "-" && is_folder(path)) {
+    read_folder(recording, path);
+  } else if (path != "-" && is_file(path) && is_file(side_folder / Receipt::file_name)) {
+    read_folder(recording, side_folder);
+  } else {
+    recording.lone_ledger = true;
+    recording.images.push_back({path, {}});
+  }
+  if (pid && !recording.lone_ledger) keep_process(recording, *pid);
+  return recording;
+}
+
+}  // namespace tinyprof::analyzer

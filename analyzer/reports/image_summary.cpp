@@ -1,0 +1,76 @@
+#include "analyzer/reports/image_summary.h"
+
+#include "shared/support/text.h"
+
+namespace tinyprof::analyzer {
+
+ImageSummary::ImageSummary(const Image& image, const Ledger& ledger, const Costs& totals)
+    : process(image.process),
+      totals(totals),
+      events(ledger.events),
+      heap_recorded(ledger.heap_recorded()),
+      complete(ledger.complete()) {
+  if (const auto& note = ledger.process) {
+    process.image = note->image;
+    process.parent_image = note->parent_image;
+    process.pid = note->pid;
+    process.parent_pid = note->parent_pid;
+    process.origin = note->origin;
+    process.argv = note->argv;
+  }
+  if (ledger.end) {
+    process.ended = ledger.end->how;
+    if (ledger.end->exit_code) process.exit_code = ledger.end->exit_code;
+  }
+  process.start_ns = ledger.start_ns;
+  process.end_ns = std::max(ledger.start_ns, ledger.end_ns);
+}
+
+std::string ImageSummary::command(size_t width) const {
+  return process.argv.empty() ? "unknown program" : clipped(shell_command(process.argv), width);
+}
+
+std::string ImageSummary::ending() const {
+  if (process.ended == "exec") return "exec";
+  if (process.ended == "detach") return "detached";
+  if (process.exit_code) return fmt::format("exit {}", *process.exit_code);
+  return process.ended.empty() ? "unfinished" : "ended";
+}
+
+void ImageSummary::add_fields(Row& row) const {
+  row.signed_number("pid", process.pid)
+      .signed_number("parent_pid", process.parent_pid)
+      .number("image", process.image)
+      .number("parent_image", process.parent_image)
+      .text("origin", process.origin)
+      .texts("argv", process.argv)
+      .text("ended", process.ended);
+  if (process.exit_code) {
+    row.signed_number("exit_code", *process.exit_code);
+  } else {
+    row.null("exit_code");
+  }
+  row.number("start_ns", process.start_ns)
+      .number("end_ns", process.end_ns)
+      .word("integrity", complete ? "complete" : "incomplete")
+      .number("events", events);
+  add_heap_totals(row, totals, heap_recorded);
+}
+
+std::string clipped(std::string text, size_t width) {
+  constexpr std::string_view mark = "...";
+  if (text.size() <= width) return text;
+  size_t end = width - mark.size();
+  while (end > 0 && (static_cast<unsigned char>(text[end]) & 0xc0) == 0x80) --end;
+  return text.erase(end).append(mark);
+}
+
+void add_heap_totals(Row& row, const Costs& totals, bool heap_recorded) {
+  const auto cost = [&](Cost which) { return heap_recorded ? std::optional(totals[which]) : std::nullopt; };
+  row.number_or_null("calls", cost(Cost::calls))
+      .number_or_null("bytes", cost(Cost::bytes))
+      .number_or_null("peak_bytes", cost(Cost::peak))
+      .number_or_null("leaked_bytes", cost(Cost::leaked));
+}
+
+}  // namespace tinyprof::analyzer

@@ -1,0 +1,64 @@
+// `export --to jsonl`: one ledger as v3 JSONL, with the copy of its executable that other v3 readers need.
+#include <filesystem>
+
+#include "analyzer/reports/reports.h"
+#include "shared/ledger/writer.h"
+#include "shared/support/text.h"
+
+namespace tinyprof::analyzer {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool has_digest(const fs::path& path, const Digest& digest) {
+  try {
+    return fs::is_regular_file(path) && digest_of_file(path) == digest;
+  } catch (const std::runtime_error&) {
+    return false;  // A file that cannot be read is of no use either.
+  }
+}
+
+void copy_executable(const Invocation& invocation, const Ledger& ledger, const fs::path& copy) {
+  if (ledger.executable && has_digest(copy, *ledger.executable)) return;
+  fs::remove(copy);  // Another program's copy would have the new ledger refused.
+  if (!ledger.executable) return;
+  for (const std::string& source :
+       {invocation.value("--binary"), ledger.path.string() + ".exe", ledger.process ? ledger.process->executable : ""}) {
+    if (!has_digest(source, *ledger.executable)) continue;
+    fs::copy_file(source, copy);
+    return;
+  }
+  fmt::print(stderr, "tinyprof-analyze: the recorded executable is gone or changed, so there is no {}\n",
+             terminal_safe(copy.string()));
+}
+
+void export_jsonl(const Invocation& invocation) {
+  Analysis analysis = invocation.analysis();
+  if (!analysis.options().window.whole()) {
+    throw Error("InvalidArgument", "part of a ledger is no ledger, so --to jsonl takes no window");
+  }
+  if (analysis.images()[analysis.recording().main].ledger.empty()) {
+    throw Error("MissingLedger", "this process has no ledger", analysis.recording().path);
+  }
+  const fs::path path = invocation.value("--output");
+  Output out(path);
+  const auto writer = ledger::open_writer(out.target(), path.extension() == ".zst" ? ledger::Encoding::jsonl_zstd : ledger::Encoding::jsonl);
+  analysis.options().copy = writer.get();
+  const Ledger ledger = analysis.replay_main({});
+  writer->flush();
+  out.finish();
+  analysis.warn();
+  if (out.target() != path) copy_executable(invocation, ledger, path.string() + ".exe");
+  if (analysis.images().size() > 1 && !invocation.has("--pid")) {
+    fmt::print(stderr, "tinyprof-analyze: wrote the command's own ledger, of {}; --pid picks another\n",
+               analysis.images().size());
+  }
+}
+
+}  // namespace
+
+ExportFormat jsonl_format() {
+  return {"jsonl", "one process's ledger as v3 JSONL, compressed if FILE ends in .zst", {}, export_jsonl};
+}
+
+}  // namespace tinyprof::analyzer

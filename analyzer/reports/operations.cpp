@@ -1,0 +1,156 @@
+// `allocations` and `operations`: every call counted where it was made, nested or not, one layer at a time.
+#include <algorithm>
+#include <map>
+
+#include "analyzer/costs/sampling.h"
+#include "analyzer/reports/reports.h"
+#include "analyzer/reports/v3_rows.h"
+#include "shared/ledger/names.h"
+
+namespace tinyprof::analyzer {
+namespace {
+
+struct Counters {
+  uint64_t calls = 0;
+  Wide bytes = 0;
+
+  void operator+=(const Counters& other) {
+    calls += other.calls;
+    bytes += other.bytes;
+  }
+};
+
+using Group = StackGroups<Counters>::Group;
+
+struct Source {
+  SourceKey key;
+  Counters counters;
+  uint64_t stacks = 0;
+};
+
+struct CallCounter final : Consumer {
+  [[nodiscard]] Interests interests() const override { return {.operations = true}; }
+  void operation(const ledger::Event& event, StackIndex stack, bool in_window) override {
+    if (in_window && ledger::is_memory_operation(event.kind)) {
+      groups.at(stack, CallClass::of(event)) += {1, requested_bytes(event)};
+    }
+  }
+  StackGroups<Counters> groups;
+};
+
+// Here and for stacks, `~` puts the larger value first.
+std::vector<Source> sorted_sources(const std::vector<Group>& groups, const Stacks& stacks) {
+  std::map<SourceKey, Source> by_key;
+  for (const Group& group : groups) {
+    const SourceKey key = SourceKey::of(group.call, group.stack, stacks);
+    Source& source = by_key[key];
+    source.key = key;
+    source.counters += group.counters;
+    ++source.stacks;
+  }
+  std::vector<Source> sources;
+  sources.reserve(by_key.size());
+  for (const auto& [key, source] : by_key) sources.push_back(source);
+  std::ranges::sort(sources, {}, [](const Source& source) {
+    return std::tuple(~source.counters.calls, ~source.counters.bytes, source.key);
+  });
+  return sources;
+}
+
+void add_totals(Row& row, const std::vector<Group>& groups) {
+  Counters totals;
+  uint64_t failed = 0;
+  for (const Group& group : groups) {
+    totals += group.counters;
+    if (group.call.failed) failed += group.counters.calls;
+  }
+  row.number("calls", totals.calls)
+      .number("successful", totals.calls - failed)
+      .number("failed", failed)
+      .number("requested_bytes", totals.bytes);
+}
+
+void add_counters(Row& row, CallClass call, const Counters& counters) {
+  add_call(row, call);
+  row.number("calls", counters.calls).number("requested_bytes", counters.bytes);
+}
+
+int run_report(const Invocation& invocation, bool allocations_only) {
+  const Limits limits = Limits::of(invocation, "InvalidStackReportLimit");
+  const std::string layer = invocation.value("--layer");
+  Analysis analysis = invocation.analysis();
+  analysis.options().operation_ids_optional = true;
+  CallCounter counter;
+  const Ledger ledger = analysis.replay_main({&counter});
+  analysis.require_heap();
+  if (layer != "physical") require_every_block(ledger, "counting calls above --layer physical");
+
+  std::vector<Group>& groups = counter.groups.all();
+  std::erase_if(groups, [&](const Group& group) {
+    const bool in_layer = layer == "all" || ledger::name_of(group.call.layer).starts_with(layer);
+    return !in_layer || (allocations_only && !group.call.allocates());
+  });
+  std::ranges::sort(groups, {}, [&](const Group& group) {
+    return std::tuple(~group.counters.calls, ~group.counters.bytes, group.call, ledger.stacks[group.stack].id);
+  });
+  const std::vector<Source> sources = sorted_sources(groups, ledger.stacks);
+  const size_t shown_sources = std::min<uint64_t>(limits.top, sources.size());
+  const size_t shown_stacks = std::min<uint64_t>(limits.top, groups.size());
+
+  Output& out = invocation.out();
+  const Format format = invocation.format();
+  analysis.write_caveats(out, format);
+  {
+    Row row(out, format, "memory_operation_summary", "memory_operations");
+    add_status(row, ledger);
+    add_totals(row.word("selection", allocations_only ? "allocations" : "all").word("layer", layer), groups);
+    row.number("source_groups", sources.size())
+        .number("displayed_sources", shown_sources)
+        .number("operation_stacks", groups.size())
+        .number("displayed_stacks", shown_stacks);
+    add_provenance(row, ledger, analysis.options().window, "memory_operation");
+  }
+  for (const Source& source : std::span(sources).first(shown_sources)) {
+    Row row(out, format, "memory_operation_source", "source");
+    add_counters(row, source.key.call, source.counters);
+    add_source(row.number("unique_stacks", source.stacks), ledger, source.key);
+  }
+  for (const Group& group : std::span(groups).first(shown_stacks)) {
+    const FrameRows frames(ledger, group.stack, limits.frames);
+    {
+      Row row(out, format, "memory_operation_stack", "stack");
+      add_stack_id(row, ledger, group.stack);
+      add_counters(row, group.call, group.counters);
+      frames.add_counts(row);
+    }
+    frames.write(invocation, "memory_operation_stack_frame", "operation_site", "stack_id", ledger.stacks[group.stack].id);
+  }
+  return 0;
+}
+
+std::vector<Flag> report_flags() {
+  return {recording_argument(),
+          {"--layer", "LAYER", "malloc; new and annotated allocators; or pages", "backing", {"backing", "logical", "physical", "all"}},
+          top_flag(),
+          frames_flag()};
+}
+
+}  // namespace
+
+Command allocations_command() {
+  return {"allocations",
+          "Allocations and mappings for each stack, one layer at a time",
+          report_flags(),
+          {"tinyprof-analyze allocations RECORDING --layer logical --top 10"},
+          [](const Invocation& invocation) { return run_report(invocation, true); }};
+}
+
+Command operations_command() {
+  return {"operations",
+          "The same for every operation, frees and resizes too",
+          report_flags(),
+          {"tinyprof-analyze operations RECORDING --layer physical"},
+          [](const Invocation& invocation) { return run_report(invocation, false); }};
+}
+
+}  // namespace tinyprof::analyzer
