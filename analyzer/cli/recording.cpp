@@ -71,7 +71,8 @@ void find_unlisted_images(Recording& recording, const fs::path& folder) {
     recording.images.push_back(std::move(image));
   }
   if (error) throw Error("CannotRead", error.message(), folder);
-  std::ranges::sort(recording.images, {}, [](const Image& image) { return std::tie(image.process.image, image.ledger); });
+  std::ranges::sort(recording.images, {},
+                    [](const Image& image) { return std::tie(image.process.image, image.ledger); });
 
   // Where the receipt lists an image before it has a ledger, the file is the better witness.
   std::set<uint32_t> with_ledger;
@@ -106,7 +107,8 @@ void read_folder(Recording& recording, const fs::path& folder) {
     throw Error("EmptyRecording", recording.receipt->failure.value_or("no process has been recorded yet"), folder);
   }
   if (is_file(folder / Receipt::file_name)) throw refusal(recording.reasons.front());
-  throw Error("NotARecording", "this folder has no run.json and no ledger; name the one that tinyprof-run made", folder);
+  throw Error("NotARecording", "this folder has no run.json and no ledger; name the one that tinyprof-run made",
+              folder);
 }
 
 void keep_process(Recording& recording, int32_t pid) {

@@ -17,13 +17,14 @@ constexpr bool makes_mapping(const ledger::Event& event) {
 
 // Takes away what an operation unmaps or maps over.
 template <class Value>
-void erase_replaced(RangeMap<Value>& ranges, const PageChange& change) {
+void erase_replaced(RangeMap<Value>& ranges, const PageChange& change,
+                    const typename RangeMap<Value>::Gone& gone = {}) {
   const ledger::Event& event = change.event;
-  if (event.kind == ledger::Kind::unmap) ranges.erase(event.address, event.old_len);
+  if (event.kind == ledger::Kind::unmap) ranges.erase(event.address, event.old_len, gone);
   if (event.kind == ledger::Kind::remap && (change.flags & MREMAP_DONTUNMAP) == 0) {
-    ranges.erase(event.old_address, event.old_len);
+    ranges.erase(event.old_address, event.old_len, gone);
   }
-  if (makes_mapping(event)) ranges.erase(event.address, event.len);
+  if (makes_mapping(event)) ranges.erase(event.address, event.len, gone);
 }
 
 // Allocators reserve address space with PROT_NONE and open it up bit by bit. Only usable memory is growth.

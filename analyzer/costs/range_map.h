@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <functional>
 #include <map>
 
 namespace tinyprof::analyzer {
@@ -22,14 +23,16 @@ class RangeMap {
     return replaced;
   }
 
-  // Cuts the ranges that reach over either end. Returns how many bytes went.
-  uint64_t erase(uint64_t start, uint64_t len) {
+  // Cuts the ranges that reach over either end. Returns how many bytes went, and tells `gone` of each piece.
+  using Gone = std::function<void(const Value&, uint64_t bytes)>;
+  uint64_t erase(uint64_t start, uint64_t len, const Gone& gone = {}) {
     const uint64_t end = end_of(start, len);
     split_at(start);
     split_at(end);
     uint64_t erased = 0;
     for (auto range = ranges_.lower_bound(start); range != ranges_.end() && range->first < end;) {
       erased += range->second.end - range->first;
+      if (gone) gone(range->second.value, range->second.end - range->first);
       range = ranges_.erase(range);
     }
     return erased;

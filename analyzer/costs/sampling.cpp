@@ -23,7 +23,8 @@ uint64_t weighted_bytes(uint64_t len, uint64_t sample_bytes) {
 // The variance of an estimate is at most its size times the sampling interval, and less where blocks are large.
 double relative_error(uint64_t estimated_bytes, uint64_t sample_bytes) {
   if (sample_bytes == 0) return 0;
-  return 1.96 * std::sqrt(static_cast<double>(sample_bytes) / static_cast<double>(std::max(estimated_bytes, sample_bytes)));
+  return 1.96 *
+         std::sqrt(static_cast<double>(sample_bytes) / static_cast<double>(std::max(estimated_bytes, sample_bytes)));
 }
 
 std::string sampling_notice(uint64_t sample_bytes) {

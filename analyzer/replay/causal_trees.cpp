@@ -28,11 +28,10 @@ Event without_detail(Event event) {
   if (event.operation_id == 0) {
     throw Error("MissingCausalOperation", fmt::format("event {} is an operation, but has no operation_id", event.seq));
   }
-  throw Error("CausalOperationCycle",
-              event.parent_operation_id == event.operation_id
-                  ? fmt::format("operation {} names itself as its parent", event.operation_id)
-                  : fmt::format("operation {} names the later operation {} as its parent", event.operation_id,
-                                event.parent_operation_id));
+  throw Error("CausalOperationCycle", event.parent_operation_id == event.operation_id
+                                          ? fmt::format("operation {} names itself as its parent", event.operation_id)
+                                          : fmt::format("operation {} names the later operation {} as its parent",
+                                                        event.operation_id, event.parent_operation_id));
 }
 
 }  // namespace
@@ -119,7 +118,8 @@ void CausalTrees::adopt(const Operation& parent, Children children) {
   adopt_pages(parent, children.pages);
   for (const uint64_t key : children.blocks) {
     const auto block = waiting_blocks_.find(key);
-    if (block != waiting_blocks_.end() && is_annotated(parent.event)) block->second.owner = without_detail(parent.event);
+    if (block != waiting_blocks_.end() && is_annotated(parent.event))
+      block->second.owner = without_detail(parent.event);
   }
   std::list<uint64_t>& keys = children.owned_blocks;
   keys.splice(keys.end(), children.blocks);

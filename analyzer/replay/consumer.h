@@ -20,6 +20,7 @@ struct Block {
   bool heap : 1 = false;             // Counts towards the heap, where each byte is counted once.
   bool root : 1 = false;             // Made by a root operation, and not empty then: the blocks that v3 follows.
   bool annotated : 1 = false;        // Handed out by an arena, a pool or the like.
+  bool owned : 1 = false;            // A heap block that such an allocator took for itself.
   bool in_window : 1 = false;        // The call that last sized it is in the window.
   bool first_in_window : 1 = false;  // The call that made it is.
 };
@@ -56,6 +57,7 @@ class Consumer {
     bool operations = false;
     bool heap = false;
     bool root_blocks = false;
+    bool owned_blocks = false;
     bool annotated_blocks = false;
   };
 
@@ -68,10 +70,11 @@ class Consumer {
   virtual void other(const ledger::Event& /*event*/, bool /*in_window*/) {}
   // Each memory operation and lifecycle event, in file order, before the changes that it causes.
   virtual void operation(const ledger::Event& /*event*/, StackIndex /*stack*/, bool /*in_window*/) {}
-  // Changes come whether or not they are in the window, for blocks whose `heap`, `root` or `annotated` is set.
+  // Changes come whether or not they are in the window, for blocks whose `heap`, `root`, `annotated` or `owned` is set.
   virtual void heap_changed(const BlockChange& /*change*/) {}
   virtual void root_block_changed(const BlockChange& /*change*/) {}
   virtual void annotated_block_changed(const BlockChange& /*change*/) {}
+  virtual void owned_block_changed(const BlockChange& /*change*/) {}
   // Successful page operations only.
   virtual void pages_changed(const PageChange& /*change*/) {}
   // The events from here on are all past the window. Not called for a window that lasts to the end.

@@ -29,6 +29,7 @@ LiveBlocks::LiveBlocks(Ledger& ledger, const std::vector<Consumer*>& consumers) 
     if (interests.heap) heap_consumers_.push_back(consumer);
     if (interests.root_blocks) root_consumers_.push_back(consumer);
     if (interests.annotated_blocks) annotated_consumers_.push_back(consumer);
+    if (interests.owned_blocks) owned_consumers_.push_back(consumer);
   }
 }
 
@@ -41,6 +42,9 @@ inline void LiveBlocks::announce(const Block& block, const BlockChange& change) 
   }
   if (block.annotated) {
     for (Consumer* consumer : annotated_consumers_) consumer->annotated_block_changed(change);
+  }
+  if (block.owned) {
+    for (Consumer* consumer : owned_consumers_) consumer->owned_block_changed(change);
   }
 }
 
@@ -76,6 +80,7 @@ void LiveBlocks::allocate(const Operation& operation, bool heap, const ledger::E
   block.heap = heap;
   block.root = event.parent_operation_id == 0 && event.tracked && event.len != 0;
   block.annotated = is_annotated(event);
+  block.owned = owner != nullptr;
 
   uint64_t key = block_key(event, event.address);
   if (event.tracked && make_room(operation, key, block.root)) {

@@ -55,6 +55,7 @@ class LiveBlocks {
   std::vector<Consumer*> heap_consumers_;
   std::vector<Consumer*> root_consumers_;
   std::vector<Consumer*> annotated_consumers_;
+  std::vector<Consumer*> owned_consumers_;
 
   absl::flat_hash_map<uint32_t, uint32_t> thread_indexes_;
   std::vector<uint64_t> newest_key_;  // Each thread's latest heap allocation.

@@ -181,7 +181,8 @@ class Replay final : public ledger::Sink {
     const auto [known, added] = ledger_.scopes.try_emplace(id, path);
     if (added) window_.scope_defined(id, path);
     if (known->second != path) {
-      throw Error("ScopeIdentityConflict", fmt::format(R"(scope {} was "{}" and is now "{}")", id, known->second, path));
+      throw Error("ScopeIdentityConflict",
+                  fmt::format(R"(scope {} was "{}" and is now "{}")", id, known->second, path));
     }
   }
 

@@ -42,7 +42,7 @@ class Stacks {
   [[nodiscard]] uint32_t repeated_site_node(StackIndex index) const;
 
   std::vector<ledger::Stack> stacks_{ledger::Stack{.site_repeated = false}};
-  uint32_t in_order_ = 1;  // The ids below this are their own index.
+  uint32_t in_order_ = 1;                               // The ids below this are their own index.
   std::unordered_map<uint32_t, StackIndex> displaced_;  // The others.
   const ledger::FrameTree* borrowed_ = nullptr;
   ledger::FrameTree kept_{ledger::FrameNode{}};

@@ -27,8 +27,8 @@ class Judge {
                   "there is no trace.stop: the recording is still being written, or was cut short",
                   findings_.last_place, "the figures are those up to where it ends", true});
     } else if (findings_.cut_short) {
-      incomplete({"IncompleteEventSequence", "the file ends in the middle of what follows trace.stop",
-                  findings_.last_place});
+      incomplete(
+          {"IncompleteEventSequence", "the file ends in the middle of what follows trace.stop", findings_.last_place});
     }
     if (findings_.lost_events != 0) {
       incomplete({"IncompleteEventSequence",
@@ -94,10 +94,10 @@ class Judge {
     if (!findings_.stopped || findings_.lost_events != 0) return;
     if (!findings_.orphans.empty()) throw_dangling();
     if (findings_.missing_operation) {
-      throw Error("NonContiguousCausalOperations",
-                  fmt::format("operation {} is missing, though lower and higher ones are there",
-                              *findings_.missing_operation),
-                  findings_.last_place);
+      throw Error(
+          "NonContiguousCausalOperations",
+          fmt::format("operation {} is missing, though lower and higher ones are there", *findings_.missing_operation),
+          findings_.last_place);
     }
   }
 

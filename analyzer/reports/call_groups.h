@@ -17,7 +17,9 @@ struct CallClass {
   ledger::Producer producer = {};
   bool failed = false;
 
-  static CallClass of(const ledger::Event& event) { return {event.kind, event.layer, event.producer, !event.succeeded}; }
+  static CallClass of(const ledger::Event& event) {
+    return {event.kind, event.layer, event.producer, !event.succeeded};
+  }
   [[nodiscard]] bool allocates() const { return kind == ledger::Kind::alloc || kind == ledger::Kind::map; }
   auto operator<=>(const CallClass&) const = default;
 };

@@ -36,7 +36,8 @@ class NameTree {
     // Every node but the root, with siblings together and in the order of their names.
     std::vector<uint32_t> order(nodes_.size() - 1);
     std::iota(order.begin(), order.end(), 1);
-    std::ranges::sort(order, {}, [&](uint32_t node) { return std::tie(nodes_[node].parent, names_[nodes_[node].name]); });
+    std::ranges::sort(order, {},
+                      [&](uint32_t node) { return std::tie(nodes_[node].parent, names_[nodes_[node].name]); });
 
     std::string line;
     std::vector<std::pair<uint32_t, size_t>> due{{0, 0}};  // A node, and the length of the line above it.
@@ -46,7 +47,8 @@ class NameTree {
       line.resize(length);
       if (node != 0) line.append(length == 0 ? "" : ";").append(names_[nodes_[node].name]);
       if (nodes_[node].value != 0) out.print("{} {}\n", line, nodes_[node].value);
-      const auto children = std::ranges::equal_range(order, node, {}, [&](uint32_t child) { return nodes_[child].parent; });
+      const auto children =
+          std::ranges::equal_range(order, node, {}, [&](uint32_t child) { return nodes_[child].parent; });
       for (auto child = children.end(); child != children.begin();) due.emplace_back(*--child, line.size());
     }
   }

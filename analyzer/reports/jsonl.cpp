@@ -22,8 +22,8 @@ void copy_executable(const Invocation& invocation, const Ledger& ledger, const f
   if (ledger.executable && has_digest(copy, *ledger.executable)) return;
   fs::remove(copy);  // Another program's copy would have the new ledger refused.
   if (!ledger.executable) return;
-  for (const std::string& source :
-       {invocation.value("--binary"), ledger.path.string() + ".exe", ledger.process ? ledger.process->executable : ""}) {
+  for (const std::string& source : {invocation.value("--binary"), ledger.path.string() + ".exe",
+                                    ledger.process ? ledger.process->executable : ""}) {
     if (!has_digest(source, *ledger.executable)) continue;
     fs::copy_file(source, copy);
     return;
@@ -42,7 +42,8 @@ void export_jsonl(const Invocation& invocation) {
   }
   const fs::path path = invocation.value("--output");
   Output out(path);
-  const auto writer = ledger::open_writer(out.target(), path.extension() == ".zst" ? ledger::Encoding::jsonl_zstd : ledger::Encoding::jsonl);
+  const auto writer = ledger::open_writer(
+      out.target(), path.extension() == ".zst" ? ledger::Encoding::jsonl_zstd : ledger::Encoding::jsonl);
   analysis.options().copy = writer.get();
   const Ledger ledger = analysis.replay_main({});
   writer->flush();

@@ -123,14 +123,19 @@ int run_report(const Invocation& invocation, bool allocations_only) {
       add_counters(row, group.call, group.counters);
       frames.add_counts(row);
     }
-    frames.write(invocation, "memory_operation_stack_frame", "operation_site", "stack_id", ledger.stacks[group.stack].id);
+    frames.write(invocation, "memory_operation_stack_frame", "operation_site", "stack_id",
+                 ledger.stacks[group.stack].id);
   }
   return 0;
 }
 
 std::vector<Flag> report_flags() {
   return {recording_argument(),
-          {"--layer", "LAYER", "malloc; new and annotated allocators; or pages", "backing", {"backing", "logical", "physical", "all"}},
+          {"--layer",
+           "LAYER",
+           "malloc; new and annotated allocators; or pages",
+           "backing",
+           {"backing", "logical", "physical", "all"}},
           top_flag(),
           frames_flag()};
 }

@@ -44,7 +44,8 @@ std::vector<Placed> in_tree_order(const std::vector<ImageSummary>& images) {
 void write_text(const Invocation& invocation, const std::vector<Placed>& tree) {
   Output& out = invocation.out();
   constexpr std::string_view columns = "{:>8} {:>11} {:>11} {:>13}  {:<10}  {}";
-  out.print("{}\n", out.styled(Style::heading, fmt::format(columns, "pid", "peak", "leaked", "calls", "ended", "command")));
+  out.print("{}\n",
+            out.styled(Style::heading, fmt::format(columns, "pid", "peak", "leaked", "calls", "ended", "command")));
   const ImageSummary* largest = tree.front().image;
   for (const auto& [image, depth] : tree) {
     const auto cost = [image = image](Cost which) {
@@ -53,7 +54,8 @@ void write_text(const Invocation& invocation, const std::vector<Placed>& tree) {
     const std::string command = std::string(2 * std::min(depth, max_indent), ' ') + image->command(command_width) +
                                 (image->process.origin == "fork" ? " (fork)" : "") +
                                 (image->complete || !image->heap_recorded ? "" : " (incomplete)");
-    out.print(columns, image->process.pid, cost(Cost::peak), cost(Cost::leaked), cost(Cost::calls), image->ending(), command);
+    out.print(columns, image->process.pid, cost(Cost::peak), cost(Cost::leaked), cost(Cost::calls), image->ending(),
+              command);
     out.write("\n");
     if (image->totals[Cost::peak] > largest->totals[Cost::peak]) largest = image;
   }

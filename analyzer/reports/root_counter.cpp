@@ -72,12 +72,39 @@ void RootCounter::root_block_changed(const BlockChange& change) {
 void RootCounter::apply_to_source(const Step& step) {
   Group& group = groups()[step.group];
   Lifetime*& lifetime = group.counters.source_lifetime;
-  if (lifetime == nullptr) lifetime = &lifetime_of(SourceKey::of(group.call, group.stack, *stacks_));
+  if (lifetime == nullptr) lifetime = &source_lifetimes_[SourceKey::of(group.call, group.stack, *stacks_)];
   lifetime->change(step.before, step.after);
 }
 
 void RootCounter::end(const Ledger& /*ledger*/) {
   for (const Step& step : postponed_) apply_to_source(step);
+}
+
+void RootCounter::keep_allocations() {
+  std::erase_if(groups(), [](const Group& group) { return !group.call.allocates(); });
+}
+
+RootCounters RootCounter::totals() {
+  RootCounters totals;
+  totals.lifetime = lifetime_;
+  for (const Group& group : groups()) totals.merge(group.counters);
+  return totals;
+}
+
+std::vector<RootSource> RootCounter::sources(const Stacks& stacks) {
+  std::map<SourceKey, RootSource> by_key;
+  for (const Group& group : groups()) {
+    RootSource& source = by_key[SourceKey::of(group.call, group.stack, stacks)];
+    source.counters.merge(group.counters);
+    ++source.stacks;
+  }
+  std::vector<RootSource> sources;
+  for (auto& [key, source] : by_key) {
+    source.key = key;
+    source.counters.lifetime = source_lifetimes_[key];
+    sources.push_back(source);
+  }
+  return sources;
 }
 
 }  // namespace tinyprof::analyzer

@@ -45,6 +45,12 @@ struct RootCounters {
   void merge(const RootCounters& other);
 };
 
+struct RootSource {
+  SourceKey key;
+  RootCounters counters;
+  uint64_t stacks = 0;
+};
+
 class RootCounter final : public Consumer {
  public:
   struct StackCounters : RootCounters {
@@ -58,9 +64,13 @@ class RootCounter final : public Consumer {
   void root_block_changed(const BlockChange& change) override;
   void end(const Ledger& ledger) override;
 
+  // After the replay.
   std::vector<Group>& groups() { return groups_.all(); }
-  [[nodiscard]] const Lifetime& lifetime() const { return lifetime_; }
-  Lifetime& lifetime_of(const SourceKey& source) { return source_lifetimes_[source]; }
+  // Drops the roots that free or resize.
+  void keep_allocations();
+  RootCounters totals();
+  // In the order of their keys.
+  std::vector<RootSource> sources(const Stacks& stacks);
 
  private:
   struct Step {

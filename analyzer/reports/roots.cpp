@@ -12,12 +12,6 @@ namespace {
 using ledger::Layer;
 using Group = RootCounter::Group;
 
-struct Source {
-  SourceKey key;
-  RootCounters counters;
-  uint64_t stacks = 0;
-};
-
 using SortValue = Wide (*)(const RootCounters&);
 
 SortValue sort_value(std::string_view sort) {
@@ -36,27 +30,11 @@ void sort_groups(std::vector<Group>& groups, SortValue value, const Stacks& stac
   });
 }
 
-void sort_sources(std::vector<Source>& sources, SortValue value) {
-  std::ranges::sort(sources, {}, [&](const Source& source) {
+void sort_sources(std::vector<RootSource>& sources, SortValue value) {
+  std::ranges::sort(sources, {}, [&](const RootSource& source) {
     return std::tuple(~value(source.counters), ~source.counters.roots, ~source.counters.requested_bytes,
                       source.key.site, source.key.caller, source.key.call);
   });
-}
-
-std::vector<Source> sources_of(RootCounter& counter, const Stacks& stacks) {
-  std::map<SourceKey, Source> by_key;
-  for (const Group& group : counter.groups()) {
-    Source& source = by_key[SourceKey::of(group.call, group.stack, stacks)];
-    source.counters.merge(group.counters);
-    ++source.stacks;
-  }
-  std::vector<Source> sources;
-  for (auto& [key, source] : by_key) {
-    source.key = key;
-    source.counters.lifetime = counter.lifetime_of(key);
-    sources.push_back(source);
-  }
-  return sources;
 }
 
 // All but `roots`, which the summary follows with more.
@@ -76,18 +54,14 @@ void add_counters(Row& row, const RootCounters& counters) {
 }
 
 void add_totals(Row& row, RootCounter& counter) {
-  RootCounters totals;
-  totals.lifetime = counter.lifetime();
+  const RootCounters totals = counter.totals();
   uint64_t failed = 0;
-  for (const Group& group : counter.groups()) {
-    totals.merge(group.counters);
-    if (group.call.failed) failed += group.counters.roots;
-  }
+  for (const Group& group : counter.groups()) failed += group.call.failed ? group.counters.roots : 0;
   row.number("roots", totals.roots).number("successful", totals.roots - failed).number("failed", failed);
   add_counters(row, totals);
 }
 
-void write_source(const Invocation& invocation, const Ledger& ledger, const Source& source) {
+void write_source(const Invocation& invocation, const Ledger& ledger, const RootSource& source) {
   Row row(invocation.out(), invocation.format(), "causal_root_source", "root_source");
   add_call(row, source.key.call);
   add_counters(row.number("roots", source.counters.roots), source.counters);
@@ -116,8 +90,8 @@ int run_roots(const Invocation& invocation) {
 
   std::vector<Group>& groups = counter.groups();
   const std::string selection = invocation.value("--selection");
-  if (selection == "allocations") std::erase_if(groups, [](const Group& group) { return !group.call.allocates(); });
-  std::vector<Source> sources = sources_of(counter, ledger.stacks);
+  if (selection == "allocations") counter.keep_allocations();
+  std::vector<RootSource> sources = counter.sources(ledger.stacks);
   std::string sort = invocation.value("--sort");
   sort_groups(groups, sort_value(sort), ledger.stacks);
   sort_sources(sources, sort_value(sort));
@@ -137,25 +111,27 @@ int run_roots(const Invocation& invocation) {
         .number("displayed_stacks", shown_stacks);
     add_provenance(row, ledger, analysis.options().window, "root_operation");
   }
-  for (const Source& source : std::span(sources).first(shown_sources)) write_source(invocation, ledger, source);
-  for (const Group& group : std::span(groups).first(shown_stacks)) write_stack(invocation, ledger, group, limits.frames);
+  for (const RootSource& source : std::span(sources).first(shown_sources)) write_source(invocation, ledger, source);
+  for (const Group& group : std::span(groups).first(shown_stacks))
+    write_stack(invocation, ledger, group, limits.frames);
   return 0;
 }
 
 }  // namespace
 
 Command roots_command() {
-  return {"roots",
-          "Each tree of calls, such as new -> malloc -> brk, charged to the call that began it",
-          {recording_argument(),
-           top_flag(),
-           frames_flag(),
-           {"--selection", "WHICH", "Roots that allocate, or frees and resizes too", "allocations", {"allocations", "all"}},
-           {"--sort", "KEY", "What comes first", "high-water", {"high-water", "backing-bytes", "requested-bytes", "roots"}},
-           {"--detail", "LEVEL", "Totals, then sources, then stacks", "full", {"summary", "sources", "full"}}},
-          {"tinyprof-analyze roots RECORDING --top 5",
-           "tinyprof-analyze roots RECORDING --scope root/load --sort backing-bytes --detail sources"},
-          run_roots};
+  return {
+      "roots",
+      "Each tree of calls, such as new -> malloc -> brk, charged to the call that began it",
+      {recording_argument(),
+       top_flag(),
+       frames_flag(),
+       {"--selection", "WHICH", "Roots that allocate, or frees and resizes too", "allocations", {"allocations", "all"}},
+       {"--sort", "KEY", "What comes first", "high-water", {"high-water", "backing-bytes", "requested-bytes", "roots"}},
+       {"--detail", "LEVEL", "Totals, then sources, then stacks", "full", {"summary", "sources", "full"}}},
+      {"tinyprof-analyze roots RECORDING --top 5",
+       "tinyprof-analyze roots RECORDING --scope root/load --sort backing-bytes --detail sources"},
+      run_roots};
 }
 
 }  // namespace tinyprof::analyzer

@@ -18,7 +18,8 @@ std::span<const SourceFrame> frames_at(const Ledger& ledger, uint64_t address) {
 
 void add_frame(Row& row, const std::string& prefix, const SourceFrame& frame) {
   row.text(prefix + "function", frame.function);
-  row.text(prefix + "location", frame.file.empty() ? "??:0" : fmt::format("{}:{}:{}", frame.file, frame.line, frame.column));
+  row.text(prefix + "location",
+           frame.file.empty() ? "??:0" : fmt::format("{}:{}:{}", frame.file, frame.line, frame.column));
 }
 
 void add_moment(Row& row, const std::string& key, const std::optional<Moment>& moment) {

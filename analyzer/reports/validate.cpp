@@ -21,7 +21,10 @@ void write_invalid(const Invocation& invocation, const Error& error) {
   } else {
     const std::string reason = fmt::format("{}: {}", error.name(), error.cause());
     Row(out, Format::jsonl, "validate").word("integrity", "invalid").texts("reasons", {&reason, 1});
-    Row(out, Format::jsonl, "reason").text("name", error.name()).text("place", error.place()).text("cause", error.cause());
+    Row(out, Format::jsonl, "reason")
+        .text("name", error.name())
+        .text("place", error.place())
+        .text("cause", error.cause());
   }
   out.finish();
 }
@@ -78,11 +81,12 @@ int run_validate(const Invocation& invocation) {
 }  // namespace
 
 Command validate_command() {
-  return {"validate",
-          "Whether the recording is complete (exit 0), incomplete (1) or invalid (2), and why",
-          {recording_argument()},
-          {"tinyprof-analyze validate RECORDING", "zcat events.jsonl.gz | tinyprof-analyze validate - --binary ./bench"},
-          run_validate};
+  return {
+      "validate",
+      "Whether the recording is complete (exit 0), incomplete (1) or invalid (2), and why",
+      {recording_argument()},
+      {"tinyprof-analyze validate RECORDING", "zcat events.jsonl.gz | tinyprof-analyze validate - --binary ./bench"},
+      run_validate};
 }
 
 }  // namespace tinyprof::analyzer

@@ -1,0 +1,59 @@
+// What annotated allocators were asked for, beside what they took from the heap and the kernel to serve it.
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "analyzer/costs/range_map.h"
+#include "analyzer/replay/consumer.h"
+
+namespace tinyprof::analyzer {
+
+// Of all the allocators that have one label and kind, such as an arena for each request.
+struct AllocatorCosts {
+  struct Flow {
+    uint64_t bytes = 0;  // In all.
+    uint64_t live = 0;
+    uint64_t peak = 0;
+    void add(uint64_t amount);
+  };
+
+  std::string label;
+  ledger::Producer producer = {};
+  uint64_t calls = 0;
+  Flow asked;
+  Flow taken;
+
+  // What it still has at the end that none of its blocks uses.
+  [[nodiscard]] uint64_t retained() const { return taken.live - std::min(taken.live, asked.live); }
+};
+
+class AllocatorCounter final : public Consumer {
+ public:
+  [[nodiscard]] Interests interests() const override { return {.owned_blocks = true, .annotated_blocks = true}; }
+  void begin(const Ledger& ledger) override { ledger_ = &ledger; }
+  void other(const ledger::Event& event, bool in_window) override;
+  void annotated_block_changed(const BlockChange& change) override;
+  void owned_block_changed(const BlockChange& change) override;
+  void pages_changed(const PageChange& change) override;
+
+  // Those that were used, the costliest first.
+  [[nodiscard]] std::vector<AllocatorCosts> used() const;
+
+ private:
+  AllocatorCosts& costs_of(const ledger::Event& call);
+  AllocatorCosts& group(const std::string& label, ledger::Producer producer);
+
+  const Ledger* ledger_ = nullptr;
+  std::map<std::pair<std::string, ledger::Producer>, AllocatorCosts> groups_;
+  absl::flat_hash_map<uint32_t, AllocatorCosts*> by_id_;
+  absl::flat_hash_map<uint64_t, AllocatorCosts*> heap_blocks_;
+  RangeMap<AllocatorCosts*> mappings_;
+};
+
+}  // namespace tinyprof::analyzer

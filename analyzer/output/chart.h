@@ -1,0 +1,14 @@
+// A small chart of bytes, drawn with block characters.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace tinyprof::analyzer {
+
+// Whole lines. Each column shows the highest of its values; `first` and `last` label the two ends of the axis.
+std::string draw_chart(std::span<const uint64_t> values, std::string_view first, std::string_view last);
+
+}  // namespace tinyprof::analyzer

@@ -1,0 +1,34 @@
+// What the overview shows, gathered once for its two renderings.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "analyzer/cli/command.h"
+#include "analyzer/costs/allocators.h"
+#include "analyzer/costs/profile.h"
+#include "analyzer/reports/image_summary.h"
+
+namespace tinyprof::analyzer {
+
+struct Overview {
+  // The image that used most, which is shown in full.
+  struct Lead {
+    ImageSummary summary;
+    Ledger ledger;
+    Profile profile;
+    std::vector<AllocatorCosts> allocators;
+  };
+
+  std::optional<Lead> lead;
+  std::vector<ImageSummary> images;  // The largest peak first.
+  Costs totals;                      // Sums, but for the peak, which is the largest of any image.
+  uint64_t events = 0;
+  uint64_t untracked_frees = 0;
+  uint64_t stacks_without_unwind_info = 0;
+};
+
+void write_overview_text(const Invocation& invocation, Analysis& analysis, const Overview& overview);
+
+}  // namespace tinyprof::analyzer

@@ -1,0 +1,178 @@
+// The overview as a person reads it.
+#include <fmt/format.h>
+
+#include "analyzer/costs/sampling.h"
+#include "analyzer/output/chart.h"
+#include "analyzer/reports/overview.h"
+#include "shared/ledger/names.h"
+#include "shared/support/text.h"
+#include "shared/support/units.h"
+
+namespace tinyprof::analyzer {
+namespace {
+
+constexpr size_t command_width = 56;
+constexpr size_t max_listed = 3;
+// With fewer distinct times than this, a chart over events shows more.
+constexpr uint64_t min_charted_ns = 50'000'000;
+
+std::string counted(uint64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", format_count(count), noun, count == 1 ? "" : "s");
+}
+
+class OverviewText {
+ public:
+  OverviewText(const Invocation& invocation, Analysis& analysis, const Overview& overview)
+      : invocation_(invocation),
+        out_(invocation.out()),
+        analysis_(analysis),
+        window_(analysis.options().window),
+        overview_(overview),
+        lead_(*overview.lead),
+        totals_(lead_.profile.totals) {}
+
+  void write() {
+    analysis_.write_caveats(out_, Format::text);
+    title();
+    if (!lead_.summary.heap_recorded || (totals_[Cost::calls] == 0 && !lead_.ledger.complete())) {
+      out_.print("No allocation was recorded, for the reason above.\n");
+    } else {
+      figures();
+      chart();
+      allocators();
+    }
+    other_images();
+    footnotes();
+    next();
+  }
+
+ private:
+  void title() {
+    const Receipt::Process& process = lead_.summary.process;
+    std::vector<std::string> facts;
+    if (lead_.ledger.process) {
+      facts = {fmt::format("pid {}", process.pid), lead_.summary.ending(),
+               format_duration(process.end_ns - process.start_ns)};
+    }
+    facts.push_back(counted(lead_.ledger.events, "event"));
+    out_.print("{}{} ({})\n", analysis_.complete() ? out_.styled(Style::good, "complete: ") : "",
+               out_.styled(Style::heading, lead_.ledger.process ? lead_.summary.command(command_width) : "a v3 ledger"),
+               fmt::join(facts, ", "));
+    if (!window_.whole()) out_.print("Only what was allocated in the window: {}\n", window_.describe());
+  }
+
+  // With its margin of error, if it is an estimate.
+  [[nodiscard]] std::string bytes(Cost cost) const {
+    const uint64_t sample_bytes = lead_.ledger.sample_bytes();
+    if (sample_bytes == 0 || totals_[cost] == 0) return format_bytes(totals_[cost]);
+    return fmt::format("{} ±{:.2g}%", format_bytes(totals_[cost]),
+                       std::min(99.0, 100 * relative_error(totals_[cost], sample_bytes)));
+  }
+
+  void figure(std::string_view name, const std::string& text) {
+    out_.print("  {}{}\n", out_.styled(Style::heading, fmt::format("{:<8}", name)), text);
+  }
+
+  void figures() {
+    const bool timed = lead_.ledger.end_ns != 0 && totals_[Cost::peak] != 0;
+    figure("peak", fmt::format("{} in {}{}", bytes(Cost::peak), counted(totals_.peak_blocks, "block"),
+                               timed ? ", at " + format_duration(lead_.profile.peak_time_ns) : ""));
+    std::string leaked = fmt::format("{} in {}", bytes(Cost::leaked), counted(totals_.leaked_blocks, "block"));
+    if (window_.until || window_.last_seq) leaked += fmt::format("; {} held when the window ended", bytes(Cost::held));
+    figure("leaked", leaked);
+    std::string calls = fmt::format("{} for {}", format_count(totals_[Cost::calls]), bytes(Cost::bytes));
+    if (lead_.ledger.sample_bytes() == 0)
+      calls += fmt::format("; {} temporary", format_count(totals_[Cost::temporary]));
+    figure("calls", calls);
+    if (totals_[Cost::mappings] == 0) return;
+    figure("mapped", fmt::format("{} at the end, of the program's own {}", format_bytes(totals_[Cost::mapped]),
+                                 counted(totals_[Cost::mappings], "mapping")));
+  }
+
+  void chart() {
+    const Ledger& ledger = lead_.ledger;
+    if (ledger.end_ns >= ledger.start_ns + min_charted_ns) {
+      out_.write(draw_chart(lead_.profile.heap_by_time.highest(), format_duration(ledger.start_ns),
+                            format_duration(ledger.end_ns)));
+    } else {
+      out_.write(draw_chart(lead_.profile.heap_by_seq.highest(), "event 1", format_count(ledger.events)));
+    }
+  }
+
+  void heading(std::string_view text, size_t count) {
+    const std::string more = count > max_listed ? fmt::format(" ({} of {})", max_listed, format_count(count)) : "";
+    out_.print("{}{}\n", out_.styled(Style::heading, text), out_.styled(Style::faint, more));
+  }
+
+  void allocators() {
+    if (lead_.allocators.empty()) return;
+    heading("Custom allocators", lead_.allocators.size());
+    for (const AllocatorCosts& costs :
+         std::span(lead_.allocators).first(std::min(max_listed, lead_.allocators.size()))) {
+      out_.print("  {} \"{}\": asked for {} in {}, {} at once", ledger::name_of(costs.producer),
+                 clipped(terminal_safe(costs.label), 24), format_bytes(costs.asked.bytes), counted(costs.calls, "call"),
+                 format_bytes(costs.asked.peak));
+      if (lead_.ledger.process) {
+        out_.print("; cost {}; retains {}", format_bytes(costs.taken.peak), format_bytes(costs.retained()));
+      }
+      out_.write("\n");
+    }
+  }
+
+  void other_images() {
+    if (overview_.images.size() == 1) return;
+    const std::string title = fmt::format("All {} process images", format_count(overview_.images.size()));
+    out_.write(out_.styled(Style::heading, title));
+    if (!analysis_.heap_recorded()) return out_.write("\n");
+    out_.print(": {} for {}, {} leaked. The next largest peaks:\n", counted(overview_.totals[Cost::calls], "call"),
+               format_bytes(overview_.totals[Cost::bytes]), format_bytes(overview_.totals[Cost::leaked]));
+    size_t listed = 0;
+    for (const ImageSummary& image : overview_.images) {
+      if (image.process.image == lead_.summary.process.image) continue;
+      out_.print("{:>11}  pid {}  {}\n", image.heap_recorded ? format_bytes(image.totals[Cost::peak]) : "unknown",
+                 image.process.pid, image.command(command_width));
+      if (++listed == max_listed - 1) break;
+    }
+  }
+
+  void footnotes() {
+    std::vector<std::string> notes;
+    if (overview_.stacks_without_unwind_info != 0) {
+      notes.push_back(fmt::format("stacks that end at code with no unwind information: {}",
+                                  format_count(overview_.stacks_without_unwind_info)));
+    }
+    if (overview_.untracked_frees != 0) {
+      notes.push_back(
+          fmt::format("frees of blocks from before a fork or an attach: {}", format_count(overview_.untracked_frees)));
+    }
+    for (const std::string& note : notes) out_.print("{}\n", out_.styled(Style::faint, "Note: " + note));
+  }
+
+  void next() {
+    if (invocation_.value("RECORDING") == "-") return;
+    std::string command = invocation_.next_command("resident");
+    if (totals_[Cost::calls] != 0) {
+      const bool mostly_leaked = !window_.whole() && totals_[Cost::leaked] != 0;
+      command = invocation_.next_command("top") + (mostly_leaked ? " --by leaked" : " --by peak");
+    }
+    if (overview_.images.size() > 1 && !invocation_.has("--pid"))
+      command += fmt::format(" --pid {}", lead_.summary.process.pid);
+    out_.print("Next: {}\n", command);
+  }
+
+  const Invocation& invocation_;
+  Output& out_;
+  const Analysis& analysis_;
+  const Window& window_;
+  const Overview& overview_;
+  const Overview::Lead& lead_;
+  const Costs& totals_;
+};
+
+}  // namespace
+
+void write_overview_text(const Invocation& invocation, Analysis& analysis, const Overview& overview) {
+  OverviewText(invocation, analysis, overview).write();
+}
+
+}  // namespace tinyprof::analyzer
