@@ -1,6 +1,7 @@
 // The stacks of one ledger, numbered densely so that reports keep what they count in plain arrays.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <unordered_map>
 #include <vector>
