@@ -4,19 +4,33 @@
 #include <algorithm>
 
 #include "analyzer/costs/sampling.h"
+#include "analyzer/ranking/flags.h"
 #include "analyzer/reports/reports.h"
 #include "shared/ledger/names.h"
 
 namespace tinyprof::analyzer {
 namespace {
 
-Overview gather(Analysis& analysis) {
-  Overview overview;
+void rank_sites(const Invocation& invocation, Overview& overview) {
+  Overview::Lead& lead = *overview.lead;
+  overview.leak_filter.set_runtime_apart(lead.ledger, lead.profile);
+  const Wrappers wrappers(invocation.values("--alloc-fn"));
+  SiteFinder finder(lead.ledger, wrappers);
+  for (const Cost cost : {Cost::peak, Cost::leaked, Cost::calls}) {
+    Ranking ranking;
+    ranking.add(lead.ledger, finder, charges(lead.profile, cost));
+    overview.top.push_back({cost, ranking.top(Overview::max_listed), ranking.size()});
+  }
+}
+
+Overview gather(const Invocation& invocation, Analysis& analysis) {
+  Overview overview(invocation);
   for (const Image& image : analysis.images()) {
     Profiler profiler;
     AllocatorCounter allocators;
     Ledger ledger = analysis.replay(image, {&profiler, &allocators});
     Profile profile = profiler.take();
+    overview.leak_filter.suppress(ledger, profile);
     const ImageSummary& summary = overview.images.emplace_back(image, ledger, profile.totals);
     overview.totals += profile.totals;
     overview.events += ledger.events;
@@ -34,6 +48,7 @@ Overview gather(Analysis& analysis) {
   std::ranges::stable_sort(overview.images, std::greater<>(),
                            [](const ImageSummary& image) { return image.totals[Cost::peak]; });
   overview.totals[Cost::peak] = overview.images.front().totals[Cost::peak];
+  rank_sites(invocation, overview);
   return overview;
 }
 
@@ -63,6 +78,20 @@ void write_summary(Output& out, const Analysis& analysis, const Overview& overvi
       .real("peak_relative_error", relative_error(overview.totals[Cost::peak], sample_bytes));
 }
 
+void write_sites(Output& out, const Overview& overview) {
+  for (const Overview::TopSites& top : overview.top) {
+    for (const Site& site : top.sites) {
+      Row(out, Format::jsonl, "overview_site")
+          .word("cost", info(top.cost).name)
+          .number("value", site.value)
+          .text("function", site.place.function)
+          .text("file", site.place.file)
+          .number("line", site.place.line)
+          .text("module", site.place.module);
+    }
+  }
+}
+
 void write_allocators(Output& out, const Overview::Lead& lead) {
   for (const AllocatorCosts& costs : lead.allocators) {
     // Only our own ledgers tell which heap blocks an allocator took.
@@ -82,7 +111,7 @@ void write_allocators(Output& out, const Overview::Lead& lead) {
 
 int run_overview(const Invocation& invocation) {
   Analysis analysis = invocation.analysis();
-  const Overview overview = gather(analysis);
+  const Overview overview = gather(invocation, analysis);
   if (invocation.format() == Format::text) {
     write_overview_text(invocation, analysis, overview);
     return 0;
@@ -91,6 +120,8 @@ int run_overview(const Invocation& invocation) {
   write_summary(out, analysis, overview);
   overview.lead->summary.add_fields(
       Row(out, Format::jsonl, "overview_process").number("peak_time_ns", overview.lead->profile.peak_time_ns));
+  write_sites(out, overview);
+  overview.leak_filter.write(out, Format::jsonl);
   write_allocators(out, *overview.lead);
   return 0;
 }
@@ -100,7 +131,7 @@ int run_overview(const Invocation& invocation) {
 Command overview_command() {
   return {"overview",
           "One screen: the verdict, totals, the heap over time, and the top call sites",
-          {recording_argument()},
+          with_site_flags({recording_argument()}),
           {"tinyprof-analyze RECORDING", "tinyprof-analyze RECORDING --since warm --until 30s"},
           run_overview};
 }

@@ -8,11 +8,15 @@
 #include "analyzer/cli/command.h"
 #include "analyzer/costs/allocators.h"
 #include "analyzer/costs/profile.h"
+#include "analyzer/ranking/leak_filter.h"
+#include "analyzer/ranking/ranking.h"
 #include "analyzer/reports/image_summary.h"
 
 namespace tinyprof::analyzer {
 
 struct Overview {
+  static constexpr size_t max_listed = 3;
+
   // The image that used most, which is shown in full.
   struct Lead {
     ImageSummary summary;
@@ -21,7 +25,17 @@ struct Overview {
     std::vector<AllocatorCosts> allocators;
   };
 
+  struct TopSites {
+    Cost cost;
+    std::vector<Site> sites;
+    size_t count = 0;  // With those left out.
+  };
+
+  explicit Overview(const Invocation& invocation) : leak_filter(invocation) {}
+
+  LeakFilter leak_filter;
   std::optional<Lead> lead;
+  std::vector<TopSites> top;         // Of the lead.
   std::vector<ImageSummary> images;  // The largest peak first.
   Costs totals;                      // Sums, but for the peak, which is the largest of any image.
   uint64_t events = 0;

@@ -12,7 +12,8 @@ namespace tinyprof::analyzer {
 namespace {
 
 constexpr size_t command_width = 56;
-constexpr size_t max_listed = 3;
+constexpr size_t max_listed = Overview::max_listed;
+constexpr size_t function_width = 50;
 // With fewer distinct times than this, a chart over events shows more.
 constexpr uint64_t min_charted_ns = 50'000'000;
 
@@ -29,7 +30,7 @@ class OverviewText {
         window_(analysis.options().window),
         overview_(overview),
         lead_(*overview.lead),
-        totals_(lead_.profile.totals) {}
+        totals_(lead_.summary.totals) {}
 
   void write() {
     analysis_.write_caveats(out_, Format::text);
@@ -39,6 +40,7 @@ class OverviewText {
     } else {
       figures();
       chart();
+      sites();
       allocators();
     }
     other_images();
@@ -104,6 +106,23 @@ class OverviewText {
     out_.print("{}{}\n", out_.styled(Style::heading, text), out_.styled(Style::faint, more));
   }
 
+  void sites() {
+    size_t width = 0;
+    for (const Overview::TopSites& top : overview_.top) {
+      for (const Site& site : top.sites)
+        width = std::max(width, std::min(function_text(site.place).size(), function_width));
+    }
+    for (const Overview::TopSites& top : overview_.top) {
+      if (!top.sites.empty())
+        heading(fmt::format("Top sites by {}", top.cost == Cost::leaked ? "leaks" : info(top.cost).name), top.count);
+      for (const Site& site : top.sites) {
+        const double share = static_cast<double>(site.value) / static_cast<double>(totals_[top.cost]);
+        out_.print("{:>11} {:>3.0f}%  {:<{}}  {}\n", format_cost(top.cost, site.value), 100 * share,
+                   clipped(function_text(site.place), function_width), width, location_text(site.place));
+      }
+    }
+  }
+
   void allocators() {
     if (lead_.allocators.empty()) return;
     heading("Custom allocators", lead_.allocators.size());
@@ -136,6 +155,7 @@ class OverviewText {
   }
 
   void footnotes() {
+    overview_.leak_filter.write(out_, Format::text);
     std::vector<std::string> notes;
     if (overview_.stacks_without_unwind_info != 0) {
       notes.push_back(fmt::format("stacks that end at code with no unwind information: {}",
