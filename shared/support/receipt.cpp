@@ -60,6 +60,8 @@ void fields(Receipt& receipt, auto&& field) {
   field("kill_sent", receipt.kill_sent);
   field("wall_ns", receipt.wall_ns);
   field("heap_recorded", receipt.heap_recorded);
+  field("files", receipt.files);
+  field("compiler_traces", receipt.compiler_traces);
   field("sample_bytes", receipt.sample_bytes);
   field("failure", receipt.failure);
   field("processes", receipt.processes);

@@ -68,6 +68,8 @@ struct Receipt {
   uint64_t wall_ns = 0;
   std::optional<Usage> usage;
   bool heap_recorded = false;
+  bool files = false;
+  bool compiler_traces = false;
   uint64_t sample_bytes = 0;           // Above 0, the processes' heap figures are estimates.
   std::optional<std::string> failure;  // Why the command did not start, or why the recording stopped early.
   std::vector<Process> processes;
