@@ -1,0 +1,16 @@
+// The files that a benchmark program writes by itself, and the variables that tell it where and what.
+#pragma once
+
+#include "runner/options.h"
+#include "runner/recording/output.h"
+
+namespace tinyprof::runner {
+
+// If the options ask for artifacts, empties their files and adds their variables to the command. A variable that was
+// not asked for is removed. The command's own changes come last, and so win. Throws Error.
+Command with_artifacts(const Options& options, Command command, const Output& output);
+
+// Says how to read the ledger that the program was asked to write, or that it wrote none.
+void mention_own_ledger(const Options& options, const Output& output);
+
+}  // namespace tinyprof::runner

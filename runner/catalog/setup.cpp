@@ -1,0 +1,73 @@
+#include "runner/catalog/setup.h"
+
+#include <fmt/core.h>
+
+#include <deque>
+#include <fstream>
+
+#include "runner/messages.h"
+#include "runner/recording/recorder.h"
+#include "shared/support/text.h"
+
+namespace tinyprof::runner {
+namespace {
+
+void show_end_of(const std::filesystem::path& log) {
+  constexpr size_t shown_lines = 12;
+  std::deque<std::string> end;
+  std::ifstream file(log);
+  for (std::string line; std::getline(file, line);) {
+    end.push_back(line);
+    if (end.size() > shown_lines) end.pop_front();
+  }
+  for (const std::string& line : end) complain("| " + line);
+}
+
+struct StepResult {
+  int exit_code;
+  int stop_signal;
+};
+
+StepResult run_step(const Command& step, const std::filesystem::path& log, Duration grace,
+                    const Inheritance& inheritance) {
+  HeldChild child(inheritance, step);
+  Supervisor supervisor(inheritance, child, {.grace = grace, .interrupts_stop = true});
+  if (const int error = supervisor.start({environment_of(step), log, log}); error != 0) {
+    const SpawnFailure failure(step, error);
+    std::ofstream(log, std::ios::app) << failure.reason << "\n";
+    return {failure.status, 0};
+  }
+  // What a build leaves running, such as a compiler cache, is meant to stay.
+  const Outcome& outcome = supervisor.outcome();
+  while (!outcome.exit_code && outcome.stop_signal == 0) supervisor.wait(no_deadline);
+  if (outcome.stop_signal != 0) supervisor.stop();
+  return {outcome.exit_code.value_or(exit_runner_failed), outcome.stop_signal};
+}
+
+}  // namespace
+
+int run_setup(const Options& options, const Plan& plan, const Output& output, const Inheritance& inheritance) {
+  if (plan.setup.empty()) return 0;
+  Receipt receipt = first_receipt(options, plan);
+  write_receipt(output.directory(), receipt);
+  const std::filesystem::path log = output.reset_file(file_names::setup_output);
+  for (const auto& argv : plan.setup) {
+    say("setting up: " + shell_command(argv));
+    const auto [exit_code, stop_signal] = run_step({argv, plan.command.cwd, {}}, log, options.grace, inheritance);
+    if (exit_code == 0 && stop_signal == 0) continue;
+
+    const std::string failure =
+        stop_signal != 0 ? "the set-up was interrupted"
+                         : fmt::format("the set-up failed with status {}: {}", exit_code, shell_command(argv));
+    complain(failure);
+    show_end_of(log);
+    complain("nothing was measured; the set-up's output is in " + output.shown(file_names::setup_output).string());
+    receipt.status = stop_signal != 0 ? "stopped" : "exited";
+    receipt.failure = failure;
+    write_receipt(output.directory(), receipt);
+    return stop_signal != 0 ? exit_signal_base + stop_signal : exit_runner_failed;
+  }
+  return 0;
+}
+
+}  // namespace tinyprof::runner

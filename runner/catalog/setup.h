@@ -1,0 +1,14 @@
+// Runs the unmeasured steps of a plan, such as a build.
+#pragma once
+
+#include "runner/options.h"
+#include "runner/recording/output.h"
+#include "runner/supervise/inheritance.h"
+
+namespace tinyprof::runner {
+
+// Their output goes to setup.txt in the recording. Gives 0 or, having said why and left a receipt, the runner's exit
+// status.
+int run_setup(const Options& options, const Plan& plan, const Output& output, const Inheritance& inheritance);
+
+}  // namespace tinyprof::runner

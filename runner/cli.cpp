@@ -1,0 +1,270 @@
+#include "runner/cli.h"
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <charconv>
+
+#include "runner/messages.h"
+#include "shared/support/error.h"
+#include "shared/support/spelling.h"
+#include "shared/support/units.h"
+
+namespace tinyprof::runner {
+namespace {
+
+constexpr const char* description = "Run a program and record its memory, with that of every process it starts.";
+
+constexpr const char* footer = R"(Examples:
+  tinyprof-run --preload -- ./bench --size 100
+  tinyprof-run --preload -o events.jsonl --timeout 30s -- ./server
+  tinyprof-run --preload --sample 512K -o 'rank.%q{RANK}' -- ./solver
+  tinyprof-run --preload --workload parser -- --filter small
+  tinyprof-run --rounds 5 --ready-line 'Ready to accept' -- redis-server
+
+Exit status:
+  The command's own, or 128 plus the signal that ended it. 124 on a timeout, 125 for a failure
+  of tinyprof-run, 126 if the command may not be run, 127 if it is not found.)";
+
+// Declares the flags of one heading of the help.
+class Group {
+ public:
+  Group(CLI::App& app, std::string heading) : app_(app), heading_(std::move(heading)) {}
+
+  CLI::Option* flag(const char* name, bool& target, const char* help) {
+    return app_
+        .add_flag_callback(
+            name, [&target] { target = true; }, help)
+        ->group(heading_);
+  }
+
+  // `take` is called with each value as it comes, so the last wins and --env and --unset keep their order.
+  CLI::Option* value(const char* name, const char* type, std::function<void(const std::string&)> take,
+                     const char* help) {
+    const auto checked = [name, take = std::move(take)](const std::string& text) {
+      try {
+        take(text);
+      } catch (const Error& error) {
+        throw CLI::ValidationError(name, error.cause());
+      }
+    };
+    return app_.add_option_function<std::string>(name, checked, help)
+        ->type_name(type)
+        ->trigger_on_parse()
+        ->group(heading_);
+  }
+
+  template <class Text>
+  CLI::Option* text(const char* name, const char* type, Text& target, const char* help) {
+    return value(
+        name, type, [&target](const std::string& text) { target = text; }, help);
+  }
+
+  template <class Time>
+  CLI::Option* duration(const char* name, Time& target, const char* help) {
+    return value(
+        name, "DURATION", [&target](const std::string& text) { target = parse_duration(text); }, help);
+  }
+
+  CLI::Option* list(const char* name, const char* type, std::vector<std::string>& target, const char* help) {
+    return value(
+        name, type, [&target](const std::string& text) { target.push_back(text); }, help);
+  }
+
+  CLI::Option* choice(const char* name, const std::vector<std::string>& choices, std::string& target,
+                      const char* help) {
+    return text(name, "", target, help)->check(CLI::IsMember(choices));
+  }
+
+ private:
+  CLI::App& app_;
+  std::string heading_;
+};
+
+void require(bool holds, const std::string& cause) {
+  if (!holds) throw Error("Usage", cause);
+}
+
+int positive_number(const std::string& text) {
+  int number = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  require(error == std::errc() && *end == '\0' && number > 0, "'" + text + "' is not a whole number above 0");
+  return number;
+}
+
+void define_recording(Group group, Options& options) {
+  CLI::Option* preload =
+      group.flag("--preload", options.preload, "Record every allocation of the command and its descendants");
+  const auto set_output = [&](const std::string& text) {
+    require(!text.empty(), "the name is empty");
+    options.output = text;
+  };
+  group.value("-o,--output", "PATH", set_output,
+              "A folder, FILE.jsonl or FILE.jsonl.zst; %p is the pid, %h the host, %q{VAR} a variable (default: "
+              "tinyprof.NAME.PID)");
+  group.flag("--force", options.force, "Replace an older recording of that name");
+  const auto set_sample = [&](const std::string& text) {
+    options.sample_bytes = parse_size(text);
+    require(options.sample_bytes > 0, "the size must be above 0");
+  };
+  group.value("--sample", "SIZE", set_sample, "Record one allocation for every SIZE bytes on average")->needs(preload);
+  group.flag("--files", options.files, "Also record which files are opened and renamed");
+  group.flag("--compiler-traces", options.compiler_traces, "Also record the phases of Clang and LLD");
+  group.flag("--debuginfod", options.debuginfod, "Fetch missing debug information from $DEBUGINFOD_URLS");
+  group.flag("-q,--quiet", options.quiet, "Write nothing to standard error but errors");
+}
+
+void define_supervision(Group group, Options& options) {
+  const auto set = [&](const std::string& text) {
+    const size_t equals = text.find('=');
+    require(equals != 0 && equals != std::string::npos, "'" + text + "' is not NAME=VALUE");
+    options.environment.push_back({text.substr(0, equals), text.substr(equals + 1)});
+  };
+  const auto unset = [&](const std::string& text) {
+    require(is_variable_name(text), "'" + text + "' is not the name of a variable");
+    options.environment.push_back({text, std::nullopt});
+  };
+  group.value("--env", "NAME=VALUE", set, "Set a variable for the command");
+  group.value("--unset", "NAME", unset, "Remove a variable");
+  group.text("--cwd", "DIR", options.cwd, "Start the command in this folder");
+  group.flag("--capture", options.capture, "Send its output to stdout.txt and stderr.txt in the recording");
+  group.duration("--timeout", options.timeout, "Stop it after this long; with --rounds, the time to get ready (45s)");
+  group.duration("--grace", options.grace, "The time between SIGTERM and SIGKILL (default: 100ms; at most 60s)");
+  group.flag("--no-wait", options.no_wait, "Stop recording when the command ends, although descendants live on");
+}
+
+void define_catalog(Group group, Options& options) {
+  CatalogOptions& catalog = options.catalog;
+  CLI::Option* workload =
+      group.text("--workload", "NAME", catalog.workload, "Run a workload; what follows -- is forwarded to it");
+  group.text("--catalog", "FILE", catalog.file, "The catalog (default: tinyprof.toml, here or in a folder above)");
+  group.flag("--list", catalog.list, "List the workloads")->excludes(workload);
+  group
+      .choice("--scope", {"step", "binary", "mixed"}, catalog.scope,
+              "Measure the build step, or the binary that it makes")
+      ->needs(workload);
+  group.choice("--mode", {"debug", "safe", "fast", "small"}, catalog.mode, "How to optimise the build")
+      ->needs(workload);
+  group.list("--build-option", "OPTION", catalog.build_options, "Pass an option to the builder")->needs(workload);
+  group.flag("--dry-run", options.dry_run, "Print the plan as a shell command, and run nothing");
+  group.choice("--format", {"text", "json"}, options.format, "The format of --list and --dry-run");
+}
+
+void define_artifacts(Group group, Options& options) {
+  BenchControl& bench = options.bench;
+  group.flag("--artifacts", options.artifacts,
+             "Give a plain command BENCH_JSONL and the other files that workloads get");
+  group.text("--bench-filter", "TEXT", bench.filter, "Set BENCH_FILTER");
+  group.duration("--bench-min-time", bench.min_time, "Set BENCH_MIN_TIME_NS");
+  group.flag("--causal", bench.causal, "Set BENCH_COZ_EXPERIMENTS");
+  group.flag("--tracy", bench.tracy, "Set BENCH_TRACY_JSONL and BENCH_TRACY_SUMMARY_JSONL");
+  group.flag("--trace-allocations", bench.trace_allocations,
+             "Set TINY_PROFILE_ALLOCATIONS_PATH, for a program that writes its own ledger");
+}
+
+void define_rounds(Group group, RoundsOptions& startup) {
+  CLI::Option* rounds = group.value(
+      "--rounds", "N", [&](const std::string& text) { startup.rounds = positive_number(text); },
+      "Start the command N times, and write startup.json");
+  CLI::Option* ready = group.text("--ready", "EVENT", startup.ready_event, "The milestone that ends start-up");
+  for (CLI::Option* option : {
+           ready,
+           group.text("--ready-line", "REGEX", startup.ready_line, "Or the line of output that ends it")
+               ->excludes(ready),
+           group.text("--metric-prefix", "TEXT", startup.metric_prefix,
+                      "What comes before a milestone's JSON (default: TINYPROF_METRIC)"),
+           group.list("--event-prefix", "NAME=TEXT", startup.event_prefixes,
+                      "A further prefix, whose event E is called NAME_E"),
+           group.list("--expect", "EVENT.KEY=VALUE", startup.expectations, "Fail unless the event has this value"),
+           group.text("--warm-cache", "EVENT.KEY", startup.warm_cache,
+                      "What tells of a cache hit (default: warm_cache_loaded.hit)"),
+           group.duration("--settle", startup.settle, "The pause after start-up (default: 2s)"),
+           group.duration("--idle", startup.idle, "The time over which idle CPU is measured (default: 5s)"),
+           group.flag("--mappings", startup.mappings, "Add every mapping, and the totals by kind"),
+           group.text("--data-dir", "DIR", startup.data_dir, "Copied to be each round's XDG_DATA_HOME"),
+           group.text("--cache-dir", "DIR", startup.cache_dir, "Copied to be each round's XDG_CACHE_HOME"),
+           group.text("--app-name", "NAME", startup.app_name, "Put those copies in a folder NAME inside the homes"),
+           group.text("--process", "NAME", startup.process, "The program to measure, where a launcher starts several"),
+           group.text("--exit-after-env", "NAME", startup.exit_after_variable,
+                      "Tell the program in this variable how many milliseconds to stay once ready"),
+           group.duration("--exit-wait", startup.exit_wait,
+                          "Wait this long for it to exit by itself (default: 0; 5s with --exit-after-env)"),
+           group.flag("--needs-display", startup.needs_display, "Refuse to start without DISPLAY or WAYLAND_DISPLAY"),
+           group.list("--identity", "NAME=COMMAND", startup.identity,
+                      "Add a shell command's output to the result's identity"),
+       }) {
+    option->needs(rounds);
+  }
+}
+
+void check_together(const Options& options) {
+  const bool uses_catalog = options.catalog.list || options.catalog.workload;
+  require(uses_catalog || options.catalog.file.empty(), "--catalog needs --workload or --list");
+  require(uses_catalog || options.collect_for != 0 || !options.arguments.empty(),
+          "there is no command to run; try: tinyprof-run --preload -- ./program");
+  require(!options.catalog.list || options.arguments.empty(), "--list takes no command");
+  require(options.format == "text" || options.catalog.list || options.dry_run, "--format needs --list or --dry-run");
+  require(options.grace <= std::chrono::seconds(60), "--grace is at most 60s");
+  require(options.timeout != Duration::zero(), "--timeout must be above 0");
+  require(options.startup.idle > Duration::zero(), "--idle must be above 0");
+  require(options.startup.rounds == 0 || !options.no_wait, "--rounds stops every process, so it excludes --no-wait");
+}
+
+void refuse_unknown_flag(const CLI::App& app, const std::string& word) {
+  std::vector<std::string> flags;
+  for (const CLI::Option* option : app.get_options()) {
+    for (const std::string& name : option->get_lnames()) flags.push_back("--" + name);
+  }
+  require(false,
+          "there is no flag " + word + "; the nearest is " + nearest_name(word.substr(0, word.find('=')), flags));
+}
+
+}  // namespace
+
+void define_flags(CLI::App& app, Options& options) {
+  app.name("tinyprof-run")->description(description)->footer(footer);
+  app.set_version_flag("--version", "tinyprof-run " TINYPROF_VERSION, "Print the version and exit");
+  // The first word that is no flag starts the command, whose own flags are left alone.
+  app.prefix_command();
+  define_recording({app, "Recording"}, options);
+  define_supervision({app, "The command"}, options);
+  define_catalog({app, "Workloads"}, options);
+  define_artifacts({app, "Benchmark programs"}, options);
+  define_rounds({app, "Start-up rounds"}, options.startup);
+  Group(app, "").value(
+      "--collect-for", "PID", [&](const std::string& text) { options.collect_for = positive_number(text); },
+      "The agent starts this when it is preloaded with no runner");
+}
+
+std::optional<int> parse_command_line(int argc, char** argv, Options& options) {
+  // CLI11 never sees what follows `--`, so every byte of it arrives as it was given.
+  char** const end = argv + argc;
+  char** const dashes = std::find(argv + 1, end, std::string_view("--"));
+  CLI::App app;
+  define_flags(app, options);
+  try {
+    app.parse(static_cast<int>(dashes - argv), argv);
+    options.arguments = app.remaining();
+    if (!options.arguments.empty() && options.arguments[0].starts_with('-'))
+      refuse_unknown_flag(app, options.arguments[0]);
+    const bool dashes_are_ours = options.arguments.empty() && dashes != end;
+    options.arguments.insert(options.arguments.end(), dashes_are_ours ? dashes + 1 : dashes, end);
+    check_together(options);
+    return std::nullopt;
+  } catch (const CLI::CallForHelp&) {
+    // CLI11's own usage line cannot show the command.
+    std::string help = app.help();
+    const size_t usage = help.find("[OPTIONS]");
+    std::cout << help.insert(usage + std::string_view("[OPTIONS]").size(), " -- COMMAND [ARGUMENT...]");
+    return 0;
+  } catch (const CLI::Success& done) {
+    return app.exit(done);
+  } catch (const CLI::ParseError& error) {
+    complain(error.what());
+  } catch (const Error& error) {
+    complain(error.cause());
+  }
+  complain("tinyprof-run --help lists the flags");
+  return exit_runner_failed;
+}
+
+}  // namespace tinyprof::runner

@@ -1,0 +1,103 @@
+#include "runner/proc/process.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <ctime>
+#include <map>
+
+#include "runner/proc/fields.h"
+#include "shared/support/fd.h"
+
+namespace tinyprof::proc {
+namespace {
+
+// The entries of a folder whose names are numbers.
+std::optional<std::vector<int>> numbers_in(const std::string& folder) {
+  DIR* listing = opendir(folder.c_str());
+  if (listing == nullptr) return std::nullopt;
+  std::vector<int> numbers;
+  while (const dirent* entry = readdir(listing)) {
+    const char first = entry->d_name[0];
+    if (first >= '0' && first <= '9') numbers.push_back(static_cast<int>(number(entry->d_name)));
+  }
+  closedir(listing);
+  return numbers;
+}
+
+}  // namespace
+
+std::optional<std::string> read(pid_t pid, std::string_view name) {
+  const Fd file(open(fmt::format("/proc/{}/{}", pid, name).c_str(), O_RDONLY | O_CLOEXEC));
+  if (!file) return std::nullopt;
+  std::string content;
+  std::array<char, 16384> buffer;
+  for (;;) {
+    const ssize_t count = ::read(file.get(), buffer.data(), buffer.size());
+    if (count == 0) return content;
+    if (count > 0) content.append(buffer.data(), count);
+    if (count < 0 && errno != EINTR) return std::nullopt;
+  }
+}
+
+std::optional<Process> parse_stat(std::string_view stat) {
+  // The name may hold spaces and brackets of its own.
+  const size_t open = stat.find('(');
+  const size_t close = stat.rfind(')');
+  if (close == std::string_view::npos || open > close) return std::nullopt;
+  std::string_view rest = stat.substr(close + 1);
+  std::array<std::string_view, 25> field;  // Numbered as in proc(5).
+  for (size_t i = 3; i < field.size(); ++i) field[i] = take_word(rest);
+  if (field.back().empty()) return std::nullopt;
+  return Process{.pid = static_cast<pid_t>(number(stat)),
+                 .parent = static_cast<pid_t>(number(field[4])),
+                 .group = static_cast<pid_t>(number(field[5])),
+                 .name = std::string(stat.substr(open + 1, close - open - 1)),
+                 .ended = (field[3] == "Z" || field[3] == "X") && number(field[20]) <= 1,
+                 .threads = number(field[20]),
+                 .rss_bytes = number(field[24]) * getpagesize()};
+}
+
+std::optional<Process> read_process(pid_t pid) { return parse_stat(read(pid, "stat").value_or("")); }
+
+std::vector<Process> descendants_of(pid_t ancestor, std::span<const pid_t> except) {
+  std::multimap<pid_t, Process> by_parent;
+  for (const pid_t pid : numbers_in("/proc").value_or(std::vector<int>())) {
+    if (pid == ancestor || std::ranges::find(except, pid) != except.end()) continue;
+    if (const auto process = read_process(pid)) by_parent.emplace(process->parent, *process);
+  }
+  std::vector<Process> found;
+  const auto add_children = [&](pid_t parent) {
+    for (auto [child, end] = by_parent.equal_range(parent); child != end; ++child) found.push_back(child->second);
+  };
+  add_children(ancestor);
+  for (size_t visited = 0; visited < found.size();) add_children(found[visited++].pid);
+  return found;
+}
+
+std::string_view without_deleted_mark(std::string_view path) {
+  constexpr std::string_view mark = " (deleted)";
+  if (path.ends_with(mark)) path.remove_suffix(mark.size());
+  return path;
+}
+
+std::filesystem::path executable_of(pid_t pid) {
+  std::error_code unknown;
+  return without_deleted_mark(std::filesystem::read_symlink(fmt::format("/proc/{}/exe", pid), unknown).native());
+}
+
+std::optional<std::vector<int>> descriptors_of(pid_t pid) { return numbers_in(fmt::format("/proc/{}/fd", pid)); }
+
+std::optional<uint64_t> cpu_time_ns(pid_t pid) {
+  clockid_t clock{};
+  timespec time{};
+  if (clock_getcpuclockid(pid, &clock) != 0 || clock_gettime(clock, &time) != 0) return std::nullopt;
+  return time.tv_sec * 1'000'000'000ULL + time.tv_nsec;
+}
+
+}  // namespace tinyprof::proc

@@ -1,0 +1,14 @@
+// The few lines that end a run: the answer, what it leaves out, and the command to type next.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "shared/support/receipt.h"
+
+namespace tinyprof::runner {
+
+std::vector<std::string> closing_lines(const Receipt& receipt, const std::filesystem::path& recording);
+
+}  // namespace tinyprof::runner

@@ -1,0 +1,36 @@
+// Keeps a recording's run.json true from its first moment to its last.
+#pragma once
+
+#include <cstdint>
+
+#include "runner/collector/collector.h"
+#include "runner/recording/output.h"
+#include "shared/support/fd.h"
+#include "shared/support/receipt.h"
+
+namespace tinyprof::runner {
+
+class ReceiptKeeper {
+ public:
+  // Writes the receipt at once, so that a killed runner leaves one. Throws Error.
+  ReceiptKeeper(const Output& output, Receipt first);
+
+  Receipt receipt;
+
+  // When to call refresh next, on the monotonic clock: about once a second.
+  [[nodiscard]] uint64_t refresh_due_ns() const { return refresh_due_ns_; }
+  // Writes it again if there are new images. Says at once if the recording has failed.
+  void refresh(const CollectorResult& so_far);
+  // Writes it for the last time. A failure, the collector's or its own, is said and kept in `receipt.failure`.
+  void finish(const CollectorResult& result);
+
+ private:
+  void write(const CollectorResult& result);
+  void fail(const std::string& cause);
+
+  std::filesystem::path directory_;
+  Fd reserve_;  // Disk space for the last write.
+  uint64_t refresh_due_ns_;
+};
+
+}  // namespace tinyprof::runner

@@ -1,0 +1,80 @@
+#include "runner/recording/recorder.h"
+
+#include "shared/support/clock.h"
+
+namespace tinyprof::runner {
+namespace {
+
+Receipt with_pid(Receipt receipt, pid_t pid) {
+  receipt.pid = pid;
+  return receipt;
+}
+
+}  // namespace
+
+CollectorOptions collector_options(const Options& options, const Output& output) {
+  CollectorOptions collector;
+  collector.directory = output.directory();
+  collector.main_ledger = output.main_ledger();
+  collector.heap = options.preload;
+  collector.files = options.files;
+  collector.follow_tree = options.files || options.compiler_traces;
+  collector.sample_bytes = options.sample_bytes;
+  collector.debuginfod = options.debuginfod;
+  return collector;
+}
+
+Receipt first_receipt(const Options& options, const Plan& plan) {
+  Receipt receipt;
+  receipt.argv = plan.command.argv;
+  receipt.cwd = folder_of(plan.command);
+  receipt.command = command_text(plan);
+  receipt.workload = options.catalog.workload;
+  receipt.heap_recorded = options.preload;
+  receipt.files = options.files;
+  receipt.compiler_traces = options.compiler_traces;
+  receipt.sample_bytes = options.sample_bytes;
+  return receipt;
+}
+
+Recorder::Recorder(const Options& options, const Plan& plan, const Output& output, pid_t pid)
+    : command_(plan.command),
+      pid_(pid),
+      keeper_(output, with_pid(first_receipt(options, plan), pid)),
+      collector_(start_collector(collector_options(options, output))) {}
+
+int Recorder::start(Supervisor& supervisor, Launch launch) {
+  launch.environment = collector_->prepare(find_program(command_).path, command_.argv, std::move(launch.environment));
+  supervisor.on_reaped = [this](pid_t pid, int exit_code) { collector_->reaped(pid, exit_code); };
+  const int error = supervisor.start(launch);
+  if (error == 0) {
+    collector_->started(pid_);
+  } else {
+    const SpawnFailure failure(command_, error);
+    keeper_.receipt.pid.reset();
+    keeper_.receipt.exit_code = failure.status;
+    keeper_.receipt.failure = failure.reason;
+  }
+  return error;
+}
+
+void Recorder::refresh() {
+  if (monotonic_ns() >= keeper_.refresh_due_ns()) keeper_.refresh(collector_->so_far());
+}
+
+const Receipt& Recorder::finish(const Supervisor& supervisor, const std::string& status) {
+  const Outcome& outcome = supervisor.outcome();
+  Receipt& receipt = keeper_.receipt;
+  receipt.status = status;
+  receipt.wall_ns = monotonic_ns() - supervisor.start_ns();
+  receipt.terminate_sent = outcome.terminate_sent;
+  receipt.kill_sent = outcome.kill_sent;
+  if (outcome.exit_code) {
+    receipt.exit_code = outcome.exit_code;
+    receipt.usage = outcome.usage;
+  }
+  keeper_.finish(collector_->finish());
+  return receipt;
+}
+
+}  // namespace tinyprof::runner

@@ -1,0 +1,40 @@
+// One command's recording, from before its exec to its last receipt.
+#pragma once
+
+#include <memory>
+
+#include "runner/options.h"
+#include "runner/recording/receipt_keeper.h"
+#include "runner/supervise/supervisor.h"
+
+namespace tinyprof::runner {
+
+// All but the paths come from the flags.
+CollectorOptions collector_options(const Options& options, const Output& output);
+
+// The receipt of a plan that has not started yet.
+Receipt first_receipt(const Options& options, const Plan& plan);
+
+class Recorder {
+ public:
+  // Writes the first receipt and starts the collector, for the child that will become the plan's command.
+  Recorder(const Options& options, const Plan& plan, const Output& output, pid_t pid);
+
+  // Adds the agent to the launch and starts the command. Gives the errno, which is then in the receipt, if it failed.
+  int start(Supervisor& supervisor, Launch launch);
+  void mark(const std::string& name) { collector_->mark(name); }
+
+  // Call refresh at this time on the monotonic clock, or earlier.
+  [[nodiscard]] uint64_t refresh_due_ns() const { return keeper_.refresh_due_ns(); }
+  void refresh();
+
+  const Receipt& finish(const Supervisor& supervisor, const std::string& status);
+
+ private:
+  const Command& command_;
+  pid_t pid_;
+  ReceiptKeeper keeper_;
+  std::unique_ptr<Collector> collector_;
+};
+
+}  // namespace tinyprof::runner
