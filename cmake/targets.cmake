@@ -11,6 +11,9 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 option(TINYPROF_WERROR "Treat warnings in the source as errors" OFF)
 set(TINYPROF_WARNINGS -Wall -Wextra $<$<BOOL:${TINYPROF_WERROR}>:-Werror>)
 
+# Only for our own libraries and what links them: a profiled program with a sanitizer has another allocator.
+set(TINYPROF_SANITIZE "" CACHE STRING "Sanitizers for the runner, the analyzer and the tests, as for -fsanitize")
+
 # tinyprof_library(NAME [EXCLUDE regex] [LINK libraries...]): a static library of every .cpp below this folder.
 function(tinyprof_library name)
   cmake_parse_arguments(ARG "" "EXCLUDE" "LINK" ${ARGN})
@@ -23,4 +26,8 @@ function(tinyprof_library name)
   target_compile_options(${name} PRIVATE ${TINYPROF_WARNINGS})
   target_compile_definitions(${name} PUBLIC TINYPROF_VERSION="${PROJECT_VERSION}")
   target_link_libraries(${name} PUBLIC ${ARG_LINK})
+  if(TINYPROF_SANITIZE)
+    target_compile_options(${name} PUBLIC -fsanitize=${TINYPROF_SANITIZE} -fno-sanitize-recover=all -g1)
+    target_link_options(${name} PUBLIC -fsanitize=${TINYPROF_SANITIZE})
+  endif()
 endfunction()
