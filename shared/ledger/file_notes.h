@@ -23,6 +23,7 @@ struct OpenNote {
   std::string path;      // Absolute, and with its links resolved wherever /proc can tell.
   uint32_t flags = 0;
   int32_t fd = 0;
+  int32_t child_pid = 0;  // Not 0 if a vfork child made the call, before it had a ledger of its own.
 };
 
 struct RenameNote {
@@ -30,6 +31,7 @@ struct RenameNote {
   uint64_t time_ns = 0;
   std::string from;
   std::string to;
+  int32_t child_pid = 0;
 };
 
 // Some of the phases in one time trace, in no particular order.

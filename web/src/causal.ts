@@ -26,6 +26,6 @@ export function causalSection(trees: CausalTree[], strings: string[]): HTMLEleme
     const example = element("p", "hint", `Largest: operation ${String(tree.example_operation)}`);
     return element("div", "tree", place, element("ul", "", callView(tree.root)), example);
   });
-  const hint = "What each site's calls led to, those that took most from the kernel first.";
+  const hint = "The calls that led to others, by site, those that took most from the kernel first.";
   return section("causal", "Causal trees", hint, element("div", "columns", ...views));
 }

@@ -4,7 +4,7 @@ import { button, element, section } from "./dom";
 import { FlameGraph } from "./flame";
 import { SiteTable } from "./sites";
 
-export function costSections({ costs, sites }: Detail, strings: string[]): HTMLElement[] {
+export function costSections({ costs, sites, strings }: Detail): HTMLElement[] {
   if (costs.length === 0) return [];
   const flame = new FlameGraph(strings);
   const table = new SiteTable(sites, costs, strings);

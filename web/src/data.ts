@@ -1,11 +1,11 @@
-// What analyzer/exports/html/ embeds in the page. Names are indexes into `Page.strings`; times are nanoseconds.
+// What analyzer/exports/html/ embeds in the page. Names are indexes into `Detail.strings`; times are nanoseconds.
 
 export interface Page {
   version: string;
   command: string;
   complete: boolean;
   reasons: string[];
-  strings: string[];
+  remarks: string[];
   processes: Process[];
   /** The index of the process that is shown first. */
   first: number;
@@ -34,6 +34,7 @@ export interface HeapTotals {
 }
 
 export interface Detail {
+  strings: string[];
   timeline: Timeline;
   costs: Cost[];
   sites: Site[];
@@ -45,6 +46,8 @@ export interface Detail {
 export type Point = [time: number, bytes: number];
 
 export interface Timeline {
+  /** The ledger has no times, and positions count its events. */
+  by_events: boolean;
   heap: Point[];
   rss: Point[];
   marks: { time_ns: number; name: string }[];

@@ -75,7 +75,7 @@ export class FlameGraph {
   private summarize(): void {
     const { cost, tree, term } = this;
     if (!cost || !tree) return;
-    this.summary = `${cost.meaning}: ${amount(cost.total, cost)}.`;
+    this.summary = `${amount(cost.total, cost)} in all: ${cost.meaning}.`;
     if (term) {
       const found = matchedValue(tree.children, term);
       const figure = `${amount(found, cost)} (${share(found, cost.total)})`;

@@ -20,6 +20,7 @@ function verdict(page: Page): HTMLElement {
         list(page.reasons),
       );
   made.id = "verdict";
+  made.append(...page.remarks.map((remark) => element("p", "", remark)));
   return made;
 }
 
@@ -29,7 +30,7 @@ function totals(process: Process): HTMLElement {
     const about = process.heap.sample_bytes > 0 ? "≈ " : "";
     figures.push(
       ["Peak heap", about + bytes(process.heap.peak)],
-      ["Live at the end", about + bytes(process.heap.leaked)],
+      ["Leaked", about + bytes(process.heap.leaked)],
       ["Allocations", about + count(process.heap.calls)],
       ["Allocated", about + bytes(process.heap.bytes)],
     );
@@ -49,12 +50,8 @@ function show(page: Page, process: Process, main: HTMLElement): void {
   main.append(totals(process));
   const { detail } = process;
   if (detail) {
-    main.append(
-      timelineSection(detail.timeline),
-      ...costSections(detail, page.strings),
-      residentSection(detail.resident),
-    );
-    if (process.heap) main.append(causalSection(detail.causal, page.strings));
+    main.append(timelineSection(detail.timeline), ...costSections(detail), residentSection(detail.resident));
+    if (process.heap) main.append(causalSection(detail.causal, detail.strings));
   }
   const choose = (chosen: Process): void => {
     show(page, chosen, main);

@@ -3,7 +3,7 @@ import uPlot from "uplot";
 import "uplot/dist/uPlot.min.css";
 import type { Point, Timeline } from "./data";
 import { element, onWidth, section } from "./dom";
-import { bytes, duration } from "./format";
+import { bytes, count, duration } from "./format";
 
 const height = 220;
 const font = "12px system-ui, sans-serif";
@@ -63,16 +63,17 @@ function makePlot(timeline: Timeline, width: number, holder: HTMLElement): uPlot
   };
   const legend = (format: (value: number) => string) => (_: uPlot, value: number | null) =>
     value === null ? "–" : format(value);
+  const position = timeline.by_events ? count : duration;
   const options: uPlot.Options = {
     width,
     height,
     scales: { x: { time: false }, y: { range: (_, _low, high) => [0, Math.max(high * 1.1, 1024)] } },
     axes: [
-      { ...axis, size: 28, space: 90, values: (_, ticks) => ticks.map((tick) => (tick === 0 ? "0" : duration(tick))) },
+      { ...axis, size: 28, space: 90, values: (_, ticks) => ticks.map((tick) => (tick === 0 ? "0" : position(tick))) },
       { ...axis, size: 76, incrs: powersOfTwo, values: (_, ticks) => ticks.map(bytes) },
     ],
     series: [
-      { label: "Time", value: legend(duration) },
+      { label: timeline.by_events ? "Event" : "Time", value: legend(position) },
       ...lines.map(({ label, stroke, fill }) => {
         return { label, stroke, fill, width: 1.5, points: { show: times.length === 1 }, value: legend(bytes) };
       }),
