@@ -13,6 +13,14 @@ namespace {
 
 constexpr size_t max_reason_lines = 8;
 
+// The runner may learn of one after the ledger has ended.
+void add_blind_spots(Ledger& ledger, const Receipt::Process& process) {
+  for (const Receipt::BlindSpot& spot : process.blind_spots) {
+    if (std::ranges::count(ledger.reasons, spot.cause, &Reason::cause) != 0) continue;
+    ledger.reasons.push_back({"BlindSpot", spot.cause, ledger.path, spot.remedy, true});
+  }
+}
+
 // Stands in for an image of which there is only the receipt's word.
 Ledger absent_ledger(const Recording& recording, const Image& image, const std::vector<Consumer*>& consumers) {
   const Receipt::Process& process = image.process;
@@ -31,9 +39,7 @@ Ledger absent_ledger(const Recording& recording, const Image& image, const std::
   ledger.start_ns = process.start_ns;
   ledger.end_ns = std::max(process.start_ns, process.end_ns);
 
-  for (const Receipt::BlindSpot& spot : process.blind_spots) {
-    ledger.reasons.push_back({"BlindSpot", spot.cause, recording.path, spot.remedy, true});
-  }
+  add_blind_spots(ledger, process);
   if (process.ledger || (ledger.complete() && recording.receipt->heap_recorded)) {
     ledger.reasons.push_back(
         {"MissingLedger", fmt::format("the ledger of process {} is not there", process.pid), recording.path, "", true});
@@ -77,6 +83,7 @@ Ledger Analysis::replay_one(const Image& image, const std::vector<Consumer*>& co
   Ledger ledger = image.ledger.empty() ? absent_ledger(recording_, image, consumers)
                                        : analyzer::replay(image.ledger, options, consumers);
   if (alone) progress_.clear();
+  add_blind_spots(ledger, image.process);
 
   if (pid_ && recording_.lone_ledger && (!ledger.process || ledger.process->pid != *pid_)) {
     throw Error("UnknownProcess", fmt::format("this is not the ledger of process {}", *pid_), recording_.path);

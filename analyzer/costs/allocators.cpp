@@ -43,16 +43,39 @@ void AllocatorCounter::annotated_block_changed(const BlockChange& change) {
 }
 
 void AllocatorCounter::owned_block_changed(const BlockChange& change) {
-  AllocatorCosts* costs = nullptr;
-  if (const auto known = heap_blocks_.extract(change.old_key)) costs = known.mapped();
-  if (change.owner != nullptr) costs = &costs_of(*change.owner);
-  if (costs == nullptr) return;
-  if (change.before != nullptr && change.before->in_window) {
-    costs->taken.live -= weighted_bytes(change.before->len, ledger_->sample_bytes());
+  const auto bytes = [this](const Block* block) -> uint64_t {
+    if (block == nullptr || !block->in_window) return 0;
+    return block->heap ? weighted_bytes(block->len, ledger_->sample_bytes()) : block->len;
+  };
+  if (change.old_key == 0) return;
+  const uint64_t call = change.event.parent_operation_id;
+  const auto known = owners_.extract(change.old_key);
+  const Owner owner = known ? known.mapped() : Owner{.open_call = call};
+  AllocatorCosts::Flow& taken = owner.costs != nullptr ? owner.costs->taken : open_calls_[owner.open_call].taken;
+
+  // An allocator that grows holds its new block and its old one for a moment.
+  if (const auto open = open_calls_.find(call); owner.costs != nullptr && open != open_calls_.end()) {
+    taken.peak = std::max(taken.peak, taken.live + open->second.taken.live);
   }
-  if (change.after == nullptr || change.key == 0) return;
-  heap_blocks_[change.key] = costs;
-  if (change.after->in_window) costs->taken.add(weighted_bytes(change.after->len, ledger_->sample_bytes()));
+  taken.live -= bytes(change.before);
+  if (change.after == nullptr) return;
+  taken.add(bytes(change.after));
+  owners_[change.key] = owner;
+  if (owner.costs == nullptr) open_calls_[owner.open_call].keys.push_back(change.key);
+}
+
+void AllocatorCounter::annotated_call_ended(const ledger::Event& event) {
+  const auto call = open_calls_.extract(event.operation_id);
+  if (!call) return;
+  AllocatorCosts& costs = costs_of(event);
+  const AllocatorCosts::Flow& taken = call.mapped().taken;
+  checked_add(costs.taken.bytes, taken.bytes);
+  costs.taken.peak = std::max(costs.taken.peak, costs.taken.live + taken.peak);
+  costs.taken.live += taken.live;
+  for (const uint64_t key : call.mapped().keys) {
+    const auto owner = owners_.find(key);
+    if (owner != owners_.end() && owner->second.open_call == event.operation_id) owner->second = {.costs = &costs};
+  }
 }
 
 void AllocatorCounter::pages_changed(const PageChange& change) {

@@ -40,19 +40,32 @@ class AllocatorCounter final : public Consumer {
   void other(const ledger::Event& event, bool in_window) override;
   void annotated_block_changed(const BlockChange& change) override;
   void owned_block_changed(const BlockChange& change) override;
+  void annotated_call_ended(const ledger::Event& event) override;
   void pages_changed(const PageChange& change) override;
 
   // Those that were used, the costliest first.
   [[nodiscard]] std::vector<AllocatorCosts> used() const;
 
  private:
+  // What a call has taken so far. Whose call it is shows only when it ends.
+  struct OpenCall {
+    AllocatorCosts::Flow taken;
+    std::vector<uint64_t> keys;
+  };
+  // One of the two is set.
+  struct Owner {
+    AllocatorCosts* costs = nullptr;
+    uint64_t open_call = 0;
+  };
+
   AllocatorCosts& costs_of(const ledger::Event& call);
   AllocatorCosts& group(const std::string& label, ledger::Producer producer);
 
   const Ledger* ledger_ = nullptr;
   std::map<std::pair<std::string, ledger::Producer>, AllocatorCosts> groups_;
   absl::flat_hash_map<uint32_t, AllocatorCosts*> by_id_;
-  absl::flat_hash_map<uint64_t, AllocatorCosts*> heap_blocks_;
+  absl::flat_hash_map<uint64_t, OpenCall> open_calls_;  // By operation id.
+  absl::flat_hash_map<uint64_t, Owner> owners_;         // By the block's key.
   RangeMap<AllocatorCosts*> mappings_;
 };
 

@@ -44,19 +44,19 @@ inline bool CausalTrees::is_heap_call(const Event& event) const {
   return event.layer != Layer::physical_page && !(is_annotated(event) && ledger_.process);
 }
 
+inline bool CausalTrees::backs(const Event& child, const Event* next) const {
+  return child.layer == Layer::backing_boundary && next != nullptr && next->operation_id == child.parent_operation_id &&
+         ledger::is_memory_operation(next->kind) && is_heap_call(*next);
+}
+
 inline void CausalTrees::follow_existing_block(const Operation& operation) {
   const Event& event = operation.event;
-  // A block that is touched while it waits has reached the program, so it is the heap's.
-  const auto settled = [&] { return !waiting_blocks_.empty() && settle_block(block_key(event, event.old_address)); };
   const bool outermost = event.parent_operation_id == 0;
   if (event.kind == Kind::free || event.kind == Kind::release) {
-    if (!event.tracked) {
-      ledger_.untracked_frees += outermost && ledger_.sample_bytes() == 0 ? 1 : 0;
-    } else if (!blocks_.release(operation) && settled()) {
-      blocks_.release(operation);
-    }
+    if (event.tracked) return blocks_.release(operation);
+    if (outermost && ledger_.sample_bytes() == 0) ++ledger_.untracked_frees;
   } else if ((event.kind == Kind::remap || event.kind == Kind::resize) && event.succeeded) {
-    const bool known = event.tracked && (blocks_.resize(operation) || (settled() && blocks_.resize(operation)));
+    const bool known = event.tracked && blocks_.resize(operation);
     if (!known && outermost && event.len != 0 && is_heap_call(event)) blocks_.count_call(operation);
   }
 }
@@ -64,7 +64,7 @@ inline void CausalTrees::follow_existing_block(const Operation& operation) {
 inline void CausalTrees::add_root(const Operation& operation) {
   const Event& event = operation.event;
   if (!event.succeeded) return;
-  if (event.kind == Kind::alloc) blocks_.allocate(operation, is_heap_call(event), nullptr);
+  if (event.kind == Kind::alloc) blocks_.allocate(operation, is_heap_call(event));
   if (is_page_operation(event)) announce(page_operation(operation), nullptr);
 }
 
@@ -80,10 +80,7 @@ void CausalTrees::add(const Operation& operation, const Event* next) {
   if (event.parent_operation_id == 0) return add_root(operation);
 
   // Half of a C++ program's events are a `malloc` or `free` just before the `new` or `delete` that it backs.
-  const bool only_backing = event.layer == Layer::backing_boundary && next != nullptr &&
-                            next->operation_id == event.parent_operation_id &&
-                            ledger::is_memory_operation(next->kind) && is_heap_call(*next);
-  if (!only_backing) add_child(operation);
+  if (!backs(event, next)) add_child(operation);
 }
 
 CausalTrees::Children& CausalTrees::siblings_of(const Operation& operation) {
@@ -105,38 +102,22 @@ void CausalTrees::add_child(const Operation& operation) {
   if (is_page_operation(event)) return siblings.pages.push_back(page_operation(operation));
   if (event.kind != Kind::alloc) return;
 
-  const uint64_t key = block_key(event, event.address);
   if (is_annotated(event)) {
-    blocks_.allocate(operation, false, nullptr);
-  } else if (ledger_.process && event.tracked && key != 0) {
-    waiting_blocks_.insert({key, {without_detail(event), operation.stack, operation.in_window, std::nullopt}});
-    siblings.blocks.push_back(key);
+    blocks_.allocate(operation, false);
+  } else if (ledger_.process) {
+    undecided_ = {without_detail(event), operation.stack, operation.in_window};
   }
+}
+
+void CausalTrees::decide(const Event* next) {
+  if (!undecided_) return;
+  const NestedAllocation nested = *std::exchange(undecided_, std::nullopt);
+  if (!backs(nested.event, next)) blocks_.allocate({nested.event, nested.stack, nested.in_window}, true);
 }
 
 void CausalTrees::adopt(const Operation& parent, Children children) {
-  adopt_pages(parent, children.pages);
-  for (const uint64_t key : children.blocks) {
-    const auto block = waiting_blocks_.find(key);
-    if (block != waiting_blocks_.end() && is_annotated(parent.event))
-      block->second.owner = without_detail(parent.event);
-  }
-  std::list<uint64_t>& keys = children.owned_blocks;
-  keys.splice(keys.end(), children.blocks);
-
-  if (is_heap_call(parent.event)) {
-    for (const uint64_t key : keys) waiting_blocks_.erase(key);
-  } else if (parent.event.parent_operation_id == 0) {
-    for (const uint64_t key : keys) settle_block(key);
-  } else {
-    std::list<uint64_t>& above = siblings_of(parent).owned_blocks;
-    above.splice(above.end(), keys);
-  }
-}
-
-void CausalTrees::adopt_pages(const Operation& parent, std::vector<WaitingPages>& pages) {
   const bool heap_call = is_heap_call(parent.event);
-  for (WaitingPages& page : pages) {
+  for (WaitingPages& page : children.pages) {
     if (heap_call) {
       ++page.heap_calls_around;
       page.stack = parent.stack;
@@ -148,14 +129,8 @@ void CausalTrees::adopt_pages(const Operation& parent, std::vector<WaitingPages>
       announce(page, is_annotated(parent.event) ? &parent.event : nullptr);
     }
   }
-}
-
-bool CausalTrees::settle_block(uint64_t key) {
-  const auto entry = waiting_blocks_.extract(key);
-  if (!entry) return false;
-  const WaitingBlock& block = entry.mapped();
-  blocks_.allocate({block.event, block.stack, block.in_window}, true, block.owner ? &*block.owner : nullptr);
-  return true;
+  if (!is_annotated(parent.event)) return;
+  for (Consumer* consumer : consumers_) consumer->annotated_call_ended(parent.event);
 }
 
 CausalTrees::WaitingPages CausalTrees::page_operation(const Operation& operation) {
@@ -180,19 +155,17 @@ void CausalTrees::announce(const WaitingPages& pages, const Event* owner) {
 }
 
 std::vector<Orphan> CausalTrees::finish() {
+  decide(nullptr);
   std::vector<Orphan> orphans;
   orphans.reserve(open_.size());
   for (const auto& [parent, children] : open_) orphans.push_back(children.first);
   std::ranges::sort(orphans, {}, [](const Orphan& orphan) { return orphan.event.parent_operation_id; });
 
   for (const Orphan& orphan : orphans) {
-    Children& children = open_[orphan.event.parent_operation_id];
-    for (WaitingPages& page : children.pages) {
+    for (WaitingPages& page : open_[orphan.event.parent_operation_id].pages) {
       ++page.heap_calls_around;  // The likeliest of parents.
       announce(page, nullptr);
     }
-    for (const uint64_t key : children.owned_blocks) settle_block(key);
-    for (const uint64_t key : children.blocks) settle_block(key);
   }
   return orphans;
 }

@@ -1,13 +1,13 @@
 // Puts operations together into trees, to tell which blocks are the heap's and which pages are the allocator's.
 //
-// Children come before their parents, so a nested allocation waits here until its ancestors are known: inside a heap
-// call it is only that call's backing, and inside an arena's call it is a heap block. Frees and resizes need not wait.
+// Children come before their parents, so a page operation waits here until its ancestors are known. An allocation
+// cannot wait, or the heap's peak would be wrong. It need not either: the `malloc` that backs a `new` is directly
+// followed by that `new`, and any other nested one is a block that an annotated allocator took from the heap.
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
 
 #include <cstdint>
-#include <list>
 #include <optional>
 #include <vector>
 
@@ -22,6 +22,10 @@ class CausalTrees {
  public:
   CausalTrees(Ledger& ledger, const ledger::Reader& reader, const std::vector<Consumer*>& consumers);
 
+  // Call it first for every event, operation or not.
+  void look_ahead(const ledger::Event& event) {
+    if (undecided_) decide(&event);
+  }
   // `next` is the event after it, if that is at hand. Throws for what breaks v3's causal rules.
   void add(const Operation& operation, const ledger::Event* next);
   void prefetch(const ledger::Event& event) { blocks_.prefetch(event); }
@@ -31,11 +35,10 @@ class CausalTrees {
   std::optional<uint64_t> first_missing_id() { return ids_.first_gap(); }
 
  private:
-  struct WaitingBlock {
+  struct NestedAllocation {
     ledger::Event event;
     StackIndex stack = 0;
     bool in_window = true;
-    std::optional<ledger::Event> owner;
   };
   struct WaitingPages {
     ledger::Event event;
@@ -45,23 +48,20 @@ class CausalTrees {
     bool in_window = true;
     uint32_t heap_calls_around = 0;
   };
-  // What has come of an operation that has not come itself. Lists, since a deep tree hands them up many times.
+  // What has come of an operation that has not come itself.
   struct Children {
     Orphan first;
-    std::list<uint64_t> blocks;        // Keys into waiting_blocks_, of direct children.
-    std::list<uint64_t> owned_blocks;  // Those that an annotated call has claimed.
     std::vector<WaitingPages> pages;
   };
 
   [[nodiscard]] bool is_heap_call(const ledger::Event& event) const;
+  [[nodiscard]] bool backs(const ledger::Event& child, const ledger::Event* next) const;
   void follow_existing_block(const Operation& operation);
   void add_root(const Operation& operation);
   void add_child(const Operation& operation);
   Children& siblings_of(const Operation& operation);
+  void decide(const ledger::Event* next);
   void adopt(const Operation& parent, Children children);
-  void adopt_pages(const Operation& parent, std::vector<WaitingPages>& pages);
-  // Counts a waiting block as the heap's. Returns false if none waits under this key.
-  bool settle_block(uint64_t key);
   void announce(const WaitingPages& pages, const ledger::Event* owner);
   static WaitingPages page_operation(const Operation& operation);
 
@@ -71,7 +71,7 @@ class CausalTrees {
   OperationIds ids_;
   LiveBlocks blocks_;
   absl::flat_hash_map<uint64_t, Children> open_;  // By the parent's id.
-  absl::flat_hash_map<uint64_t, WaitingBlock> waiting_blocks_;
+  std::optional<NestedAllocation> undecided_;     // The last event, if it is one.
 };
 
 }  // namespace tinyprof::analyzer

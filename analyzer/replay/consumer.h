@@ -20,7 +20,7 @@ struct Block {
   bool heap : 1 = false;             // Counts towards the heap, where each byte is counted once.
   bool root : 1 = false;             // Made by a root operation, and not empty then: the blocks that v3 follows.
   bool annotated : 1 = false;        // Handed out by an arena, a pool or the like.
-  bool owned : 1 = false;            // A heap block that such an allocator took for itself.
+  bool owned : 1 = false;            // Taken by such an allocator for itself, in the call that is its parent.
   bool in_window : 1 = false;        // The call that last sized it is in the window.
   bool first_in_window : 1 = false;  // The call that made it is.
 };
@@ -33,9 +33,8 @@ struct BlockChange {
   uint64_t old_key = 0;        // Differs from `key` only when a block that has no allocation id moves.
   const Block* before = nullptr;
   const Block* after = nullptr;
-  bool in_window = true;                 // Of `event`.
-  bool temporary = false;                // A free before the block's thread allocated again.
-  const ledger::Event* owner = nullptr;  // The annotated allocator's call that this allocation served, if any.
+  bool in_window = true;   // Of `event`.
+  bool temporary = false;  // A free before the block's thread allocated again.
 };
 
 // A page operation, given once it is known whose it is.
@@ -47,7 +46,7 @@ struct PageChange {
   StackIndex stack = 0;       // The heap call's if `by_allocator`, otherwise its own.
   uint32_t thread = 0;        // An index into Ledger::threads.
   bool in_window = true;
-  const ledger::Event* owner = nullptr;  // As in BlockChange.
+  const ledger::Event* owner = nullptr;  // The annotated allocator's call that this operation served, if any.
 };
 
 class Consumer {
@@ -75,6 +74,8 @@ class Consumer {
   virtual void root_block_changed(const BlockChange& /*change*/) {}
   virtual void annotated_block_changed(const BlockChange& /*change*/) {}
   virtual void owned_block_changed(const BlockChange& /*change*/) {}
+  // A call to an annotated allocator, after the calls that it made. Not called for one that made none.
+  virtual void annotated_call_ended(const ledger::Event& /*event*/) {}
   // Successful page operations only.
   virtual void pages_changed(const PageChange& /*change*/) {}
   // The events from here on are all past the window. Not called for a window that lasts to the end.

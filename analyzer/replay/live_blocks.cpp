@@ -74,13 +74,13 @@ inline bool LiveBlocks::make_room(const Operation& operation, uint64_t key, bool
   return true;
 }
 
-void LiveBlocks::allocate(const Operation& operation, bool heap, const ledger::Event* owner) {
+void LiveBlocks::allocate(const Operation& operation, bool heap) {
   const ledger::Event& event = operation.event;
   Block block = new_block(operation);
   block.heap = heap;
   block.root = event.parent_operation_id == 0 && event.tracked && event.len != 0;
   block.annotated = is_annotated(event);
-  block.owned = owner != nullptr;
+  block.owned = event.parent_operation_id != 0;
 
   uint64_t key = block_key(event, event.address);
   if (event.tracked && make_room(operation, key, block.root)) {
@@ -89,9 +89,7 @@ void LiveBlocks::allocate(const Operation& operation, bool heap, const ledger::E
     key = 0;
   }
   if (heap) newest_key_[block.thread] = key;
-  announce(
-      block,
-      {.event = event, .key = key, .old_key = key, .after = &block, .in_window = operation.in_window, .owner = owner});
+  announce(block, {.event = event, .key = key, .old_key = key, .after = &block, .in_window = operation.in_window});
 }
 
 void LiveBlocks::count_call(const Operation& operation) {
@@ -101,19 +99,23 @@ void LiveBlocks::count_call(const Operation& operation) {
   announce(block, {.event = operation.event, .after = &block, .in_window = operation.in_window});
 }
 
-bool LiveBlocks::release(const Operation& operation) {
+void LiveBlocks::release(const Operation& operation) {
   const uint64_t key = block_key(operation.event, operation.event.address);
-  const Block* block = key == 0 ? nullptr : table_.find(key);
-  if (block == nullptr) return false;
-  if (block->root && operation.event.len == 0) return true;  // In v3, a free of no bytes ends nothing.
-  announce(*block, {.event = operation.event,
-                    .key = key,
-                    .old_key = key,
-                    .before = block,
-                    .in_window = operation.in_window,
-                    .temporary = newest_key_[block->thread] == key});
-  table_.erase(key);
-  return true;
+  Block* slot = key == 0 ? nullptr : table_.find(key);
+  if (slot == nullptr) return;
+  Block block = *slot;
+  if (block.root && operation.event.len == 0) {
+    // In v3's lifetimes a free of no bytes ends nothing. For every other purpose the block is gone.
+    block.root = slot->heap = slot->annotated = false;
+  } else {
+    table_.erase(key);
+  }
+  announce(block, {.event = operation.event,
+                   .key = key,
+                   .old_key = key,
+                   .before = &block,
+                   .in_window = operation.in_window,
+                   .temporary = newest_key_[block.thread] == key});
 }
 
 bool LiveBlocks::resize(const Operation& operation) {

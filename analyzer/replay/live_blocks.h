@@ -33,10 +33,10 @@ class LiveBlocks {
  public:
   LiveBlocks(Ledger& ledger, const std::vector<Consumer*>& consumers);
 
-  // Each throws for a block that breaks v3's rules of identity. The last two return false for an unknown block.
-  void allocate(const Operation& operation, bool heap, const ledger::Event* owner);
-  bool release(const Operation& operation);
-  bool resize(const Operation& operation);
+  // Each throws for a block that breaks v3's rules of identity.
+  void allocate(const Operation& operation, bool heap);
+  void release(const Operation& operation);
+  bool resize(const Operation& operation);  // False for an unknown block.
   // A successful heap call whose block cannot be followed.
   void count_call(const Operation& operation);
 

@@ -108,6 +108,7 @@ class Replay final : public ledger::Sink {
   }
 
   void take(const Event& event, const Event* next) {
+    trees_.look_ahead(event);
     if (event.seq != last_seq_ + 1 || findings_.stopped) note_disorder(event);
     last_seq_ = event.seq;
     const bool in_window = window_.includes(event);
@@ -123,6 +124,7 @@ class Replay final : public ledger::Sink {
 
   StackIndex stack_of(const Event& event) {
     const size_t known = ledger_.stacks.size();
+    if (event.kind == Kind::lifecycle && event.stack_id >= known) return 0;  // v3 asks no stack of it.
     const StackIndex stack = ledger_.stacks.index_of(event.stack_id);
     if (stack == 0 || stack == known) note_missing_stack(event, stack);
     return stack;
