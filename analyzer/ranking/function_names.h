@@ -1,0 +1,17 @@
+// Shorter forms of demangled C++ and Rust names.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace tinyprof::analyzer {
+
+// For reading. A short name stays whole. A long one loses its return type and what is in its <>, and then what is in
+// its ().
+std::string short_name(std::string_view function);
+
+// For matching: the scopes and the name alone, "std::vector::push_back". It is the same for every overload and
+// instance of a function, inlined or not.
+std::string bare_name(std::string_view function);
+
+}  // namespace tinyprof::analyzer

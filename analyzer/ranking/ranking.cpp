@@ -1,0 +1,203 @@
+#include "analyzer/ranking/ranking.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+#include <tuple>
+
+#include "analyzer/ranking/function_names.h"
+#include "shared/support/text.h"
+
+namespace tinyprof::analyzer {
+namespace {
+
+constexpr uint32_t none = UINT32_MAX;
+
+std::string file_name(const std::string& path) { return terminal_safe(path.substr(path.rfind('/') + 1)); }
+
+Place place_at(const Ledger& ledger, FramePosition position) {
+  Place place;
+  if (!position) {
+    place.function = "(no stack)";
+    return place;
+  }
+  const ledger::SourceFrame& frame = ledger.names.frames(position.address)[position.inlined];
+  place.function = frame.function;
+  place.file = frame.file;
+  place.line = frame.line;
+  place.named = !ledger.names.known_frames(position.address).empty();
+  if (const ledger::ModuleNote* module = ledger.names.module(position.address)) {
+    place.module = module->path;
+    place.build_id = module->build_id;
+  }
+  return place;
+}
+
+struct ByName {
+  static auto key(const Place& p) { return std::tie(p.function, p.file, p.line, p.module, p.pid, p.thread); }
+  bool operator()(const Place& a, const Place& b) const { return key(a) < key(b); }
+};
+
+}  // namespace
+
+std::vector<Charge> charges(const Profile& profile, Cost cost) {
+  std::vector<Charge> charges;
+  for (const auto& [stack, thread, costs] : profile.stacks) {
+    const uint64_t blocks = cost == Cost::peak     ? costs.peak_blocks
+                            : cost == Cost::leaked ? costs.leaked_blocks
+                            : cost == Cost::bytes  ? costs[Cost::calls]
+                                                   : 0;
+    if (costs[cost] != 0) charges.push_back({stack, thread, costs[cost], blocks});
+  }
+  return charges;
+}
+
+std::string function_text(const Place& place) {
+  if (!place.function.empty()) return terminal_safe(place.named ? short_name(place.function) : place.function);
+  if (place.thread == 0) return place.module.empty() ? "(unknown)" : file_name(place.module);
+  return fmt::format("thread {}{}", place.thread, static_cast<int32_t>(place.thread) == place.pid ? " (main)" : "");
+}
+
+std::string location_text(const Place& place) {
+  if (place.thread != 0) return fmt::format("pid {}", place.pid);
+  if (place.function.empty()) return terminal_safe(place.module);
+  if (place.file.empty()) return place.named ? file_name(place.module) : "";
+  return place.line == 0 ? file_name(place.file) : fmt::format("{}:{}", file_name(place.file), place.line);
+}
+
+// The root's children are the sites, and their children are their callers.
+class Ranking::Tree {
+ public:
+  Tree(Grouping grouping, size_t depth) : grouping_(grouping), depth_(depth) {}
+
+  void add(const Ledger& ledger, SiteFinder& finder, std::span<const Charge> charges) {
+    frames_.clear();
+    for (const Charge& charge : charges) {
+      checked_add(nodes_[0].value, charge.value);
+      FramePosition position = finder.site(charge.stack);
+      uint32_t node = 0;
+      size_t levels = depth_ + 1;
+      if (grouping_ == Grouping::module || grouping_ == Grouping::thread) {
+        const uint32_t whole = number_of(whole_of(ledger, position, charge));
+        node = descend(node, {whole, whole}, charge);
+        --levels;
+      }
+      for (size_t level = 0; level < levels && (position || level == 0); ++level) {
+        if (node = descend(node, frame_at(ledger, position), charge); level == 0)
+          note_via(node, ledger, finder, charge);
+        if (level + 1 < levels) position = finder.caller(position);
+      }
+    }
+  }
+
+  [[nodiscard]] std::vector<Site> children(uint32_t parent, size_t limit, size_t max_callers) const {
+    std::vector<uint32_t> order = nodes_[parent].children;
+    const auto cut = order.begin() + static_cast<ptrdiff_t>(std::min(limit, order.size()));
+    std::ranges::partial_sort(order, cut, [&](uint32_t a, uint32_t b) {
+      if (nodes_[a].value != nodes_[b].value) return nodes_[a].value > nodes_[b].value;
+      return ByName()(*places_[nodes_[a].place], *places_[nodes_[b].place]);
+    });
+    std::vector<Site> sites;
+    for (const uint32_t index : std::span(order.begin(), cut)) {
+      const Node& node = nodes_[index];
+      sites.push_back({*places_[node.place], node.value, node.blocks,
+                       node.via == none ? "" : places_[node.via]->function, children(index, max_callers, max_callers),
+                       node.children.size()});
+    }
+    return sites;
+  }
+
+  [[nodiscard]] size_t size() const { return nodes_[0].children.size(); }
+  [[nodiscard]] uint64_t total() const { return nodes_[0].value; }
+
+ private:
+  // Numbers of places: the frame's own, and the one that it is summed under.
+  struct Frame {
+    uint32_t place;
+    uint32_t group;
+  };
+
+  struct Node {
+    uint64_t value = 0;
+    uint64_t blocks = 0;
+    uint64_t costliest = 0;  // The value of the stack that `place` and `via` are from.
+    uint32_t place = 0;
+    uint32_t via = none;
+    std::vector<uint32_t> children;
+  };
+
+  uint32_t descend(uint32_t parent, Frame frame, const Charge& charge) {
+    const auto [child, added] = links_.try_emplace({parent, frame.group}, nodes_.size());
+    if (added) {
+      nodes_[parent].children.push_back(child->second);
+      nodes_.emplace_back();
+    }
+    Node& node = nodes_[child->second];
+    node.value += charge.value;
+    node.blocks += charge.blocks;
+    if (charge.value >= node.costliest) {
+      node.costliest = charge.value;
+      node.place = frame.place;
+    }
+    return child->second;
+  }
+
+  void note_via(uint32_t node, const Ledger& ledger, SiteFinder& finder, const Charge& charge) {
+    if (charge.value < nodes_[node].costliest) return;
+    const FramePosition callee = finder.callee_of_site(charge.stack);
+    nodes_[node].via = callee ? frame_at(ledger, callee).place : none;
+  }
+
+  [[nodiscard]] Place whole_of(const Ledger& ledger, FramePosition site, const Charge& charge) const {
+    Place whole;
+    if (grouping_ == Grouping::thread) {
+      whole.pid = ledger.process ? ledger.process->pid : 0;
+      whole.thread = charge.thread;
+    } else if (const ledger::ModuleNote* module = ledger.names.module(site.address)) {
+      whole.module = module->path;
+    }
+    return whole;
+  }
+
+  Frame frame_at(const Ledger& ledger, FramePosition position) {
+    const auto [entry, added] = frames_.try_emplace({position.address, position.inlined});
+    if (!added) return entry->second;
+    Place place = place_at(ledger, position);
+    const uint32_t own = number_of(place);
+    if (grouping_ == Grouping::function) place.line = 0;
+    return entry->second = {own, number_of(place)};
+  }
+
+  uint32_t number_of(const Place& place) {
+    const auto [entry, added] = numbers_.try_emplace(place, places_.size());
+    if (added) places_.push_back(&entry->first);
+    return entry->second;
+  }
+
+  Grouping grouping_;
+  size_t depth_;
+  std::vector<Node> nodes_{Node{}};
+  absl::flat_hash_map<std::pair<uint32_t, uint32_t>, uint32_t> links_;
+  std::map<Place, uint32_t, ByName> numbers_;
+  std::vector<const Place*> places_;
+  absl::flat_hash_map<std::pair<uint64_t, uint32_t>, Frame> frames_;  // For the ledger at hand.
+};
+
+Ranking::Ranking(Grouping grouping, size_t depth) : tree_(std::make_unique<Tree>(grouping, depth)) {}
+Ranking::Ranking(Ranking&&) noexcept = default;
+Ranking& Ranking::operator=(Ranking&&) noexcept = default;
+Ranking::~Ranking() = default;
+
+void Ranking::add(const Ledger& ledger, SiteFinder& finder, std::span<const Charge> charges) {
+  tree_->add(ledger, finder, charges);
+}
+
+std::vector<Site> Ranking::top(size_t max_sites, size_t max_callers) const {
+  return tree_->children(0, max_sites, max_callers);
+}
+
+size_t Ranking::size() const { return tree_->size(); }
+uint64_t Ranking::total() const { return tree_->total(); }
+
+}  // namespace tinyprof::analyzer

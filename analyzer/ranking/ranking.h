@@ -1,0 +1,72 @@
+// Sums one cost by call site, over the stacks of any number of ledgers.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "analyzer/costs/profile.h"
+#include "analyzer/ranking/site_finder.h"
+
+namespace tinyprof::analyzer {
+
+// What one stack costs.
+struct Charge {
+  StackIndex stack = 0;
+  uint32_t thread = 0;  // The kernel's id, or 0.
+  uint64_t value = 0;
+  uint64_t blocks = 0;  // That make up a value in bytes, or 0 if they were not counted.
+};
+
+std::vector<Charge> charges(const Profile& profile, Cost cost);
+
+enum class Grouping : uint8_t { line, function, module, thread };
+
+// The text is the program's: escape it for where it goes.
+struct Place {
+  std::string function;  // `module+0xoffset` unless `named`. Empty for a whole module or thread.
+  std::string file;
+  uint32_t line = 0;  // Of a whole function, the line of its costliest stack.
+  std::string module;
+  std::string build_id;
+  bool named = false;
+  int32_t pid = 0;  // These two are set only for a thread.
+  uint32_t thread = 0;
+};
+
+// Both are short, and safe for a terminal.
+std::string function_text(const Place& place);
+std::string location_text(const Place& place);
+
+struct Site {
+  Place place;
+  uint64_t value = 0;
+  uint64_t blocks = 0;
+  std::string via;            // The wrapper or library function that its costliest stack called, if any.
+  std::vector<Site> callers;  // The costliest first. Those of a module or a thread are its sites.
+  size_t caller_count = 0;    // With those left out.
+};
+
+class Ranking {
+ public:
+  // `depth` is how many levels of callers to keep.
+  explicit Ranking(Grouping grouping = Grouping::line, size_t depth = 0);
+  Ranking(Ranking&&) noexcept;
+  Ranking& operator=(Ranking&&) noexcept;
+  ~Ranking();
+
+  void add(const Ledger& ledger, SiteFinder& finder, std::span<const Charge> charges);
+
+  // The costliest first, and in the order of their names where they cost the same.
+  [[nodiscard]] std::vector<Site> top(size_t max_sites, size_t max_callers = 0) const;
+  [[nodiscard]] size_t size() const;
+  [[nodiscard]] uint64_t total() const;
+
+ private:
+  class Tree;
+  std::unique_ptr<Tree> tree_;
+};
+
+}  // namespace tinyprof::analyzer

@@ -1,0 +1,94 @@
+#include "analyzer/ranking/wrappers.h"
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <span>
+
+#include "analyzer/ranking/function_names.h"
+#include "analyzer/ranking/pattern.h"
+
+namespace tinyprof::analyzer {
+namespace {
+
+using Patterns = std::span<const std::string_view>;
+
+// clang-format off
+// Of the last part of a name, in lower case and with no digits or underscores. A plain "*alloc" would be too wide:
+// av_frame_alloc and its like are constructors.
+constexpr auto allocator_words = std::to_array<std::string_view>({
+    "*malloc", "*calloc", "*realloc", "*zalloc", "*xalloc", "*mallocz", "*mallocn", "*reallocn", "*mallocarray",
+    "*reallocarray", "*mallocusable*", "*callocusable*", "*reallocusable*", "*mallocaligned", "*alignedalloc",
+    "*memalign", "*memalloc", "*strdup", "*strndup", "*wcsdup", "*memdup", "*memdupz", "x*alloc", "xmmap",
+    "*mallocorfail", "*mallocordie", "*reallocordie", "operator new*"});
+
+// Of the whole name.
+constexpr auto allocator_names = std::to_array<std::string_view>({
+    "*llocator*::allocate*", "*llocator*::Allocate*", "*llocator*::reallocate", "*::do_allocate",
+    "__rust_*alloc*", "__rdl_*", "__rg_*", "__rustc::*", "__cxa_allocate_*", "__wrap_*alloc",
+    "_obstack_*", "call_chunkfun", "do_xmalloc*", "do_xmallocz", "xrealloc*", "xcalloc*", "xmalloc*",
+    "g_slice_alloc*", "g_aligned_alloc*", "g_strdup_*printf", "g_vasprintf",
+    "jv_mem_*", "ztry*alloc*", "extend_to_usable", "sdsnewlen", "_sdsnewlen", "sdsMakeRoomFor*", "_sdsMakeRoomFor",
+    "sqlite3*Malloc*", "sqlite3*Realloc*", "sqlite3DbStr*Dup", "dbMallocRawFinish", "dbReallocFinish", "mallocWithAlarm",
+    "PyMem_*", "_PyMem_*", "_PyObject_*New*", "_PyObject_GC_Resize", "PyType_GenericAlloc", "_PyType_AllocNoTrack",
+    "gc_alloc", "Perl_safesys*", "ruby_x*alloc*", "objspace_x*alloc*", "l_alloc", "luaM_*",
+    "ngx_alloc", "ngx_p*alloc*", "apr_p*alloc", "palloc*", "repalloc", "MemoryContextAlloc*", "AllocSetAlloc",
+    "llvm::allocate_buffer", "llvm::SmallVector*", "llvm::BumpPtrAllocator*", "QArrayData::*allocate*",
+    "Eigen::internal::*aligned_*", "AllocateHeap", "ReallocateHeap", "uv__*alloc*"});
+
+constexpr auto library_names = std::to_array<std::string_view>({
+    "std::*", "__gnu_cxx::*", "__cxxabiv1::*", "absl::*container_internal::*", "boost::container::*",
+    "boost::unordered::*", "asprintf", "vasprintf", "getline", "getdelim"});
+constexpr auto rust_library_names = std::to_array<std::string_view>({"alloc::*", "core::*", "hashbrown::*"});
+constexpr auto library_files = std::to_array<std::string_view>({
+    "*/include/c++/*", "/usr/include/*/bits/*", "/rustc/*", "/rust/deps/*", "*/rustlib/src/*", "/usr/src/rustc-*"});
+constexpr auto library_modules = std::to_array<std::string_view>({
+    "libc.so*", "libm.so*", "libpthread.so*", "libdl.so*", "libstdc++.so*", "libc++.so*", "libc++abi.so*",
+    "libgcc_s.so*", "libstd-*.so"});
+constexpr auto allocator_modules = std::to_array<std::string_view>({
+    "libjemalloc*", "libtcmalloc*", "libmimalloc*", "libtinyprof.so"});
+
+constexpr auto entry_names = std::to_array<std::string_view>({
+    "_start", "__libc_start_main", "__libc_start_call_main", "start_thread", "std::rt::lang_start_internal"});
+// clang-format on
+
+bool any_matches(Patterns patterns, std::string_view text) {
+  return std::ranges::any_of(patterns, [&](std::string_view pattern) { return matches_whole(pattern, text); });
+}
+
+std::string_view after_last(std::string_view text, char separator) { return text.substr(text.rfind(separator) + 1); }
+
+bool is_allocator(std::string_view bare) {
+  std::string word;
+  for (const unsigned char c : after_last(bare, ':')) {
+    if (c != '_' && std::isdigit(c) == 0) word += static_cast<char>(std::tolower(c));
+  }
+  return (!word.starts_with("test") && any_matches(allocator_words, word)) || any_matches(allocator_names, bare);
+}
+
+// A C++ program may have a namespace `core` of its own.
+bool is_rust(const ledger::SourceFrame& frame) {
+  if (!frame.file.empty()) return frame.file.ends_with(".rs");
+  return !frame.function.ends_with(')') && !frame.function.ends_with(" const");
+}
+
+}  // namespace
+
+Role Wrappers::role(const ledger::SourceFrame& frame, std::string_view module) const {
+  const std::string bare = bare_name(frame.function);
+  for (const std::string& pattern : declared_) {
+    const bool unqualified = pattern == after_last(bare, ':');
+    if (unqualified || matches_whole(pattern, bare) || matches_whole(pattern, frame.function)) return Role::declared;
+  }
+  if (any_matches(entry_names, bare)) return Role::entry;
+  const std::string_view module_name = after_last(module, '/');
+  if (is_allocator(bare) || any_matches(allocator_modules, module_name)) return Role::allocator;
+  const bool library = is_loader(module) || any_matches(library_modules, module_name) ||
+                       any_matches(library_names, bare) || any_matches(library_files, frame.file) ||
+                       (is_rust(frame) && any_matches(rust_library_names, bare));
+  return library ? Role::library : Role::program;
+}
+
+bool is_loader(std::string_view module) { return after_last(module, '/').starts_with("ld-linux"); }
+
+}  // namespace tinyprof::analyzer

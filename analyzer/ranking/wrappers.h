@@ -1,0 +1,36 @@
+// Tells the functions that only pass an allocation on from those that wanted the memory.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "shared/ledger/notes.h"
+
+namespace tinyprof::analyzer {
+
+enum class Role : uint8_t {
+  program,
+  allocator,  // xmalloc and its like.
+  library,    // The language's own library: containers, strings, stdio, the loader.
+  entry,      // Starts a process or a thread, so no frame beyond it is the program's.
+  declared,   // By --alloc-fn. Whatever it calls is part of it.
+};
+
+class Wrappers {
+ public:
+  // Each is a function's name, with or without its parameters, in which `*` stands for any characters.
+  explicit Wrappers(std::vector<std::string> declared = {}) : declared_(std::move(declared)) {}
+
+  // `module` is the path of the frame's file, or empty.
+  [[nodiscard]] Role role(const ledger::SourceFrame& frame, std::string_view module) const;
+  [[nodiscard]] bool any_declared() const { return !declared_.empty(); }
+
+ private:
+  std::vector<std::string> declared_;
+};
+
+bool is_loader(std::string_view module);
+
+}  // namespace tinyprof::analyzer
