@@ -1,0 +1,228 @@
+#include "shared/ledger/notes.h"
+
+#include <fmt/format.h>
+#include <simdjson.h>
+
+#include <algorithm>
+#include <concepts>
+#include <tuple>
+#include <utility>
+
+#include "shared/ledger/file_notes.h"
+#include "shared/support/error.h"
+#include "shared/support/text.h"
+
+namespace tinyprof::ledger {
+namespace {
+
+// With the rest of its event, a note of this size fits v3's line of 64 KiB.
+constexpr size_t max_note_bytes = size_t{60} << 10;
+
+template <class Owner, class Value>
+struct Key {
+  constexpr Key(std::string_view name, Value Owner::*member) : name(name), member(member) {}
+  std::string_view name;
+  Value Owner::*member;
+};
+
+// Each type's JSON keys, in the order written.
+template <class Typed>
+constexpr auto keys = nullptr;
+
+// clang-format off
+template <> constexpr auto keys<ProcessNote> = std::tuple{
+    Key{"image", &ProcessNote::image}, Key{"parent_image", &ProcessNote::parent_image},
+    Key{"pid", &ProcessNote::pid}, Key{"parent_pid", &ProcessNote::parent_pid}, Key{"origin", &ProcessNote::origin},
+    Key{"argv", &ProcessNote::argv}, Key{"cwd", &ProcessNote::cwd}, Key{"executable", &ProcessNote::executable},
+    Key{"allocator", &ProcessNote::allocator}, Key{"heap_recorded", &ProcessNote::heap_recorded},
+    Key{"sample_bytes", &ProcessNote::sample_bytes}, Key{"run_start_unix_ns", &ProcessNote::run_start_unix_ns}};
+template <> constexpr auto keys<EndNote> = std::tuple{Key{"how", &EndNote::how}, Key{"exit_code", &EndNote::exit_code}};
+template <> constexpr auto keys<BlindSpotNote> = std::tuple{
+    Key{"code", &BlindSpotNote::code}, Key{"cause", &BlindSpotNote::cause}, Key{"remedy", &BlindSpotNote::remedy}};
+template <> constexpr auto keys<ModuleNote> = std::tuple{
+    Key{"path", &ModuleNote::path}, Key{"build_id", &ModuleNote::build_id}, Key{"start", &ModuleNote::start},
+    Key{"end", &ModuleNote::end}, Key{"bias", &ModuleNote::bias}};
+template <> constexpr auto keys<SourceFrame> = std::tuple{
+    Key{"function", &SourceFrame::function}, Key{"file", &SourceFrame::file}, Key{"line", &SourceFrame::line},
+    Key{"column", &SourceFrame::column}};
+template <> constexpr auto keys<SymbolsNote::Symbol> = std::tuple{
+    Key{"address", &SymbolsNote::Symbol::address}, Key{"frames", &SymbolsNote::Symbol::frames}};
+template <> constexpr auto keys<SymbolsNote> = std::tuple{Key{"symbols", &SymbolsNote::symbols}};
+template <> constexpr auto keys<MarkNote> = std::tuple{Key{"name", &MarkNote::name}};
+template <> constexpr auto keys<FileOptionsNote> = std::tuple{
+    Key{"files", &FileOptionsNote::files}, Key{"compiler_traces", &FileOptionsNote::compiler_traces}};
+template <> constexpr auto keys<OpenNote> = std::tuple{
+    Key{"time_ns", &OpenNote::time_ns}, Key{"path", &OpenNote::path}, Key{"flags", &OpenNote::flags},
+    Key{"fd", &OpenNote::fd}, Key{"child_pid", &OpenNote::child_pid}};
+template <> constexpr auto keys<RenameNote> = std::tuple{
+    Key{"time_ns", &RenameNote::time_ns}, Key{"from", &RenameNote::from}, Key{"to", &RenameNote::to},
+    Key{"child_pid", &RenameNote::child_pid}};
+using Phase = CompilerPhasesNote::Phase;
+template <> constexpr auto keys<Phase> = std::tuple{
+    Key{"name", &Phase::name}, Key{"category", &Phase::category}, Key{"detail", &Phase::detail},
+    Key{"thread", &Phase::thread}, Key{"start_ns", &Phase::start_ns}, Key{"duration_ns", &Phase::duration_ns}};
+template <> constexpr auto keys<CompilerPhasesNote> = std::tuple{
+    Key{"backend", &CompilerPhasesNote::backend}, Key{"phases", &CompilerPhasesNote::phases}};
+template <> constexpr auto keys<CompilerUntracedNote> = std::tuple{Key{"cause", &CompilerUntracedNote::cause}};
+// clang-format on
+
+template <class Value>
+concept Optional = requires(Value value) {
+  value.has_value();
+};
+template <class Value>
+concept List = requires(Value value) {
+  value.emplace_back();
+};
+
+template <class Value>
+void append(std::string& out, const Value& value) {
+  if constexpr (std::same_as<Value, std::string>) {
+    append_json_string(out, value);
+  } else if constexpr (std::same_as<Value, bool>) {
+    out += value ? "true" : "false";
+  } else if constexpr (std::integral<Value>) {
+    out += fmt::format_int(value).c_str();
+  } else if constexpr (Optional<Value>) {
+    value ? append(out, *value) : void(out += "null");
+  } else if constexpr (List<Value>) {
+    out += '[';
+    for (const auto& element : value) {
+      if (&element != value.data()) out += ',';
+      append(out, element);
+    }
+    out += ']';
+  } else {
+    char separator = '{';
+    const auto append_member = [&](const auto& key) {
+      out.append(1, std::exchange(separator, ',')).append(1, '"').append(key.name).append("\":");
+      append(out, value.*key.member);
+    };
+    std::apply([&](const auto&... key) { (append_member(key), ...); }, keys<Value>);
+    out += '}';
+  }
+}
+
+// A missing key keeps its default and an unknown one is ignored, so that notes can grow from release to release.
+template <class Value>
+void load(simdjson::dom::element json, Value& value) {
+  if constexpr (std::same_as<Value, std::string>) {
+    value = json.get_string().value();
+  } else if constexpr (std::same_as<Value, bool>) {
+    value = json.get_bool();
+  } else if constexpr (std::integral<Value>) {
+    const auto wide = json.get<std::conditional_t<std::is_signed_v<Value>, int64_t, uint64_t>>().value();
+    if (!std::in_range<Value>(wide)) throw simdjson::simdjson_error(simdjson::NUMBER_OUT_OF_RANGE);
+    value = static_cast<Value>(wide);
+  } else if constexpr (Optional<Value>) {
+    if (!json.is_null()) load(json, value.emplace());
+  } else if constexpr (List<Value>) {
+    for (const simdjson::dom::element element : json.get_array()) load(element, value.emplace_back());
+  } else {
+    for (const auto field : json.get_object()) {
+      std::apply(
+          [&](const auto&... key) { ((key.name == field.key ? load(field.value, value.*key.member) : void()), ...); },
+          keys<Value>);
+    }
+  }
+}
+
+template <class Value>
+std::string json_of(const Value& value) {
+  std::string json;
+  append(json, value);
+  return json;
+}
+
+void halve(std::string& text) {
+  constexpr size_t short_enough = 16;
+  if (text.size() > short_enough) text = text.substr(0, text.size() / 2) + "...";
+}
+
+// Template names can run to megabytes. The longest give way first, and then the frames inlined in between.
+std::string fitting_json(const SymbolsNote::Symbol& symbol) {
+  constexpr size_t room = max_note_bytes - 32;
+  std::string json = json_of(symbol);
+  if (json.size() <= room) return json;
+  SymbolsNote::Symbol cut = symbol;
+  for (size_t longest = room / 2; json.size() > room; json = json_of(cut)) {
+    constexpr size_t always_kept = 128;
+    if (longest < always_kept) cut.frames.erase(cut.frames.begin() + cut.frames.size() / 2, cut.frames.end() - 1);
+    longest /= 2;
+    for (SourceFrame& frame : cut.frames) {
+      for (std::string* text : {&frame.function, &frame.file}) {
+        while (text->size() > std::max(longest, always_kept)) halve(*text);
+      }
+    }
+  }
+  return json;
+}
+
+template <class Typed>
+std::string fitting_json(const Typed& typed) {
+  return json_of(typed);
+}
+
+// A command line can run to megabytes too. The receipt has the whole of it.
+std::string fitting_json(const ProcessNote& process) {
+  std::string json = json_of(process);
+  if (json.size() <= max_note_bytes) return json;
+  ProcessNote cut = process;
+  cut.argv = {"..."};
+  size_t bytes = json_of(cut).size();
+  for (const std::string& argument : process.argv) {
+    bytes += json_of(argument).size() + 1;
+    if (bytes > max_note_bytes) break;
+    cut.argv.insert(cut.argv.end() - 1, argument);
+  }
+  return json_of(cut);
+}
+
+}  // namespace
+
+template <class Typed>
+Note to_note(const Typed& typed) {
+  return {std::string(Typed::topic), fitting_json(typed)};
+}
+
+template <class Typed>
+Typed from_note(const Note& note) {
+  thread_local simdjson::dom::parser parser;
+  Typed typed;
+  try {
+    load(parser.parse(note.json).value(), typed);
+  } catch (const simdjson::simdjson_error& error) {
+    throw Error("InvalidNote", fmt::format("this {} note is malformed: {}", Typed::topic, error.what()));
+  }
+  return typed;
+}
+
+std::vector<Note> to_notes(const SymbolsNote& symbols) {
+  std::vector<Note> notes;
+  for (const SymbolsNote::Symbol& symbol : symbols.symbols) {
+    const std::string json = fitting_json(symbol);
+    if (notes.empty() || notes.back().json.size() + json.size() > max_note_bytes) {
+      notes.push_back({std::string(SymbolsNote::topic), R"({"symbols":[)"});
+    }
+    notes.back().json.append(json).append(1, ',');
+  }
+  for (Note& note : notes) note.json.replace(note.json.size() - 1, 1, "]}");
+  return notes;
+}
+
+#define TINYPROF_NOTE(Typed)           \
+  template Note to_note(const Typed&); \
+  template Typed from_note(const Note&)
+TINYPROF_NOTE(ProcessNote);
+TINYPROF_NOTE(EndNote);
+TINYPROF_NOTE(BlindSpotNote);
+TINYPROF_NOTE(ModuleNote);
+TINYPROF_NOTE(SymbolsNote);
+TINYPROF_NOTE(MarkNote);
+TINYPROF_NOTE(FileOptionsNote);
+TINYPROF_NOTE(OpenNote);
+TINYPROF_NOTE(RenameNote);
+TINYPROF_NOTE(CompilerPhasesNote);
+TINYPROF_NOTE(CompilerUntracedNote);
+
+}  // namespace tinyprof::ledger

@@ -1,0 +1,16 @@
+#include "shared/ledger/writer.h"
+
+#include "shared/ledger/jsonl/jsonl.h"
+
+namespace tinyprof::ledger {
+
+Encoding encoding_for(const std::filesystem::path& path) {
+  if (path.native().ends_with(".jsonl")) return Encoding::jsonl;
+  return path.native().ends_with(".jsonl.zst") ? Encoding::jsonl_zstd : Encoding::packed;
+}
+
+std::unique_ptr<Writer> open_writer(const std::filesystem::path& path, Encoding encoding) {
+  return jsonl::make_writer(Output(path), encoding != Encoding::jsonl);
+}
+
+}  // namespace tinyprof::ledger
