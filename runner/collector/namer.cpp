@@ -92,6 +92,7 @@ struct Results {
   std::mutex mutex;  // For the rest.
   std::vector<ledger::Note> notes;
   std::optional<Digest> digest;
+  std::optional<std::string> embedded_allocator;
 };
 
 void name_batch(const Batch& batch, symbols::DebugFiles& debug_files, Results& results) {
@@ -117,6 +118,11 @@ class Image final : public ImageNames {
         executable_(run_->files.executable(owner_)),
         results_(std::make_shared<Results>(owner_)) {
     if (!executable_) return;
+    post([executable = executable_, module = run_->files.module_of(*executable_)](Results& results) {
+      const std::optional<std::string> allocator = executable->embedded_allocator(module.get());
+      const std::lock_guard lock(results.mutex);
+      results.embedded_allocator = allocator;
+    });
     if (executable_->file().version().size <= max_bytes_to_hash_at_once) {
       results_->digest = executable_->digest();
       return;
@@ -163,6 +169,11 @@ class Image final : public ImageNames {
   [[nodiscard]] std::optional<Digest> digest() const override {
     const std::lock_guard lock(results_->mutex);
     return results_->digest;
+  }
+
+  [[nodiscard]] std::optional<std::string> embedded_allocator() const override {
+    const std::lock_guard lock(results_->mutex);
+    return results_->embedded_allocator;
   }
 
   [[nodiscard]] bool settled() const override { return results_->open_jobs == 0; }

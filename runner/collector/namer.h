@@ -34,6 +34,8 @@ class ImageNames {
   virtual std::vector<ledger::Note> take() = 0;
   // The executable's, once it is known. Stays empty if the file could not be read.
   [[nodiscard]] virtual std::optional<Digest> digest() const = 0;
+  // Once settled: the allocator that is linked into the executable under a name of its own, such as "jemalloc".
+  [[nodiscard]] virtual std::optional<std::string> embedded_allocator() const = 0;
   // Nothing that was submitted is still being worked on.
   [[nodiscard]] virtual bool settled() const = 0;
 

@@ -8,6 +8,7 @@
 #include <fstream>
 #include <vector>
 
+#include "runner/collector/namer_allocators.h"
 #include "shared/support/error.h"
 #include "shared/support/fd.h"
 #include "shared/support/file.h"
@@ -88,6 +89,11 @@ const std::optional<Digest>& Executable::digest() {
   return digest_;
 }
 
+const std::optional<std::string>& Executable::embedded_allocator(symbols::Module* module) {
+  if (module != nullptr) std::call_once(searched_, [&] { embedded_allocator_ = find_embedded_allocator(*module); });
+  return embedded_allocator_;
+}
+
 void Executable::copy_to(const fs::path& to) {
   // `to` may be a program that is running, or a link to one.
   unlink(to.c_str());
@@ -124,6 +130,11 @@ std::shared_ptr<Executable> RunFiles::executable(const ImageOwner& owner) {
     }
   }
   return nullptr;
+}
+
+std::shared_ptr<symbols::Module> RunFiles::module_of(Executable& executable) {
+  const auto kept = modules_.find(executable.file().version());
+  return kept == modules_.end() ? nullptr : kept->second.module;
 }
 
 std::shared_ptr<symbols::Module> RunFiles::module(const ImageOwner& owner, const ledger::ModuleNote& note) {

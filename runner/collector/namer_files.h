@@ -36,6 +36,8 @@ class Executable {
   explicit Executable(const std::filesystem::path& path) : file_(path) {}
   // Computed by the first call, from any thread. Empty if the file was overwritten before that.
   const std::optional<Digest>& digest();
+  // Found by the first call, from any thread. `module` is this file's, or null if it is no ELF file that we read.
+  const std::optional<std::string>& embedded_allocator(symbols::Module* module);
   void copy_to(const std::filesystem::path& to);
   [[nodiscard]] symbols::HeldFile& file() { return file_; }
 
@@ -43,6 +45,8 @@ class Executable {
   symbols::HeldFile file_;
   std::once_flag hashed_;
   std::optional<Digest> digest_;
+  std::once_flag searched_;
+  std::optional<std::string> embedded_allocator_;
 };
 
 // For one thread. It holds no descriptor. A file that cannot be found, or may be another than the one that the
@@ -51,6 +55,7 @@ class RunFiles {
  public:
   std::shared_ptr<Executable> executable(const ImageOwner& owner);
   std::shared_ptr<symbols::Module> module(const ImageOwner& owner, const ledger::ModuleNote& note);
+  std::shared_ptr<symbols::Module> module_of(Executable& executable);
   void retain(pid_t pid, const std::string& path);
 
  private:

@@ -46,6 +46,11 @@ void Module::copy_tables_of(const ElfFile& elf) {
   });
 }
 
+void Module::for_each_function(const std::function<void(std::string_view)>& visit) {
+  copy_tables();
+  if (symbols_) symbols_->for_each_function(visit);
+}
+
 void Module::load(DebugFiles& debug_files) {
   copy_tables();
   std::unique_ptr<ElfFile> debug_file;

@@ -35,6 +35,9 @@ class Module {
   // For an address in the ELF file: innermost inlined frame first, or empty if it has no name. For one thread.
   const std::vector<ledger::SourceFrame>& frames_at(uint64_t address, DebugFiles& debug_files);
 
+  // Gives the symbol of each function that the file defines. For the thread that calls frames_at.
+  void for_each_function(const std::function<void(std::string_view)>& visit);
+
   [[nodiscard]] const ElfFile& elf() const { return *elf_; }
   [[nodiscard]] HeldFile& file() { return elf_->file(); }
   // The size of the tables that it holds or will hold. Any thread may ask.

@@ -54,6 +54,12 @@ const std::string* SymbolTable::function_at(uint64_t address) {
   return entry->second.empty() ? nullptr : &entry->second;
 }
 
+void SymbolTable::for_each_function(const std::function<void(std::string_view)>& visit) const {
+  for (const Elf64_Sym& symbol : entries(symbols_)) {
+    if (ELF64_ST_TYPE(symbol.st_info) == STT_FUNC && symbol.st_shndx != SHN_UNDEF) visit(name_at(symbol.st_name));
+  }
+}
+
 const char* SymbolTable::name_at(uint32_t offset) const {
   return offset < strings_.bytes().size() ? &strings_.bytes()[offset] : "";
 }

@@ -19,6 +19,7 @@ class SymbolTable {
 
   // The demangled name of the function that holds the address, or null: being near one is not enough.
   const std::string* function_at(uint64_t address);
+  void for_each_function(const std::function<void(std::string_view)>& visit) const;
 
  private:
   [[nodiscard]] const char* name_at(uint32_t offset) const;
