@@ -6,8 +6,8 @@ if(NOT CMAKE_BUILD_TYPE)
 endif()
 option(TINYPROF_TESTS "Build the tests, fixtures and examples" OFF)
 
-include(cmake/targets.cmake)
 include(cmake/dependencies.cmake)
+include(cmake/targets.cmake)
 
 add_subdirectory(shared)
 add_subdirectory(agent)

@@ -13,6 +13,16 @@ set(TINYPROF_WARNINGS -Wall -Wextra $<$<BOOL:${TINYPROF_WERROR}>:-Werror>)
 
 # Only for our own libraries and what links them: a profiled program with a sanitizer has another allocator.
 set(TINYPROF_SANITIZE "" CACHE STRING "Sanitizers for the runner, the analyzer and the tests, as for -fsanitize")
+function(tinyprof_sanitize target)
+  if(TINYPROF_SANITIZE)
+    target_compile_options(${target} PUBLIC -fsanitize=${TINYPROF_SANITIZE} -fno-sanitize-recover=all -g1)
+    target_link_options(${target} PUBLIC -fsanitize=${TINYPROF_SANITIZE})
+  endif()
+endfunction()
+
+include(${CMAKE_CURRENT_LIST_DIR}/build_speed.cmake)
+tinyprof_precompile(tinyprof_headers <fmt/format.h> <absl/container/flat_hash_map.h>)
+target_link_libraries(tinyprof_headers PRIVATE fmt::fmt absl::flat_hash_map)
 
 # tinyprof_library(NAME [EXCLUDE regex] [LINK libraries...]): a static library of every .cpp below this folder.
 function(tinyprof_library name)
@@ -26,8 +36,7 @@ function(tinyprof_library name)
   target_compile_options(${name} PRIVATE ${TINYPROF_WARNINGS})
   target_compile_definitions(${name} PUBLIC TINYPROF_VERSION="${PROJECT_VERSION}")
   target_link_libraries(${name} PUBLIC ${ARG_LINK})
-  if(TINYPROF_SANITIZE)
-    target_compile_options(${name} PUBLIC -fsanitize=${TINYPROF_SANITIZE} -fno-sanitize-recover=all -g1)
-    target_link_options(${name} PUBLIC -fsanitize=${TINYPROF_SANITIZE})
-  endif()
+  target_precompile_headers(${name} REUSE_FROM tinyprof_headers)
+  tinyprof_unity(${name})
+  tinyprof_sanitize(${name})
 endfunction()

@@ -3,6 +3,10 @@ find_package(GTest REQUIRED)
 find_package(rapidcheck REQUIRED)
 include(GoogleTest)
 
+tinyprof_precompile(tinyprof_test_headers <gmock/gmock.h> <gtest/gtest.h> <nlohmann/json.hpp>)
+target_compile_options(tinyprof_test_headers PRIVATE -O0)
+target_link_libraries(tinyprof_test_headers PRIVATE GTest::gmock nlohmann_json::nlohmann_json)
+
 # tinyprof_test(NAME [LINK libraries...] [DEPENDS targets...]): a test program from every .cpp in this folder.
 function(tinyprof_test name)
   cmake_parse_arguments(ARG "" "" "LINK;DEPENDS" ${ARGN})
@@ -11,6 +15,8 @@ function(tinyprof_test name)
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
   target_compile_options(${name} PRIVATE -O0) # Tests take longer to build than to run.
   target_link_libraries(${name} PRIVATE tinyprof_test_support GTest::gmock GTest::gtest_main ${ARG_LINK})
+  target_precompile_headers(${name} REUSE_FROM tinyprof_test_headers)
+  tinyprof_unity(${name})
   if(ARG_DEPENDS)
     add_dependencies(${name} ${ARG_DEPENDS})
   endif()

@@ -1,0 +1,37 @@
+# Most of the time that a file takes to compile goes on the libraries' headers, so they are parsed as seldom as can be.
+
+# With a compiler cache the build is probably a developer's, who wants one file rebuilt at a time.
+if(CMAKE_CXX_COMPILER_LAUNCHER)
+  set(unity_default OFF)
+else()
+  set(unity_default ON)
+endif()
+option(TINYPROF_UNITY "Compile each folder as one translation unit" ${unity_default})
+
+# A flag that one file has to itself only costs that file the precompiled header.
+set(CMAKE_PCH_WARN_INVALID OFF)
+
+# tinyprof_unity(TARGET): groups the sources by folder, so a file-local name must be unique in its folder.
+function(tinyprof_unity target)
+  if(NOT TINYPROF_UNITY)
+    return()
+  endif()
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  get_target_property(sources ${target} SOURCES)
+  foreach(source IN LISTS sources)
+    get_filename_component(folder ${source} DIRECTORY)
+    file(RELATIVE_PATH folder ${PROJECT_SOURCE_DIR} ${folder})
+    string(MAKE_C_IDENTIFIER ${folder} group)
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+  endforeach()
+endfunction()
+
+# tinyprof_precompile(NAME HEADERS...): a target that only precompiles, so that its users wait for nothing else.
+function(tinyprof_precompile name)
+  file(CONFIGURE OUTPUT ${name}.cpp CONTENT "")
+  add_library(${name} STATIC ${CMAKE_CURRENT_BINARY_DIR}/${name}.cpp)
+  target_precompile_headers(${name} PRIVATE
+    <algorithm> <array> <atomic> <charconv> <chrono> <cmath> <filesystem> <fstream> <functional> <map> <memory>
+    <mutex> <optional> <set> <span> <sstream> <string> <thread> <unordered_map> <variant> <vector> ${ARGN})
+  tinyprof_sanitize(${name})
+endfunction()
