@@ -1,0 +1,185 @@
+// The page: every image in the process tree, and the views of the command and of the largest others.
+#include <algorithm>
+#include <set>
+
+#include "analyzer/costs/sampling.h"
+#include "analyzer/exports/exports.h"
+#include "analyzer/exports/html/bundle.h"
+#include "analyzer/exports/html/detail.h"
+#include "analyzer/exports/html/process_tree.h"
+#include "analyzer/exports/images.h"
+#include "analyzer/ranking/leak_filter.h"
+#include "shared/support/text.h"
+#include "shared/support/units.h"
+
+namespace tinyprof::analyzer {
+namespace html {
+namespace {
+
+// With the script, these keep a page below 5 MB. A command is often only a shell, so the largest other image has
+// nearly as much room.
+constexpr size_t main_bytes = 1'500'000;
+constexpr size_t largest_bytes = 1'200'000;
+constexpr size_t other_bytes = 120'000;
+constexpr size_t max_others = 8;
+constexpr size_t max_rows = 2000;
+constexpr size_t max_command_bytes = 200;
+constexpr size_t max_reasons = 20;
+constexpr size_t max_reason_bytes = 2000;
+
+// The policy forbids every request, whatever the script might do.
+constexpr std::string_view page_form = R"(<!doctype html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy"
+  content="default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data:">
+<link rel="icon" href="data:,">
+<title>tinyprof</title>
+<style>{}</style>
+</head>
+<body>
+<noscript>This page needs JavaScript.</noscript>
+<script type="application/json" id="recording">{}</script>
+<script>{}</script>
+</body>
+</html>
+)";
+
+std::string ending_of(const Receipt::Process& process) {
+  if (process.ended == "exec") return "exec";
+  if (process.exit_code) return fmt::format("exit {}", *process.exit_code);
+  return process.ended == "detach" ? "ran on" : "unknown";
+}
+
+ProcessRow row_of(const Receipt::Process& process, const Replayed& replayed) {
+  ProcessRow row;
+  row.pid = process.pid;
+  row.command = shown((process.origin == "fork" ? "(fork) " : "") + shell_command(process.argv), max_command_bytes);
+  row.ending = ending_of(process);
+  row.start_ns = process.start_ns;
+  row.end_ns = process.end_ns;
+  if (replayed.ledger.events > 0 && replayed.ledger.heap_recorded()) {
+    const Costs& totals = replayed.profile.totals;
+    row.heap = {totals[Cost::calls], totals[Cost::bytes], totals[Cost::peak], totals[Cost::leaked],
+                replayed.ledger.sample_bytes()};
+  }
+  for (const Point& point : replayed.rss) row.peak_rss = std::max(row.peak_rss.value_or(0), point.bytes);
+  return row;
+}
+
+class PageMaker {
+ public:
+  explicit PageMaker(const Invocation& invocation)
+      : analysis_(invocation.analysis()), wrappers_(invocation.values("--alloc-fn")), leaks_(invocation) {}
+
+  Page make() {
+    for (const Image& image : analysis_.images()) add_image(image);
+    if (largest_) rows_[others_.rbegin()->second].detail = std::move(largest_);
+    Page page;
+    page.version = TINYPROF_VERSION;
+    const std::optional<Receipt>& receipt = analysis_.recording().receipt;
+    page.command = receipt ? shown(receipt->command) : rows_[analysis_.recording().main].command;
+    add_verdict(page);
+    add_remarks(page);
+    add_rows(page);
+    return page;
+  }
+
+  [[nodiscard]] const Analysis& analysis() const { return analysis_; }
+
+ private:
+  void add_image(const Image& image) {
+    Profiler profiler;
+    CausalShapes causal;
+    RssSeries rss;
+    const Ledger ledger = analysis_.replay(image, {&profiler, &causal, &rss});
+    Profile profile = profiler.take();
+    leaks_.suppress(ledger, profile);
+    leaks_.set_runtime_apart(ledger, profile);
+    const Replayed replayed{ledger, profile, causal, rss.points(), {}};
+
+    const size_t index = rows_.size();
+    ProcessRow& row = rows_.emplace_back(row_of(processes_.emplace_back(describe_image(image, ledger)), replayed));
+    const bool is_main = index == analysis_.recording().main;
+    const uint64_t size = row.heap ? row.heap->peak : row.peak_rss.value_or(0);
+    if (!is_main && (size == 0 || (others_.size() == max_others && size <= others_.begin()->first))) return;
+
+    DetailMaker maker(replayed, wrappers_, !analysis_.options().window.whole());
+    row.detail = maker.within(is_main ? main_bytes : other_bytes);
+    if (is_main) return;
+    others_.emplace(size, index);
+    if (others_.rbegin()->second == index) largest_ = maker.within(largest_bytes);
+    if (others_.size() > max_others) rows_[others_.extract(others_.begin()).value().second].detail.reset();
+  }
+
+  void add_verdict(Page& page) const {
+    page.complete = analysis_.complete();
+    const std::vector<std::string> reasons = analysis_.reason_lines();
+    for (const std::string& reason : std::span(reasons).first(std::min(max_reasons, reasons.size()))) {
+      page.reasons.push_back(shown(reason, max_reason_bytes));
+    }
+    if (reasons.size() > max_reasons) page.reasons.emplace_back("And more, which tinyprof-analyze validate lists.");
+  }
+
+  void add_remarks(Page& page) {
+    if (analysis_.sample_bytes() > 0) page.remarks.push_back(sampling_notice(analysis_.sample_bytes()));
+    if (!analysis_.heap_recorded())
+      page.remarks.emplace_back("The heap was not recorded; tinyprof-run --preload does that.");
+    const Window& window = analysis_.options().window;
+    if (!window.whole()) page.remarks.push_back("The heap's figures are only for: " + window.describe() + ".");
+    if (leaks_.has_suppressions()) {
+      page.left_out.push_back(fmt::format("{} of leaks, as suppressed.", format_bytes(leaks_.suppressed().bytes)));
+    }
+    if (leaks_.runtime().blocks > 0) {
+      page.left_out.push_back(
+          fmt::format("{} that the runtime keeps to the end, from the leaks; --runtime-leaks counts it.",
+                      format_bytes(leaks_.runtime().bytes)));
+    }
+  }
+
+  void add_rows(Page& page) {
+    size_t without_views = 0;
+    for (const auto [index, depth] : in_tree_order(processes_)) {
+      ProcessRow& row = rows_[index];
+      if (!row.detail && (row.heap || row.peak_rss)) ++without_views;
+      if (!row.detail && page.processes.size() >= max_rows) continue;
+      if (index == analysis_.recording().main) page.first = page.processes.size();
+      row.depth = depth;
+      page.processes.push_back(std::move(row));
+    }
+    if (without_views > 0) {
+      page.left_out.push_back(
+          fmt::format("The views of the {} smallest of {} process images; export with --pid for one.",
+                      format_count(without_views), format_count(rows_.size())));
+    }
+    if (page.processes.size() < rows_.size()) {
+      page.left_out.push_back(
+          fmt::format("{} images from the end of the tree; tinyprof-analyze processes has them all.",
+                      format_count(rows_.size() - page.processes.size())));
+    }
+  }
+
+  Analysis analysis_;
+  Wrappers wrappers_;
+  LeakFilter leaks_;
+  std::vector<Receipt::Process> processes_;
+  std::vector<ProcessRow> rows_;                  // One for each of `processes_`.
+  std::set<std::pair<uint64_t, size_t>> others_;  // The size and the row of each image with views, but the main one.
+  std::optional<Detail> largest_;                 // The fuller views of the last of those.
+};
+
+}  // namespace
+}  // namespace html
+
+void export_html(const Invocation& invocation) {
+  const html::Bundle bundle = html::embedded_bundle();
+  Output out(invocation.value("--output"));
+  html::PageMaker maker(invocation);
+  out.print(html::page_form, bundle.style, html::embeddable_json(maker.make()), bundle.script);
+  out.finish();
+  maker.analysis().warn();
+}
+
+}  // namespace tinyprof::analyzer

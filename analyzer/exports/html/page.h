@@ -1,0 +1,118 @@
+// What the page shows. Each member is a key of the embedded JSON, which web/src/data.ts explains.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace tinyprof::analyzer::html {
+
+struct Chart {
+  struct Mark {
+    uint64_t time_ns = 0;
+    std::string name;
+  };
+  bool by_events = false;
+  std::vector<std::array<uint64_t, 2>> heap;
+  std::vector<std::array<uint64_t, 2>> rss;
+  std::vector<Mark> marks;
+};
+
+struct Flame {
+  std::string key;
+  std::string meaning;
+  bool in_bytes = false;
+  uint64_t total = 0;
+  std::vector<uint64_t> frames;
+  uint64_t merged = 0;
+};
+
+struct SiteRow {
+  uint32_t function = 0;
+  uint32_t location = 0;
+  std::vector<uint64_t> values;
+  std::vector<std::array<uint32_t, 2>> callers;
+};
+
+struct ResidentView {
+  struct Cause {
+    std::string name;
+    uint64_t bytes = 0;
+  };
+  struct Part {
+    std::string name;
+    int64_t bytes = 0;
+    std::vector<Cause> causes;
+  };
+  std::string title;
+  std::string remark;
+  uint64_t rss_bytes = 0;
+  std::vector<Part> parts;
+};
+
+struct CausalCall {
+  std::string call;
+  std::string layer;
+  uint64_t count = 0;
+  uint64_t bytes = 0;
+  std::vector<CausalCall> children;
+};
+
+struct CausalTree {
+  uint32_t function = 0;
+  uint32_t location = 0;
+  uint64_t example_operation = 0;
+  CausalCall root;
+};
+
+struct Detail {
+  std::vector<std::string> strings;
+  Chart timeline;
+  std::vector<Flame> costs;
+  std::vector<SiteRow> sites;
+  std::vector<ResidentView> resident;
+  std::vector<CausalTree> causal;
+  std::vector<std::string> left_out;
+};
+
+struct HeapTotals {
+  uint64_t calls = 0;
+  uint64_t bytes = 0;
+  uint64_t peak = 0;
+  uint64_t leaked = 0;
+  uint64_t sample_bytes = 0;
+};
+
+struct ProcessRow {
+  int32_t pid = 0;
+  uint32_t depth = 0;
+  std::string command;
+  std::string ending;
+  uint64_t start_ns = 0;
+  uint64_t end_ns = 0;
+  std::optional<HeapTotals> heap;
+  std::optional<uint64_t> peak_rss;
+  std::optional<Detail> detail;
+};
+
+struct Page {
+  std::string version;
+  std::string command;
+  bool complete = false;
+  std::vector<std::string> reasons;
+  std::vector<std::string> remarks;
+  std::vector<ProcessRow> processes;
+  size_t first = 0;
+  std::vector<std::string> left_out;
+};
+
+// JSON with no `<`, so that nothing in it can end the script element that holds it.
+std::string embeddable_json(const Page& page);
+std::string embeddable_json(const Detail& detail);
+
+// The program's text as one line to show, of at most about `limit` bytes.
+std::string shown(const std::string& text, size_t limit = 300);
+
+}  // namespace tinyprof::analyzer::html

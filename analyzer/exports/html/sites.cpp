@@ -1,0 +1,105 @@
+#include "analyzer/exports/html/sites.h"
+
+#include <algorithm>
+#include <map>
+#include <numeric>
+#include <set>
+
+#include "analyzer/exports/path_tree.h"
+#include "analyzer/ranking/ranking.h"
+
+namespace tinyprof::analyzer::html {
+namespace {
+
+constexpr size_t max_callers = 12;
+
+auto weight(const Costs& costs) { return std::tuple(costs[Cost::bytes], costs[Cost::mapped], costs[Cost::mappings]); }
+
+}  // namespace
+
+Sites::Sites(const Ledger& ledger, const Wrappers& wrappers, const Profile& profile, const CausalShapes& causal)
+    : ledger_(ledger), finder_(ledger, wrappers) {
+  Numbering<Place> numbers;
+  for (const StackCosts& row : profile.stacks) {
+    const Place place = place_at(finder_.site(row.stack));
+    Site& site = sites_[numbers.of(place, [&](uint32_t) { sites_.push_back({place, {}, &row}); }) - 1];
+    site.costs += row.costs;
+    if (weight(row.costs) > weight(site.heaviest->costs)) site.heaviest = &row;
+  }
+  merge_trees(causal);
+}
+
+void Sites::merge_trees(const CausalShapes& causal) {
+  std::map<CausalShapes::Key, const CausalShape*> in_order;
+  for (const auto& [key, shape] : causal.shapes()) in_order.emplace(key, &shape);
+  Numbering<std::pair<Place, std::string_view>> numbers;
+  for (const auto& [key, shape] : in_order) {
+    const Place place = place_at(finder_.site(key.first));
+    const uint32_t number =
+        numbers.of(std::pair(place, key.second), [&](uint32_t) { trees_.emplace_back(place, CausalShape{}); });
+    trees_[number - 1].second.merge(*shape);
+  }
+  // Giving pages back is worth seeing, but after what took them.
+  const auto size = [](const CausalShape& shape) {
+    return std::tuple(!shape.frees, shape.page_bytes, shape.root.bytes);
+  };
+  std::ranges::stable_sort(trees_, [&](const auto& a, const auto& b) { return size(a.second) > size(b.second); });
+}
+
+Sites::Place Sites::place_at(FramePosition position) {
+  const auto [entry, added] = places_.try_emplace(std::pair(position.address, position.inlined));
+  if (!added) return entry->second;
+  analyzer::Place place;
+  place.function = no_stack_name;
+  if (position) {
+    const ledger::SourceFrame& frame = finder_.frame(position);
+    place.function = frame.function;
+    place.file = frame.file;
+    place.line = frame.line;
+    place.named = !ledger_.names.known_frames(position.address).empty();
+    if (const ledger::ModuleNote* module = ledger_.names.module(position.address)) place.module = module->path;
+  }
+  return entry->second = {names_.index(shown(function_text(place))), names_.index(shown(location_text(place)))};
+}
+
+Sites::Place Sites::copied(Place place, Strings& strings) const {
+  return {strings.index(names_.texts()[place[0]]), strings.index(names_.texts()[place[1]])};
+}
+
+std::vector<SiteRow> Sites::rows(std::span<const Cost> costs, size_t limit, Strings& strings) {
+  std::set<size_t> chosen;
+  std::vector<size_t> order(sites_.size());
+  std::iota(order.begin(), order.end(), 0);
+  for (const Cost cost : costs) {
+    std::ranges::stable_sort(order, std::greater(), [&](size_t site) { return sites_[site].costs[cost]; });
+    for (const size_t site : std::span(order).first(std::min(limit, order.size()))) {
+      if (sites_[site].costs[cost] > 0 || order.size() <= limit) chosen.insert(site);
+    }
+  }
+
+  std::vector<SiteRow> rows;
+  for (const size_t index : chosen) {
+    const Site& site = sites_[index];
+    SiteRow& row = rows.emplace_back();
+    const Place place = copied(site.place, strings);
+    row.function = place[0];
+    row.location = place[1];
+    for (const Cost cost : costs) row.values.push_back(site.costs[cost]);
+    FramePosition at = finder_.site(site.heaviest->stack);
+    while (row.callers.size() < max_callers && (at = finder_.caller(at))) {
+      row.callers.push_back(copied(place_at(at), strings));
+    }
+  }
+  return rows;
+}
+
+std::vector<CausalTree> Sites::trees(size_t limit, Strings& strings) const {
+  std::vector<CausalTree> trees;
+  for (const auto& [site, shape] : std::span(trees_).first(std::min(limit, trees_.size()))) {
+    const Place place = copied(site, strings);
+    trees.push_back({place[0], place[1], shape.example_operation, shape.root});
+  }
+  return trees;
+}
+
+}  // namespace tinyprof::analyzer::html

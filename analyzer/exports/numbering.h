@@ -1,0 +1,26 @@
+// Numbers distinct keys from 1, in order of first use, as the export formats' tables want them.
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <cstdint>
+
+namespace tinyprof::analyzer {
+
+template <class Key>
+class Numbering {
+ public:
+  // Calls define(number) if the key is new.
+  template <class Lookup, class Define>
+  uint32_t of(const Lookup& key, Define define) {
+    const auto [entry, added] = numbers_.try_emplace(key, numbers_.size() + 1);
+    const uint32_t number = entry->second;
+    if (added) define(number);
+    return number;
+  }
+
+ private:
+  absl::flat_hash_map<Key, uint32_t> numbers_;
+};
+
+}  // namespace tinyprof::analyzer

@@ -1,0 +1,228 @@
+// A pprof heap profile of every image. Fields may come in any order, so each table's entry is written at its first use.
+#include <protozero/pbf_builder.hpp>
+#include <tuple>
+
+#include "analyzer/costs/profile.h"
+#include "analyzer/exports/compressed_output.h"
+#include "analyzer/exports/exports.h"
+#include "analyzer/exports/images.h"
+#include "analyzer/exports/numbering.h"
+#include "analyzer/exports/path_tree.h"
+#include "shared/support/error.h"
+#include "shared/support/text.h"
+
+namespace tinyprof::analyzer {
+namespace {
+
+using protozero::pbf_builder;
+using Tag = protozero::pbf_tag_type;
+
+// The field numbers of perftools.profiles.
+enum class Top : Tag {
+  sample_type = 1,
+  sample = 2,
+  mapping = 3,
+  location = 4,
+  function = 5,
+  string_table = 6,
+  time_nanos = 9,
+  duration_nanos = 10,
+  period_type = 11,
+  period = 12,
+  comment = 13,
+};
+enum class ValueType : Tag { type = 1, unit };
+enum class Sample : Tag { location_id = 1, value, label };
+enum class Label : Tag { key = 1, str, num };
+enum class Mapping : Tag {
+  id = 1,
+  memory_start,
+  memory_limit,
+  file_offset,
+  filename,
+  build_id,
+  has_functions,
+  has_filenames,
+  has_line_numbers,
+  has_inline_frames,
+};
+enum class Location : Tag { id = 1, mapping_id, address, line };
+enum class Line : Tag { function_id = 1, line };
+enum class Function : Tag { id = 1, name, system_name, filename };
+
+class PprofWriter {
+ public:
+  PprofWriter(CompressedOutput& out, bool at_peak) : out_(out), at_peak_(at_peak) {
+    write(Top::string_table, "");
+    value_type(Top::sample_type, "alloc_objects", "count");
+    value_type(Top::sample_type, "alloc_space", "bytes");
+    value_type(Top::sample_type, "inuse_objects", "count");
+    value_type(Top::sample_type, "inuse_space", "bytes");
+    value_type(Top::period_type, "space", "bytes");
+  }
+
+  // With `labelled`, each sample names its process.
+  void add_image(const Receipt::Process& process, const Ledger& ledger, const Profile& profile, bool labelled) {
+    absl::flat_hash_map<uint64_t, uint32_t> location_at;
+    for (const auto& [stack, thread, costs] : profile.stacks) {
+      const std::array values{costs[Cost::calls], costs[Cost::bytes],
+                              at_peak_ ? costs.peak_blocks : costs.leaked_blocks,
+                              costs[at_peak_ ? Cost::peak : Cost::leaked]};
+      if (values == decltype(values){}) continue;
+      if (*std::max_element(values.begin(), values.end()) > INT64_MAX) throw_overflow();
+
+      std::vector<uint64_t> locations = ledger.stacks.frames(stack);
+      if (locations.empty()) locations.push_back(0);
+      for (uint64_t& frame : locations) {
+        uint32_t& known = location_at[frame];
+        if (known == 0) known = location(ledger, frame);
+        frame = known;
+      }
+      message<Sample>(Top::sample, [&](auto& sample) {
+        sample.add_packed_uint64(Sample::location_id, locations.begin(), locations.end());
+        sample.add_packed_uint64(Sample::value, values.begin(), values.end());
+        if (!labelled) return;
+        label(sample, "process", Label::str, text(image_name(process)));
+        label(sample, "pid", Label::num, process.pid);
+      });
+    }
+  }
+
+  // Readers take the first mapping for the main program.
+  void write_mappings(const std::string& main_executable) {
+    std::vector<uint32_t> order(modules_.size());
+    for (uint32_t index = 0; index < order.size(); ++index) order[index] = index;
+    std::stable_partition(order.begin(), order.end(),
+                          [&](uint32_t index) { return modules_[index].path == main_executable; });
+    for (const uint32_t index : order) {
+      message<Mapping>(Top::mapping, [&](auto& mapping) {
+        mapping.add_uint64(Mapping::id, index + 1);
+        mapping.add_uint64(Mapping::memory_start, modules_[index].start);
+        mapping.add_uint64(Mapping::memory_limit, modules_[index].end);
+        mapping.add_int64(Mapping::filename, text(modules_[index].path));
+        mapping.add_int64(Mapping::build_id, text(modules_[index].build_id));
+        for (const Mapping has :
+             {Mapping::has_functions, Mapping::has_filenames, Mapping::has_line_numbers, Mapping::has_inline_frames}) {
+          mapping.add_bool(has, true);
+        }
+      });
+    }
+  }
+
+  void number(Top field, uint64_t value) {
+    std::string bytes;
+    pbf_builder<Top>(bytes).add_uint64(field, value);
+    out_.write(bytes);
+  }
+
+  // Readers print these strings to terminals as they are.
+  uint32_t text(const std::string& value) {
+    if (value.empty()) return 0;
+    return strings_.of(value, [&](uint32_t) { write(Top::string_table, terminal_safe(value)); });
+  }
+
+ private:
+  void write(Top field, const std::string& content) {
+    std::string bytes;
+    pbf_builder<Top>(bytes).add_bytes(field, content);
+    out_.write(bytes);
+  }
+
+  // `fill` may write other messages meanwhile.
+  template <class Fields, class Fill>
+  void message(Top field, Fill fill) {
+    std::string content;
+    pbf_builder<Fields> builder(content);
+    fill(builder);
+    write(field, content);
+  }
+
+  void value_type(Top field, const std::string& type, const std::string& unit) {
+    message<ValueType>(field, [&](auto& value) {
+      value.add_int64(ValueType::type, text(type));
+      value.add_int64(ValueType::unit, text(unit));
+    });
+  }
+
+  void label(pbf_builder<Sample>& sample, const std::string& key, Label field, int64_t value) {
+    pbf_builder<Label> label(sample, Sample::label);
+    label.add_int64(Label::key, text(key));
+    label.add_int64(field, value);
+  }
+
+  uint32_t function(const ledger::SourceFrame& frame) {
+    const uint32_t name = text(frame.function);
+    const uint32_t file = text(frame.file);
+    return functions_.of(std::pair(name, file), [&](uint32_t id) {
+      message<Function>(Top::function, [&](auto& function) {
+        function.add_uint64(Function::id, id);
+        function.add_int64(Function::name, name);
+        function.add_int64(Function::system_name, name);
+        function.add_int64(Function::filename, file);
+      });
+    });
+  }
+
+  // A file has one mapping, where the first image had it, so that images share their locations.
+  uint32_t location(const Ledger& ledger, uint64_t address) {
+    uint32_t mapping = 0;
+    uint64_t moved = address;
+    if (const ledger::ModuleNote* module = ledger.names.module(address)) {
+      mapping = mappings_.of(std::tuple(module->path, module->build_id, module->end - module->start),
+                             [&](uint32_t) { modules_.push_back(*module); });
+      moved = address - module->start + modules_[mapping - 1].start;
+    }
+    const ledger::SourceFrame no_stack{.function = no_stack_name, .file = {}};
+    const auto frames = address == 0 ? std::span(&no_stack, 1) : ledger.names.frames(address);
+    // The name is in the key for generated code, whose addresses mean nothing across images.
+    return locations_.of(std::tuple(mapping, moved, function(frames.front())), [&](uint32_t id) {
+      message<Location>(Top::location, [&](auto& location) {
+        location.add_uint64(Location::id, id);
+        location.add_uint64(Location::mapping_id, mapping);
+        location.add_uint64(Location::address, moved);
+        for (const ledger::SourceFrame& frame : frames) {
+          pbf_builder<Line> line(location, Location::line);
+          line.add_uint64(Line::function_id, function(frame));
+          line.add_int64(Line::line, frame.line);
+        }
+      });
+    });
+  }
+
+  CompressedOutput& out_;
+  bool at_peak_;
+  Numbering<std::string> strings_;
+  Numbering<std::pair<uint32_t, uint32_t>> functions_;
+  Numbering<std::tuple<uint32_t, uint64_t, uint32_t>> locations_;
+  Numbering<std::tuple<std::string, std::string, uint64_t>> mappings_;
+  std::vector<ledger::ModuleNote> modules_;  // By mapping id, less 1.
+};
+
+}  // namespace
+
+void export_pprof(const Invocation& invocation) {
+  Analysis analysis = invocation.analysis();
+  CompressedOutput out(invocation.value("--output"), Compression::gzip);
+  PprofWriter writer(out, invocation.value("--at") == "peak");
+  const Image& main = analysis.images()[analysis.recording().main];
+  ledger::ProcessNote main_process;
+  uint64_t end_ns = 0;
+  for (const Image& image : analysis.images()) {
+    Profiler profiler;
+    const Ledger ledger = analysis.replay(image, {&profiler});
+    writer.add_image(describe_image(image, ledger), ledger, profiler.take(), analysis.images().size() > 1);
+    if (&image == &main && ledger.process) main_process = *ledger.process;
+    end_ns = std::max(end_ns, ledger.end_ns);
+  }
+  analysis.require_heap();
+
+  writer.write_mappings(main_process.executable);
+  writer.number(Top::time_nanos, main_process.run_start_unix_ns);
+  writer.number(Top::duration_nanos, end_ns);
+  writer.number(Top::period, std::max<uint64_t>(analysis.sample_bytes(), 1));
+  for (const std::string& line : caveats(analysis)) writer.number(Top::comment, writer.text(line));
+  out.finish();
+  analysis.warn();
+}
+
+}  // namespace tinyprof::analyzer

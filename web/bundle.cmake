@@ -1,0 +1,47 @@
+# Run by the build: leaves page.js and page.css in WORK/dist, or leaves them empty and says why in missing.txt.
+# WITH_TOOLS also installs the linters and the browser driver that the tests use.
+cmake_minimum_required(VERSION 3.22)
+set(source ${CMAKE_CURRENT_LIST_DIR})
+
+macro(give_up cause)
+  file(WRITE ${WORK}/dist/page.js "")
+  file(WRITE ${WORK}/dist/page.css "")
+  file(WRITE ${WORK}/dist/missing.txt "${cause}")
+  if(ENABLED)
+    message(WARNING "Building without `export --to html`: ${cause}")
+  endif()
+  return()
+endmacro()
+
+if(NOT ENABLED)
+  give_up("it was configured with TINYPROF_WEB=OFF")
+endif()
+find_program(NPM npm)
+if(NOT NPM)
+  give_up("npm was not found")
+endif()
+
+file(REMOVE_RECURSE ${WORK}/src ${WORK}/dist)
+file(COPY ${source}/ DESTINATION ${WORK} PATTERN node_modules EXCLUDE PATTERN dist EXCLUDE)
+
+if(WITH_TOOLS)
+  set(which --include=dev)
+else()
+  set(which --omit=dev)
+endif()
+file(SHA256 ${source}/package-lock.json lock)
+set(installed ${WORK}/node_modules/.installed-${lock}${which})
+if(NOT EXISTS ${installed})
+  execute_process(COMMAND ${NPM} ci ${which} --prefer-offline --fetch-retries=1 --loglevel=error
+    WORKING_DIRECTORY ${WORK} TIMEOUT 300 RESULT_VARIABLE status OUTPUT_QUIET)
+  if(NOT status EQUAL 0)
+    give_up("`npm ci` failed")
+  endif()
+  file(TOUCH ${installed})
+endif()
+
+execute_process(COMMAND ${NPM} run --silent bundle WORKING_DIRECTORY ${WORK} RESULT_VARIABLE status)
+if(NOT status EQUAL 0)
+  give_up("`npm run bundle` failed")
+endif()
+file(WRITE ${WORK}/dist/missing.txt "")
