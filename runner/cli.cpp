@@ -3,6 +3,7 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <charconv>
+#include <cstring>
 
 #include "runner/messages.h"
 #include "shared/support/error.h"
@@ -24,6 +25,10 @@ constexpr const char* footer = R"(Examples:
 Exit status:
   The command's own, or 128 plus the signal that ended it. 124 on a timeout, 125 for a failure
   of tinyprof-run, 126 if the command may not be run, 127 if it is not found.)";
+
+void require(bool holds, const std::string& cause) {
+  if (!holds) throw Error("Usage", cause);
+}
 
 // Declares the flags of one heading of the help.
 class Group {
@@ -70,6 +75,17 @@ class Group {
         name, type, [&target](const std::string& text) { target.push_back(text); }, help);
   }
 
+  // A list whose values have the form `type`, which is a name, `=` and the rest.
+  CLI::Option* settings(const char* name, const char* type, std::vector<std::string>& target, const char* help) {
+    const auto take = [type, &target](const std::string& text) {
+      const size_t equals = text.find('=');
+      const bool lacks_dot = std::strchr(type, '.') != nullptr && text.find('.') > equals;
+      require(equals != 0 && equals != std::string::npos && !lacks_dot, "'" + text + "' is not " + type);
+      target.push_back(text);
+    };
+    return value(name, type, take, help);
+  }
+
   CLI::Option* choice(const char* name, const std::vector<std::string>& choices, std::string& target,
                       const char* help) {
     return text(name, "", target, help)->check(CLI::IsMember(choices));
@@ -79,10 +95,6 @@ class Group {
   CLI::App& app_;
   std::string heading_;
 };
-
-void require(bool holds, const std::string& cause) {
-  if (!holds) throw Error("Usage", cause);
-}
 
 int positive_number(const std::string& text) {
   int number = 0;
@@ -128,7 +140,8 @@ void define_supervision(Group group, Options& options) {
   group.text("--cwd", "DIR", options.cwd, "Start the command in this folder");
   group.flag("--capture", options.capture, "Send its output to stdout.txt and stderr.txt in the recording");
   group.duration("--timeout", options.timeout, "Stop it after this long; with --rounds, the time to get ready (45s)");
-  group.duration("--grace", options.grace, "The time between SIGTERM and SIGKILL (default: 100ms; at most 60s)");
+  group.duration("--grace", options.grace,
+                 "The time between SIGTERM and SIGKILL (100ms; 3s with --rounds; at most 60s)");
   group.flag("--no-wait", options.no_wait, "Stop recording when the command ends, although descendants live on");
 }
 
@@ -138,12 +151,9 @@ void define_catalog(Group group, Options& options) {
       group.text("--workload", "NAME", catalog.workload, "Run a workload; what follows -- is forwarded to it");
   group.text("--catalog", "FILE", catalog.file, "The catalog (default: tinyprof.toml, here or in a folder above)");
   group.flag("--list", catalog.list, "List the workloads")->excludes(workload);
-  group
-      .choice("--scope", {"step", "binary", "mixed"}, catalog.scope,
-              "Measure the build step, or the binary that it makes")
+  group.choice("--scope", workload_scopes, catalog.scope, "Measure the build step, or the binary that it makes")
       ->needs(workload);
-  group.choice("--mode", {"debug", "safe", "fast", "small"}, catalog.mode, "How to optimise the build")
-      ->needs(workload);
+  group.choice("--mode", build_modes, catalog.mode, "How to optimise the build")->needs(workload);
   group.list("--build-option", "OPTION", catalog.build_options, "Pass an option to the builder")->needs(workload);
   group.flag("--dry-run", options.dry_run, "Print the plan as a shell command, and run nothing");
   group.choice("--format", {"text", "json"}, options.format, "The format of --list and --dry-run");
@@ -172,9 +182,9 @@ void define_rounds(Group group, RoundsOptions& startup) {
                ->excludes(ready),
            group.text("--metric-prefix", "TEXT", startup.metric_prefix,
                       "What comes before a milestone's JSON (default: TINYPROF_METRIC)"),
-           group.list("--event-prefix", "NAME=TEXT", startup.event_prefixes,
-                      "A further prefix, whose event E is called NAME_E"),
-           group.list("--expect", "EVENT.KEY=VALUE", startup.expectations, "Fail unless the event has this value"),
+           group.settings("--event-prefix", "NAME=TEXT", startup.event_prefixes,
+                          "A further prefix, whose event E is called NAME_E"),
+           group.settings("--expect", "EVENT.KEY=VALUE", startup.expectations, "Fail unless the event has this value"),
            group.text("--warm-cache", "EVENT.KEY", startup.warm_cache,
                       "What tells of a cache hit (default: warm_cache_loaded.hit)"),
            group.duration("--settle", startup.settle, "The pause after start-up (default: 2s)"),
@@ -187,10 +197,10 @@ void define_rounds(Group group, RoundsOptions& startup) {
            group.text("--exit-after-env", "NAME", startup.exit_after_variable,
                       "Tell the program in this variable how many milliseconds to stay once ready"),
            group.duration("--exit-wait", startup.exit_wait,
-                          "Wait this long for it to exit by itself (default: 0; 5s with --exit-after-env)"),
+                          "Wait this long for it to exit by itself (default: 2s; 5s with --exit-after-env)"),
            group.flag("--needs-display", startup.needs_display, "Refuse to start without DISPLAY or WAYLAND_DISPLAY"),
-           group.list("--identity", "NAME=COMMAND", startup.identity,
-                      "Add a shell command's output to the result's identity"),
+           group.settings("--identity", "NAME=COMMAND", startup.identity,
+                          "Add a shell command's output to the result's identity"),
        }) {
     option->needs(rounds);
   }
@@ -206,6 +216,8 @@ void check_together(const Options& options) {
   require(options.grace <= std::chrono::seconds(60), "--grace is at most 60s");
   require(options.timeout != Duration::zero(), "--timeout must be above 0");
   require(options.startup.idle > Duration::zero(), "--idle must be above 0");
+  const std::filesystem::path app_name = options.startup.app_name;
+  require(app_name.is_relative() && std::ranges::count(app_name, "..") == 0, "--app-name must stay inside the homes");
   require(options.startup.rounds == 0 || !options.no_wait, "--rounds stops every process, so it excludes --no-wait");
 }
 
@@ -248,6 +260,7 @@ std::optional<int> parse_command_line(int argc, char** argv, Options& options) {
       refuse_unknown_flag(app, options.arguments[0]);
     const bool dashes_are_ours = options.arguments.empty() && dashes != end;
     options.arguments.insert(options.arguments.end(), dashes_are_ours ? dashes + 1 : dashes, end);
+    if (options.startup.rounds > 0 && app.count("--grace") == 0) options.grace = std::chrono::seconds(3);
     check_together(options);
     return std::nullopt;
   } catch (const CLI::CallForHelp&) {

@@ -29,7 +29,13 @@ struct BenchControl {
   bool causal = false;
   bool tracy = false;
   bool trace_allocations = false;
+
+  bool operator==(const BenchControl&) const = default;
 };
+
+inline const std::vector<std::string> builders{"cmake", "zig"};
+inline const std::vector<std::string> build_modes{"debug", "safe", "fast", "small"};
+inline const std::vector<std::string> workload_scopes{"step", "binary", "mixed"};
 
 struct CatalogOptions {
   std::filesystem::path file;  // Empty: the nearest tinyprof.toml.

@@ -3,7 +3,11 @@
 #if __has_include("runner/collector/standalone.h")
 #include "runner/collector/standalone.h"
 #endif
+#include "runner/catalog/artifacts.h"
+#include "runner/catalog/listing.h"
+#include "runner/catalog/planner.h"
 #include "runner/messages.h"
+#include "runner/rounds/rounds.h"
 #include "runner/single_run.h"
 
 namespace tinyprof::runner {
@@ -13,7 +17,24 @@ int run(Options options) {
 #if __has_include("runner/collector/standalone.h")
   if (options.collect_for != 0) return collect_for(options.collect_for, options.output);
 #endif
-  return run_once(options, {{}, {options.arguments, options.cwd, options.environment}});
+  if (options.catalog.list) {
+    print_workloads(read_catalog(options.catalog.file), options);
+    return 0;
+  }
+
+  Plan plan{{}, {options.arguments, options.cwd, options.environment}};
+  if (options.catalog.workload) {
+    const Catalog catalog = read_catalog(options.catalog.file);
+    const Workload& workload = catalog.find(*options.catalog.workload);
+    plan = plan_workload(catalog, workload, options);
+    if (!options.timeout) options.timeout = workload.timeout;
+  }
+  add_bench_controls(options.bench, plan.command);
+  if (options.dry_run) {
+    print_plan(plan, options);
+    return 0;
+  }
+  return options.startup.rounds > 0 ? run_rounds(options, plan) : run_once(options, plan);
 }
 
 }  // namespace tinyprof::runner

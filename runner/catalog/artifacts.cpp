@@ -5,26 +5,30 @@
 
 namespace tinyprof::runner {
 
+void add_bench_controls(const BenchControl& bench, Command& command) {
+  std::vector<EnvironmentChange>& changes = command.environment;
+  if (bench.causal) changes.push_back({"BENCH_COZ_EXPERIMENTS", "1"});
+  if (bench.min_time) changes.push_back({"BENCH_MIN_TIME_NS", std::to_string(bench.min_time->count())});
+  if (bench.filter) changes.push_back({"BENCH_FILTER", bench.filter});
+}
+
 Command with_artifacts(const Options& options, Command command, const Output& output) {
-  if (!options.artifacts) return command;
   const BenchControl& bench = options.bench;
-  const auto given_if = [](bool wanted, std::string value) {
-    return wanted ? std::optional(std::move(value)) : std::nullopt;
-  };
+  if (!options.artifacts && !options.catalog.workload && bench == BenchControl()) return command;
   const auto file = [&](std::string_view name, bool wanted = true) {
-    return given_if(wanted, output.reset_file(name));
+    const std::string path = output.reset_file(name);
+    return wanted ? std::optional(path) : std::nullopt;
   };
-  command.environment.insert(
-      command.environment.begin(),
-      {{"BENCH_JSONL", file(file_names::bench)},
-       {"BENCH_COZ_JSONL", file(file_names::coz)},
-       {"BENCH_COZ_ANALYSIS_JSON", file(file_names::coz_analysis)},
-       {"BENCH_COZ_EXPERIMENTS", given_if(bench.causal, "1")},
-       {"BENCH_TRACY_JSONL", file(file_names::tracy, bench.tracy)},
-       {"BENCH_TRACY_SUMMARY_JSONL", file(file_names::tracy_summary, bench.tracy)},
-       {"BENCH_MIN_TIME_NS", bench.min_time ? std::optional(std::to_string(bench.min_time->count())) : std::nullopt},
-       {"BENCH_FILTER", bench.filter},
-       {"TINY_PROFILE_ALLOCATIONS_PATH", file(file_names::own_ledger, bench.trace_allocations)}});
+  command.environment.insert(command.environment.begin(),
+                             {{"BENCH_JSONL", file(file_names::bench)},
+                              {"BENCH_COZ_JSONL", file(file_names::coz)},
+                              {"BENCH_COZ_ANALYSIS_JSON", file(file_names::coz_analysis)},
+                              {"BENCH_TRACY_JSONL", file(file_names::tracy, bench.tracy)},
+                              {"BENCH_TRACY_SUMMARY_JSONL", file(file_names::tracy_summary, bench.tracy)},
+                              {"TINY_PROFILE_ALLOCATIONS_PATH", file(file_names::own_ledger, bench.trace_allocations)},
+                              {"BENCH_COZ_EXPERIMENTS", std::nullopt},
+                              {"BENCH_MIN_TIME_NS", std::nullopt},
+                              {"BENCH_FILTER", std::nullopt}});
   return command;
 }
 

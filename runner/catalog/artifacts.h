@@ -6,8 +6,11 @@
 
 namespace tinyprof::runner {
 
-// If the options ask for artifacts, empties their files and adds their variables to the command. A variable that was
-// not asked for is removed. The command's own changes come last, and so win. Throws Error.
+// Adds the variables that were asked for and name no file, which belong to the plan.
+void add_bench_controls(const BenchControl& bench, Command& command);
+
+// For a workload, or if the options ask for an artifact, empties their files and adds their variables to the command. A
+// variable that was not asked for is removed. The command's own changes come last, and so win. Throws Error.
 Command with_artifacts(const Options& options, Command command, const Output& output);
 
 // Says how to read the ledger that the program was asked to write, or that it wrote none.

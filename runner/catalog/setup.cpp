@@ -7,6 +7,7 @@
 
 #include "runner/messages.h"
 #include "runner/recording/recorder.h"
+#include "runner/supervise/errand.h"
 #include "shared/support/text.h"
 
 namespace tinyprof::runner {
@@ -23,27 +24,6 @@ void show_end_of(const std::filesystem::path& log) {
   for (const std::string& line : end) complain("| " + line);
 }
 
-struct StepResult {
-  int exit_code;
-  int stop_signal;
-};
-
-StepResult run_step(const Command& step, const std::filesystem::path& log, Duration grace,
-                    const Inheritance& inheritance) {
-  HeldChild child(inheritance, step);
-  Supervisor supervisor(inheritance, child, {.grace = grace, .interrupts_stop = true});
-  if (const int error = supervisor.start({environment_of(step), log, log}); error != 0) {
-    const SpawnFailure failure(step, error);
-    std::ofstream(log, std::ios::app) << failure.reason << "\n";
-    return {failure.status, 0};
-  }
-  // What a build leaves running, such as a compiler cache, is meant to stay.
-  const Outcome& outcome = supervisor.outcome();
-  while (!outcome.exit_code && outcome.stop_signal == 0) supervisor.wait(no_deadline);
-  if (outcome.stop_signal != 0) supervisor.stop();
-  return {outcome.exit_code.value_or(exit_runner_failed), outcome.stop_signal};
-}
-
 }  // namespace
 
 int run_setup(const Options& options, const Plan& plan, const Output& output, const Inheritance& inheritance) {
@@ -53,7 +33,8 @@ int run_setup(const Options& options, const Plan& plan, const Output& output, co
   const std::filesystem::path log = output.reset_file(file_names::setup_output);
   for (const auto& argv : plan.setup) {
     say("setting up: " + shell_command(argv));
-    const auto [exit_code, stop_signal] = run_step({argv, plan.command.cwd, {}}, log, options.grace, inheritance);
+    const auto [exit_code, stop_signal] =
+        run_errand({argv, plan.command.cwd, {}}, log, log, options.grace, inheritance);
     if (exit_code == 0 && stop_signal == 0) continue;
 
     const std::string failure =

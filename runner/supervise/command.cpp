@@ -6,7 +6,6 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <map>
 #include <system_error>
 
 #include "runner/options.h"
@@ -31,8 +30,7 @@ int error_of_running(const fs::path& path) {
 
 std::vector<std::string> with_env_prefix(const Command& command) {
   if (command.environment.empty()) return command.argv;
-  std::map<std::string, std::optional<std::string>> last;
-  for (const auto& [name, value] : command.environment) last[name] = value;
+  const auto last = last_changes(command);
   std::vector<std::string> words{"env"};
   for (const auto& [name, value] : last) {
     if (!value) words.insert(words.end(), {"-u", name});
@@ -66,7 +64,15 @@ std::string shell_line(const std::vector<std::string>& words, bool for_terminal)
 
 }  // namespace
 
-bool is_variable_name(std::string_view name) { return !name.empty() && name.find('=') == std::string_view::npos; }
+bool is_variable_name(std::string_view name) {
+  return !name.empty() && name.find('=') == std::string_view::npos && name.find('\0') == std::string_view::npos;
+}
+
+std::map<std::string, std::optional<std::string>> last_changes(const Command& command) {
+  std::map<std::string, std::optional<std::string>> last;
+  for (const auto& [name, value] : command.environment) last[name] = value;
+  return last;
+}
 
 std::vector<std::string> environment_of(const Command& command) {
   std::vector<std::string> environment;
@@ -77,6 +83,12 @@ std::vector<std::string> environment_of(const Command& command) {
     if (value) environment.push_back(name + "=" + *value);
   }
   return environment;
+}
+
+std::optional<std::string> variable_of(const Command& command, const std::string& name) {
+  const std::vector<std::string> environment = environment_of(command);
+  const auto entry = std::ranges::find_if(environment, is_named(name));
+  return entry == environment.end() ? std::nullopt : std::optional(entry->substr(name.size() + 1));
 }
 
 fs::path folder_of(const Command& command) {
@@ -94,9 +106,7 @@ Program find_program(const Command& command) {
   if (name.empty()) return {{}, ENOENT};
   if (name.find('/') != std::string::npos) return {folder / name, error_of_running(folder / name)};
 
-  const std::vector<std::string> environment = environment_of(command);
-  const auto variable = std::ranges::find_if(environment, is_named("PATH"));
-  const std::string search = variable == environment.end() ? "/bin:/usr/bin" : variable->substr(sizeof "PATH");
+  const std::string search = variable_of(command, "PATH").value_or("/bin:/usr/bin");
   Program refused{name, ENOENT};
   for (size_t start = 0; start <= search.size();) {
     const size_t end = std::min(search.find(':', start), search.size());

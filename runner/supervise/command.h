@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -21,8 +22,12 @@ struct Command {
 
 bool is_variable_name(std::string_view name);
 
+// The last change to each variable.
+std::map<std::string, std::optional<std::string>> last_changes(const Command& command);
+
 // The runner's environment, as NAME=VALUE, with the command's changes.
 std::vector<std::string> environment_of(const Command& command);
+std::optional<std::string> variable_of(const Command& command, const std::string& name);
 
 // The absolute path of the folder that the command starts in. Throws Error if it cannot be entered.
 std::filesystem::path folder_of(const Command& command);

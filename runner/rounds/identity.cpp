@@ -1,0 +1,67 @@
+#include "runner/rounds/identity.h"
+
+#include <fmt/core.h>
+#include <gnu/libc-version.h>
+#include <sys/utsname.h>
+
+#include <fstream>
+
+#include "runner/rounds/homes.h"
+#include "runner/rounds/round.h"
+#include "runner/supervise/errand.h"
+#include "shared/support/digest.h"
+#include "shared/support/error.h"
+#include "shared/support/text.h"
+
+namespace tinyprof::runner {
+namespace {
+
+constexpr const char* unavailable = "unavailable";
+
+std::optional<std::string> answer_of(const Command& question, Duration grace, const Inheritance& inheritance) {
+  const ScratchFolder scratch;
+  const std::filesystem::path path = scratch.path() / "answer";
+  std::fstream file(path, std::ios::in | std::ios::out | std::ios::trunc);
+  const auto [exit_code, stop_signal] = run_errand(question, path, "/dev/null", grace, inheritance);
+  if (stop_signal != 0) throw RoundFailure{"interrupted", exit_signal_base + stop_signal};
+  if (exit_code != 0) return std::nullopt;
+  std::string answer(16 << 10, '\0');
+  file.read(answer.data(), static_cast<std::streamsize>(answer.size()));
+  answer.resize(file.gcount());
+  return std::string(trim(answer));
+}
+
+}  // namespace
+
+void Identity::add_file(const std::string& key, const std::filesystem::path& file) {
+  std::error_code missing;
+  facts[key] = std::filesystem::weakly_canonical(file, missing);
+  try {
+    facts[key + "_sha256"] = to_hex(digest_of_file(file));
+  } catch (const Error&) {
+    facts[key + "_sha256"] = unavailable;
+  }
+}
+
+Identity identify(const Options& options, const Command& command, const Inheritance& inheritance) {
+  const auto ask = [&](std::vector<std::string> argv) {
+    return answer_of({std::move(argv), command.cwd, {}}, options.grace, inheritance);
+  };
+  Identity identity;
+  identity.facts["git_commit"] = ask({"git", "rev-parse", "HEAD"}).value_or(unavailable);
+  identity.git_dirty = !ask({"git", "--no-optional-locks", "status", "--porcelain"}).value_or("").empty();
+  utsname system{};
+  uname(&system);
+  identity.facts["platform"] =
+      fmt::format("{}-{}-{}-with-glibc{}", system.sysname, system.release, system.machine, gnu_get_libc_version());
+  identity.facts["display"] = variable_of(command, "DISPLAY");
+  identity.facts["wayland_display"] = variable_of(command, "WAYLAND_DISPLAY");
+  for (const std::string& setting : options.startup.identity) {
+    const size_t equals = setting.find('=');
+    identity.facts[setting.substr(0, equals)] =
+        ask({"/bin/sh", "-c", setting.substr(equals + 1)}).value_or(unavailable);
+  }
+  return identity;
+}
+
+}  // namespace tinyprof::runner

@@ -1,0 +1,27 @@
+#include "runner/supervise/errand.h"
+
+#include <fcntl.h>
+
+#include <fstream>
+
+#include "runner/supervise/supervisor.h"
+
+namespace tinyprof::runner {
+
+ErrandResult run_errand(const Command& command, const std::filesystem::path& out, const std::filesystem::path& err,
+                        Duration grace, const Inheritance& inheritance) {
+  const Fd no_input(open("/dev/null", O_RDONLY | O_CLOEXEC));  // The runner's is for the measured command.
+  HeldChild child(inheritance, command, {no_input.get(), -1, -1});
+  Supervisor supervisor(inheritance, child, {.grace = grace, .interrupts_stop = true});
+  if (const int error = supervisor.start({environment_of(command), out, err}); error != 0) {
+    const SpawnFailure failure(command, error);
+    std::ofstream(err, std::ios::app) << failure.reason << "\n";
+    return {failure.status, 0};
+  }
+  const Outcome& outcome = supervisor.outcome();
+  while (!outcome.exit_code && outcome.stop_signal == 0) supervisor.wait(no_deadline);
+  if (outcome.stop_signal != 0) supervisor.stop();
+  return {outcome.exit_code.value_or(exit_runner_failed), outcome.stop_signal};
+}
+
+}  // namespace tinyprof::runner

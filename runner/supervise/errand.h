@@ -1,0 +1,20 @@
+// Runs a command that is not measured, such as a build, to its end.
+#pragma once
+
+#include <filesystem>
+
+#include "runner/options.h"
+#include "runner/supervise/inheritance.h"
+
+namespace tinyprof::runner {
+
+struct ErrandResult {
+  int exit_code;
+  int stop_signal;  // Not 0 if the runner was asked to stop meanwhile, and has stopped the command.
+};
+
+// Its output is added to the two files, which exist. What it leaves running, such as a compiler cache, stays.
+ErrandResult run_errand(const Command& command, const std::filesystem::path& out, const std::filesystem::path& err,
+                        Duration grace, const Inheritance& inheritance);
+
+}  // namespace tinyprof::runner
