@@ -61,7 +61,7 @@ bool proves_recording(const fs::path& file) {
 
 bool belongs_to_recording(const fs::path& file) {
   const std::string name = file.filename();
-  return proves_recording(file) || name == Receipt::file_name || name == std::string(file_names::own_ledger) + ".exe" ||
+  return proves_recording(file) || name == Receipt::file_name ||
          std::ranges::find(file_names::all, name) != file_names::all.end();
 }
 

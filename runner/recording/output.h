@@ -24,8 +24,10 @@ constexpr std::string_view coz_analysis = "bench.coz.analysis.json";
 constexpr std::string_view tracy = "bench.tracy.jsonl";
 constexpr std::string_view tracy_summary = "bench.tracy.summary.jsonl";
 constexpr std::string_view own_ledger = "allocations.jsonl";
-inline constexpr std::array all = {captured_stdout, captured_stderr, setup_output,  startup,   bench, coz,
-                                   coz_analysis,    tracy,           tracy_summary, own_ledger};
+constexpr std::string_view own_ledger_binary = "allocations.jsonl.exe";
+inline constexpr std::array all = {
+    captured_stdout, captured_stderr, setup_output, startup,          bench, coz, coz_analysis,
+    tracy,           tracy_summary,   own_ledger,   own_ledger_binary};
 }  // namespace file_names
 
 // Replaces %p with the pid, %h with the host's name, %q{VARIABLE} with its value and %% with %. Throws Error.

@@ -96,7 +96,7 @@ void decode(const Json& json, T& value) {
   if constexpr (Scalar<T>) {
     json.get_to(value);
   } else if constexpr (Optional<T>) {
-    decode(json, value.emplace());
+    decode(json, *(value = typename T::value_type{}));
   } else if constexpr (List<T>) {
     for (const Json& element : json.get_ref<const Json::array_t&>()) decode(element, value.emplace_back());
   } else {
