@@ -26,7 +26,8 @@ Event without_detail(Event event) {
 
 [[noreturn]] void throw_bad_ids(const Event& event) {
   if (event.operation_id == 0) {
-    throw Error("MissingCausalOperation", fmt::format("event {} is an operation, but has no operation_id", event.seq));
+    throw Error("MissingCausalOperation",
+                fmt::format("event {} has no operation_id; only `allocations` and `operations` do without", event.seq));
   }
   throw Error("CausalOperationCycle", event.parent_operation_id == event.operation_id
                                           ? fmt::format("operation {} names itself as its parent", event.operation_id)

@@ -80,6 +80,7 @@ class OverviewText {
     figure("peak", fmt::format("{} in {}{}", bytes(Cost::peak), counted(totals_.peak_blocks, "block"),
                                timed ? ", at " + format_duration(lead_.profile.peak_time_ns) : ""));
     std::string leaked = fmt::format("{} in {}", bytes(Cost::leaked), counted(totals_.leaked_blocks, "block"));
+    if (!lead_.ledger.end || lead_.ledger.end->how == "detach") leaked += ", live when the recording ended";
     if (window_.until || window_.last_seq) leaked += fmt::format("; {} held when the window ended", bytes(Cost::held));
     figure("leaked", leaked);
     std::string calls = fmt::format("{} for {}", format_count(totals_[Cost::calls]), bytes(Cost::bytes));
@@ -116,7 +117,7 @@ class OverviewText {
       if (!top.sites.empty())
         heading(fmt::format("Top sites by {}", top.cost == Cost::leaked ? "leaks" : info(top.cost).name), top.count);
       for (const Site& site : top.sites) {
-        const double share = static_cast<double>(site.value) / static_cast<double>(totals_[top.cost]);
+        const double share = static_cast<double>(site.value) / static_cast<double>(lead_.profile.totals[top.cost]);
         out_.print("{:>11} {:>3.0f}%  {:<{}}  {}\n", format_cost(top.cost, site.value), 100 * share,
                    clipped(function_text(site.place), function_width), width, location_text(site.place));
       }
@@ -157,15 +158,16 @@ class OverviewText {
   void footnotes() {
     overview_.leak_filter.write(out_, Format::text);
     std::vector<std::string> notes;
+    if (const uint64_t frees = lead_.ledger.untracked_frees; frees != 0) {
+      const std::string& origin = lead_.summary.process.origin;
+      notes.push_back(fmt::format("{} of blocks from before the {}", counted(frees, "free"),
+                                  origin == "fork" || origin == "attach" ? origin : "recording"));
+    }
     if (overview_.stacks_without_unwind_info != 0) {
-      notes.push_back(fmt::format("stacks that end at code with no unwind information: {}",
-                                  format_count(overview_.stacks_without_unwind_info)));
+      notes.push_back(counted(overview_.stacks_without_unwind_info, "stack") +
+                      " ending at code with no unwind information");
     }
-    if (overview_.untracked_frees != 0) {
-      notes.push_back(
-          fmt::format("frees of blocks from before a fork or an attach: {}", format_count(overview_.untracked_frees)));
-    }
-    for (const std::string& note : notes) out_.print("{}\n", out_.styled(Style::faint, "Note: " + note));
+    if (!notes.empty()) out_.print("{}\n", out_.styled(Style::faint, fmt::format("Also: {}", fmt::join(notes, "; "))));
   }
 
   void next() {
