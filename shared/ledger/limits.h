@@ -15,6 +15,6 @@ inline constexpr uint64_t max_zstd_ratio = 2000;
 inline constexpr int max_zstd_window_log = 27;
 
 inline constexpr size_t max_chunk_bytes = size_t{32} << 20;  // Compressed or not.
-inline constexpr size_t max_chunk_records = size_t{1} << 18;
+inline constexpr size_t max_chunk_frames = size_t{1} << 18;
 
 }  // namespace tinyprof::ledger

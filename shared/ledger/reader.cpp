@@ -2,6 +2,7 @@
 
 #include "shared/ledger/jsonl/jsonl.h"
 #include "shared/ledger/jsonl/lines.h"
+#include "shared/ledger/packed/packed.h"
 #include "shared/support/error.h"
 #include "shared/support/text.h"
 
@@ -15,6 +16,7 @@ std::string what_else(std::string_view start) {
   if (start.starts_with("\xFF\xFE") || start.starts_with("\xFE\xFF") || start.starts_with("{\0"sv)) {
     return "this file is UTF-16; save it as UTF-8";
   }
+  if (start.find("tinyprof") <= 3) return "this was a packed ledger, but it has been copied as text or damaged";
   if (start.starts_with("\x1F\x8B")) return "this is a gzip file; unpack it with gunzip first";
   if (start.starts_with("\177ELF")) return "this is a program; record it with tinyprof-run first";
   if (start.starts_with('[')) return "this is a JSON array, but a ledger has one object on each line; try jq -c '.[]'";
@@ -27,6 +29,9 @@ std::unique_ptr<Reader> open_reader(const std::filesystem::path& path) {
   std::unique_ptr<Input> input = open_input(path);
   if (is_zstd(input->peek(sniffed_bytes))) input = decompressed(std::move(input));
   std::string_view start = input->peek(sniffed_bytes);
+  if (!start.empty() && packed::magic.starts_with(start.substr(0, packed::magic.size()))) {
+    return packed::make_reader(std::move(input));
+  }
   const bool whole = start.size() < sniffed_bytes && !input->cut_short();
   if (start.starts_with(jsonl::byte_order_mark)) start.remove_prefix(jsonl::byte_order_mark.size());
   start = trim(start);

@@ -1,6 +1,7 @@
 #include "shared/ledger/writer.h"
 
 #include "shared/ledger/jsonl/jsonl.h"
+#include "shared/ledger/packed/packed.h"
 
 namespace tinyprof::ledger {
 
@@ -10,7 +11,8 @@ Encoding encoding_for(const std::filesystem::path& path) {
 }
 
 std::unique_ptr<Writer> open_writer(const std::filesystem::path& path, Encoding encoding) {
-  return jsonl::make_writer(Output(path), encoding != Encoding::jsonl);
+  if (encoding == Encoding::packed) return packed::make_writer(Output(path));
+  return jsonl::make_writer(Output(path), encoding == Encoding::jsonl_zstd);
 }
 
 }  // namespace tinyprof::ledger

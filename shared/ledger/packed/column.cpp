@@ -1,0 +1,34 @@
+#include "shared/ledger/packed/column.h"
+
+#include <algorithm>
+#include <string>
+
+#include "shared/support/error.h"
+
+namespace tinyprof::ledger::packed {
+
+void throw_damaged(std::string_view cause) { throw Error("DamagedLedger", std::string(cause)); }
+
+void ColumnWriter::put_text(std::string_view text) {
+  put(text.size());
+  reserve(text.size());
+  next_ += text.copy(next_, text.size());
+}
+
+void ColumnWriter::grow(size_t bytes) {
+  const std::string_view old = this->bytes();
+  const size_t capacity = std::max<size_t>(2 * old.size() + bytes, 256);
+  auto data = std::make_unique_for_overwrite<char[]>(capacity);
+  next_ = data.get() + old.copy(data.get(), old.size());
+  end_ = data.get() + capacity;
+  data_ = std::move(data);
+}
+
+std::string_view ColumnReader::take_text() {
+  const uint64_t size = take();
+  if (size > static_cast<uint64_t>(end_ - next_)) throw_damaged("a text is longer than its column");
+  next_ += size;
+  return {next_ - size, size};
+}
+
+}  // namespace tinyprof::ledger::packed

@@ -1,0 +1,38 @@
+// The frame tree and the stacks in columns. A chunk holds the nodes that its stacks are the first to need.
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <vector>
+
+#include "shared/ledger/packed/chunk.h"
+#include "shared/ledger/stack.h"
+
+namespace tinyprof::ledger::packed {
+
+class StackEncoder {
+ public:
+  [[nodiscard]] bool has_nodes_of(const Stack& stack) const { return stack.leaf < next_node_; }
+  void put_next_node(ColumnWriters& columns, const FrameTree& tree);
+  void put_stack(ColumnWriters& columns, const Stack& stack);
+
+ private:
+  uint64_t next_node_ = 1;
+  absl::flat_hash_map<uint64_t, uint32_t> address_numbers_;  // From 1, in order of appearance.
+  Stack last_;
+};
+
+class StackDecoder {
+ public:
+  void take_nodes(ColumnReaders& columns);
+  Stack take_stack(ColumnReaders& columns);
+  [[nodiscard]] const FrameTree& tree() const { return tree_; }
+
+ private:
+  FrameTree tree_{FrameNode{}};
+  std::vector<uint16_t> depths_{0};  // Of each node; anything past max_frames counts as one past it.
+  std::vector<uint64_t> addresses_{0};
+  Stack last_;
+};
+
+}  // namespace tinyprof::ledger::packed
