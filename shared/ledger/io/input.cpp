@@ -125,9 +125,10 @@ std::string_view Input::peek(size_t size) {
 std::unique_ptr<Input> open_input(const std::filesystem::path& path) { return std::make_unique<FileInput>(path); }
 
 bool is_zstd(std::string_view first_bytes) {
-  uint32_t magic = 0;
+  uint32_t magic = ZSTD_MAGICNUMBER;  // A file may be cut short even within these bytes.
   first_bytes.copy(reinterpret_cast<char*>(&magic), sizeof magic);
-  return magic == ZSTD_MAGICNUMBER || (magic & ZSTD_MAGIC_SKIPPABLE_MASK) == ZSTD_MAGIC_SKIPPABLE_START;
+  const bool skippable = (magic & ZSTD_MAGIC_SKIPPABLE_MASK) == ZSTD_MAGIC_SKIPPABLE_START;
+  return !first_bytes.empty() && (magic == ZSTD_MAGICNUMBER || skippable);
 }
 
 std::unique_ptr<Input> decompressed(std::unique_ptr<Input> input) {

@@ -98,7 +98,7 @@ struct Residuals {
   }
 };
 
-// Its own inverse: it swaps "no parent" with "its own parent", so that both a root and a child give a small number.
+// Its own inverse. A root gives 0, and a child its distance from its parent.
 constexpr uint64_t parent_residual(uint64_t parent, uint64_t operation_id) {
   return parent == 0 || parent == operation_id ? parent : operation_id - parent;
 }

@@ -1,0 +1,1 @@
+tinyprof_test(ledger_test LINK tinyprof_ledger rapidcheck)
