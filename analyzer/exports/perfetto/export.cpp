@@ -74,8 +74,8 @@ class TraceWriter {
 
   void write_provenance(const Analysis& analysis) {
     const std::optional<Receipt>& receipt = analysis.recording().receipt;
-    write_attribute(sequence_, "file_events", options_.files);
-    write_attribute(sequence_, "compiler_traces", options_.compiler_traces);
+    write_attribute(sequence_, "file_events", receipt ? receipt->files : options_.files);
+    write_attribute(sequence_, "compiler_traces", receipt ? receipt->compiler_traces : options_.compiler_traces);
     write_attribute(sequence_, "untraced_compilers", untraced_compilers_);
     write_attribute(sequence_, "heap", analysis.heap_recorded());
     write_attribute(sequence_, "sample_bytes", static_cast<int64_t>(analysis.sample_bytes()));
