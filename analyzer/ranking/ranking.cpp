@@ -1,38 +1,13 @@
 #include "analyzer/ranking/ranking.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <map>
 #include <tuple>
-
-#include "analyzer/ranking/function_names.h"
-#include "shared/support/text.h"
 
 namespace tinyprof::analyzer {
 namespace {
 
 constexpr uint32_t none = UINT32_MAX;
-
-std::string file_name(const std::string& path) { return terminal_safe(path.substr(path.rfind('/') + 1)); }
-
-Place place_at(const Ledger& ledger, FramePosition position) {
-  Place place;
-  if (!position) {
-    place.function = "(no stack)";
-    return place;
-  }
-  const ledger::SourceFrame& frame = ledger.names.frames(position.address)[position.inlined];
-  place.function = frame.function;
-  place.file = frame.file;
-  place.line = frame.line;
-  place.named = !ledger.names.known_frames(position.address).empty();
-  if (const ledger::ModuleNote* module = ledger.names.module(position.address)) {
-    place.module = module->path;
-    place.build_id = module->build_id;
-  }
-  return place;
-}
 
 struct ByName {
   static auto key(const Place& p) { return std::tie(p.function, p.file, p.line, p.module, p.pid, p.thread); }
@@ -51,19 +26,6 @@ std::vector<Charge> charges(const Profile& profile, Cost cost) {
     if (costs[cost] != 0) charges.push_back({stack, thread, costs[cost], blocks});
   }
   return charges;
-}
-
-std::string function_text(const Place& place) {
-  if (!place.function.empty()) return terminal_safe(place.named ? short_name(place.function) : place.function);
-  if (place.thread == 0) return place.module.empty() ? "(unknown)" : file_name(place.module);
-  return fmt::format("thread {}{}", place.thread, static_cast<int32_t>(place.thread) == place.pid ? " (main)" : "");
-}
-
-std::string location_text(const Place& place) {
-  if (place.thread != 0) return fmt::format("pid {}", place.pid);
-  if (place.function.empty()) return terminal_safe(place.module);
-  if (place.file.empty()) return place.named ? file_name(place.module) : "";
-  return place.line == 0 ? file_name(place.file) : fmt::format("{}:{}", file_name(place.file), place.line);
 }
 
 // The root's children are the sites, and their children are their callers.

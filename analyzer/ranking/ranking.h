@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "analyzer/costs/profile.h"
+#include "analyzer/ranking/place.h"
 #include "analyzer/ranking/site_finder.h"
 
 namespace tinyprof::analyzer {
@@ -23,22 +24,6 @@ struct Charge {
 std::vector<Charge> charges(const Profile& profile, Cost cost);
 
 enum class Grouping : uint8_t { line, function, module, thread };
-
-// The text is the program's: escape it for where it goes.
-struct Place {
-  std::string function;  // `module+0xoffset` unless `named`. Empty for a whole module or thread.
-  std::string file;
-  uint32_t line = 0;  // Of a whole function, the line of its costliest stack.
-  std::string module;
-  std::string build_id;
-  bool named = false;
-  int32_t pid = 0;  // These two are set only for a thread.
-  uint32_t thread = 0;
-};
-
-// Both are short, and safe for a terminal.
-std::string function_text(const Place& place);
-std::string location_text(const Place& place);
 
 struct Site {
   Place place;

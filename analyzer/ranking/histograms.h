@@ -1,0 +1,48 @@
+// How large blocks were, and how long they lived.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+
+#include "analyzer/output/rows.h"
+#include "analyzer/replay/consumer.h"
+
+namespace tinyprof::analyzer {
+
+// A resize ends one block and begins another, so each histogram adds up to the cost `calls`.
+struct Histograms {
+  // Lifetimes are in events where the ledger has no times.
+  enum class Axis : uint8_t { size, temporary, nanoseconds, events, never_freed };
+  struct Bin {
+    double blocks = 0;  // Whole, unless the run is sampled.
+    uint64_t bytes = 0;
+  };
+
+  // By axis and by the highest value in the bin.
+  std::map<std::pair<Axis, uint64_t>, Bin> bins;
+
+  void write(Output& out, Format format) const;
+};
+
+// For one replay.
+class HistogramCounter final : public Consumer {
+ public:
+  HistogramCounter();
+  ~HistogramCounter() override;
+
+  // After the replay.
+  void add_to(Histograms& histograms, const std::function<bool(StackIndex)>& wanted) const;
+
+  [[nodiscard]] Interests interests() const override { return {.heap = true}; }
+  void begin(const Ledger& ledger) override;
+  void heap_changed(const BlockChange& change) override;
+  void end(const Ledger& ledger) override;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace tinyprof::analyzer
