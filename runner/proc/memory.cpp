@@ -24,6 +24,7 @@ constexpr auto status_keys = std::to_array<Key<Status>>({
     {"RssShmem", &Status::rss_shmem},
     {"VmPTE", &Status::page_tables},
     {"VmSwap", &Status::swap},
+    {"HugetlbPages", &Status::hugetlb},
     {"Threads", &Status::threads},
 });
 

@@ -21,6 +21,7 @@ struct Status {
   uint64_t rss_shmem = 0;
   uint64_t page_tables = 0;
   uint64_t swap = 0;
+  uint64_t hugetlb = 0;  // Not a part of RSS.
   uint64_t threads = 0;
 };
 

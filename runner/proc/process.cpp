@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -92,6 +93,19 @@ std::filesystem::path executable_of(pid_t pid) {
 }
 
 std::optional<std::vector<int>> descriptors_of(pid_t pid) { return numbers_in(fmt::format("/proc/{}/fd", pid)); }
+
+std::optional<uint64_t> descriptor_count(pid_t pid) {
+  // Since Linux 6.2 the folder's size is the count, and saves listing it.
+  struct stat folder {};
+  if (stat(fmt::format("/proc/{}/fd", pid).c_str(), &folder) == 0 && folder.st_size > 0) return folder.st_size;
+  const auto descriptors = descriptors_of(pid);
+  return descriptors ? std::optional(descriptors->size()) : std::nullopt;
+}
+
+std::vector<uint32_t> threads_of(pid_t pid) {
+  const std::vector<int> threads = numbers_in(fmt::format("/proc/{}/task", pid)).value_or(std::vector<int>());
+  return {threads.begin(), threads.end()};
+}
 
 std::optional<uint64_t> cpu_time_ns(pid_t pid) {
   clockid_t clock{};

@@ -37,6 +37,8 @@ std::filesystem::path executable_of(pid_t pid);
 std::string_view without_deleted_mark(std::string_view path);
 
 std::optional<std::vector<int>> descriptors_of(pid_t pid);
+std::optional<uint64_t> descriptor_count(pid_t pid);
+std::vector<uint32_t> threads_of(pid_t pid);
 
 // User and system time of all its threads, living or not.
 std::optional<uint64_t> cpu_time_ns(pid_t pid);

@@ -1,0 +1,41 @@
+// Tells apart anonymous memory that the kernel lists alike, from a few words of the process's own memory.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "runner/proc/memory.h"
+#include "shared/ledger/spans.h"
+#include "shared/support/fd.h"
+
+namespace tinyprof::runner {
+
+// The process may change or forge all that is read here, so each finding is checked against its mappings.
+class Landmarks {
+ public:
+  Landmarks(pid_t pid, std::span<const proc::Mapping> mappings);
+
+  // False if /proc/PID/mem was refused; errno then says why.
+  explicit operator bool() const { return static_cast<bool>(memory_); }
+
+  // The zero-filled data that follows each program and library, as far as its ELF header says.
+  [[nodiscard]] std::vector<ledger::Span> statics() const;
+  // Reads only pages that are in `present`.
+  [[nodiscard]] std::vector<ledger::Snapshot::ArenaHeap> arena_heaps(std::span<const ledger::Span> present) const;
+  // The mappings above a guard that hold the stack pointer of one of these threads. A running thread shows none.
+  [[nodiscard]] std::vector<ledger::Span> stacks(std::span<const uint32_t> threads) const;
+
+ private:
+  template <class Value>
+  bool read(uint64_t address, std::span<Value> values) const;
+  [[nodiscard]] uint64_t end_of_module(uint64_t header_address) const;
+
+  pid_t pid_;
+  std::span<const proc::Mapping> mappings_;
+  Fd memory_;
+};
+
+}  // namespace tinyprof::runner

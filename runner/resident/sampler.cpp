@@ -1,0 +1,151 @@
+#include "runner/resident/sampler.h"
+
+#include <ctime>
+#include <utility>
+
+#include "runner/proc/process.h"
+#include "shared/support/clock.h"
+
+namespace tinyprof::runner {
+namespace {
+
+using Due = Schedule::Due;
+
+constexpr uint64_t millisecond = 1'000'000;
+constexpr uint64_t second = 1000 * millisecond;
+
+// Budgets count processor time, so that a busy machine does not cost a process its snapshots.
+uint64_t thread_time() {
+  timespec time{};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+  return time.tv_sec * second + time.tv_nsec;
+}
+
+}  // namespace
+
+MemorySampler::MemorySampler(const Options& options, Write write)
+    : pid_(options.pid),
+      reader_(options.pid),
+      write_(std::move(write)),
+      start_(monotonic_ns()),
+      schedule_(options.heap_recorded),
+      survey_(!options.heap_recorded || !options.from_start),
+      wants_initial_(options.heap_recorded && !options.from_start) {
+  if (options.heap_recorded && options.from_start) survey_.note_initial(pid_);
+}
+
+uint64_t MemorySampler::age() const { return monotonic_ns() - start_; }
+
+void MemorySampler::add_profiler_memory(uint64_t start, uint64_t bytes) {
+  constexpr uint64_t limit = 1ULL << 47;  // These numbers come from the process.
+  if (start >= limit || bytes >= limit) return;
+  survey_.add_profiler_memory({ledger::page_floor(start), ledger::page_ceil(start + bytes)});
+}
+
+std::optional<proc::Status> MemorySampler::read_status() {
+  auto status = proc::read_status(reader_);
+  if (!status) {
+    for (const uint32_t thread : proc::threads_of(pid_)) {
+      reader_ = static_cast<pid_t>(thread);
+      status = proc::read_status(reader_);
+      if (status) break;
+    }
+  }
+  // Not at the fork itself, since most forked children exec before anything is asked of them.
+  if (status && std::exchange(wants_initial_, false)) survey_.note_initial(reader_);
+  return status;
+}
+
+void MemorySampler::write_sample(const proc::Status& status, std::optional<uint64_t> pss) {
+  // An old kernel lists a server's many descriptors slowly.
+  std::optional<uint64_t> descriptors;
+  if (descriptor_budget_.allows(age() + second)) {
+    const uint64_t before = thread_time();
+    descriptors = proc::descriptor_count(reader_);
+    descriptor_budget_.charge(thread_time() - before);
+  }
+  last_sample_ = {.rss = status.rss << 10,
+                  .peak_rss = std::max(status.peak_rss, status.rss) << 10,
+                  .anonymous = status.rss_anon << 10,
+                  .file = status.rss_file << 10,
+                  .shared = status.rss_shmem << 10,
+                  .swap = status.swap << 10,
+                  .threads = status.threads,
+                  .descriptors = descriptors,
+                  .pss = pss};
+  last_sample_age_ = age();
+  if (pss) last_pss_age_ = last_sample_age_;
+  write_(note_of(last_sample_));
+}
+
+uint64_t MemorySampler::poll(uint64_t now, uint64_t images) {
+  if (now < start_ + schedule_.next_poll()) return start_ + schedule_.next_poll();
+  const uint64_t age = now - start_;
+  const auto status = read_status();
+  const Due due = schedule_.polled(age, status ? status->rss << 10 : 0, images);
+  if (!status) return start_ + schedule_.next_poll();
+
+  if (due != Due::nothing) {
+    snapshot(*status, due, due == Due::high ? "high" : "periodic", 0);
+    return start_ + schedule_.next_poll();
+  }
+  // The longer a run, the fewer of its readings are kept.
+  const uint64_t rss = status->rss << 10;
+  const uint64_t change = std::max(rss, last_sample_.rss) - std::min(rss, last_sample_.rss);
+  const bool changed = change != 0 || status->threads != last_sample_.threads;
+  const uint64_t pause =
+      changed ? std::clamp(age / 100, 10 * millisecond, second) : std::clamp(age / 20, second / 10, 10 * second);
+  if (change > last_sample_.rss / 10 || age >= last_sample_age_ + pause) {
+    std::optional<uint64_t> pss;
+    if (age >= last_pss_age_ + second / 10 && pss_budget_.allows(age, images) && Schedule::affords_counters(age, rss)) {
+      const uint64_t before = thread_time();
+      if (const auto rollup = proc::read_rollup(reader_)) pss = rollup->pss << 10;
+      pss_budget_.charge(thread_time() - before);
+    }
+    write_sample(*status, pss);
+  }
+  return start_ + schedule_.next_poll();
+}
+
+void MemorySampler::at_end(const std::string& how, uint32_t waiter) {
+  // A child that is forked only to exec holds nothing of its own.
+  if (how != "exec" || !wants_initial_) return snapshot_now(how, waiter);
+  if (const auto status = proc::read_status(reader_)) write_sample(*status, std::nullopt);
+}
+
+void MemorySampler::before_release(uint64_t bytes, uint32_t waiter) {
+  const auto status = read_status();
+  if (status && schedule_.before_release(age(), status->rss << 10, status->peak_rss << 10, bytes)) {
+    snapshot(*status, Due::high, "high", waiter);
+  }
+}
+
+void MemorySampler::at_heap_peak() {
+  const auto status = read_status();
+  if (status && schedule_.at_heap_peak(age(), status->rss << 10)) snapshot(*status, Due::high, "high", 0);
+}
+
+void MemorySampler::snapshot_now(const std::string& cause, uint32_t waiter) {
+  if (const auto status = read_status()) snapshot(*status, Due::nothing, cause, waiter);
+}
+
+void MemorySampler::snapshot(const proc::Status& status, Due why, const std::string& cause, uint32_t waiter) {
+  const uint64_t before = thread_time();
+  const uint64_t rss = status.rss << 10;
+  Depth depth = Schedule::affords_counters(age(), rss) ? Depth::counters : Depth::pages;
+  if (why == Due::high && (waiter == 0 || depth == Depth::pages)) depth = Depth::growth;
+
+  Survey::Result result = survey_.take(reader_, status, depth);
+  write_sample(status, result.pss);
+  for (const ledger::RefusalNote& refusal : result.refusals) {
+    if (refused_.insert(refusal.file).second) write_(note_of(refusal));
+  }
+  if (result.snapshot) {
+    result.snapshot->cause = cause;
+    result.snapshot->waiter = waiter;
+    for (ledger::Note& note : notes_of(*result.snapshot)) write_(std::move(note));
+  }
+  schedule_.snapshot_taken(why, age(), rss, thread_time() - before);
+}
+
+}  // namespace tinyprof::runner

@@ -1,0 +1,68 @@
+// Records the resident memory of one process image, as notes in its ledger.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <set>
+#include <string>
+
+#include "runner/resident/schedule.h"
+#include "runner/resident/survey.h"
+
+namespace tinyprof::runner {
+
+// Call it when the ledger is up to date, since a snapshot is read against the events before it. A `waiter` is the
+// thread that stands still until the call returns, or 0. Nothing here fails because the process has gone.
+class MemorySampler {
+ public:
+  struct Options {
+    pid_t pid = 0;
+    bool heap_recorded = false;  // The agent reports page operations and waits before releases.
+    bool from_start = false;     // It has done so since the exec, and waits now.
+  };
+  using Write = std::function<void(ledger::Note)>;
+
+  MemorySampler(const Options& options, Write write);
+
+  // Does what is due, and gives the monotonic time of the next call. `images` are being sampled in all.
+  uint64_t poll(uint64_t now, uint64_t images);
+  // Just after the mark's own note.
+  void at_mark(uint32_t waiter) { snapshot_now("mark", waiter); }
+  // `how` is "exit", "exec" or "detach".
+  void at_end(const std::string& how, uint32_t waiter);
+
+  // The waiter is about to give up to this much back to the kernel.
+  void before_release(uint64_t bytes, uint32_t waiter);
+  [[nodiscard]] uint64_t release_allowance() const { return schedule_.release_allowance(); }
+  // The live heap has begun to fall from a new high. RSS may well stay, but only now is it known what it was for.
+  void at_heap_peak();
+
+  void add_profiler_memory(uint64_t start, uint64_t bytes);
+  [[nodiscard]] Survey& survey() { return survey_; }
+
+ private:
+  [[nodiscard]] uint64_t age() const;
+  std::optional<proc::Status> read_status();
+  void write_sample(const proc::Status& status, std::optional<uint64_t> pss);
+  void snapshot_now(const std::string& cause, uint32_t waiter);
+  void snapshot(const proc::Status& status, Schedule::Due why, const std::string& cause, uint32_t waiter);
+
+  pid_t pid_;
+  pid_t reader_;  // The thread whose /proc files are read: the first, until that ends.
+  Write write_;
+  uint64_t start_;
+  Schedule schedule_;
+  Survey survey_;
+  bool wants_initial_;
+  ledger::SampleNote last_sample_;
+  uint64_t last_sample_age_ = 0;
+  Budget descriptor_budget_{500};
+  Budget pss_budget_{500};
+  uint64_t last_pss_age_ = 0;
+  std::set<std::string> refused_;
+};
+
+}  // namespace tinyprof::runner

@@ -1,0 +1,75 @@
+#include "runner/resident/schedule.h"
+
+#include <algorithm>
+
+namespace tinyprof::runner {
+namespace {
+
+constexpr uint64_t millisecond = 1'000'000;
+constexpr uint64_t least_allowance = 64 << 10;
+constexpr uint64_t most_allowance = 1ULL << 46;
+constexpr uint64_t allowance_life = 200 * millisecond;
+// A process of a few milliseconds gets only the snapshot at its exit, unless it is large.
+constexpr uint64_t least_age = 20 * millisecond;
+constexpr uint64_t large_rss = 16 << 20;
+
+constexpr uint64_t percent(uint64_t amount, uint64_t share) { return amount / 100 * share; }
+constexpr bool exceeds(uint64_t amount, uint64_t other, uint64_t share) {
+  return amount > other + percent(other, share);
+}
+constexpr uint64_t base_allowance(uint64_t rss) { return std::max(least_allowance, percent(rss, 3)); }
+
+}  // namespace
+
+Schedule::Due Schedule::polled(uint64_t age, uint64_t rss, uint64_t images) {
+  const bool rising = exceeds(rss, polled_rss_, 0);
+  const bool uncaptured = exceeds(rss, best_rss_, 4);
+  const bool racing = uncaptured && polled_rss_ != 0 && exceeds(rss, polled_rss_, 1);
+  const uint64_t interval = racing ? 3 * millisecond : std::clamp(age / 100, 10 * millisecond, 100 * millisecond);
+  const uint64_t crowd = std::max<uint64_t>(1, images / 4);
+  next_poll_ = age + interval * crowd;
+
+  const uint64_t faded = percent(allowance_, std::min<uint64_t>(100, (age - last_poll_) * 100 / allowance_life));
+  allowance_ = uncaptured ? base_allowance(rss) : std::max(base_allowance(rss), allowance_ - faded);
+  last_poll_ = age;
+  polled_rss_ = rss;
+  if (age < least_age && rss < large_rss) return Due::nothing;
+
+  // A level that has been reached and held is worth a snapshot for a smaller gain than one passed on the way up.
+  if (exceeds(rss, best_rss_, rising ? 5 : 1)) {
+    return best_rss_ == 0 || highs_.allows(age, crowd) ? Due::high : Due::nothing;
+  }
+  const bool moved = exceeds(rss, snapshot_rss_, 10) || exceeds(snapshot_rss_, rss, 10);
+  const uint64_t pause = moved ? 50 * millisecond : std::clamp(age / 4, 250 * millisecond, 60'000 * millisecond);
+  return age >= snapshot_age_ + pause && periodic_.allows(age, crowd) ? Due::periodic : Due::nothing;
+}
+
+bool Schedule::before_release(uint64_t age, uint64_t rss, uint64_t peak_rss, uint64_t bytes) {
+  // A program that keeps giving back and taking the same pages is asked ever more rarely.
+  const bool uncaptured = exceeds(rss, best_rss_, 4);
+  allowance_ = uncaptured ? base_allowance(rss) : std::min(2 * allowance_, most_allowance);
+  // While RSS climbs in spite of small releases, a later snapshot will be a better one.
+  const bool falling = bytes >= percent(rss, 2) || rss < percent(peak_rss, 98);
+  return falling && exceeds(rss, best_rss_, highs_.allows(age) ? 1 : 4);
+}
+
+bool Schedule::at_heap_peak(uint64_t age, uint64_t rss) const {
+  if (age < least_age && rss < large_rss) return false;
+  return rss >= large_rss ? exceeds(rss, best_rss_, highs_.allows(age) ? 1 : 4)
+                          : exceeds(rss, best_rss_, 1) && highs_.allows(age);
+}
+
+bool Schedule::affords_counters(uint64_t age, uint64_t rss) {
+  constexpr uint64_t bytes_per_nanosecond = 150;
+  return rss / bytes_per_nanosecond <= 2 * millisecond + age / 400;
+}
+
+void Schedule::snapshot_taken(Due why, uint64_t age, uint64_t rss, uint64_t cost) {
+  if (why == Due::high) highs_.charge(cost);
+  if (why == Due::periodic) periodic_.charge(cost);
+  best_rss_ = std::max(best_rss_, rss);
+  snapshot_rss_ = rss;
+  snapshot_age_ = age;
+}
+
+}  // namespace tinyprof::runner

@@ -1,0 +1,61 @@
+// Decides when a process is sampled and when its pages are worth a snapshot. It only does arithmetic.
+//
+// The aim is a snapshot within 10% of the highest RSS, for about 2% of one processor. Times are nanoseconds since
+// the image began, and sizes are bytes.
+#pragma once
+
+#include <cstdint>
+
+namespace tinyprof::runner {
+
+// Work that may take one part in `parts` of the time that has passed.
+class Budget {
+ public:
+  explicit Budget(uint64_t parts) : parts_(parts) {}
+  // Whether there is time to do again what was done last. `sharers` images divide the time among them.
+  [[nodiscard]] bool allows(uint64_t age, uint64_t sharers = 1) const {
+    return spent_ + last_ <= age / parts_ / sharers;
+  }
+  void charge(uint64_t time) { spent_ += last_ = time; }
+
+ private:
+  uint64_t parts_;
+  uint64_t spent_ = 0;
+  uint64_t last_ = 0;
+};
+
+class Schedule {
+ public:
+  enum class Due : uint8_t { nothing, high, periodic };
+
+  // `guarded`: the agent announces releases and the exit, so snapshots on the way up are only for a sudden death.
+  explicit Schedule(bool guarded) : highs_(guarded ? 100 : 50) {}
+
+  // Is told each reading of RSS. `images` are being sampled in all.
+  Due polled(uint64_t age, uint64_t rss, uint64_t images);
+  [[nodiscard]] uint64_t next_poll() const { return next_poll_; }
+
+  // Whether to take a snapshot before a call that gives back up to `bytes`.
+  bool before_release(uint64_t age, uint64_t rss, uint64_t peak_rss, uint64_t bytes);
+  // How much the agent may give back before it asks again.
+  [[nodiscard]] uint64_t release_allowance() const { return allowance_; }
+  // Whether to take one now that the live heap has begun to fall from a new high.
+  [[nodiscard]] bool at_heap_peak(uint64_t age, uint64_t rss) const;
+
+  // Whether there is time for smaps.
+  [[nodiscard]] static bool affords_counters(uint64_t age, uint64_t rss);
+  void snapshot_taken(Due why, uint64_t age, uint64_t rss, uint64_t cost);
+
+ private:
+  Budget highs_;
+  Budget periodic_{400};
+  uint64_t next_poll_ = 5'000'000;
+  uint64_t last_poll_ = 0;
+  uint64_t polled_rss_ = 0;
+  uint64_t best_rss_ = 0;  // The highest of any snapshot.
+  uint64_t snapshot_rss_ = 0;
+  uint64_t snapshot_age_ = 0;
+  uint64_t allowance_ = 256 << 10;
+};
+
+}  // namespace tinyprof::runner

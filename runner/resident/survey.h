@@ -1,0 +1,54 @@
+// Takes snapshots of one process's pages.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "runner/proc/memory.h"
+#include "shared/ledger/spans.h"
+
+namespace tinyprof::runner {
+
+class PageMap;
+
+// The kernel takes about 7 ms for each resident GiB to write smaps, and 2 ms to scan the page map.
+enum class Depth : uint8_t {
+  growth,    // Scans only what was not resident the last time, and all if RSS shows that pages have gone since.
+  pages,     // Scans all.
+  counters,  // Reads smaps too. A kernel that cannot scan always needs this.
+};
+
+class Survey {
+ public:
+  struct Result {
+    std::optional<ledger::Snapshot> snapshot;  // None if the process has gone, or its mappings were refused.
+    std::optional<uint64_t> pss;
+    std::vector<ledger::RefusalNote> refusals;
+  };
+
+  // With `find_stacks`, asks the kernel where each thread's stack is.
+  explicit Survey(bool find_stacks) : find_stacks_(find_stacks) {}
+
+  // `reader` is any living thread of the process.
+  Result take(pid_t reader, const proc::Status& status, Depth depth);
+
+  // Notes the anonymous memory that exists now as older than the ledger.
+  void note_initial(pid_t reader);
+  void add_profiler_memory(ledger::Span span) { profiler_.push_back(span); }
+  // As on a kernel before 6.7.
+  void forgo_scanning() { can_scan_ = false; }
+
+ private:
+  std::optional<std::vector<ledger::Span>> scan(pid_t reader, const PageMap& page_map, Depth depth);
+
+  bool find_stacks_;
+  bool can_scan_ = true;
+  std::vector<ledger::Span> long_runs_;  // Of the last scan.
+  std::vector<ledger::Span> initial_;
+  std::vector<ledger::Span> profiler_;
+};
+
+}  // namespace tinyprof::runner

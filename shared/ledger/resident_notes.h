@@ -1,0 +1,103 @@
+// The notes on resident memory: cheap samples of the kernel's counters, and snapshots of which pages are present.
+// Sizes are in bytes. See docs/ledger.md.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "shared/ledger/event.h"
+
+namespace tinyprof::ledger {
+
+inline constexpr uint64_t page_bytes = 4096;
+
+struct SampleNote {
+  static constexpr std::string_view topic = "memory_sample";
+  uint64_t rss = 0;
+  uint64_t peak_rss = 0;  // The kernel's high-water mark.
+  uint64_t anonymous = 0;
+  uint64_t file = 0;
+  uint64_t shared = 0;
+  uint64_t swap = 0;
+  uint64_t threads = 0;
+  std::optional<uint64_t> descriptors;  // None if /proc refused, or is slow to count them.
+  std::optional<uint64_t> pss;          // Dear to measure, so only some samples have it.
+  bool operator==(const SampleNote&) const = default;
+};
+
+// A file of /proc that could not be read. Once for each.
+struct RefusalNote {
+  static constexpr std::string_view topic = "memory_refusal";
+  std::string file;  // "smaps", "pagemap" or "mem".
+  std::string cause;
+};
+
+// Whole pages.
+struct Span {
+  uint64_t start = 0;
+  uint64_t end = 0;
+  [[nodiscard]] uint64_t size() const { return end - start; }
+  bool operator==(const Span&) const = default;
+};
+
+// It follows a sample of the same moment. In every list, the spans rise and do not overlap.
+struct Snapshot {
+  static constexpr std::string_view topic = "memory_snapshot";
+
+  // One of the kernel's mappings.
+  struct Region {
+    Span span;
+    std::string permissions;
+    std::string kind;  // "anonymous", "shared_library", ...
+    std::string path;
+    uint64_t resident = 0;  // For anonymous memory, `present` says where, or as much of that as could be found.
+    bool operator==(const Region&) const = default;
+
+    [[nodiscard]] bool is_anonymous() const { return kind == "anonymous" || kind == "heap" || kind == "stack"; }
+  };
+
+  // The used part of one of the blocks of 64 MiB that make up glibc's thread arenas.
+  struct ArenaHeap {
+    Span span;
+    uint64_t arena = 0;  // The address of its arena's first heap.
+    bool newest = false;
+    bool operator==(const ArenaHeap&) const = default;
+  };
+
+  // What only smaps tells. Parts of RSS.
+  struct Sharing {
+    uint64_t shared_anonymous = 0;  // Pages that another process has too, as after a fork.
+    uint64_t lazy_free = 0;         // Given up with MADV_FREE, and not yet taken.
+    uint64_t huge = 0;              // In transparent huge pages.
+    bool operator==(const Sharing&) const = default;
+  };
+
+  std::string cause;    // "high", "periodic", "mark" (the newest one), "exit", "exec" or "detach".
+  uint32_t waiter = 0;  // The thread that stood still at this place in the ledger. 0: the process ran on.
+  std::optional<Sharing> sharing;
+  std::vector<Region> regions;
+  std::vector<Span> present;
+  std::vector<Span> statics;   // The zero-filled ends of programs and libraries.
+  std::vector<Span> stacks;    // Of threads whose creation the ledger may not have.
+  std::vector<Span> initial;   // Anonymous memory that is older than the ledger.
+  std::vector<Span> profiler;  // The agent's code, data and rings.
+  std::vector<ArenaHeap> arena_heaps;
+  std::vector<uint32_t> threads;  // The living ones.
+  bool operator==(const Snapshot&) const = default;
+};
+
+Note note_of(const SampleNote& sample);
+Note note_of(const RefusalNote& refusal);
+// As many as it takes to keep each JSONL line below v3's 64 KiB.
+std::vector<Note> notes_of(const Snapshot& snapshot);
+
+// These throw the Error InvalidNote.
+SampleNote parse_sample(const Note& note);
+RefusalNote parse_refusal(const Note& note);
+// Adds one of a snapshot's notes to `snapshot`, which starts empty. True if it was the last.
+bool add_piece(Snapshot& snapshot, const Note& note);
+
+}  // namespace tinyprof::ledger

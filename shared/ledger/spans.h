@@ -1,0 +1,51 @@
+// Lists of address spans that rise and do not overlap.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "shared/ledger/resident_notes.h"
+
+namespace tinyprof::ledger {
+
+constexpr uint64_t page_floor(uint64_t address) { return address & ~(page_bytes - 1); }
+constexpr uint64_t page_ceil(uint64_t address) { return page_floor(address + page_bytes - 1); }
+
+// `span` starts no earlier than the last one, which it joins if they touch.
+inline void append(std::vector<Span>& spans, Span span) {
+  if (span.start >= span.end) return;
+  if (spans.empty() || spans.back().end < span.start) return spans.push_back(span);
+  spans.back().end = std::max(spans.back().end, span.end);
+}
+
+// From spans in any order.
+inline std::vector<Span> united(std::vector<Span> spans) {
+  std::ranges::sort(spans, {}, &Span::start);
+  std::vector<Span> result;
+  for (const Span span : spans) append(result, span);
+  return result;
+}
+
+// Calls visit(Span) with each piece that lies in `bounds`.
+template <class Visit>
+void each_within(std::span<const Span> spans, Span bounds, Visit visit) {
+  if (bounds.start >= bounds.end) return;
+  auto span = std::ranges::upper_bound(spans, bounds.start, {}, &Span::end);
+  for (; span != spans.end() && span->start < bounds.end; ++span) {
+    visit(Span{std::max(span->start, bounds.start), std::min(span->end, bounds.end)});
+  }
+}
+
+inline uint64_t bytes_within(std::span<const Span> spans, Span bounds) {
+  uint64_t bytes = 0;
+  each_within(spans, bounds, [&](Span piece) { bytes += piece.size(); });
+  return bytes;
+}
+
+inline bool contains(std::span<const Span> spans, uint64_t address) {
+  return bytes_within(spans, {address, address + 1}) != 0;
+}
+
+}  // namespace tinyprof::ledger
