@@ -1,0 +1,59 @@
+// What is known of the allocators' insides: how much room a block takes, and which free blocks glibc holds back.
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstdint>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "shared/ledger/resident_notes.h"
+
+namespace tinyprof::analyzer {
+
+enum class Allocator : uint8_t { glibc, jemalloc, other };
+
+// From the path of the file that serves malloc.
+Allocator allocator_of(std::string_view path);
+
+// A chunk of glibc's is a word of size and then the block, in steps of 16 bytes and at least 32.
+inline constexpr uint64_t chunk_header = 8;
+constexpr uint64_t chunk_size(uint64_t len) { return std::max<uint64_t>(32, (len + chunk_header + 15) & ~15ULL); }
+
+// The bytes that a block keeps from any other use.
+constexpr uint64_t room_for(Allocator allocator, uint64_t len) {
+  if (allocator == Allocator::glibc) return chunk_size(len);
+  if (allocator == Allocator::other) return len;
+  // jemalloc has four sizes for each doubling.
+  const uint64_t step = len <= 8 ? 8 : std::max<uint64_t>(16, std::bit_floor(len - 1) / 4);
+  return (std::max<uint64_t>(len, 1) + step - 1) & ~(step - 1);
+}
+
+// Follows glibc's per-thread caches of freed chunks. To the arena these are in use, so one at the top of a heap
+// decides whether malloc_trim can return all the free pages below it.
+class ThreadCaches {
+ public:
+  void allocated(const ledger::Event& event);
+  void freed(uint32_t thread, uint64_t address, uint64_t len);
+  // The chunks that these threads hold. A thread that ends gives its cache back.
+  [[nodiscard]] std::vector<ledger::Span> chunks(std::span<const uint32_t> threads) const;
+  // Forgets every thread but these.
+  void keep_only(std::span<const uint32_t> threads);
+
+ private:
+  struct Bin {
+    std::array<uint64_t, 7> addresses;
+    uint64_t count;
+  };
+  using Cache = std::vector<Bin>;  // By chunk size, as far as it has been used.
+
+  Bin* bin_for(uint32_t thread, uint64_t len);
+
+  absl::flat_hash_map<uint32_t, Cache> caches_;
+};
+
+}  // namespace tinyprof::analyzer

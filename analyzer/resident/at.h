@@ -1,0 +1,34 @@
+// Which of an image's snapshots a report is about.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "analyzer/cli/command.h"
+
+namespace tinyprof::analyzer {
+
+struct At {
+  enum class Which : uint8_t {
+    peak,    // The first to come near the highest RSS: later ones may only show it being freed.
+    exit,    // The last.
+    time,    // The nearest to `time_ns`.
+    mark,    // At the first use of `name`.
+    widest,  // Where RSS exceeds the live heap by most.
+  };
+
+  Which which = Which::peak;
+  uint64_t time_ns = 0;
+  std::string name = {};
+
+  static At peak() { return {Which::peak}; }
+  static At exit() { return {Which::exit}; }
+  static At widest() { return {Which::widest}; }
+  // The value of --at.
+  static At parse(std::string_view text);
+};
+
+Flag at_flag(std::string help);
+
+}  // namespace tinyprof::analyzer

@@ -1,0 +1,125 @@
+// RSS at one moment, in parts that add up to it. See docs/resident.md.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "analyzer/ranking/ranking.h"
+#include "shared/ledger/resident_notes.h"
+
+namespace tinyprof::analyzer {
+
+enum class Part : uint8_t {
+  heap_live,
+  heap_overhead,
+  heap_free,
+  heap_unsplit,
+  mappings,
+  files,
+  static_data,
+  stacks,
+  inherited,
+  profiler,
+  unexplained,
+};
+
+struct PartInfo {
+  Part part;
+  std::string_view key;
+  std::string_view label;
+};
+
+inline constexpr auto all_parts = std::to_array<PartInfo>({
+    {Part::heap_live, "heap_live", "live heap"},
+    {Part::heap_overhead, "heap_overhead", "headers and rounding of live blocks"},
+    {Part::heap_free, "heap_free", "free heap that the allocator keeps"},
+    {Part::heap_unsplit, "heap_unsplit", "heap, live or free"},
+    {Part::mappings, "mappings", "the program's own mappings"},
+    {Part::files, "files", "mapped files and code"},
+    {Part::static_data, "static_data", "static data"},
+    {Part::stacks, "stacks", "stacks"},
+    {Part::inherited, "inherited", "memory from before the fork or the attach"},
+    {Part::profiler, "profiler", "the profiler's own"},
+    {Part::unexplained, "unexplained", "unexplained"},
+});
+
+constexpr const PartInfo& info(Part part) { return all_parts[static_cast<size_t>(part)]; }
+
+// Some bytes, and who they are for.
+struct Share {
+  // Bytes that no call accounts for.
+  struct Mapped {
+    std::string kind;
+    std::string path;
+    uint64_t bytes = 0;
+  };
+
+  uint64_t bytes = 0;
+  std::vector<Charge> stacks;  // A stack may come more than once.
+  std::vector<Mapped> mappings;
+};
+
+struct FreeHeap {
+  uint64_t pinned = 0;      // In pages that also hold a live block.
+  uint64_t returnable = 0;  // Whole pages that malloc_trim would give back.
+  uint64_t retained = 0;    // Whole pages that it would not.
+
+  FreeHeap& operator+=(const FreeHeap& other) {
+    pinned += other.pinned;
+    returnable += other.returnable;
+    retained += other.retained;
+    return *this;
+  }
+  [[nodiscard]] uint64_t total() const { return pinned + returnable + retained; }
+};
+
+// One of glibc's.
+struct Arena {
+  uint64_t address = 0;  // 0 for the main arena.
+  uint64_t live = 0;
+  uint64_t overhead = 0;
+  FreeHeap free;
+};
+
+// When a snapshot was taken.
+struct Occasion {
+  std::string cause;  // Snapshot::cause, or "sample" if there is only that.
+  std::string mark;
+  uint64_t time_ns = 0;
+  uint64_t seq = 0;
+  bool waited = false;  // A thread stood still for it.
+  ledger::SampleNote sample;
+
+  [[nodiscard]] bool is_end() const { return cause == "exit" || cause == "exec" || cause == "detach"; }
+};
+
+struct Breakdown {
+  Occasion occasion;
+  uint64_t high_water = 0;  // The kernel's, over the whole image.
+  uint64_t rss = 0;
+  std::array<Share, all_parts.size()> parts;  // The stacks of `heap_free` are those that pin it.
+  std::optional<FreeHeap> free;               // None unless every block is known.
+  std::vector<Arena> arenas;                  // The most resident first.
+  bool heap_known = false;                    // Its blocks and its pages both are.
+  bool glibc = false;
+  bool estimated = false;  // The division of the heap is, as in a sampled run.
+
+  // Allocated, and not resident.
+  Share untouched_heap;
+  Share untouched_mappings;
+  uint64_t reserved = 0;  // Address space that may not be used yet.
+
+  std::optional<ledger::Snapshot::Sharing> sharing;
+  std::vector<std::string> missing;  // Sentences on what could not be measured.
+
+  Share& operator[](Part part) { return parts[static_cast<size_t>(part)]; }
+  const Share& operator[](Part part) const { return parts[static_cast<size_t>(part)]; }
+  // What the program has asked of the heap and not freed.
+  [[nodiscard]] uint64_t heap() const { return (*this)[Part::heap_live].bytes + untouched_heap.bytes; }
+};
+
+}  // namespace tinyprof::analyzer

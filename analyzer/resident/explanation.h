@@ -1,0 +1,47 @@
+// Puts a breakdown into words and names its causes, for the report, the overview and the web page.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "analyzer/ranking/ranking.h"
+#include "analyzer/resident/at.h"
+#include "analyzer/resident/breakdown.h"
+
+namespace tinyprof::analyzer {
+
+// A call site, or else a kind of mapping.
+struct Cause {
+  uint64_t bytes = 0;
+  std::optional<Site> site;
+  std::string kind;
+  std::string path;  // Of the kind's largest file, if any.
+  size_t other_paths = 0;
+
+  // Short, and safe for a terminal.
+  [[nodiscard]] std::string what() const;
+  [[nodiscard]] std::string where() const;
+};
+
+struct Causes {
+  std::vector<Cause> largest;
+  size_t count = 0;  // With those left out.
+};
+
+Causes causes_of(const Share& share, const Ledger& ledger, SiteFinder& finder, size_t most);
+// The sums for each path, the largest first.
+std::vector<Share::Mapped> by_path(const Share& share);
+
+// These are safe for a terminal.
+// "at exit (1.20 s)", "at the mark "warm" (310 ms)", "at 45.0 ms".
+std::string when_text(const Occasion& occasion);
+// How near the snapshot is to what was asked for, and to the kernel's high-water mark.
+std::string nearness_text(const Breakdown& breakdown, const At& at);
+// One sentence on the main reason, if RSS and the heap differ much.
+std::optional<std::string> main_reason(const Breakdown& breakdown);
+// The value of --at that gives this snapshot again, quoted for a shell.
+std::string at_argument(const Occasion& occasion);
+
+}  // namespace tinyprof::analyzer

@@ -1,0 +1,22 @@
+// Divides the heap's resident pages between live blocks, their overhead and free space.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+
+#include "analyzer/resident/scene.h"
+
+namespace tinyprof::analyzer {
+
+// Addresses that the allocator hands out, all of one kind.
+struct HeapArea {
+  ledger::Span span;
+  std::optional<uint64_t> arena;  // As Arena::address; none outside glibc's arenas.
+  bool inherited = false;         // It may hold blocks that the ledger does not know.
+};
+
+// `areas` rise and do not overlap. Gives the resident bytes of inherited areas that are not in a known block.
+uint64_t divide_heap(const Scene& scene, std::span<const HeapArea> areas, Breakdown& breakdown);
+
+}  // namespace tinyprof::analyzer

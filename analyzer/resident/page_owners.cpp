@@ -1,0 +1,74 @@
+#include "analyzer/resident/page_owners.h"
+
+#include <sys/mman.h>
+
+#include <vector>
+
+namespace tinyprof::analyzer {
+namespace {
+
+using ledger::Kind;
+using Use = PageOwner::Use;
+
+bool maps(const ledger::Event& event) { return event.kind == Kind::map || event.kind == Kind::remap; }
+
+PageOwner owner_of(const PageChange& change) {
+  const bool stack = change.event.call == Call::mmap && (change.flags & (MAP_STACK | MAP_GROWSDOWN)) != 0;
+  return {change.by_allocator ? Use::heap : stack ? Use::stack : Use::mapping, change.stack, change.event.seq};
+}
+
+}  // namespace
+
+// An allocator's operation is told when its heap call ends, and another thread may have the addresses by then.
+void PageOwners::release(uint64_t start, uint64_t len, uint64_t seq) {
+  std::vector<std::pair<uint64_t, RangeMap<PageOwner>::Range>> newer;
+  auto range = ranges().upper_bound(start);
+  if (range != ranges().begin()) --range;
+  for (; range != ranges().end() && (range->first < start || range->first - start < len); ++range) {
+    if (range->second.value.seq > seq) newer.emplace_back(*range);
+  }
+  ranges_.erase(start, len);
+  for (const auto& [first, kept] : newer) ranges_.assign(first, kept.end - first, kept.value);
+}
+
+// A heap grows in many small steps, which are kept as one range.
+void PageOwners::extend_heap(const ledger::Event& event) {
+  uint64_t start = event.address;
+  if (const auto next = ranges().upper_bound(start); next != ranges().begin()) {
+    const auto& [first, before] = *std::prev(next);
+    if (before.value.use == Use::heap && before.end >= start) {
+      if (before.end - start >= event.len) return;
+      start = first;
+    }
+  }
+  ranges_.assign(start, event.address - start + event.len, {Use::heap, 0, event.seq});
+}
+
+void PageOwners::apply(const PageChange& change) {
+  const ledger::Event& event = change.event;
+  if (event.kind == Kind::unmap) release(event.address, event.old_len, event.seq);
+  if (event.kind == Kind::remap && (change.flags & MREMAP_DONTUNMAP) == 0) {
+    release(event.old_address, event.old_len, event.seq);
+  }
+  // After a fork or an attach, the allocator opens up address space that the ledger has not seen it reserve.
+  const bool opens = event.kind == Kind::protect && change.protection != PROT_NONE;
+  if (change.by_allocator && (opens || (maps(event) && event.call == Call::brk))) {
+    extend_heap(event);
+  } else if (maps(event)) {
+    ranges_.assign(event.address, event.len, owner_of(change));
+  }
+}
+
+ledger::Span PageOwners::fill(const PageChange& change) {
+  const ledger::Event& event = change.event;
+  if (!maps(event)) return {};
+  ledger::Span hole{event.address, event.address + std::min(event.len, UINT64_MAX - event.address)};
+  const auto next = ranges().upper_bound(hole.start);
+  if (next != ranges().end()) hole.end = std::min(hole.end, next->first);
+  if (next != ranges().begin()) hole.start = std::max(hole.start, std::prev(next)->second.end);
+  if (hole.start >= hole.end) return {};
+  ranges_.assign(hole.start, hole.size(), owner_of(change));
+  return hole;
+}
+
+}  // namespace tinyprof::analyzer

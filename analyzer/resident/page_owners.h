@@ -1,0 +1,34 @@
+// Whose each range of addresses is, by the page operations of a ledger.
+#pragma once
+
+#include <cstdint>
+
+#include "analyzer/costs/range_map.h"
+#include "analyzer/replay/consumer.h"
+#include "shared/ledger/resident_notes.h"
+
+namespace tinyprof::analyzer {
+
+struct PageOwner {
+  enum class Use : uint8_t { heap, mapping, stack };
+  Use use = Use::heap;
+  StackIndex stack = 0;
+  uint64_t seq = 0;  // Of the operation that mapped it.
+};
+
+class PageOwners {
+ public:
+  void apply(const PageChange& change);
+  // Takes a new mapping only where there is none, and gives the span that it took, which may be empty.
+  ledger::Span fill(const PageChange& change);
+
+  [[nodiscard]] const auto& ranges() const { return ranges_.ranges(); }
+
+ private:
+  void release(uint64_t start, uint64_t len, uint64_t seq);
+  void extend_heap(const ledger::Event& event);
+
+  RangeMap<PageOwner> ranges_;
+};
+
+}  // namespace tinyprof::analyzer

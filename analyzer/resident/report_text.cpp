@@ -1,0 +1,158 @@
+// The `resident` report as a person reads it.
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "analyzer/reports/image_summary.h"
+#include "analyzer/resident/report.h"
+#include "shared/support/text.h"
+#include "shared/support/units.h"
+
+namespace tinyprof::analyzer {
+namespace {
+
+constexpr size_t cause_width = 44;
+
+class ResidentText {
+ public:
+  explicit ResidentText(const ResidentReport& report)
+      : report_(report), breakdown_(report.breakdown), out_(report.invocation.out()) {}
+
+  void write() {
+    report_.analysis.write_caveats(out_, Format::text);
+    for (const std::string& gap : breakdown_.missing) {
+      out_.print("{}\n", out_.styled(Style::warning, "missing: " + terminal_safe(gap)));
+    }
+    title();
+    parts();
+    arenas();
+    untouched();
+    remarks();
+    next();
+  }
+
+ private:
+  // Small shares are listed only when --top asks for more.
+  [[nodiscard]] bool notable(uint64_t bytes, uint64_t one_part_in) const {
+    return bytes != 0 && (report_.invocation.has("--top") || bytes >= breakdown_.rss / one_part_in);
+  }
+
+  void title() {
+    const std::string heading = fmt::format("RSS {} {}", format_bytes(breakdown_.rss), when_text(breakdown_.occasion));
+    out_.print("{}: {}\n", out_.styled(Style::heading, heading), nearness_text(breakdown_, report_.at));
+    if (const auto reason = main_reason(breakdown_)) out_.print("{}.\n", *reason);
+  }
+
+  void causes(const Share& share, std::string_view lead = {}) {
+    for (const Cause& cause : report_.causes(share).largest) {
+      if (!notable(cause.bytes, 200)) break;
+      const std::string line =
+          fmt::format("{:>21}  {:<{}}  {}", format_bytes(cause.bytes),
+                      clipped(std::string(lead) + cause.what(), cause_width), cause_width, cause.where());
+      out_.print("{}\n", std::string_view(line).substr(0, line.find_last_not_of(' ') + 1));
+    }
+  }
+
+  void parts() {
+    auto parts = all_parts;
+    std::ranges::stable_sort(parts, std::greater<>(),
+                             [&](const PartInfo& each) { return breakdown_[each.part].bytes; });
+    for (const PartInfo& each : parts) {
+      const Share& share = breakdown_[each.part];
+      if (share.bytes == 0 && each.part != Part::unexplained) continue;
+      const double percent =
+          100 * static_cast<double>(share.bytes) / static_cast<double>(std::max<uint64_t>(1, breakdown_.rss));
+      out_.print("{:>11} {:>3.0f}%  {}{}\n", format_bytes(share.bytes), percent,
+                 out_.styled(Style::heading, each.label), detail(each.part));
+      if (each.part == Part::profiler || !notable(share.bytes, each.part == Part::heap_overhead ? 10 : 50)) continue;
+      causes(share, each.part == Part::heap_free ? "pinned by " : "");
+    }
+  }
+
+  [[nodiscard]] std::string detail(Part part) const {
+    const bool of_heap = part == Part::heap_live || part == Part::heap_overhead || part == Part::heap_free;
+    if (of_heap && breakdown_.estimated) return " (estimated)";
+    if (part != Part::heap_free || !breakdown_.free) return {};
+    const auto [pinned, returnable, retained] = *breakdown_.free;
+    if (!breakdown_.glibc)
+      return fmt::format(": {} pinned, {} in whole pages", format_bytes(pinned), format_bytes(retained));
+    return fmt::format(": {} pinned, {} returnable, {} retained", format_bytes(pinned), format_bytes(returnable),
+                       format_bytes(retained));
+  }
+
+  void arenas() {
+    const std::vector<Arena>& arenas = breakdown_.arenas;
+    if (arenas.size() < 2) return;
+    const auto line = [&](std::string_view name, const Arena& arena) {
+      out_.print("  {:<18}{:>11}{:>11}{:>12}{:>11}\n", name, format_bytes(arena.live), format_bytes(arena.free.pinned),
+                 format_bytes(arena.free.returnable), format_bytes(arena.free.retained));
+    };
+    out_.print("{}{:>11}{:>11}{:>12}{:>11}\n",
+               out_.styled(Style::heading, fmt::format("{:<20}", fmt::format("{} glibc arenas", arenas.size()))),
+               "live", "pinned", "returnable", "retained");
+    const size_t listed = arenas.size() - 1 <= report_.top ? arenas.size() : report_.top;
+    for (const Arena& arena : std::span(arenas).first(listed)) {
+      line(arena.address == 0 ? "main" : fmt::format("{:#x}", arena.address), arena);
+    }
+    if (listed == arenas.size()) return;
+    Arena rest;
+    for (const Arena& arena : std::span(arenas).subspan(listed)) {
+      rest.live += arena.live;
+      rest.free += arena.free;
+    }
+    line(fmt::format("{} more", arenas.size() - listed), rest);
+  }
+
+  void untouched() {
+    const auto list = [&](const Share& share, std::string_view what) {
+      if (!notable(share.bytes, 50)) return;
+      out_.print("{} {} of {}\n", out_.styled(Style::heading, "Untouched, so not in RSS:"), format_bytes(share.bytes),
+                 what);
+      causes(share);
+    };
+    list(breakdown_.untouched_heap, "the live heap");
+    list(breakdown_.untouched_mappings, "the program's own mappings");
+  }
+
+  void remarks() {
+    const auto remark = [&](uint64_t bytes, std::string_view text) {
+      if (notable(bytes, 50))
+        out_.print("{}\n", out_.styled(Style::faint, fmt::format("Note: {} {}", format_bytes(bytes), text)));
+    };
+    remark(breakdown_.occasion.sample.swap, "more is swapped out, and counts as untouched");
+    if (const auto& sharing = breakdown_.sharing) {
+      remark(sharing->shared_anonymous, "of RSS is anonymous memory that another process shares, as after a fork");
+      remark(sharing->lazy_free, "of RSS was given up with MADV_FREE; the kernel takes it when memory is short");
+      remark(sharing->huge, "of RSS is in huge pages, where one touched byte makes 2 MiB resident");
+    }
+    if (breakdown_.free && notable(breakdown_.free->returnable, 10)) {
+      remark(breakdown_.free->returnable, "would go back to the kernel with malloc_trim(0)");
+    }
+  }
+
+  void next() {
+    const Invocation& invocation = report_.invocation;
+    if (invocation.value("RECORDING") == "-") return;
+    if (!invocation.has("--pid") && report_.analysis.images().size() > 1) {
+      out_.print("{}\n", out_.styled(Style::faint, "Note: this is the command's own process; --pid picks another"));
+    }
+    if (!breakdown_.heap_known) return;
+    const bool pinned = breakdown_.free && breakdown_.free->pinned >= breakdown_[Part::heap_live].bytes / 2 &&
+                        breakdown_.free->pinned != 0;
+    const bool mapped = breakdown_[Part::mappings].bytes > breakdown_.rss / 3;
+    const std::string cost = mapped   ? "mappings"
+                             : pinned ? "pinned --at " + at_argument(breakdown_.occasion)
+                                      : "growth";
+    out_.print("Next: {} --by {}\n", invocation.next_command("top"), cost);
+  }
+
+  const ResidentReport& report_;
+  const Breakdown& breakdown_;
+  Output& out_;
+};
+
+}  // namespace
+
+void write_resident_text(const ResidentReport& report) { ResidentText(report).write(); }
+
+}  // namespace tinyprof::analyzer

@@ -1,0 +1,187 @@
+// Gives every resident page of a snapshot to one part.
+#include "analyzer/resident/scene.h"
+
+#include <fmt/core.h>
+
+#include "analyzer/resident/heap_division.h"
+#include "shared/ledger/spans.h"
+#include "shared/support/units.h"
+
+namespace tinyprof::analyzer {
+namespace {
+
+using ledger::Snapshot;
+using ledger::Span;
+using Region = Snapshot::Region;
+
+constexpr Part some_heap = Part::heap_unsplit;
+
+// What a range of anonymous memory is for.
+struct Zone {
+  Part part = Part::unexplained;
+  std::string_view kind = "anonymous";
+  StackIndex stack = 0;  // If there is one, it is the cause, and not `kind`.
+};
+
+Zone zone_of(const PageOwner& owner) {
+  switch (owner.use) {
+    case PageOwner::Use::heap: return {some_heap, "heap"};
+    case PageOwner::Use::stack: return {Part::stacks, "stack", owner.stack};
+    default: return {Part::mappings, "anonymous", owner.stack};
+  }
+}
+
+// Each source of knowledge is laid over the less certain ones.
+RangeMap<Zone> zones_of(const Scene& scene) {
+  const Snapshot& snapshot = scene.snapshot;
+  RangeMap<Zone> zones;
+  const auto lay = [&](Span span, const Zone& zone) { zones.assign(span.start, span.size(), zone); };
+  const auto lay_all = [&](std::span<const Span> spans, const Zone& zone) {
+    for (const Span span : spans) lay(span, zone);
+  };
+  const auto lay_heap = [&](Span span) {
+    lay(span, {some_heap, "heap"});
+    if (scene.joined_late) each_within(snapshot.initial, span, [&](Span old) { lay(old, {Part::inherited, "heap"}); });
+  };
+
+  for (const Region& region : snapshot.regions) lay(region.span, {});
+  lay_all(snapshot.initial, scene.joined_late ? Zone{Part::inherited} : Zone{Part::static_data, "loader"});
+  for (const Region& region : snapshot.regions) {
+    if (region.kind == "heap") lay_heap(region.span);
+  }
+  for (const Snapshot::ArenaHeap& heap : snapshot.arena_heaps) lay_heap(heap.span);
+  lay_all(snapshot.stacks, {Part::stacks, "thread_stack"});
+  for (const auto& [start, range] : scene.owners.ranges()) lay({start, range.end}, zone_of(range.value));
+  lay_all(snapshot.statics, {Part::static_data, "bss"});
+  for (const Region& region : snapshot.regions) {
+    if (region.kind == "stack") lay(region.span, {Part::stacks, "stack"});
+  }
+  lay_all(snapshot.profiler, {Part::profiler, "anonymous"});
+  return zones;
+}
+
+void add(Share& share, uint64_t bytes, std::string_view kind, StackIndex stack = 0, std::string_view path = {}) {
+  if (bytes == 0) return;
+  share.bytes += bytes;
+  if (stack != 0) {
+    share.stacks.push_back({.stack = stack, .value = bytes});
+  } else {
+    share.mappings.push_back({std::string(kind), std::string(path), bytes});
+  }
+}
+
+class Division {
+ public:
+  Division(const Scene& scene, Breakdown& breakdown)
+      : scene_(scene), snapshot_(scene.snapshot), breakdown_(breakdown), zones_(zones_of(scene)) {}
+
+  void run() {
+    for (const Region& region : snapshot_.regions) {
+      if (region.is_anonymous()) {
+        add_anonymous(region);
+      } else {
+        const Part part = contains(snapshot_.profiler, region.span.start) ? Part::profiler : Part::files;
+        add(breakdown_[part], region.resident, region.kind, 0, region.path);
+        breakdown_.rss += region.resident;
+        if (part == Part::files && !region.path.empty()) last_file_ = region.path;
+      }
+    }
+    if (scene_.heap_recorded) add_inherited(divide_heap(scene_, areas_, breakdown_));
+    if (unlocated_ == 0) return;
+    breakdown_.missing.push_back(
+        fmt::format("the page map did not tell where {} lies, so it goes to the largest user of each mapping",
+                    format_bytes(unlocated_)));
+  }
+
+ private:
+  template <class Visit>
+  void each_zone(Span bounds, Visit visit) const {
+    const auto& ranges = zones_.ranges();
+    auto range = ranges.upper_bound(bounds.start);
+    if (range != ranges.begin()) --range;
+    for (; range != ranges.end() && range->first < bounds.end; ++range) {
+      const Span span{std::max(range->first, bounds.start), std::min(range->second.end, bounds.end)};
+      if (span.start < span.end) visit(span, range->second.value);
+    }
+  }
+
+  [[nodiscard]] bool holds_a_block(Span span) const {
+    const auto block = std::ranges::lower_bound(scene_.blocks, span.start, {}, &PlacedBlock::address);
+    return block != scene_.blocks.end() && block->address < span.end;
+  }
+
+  // An allocator also maps memory outside the calls that are hooked: as it starts, or on a thread of its own.
+  [[nodiscard]] Zone corrected(Span span, const Zone& zone) const {
+    const bool doubtful = zone.part == Part::unexplained || zone.part == Part::mappings || zone.kind == "loader";
+    return doubtful && holds_a_block(span) ? Zone{some_heap, "heap"} : zone;
+  }
+
+  [[nodiscard]] std::optional<uint64_t> arena_at(const Region& region, uint64_t address) const {
+    if (scene_.allocator != Allocator::glibc) return std::nullopt;
+    if (region.kind == "heap") return 0;
+    const auto heap = std::ranges::upper_bound(snapshot_.arena_heaps, address, {},
+                                               [](const Snapshot::ArenaHeap& each) { return each.span.end; });
+    if (heap == snapshot_.arena_heaps.end() || heap->span.start > address) return std::nullopt;
+    return heap->arena;
+  }
+
+  // The kernel and the ledger both join neighbours, so one zone may hold several heaps.
+  void add_area(const Region& region, Span span, bool inherited) {
+    const auto& heaps = snapshot_.arena_heaps;
+    auto heap = std::ranges::upper_bound(heaps, span.start, {}, [](const auto& each) { return each.span.end; });
+    while (span.start < span.end) {
+      uint64_t end = span.end;
+      if (heap != heaps.end())
+        end = std::min(end, heap->span.start > span.start ? heap->span.start : (heap++)->span.end);
+      if (end > span.start) areas_.push_back({{span.start, end}, arena_at(region, span.start), inherited});
+      span.start = end;
+    }
+  }
+
+  void add_anonymous(const Region& region) {
+    const uint64_t located = bytes_within(snapshot_.present, region.span);
+    uint64_t unlocated = region.resident - std::min(region.resident, located);
+    breakdown_.rss += located + unlocated;
+    unlocated_ += unlocated;
+    const bool whole = unlocated == 0;
+    const bool usable = !region.permissions.starts_with("---");
+    if (!usable) breakdown_.reserved += region.span.size() - located - unlocated;
+
+    uint64_t largest = 0;
+    if (!whole) each_zone(region.span, [&](Span span, const Zone&) { largest = std::max(largest, span.size()); });
+    each_zone(region.span, [&](Span span, const Zone& laid) {
+      const Zone zone = corrected(span, laid);
+      const uint64_t resident =
+          bytes_within(snapshot_.present, span) + (span.size() == largest ? std::exchange(unlocated, 0) : 0);
+      const bool may_hold_blocks = zone.part == some_heap || (zone.part == Part::inherited && holds_a_block(span));
+      if (may_hold_blocks && scene_.heap_recorded && whole) return add_area(region, span, zone.part == Part::inherited);
+
+      const std::string_view path = zone.kind == "bss" ? last_file_ : region.path;
+      add(breakdown_[zone.part], resident, zone.kind, zone.stack, path);
+      if (zone.part == Part::mappings && usable) {
+        add(breakdown_.untouched_mappings, span.size() - std::min(span.size(), resident), zone.kind, zone.stack);
+      }
+    });
+  }
+
+  void add_inherited(uint64_t bytes) { add(breakdown_[Part::inherited], bytes, "heap"); }
+
+  const Scene& scene_;
+  const Snapshot& snapshot_;
+  Breakdown& breakdown_;
+  RangeMap<Zone> zones_;
+  std::vector<HeapArea> areas_;
+  std::string_view last_file_;
+  uint64_t unlocated_ = 0;
+};
+
+}  // namespace
+
+void divide(const Scene& scene, Breakdown& breakdown) {
+  breakdown.heap_known = scene.heap_recorded;
+  breakdown.glibc = scene.allocator == Allocator::glibc;
+  breakdown.sharing = scene.snapshot.sharing;
+  Division(scene, breakdown).run();
+}
+
+}  // namespace tinyprof::analyzer

@@ -1,0 +1,291 @@
+// Which snapshot is the peak is known only at the end. Rather than copy the live blocks at each candidate, or read
+// the ledger twice, a candidate collects the blocks that are freed after it: with the survivors, they are its heap.
+#include "analyzer/resident/tracker.h"
+
+#include <fmt/core.h>
+
+#include "analyzer/costs/sampling.h"
+#include "analyzer/replay/block_table.h"
+#include "analyzer/resident/samples.h"
+#include "analyzer/resident/scene.h"
+
+namespace tinyprof::analyzer {
+namespace {
+
+constexpr uint64_t least_large_block = 32 << 10;
+constexpr uint64_t address_limit = 1ULL << 57;
+
+// What a choice between two snapshots, or two samples, goes by.
+struct Merit {
+  Occasion occasion;
+  uint64_t rss = 0;
+  uint64_t heap = 0;
+};
+
+uint64_t distance(uint64_t one, uint64_t other) { return std::max(one, other) - std::min(one, other); }
+
+bool is_better(const At& at, const Merit& next, const Merit* best) {
+  if (at.which == At::Which::mark)
+    return best == nullptr && next.occasion.cause == "mark" && next.occasion.mark == at.name;
+  if (best == nullptr || at.which == At::Which::exit) return true;
+  if (at.which == At::Which::time) {
+    return distance(next.occasion.time_ns, at.time_ns) < distance(best->occasion.time_ns, at.time_ns);
+  }
+  const auto gap = [](const Merit& merit) { return merit.rss - std::min(merit.rss, merit.heap); };
+  if (at.which == At::Which::widest) return gap(next) > gap(*best) + gap(*best) / 32;
+  const bool heap_has_shrunk = next.heap + next.rss / 100 < best->heap;
+  if (heap_has_shrunk) return next.rss > best->rss + best->rss / 25;
+  return next.rss > best->rss || (next.rss == best->rss && next.occasion.waited && !best->occasion.waited);
+}
+
+struct Candidate {
+  Merit merit;
+  uint32_t number = 0;  // Of its snapshot, from 0.
+  Scene scene;          // Its blocks are those that the table no longer has.
+
+  // Calls that were under way at the snapshot reach the ledger after it, and before the next sample.
+  bool settling = true;
+  RangeMap<bool> late_mappings;
+  uint32_t releasing_thread = 0;
+};
+
+struct Choice {
+  At at;
+  std::optional<Candidate> snapshot;
+  std::optional<Merit> sample;
+};
+
+// All that the kernel's counters tell.
+void divide_sample(const ledger::SampleNote& sample, Breakdown& breakdown) {
+  breakdown[Part::files].bytes = std::min(sample.rss, sample.file + sample.shared);
+  breakdown[Part::unexplained].bytes = sample.rss - breakdown[Part::files].bytes;
+  breakdown.rss = sample.rss;
+  breakdown.missing.emplace_back("there is no snapshot of this process's pages, only the kernel's totals");
+}
+
+}  // namespace
+
+struct ResidentTracker::State {
+  const Ledger* ledger = nullptr;
+  std::vector<Choice> choices;
+  uint64_t least_followed = 0;
+
+  Allocator allocator = Allocator::other;
+  bool heap_recorded = false;
+  bool joined_late = false;
+  bool follows_caches = false;
+  uint64_t sample_bytes = 0;
+
+  BlockTable<PlacedBlock> blocks;
+  SmallBlocks small_blocks;
+  uint64_t followed_bytes = 0;
+  ThreadCaches caches;
+  PageOwners owners;
+
+  ledger::Snapshot arriving;
+  uint32_t snapshots = 0;
+  uint32_t releasing_thread = 0;  // That of the last snapshot, until its call is in the ledger.
+  bool marked = false;            // The next sample is a mark's.
+  ledger::SampleNote sample;
+  uint64_t high_water = 0;
+  Timeline rss;
+  std::vector<ledger::RefusalNote> refusals;
+
+  void learn(const ledger::ProcessNote& process) {
+    allocator = allocator_of(process.allocator);
+    heap_recorded = process.heap_recorded && !process.allocator.empty();
+    joined_late = process.origin != "exec";
+    sample_bytes = process.sample_bytes;
+    if (sample_bytes != 0) least_followed = 0;
+    follows_caches = allocator == Allocator::glibc && every_block();
+  }
+
+  [[nodiscard]] bool every_block() const { return least_followed == 0 && sample_bytes == 0; }
+
+  [[nodiscard]] Merit merit_at(const ledger::Event& event, std::string cause, uint64_t bytes) const {
+    Merit merit{.occasion = {.cause = std::move(cause),
+                             .mark = {},
+                             .time_ns = event.time_ns,
+                             .seq = event.seq,
+                             .sample = sample},
+                .rss = bytes,
+                .heap = followed_bytes + small_blocks.bytes};
+    if (merit.occasion.cause == "mark" && !ledger->marks.empty()) merit.occasion.mark = ledger->marks.back().name;
+    return merit;
+  }
+
+  void offer_sample(const ledger::Event& event, const std::string& cause) {
+    const Merit merit = merit_at(event, cause, sample.rss);
+    for (Choice& choice : choices) {
+      if (is_better(choice.at, merit, choice.sample ? &*choice.sample : nullptr)) choice.sample = merit;
+    }
+  }
+
+  void offer_snapshot(const ledger::Event& event) {
+    uint64_t bytes = 0;
+    for (const ledger::Snapshot::Region& region : arriving.regions) bytes += region.resident;
+    Merit merit = merit_at(event, arriving.cause, bytes);
+    merit.occasion.waited = arriving.waiter != 0;
+    for (Choice& choice : choices) {
+      if (!is_better(choice.at, merit, choice.snapshot ? &choice.snapshot->merit : nullptr)) continue;
+      Candidate& candidate = choice.snapshot.emplace();
+      candidate.merit = merit;
+      candidate.number = snapshots;
+      candidate.scene.snapshot = arriving;
+      candidate.scene.owners = owners;
+      candidate.scene.small_blocks = small_blocks;
+      candidate.scene.cached_chunks = caches.chunks(arriving.threads);
+      candidate.releasing_thread = arriving.cause == "high" ? arriving.waiter : 0;
+    }
+  }
+
+  [[gnu::noinline]] void forget(const BlockChange& change) {
+    const PlacedBlock* block = blocks.find(change.old_key);
+    if (block == nullptr) return;
+    for (Choice& choice : choices) {
+      if (choice.snapshot && block->born <= choice.snapshot->number) choice.snapshot->scene.blocks.push_back(*block);
+    }
+    const bool stays = change.after != nullptr && change.event.address == block->address;
+    if (follows_caches && !stays) caches.freed(change.event.thread, block->address, block->len);
+    followed_bytes -= weighted_bytes(block->len, sample_bytes);
+    blocks.erase(change.old_key);
+  }
+
+  [[gnu::noinline]] void follow(const BlockChange& change) {
+    const PlacedBlock block{change.event.address, change.after->len, change.after->stack, snapshots};
+    if (block.address < ledger::page_bytes || block.address >= address_limit || block.len >= address_limit) return;
+    blocks.insert(change.key, block);
+    followed_bytes += weighted_bytes(block.len, sample_bytes);
+    if (follows_caches && change.before == nullptr) caches.allocated(change.event);
+    for (Choice& choice : choices) {
+      if (choice.snapshot && choice.snapshot->settling && was_under_way(*choice.snapshot, change)) {
+        choice.snapshot->scene.blocks.push_back(block);
+      }
+    }
+  }
+
+  // A realloc gives the old block back after it has filled the new one, and calloc may clear a mapping for long.
+  static bool was_under_way(Candidate& candidate, const BlockChange& change) {
+    const ledger::Event& event = change.event;
+    if (event.thread == candidate.releasing_thread && change.before != nullptr)
+      return event.address != event.old_address;
+    return change.after->len >= least_large_block && candidate.late_mappings.erase(event.address, event.len) != 0;
+  }
+
+  void thread_moved_on(uint32_t thread) {
+    for (Choice& choice : choices) {
+      if (choice.snapshot && choice.snapshot->releasing_thread == thread) choice.snapshot->releasing_thread = 0;
+    }
+    if (thread == releasing_thread) releasing_thread = 0;
+  }
+};
+
+ResidentTracker::ResidentTracker(const std::vector<At>& moments, Blocks blocks) : state_(std::make_unique<State>()) {
+  for (const At& at : moments) state_->choices.push_back({at, std::nullopt, std::nullopt});
+  state_->least_followed = blocks == Blocks::all ? 0 : least_large_block;
+}
+
+ResidentTracker::~ResidentTracker() = default;
+
+const Timeline& ResidentTracker::rss() const { return state_->rss; }
+
+void ResidentTracker::begin(const Ledger& ledger) { state_->ledger = &ledger; }
+
+void ResidentTracker::other(const ledger::Event& event, bool in_window) {
+  State& state = *state_;
+  if (event.detail == nullptr) return;
+  const ledger::Note& note = event.detail->note;
+  if (note.topic == ledger::ProcessNote::topic && state.ledger->process) state.learn(*state.ledger->process);
+  if (note.topic == ledger::RefusalNote::topic) state.refusals.push_back(ledger::parse_refusal(note));
+  if (const auto sample = sample_of(event)) {
+    state.sample = *sample;
+    state.high_water = std::max(state.high_water, sample->peak_rss);
+    for (Choice& choice : state.choices) {
+      if (choice.snapshot) choice.snapshot->settling = false;
+    }
+    if (!in_window) return;
+    state.rss.set(event.time_ns, sample->rss);
+    state.offer_sample(event, std::exchange(state.marked, false) ? "mark" : "sample");
+  }
+  if (note.topic == ledger::MarkNote::topic) state.marked = true;
+  if (note.topic == ledger::Snapshot::topic && add_piece(state.arriving, note)) {
+    state.caches.keep_only(state.arriving.threads);
+    if (in_window) state.offer_snapshot(event);
+    state.releasing_thread = state.arriving.waiter;
+    ++state.snapshots;
+  }
+}
+
+void ResidentTracker::heap_changed(const BlockChange& change) {
+  State& state = *state_;
+  if (const Block* block = change.before) {
+    if (block->len >= state.least_followed) {
+      state.forget(change);
+    } else {
+      state.small_blocks.bytes -= block->len;
+      state.small_blocks.overhead -= room_for(state.allocator, block->len) - block->len;
+    }
+  }
+  if (const Block* block = change.after; block != nullptr && change.key != 0) {
+    if (block->len >= state.least_followed) {
+      state.follow(change);
+    } else {
+      state.small_blocks.bytes += block->len;
+      state.small_blocks.overhead += room_for(state.allocator, block->len) - block->len;
+    }
+  }
+  if (change.event.thread == state.releasing_thread) [[unlikely]]
+    state.thread_moved_on(change.event.thread);
+}
+
+void ResidentTracker::pages_changed(const PageChange& change) {
+  State& state = *state_;
+  state.owners.apply(change);
+  if (!change.by_allocator) state.thread_moved_on(change.event.thread);
+  for (Choice& choice : state.choices) {
+    if (!choice.snapshot || !choice.snapshot->settling) continue;
+    const ledger::Span taken = choice.snapshot->scene.owners.fill(change);
+    if (change.by_allocator) choice.snapshot->late_mappings.assign(taken.start, taken.size(), true);
+  }
+}
+
+void ResidentTracker::end(const Ledger& /*ledger*/) {
+  State& state = *state_;
+  state.ledger = nullptr;
+  for (Choice& choice : state.choices) {
+    if (!choice.snapshot) continue;
+    Scene& scene = choice.snapshot->scene;
+    state.blocks.for_each([&](uint64_t /*key*/, const PlacedBlock& block) {
+      if (block.born <= choice.snapshot->number) scene.blocks.push_back(block);
+    });
+    std::ranges::sort(scene.blocks, {}, [](const PlacedBlock& block) { return std::pair(block.address, block.born); });
+    scene.allocator = state.allocator;
+    scene.heap_recorded = state.heap_recorded;
+    scene.every_block = state.every_block();
+    scene.joined_late = state.joined_late;
+    scene.sample_bytes = state.sample_bytes;
+  }
+}
+
+std::optional<Breakdown> ResidentTracker::breakdown(size_t moment) const {
+  const Choice& choice = state_->choices.at(moment);
+  Breakdown breakdown;
+  for (const ledger::RefusalNote& refusal : state_->refusals) {
+    const std::string_view loss = refusal.file == "mem" ? "; static data and thread arenas are not told apart" : "";
+    breakdown.missing.push_back(fmt::format("/proc refused {} ({}){}", refusal.file, refusal.cause, loss));
+  }
+  if (choice.snapshot) {
+    breakdown.occasion = choice.snapshot->merit.occasion;
+    divide(choice.snapshot->scene, breakdown);
+  } else if (choice.sample) {
+    breakdown.occasion = choice.sample->occasion;
+    divide_sample(breakdown.occasion.sample, breakdown);
+  } else {
+    return std::nullopt;
+  }
+  // The kernel's counters lag a little behind its page tables.
+  breakdown.high_water = std::max(state_->high_water, breakdown.rss);
+  return breakdown;
+}
+
+}  // namespace tinyprof::analyzer

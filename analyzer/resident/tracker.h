@@ -1,0 +1,43 @@
+// Follows a ledger's blocks and mappings, and keeps them as they were at the snapshots that are asked for.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "analyzer/costs/timeline.h"
+#include "analyzer/replay/consumer.h"
+#include "analyzer/resident/at.h"
+#include "analyzer/resident/breakdown.h"
+
+namespace tinyprof::analyzer {
+
+// For one replay. Only samples and snapshots in the window count.
+class ResidentTracker final : public Consumer {
+ public:
+  // Following only the large blocks costs next to nothing. The small ones are then taken to be resident, and free
+  // heap is not split.
+  enum class Blocks : uint8_t { all, large };
+
+  explicit ResidentTracker(const std::vector<At>& moments, Blocks blocks = Blocks::all);
+  ~ResidentTracker() override;
+
+  // After the replay, for one of the moments. None if the ledger has no sample, or not that mark.
+  [[nodiscard]] std::optional<Breakdown> breakdown(size_t moment) const;
+  // By time; empty if the ledger has no sample.
+  [[nodiscard]] const Timeline& rss() const;
+
+  [[nodiscard]] Interests interests() const override { return {.heap = true}; }
+  void begin(const Ledger& ledger) override;
+  void other(const ledger::Event& event, bool in_window) override;
+  void heap_changed(const BlockChange& change) override;
+  void pages_changed(const PageChange& change) override;
+  void end(const Ledger& ledger) override;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace tinyprof::analyzer
