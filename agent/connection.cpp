@@ -26,7 +26,8 @@ using channel::Session;
 Session parse_session(const char* text) {
   Session session;
   for (uint64_t* field : {&session.pid, &session.fd, &session.door, &session.key, &session.proof}) {
-    for (; *text != '\0' && *text != ':'; ++text) *field = *field << 4 | (*text <= '9' ? *text - '0' : *text - 'a' + 10);
+    for (; *text != '\0' && *text != ':'; ++text)
+      *field = *field << 4 | (*text <= '9' ? *text - '0' : *text - 'a' + 10);
     if (*text == ':') ++text;
   }
   return session;

@@ -79,12 +79,12 @@ Lane* Lane::adopt(uint64_t owner) {
   return nullptr;
 }
 
-void Lane::begin_thread(uint64_t owner) {
+void Lane::begin_thread(uint64_t owner, bool nested) {
   for (Lane* lane = this; lane != nullptr; lane = lane->nested_) {
     lane->user_ = 0;
     lane->unwinder_.reset();
     lane->unwinder_.memory() = {};
-    lane->send({channel::Topic::thread, 0, {id_of(owner)}});
+    lane->send({channel::Topic::thread, nested || lane != this ? 1U : 0U, {id_of(owner)}});
   }
 }
 
@@ -112,7 +112,7 @@ Lane* Lane::for_this_thread() {
     while (!lanes.compare_exchange_weak(lane->next_, lane)) {
     }
   }
-  lane->begin_thread(owner);
+  lane->begin_thread(owner, false);
   self.lane = lane;
   self.incarnation = image.incarnation;
   return lane;
@@ -141,7 +141,7 @@ Lane* Lane::enter_slowly() {
     }
     if (lane->nested_ == nullptr && level < max_nesting) {
       lane->nested_ = create();
-      if (lane->nested_ != nullptr) lane->nested_->begin_thread(owner_word());
+      if (lane->nested_ != nullptr) lane->nested_->begin_thread(owner_word(), true);
     }
     lane = lane->nested_;
   }

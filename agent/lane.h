@@ -37,7 +37,8 @@ class Lane {
   // Takes the stack of the hook's caller, for the next write().
   [[gnu::always_inline]] uint32_t capture(const HookFrame* hook) {
     const uint32_t keep = unwinder_.capture(hook, *this);
-    if (process.check_unwinder) [[unlikely]] check_stack(unwinder_);
+    if (process.check_unwinder) [[unlikely]]
+      check_stack(unwinder_);
     return keep;
   }
 
@@ -46,7 +47,8 @@ class Lane {
     const uint32_t depth = unwinder_.depth();
     const uint32_t words = channel::words_in<Fixed> + depth - keep;
     uint64_t* out = writer_.reserve(words);
-    if (out == nullptr) [[unlikely]] return collector_left();
+    if (out == nullptr) [[unlikely]]
+      return collector_left();
     // The callers leave `keep` and `extra` at 0. Shifts are cheaper here than stores to the fields.
     out[0] = std::bit_cast<uint64_t>(head) | uint64_t{unwinder_.end_flag()} << 16 | uint64_t{keep} << 32 |
              uint64_t{depth - keep} << 48;
@@ -89,7 +91,7 @@ class Lane {
   static Lane* for_this_thread();
   static void collector_left();
   [[nodiscard]] bool abandoned() const;
-  void begin_thread(uint64_t owner);
+  void begin_thread(uint64_t owner, bool nested);
 
   uint64_t user_;  // While the lane is entered, an address on its user's stack.
   uint32_t epoch_;

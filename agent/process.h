@@ -70,7 +70,8 @@ extern constinit thread_local Thread self;
 void start();
 
 inline Mode started_mode() {
-  if (process.mode.load(std::memory_order_acquire) == Mode::unstarted) [[unlikely]] start();
+  if (process.mode.load(std::memory_order_acquire) == Mode::unstarted) [[unlikely]]
+    start();
   return process.mode.load(std::memory_order_relaxed);
 }
 

@@ -26,7 +26,8 @@ class RingWriter {
 
   // Room for one record; waits if the ring is full. Null if the collector is gone.
   [[gnu::always_inline]] uint64_t* reserve(uint32_t words) {
-    if (next_ + words > limit_ && !make_room(words)) [[unlikely]] return nullptr;
+    if (next_ + words > limit_ && !make_room(words)) [[unlikely]]
+      return nullptr;
     return next_;
   }
 
@@ -56,6 +57,7 @@ class RingWriter {
   // One nap. False if the collector is gone.
   bool sleep_until_room(uint64_t words) {
     if (!collector_is_alive(*control_)) return false;
+    ring_->head.store(head_, std::memory_order_release);  // In case the program has written over it.
     ring_->waiting.store(1);  // Ordered before the load of `tail`; the collector does the reverse.
     channel::wake(control_->doorbell);
     if (!has_room(words)) channel::sleep_on(ring_->waiting, nap_milliseconds * 1'000'000);

@@ -67,7 +67,8 @@ void after_fork() { const EnteredLane joined; }
   if (!process.connected.load()) return;
   const int saved_errno = errno;
   if (sees_every_exec()) hide_variables();
-  // A child joins at once, before it can enter a sandbox. One that is made without the handlers joins on its first call.
+  // A child joins at once, before it can enter a sandbox. One that is made without the handlers joins on its first
+  // call.
   pthread_atfork(nullptr, nullptr, after_fork);
   if (process.check_unwinder) load_oracle();
   errno = saved_errno;

@@ -1,8 +1,6 @@
 #include "runner/run.h"
 
-#if __has_include("runner/collector/standalone.h")
 #include "runner/collector/standalone.h"
-#endif
 #include "runner/catalog/artifacts.h"
 #include "runner/catalog/listing.h"
 #include "runner/catalog/planner.h"
@@ -14,9 +12,7 @@ namespace tinyprof::runner {
 
 int run(Options options) {
   set_quiet(options.quiet);
-#if __has_include("runner/collector/standalone.h")
   if (options.collect_for != 0) return collect_for(options.collect_for, options.output);
-#endif
   if (options.catalog.list) {
     print_workloads(read_catalog(options.catalog.file), options);
     return 0;

@@ -42,7 +42,8 @@ extern "C" [[gnu::visibility("default")]] void tinyprof_annotate_v1(int request,
     lane->send({Topic::mark, 0, {}}, {text});
     lane->await_collector();
   }
-  if (request < TINYPROF_BEGIN_ || request > TINYPROF_DESTROYED_ || allocator == nullptr || mode == Mode::forward) return;
+  if (request < TINYPROF_BEGIN_ || request > TINYPROF_DESTROYED_ || allocator == nullptr || mode == Mode::forward)
+    return;
 
   const channel::Annotation annotation{reinterpret_cast<uint64_t>(pointer), size, declared(*allocator, *lane),
                                        static_cast<Action>(request - TINYPROF_BEGIN_)};

@@ -6,14 +6,16 @@ namespace tinyprof::agent {
 
 void record_allocate(channel::Head head, uint64_t address, uint64_t size, const HookFrame* hook) {
   const EnteredLane lane;
-  if (!lane) [[unlikely]] return;
+  if (!lane) [[unlikely]]
+    return;
   const uint32_t keep = lane->capture(hook);
   lane->write(head, stamps.next(), channel::Allocate{address, size}, keep);
 }
 
 void record_free(channel::Head head, uint64_t address, uint64_t stamp, const HookFrame* hook) {
   const EnteredLane lane;
-  if (!lane) [[unlikely]] return;
+  if (!lane) [[unlikely]]
+    return;
   const uint32_t keep = lane->capture(hook);
   if (stamp > process.module_stamp.load(std::memory_order_relaxed)) [[likely]] {
     lane->write(head, stamp, channel::Free{address}, keep);
@@ -25,7 +27,8 @@ void record_free(channel::Head head, uint64_t address, uint64_t stamp, const Hoo
 
 void record_reallocate(channel::Head head, const channel::Reallocate& record, const HookFrame* hook) {
   const EnteredLane lane;
-  if (!lane) [[unlikely]] return;
+  if (!lane) [[unlikely]]
+    return;
   const uint32_t keep = lane->capture(hook);
   lane->write(head, stamps.next(), record, keep);
 }

@@ -74,7 +74,8 @@ template <class Real>
   channel::Head head{channel::Type::allocate, call, flags, alignment_log2(alignment), 0, 0};
   void* block = as_parent(head, size, real_call);
   finish_allocate(head, block, size, mode, hook);
-  if (process.loader.contains(hook->return_address)) [[unlikely]] loader_allocated(block, may_be_record);
+  if (process.loader.contains(hook->return_address)) [[unlikely]]
+    loader_allocated(block, may_be_record);
   return block;
 }
 
@@ -83,14 +84,16 @@ template <class Real>
   const HookFrame* hook = TINYPROF_HOOK_FRAME();
   const Mode mode = mode_for(hook);
   if (mode == Mode::forward || block == nullptr) return real_call();
-  if (process.loader.contains(hook->return_address)) [[unlikely]] loader_freeing(block);
+  if (process.loader.contains(hook->return_address)) [[unlikely]]
+    loader_freeing(block);
   const auto address = reinterpret_cast<uint64_t>(block);
   const bool recorded = mode == Mode::exact || sampled_blocks.take(address);
   const uint64_t stamp = recorded ? stamps.next() : 0;
   channel::Head head{channel::Type::free, call, flags, 0, 0, 0};
   as_parent(head, 0, [&] { return real_call(), 0; });
   if (!recorded) {
-    if ((head.flags & channel::has_children) == 0) [[likely]] return;
+    if ((head.flags & channel::has_children) == 0) [[likely]]
+      return;
     head.flags |= channel::unsampled;
   }
   record_free(head, address, stamp, hook);

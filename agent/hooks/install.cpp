@@ -99,7 +99,8 @@ void hide_unprovided_operators() {
   const ElfImage agent(agent_map());
   for (unsigned index = first_operator; index < first_extension; ++index) {
     // The loader skips a symbol whose value is 0.
-    if (providers[index] == nullptr) hidden[count++] = {reinterpret_cast<uint64_t>(forwarding[index].hook), agent.bias()};
+    if (providers[index] == nullptr)
+      hidden[count++] = {reinterpret_cast<uint64_t>(forwarding[index].hook), agent.bias()};
   }
   if (count != 0) redirect_symbols(agent, {hidden, count});
 }
@@ -146,7 +147,8 @@ void find_real_functions() {
     }
   }
   real.current_break = reinterpret_cast<void**>(ElfImage(executable_map()).address_of("__curbrk"));
-  if (real.current_break == nullptr) real.current_break = reinterpret_cast<void**>(ElfImage(libc).address_of("__curbrk"));
+  if (real.current_break == nullptr)
+    real.current_break = reinterpret_cast<void**>(ElfImage(libc).address_of("__curbrk"));
   classify_providers();
   hide_unprovided_operators();
   image.allocator = providers[0]->l_name;

@@ -74,7 +74,8 @@ void* hook_valloc(size_t size) {
 // The caller owns the whole pages.
 void* hook_pvalloc(size_t size) {
   const size_t whole = channel::page_ceil(size) < size ? SIZE_MAX : channel::page_ceil(size);
-  return allocate(Call::pvalloc, 0, whole, channel::page_size, [=] { return next<void*(size_t)>(Hook::pvalloc)(size); });
+  return allocate(Call::pvalloc, 0, whole, channel::page_size,
+                  [=] { return next<void*(size_t)>(Hook::pvalloc)(size); });
 }
 
 void* hook_mallocx(size_t size, int flags) {

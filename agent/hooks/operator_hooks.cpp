@@ -26,7 +26,8 @@ template <unsigned form>
   if (real.operators == Operators::foreign) return allocate(call, 0, size, alignment, forward);
   for (;;) {
     void* block = allocate(call, channel::wraps, size, alignment, [=] { return allocate_as_library(size, alignment); });
-    if (block != nullptr) [[likely]] return block;
+    if (block != nullptr) [[likely]]
+      return block;
     using Handler = void();
     Handler* handler = reinterpret_cast<Handler* (*)()>(real.get_new_handler)();
     if (handler == nullptr && (form & nothrow) != 0) return nullptr;
@@ -59,8 +60,10 @@ TINYPROF_NEW(new_array_nothrow, array | nothrow)
 TINYPROF_NEW(new_array_aligned, array | aligned)
 TINYPROF_NEW(new_array_aligned_nothrow, array | aligned | nothrow)
 
-#define TINYPROF_DELETE(id, call) \
-  extern "C" void hook_##id(void* block, Word second, Word third) { operator_delete<Call::call>(Hook::id, block, second, third); }
+#define TINYPROF_DELETE(id, call)                                   \
+  extern "C" void hook_##id(void* block, Word second, Word third) { \
+    operator_delete<Call::call>(Hook::id, block, second, third);    \
+  }
 TINYPROF_DELETE(delete_plain, operator_delete)
 TINYPROF_DELETE(delete_sized, operator_delete)
 TINYPROF_DELETE(delete_nothrow, operator_delete)

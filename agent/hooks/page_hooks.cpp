@@ -73,7 +73,8 @@ long page_operation(long number, const Arguments& arguments, const HookFrame* ho
   page.release_stamp = stamps.next();
   if (unmaps) lane->ring()->hold.store(page.release_stamp);
   const auto known_break = reinterpret_cast<uint64_t>(*real.current_break);
-  const uint64_t old_break = number == SYS_brk && known_break == 0 && arguments.values[0] != 0 ? sys(SYS_brk, 0) : known_break;
+  const uint64_t old_break =
+      number == SYS_brk && known_break == 0 && arguments.values[0] != 0 ? sys(SYS_brk, 0) : known_break;
   const long result = perform(number, arguments);
 
   channel::Head head{channel::Type::page, describe(number, arguments, result, old_break, page), 0, 0, 0, 0};
@@ -92,16 +93,16 @@ long page_operation(long number, const Arguments& arguments, const HookFrame* ho
 }
 
 // Each takes all six argument registers. The kernel ignores those that its call does not have.
-#define TINYPROF_PAGE_HOOK(id, number)                                                \
-  extern "C" long hook_##id(long a, long b, long c, long d, long e, long f) {         \
+#define TINYPROF_PAGE_HOOK(id, number)                                                       \
+  extern "C" long hook_##id(long a, long b, long c, long d, long e, long f) {                \
     return libc_result(page_operation(number, {{a, b, c, d, e, f}}, TINYPROF_HOOK_FRAME())); \
   }
-#define TINYPROF_OUTER_PAGE_HOOK(id, number)                                                             \
-  extern "C" long hook_##id(long a, long b, long c, long d, long e, long f) {                            \
-    if (started_mode() == Mode::forward || real.libc_replaced) {                                         \
-      return next<long(long, long, long, long, long, long)>(Hook::id)(a, b, c, d, e, f);                 \
-    }                                                                                                    \
-    return libc_result(page_operation(number, {{a, b, c, d, e, f}}, TINYPROF_HOOK_FRAME()));             \
+#define TINYPROF_OUTER_PAGE_HOOK(id, number)                                                 \
+  extern "C" long hook_##id(long a, long b, long c, long d, long e, long f) {                \
+    if (started_mode() == Mode::forward || real.libc_replaced) {                             \
+      return next<long(long, long, long, long, long, long)>(Hook::id)(a, b, c, d, e, f);     \
+    }                                                                                        \
+    return libc_result(page_operation(number, {{a, b, c, d, e, f}}, TINYPROF_HOOK_FRAME())); \
   }
 
 TINYPROF_PAGE_HOOK(mmap, SYS_mmap)

@@ -128,12 +128,14 @@ pid_t hook_waitpid(pid_t pid, int* status, int options) {
 }
 
 pid_t hook_wait3(int* status, int options, rusage* usage) {
-  return wait_with(status, [=](int* into) { return next<pid_t(int*, int, rusage*)>(Hook::wait3)(into, options, usage); });
+  return wait_with(status,
+                   [=](int* into) { return next<pid_t(int*, int, rusage*)>(Hook::wait3)(into, options, usage); });
 }
 
 pid_t hook_wait4(pid_t pid, int* status, int options, rusage* usage) {
-  return wait_with(
-      status, [=](int* into) { return next<pid_t(pid_t, int*, int, rusage*)>(Hook::wait4)(pid, into, options, usage); });
+  return wait_with(status, [=](int* into) {
+    return next<pid_t(pid_t, int*, int, rusage*)>(Hook::wait4)(pid, into, options, usage);
+  });
 }
 
 int hook_waitid(idtype_t type, id_t id, siginfo_t* info, int options) {
@@ -141,7 +143,8 @@ int hook_waitid(idtype_t type, id_t id, siginfo_t* info, int options) {
   const int result = next<int(idtype_t, id_t, siginfo_t*, int)>(Hook::waitid)(type, id, info, options);
   if (result != 0 || info == nullptr || info->si_pid == 0) return result;
   if (info->si_code == CLD_EXITED) child_ended(info->si_pid, info->si_status);
-  if (info->si_code == CLD_KILLED || info->si_code == CLD_DUMPED) child_ended(info->si_pid, signal_base + info->si_status);
+  if (info->si_code == CLD_KILLED || info->si_code == CLD_DUMPED)
+    child_ended(info->si_pid, signal_base + info->si_status);
   return result;
 }
 

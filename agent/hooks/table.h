@@ -19,26 +19,26 @@
   X(pvalloc, "pvalloc")
 
 // The first four are those that the C++ library builds the others on.
-#define TINYPROF_OPERATOR_HOOKS(X)                                       \
-  X(new_plain, "_Znwm")                                                  \
-  X(new_aligned, "_ZnwmSt11align_val_t")                                 \
-  X(delete_plain, "_ZdlPv")                                              \
-  X(delete_aligned, "_ZdlPvSt11align_val_t")                             \
-  X(new_nothrow, "_ZnwmRKSt9nothrow_t")                                  \
-  X(new_aligned_nothrow, "_ZnwmSt11align_val_tRKSt9nothrow_t")           \
-  X(new_array, "_Znam")                                                  \
-  X(new_array_nothrow, "_ZnamRKSt9nothrow_t")                            \
-  X(new_array_aligned, "_ZnamSt11align_val_t")                           \
-  X(new_array_aligned_nothrow, "_ZnamSt11align_val_tRKSt9nothrow_t")     \
-  X(delete_sized, "_ZdlPvm")                                             \
-  X(delete_nothrow, "_ZdlPvRKSt9nothrow_t")                              \
-  X(delete_sized_aligned, "_ZdlPvmSt11align_val_t")                      \
-  X(delete_aligned_nothrow, "_ZdlPvSt11align_val_tRKSt9nothrow_t")       \
-  X(delete_array, "_ZdaPv")                                              \
-  X(delete_array_sized, "_ZdaPvm")                                       \
-  X(delete_array_nothrow, "_ZdaPvRKSt9nothrow_t")                        \
-  X(delete_array_aligned, "_ZdaPvSt11align_val_t")                       \
-  X(delete_array_sized_aligned, "_ZdaPvmSt11align_val_t")                \
+#define TINYPROF_OPERATOR_HOOKS(X)                                   \
+  X(new_plain, "_Znwm")                                              \
+  X(new_aligned, "_ZnwmSt11align_val_t")                             \
+  X(delete_plain, "_ZdlPv")                                          \
+  X(delete_aligned, "_ZdlPvSt11align_val_t")                         \
+  X(new_nothrow, "_ZnwmRKSt9nothrow_t")                              \
+  X(new_aligned_nothrow, "_ZnwmSt11align_val_tRKSt9nothrow_t")       \
+  X(new_array, "_Znam")                                              \
+  X(new_array_nothrow, "_ZnamRKSt9nothrow_t")                        \
+  X(new_array_aligned, "_ZnamSt11align_val_t")                       \
+  X(new_array_aligned_nothrow, "_ZnamSt11align_val_tRKSt9nothrow_t") \
+  X(delete_sized, "_ZdlPvm")                                         \
+  X(delete_nothrow, "_ZdlPvRKSt9nothrow_t")                          \
+  X(delete_sized_aligned, "_ZdlPvmSt11align_val_t")                  \
+  X(delete_aligned_nothrow, "_ZdlPvSt11align_val_tRKSt9nothrow_t")   \
+  X(delete_array, "_ZdaPv")                                          \
+  X(delete_array_sized, "_ZdaPvm")                                   \
+  X(delete_array_nothrow, "_ZdaPvRKSt9nothrow_t")                    \
+  X(delete_array_aligned, "_ZdaPvSt11align_val_t")                   \
+  X(delete_array_sized_aligned, "_ZdaPvmSt11align_val_t")            \
   X(delete_array_aligned_nothrow, "_ZdaPvSt11align_val_tRKSt9nothrow_t")
 
 // Only some allocators have these, and programs test for them, so they are redirected and not exported.

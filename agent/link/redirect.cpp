@@ -41,7 +41,8 @@ bool overwrite(const ElfImage& module, void* address, const void* bytes, uint64_
   const uint64_t page = channel::page_floor(start);
   const int protection = module.protection_at(start);
   const bool writable = (protection & PROT_WRITE) != 0;
-  if (writable || (protection != PROT_NONE && sys(SYS_mprotect, page, start + size - page, protection | PROT_WRITE) == 0)) {
+  if (writable ||
+      (protection != PROT_NONE && sys(SYS_mprotect, page, start + size - page, protection | PROT_WRITE) == 0)) {
     memcpy(address, bytes, size);
     if (!writable) sys(SYS_mprotect, page, start + size - page, protection);
     return true;

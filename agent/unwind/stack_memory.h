@@ -13,7 +13,8 @@ bool is_readable(uint64_t address);
 class StackMemory {
  public:
   [[gnu::always_inline]] bool read(uint64_t address, uint64_t& value) {
-    if (!known_.contains(address) && !learn(address)) [[unlikely]] return false;
+    if (!known_.contains(address) && !learn(address)) [[unlikely]]
+      return false;
     value = *reinterpret_cast<const uint64_t*>(address);
     return true;
   }

@@ -66,7 +66,7 @@ class Unwinder {
   uint32_t depth_;
   uint32_t reusable_;  // depth_, or 0 if the last stack has no checks.
   uint8_t end_flag_;
-  bool in_module_;  // Of the last find_row.
+  bool in_module_;                              // Of the last find_row.
   Frame frames_[channel::max_stack_depth + 1];  // Element 0 is above every stack; then outermost first.
   Check checks_[3 * channel::max_stack_depth];
   Step steps_[channel::max_stack_depth];  // The frames being walked, innermost first.
@@ -96,8 +96,10 @@ bool Unwinder::advance(Rule rule, Registers& at) {
     bp_word = at.bp;
     if (!memory_.read(at.bp - rule.offset(), base)) return false;
   }
-  if (base <= at.sp) [[unlikely]] return false;
-  if (bp_word != base && !memory_.read(bp_word, at.bp)) [[unlikely]] return false;
+  if (base <= at.sp) [[unlikely]]
+    return false;
+  if (bp_word != base && !memory_.read(bp_word, at.bp)) [[unlikely]]
+    return false;
   at.sp = base;
   return memory_.read(base - 8, at.pc);
 }
@@ -132,12 +134,14 @@ uint32_t Unwinder::capture(const HookFrame* hook, Lane& lane) {
     while (old->at.sp < at.sp) --old;
     if (old->at.sp == at.sp && old->at.pc == at.pc && (!old->needs_bp || old->at.bp == at.bp) && still_in_place(old)) {
       const auto keep = static_cast<uint32_t>(old - frames_);
-      if (keep + count > channel::max_stack_depth) [[unlikely]] break;
+      if (keep + count > channel::max_stack_depth) [[unlikely]]
+        break;
       append(keep, count);
       return keep;
     }
     Rule rule;
-    if (!rule_cache.find(at.pc, rule)) [[unlikely]] rule = learn_rule(at.pc, lane);
+    if (!rule_cache.find(at.pc, rule)) [[unlikely]]
+      rule = learn_rule(at.pc, lane);
     steps_[count] = {at, rule};
     if (rule.kind() > Rule::realigned) [[unlikely]] {
       if (rule.kind() == Rule::irregular) return capture_generally(hook, lane);
@@ -145,7 +149,8 @@ uint32_t Unwinder::capture(const HookFrame* hook, Lane& lane) {
       append(0, count + 1);
       return 0;
     }
-    if (!advance(rule, at)) [[unlikely]] break;
+    if (!advance(rule, at)) [[unlikely]]
+      break;
   }
   return capture_whole(hook, lane);
 }

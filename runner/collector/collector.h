@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -13,17 +14,6 @@
 #include "shared/ledger/notes.h"
 
 namespace tinyprof::runner {
-
-struct CollectorOptions {
-  std::filesystem::path directory;  // Exists. The ledgers go here.
-  // If not empty, the command's own last image is written here, as JSONL, with its `.exe` copy.
-  std::filesystem::path main_ledger;
-  bool heap = false;         // Record allocations.
-  bool files = false;        // Record opens and renames.
-  bool follow_tree = false;  // Load the agent to follow the process tree, even with neither of the above.
-  uint64_t sample_bytes = 0;
-  bool debuginfod = false;
-};
 
 struct HeapTotals {
   uint64_t calls = 0;
@@ -47,6 +37,22 @@ struct CollectorResult {
   std::optional<std::string> failure;  // Why the recording stopped early, such as a full disk.
 };
 
+struct CollectorOptions {
+  std::filesystem::path directory;  // Exists. The ledgers go here.
+  // If not empty, the command's own last image is written here, as JSONL, with its `.exe` copy.
+  std::filesystem::path main_ledger;
+  bool heap = false;         // Record allocations.
+  bool files = false;        // Record opens and renames.
+  bool follow_tree = false;  // Load the agent to follow the process tree, even with neither of the above.
+  uint64_t sample_bytes = 0;
+  bool debuginfod = false;
+  bool check_unwinder = false;  // Compare every stack with libunwind's, and note how many differ.
+  uint64_t sample_seed = 0;     // 0: a random one.
+  // If set, the command's ledger is closed while the command waits in _exit. Then this is called, on the collector's
+  // thread, and then the command may go.
+  std::function<void(const CollectorResult&)> before_command_exits;
+};
+
 // Every call is safe from any thread. The collector's threads block all signals and never wait for a child.
 class Collector {
  public:
@@ -56,6 +62,8 @@ class Collector {
   // runner's folder). It is `environment` with the agent added, if the options need it and that program can take it.
   virtual std::vector<std::string> prepare(const std::filesystem::path& path, const std::vector<std::string>& argv,
                                            std::vector<std::string> environment) = 0;
+  // The variable that leads an agent to this collector, with its value.
+  [[nodiscard]] virtual std::string session_entry() const = 0;
   // The command's execve has succeeded in this process.
   virtual void started(pid_t pid) = 0;
   // The runner has reaped this process. `exit_code` is 128 plus the signal for a death by signal.

@@ -184,7 +184,8 @@ class AgentEnvironment {
       return start;
     };
     *entries++ = session_entry_;
-    *entries++ = preload_ == nullptr ? join({preload_variable, agent_path_}) : join({saved_preload_variable, *preload_});
+    *entries++ =
+        preload_ == nullptr ? join({preload_variable, agent_path_}) : join({saved_preload_variable, *preload_});
     for (size_t i = 0; i < count_; ++i) {
       *entries++ = original_ + i == preload_
                        ? join({preload_variable, agent_path_, ":", *preload_ + sizeof preload_variable - 1})

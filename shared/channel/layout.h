@@ -56,10 +56,10 @@ struct alignas(page_size) Control {
   Settings settings;
   // A robust futex of the collector's thread: the kernel sets FUTEX_OWNER_DIED in it if that thread is killed.
   alignas(64) std::atomic<uint32_t> collector;
-  std::atomic<uint32_t> images;          // Hands out image keys.
-  std::atomic<uint32_t> slots_used;      // One past the highest slot ever claimed.
-  std::atomic<uint32_t> rings_offered;   // Changes after a slot has become ready.
-  std::atomic<uint32_t> images_refused;  // Processes that could get no ring at all.
+  std::atomic<uint32_t> images;                // Hands out image keys.
+  std::atomic<uint32_t> slots_used;            // One past the highest slot ever claimed.
+  std::atomic<uint32_t> rings_offered;         // Changes after a slot has become ready.
+  std::atomic<uint32_t> images_refused;        // Processes that could get no ring at all.
   alignas(64) std::atomic<uint32_t> doorbell;  // A futex. 1 while the collector sleeps.
   alignas(64) std::atomic<SlotState> states[max_slots];
 };
@@ -67,7 +67,7 @@ struct alignas(page_size) Control {
 struct alignas(page_size) RingHeader {
   // Written before the slot is ready.
   uint32_t image_key;
-  uint32_t bytes;  // Of this header and the words.
+  uint32_t bytes;         // Of this header and the words.
   uint64_t lane_address;  // The agent's private memory for this ring, so that reports can set it apart.
   uint64_t lane_bytes;
 

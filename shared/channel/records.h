@@ -26,9 +26,9 @@ enum class Type : uint8_t {
 };
 
 enum Flag : uint8_t {
-  wraps = 1,            // An operator that called malloc or free.
-  has_children = 2,     // Ends the call that the last first_child began.
-  child = 4,            // A page operation inside a heap call.
+  wraps = 1,         // An operator that called malloc or free.
+  has_children = 2,  // Ends the call that the last first_child began.
+  child = 4,         // A page operation inside a heap call.
   first_child = 8,
   call_failed = 16,
   unsampled = 32,       // Recorded only for its children.
@@ -92,7 +92,7 @@ struct Annotation {
 // Everything that is rare and has no stack. The text is strings, each ended by a NUL.
 enum class Topic : uint32_t {
   image,        // pid, parent pid, parent's image key, pid namespace; executable, cwd, allocator, argv...
-  thread,       // thread id
+  thread,       // thread id. The detail is 1 on a ring for the signal handlers of a known thread.
   module,       // start, end, bias, 1 for the agent itself; build id in hex, path
   unload,       // start
   blind_spot,   // Obstacle

@@ -1,0 +1,78 @@
+#include "runner/collector/blind_spots.h"
+
+#include <fmt/core.h>
+
+#include <filesystem>
+
+namespace tinyprof::runner {
+namespace {
+
+std::string program_name(const std::string& path) { return std::filesystem::path(path).filename(); }
+
+}  // namespace
+
+ledger::BlindSpotNote blind_spot(channel::Obstacle obstacle, const std::string& program) {
+  using channel::Obstacle;
+  const std::string name = program_name(program);
+  const auto unobserved = [&](const char* why) {
+    return fmt::format("{} {}, so its heap was not observed", name, why);
+  };
+  switch (obstacle) {
+    case Obstacle::statically_linked:
+      return {"static", unobserved("is statically linked"),
+              "use a dynamically linked build; `tinyprof-analyze resident` still shows its memory"};
+    case Obstacle::privileged:
+      return {"setuid", unobserved("is setuid, setgid or has file capabilities, and the loader refuses it the agent"),
+              "record a copy without those rights, as the user whose rights it needs"};
+    case Obstacle::other_architecture:
+      return {"other_architecture", unobserved("is a 32-bit program, or one for another processor"),
+              "use an x86-64 build"};
+    case Obstacle::other_libc:
+      return {"other_libc", unobserved("uses musl or another libc than glibc"), "use a build for glibc"};
+    case Obstacle::sanitizer:
+      return {"sanitizer", unobserved("is built with a sanitizer, which has its own allocator"),
+              "use a build without -fsanitize"};
+    case Obstacle::own_allocator:
+      return {"own_allocator", fmt::format("{} defines its own malloc, and that allocator was not observed", name),
+              "link the allocator as a shared library, or report its blocks through tinyprof.h; `top --by mapped` "
+              "shows where it took pages"};
+    case Obstacle::patching_refused:
+      return {"patching_refused",
+              "the system forbids changes to libc's code, so the page operations inside malloc, and children started "
+              "with another environment, were not observed",
+              "run without the policy that denies writable code, such as MemoryDenyWriteExecute"};
+    case Obstacle::other_namespace:
+      return {"dlmopen", fmt::format("{} loaded a second libc with dlmopen, and its heap was not observed", name),
+              "load that library with dlopen"};
+    case Obstacle::agent_unreachable:
+      return {"agent_unreachable", unobserved("runs as a user, or in a root folder, that cannot read the agent"),
+              "install tinyprof where that process can read it, under the same path"};
+    default:
+      return {"agent_absent", unobserved("ended before the agent had started, or ran without it"),
+              "if it ran, record it directly or use --attach"};
+  }
+}
+
+ledger::BlindSpotNote embedded_allocator_spot(const std::string& allocator, const std::string& program) {
+  return {"own_allocator",
+          fmt::format("{} has its own allocator built in ({}), and that allocator was not observed",
+                      program_name(program), allocator),
+          "build it with the system's allocator; `top --by mapped` shows where it took pages"};
+}
+
+ledger::BlindSpotNote unseen_frees_spot(uint64_t count) {
+  return {"unseen_frees",
+          fmt::format("{} blocks were freed by calls that were not observed, so they count as live until their "
+                      "addresses were used again",
+                      count),
+          "the peak and the leaks may be too high; free each block through the family of calls that made it"};
+}
+
+ledger::BlindSpotNote scope_limit_spot() {
+  return {"scope_limit",
+          "there were more than a million scopes, or a path of more than 4096 bytes; those past the "
+          "limit count as their parents",
+          "use fewer distinct labels, and leave each scope that is entered"};
+}
+
+}  // namespace tinyprof::runner

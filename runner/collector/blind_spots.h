@@ -1,0 +1,18 @@
+// What the runner and the reports say about each thing that cannot be observed.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "shared/channel/records.h"
+#include "shared/ledger/notes.h"
+
+namespace tinyprof::runner {
+
+// `program` is the executable's path.
+ledger::BlindSpotNote blind_spot(channel::Obstacle obstacle, const std::string& program);
+ledger::BlindSpotNote embedded_allocator_spot(const std::string& allocator, const std::string& program);
+ledger::BlindSpotNote unseen_frees_spot(uint64_t count);
+ledger::BlindSpotNote scope_limit_spot();
+
+}  // namespace tinyprof::runner

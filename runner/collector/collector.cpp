@@ -1,0 +1,218 @@
+#include "runner/collector/collector.h"
+
+#include <pthread.h>
+
+#include <algorithm>
+#include <chrono>
+#include <csignal>
+#include <future>
+#include <latch>
+#include <mutex>
+#include <thread>
+
+#include "runner/collector/process_tree.h"
+#include "shared/channel/launch.h"
+#include "shared/support/clock.h"
+
+namespace tinyprof::runner {
+namespace {
+
+constexpr long shortest_sleep_ns = 1'000'000;
+constexpr long longest_sleep_ns = 16'000'000;
+constexpr uint64_t tending_interval_ns = 10'000'000;
+constexpr uint64_t tending_ns_for_each_process = 100'000;
+
+// For tests, and so in no manual: a check of the unwinder, and a sampling that can be repeated.
+CollectorOptions with_test_settings(CollectorOptions options) {
+  options.check_unwinder = getenv("TINYPROF_CHECK_UNWINDER") != nullptr;
+  if (const char* seed = getenv("TINYPROF_SAMPLE_SEED")) options.sample_seed = strtoull(seed, nullptr, 10);
+  return options;
+}
+
+std::unique_ptr<ChannelHost> channel_for(const CollectorOptions& options) {
+  if (!options.heap && !options.files && !options.follow_tree) return nullptr;
+  channel::Settings settings;
+  settings.heap = options.heap;
+  settings.files = options.files;
+  settings.sample_bytes = options.sample_bytes;
+  settings.sample_seed = options.sample_seed;
+  settings.check_unwinder = options.check_unwinder;
+  return std::make_unique<ChannelHost>(settings);
+}
+
+std::vector<std::string> with_agent(std::vector<std::string> environment, const ChannelHost& channel) {
+  // A runner inside another's recording takes its command for itself.
+  std::erase_if(environment, [](const std::string& entry) { return entry.starts_with(channel::session_variable); });
+  std::vector<char*> entries;
+  entries.reserve(environment.size() + 1);
+  for (std::string& entry : environment) entries.push_back(entry.data());
+  entries.push_back(nullptr);
+  const channel::AgentEnvironment builder(entries.data(), channel.session_entry().c_str(), channel.agent_path());
+  std::vector<uint64_t> memory(builder.bytes() / sizeof(uint64_t) + 1);
+  std::vector<std::string> result;
+  for (char* const* entry = builder.build(memory.data()); *entry != nullptr; ++entry) result.emplace_back(*entry);
+  return result;
+}
+
+class ThreadedCollector final : public Collector {
+ public:
+  explicit ThreadedCollector(const CollectorOptions& options)
+      : options_(with_test_settings(options)),
+        channel_(channel_for(options_)),
+        doorbell_(channel_ ? channel_->control().doorbell : own_doorbell_),
+        ledgers_(options_, std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count()),
+        tree_(options_, channel_.get(), ledgers_) {
+    sigset_t all;
+    sigset_t before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    thread_ = std::thread([this] { run(); });
+    pthread_sigmask(SIG_SETMASK, &before, nullptr);
+    opened_.wait();
+  }
+
+  ~ThreadedCollector() override { stop(); }
+
+  std::vector<std::string> prepare(const std::filesystem::path& path, const std::vector<std::string>& argv,
+                                   std::vector<std::string> environment) override {
+    command_.process.executable = absolute(path).lexically_normal();
+    command_.process.argv = argv;
+    if (!channel_) return environment;
+    command_.obstacle = channel::obstacle_of(AT_FDCWD, path.c_str());
+    return takes_variables(command_.obstacle) ? with_agent(std::move(environment), *channel_) : environment;
+  }
+
+  [[nodiscard]] std::string session_entry() const override { return channel_ ? channel_->session_entry() : ""; }
+
+  void started(pid_t pid) override {
+    std::error_code ignored;
+    command_.id = ProcessId::of(pid);
+    command_.process.parent_pid = getpid();
+    command_.process.cwd = std::filesystem::read_symlink("/proc/" + std::to_string(pid) + "/cwd", ignored);
+    command_.time_ns = now_ns();
+    post([this, command = command_] { tree_.command_started(command); });
+  }
+
+  void reaped(pid_t pid, int exit_code) override {
+    post([=, this] { tree_.process_ended(ProcessId::of(0), pid, exit_code); });
+  }
+
+  void mark(const std::string& name) override {
+    post([this, name] { tree_.mark(name); });
+  }
+
+  [[nodiscard]] CollectorResult so_far() const override {
+    // If the job is dropped, as after a failure, so is the promise, and that ends the wait too.
+    auto promise = std::make_shared<std::promise<CollectorResult>>();
+    std::future<CollectorResult> answer = promise->get_future();
+    post([this, promise = std::move(promise)] { promise->set_value(result()); });
+    try {
+      return answer.get();
+    } catch (const std::future_error&) {
+      finished_.wait();
+      return result();
+    }
+  }
+
+  CollectorResult finish() override {
+    stop();
+    return result();
+  }
+
+ private:
+  using Job = std::function<void()>;
+
+  [[nodiscard]] uint64_t now_ns() const { return monotonic_ns() - start_ns_; }
+
+  [[nodiscard]] CollectorResult result() const {
+    return {{ledgers_.summaries().begin(), ledgers_.summaries().end()}, failure_};
+  }
+
+  void post(Job job) const {
+    const std::lock_guard lock(mutex_);
+    if (!takes_jobs_) return;
+    jobs_.push_back(std::move(job));
+    channel::wake(doorbell_);
+  }
+
+  std::vector<Job> take_jobs(bool last) {
+    const std::lock_guard lock(mutex_);
+    takes_jobs_ = !last;
+    return std::exchange(jobs_, {});
+  }
+
+  void stop() {
+    post([this] { stopping_ = true; });
+    if (thread_.joinable()) thread_.join();
+  }
+
+  void run() {
+    pthread_setname_np(pthread_self(), "tinyprof-merge");
+    if (channel_) channel_->open();
+    opened_.count_down();
+    try {
+      collect_until_stopped();
+      tree_.tend();
+      const uint32_t refused = channel_ ? channel_->images_refused() : 0;
+      if (channel_) channel_->close();
+      tree_.finish(now_ns());
+      if (refused != 0) {
+        failure_ = std::to_string(refused) + " processes were not recorded: they had no room to map a ring";
+      }
+    } catch (const std::exception& error) {
+      failure_ = error.what();
+      if (channel_) channel_->close();
+    }
+    take_jobs(true);
+    finished_.count_down();
+  }
+
+  void collect_until_stopped() {
+    long sleep_ns = shortest_sleep_ns;
+    uint64_t tended_ns = 0;
+    while (!stopping_) {
+      doorbell_.store(1);  // A ring from here on cuts the next sleep short.
+      const std::vector<Job> jobs = take_jobs(false);
+      if (channel_) channel_->answer_door();
+      const uint64_t now = now_ns();
+      const bool busy = tree_.collect(now) != 0;
+      for (const Job& job : jobs) job();
+      if (now - tended_ns >= std::max(tending_interval_ns, tree_.live_count() * tending_ns_for_each_process)) {
+        tree_.tend();
+        tended_ns = now;
+      }
+      const bool closing = !ledgers_.close_ready();
+      sleep_ns = busy || closing || !jobs.empty() ? shortest_sleep_ns : std::min(2 * sleep_ns, longest_sleep_ns);
+      const long left_ns = sleep_ns - static_cast<long>(now_ns() - now);
+      if (jobs.empty() && left_ns > 0) channel::sleep_on(doorbell_, left_ns);
+    }
+  }
+
+  const uint64_t start_ns_ = monotonic_ns();
+  const CollectorOptions options_;
+  const std::unique_ptr<ChannelHost> channel_;
+  std::atomic<uint32_t> own_doorbell_ = 0;
+  std::atomic<uint32_t>& doorbell_;
+  Exec command_;
+
+  // The collector thread's, until `finished_`.
+  LedgerSet ledgers_;
+  ProcessTree tree_;
+  std::optional<std::string> failure_;
+  bool stopping_ = false;
+
+  mutable std::mutex mutex_;
+  mutable std::vector<Job> jobs_;
+  bool takes_jobs_ = true;
+  std::latch opened_{1};
+  std::latch finished_{1};
+  std::thread thread_;
+};
+
+}  // namespace
+
+std::unique_ptr<Collector> start_collector(const CollectorOptions& options) {
+  return std::make_unique<ThreadedCollector>(options);
+}
+
+}  // namespace tinyprof::runner

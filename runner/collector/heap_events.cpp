@@ -1,0 +1,180 @@
+#include "runner/collector/heap_events.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "shared/ledger/sample_weight.h"
+
+namespace tinyprof::runner {
+namespace {
+
+using ledger::Event;
+using ledger::Kind;
+using Maker = Block::Maker;
+
+constexpr bool is_operator(Call call) { return call >= Call::operator_new && call <= Call::operator_delete_array; }
+
+void place_block(Event& event, const Block& block) {
+  event.address = event.old_address = block.address;
+  event.len = event.old_len = block.size;
+  event.allocation_id = block.id;
+  event.scope_id = block.scope;
+}
+
+}  // namespace
+
+inline uint64_t HeapEvents::weighted(uint64_t size) const {
+  return sample_bytes_ == 0 ? size : ledger::weighted_bytes(size, sample_bytes_);
+}
+
+inline void HeapEvents::count_allocation(uint64_t size) {
+  ++totals_.calls;
+  if (sample_bytes_ != 0) sampled_calls_ += ledger::sample_weight(size, sample_bytes_);
+  totals_.leaked_bytes += weighted(size);
+  totals_.peak_bytes = std::max(totals_.peak_bytes, totals_.leaked_bytes);
+}
+
+HeapTotals HeapEvents::totals() const {
+  HeapTotals totals = totals_;
+  if (sample_bytes_ != 0) totals.calls = std::llround(sampled_calls_);
+  return totals;
+}
+
+inline OperationIds HeapEvents::ids_for(const HeapCall& call, bool with_backing) {
+  Thread& thread = *call.thread;
+  if ((call.head.flags & channel::has_children) == 0 || thread.calls.empty()) [[likely]] {
+    return operations_.begin(thread, call.node, with_backing);
+  }
+  const OperationIds ids = thread.calls.back().ids;
+  thread.calls.pop_back();
+  return ids;
+}
+
+inline Event& HeapEvents::add_event(Kind kind, const HeapCall& call, const OperationIds& ids, bool is_operator) {
+  Event& event = events_.add(kind, ids.with_backing);
+  describe(event, ids, *call.thread, call.head.call, call.stack_id);
+  if (is_operator) {
+    event.allocator_id = ledger::new_allocator;
+    event.layer = ledger::Layer::logical_allocator;
+    event.producer = ledger::Producer::process;
+  }
+  return event;
+}
+
+inline void HeapEvents::allocate(const HeapCall& call) {
+  const OperationIds ids = ids_for(call, (call.head.flags & channel::wraps) != 0);
+  const bool by_operator = ids.with_backing || is_operator(call.head.call);
+  Event& event = add_event(Kind::alloc, call, ids, by_operator);
+  event.address = event.old_address = call.fixed.address;
+  event.len = call.fixed.size;
+  event.alignment = alignment_of(call.head);
+  if (call.fixed.address == 0 || (call.head.flags & channel::unsampled) != 0) [[unlikely]] {
+    event.succeeded = call.fixed.address != 0;
+    event.tracked = !event.succeeded;
+    return;
+  }
+  event.allocation_id = ids.with_backing ? operations_.take_allocation_ids(2) + 1 : operations_.take_allocation_ids(1);
+  const Maker maker = ids.with_backing ? Maker::new_on_malloc : by_operator ? Maker::new_alone : Maker::malloc;
+  blocks_.add({event.address, event.allocation_id, event.scope_id, event.len, maker}, call.stamp);
+  last_allocation_stack_ = call.stack_id;
+  count_allocation(event.len);
+}
+
+// The events follow the block, so that `new` with `free` or `malloc` with `delete` ends all that was begun.
+inline void HeapEvents::free(const HeapCall& call, uint64_t address, uint64_t release_stamp) {
+  Block block{};
+  const bool known = (call.head.flags & channel::unsampled) == 0 && blocks_.take(address, release_stamp, block);
+  if (!known) [[unlikely]] {
+    if (sample_bytes_ != 0 && (call.head.flags & channel::has_children) == 0) return;
+    const OperationIds ids = ids_for(call, (call.head.flags & channel::wraps) != 0);
+    Event& event = add_event(Kind::free, call, ids, ids.with_backing || is_operator(call.head.call));
+    event.address = event.old_address = address;
+    event.tracked = false;
+    return;
+  }
+  totals_.leaked_bytes -= weighted(block.size);
+  const bool backed = block.maker == Maker::new_on_malloc;
+  const OperationIds ids = ids_for(call, backed);
+  if (ids.with_backing != backed) [[unlikely]] {
+    return add_mismatched_free(call, ids, block);
+  }
+  place_block(add_event(Kind::free, call, ids, block.maker != Maker::malloc), block);
+}
+
+// The call had children, which named their parent before the block was known.
+void HeapEvents::add_mismatched_free(const HeapCall& call, const OperationIds& ids, const Block& block) {
+  const OperationIds inner =
+      ids.with_backing ? OperationIds{ids.id + 1, ids.id} : operations_.begin_under(ids.id, false);
+  Event& backing = add_event(Kind::free, call, inner, false);
+  place_block(backing, block);
+  backing.call = Call::free;
+  backing.tracked = !ids.with_backing;
+  backing.allocation_id = backing.tracked ? block.id - 1 : 0;
+  place_block(add_event(Kind::free, call, {ids.id, ids.parent}, block.maker != Maker::malloc), block);
+}
+
+void HeapEvents::reallocate(const HeapCall& call) {
+  const auto [address, size, old_address, release_stamp] = call.fixed;
+  const bool failed = (call.head.flags & channel::call_failed) != 0;
+  if (address == 0 && !failed) return free(call, old_address, release_stamp);
+
+  Block block{old_address, 0, call.thread->scope, 0, Maker::malloc};
+  Block old{};
+  const bool known = blocks_.take(old_address, release_stamp, old);
+  if (!known && !failed) return allocate(call);  // What was inherited is not this image's, but the new block is.
+  if (known) block = old;
+  const OperationIds ids = ids_for(call, false);
+  Event& event = add_event(Kind::remap, call, ids, ids.with_backing || block.maker != Maker::malloc);
+  place_block(event, block);
+  event.len = size;
+  event.succeeded = !failed;
+  event.tracked = known;
+  if (!failed) {
+    totals_.leaked_bytes -= weighted(block.size);
+    count_allocation(size);
+    event.address = block.address = address;
+    block.size = size;
+  }
+  if (known) blocks_.add(block, call.stamp);
+}
+
+void HeapEvents::settle() {
+  for (const HeapCall& call : std::span(queue_.data(), std::exchange(queued_, 0))) {
+    if (call.head.type == channel::Type::allocate) {
+      allocate(call);
+    } else if (call.head.type == channel::Type::free) {
+      free(call, call.fixed.address, call.stamp);
+    } else {
+      reallocate(call);
+    }
+  }
+}
+
+void HeapEvents::abandon_calls(Thread& thread) {
+  for (; !thread.calls.empty(); thread.calls.pop_back()) {
+    const auto [ids, open, node] = thread.calls.back();
+    const bool frees =
+        open.call == Call::free || open.call == Call::operator_delete || open.call == Call::operator_delete_array;
+    const HeapCall call{{channel::Type::allocate, open.call, 0, 0, 0, 0}, 0, &thread, node, stacks_.stack_id(node), {}};
+    Event& event = add_event(frees ? Kind::free : Kind::alloc, call, ids, ids.with_backing || is_operator(open.call));
+    event.len = open.size;
+    event.succeeded = false;
+    event.tracked = false;
+  }
+}
+
+// The free is put down to the newest allocation's stack, as the ledger needs one.
+void HeapEvents::expire_displaced(uint64_t threads, bool ended) {
+  const uint64_t under_way = threads > 1 ? threads : 0;
+  while (blocks_.displaced() > (ended ? 0 : under_way)) {
+    if (blocks_.displaced() > under_way) ++unseen_frees_;
+    const Block block = blocks_.take_oldest_displaced();
+    Thread nobody;
+    const HeapCall call{{channel::Type::free, Call::unknown, 0, 0, 0, 0}, 0, &nobody, 0, last_allocation_stack_, {}};
+    const OperationIds ids = operations_.begin_under(0, block.maker == Maker::new_on_malloc);
+    place_block(add_event(Kind::free, call, ids, block.maker != Maker::malloc), block);
+    totals_.leaked_bytes -= weighted(block.size);
+  }
+}
+
+}  // namespace tinyprof::runner

@@ -1,0 +1,82 @@
+// Turns the records of the malloc family and of the operators into events, matching each free with its block.
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "runner/collector/block_index.h"
+#include "runner/collector/collector.h"
+#include "runner/collector/event_stream.h"
+#include "runner/collector/threads.h"
+
+namespace tinyprof::runner {
+
+class HeapEvents {
+ public:
+  HeapEvents(EventStream& events, StackTree& stacks, OperationCounter& operations, uint64_t sample_bytes)
+      : events_(events), stacks_(stacks), operations_(operations), sample_bytes_(sample_bytes) {}
+
+  // Calls wait in a short queue while their blocks are fetched. Call settle() before any other event is added, and
+  // before the thread changes in any other way.
+  void add(const Record& record, Thread& thread, uint32_t node) {
+    HeapCall& call = queue_[queued_];
+    call.head = record.head;
+    call.stamp = record.stamp;
+    call.thread = &thread;
+    call.node = node;
+    call.stack_id = stacks_.stack_id(node);
+    call.fixed.address = record.words[2];
+    if (record.head.type == channel::Type::reallocate) {
+      call.fixed = record.fixed<channel::Reallocate>();
+      blocks_.prefetch(call.fixed.old_address);
+    } else {
+      call.fixed.size = record.words[record.head.type == channel::Type::allocate ? 3 : 2];
+    }
+    blocks_.prefetch(call.fixed.address);
+    if (++queued_ == queue_.size()) settle();
+  }
+  void settle();
+
+  // The thread has ended inside these calls. They are closed as failures.
+  void abandon_calls(Thread& thread);
+
+  // Ends the displaced blocks whose free never came. Each of `threads` may have had one under way.
+  void expire_displaced(uint64_t threads, bool ended);
+
+  [[nodiscard]] HeapTotals totals() const;
+  // Blocks that ended with no call that the agent saw.
+  [[nodiscard]] uint64_t unseen_frees() const { return unseen_frees_; }
+
+ private:
+  struct HeapCall {
+    channel::Head head;
+    uint64_t stamp;
+    Thread* thread;
+    uint32_t node;
+    uint32_t stack_id;
+    channel::Reallocate fixed;  // The other types have its first words.
+  };
+
+  void allocate(const HeapCall& call);
+  void free(const HeapCall& call, uint64_t address, uint64_t release_stamp);
+  void reallocate(const HeapCall& call);
+  OperationIds ids_for(const HeapCall& call, bool with_backing);
+  ledger::Event& add_event(ledger::Kind kind, const HeapCall& call, const OperationIds& ids, bool is_operator);
+  void add_mismatched_free(const HeapCall& call, const OperationIds& ids, const Block& block);
+  void count_allocation(uint64_t size);
+  [[nodiscard]] uint64_t weighted(uint64_t size) const;
+
+  EventStream& events_;
+  StackTree& stacks_;
+  OperationCounter& operations_;
+  uint64_t sample_bytes_;
+  BlockIndex blocks_;
+  HeapTotals totals_;  // `leaked_bytes` is what is live.
+  double sampled_calls_ = 0;
+  uint64_t unseen_frees_ = 0;
+  uint32_t last_allocation_stack_ = 0;
+  size_t queued_ = 0;
+  std::array<HeapCall, 64> queue_;
+};
+
+}  // namespace tinyprof::runner

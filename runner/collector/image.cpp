@@ -1,0 +1,206 @@
+#include "runner/collector/image.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "runner/collector/blind_spots.h"
+#include "runner/collector/page_events.h"
+
+namespace tinyprof::runner {
+namespace {
+
+using channel::Obstacle;
+using channel::Topic;
+using channel::Type;
+using ledger::Inclusion;
+using ledger::Kind;
+
+constexpr uint64_t flush_interval_ns = 750'000'000;
+constexpr uint64_t records_between_releases = 4096;
+constexpr size_t max_mark_bytes = 4096;
+
+// The loader's own system calls, those made inline, and allocators that do not announce themselves stay opaque.
+ledger::Coverage coverage_of(bool sees_heap, Obstacle obstacle) {
+  ledger::Coverage coverage;
+  if (!sees_heap) return coverage;
+  coverage.universe = ledger::Universe::process;
+  coverage.zero_length_operations = coverage.predispatch_failures = Inclusion::observed;
+  if (obstacle != Obstacle::patching_refused) coverage.sys_memory_operations = Inclusion::observed;
+  if (obstacle != Obstacle::own_allocator) {
+    coverage.child_allocator_fast_paths = coverage.foreign_allocations = Inclusion::observed;
+  }
+  return coverage;
+}
+
+}  // namespace
+
+Image::Image(ImageSummary& summary, std::unique_ptr<ImageNames> names, Obstacle obstacle, bool has_agent)
+    : summary_(summary),
+      writer_(ledger::open_writer(summary.ledger, ledger::encoding_for(summary.ledger))),
+      names_(std::move(names)),
+      events_(*writer_),
+      code_(events_, *names_),
+      stacks_(code_, *writer_),
+      operations_(stacks_),
+      heap_(events_, stacks_, operations_, summary.process.sample_bytes),
+      custom_allocators_(events_, stacks_, operations_),
+      scopes_(events_),
+      sees_heap_(summary.process.heap_recorded && has_agent && obstacle != Obstacle::sanitizer),
+      flushed_ns_(summary.start_ns) {
+  events_.set_time(summary.start_ns);
+  write_names();
+  writer_->coverage(coverage_of(sees_heap_, obstacle));
+  events_.add(Kind::trace_start);
+  events_.note(summary.process);
+  if (obstacle != Obstacle::none) add_blind_spot(blind_spot(obstacle, summary.process.executable));
+  if (sees_heap_) declare_allocators();
+}
+
+void Image::declare_allocators() {
+  using ledger::Layer;
+  using ledger::Producer;
+  const auto declare = [&](uint32_t id, const char* label, Layer layer, Producer producer) {
+    ledger::Event& event = events_.add(Kind::allocator);
+    event.allocator_id = id;
+    event.layer = layer;
+    event.producer = producer;
+    ledger::Detail& detail = events_.detail_of(event);
+    detail.label = label;
+    detail.observation_prefix_complete = summary_.process.origin == "exec";
+  };
+  declare(ledger::malloc_allocator, "malloc", Layer::backing_boundary, Producer::boundary);
+  declare(ledger::new_allocator, "operator new", Layer::logical_allocator, Producer::process);
+  declare(ledger::page_allocator, "sys.memory", Layer::physical_page, Producer::sys_memory);
+}
+
+inline Image::Lane& Image::lane_of(const Record& record) {
+  while (record.ring >= lanes_.size()) [[unlikely]] {
+      lanes_.push_back(std::make_unique<Lane>());
+    }
+  return *lanes_[record.ring];
+}
+
+const Record* Image::take_records(Merge& merge, uint64_t& count) {
+  const Record* record = nullptr;
+  uint64_t taken = 0;
+  while ((record = merge.next()) != nullptr) {
+    Lane& lane = lane_of(*record);
+    if (record->head.type <= Type::reallocate) [[likely]] {
+      heap_.add(*record, *lane.thread, stacks_.follow(lane.path, *record));
+    } else if (!take_rare(*record, lane)) {
+      break;
+    }
+    if (++taken % records_between_releases == 0) merge.release();
+  }
+  count += taken;
+  heap_.settle();
+  if (record == nullptr) heap_.expire_displaced(lanes_.size(), false);
+  summary_.heap = heap_.totals();
+  return record;
+}
+
+bool Image::take_rare(const Record& record, Lane& lane) {
+  heap_.settle();
+  if (record.head.type == Type::message) return take_message(record, lane);
+  const uint32_t node = stacks_.follow(lane.path, record);
+  if (record.head.type == Type::page) {
+    add_page_event(record, *lane.thread, lane.path, stacks_, operations_, events_);
+  } else {
+    custom_allocators_.add(record, *lane.thread, node);
+  }
+  return true;
+}
+
+bool Image::take_message(const Record& record, Lane& lane) {
+  const auto [topic, detail, values] = record.fixed<channel::Message>();
+  std::vector<std::string> texts = record.texts(2);
+  switch (topic) {
+    case Topic::thread: begin_thread(lane, values[0], detail != 0); break;
+    case Topic::module: code_.load({texts[1], texts[0], values[0], values[1], values[2]}, values[3] != 0); break;
+    case Topic::unload: code_.unload(values[0]); break;
+    case Topic::blind_spot:
+      add_blind_spot(blind_spot(static_cast<Obstacle>(values[0]), summary_.process.executable));
+      break;
+    case Topic::scope_enter: scopes_.enter(*lane.thread, std::move(texts[0])); break;
+    case Topic::scope_exit: scopes_.exit(*lane.thread); break;
+    case Topic::mark: mark(texts[0]); break;
+    case Topic::allocator: custom_allocators_.declare(values[0], values[1], texts[0]); break;
+    default: return false;
+  }
+  return true;
+}
+
+// A ring passes to a new thread when its old one has ended. A nested ring serves a thread's signal handlers.
+void Image::begin_thread(Lane& lane, uint32_t id, bool nested) {
+  const uint32_t old_id = lane.thread->id;
+  end_thread(*lane.thread);
+  lane.thread = nested ? threads_[id].lock() : nullptr;
+  if (!lane.thread) {
+    threads_[id] = lane.thread = std::make_shared<Thread>();
+    lane.thread->id = id;
+  }
+  if (const auto old = threads_.find(old_id); old != threads_.end() && old->second.expired()) threads_.erase(old);
+}
+
+void Image::end_thread(Thread& thread) {
+  heap_.abandon_calls(thread);
+  custom_allocators_.abandon_requests(thread);
+}
+
+void Image::mark(const std::string& name) { events_.note(ledger::MarkNote{name.substr(0, max_mark_bytes)}); }
+
+void Image::note_unwinder_check(uint64_t stacks, uint64_t differing) {
+  events_.add_note({"unwinder_check", fmt::format(R"({{"stacks":{},"differing":{}}})", stacks, differing)});
+}
+
+void Image::add_blind_spot(const ledger::BlindSpotNote& spot) {
+  if (std::ranges::count(summary_.blind_spots, spot.code, &ledger::BlindSpotNote::code) != 0) return;
+  summary_.blind_spots.push_back(spot);
+  events_.note(spot);
+}
+
+void Image::write_names() {
+  for (ledger::Note& note : names_->take()) events_.add_note(std::move(note));
+  if (has_digest_) return;
+  if (const std::optional<Digest> digest = names_->digest()) {
+    writer_->executable(*digest);
+    has_digest_ = true;
+  }
+}
+
+void Image::tend() {
+  names_->submit(false);
+  if (events_.time_ns() - flushed_ns_ < flush_interval_ns) return;
+  write_names();
+  if (events_.last_seq() == flushed_seq_) return;
+  events_.send();
+  writer_->flush();
+  flushed_seq_ = events_.last_seq();
+  flushed_ns_ = events_.time_ns();
+}
+
+void Image::end(ledger::EndNote how) {
+  summary_.end = std::move(how);
+  summary_.end_ns = events_.time_ns();
+  for (const auto& lane : lanes_) end_thread(*lane->thread);
+  heap_.expire_displaced(lanes_.size(), true);
+  summary_.heap = heap_.totals();
+  if (heap_.unseen_frees() != 0) add_blind_spot(unseen_frees_spot(heap_.unseen_frees()));
+  if (scopes_.overflowed()) add_blind_spot(scope_limit_spot());
+  names_->submit(true);
+}
+
+void Image::close(bool copy_executable) {
+  write_names();
+  if (const auto allocator = sees_heap_ ? names_->embedded_allocator() : std::nullopt) {
+    add_blind_spot(embedded_allocator_spot(*allocator, summary_.process.executable));
+  }
+  events_.note(summary_.end);
+  events_.detail_of(events_.add(Kind::trace_stop)).recording_failures = summary_.lost_events;
+  events_.send();
+  writer_->flush();
+  if (copy_executable && has_digest_) names_->copy_executable(summary_.ledger.string() + ".exe");
+}
+
+}  // namespace tinyprof::runner

@@ -1,0 +1,80 @@
+// One process image: its ledger, from the first event to the last.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "runner/collector/collector.h"
+#include "runner/collector/custom_allocators.h"
+#include "runner/collector/heap_events.h"
+#include "runner/collector/merge.h"
+#include "runner/collector/scopes.h"
+#include "shared/ledger/writer.h"
+
+namespace tinyprof::runner {
+
+// Any call may throw Error, as when the disk is full.
+class Image {
+ public:
+  // `summary` has the process and the ledger's path, lives as long as the image, and is kept up to date.
+  // `has_agent`: records will come, if the run asks for any.
+  Image(ImageSummary& summary, std::unique_ptr<ImageNames> names, channel::Obstacle obstacle, bool has_agent);
+
+  // Since the run began: the time of the events from here on.
+  void set_time(uint64_t time_ns) { events_.set_time(time_ns); }
+
+  // Takes the merge's records, up to one that tells of a process beginning or ending, which it gives back. Null at the
+  // end of the round. `count` goes up by the records taken.
+  const Record* take_records(Merge& merge, uint64_t& count);
+  void mark(const std::string& name);
+  void add_losses(uint64_t count) { summary_.lost_events += count; }
+  void note_unwinder_check(uint64_t stacks, uint64_t differing);
+
+  // Now and then: writes the names that are ready, and keeps the file less than a second behind.
+  void tend();
+
+  // No more records come. The ledger can be closed once the last names are known.
+  void end(ledger::EndNote how);
+  [[nodiscard]] bool can_close() const { return names_->settled(); }
+  // `copy_executable`: beside the ledger, for other readers of v3.
+  void close(bool copy_executable);
+
+  [[nodiscard]] const ImageSummary& summary() const { return summary_; }
+
+ private:
+  struct Lane {
+    std::shared_ptr<Thread> thread = std::make_shared<Thread>();
+    StackPath path;
+  };
+
+  Lane& lane_of(const Record& record);
+  bool take_rare(const Record& record, Lane& lane);
+  bool take_message(const Record& record, Lane& lane);
+  void begin_thread(Lane& lane, uint32_t id, bool nested);
+  void end_thread(Thread& thread);
+  void declare_allocators();
+  void add_blind_spot(const ledger::BlindSpotNote& spot);
+  void write_names();
+
+  ImageSummary& summary_;
+  std::unique_ptr<ledger::Writer> writer_;
+  std::unique_ptr<ImageNames> names_;
+  EventStream events_;
+  CodeMap code_;
+  StackTree stacks_;
+  OperationCounter operations_;
+  HeapEvents heap_;
+  CustomAllocators custom_allocators_;
+  Scopes scopes_;
+  std::vector<std::unique_ptr<Lane>> lanes_;  // By ring.
+  std::map<uint32_t, std::weak_ptr<Thread>> threads_;
+  bool sees_heap_;
+  bool has_digest_ = false;
+  uint64_t flushed_seq_ = 0;
+  uint64_t flushed_ns_;
+};
+
+}  // namespace tinyprof::runner

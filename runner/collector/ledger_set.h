@@ -1,0 +1,39 @@
+// The ledgers of a run: their numbers and files, and the wait for their last names.
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <vector>
+
+#include "runner/collector/image.h"
+#include "runner/collector/process_id.h"
+
+namespace tinyprof::runner {
+
+class LedgerSet {
+ public:
+  LedgerSet(CollectorOptions options, uint64_t start_unix_ns);
+
+  // `process` has what is particular to the image. `is_command`: it is the command's own process.
+  std::unique_ptr<Image> begin(ledger::ProcessNote process, const ProcessId& id, channel::Obstacle obstacle,
+                               bool has_agent, bool is_command, uint64_t time_ns);
+  void end(std::unique_ptr<Image> image, ledger::EndNote how);
+
+  // Closes the ended ledgers that are ready. True if none is left.
+  bool close_ready();
+  void close_all();
+
+  [[nodiscard]] const std::deque<ImageSummary>& summaries() const { return summaries_; }
+
+ private:
+  [[nodiscard]] std::filesystem::path path_in_folder(const ledger::ProcessNote& process) const;
+
+  CollectorOptions options_;
+  uint64_t start_unix_ns_;
+  std::unique_ptr<Namer> namer_;
+  std::deque<ImageSummary> summaries_;  // By image number, from 1.
+  std::vector<std::unique_ptr<Image>> ended_;
+  ImageSummary* in_main_ledger_ = nullptr;
+};
+
+}  // namespace tinyprof::runner

@@ -1,0 +1,57 @@
+// Puts the records of one image's rings into one order, by their stamps.
+//
+// A round first notes the newest stamp of any ring, and only then looks for new rings and records. Whatever led to a
+// record up to that stamp, such as the allocation of a block that it frees, was committed before, and so is seen.
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <vector>
+
+#include "runner/collector/ring_reader.h"
+
+namespace tinyprof::runner {
+
+class Merge {
+ public:
+  void add(channel::RingHeader* ring);
+
+  // A round is look(), add() for the rings that have appeared, open(), next() until it gives null, and release().
+  void look();
+  // `ended`: the process is gone, so no call is under way.
+  void open(uint64_t now_ns, bool ended);
+  const Record* next() {
+    if (current_ == nullptr || !current_->advance()) [[unlikely]] {
+      current_ = nullptr;
+      return choose();
+    }
+    const Record& record = current_->record();
+    return record.stamp <= bound_ && record.head.type != channel::Type::page ? &record : choose();
+  }
+  void release();
+
+  [[nodiscard]] const std::deque<RingReader>& rings() const { return rings_; }
+  [[nodiscard]] uint64_t lost() const;
+
+ private:
+  struct Waiting {
+    uint64_t stamp;
+    RingReader* ring;
+    bool operator<(const Waiting& other) const { return stamp > other.stamp; }
+  };
+
+  const Record* choose();
+  void offer(RingReader& ring);
+  RingReader* earlier_move(const Record& mapping);
+  uint64_t earliest_hold(uint64_t now_ns);
+
+  RingReader* current_ = nullptr;
+  uint64_t bound_ = 0;         // The current ring goes on up to this stamp.
+  uint64_t horizon_ = 0;       // The round does.
+  std::vector<Waiting> heap_;  // The other rings that have a record, earliest first.
+  std::deque<RingReader> rings_;
+  uint64_t hold_ = 0;
+  uint64_t hold_since_ns_ = 0;
+};
+
+}  // namespace tinyprof::runner

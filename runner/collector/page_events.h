@@ -1,0 +1,12 @@
+// Turns the record of a page operation into its event.
+#pragma once
+
+#include "runner/collector/event_stream.h"
+#include "runner/collector/threads.h"
+
+namespace tinyprof::runner {
+
+void add_page_event(const Record& record, Thread& thread, const StackPath& path, StackTree& stacks,
+                    OperationCounter& operations, EventStream& events);
+
+}  // namespace tinyprof::runner

@@ -1,0 +1,113 @@
+#include "runner/collector/ring_reader.h"
+
+#include <algorithm>
+
+namespace tinyprof::runner {
+namespace {
+
+using channel::words_in;
+
+constexpr uint32_t calls(Call first, Call last) {
+  return (2U << static_cast<unsigned>(last)) - (1U << static_cast<unsigned>(first));
+}
+
+constexpr uint32_t resizing = calls(Call::realloc, Call::reallocarray);
+constexpr uint32_t allocating =
+    calls(Call::malloc, Call::pvalloc) | calls(Call::operator_new, Call::operator_new_array);
+constexpr uint32_t freeing =
+    resizing | calls(Call::free, Call::free) | calls(Call::operator_delete, Call::operator_delete_array);
+
+}  // namespace
+
+// By channel::Type.
+const std::array<RingReader::Shape, 8> RingReader::shapes{{
+    {},
+    {},
+    {words_in<channel::Allocate>, allocating},
+    {words_in<channel::Free>, freeing},
+    {words_in<channel::Reallocate>, freeing},
+    {words_in<channel::Page>, calls(Call::mmap, Call::madvise)},
+    {words_in<channel::Annotation>, calls(Call::annotated, Call::annotated)},
+    {words_in<channel::Message>, calls(Call::unknown, Call::unknown)},
+}};
+
+std::vector<std::string> Record::texts(size_t least) const {
+  const std::string bytes(reinterpret_cast<const char*>(extra().data()), extra().size_bytes());
+  std::vector<std::string> texts;
+  for (size_t start = 0, nul = 0; (nul = bytes.find('\0', start)) != std::string::npos; start = nul + 1) {
+    texts.emplace_back(bytes, start, nul - start);
+  }
+  texts.resize(std::max(least, texts.size()));
+  return texts;
+}
+
+RingReader::RingReader(channel::RingHeader* ring, uint32_t number) : ring_(ring) {
+  record_.ring = number;
+  record_.words = record_.end = channel::words_of(ring);
+  const uint32_t bytes = __atomic_load_n(&ring->bytes, __ATOMIC_RELAXED);
+  if (bytes < channel::min_ring_bytes || bytes > channel::slot_bytes) {
+    give_up();
+  } else {
+    capacity_ = channel::ring_words(bytes);
+  }
+}
+
+uint64_t RingReader::look() {
+  looked_at_ = ring_->head.load(std::memory_order_acquire);
+  newest_stamp_ = ring_->newest_stamp.load(std::memory_order_acquire);
+  return lost_ == 0 ? newest_stamp_ : 0;
+}
+
+bool RingReader::open() {
+  const uint64_t head = ring_->head.load(std::memory_order_acquire);  // Pairs with RingWriter::commit.
+  if (lost_ != 0) {
+    if (head - head_ <= capacity_) lost_ += (head - head_) / words_in<channel::Allocate>;
+    position_ = head_ = head;
+    return false;
+  }
+  if (head < head_ || head - released_ > capacity_ || ring_->tail.load(std::memory_order_relaxed) != released_) {
+    return give_up();
+  }
+  head_ = head;
+  const bool postponed = record_.end != record_.words;
+  const bool any = find_stop();
+  return postponed || (any && decode());
+}
+
+bool RingReader::find_stop() {
+  if (position_ == head_) return false;
+  const uint64_t offset = position_ % capacity_;
+  if (record_.end == record_.words) record_.words = record_.end = channel::words_of(ring_) + offset;
+  stop_ = record_.words + std::min(head_ - position_, capacity_ - offset);
+  return true;
+}
+
+bool RingReader::turn() { return find_stop() && decode(); }
+
+bool RingReader::skip_padding() {
+  const uint64_t rest = capacity_ - position_ % capacity_;
+  if (rest > head_ - position_) return give_up();
+  position_ += rest;
+  return turn();
+}
+
+bool RingReader::give_up() {
+  lost_ = 1 + (head_ - position_) / words_in<channel::Allocate>;
+  position_ = head_;
+  record_.end = record_.words;
+  return false;
+}
+
+// A record that look() covered cannot be newer than the stamp that it gave, and would hold up the ring for ever.
+void RingReader::postpone() {
+  if (position_ < looked_at_ && record_.stamp > newest_stamp_) give_up();
+}
+
+void RingReader::release() {
+  if (position_ == released_ && lost_ == 0) return;
+  released_ = position_;
+  ring_->tail.store(position_);  // Ordered before the load of `waiting`; the agent does the reverse.
+  channel::wake(ring_->waiting);
+}
+
+}  // namespace tinyprof::runner

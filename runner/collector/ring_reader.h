@@ -1,0 +1,110 @@
+// The consumer's end of one ring. The program can write anything there, at any moment, so a record's first word is
+// read once and checked, and nothing else in the ring decides where the reader goes.
+#pragma once
+
+#include <array>
+#include <bit>
+#include <cstdint>
+#include <cstring>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "shared/channel/layout.h"
+#include "shared/channel/records.h"
+
+namespace tinyprof::runner {
+
+// Valid until its ring's next advance().
+struct Record {
+  channel::Head head{};
+  uint32_t ring = 0;  // Its number among the image's.
+  uint64_t stamp = 0;
+  const uint64_t* words = nullptr;
+  const uint64_t* end = nullptr;
+
+  template <class Fixed>
+  [[nodiscard]] Fixed fixed() const {
+    Fixed value;
+    memcpy(&value, words + 2, sizeof value);
+    return value;
+  }
+  [[nodiscard]] std::span<const uint64_t> extra() const { return {end - head.extra, end}; }
+  // Of a message. There are at least `least`: empty ones stand in for those that are missing.
+  [[nodiscard]] std::vector<std::string> texts(size_t least) const;
+};
+
+class RingReader {
+ public:
+  // `ring` is followed by the rest of its slot.
+  RingReader(channel::RingHeader* ring, uint32_t number);
+
+  // A round is look(), open(), any number of advance(), and release(). This gives the newest stamp so far.
+  uint64_t look();
+  // These two are true if there is a record().
+  bool open();
+  bool advance() {
+    position_ += record_.end - record_.words;
+    record_.words = record_.end;
+    return decode();
+  }
+  [[nodiscard]] const Record& record() const { return record_; }
+  // The record is left for a later round, because its stamp is too new.
+  void postpone();
+  // Gives the agent the room of the records before this one, which tells it that they have been dealt with.
+  void release();
+
+  [[nodiscard]] channel::RingHeader& header() const { return *ring_; }
+  // An estimate, and at least 1 for a ring that was written over. Nothing more is read from such a ring.
+  [[nodiscard]] uint64_t lost() const { return lost_; }
+
+ private:
+  struct Shape {
+    uint32_t words = 0;
+    uint32_t calls = 0;  // A bit for each Call that a record of this type may have.
+  };
+  static const std::array<Shape, 8> shapes;
+
+  bool decode() {
+    const uint64_t* words = record_.words;
+    if (words == stop_) [[unlikely]] {
+      return turn();
+    }
+    const auto head = std::bit_cast<channel::Head>(__atomic_load_n(words, __ATOMIC_RELAXED));
+    const auto type = static_cast<unsigned>(head.type);
+    const auto call = static_cast<unsigned>(head.call);
+    const Shape shape = shapes[type % shapes.size()];
+    const uint64_t size = shape.words + head.extra;
+    const bool is_message = head.type == channel::Type::message;
+    const uint32_t depth = is_message ? depth_ : head.keep + head.extra;
+    if (type >= shapes.size() || call >= call_count || (shape.calls >> call & 1) == 0 ||
+        size > static_cast<uint64_t>(stop_ - words) || head.keep > depth_ || depth > channel::max_stack_depth)
+        [[unlikely]] {
+      return head.type == channel::Type::padding ? skip_padding() : give_up();
+    }
+    __builtin_prefetch(words + 64);
+    depth_ = depth;
+    record_.head = head;
+    record_.stamp = words[1];
+    record_.end = words + size;
+    return true;
+  }
+  bool find_stop();
+  bool turn();
+  bool skip_padding();
+  bool give_up();
+
+  Record record_;                   // With `end` equal to `words`, there is none.
+  const uint64_t* stop_ = nullptr;  // The head, or the ring's end if that comes first.
+  uint64_t position_ = 0;
+  uint32_t depth_ = 0;  // Of the last stack.
+  channel::RingHeader* ring_;
+  uint64_t capacity_ = 0;
+  uint64_t head_ = 0;
+  uint64_t looked_at_ = 0;  // The head at look().
+  uint64_t newest_stamp_ = 0;
+  uint64_t released_ = 0;
+  uint64_t lost_ = 0;
+};
+
+}  // namespace tinyprof::runner

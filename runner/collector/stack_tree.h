@@ -1,0 +1,80 @@
+// Turns the stack differences of an image's rings into the ledger's frame tree and stack ids.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "runner/collector/code_map.h"
+#include "runner/collector/page_array.h"
+#include "runner/collector/ring_reader.h"
+#include "shared/ledger/sink.h"
+
+namespace tinyprof::runner {
+
+// The last stack of one ring: the node of each of its depths. The agent's own frames repeat the node before them.
+struct StackPath {
+  uint32_t depth = 0;
+  uint32_t nodes[channel::max_stack_depth + 1] = {};
+
+  [[nodiscard]] uint32_t leaf() const { return nodes[depth]; }
+  // Of a page operation inside a heap call: the node of that call's site.
+  [[nodiscard]] uint32_t hook_caller() const;
+};
+
+class StackTree {
+ public:
+  StackTree(CodeMap& code, ledger::Sink& sink);
+
+  // Applies the record's difference, and gives the innermost node.
+  uint32_t follow(StackPath& path, const Record& record) {
+    uint32_t* at = path.nodes + record.head.keep;
+    uint32_t node = *at;
+    for (const uint64_t return_address : record.extra()) {
+      const Links& links = links_[node];
+      const uint64_t address = code_.ledger_address(return_address - 1);
+      node = links.first_address == address ? links.first_child : other_child(node, address, record.head.flags);
+      *++at = node;
+    }
+    path.depth = at - path.nodes;
+    return node;
+  }
+
+  // Defines the stack in the ledger when it is first asked for.
+  uint32_t stack_id(uint32_t leaf) {
+    const uint32_t id = links_[leaf].stack_id;
+    return id != 0 ? id : define(leaf);
+  }
+
+  // How many signal handlers are running at this node.
+  [[nodiscard]] uint32_t signal_frames(uint32_t node) const;
+
+ private:
+  // Most nodes have one child, which was made right after them: finding it needs no table.
+  struct Links {
+    uint64_t first_address = 0;
+    uint32_t first_child = 0;
+    uint32_t stack_id = 0;
+  };
+  struct Edge {
+    uint64_t address;
+    uint32_t parent;
+    uint32_t child;  // 0: the place is empty.
+  };
+
+  uint32_t other_child(uint32_t parent, uint64_t address, uint8_t flags);
+  Edge& edge_for(uint32_t parent, uint64_t address);
+  uint32_t add_node(uint32_t parent, uint64_t address, uint8_t end_flags);
+  uint32_t define(uint32_t leaf);
+
+  std::vector<Links> links_;
+  PageArray<Edge> edges_;
+  size_t edge_count_ = 0;
+  ledger::FrameTree tree_;
+  std::vector<uint8_t> end_flags_;  // Of each node: how its stack ends, as channel::Flag.
+  std::vector<uint64_t> trampolines_;
+  uint32_t stacks_ = 0;
+  CodeMap& code_;
+  ledger::Sink& sink_;
+};
+
+}  // namespace tinyprof::runner
