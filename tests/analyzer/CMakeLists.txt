@@ -1,0 +1,1 @@
+tinyprof_test(analyzer_test LINK tinyprof_analyzer rapidcheck DEPENDS tinyprof-analyze)
