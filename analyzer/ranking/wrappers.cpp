@@ -34,7 +34,7 @@ constexpr auto allocator_names = std::to_array<std::string_view>({
     "gc_alloc", "Perl_safesys*", "ruby_x*alloc*", "objspace_x*alloc*", "l_alloc", "luaM_*",
     "ngx_alloc", "ngx_p*alloc*", "apr_p*alloc", "palloc*", "repalloc", "MemoryContextAlloc*", "AllocSetAlloc",
     "llvm::allocate_buffer", "llvm::SmallVector*", "llvm::BumpPtrAllocator*", "QArrayData::*allocate*",
-    "Eigen::internal::*aligned_*", "AllocateHeap", "ReallocateHeap", "uv__*alloc*"});
+    "Eigen::internal::*aligned_*", "AllocateHeap", "ReallocateHeap", "uv__*alloc*", "xasprintf", "xvasprintf", "x2*alloc", "sdsnew", "sdsdup", "sdsempty", "Perl_savepv*", "_emalloc*", "_erealloc*"});
 
 constexpr auto library_names = std::to_array<std::string_view>({
     "std::*", "__gnu_cxx::*", "__cxxabiv1::*", "absl::*container_internal::*", "boost::container::*",

@@ -216,8 +216,6 @@ class RunNamer final : public Namer {
     return std::make_unique<Image>(run_, ImageOwner{pid, own_pid, executable, now.count()});
   }
 
-  void retain(pid_t pid, const std::string& path) override { run_->files.retain(pid, path); }
-
  private:
   std::shared_ptr<Run> run_;
 };

@@ -50,9 +50,6 @@ class Namer {
   // `pid` is the runner's view of the process, and `own_pid` the process's, which names its perf map.
   // Opens the executable at once.
   virtual std::unique_ptr<ImageNames> begin_image(pid_t pid, pid_t own_pid, const std::string& executable) = 0;
-
-  // The process has just loaded this library and waits: keep its content, as the file may soon be gone.
-  virtual void retain(pid_t pid, const std::string& path) = 0;
 };
 
 std::unique_ptr<Namer> make_namer(bool debuginfod);

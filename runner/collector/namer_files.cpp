@@ -18,16 +18,21 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Tables up to these sizes are copied at once, on the collector's thread, which makes them safe from a `cp` onto the
-// file. Larger ones are copied on the naming thread, if an address in them is ever wanted.
-constexpr uint64_t max_copy_of_any_module = uint64_t{32} << 20;
-constexpr uint64_t max_copy_of_plugin = uint64_t{256} << 20;
+// Tables up to this size are copied while the process waits, which makes them safe from a `cp` onto the file. Larger
+// ones are copied on the naming thread, if an address in them is ever wanted.
+constexpr uint64_t max_bytes_to_copy_at_once = uint64_t{32} << 20;
 
 // How much is kept of files that no live image uses.
 constexpr uint64_t max_unused_bytes = uint64_t{256} << 20;
 constexpr size_t max_unused_files = 2048;
 
 fs::path in_proc(pid_t pid, std::string_view name) { return fmt::format("/proc/{}/{}", pid, name); }
+
+// A package manager renames a new file over the old one, and that leaves what we hold as it is.
+bool is_packaged(std::string_view path) {
+  return (path.starts_with("/usr/") && !path.starts_with("/usr/local/")) || path.starts_with("/lib/") ||
+         path.starts_with("/lib64/");
+}
 
 std::string link_target(const fs::path& link) {
   std::error_code gone;
@@ -117,7 +122,7 @@ std::shared_ptr<Executable> RunFiles::executable(const ImageOwner& owner) {
       auto opened = std::make_shared<Executable>(path);
       const symbols::FileVersion version = opened->file().version();
       if (auto elf = modules_.contains(version) ? nullptr : symbols::try_open_elf(path)) {
-        keep(std::move(elf), owner.pid, owner.executable, max_copy_of_any_module);
+        keep(std::move(elf), owner.pid, owner.executable);
       }
       if (const auto known = executables_.find(version); known != executables_.end()) return known->second;
       opened->file().close_descriptor();
@@ -138,12 +143,8 @@ std::shared_ptr<symbols::Module> RunFiles::module_of(Executable& executable) {
 }
 
 std::shared_ptr<symbols::Module> RunFiles::module(const ImageOwner& owner, const ledger::ModuleNote& note) {
-  const auto kept_in = [&](const auto& index, const auto& key) {
-    const auto version = index.find(key);
-    return version == index.end() ? modules_.end() : modules_.find(version->second);
-  };
-  const auto kept = note.build_id.empty() ? kept_in(retained_without_build_id_, std::pair(owner.pid, note.path))
-                                          : kept_in(by_path_and_build_id_, std::pair(note.path, note.build_id));
+  const auto version = by_path_and_build_id_.find({note.path, note.build_id});
+  const auto kept = version == by_path_and_build_id_.end() ? modules_.end() : modules_.find(version->second);
   if (kept == modules_.end()) return open_module(owner, note);
   kept->second.last_use = ++uses_;
   return kept->second.module;
@@ -157,7 +158,7 @@ std::shared_ptr<symbols::Module> RunFiles::open_module(const ImageOwner& owner, 
       if (!elf || elf->build_id() != note.build_id) continue;
       const bool may_be_newer = !is_mapped && elf->file().version().changed_unix_ns > owner.begun_unix_ns;
       if (note.build_id.empty() && may_be_newer) continue;
-      return keep(std::move(elf), owner.pid, note.path, max_copy_of_any_module);
+      return keep(std::move(elf), owner.pid, note.path);
     }
     return nullptr;
   };
@@ -170,16 +171,8 @@ std::shared_ptr<symbols::Module> RunFiles::open_module(const ImageOwner& owner, 
   return mapped.empty() ? first_of(by_name, false) : first_of(mapped, true);
 }
 
-void RunFiles::retain(pid_t pid, const std::string& path) {
-  retained_without_build_id_.erase({pid, path});
-  auto elf = symbols::try_open_elf(as_seen_by(pid, path));
-  if (!elf) return;
-  if (elf->build_id().empty()) retained_without_build_id_[{pid, path}] = elf->file().version();
-  keep(std::move(elf), pid, path, max_copy_of_plugin);
-}
-
 std::shared_ptr<symbols::Module> RunFiles::keep(std::unique_ptr<symbols::ElfFile> elf, pid_t pid,
-                                                const std::string& path, uint64_t max_bytes_to_copy) {
+                                                const std::string& path) {
   const symbols::FileVersion version = elf->file().version();
   const std::string build_id = elf->build_id();
   if (!modules_.contains(version)) {
@@ -187,7 +180,7 @@ std::shared_ptr<symbols::Module> RunFiles::keep(std::unique_ptr<symbols::ElfFile
     const fs::path whole_path =
         path.starts_with('/') ? fs::path(path) : link_target(in_proc(pid, "cwd")) / fs::path(path);
     auto module = std::make_shared<symbols::Module>(std::move(elf), whole_path, in_proc(pid, "root"));
-    if (module->table_bytes() <= max_bytes_to_copy) module->copy_tables();
+    if (!is_packaged(path) && module->table_bytes() <= max_bytes_to_copy_at_once) module->copy_tables();
     try {
       module->file().close_descriptor();
     } catch (const Error&) {
@@ -212,13 +205,10 @@ void RunFiles::forget_unused() {
   }
   if (bytes <= max_unused_bytes && unused.size() <= max_unused_files) return;
 
-  // The newer half stays: it has the libraries that were retained a moment ago and have yet to be asked for.
   std::ranges::sort(unused, {}, [](const auto& kept) { return kept->second.last_use; });
   unused.resize(unused.size() / 2);
   for (const auto& kept : unused) modules_.erase(kept);
-  const auto is_forgotten = [&](const auto& entry) { return !modules_.contains(entry.second); };
-  std::erase_if(by_path_and_build_id_, is_forgotten);
-  std::erase_if(retained_without_build_id_, is_forgotten);
+  std::erase_if(by_path_and_build_id_, [&](const auto& entry) { return !modules_.contains(entry.second); });
 }
 
 }  // namespace tinyprof::runner

@@ -56,7 +56,6 @@ class RunFiles {
   std::shared_ptr<Executable> executable(const ImageOwner& owner);
   std::shared_ptr<symbols::Module> module(const ImageOwner& owner, const ledger::ModuleNote& note);
   std::shared_ptr<symbols::Module> module_of(Executable& executable);
-  void retain(pid_t pid, const std::string& path);
 
  private:
   struct Kept {
@@ -65,14 +64,12 @@ class RunFiles {
   };
 
   std::shared_ptr<symbols::Module> open_module(const ImageOwner& owner, const ledger::ModuleNote& note);
-  std::shared_ptr<symbols::Module> keep(std::unique_ptr<symbols::ElfFile> elf, pid_t pid, const std::string& path,
-                                        uint64_t max_bytes_to_copy);
+  std::shared_ptr<symbols::Module> keep(std::unique_ptr<symbols::ElfFile> elf, pid_t pid, const std::string& path);
   void forget_unused();
 
   std::map<symbols::FileVersion, std::shared_ptr<Executable>> executables_;
   std::map<symbols::FileVersion, Kept> modules_;
   std::map<std::pair<std::string, std::string>, symbols::FileVersion> by_path_and_build_id_;
-  std::map<std::pair<pid_t, std::string>, symbols::FileVersion> retained_without_build_id_;
   uint64_t uses_ = 0;
 };
 

@@ -1,0 +1,1 @@
+tinyprof_test(symbols_test LINK tinyprof_symbols)

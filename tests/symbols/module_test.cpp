@@ -1,0 +1,145 @@
+// Names from ELF files in each form that compilers and packagers leave them in.
+#include "shared/symbols/module.h"
+
+#include <fmt/core.h>
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <random>
+
+#include "shared/symbols/demangle.h"
+#include "shared/symbols/perf_map.h"
+#include "tests/support/sandbox.h"
+
+namespace tinyprof::symbols {
+namespace {
+
+using testing::ElementsAre;
+using testing::IsEmpty;
+
+class InlinedProgram : public testing::Test {
+ protected:
+  void build(const std::string& compiler, const std::string& afterwards = "true") {
+    const std::string steps =
+        " -O2 -fPIE -pie $FIXTURES/names/inlined.cpp -o program && " + afterwards + " && ./program";
+    address = std::stoull(box.must(compiler + steps), nullptr, 16);
+  }
+
+  [[nodiscard]] std::vector<std::string> names(Module& module) const {
+    DebugFiles debug_files;
+    std::vector<std::string> texts;
+    for (const ledger::SourceFrame& frame : module.frames_at(address, debug_files)) {
+      texts.push_back(fmt::format("{} {}:{}", frame.function, frame.file, frame.line));
+    }
+    return texts;
+  }
+
+  [[nodiscard]] Module open() const { return Module(std::make_unique<ElfFile>(box.path() / "program")); }
+
+  [[nodiscard]] std::vector<std::string> names() const {
+    Module module = open();
+    return names(module);
+  }
+
+  // From the comments that mark the fixture's lines.
+  [[nodiscard]] std::vector<std::string> expected() const {
+    const auto at = [&](const std::string& mark) {
+      return box.must("grep -Hn '// " + mark + "$' $FIXTURES/names/inlined.cpp | cut -d: -f1,2 | tr -d '\\n'");
+    };
+    return {"shop::Basket<long>::grow(int) " + at("grow"), "shop::fill(int) " + at("fill"),
+            "shop::checkout(int) " + at("checkout")};
+  }
+
+  test::Sandbox box;
+  uint64_t address = 0;
+};
+
+TEST_F(InlinedProgram, EveryFormOfDwarfGivesTheInlinedFramesAndTheirLines) {
+  for (const char* compiler : {"g++ -g", "g++ -gdwarf-4", "g++ -g -gz", "g++ -g -flto", "g++ -g -gsplit-dwarf",
+                               "g++ -g -gz=zlib-gnu", "clang++ -g", "clang++ -gdwarf-4"}) {
+    build(compiler);
+    EXPECT_EQ(names(), expected()) << compiler;
+  }
+  build("g++ -g", "objcopy --compress-debug-sections=zstd program");
+  EXPECT_EQ(names(), expected());
+}
+
+TEST_F(InlinedProgram, ADebugLinkIsFollowedOnlyToTheSameBuild) {
+  for (const std::string id : {"sha1", "none"}) {
+    build("g++ -g -Wl,--build-id=" + id,
+          "objcopy --only-keep-debug --compress-debug-sections program program.debug && "
+          "objcopy --strip-all --add-gnu-debuglink=program.debug program");
+    EXPECT_EQ(names(), expected()) << id;
+    box.must("g++ -g -O1 $FIXTURES/names/inlined.cpp -o program.debug -Wl,--build-id=" + id);
+    EXPECT_THAT(names(), IsEmpty()) << id;
+  }
+}
+
+TEST_F(InlinedProgram, WithoutDwarfTheSymbolNamesIt) {
+  build("g++");
+  EXPECT_THAT(names(), ElementsAre("shop::checkout(int) :0"));
+}
+
+TEST_F(InlinedProgram, TheNearestExportedSymbolIsNoName) {
+  build("g++ -s -Wl,--export-dynamic-symbol=_Z6reportm,--export-dynamic-symbol=main");
+  EXPECT_THAT(names(), IsEmpty());
+}
+
+TEST_F(InlinedProgram, ADeletedFileKeepsItsNames) {
+  build("g++ -g");
+  Module module = open();
+  module.file().close_descriptor();
+  box.must("rm program");
+  EXPECT_EQ(names(module), expected());
+}
+
+TEST_F(InlinedProgram, AnOverwrittenFileGivesItsOwnNamesOrNone) {
+  build("g++ -g");
+  Module copied = open();
+  copied.copy_tables();
+  Module late = open();
+  late.file().close_descriptor();
+  box.must("g++ -g -O2 -Dcheckout=impostor $FIXTURES/names/inlined.cpp -o other && cp other program");
+  EXPECT_EQ(names(copied), expected());
+  EXPECT_THAT(names(late), IsEmpty());
+}
+
+TEST_F(InlinedProgram, DamagedDwarfStillLeavesAName) {
+  build("g++ -g");
+  const std::string whole = box.read("program");
+  const ElfFile elf(box.path() / "program");
+  std::mt19937 random(7);
+  for (int round = 0; round < 200; ++round) {
+    const Section& section =
+        *elf.find(std::array{".debug_info", ".debug_abbrev", ".debug_line", ".debug_aranges"}[round % 4]);
+    std::string damaged = whole;
+    for (int i = 0; i < 4; ++i) damaged[section.offset + random() % section.size] = static_cast<char>(random());
+    box.write("program", damaged);
+    EXPECT_THAT(names(), testing::Not(IsEmpty())) << round;
+  }
+}
+
+TEST(Demangling, CopiesOfAFunctionHaveItsName) {
+  EXPECT_EQ(function_name("_ZN4shop8checkoutEi.isra.0.cold"), "shop::checkout(int)");
+  EXPECT_EQ(function_name("parse.part.0"), "parse");
+  EXPECT_EQ(function_name("fopen@@GLIBC_2.2.5"), "fopen");
+  EXPECT_EQ(function_name("solve._omp_fn.0"), "solve._omp_fn.0");
+}
+
+TEST(Demangling, RustNamesLoseTheirHashes) {
+  EXPECT_EQ(function_name("_ZN4shop6basket4grow17h0123456789abcdefE.llvm.42"), "shop::basket::grow");
+  EXPECT_EQ(function_name("_RNvNtCs1234_4shop6basket4grow"), "shop::basket::grow");
+}
+
+TEST(PerfMaps, ALaterLineReplacesWhatItOverlaps) {
+  PerfMap map;
+  map.append("1000 100 old code\r\nrubbish\n0x1040 0x1");
+  map.append("0 new\n2000 10 last");
+  map.finish();
+  const auto name = [&](uint64_t address) { return map.name_at(address) != nullptr ? *map.name_at(address) : "-"; };
+  EXPECT_THAT((std::vector{name(0xfff), name(0x103f), name(0x1040), name(0x1050), name(0x1100), name(0x2000)}),
+              ElementsAre("-", "old code", "new", "old code", "-", "last"));
+}
+
+}  // namespace
+}  // namespace tinyprof::symbols

@@ -1,0 +1,1 @@
+tinyprof_test(units_test LINK tinyprof_support)
