@@ -13,6 +13,7 @@ add_subdirectory(shared)
 add_subdirectory(agent)
 add_subdirectory(runner)
 add_subdirectory(analyzer)
+add_subdirectory(packaging)
 
 if(TINYPROF_TESTS)
   enable_testing()

@@ -1,0 +1,46 @@
+# What is installed beside the programs, and the two packages.
+file(GLOB sources CONFIGURE_DEPENDS describe/*.cpp)
+add_executable(tinyprof_describe ${sources})
+set_target_properties(tinyprof_describe PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+target_compile_options(tinyprof_describe PRIVATE ${TINYPROF_WARNINGS} -O0) # It runs once.
+target_link_libraries(tinyprof_describe PRIVATE tinyprof_analyzer tinyprof_runner absl::strings)
+tinyprof_unity(tinyprof_describe)
+
+set(share ${PROJECT_BINARY_DIR}/share)
+add_custom_command(OUTPUT ${share}/man/man1/tinyprof-run.1
+  COMMAND tinyprof_describe ${share}
+  DEPENDS tinyprof_describe
+  COMMENT "Writing the manual pages and completions"
+  VERBATIM)
+add_custom_target(tinyprof_documents ALL DEPENDS ${share}/man/man1/tinyprof-run.1)
+install(DIRECTORY ${share}/ DESTINATION share)
+install(FILES ${PROJECT_SOURCE_DIR}/README.md DESTINATION share/doc/tinyprof)
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs DESTINATION share/doc/tinyprof)
+
+include(CMakePackageConfigHelpers)
+write_basic_package_version_file(tinyprof-config-version.cmake COMPATIBILITY AnyNewerVersion ARCH_INDEPENDENT)
+install(FILES tinyprof-config.cmake budget-test.sh ${CMAKE_CURRENT_BINARY_DIR}/tinyprof-config-version.cmake
+  DESTINATION lib/cmake/tinyprof)
+
+# Both packages need this distribution's shared libraries, so both carry its name.
+cmake_host_system_information(RESULT distribution QUERY DISTRIB_ID DISTRIB_VERSION_ID)
+string(REPLACE ";" "" distribution "${distribution}")
+set(CPACK_GENERATOR DEB TGZ)
+set(CPACK_PACKAGE_FILE_NAME tinyprof-${PROJECT_VERSION}-${distribution}-x86_64)
+set(CPACK_PACKAGE_DIRECTORY ${PROJECT_BINARY_DIR}/packages)
+set(CPACK_PACKAGE_CONTACT "The tinyprof project")
+set(CPACK_PACKAGE_DESCRIPTION "tinyprof records every allocation of an unmodified program, and tells which line\n\
+caused which memory, from new through malloc down to the kernel's pages.")
+set(CPACK_STRIP_FILES ON)
+set(CPACK_VERBATIM_VARIABLES ON)
+set(CPACK_PRE_BUILD_SCRIPTS ${CMAKE_CURRENT_SOURCE_DIR}/debian-layout.cmake)
+set(CPACK_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS
+  OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_RELEASE 1~${distribution})
+set(CPACK_DEBIAN_PACKAGE_SECTION devel)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+# dpkg-shlibdeps cannot see what is opened with dlopen.
+set(CPACK_DEBIAN_PACKAGE_DEPENDS "libunwind8")
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS "libc6-dbg, libdebuginfod1")
+include(CPack)
