@@ -1,23 +1,16 @@
 #include "tests/ledger/transcript.h"
 
 #include <fmt/format.h>
-#include <sys/mman.h>
 
 #include "shared/ledger/names.h"
 #include "shared/ledger/reader.h"
 #include "shared/support/error.h"
-#include "shared/support/fd.h"
 #include "shared/support/file.h"
 
 namespace tinyprof::test {
 namespace {
 
 using namespace ledger;
-
-struct MemoryFile {
-  Fd fd{memfd_create("ledger", MFD_CLOEXEC)};
-  std::string path = fmt::format("/proc/self/fd/{}", fd.get());
-};
 
 std::string sentence(const Event& e) {
   std::string text = fmt::format(

@@ -1,13 +1,21 @@
 // A ledger as a list of sentences, one for each event or piece of metadata, for tests to compare.
 #pragma once
 
+#include <sys/mman.h>
+
 #include <functional>
 #include <string>
 #include <vector>
 
 #include "shared/ledger/writer.h"
+#include "shared/support/fd.h"
 
 namespace tinyprof::test {
+
+struct MemoryFile {
+  Fd fd{memfd_create("ledger", MFD_CLOEXEC)};
+  std::string path = "/proc/self/fd/" + std::to_string(fd.get());
+};
 
 class Transcript final : public ledger::Sink {
  public:

@@ -323,6 +323,7 @@ class Parser::State {
         require(malformed, key, json, id);
       } else if (key == "call_addresses") {
         if (json.type().value() != json_type::array) throw Error(malformed, "call_addresses must be an array");
+        addresses.clear();
         for (auto address : json.get_array())
           require(malformed, "a call address", address.value(), addresses.emplace_back());
       } else if (flag == stack_flags.size()) {

@@ -11,8 +11,12 @@ void throw_damaged(std::string_view cause) { throw Error("DamagedLedger", std::s
 
 void ColumnWriter::put_text(std::string_view text) {
   put(text.size());
-  reserve(text.size());
-  next_ += text.copy(next_, text.size());
+  put_bytes(text);
+}
+
+void ColumnWriter::put_bytes(std::string_view bytes) {
+  reserve(bytes.size());
+  next_ += bytes.copy(next_, bytes.size());
 }
 
 void ColumnWriter::grow(size_t bytes) {

@@ -48,6 +48,7 @@ class ColumnWriter {
     reserve(max_number_bytes);
     put_reserved(number);
   }
+  void put_bytes(std::string_view bytes);
   void put_text(std::string_view text);
 
   [[nodiscard]] std::string_view bytes() const { return {data_.get(), static_cast<size_t>(next_ - data_.get())}; }
