@@ -1,9 +1,9 @@
 #include "runner/run.h"
 
-#include "runner/collector/standalone.h"
 #include "runner/catalog/artifacts.h"
 #include "runner/catalog/listing.h"
 #include "runner/catalog/planner.h"
+#include "runner/collector/standalone.h"
 #include "runner/messages.h"
 #include "runner/rounds/rounds.h"
 #include "runner/single_run.h"

@@ -66,9 +66,8 @@ class Rounds {
       // A server would otherwise be waited for in every round.
       if (!run.exited_by_itself && !startup.exit_wait && startup.exit_after_variable.empty()) settings_.exit_wait = {};
     } else if (run.executable.filename() != report_.runs.front().executable.filename()) {
-      throw RoundFailure{fmt::format("it found {} running where the first round found {}; name one with --process",
-                                     run.name, report_.runs.front().name),
-                         exit_runner_failed};
+      complain(fmt::format("{} measured {} where the first measured {}; a longer --settle or --process may help",
+                           label_, run.name, report_.runs.front().name));
     }
     say(label_ + ": " + report_.line_for(run));
     report_.runs.push_back(std::move(run));

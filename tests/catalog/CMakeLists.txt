@@ -1,0 +1,1 @@
+tinyprof_test(catalog_test DEPENDS tinyprof-run tinyprof-analyze)

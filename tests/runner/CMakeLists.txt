@@ -1,0 +1,1 @@
+tinyprof_test(runner_test DEPENDS tinyprof-run tinyprof-analyze)
