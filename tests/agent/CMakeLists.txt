@@ -1,0 +1,1 @@
+tinyprof_test(agent_tests DEPENDS tinyprof-run tinyprof-analyze tinyprof_agent)

@@ -1,0 +1,128 @@
+// Runs each program in fixtures/hazards, and holds the recording to the answer in the program's header.
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <filesystem>
+#include <fstream>
+#include <regex>
+
+#include "tests/agent/recording.h"
+
+namespace tinyprof::test {
+namespace {
+
+using testing::HasSubstr;
+
+std::vector<std::string> hazard_files() {
+  std::vector<std::string> files;
+  for (const auto& entry : std::filesystem::directory_iterator(source_dir() / "fixtures/hazards")) {
+    if (entry.path().extension().string().starts_with(".c")) files.push_back(entry.path().filename());
+  }
+  std::ranges::sort(files);
+  return files;
+}
+
+class Hazard : public testing::TestWithParam<std::string> {
+ protected:
+  void build(const std::string& file) {
+    std::string script = "set -e; cp $FIXTURES/hazards/" + file + " .\n";
+    std::string flags;
+    std::ifstream source(source_dir() / "fixtures/hazards" / file);
+    for (std::string line; std::getline(source, line) && line.starts_with("//");) {
+      const std::string value = line.substr(line.find(':') + 1);
+      if (line.starts_with("// plugin:")) script += value + "\n";
+      if (line.starts_with("// build:")) flags = value;
+      if (line.starts_with("// args:")) arguments = value;
+      if (line.starts_with("// expect:")) expected = value;
+    }
+    // Libraries are named after the source, and its language before it.
+    const std::string language = flags.starts_with(" -x c") ? "-x c " : "";
+    sandbox.must(script + "cc -O1 -g " + language + file + flags.substr(language.size()) + " -o hazard");
+  }
+
+  void run_and_check(const std::string& more_arguments = "", std::optional<int> status = {}) {
+    const Outcome outcome = sandbox.run("set -o pipefail; tinyprof-run --preload --force --timeout 120s -o r -- ./hazard" +
+                                        arguments + more_arguments + " | cat");
+    std::smatch match;
+    ASSERT_TRUE(std::regex_search(expected, match, std::regex(R"(exit status (\d+); stdout '(\w+)')")));
+    EXPECT_EQ(outcome.status, status.value_or(std::stoi(match[1]))) << outcome.err;
+    EXPECT_EQ(outcome.out, match[2].str() + "\n");
+    errors = outcome.err;
+  }
+
+  void check_figures() {
+    const std::regex figure(R"((function|under|mapping) (\w+): (\d+) \w+, (\d+) bytes)");
+    Recording recording(sandbox, "r");
+    int figures = 0;
+    for (std::sregex_iterator at(expected.begin(), expected.end(), figure), end; at != end; ++at, ++figures) {
+      const std::string kind = (*at)[1];
+      const std::string function = (*at)[2];
+      const auto cost = [&](const char* heap, const char* pages) {
+        return kind == "under" ? recording.under(function, heap) : recording.in(function, kind == "mapping" ? pages : heap);
+      };
+      EXPECT_EQ(cost("calls", "mappings"), std::stoull((*at)[3])) << function;
+      EXPECT_EQ(cost("leaked", "mapped"), std::stoull((*at)[4])) << function;
+    }
+    EXPECT_GT(figures, 0);
+  }
+
+  nlohmann::json overview() { return Recording(sandbox, "r").overview(); }
+
+  Sandbox sandbox;
+  std::string arguments;
+  std::string expected;
+  std::string errors;
+};
+
+TEST_P(Hazard, BehavesAsItDoesNativelyAndGivesTheFiguresInItsHeader) {
+  build(GetParam());
+  run_and_check();
+  if (GetParam() == "own_malloc.c") {
+    EXPECT_THAT(errors, HasSubstr("defines its own malloc"));
+    EXPECT_THAT(overview()["reasons"].dump(), HasSubstr("defines its own malloc"));
+  } else if (GetParam() == "deep_recursion.c") {
+    EXPECT_EQ(Recording(sandbox, "r").in("bottom_leak", "leaked"), 3000);
+    EXPECT_THAT(overview()["reasons"].dump(), HasSubstr("frame limit"));
+  } else {
+    check_figures();
+    const nlohmann::json summary = overview();
+    EXPECT_EQ(summary["integrity"], "complete") << summary["reasons"];
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(, Hazard, testing::ValuesIn(hazard_files()),
+                         [](const auto& file) { return file.param.substr(0, file.param.find('.')); });
+
+using HazardVariants = Hazard;
+
+TEST_F(HazardVariants, EveryKindOfSuddenDeathKeepsTheLastAllocation) {
+  build("sudden_death.c");
+  for (const auto& [how, status] : {std::pair{" _exit", 7}, {" abort", 134}, {" segv", 139}}) {
+    run_and_check(how, status);
+    check_figures();
+  }
+}
+
+TEST_F(HazardVariants, LimitsOnDescriptorsAndFileSizeLoseNothing) {
+  build("tight_rlimits.c");
+  for (const char* limit : {" nofile", " fsize"}) {
+    run_and_check(limit);
+    check_figures();
+  }
+}
+
+TEST_F(HazardVariants, StacksCrossSignalFramesAndPluginsAndStopAtFibersAndGeneratedCode) {
+  const auto calls_under = [&](const std::string& file, const std::string& function) {
+    build(file);
+    run_and_check();
+    arguments.clear();
+    return Recording(sandbox, "r").under(function, "calls");
+  };
+  EXPECT_EQ(calls_under("signal_altstack.c", "raise_from_here"), 50);
+  EXPECT_EQ(calls_under("plugin_address_reuse.c", "visit_plugin;plugin_entry"), 30);
+  EXPECT_EQ(calls_under("small_fibers.c", "fiber_body;fiber_leak"), 80);
+  EXPECT_EQ(Recording(sandbox, "r").under("main", "leaked"), 250 + Recording(sandbox, "r").under("puts", "leaked"));
+}
+
+}  // namespace
+}  // namespace tinyprof::test
