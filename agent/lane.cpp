@@ -14,6 +14,7 @@ namespace tinyprof::agent {
 namespace {
 
 constexpr unsigned max_nesting = 8;
+constexpr uint32_t no_epoch = ~0U;  // Not 0, which is what a forked child finds in the guard.
 constexpr unsigned thread_id_bits = 22;  // The kernel's limit.
 
 std::atomic<Lane*> lanes{nullptr};
@@ -47,6 +48,7 @@ uint32_t ring_bytes_for(uint32_t rings_before) {
 Lane* Lane::create() {
   auto* lane = static_cast<Lane*>(map_private(sizeof(Lane)));
   if (lane == nullptr) return nullptr;
+  lane->epoch_ = no_epoch;
   lane->ring_bytes_ = ring_bytes_for(rings_made++);
   channel::RingHeader* ring = open_ring(image.key, lane->ring_bytes_, {reinterpret_cast<uint64_t>(lane), sizeof(Lane)});
   if (ring == nullptr) {
@@ -136,7 +138,7 @@ Lane* Lane::enter_slowly() {
   Lane* lane = for_this_thread();
   for (unsigned level = 0; lane != nullptr && lane->user_ != 0; ++level) {
     if (lane->abandoned()) {
-      lane->epoch_ = 0;
+      lane->epoch_ = no_epoch;
       break;
     }
     if (lane->nested_ == nullptr && level < max_nesting) {
@@ -151,7 +153,7 @@ Lane* Lane::enter_slowly() {
   }
   const uint32_t epoch = fork_guard.epoch.load();
   if (lane->epoch_ != epoch) lane->unwinder_.reset();
-  lane->epoch_ = epoch;
+  lane->epoch_ = epoch == 0 ? no_epoch : epoch;
   lane->occupy();
   return lane;
 }
