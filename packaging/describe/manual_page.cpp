@@ -12,7 +12,8 @@ namespace {
 
 // Quotes and hyphens stay the ASCII ones, so that an example can be pasted.
 std::string roff(const std::string& text) {
-  return "\\&" + absl::StrReplaceAll(text, {{"\\", "\\e"}, {"-", "\\-"}, {"'", "\\(aq"}, {"`", "\\(ga"}});
+  return "\\&" +
+         absl::StrReplaceAll(text, {{"\\", "\\e"}, {"-", "\\-"}, {"'", "\\(aq"}, {"`", "\\(ga"}, {"\n", "\n.br\n\\&"}});
 }
 
 std::string flag_entry(const Flag& flag) {

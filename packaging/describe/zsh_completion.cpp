@@ -19,7 +19,7 @@ std::string zsh_action(const Flag& flag) {
 std::string zsh_arguments(const Command& command, const std::string& rest) {
   std::string call = command.runs_a_command ? "_arguments -S -A '-*'" : "_arguments";
   for (const Flag& flag : command.flags) {
-    const std::string help = absl::StrReplaceAll(flag.help, {{"\\", "\\\\"}, {"[", "\\["}, {"]", "\\]"}});
+    const std::string help = absl::StrReplaceAll(flag.help, {{"\\", "\\\\"}, {"[", "\\["}, {"]", "\\]"}, {"\n", " "}});
     const std::string value =
         flag.value.empty() ? ""
                            : fmt::format(":{}:{}", absl::StrReplaceAll(flag.value, {{":", "\\:"}}), zsh_action(flag));
