@@ -4,6 +4,8 @@
 #include <cctype>
 #include <cstdint>
 
+#include "shared/support/text.h"
+
 namespace tinyprof::analyzer {
 namespace {
 
@@ -63,6 +65,8 @@ std::string without_arguments(std::string_view text) {
   return out;
 }
 
+bool is_rust_method(std::string_view text) { return text.starts_with('<') && text.find(">::") != npos; }
+
 // Rust's `<Type as Trait>::f` is Type's, unless that is a parameter or a primitive.
 std::string rust_owner(std::string_view inside) {
   const std::string plain = without_arguments(inside);
@@ -83,11 +87,11 @@ std::string braces(std::string_view inside, Keep keep) {
 std::string outline(std::string_view text, Keep keep) {
   // Only a function template's name has its return type.
   bool in_return_type = text.find(">(") != npos;
-  std::string out = text.starts_with('<') ? rust_owner(take_group(text)) : "";
+  std::string out = is_rust_method(text) ? rust_owner(take_group(text)) : "";
   while (!text.empty()) {
     const size_t sign = out.empty() || !in_word(out.back()) ? operator_length(text) : 0;
     if (sign != 0) {
-      out += text.substr(0, sign);
+      out += trim(text.substr(0, sign));
       text.remove_prefix(sign);
     } else if (take(text, "(anonymous namespace)::")) {
       continue;
@@ -126,7 +130,8 @@ std::string short_name(std::string_view function) {
 }
 
 std::string bare_name(std::string_view function) {
-  std::string name = outline(function, Keep::nothing);
+  // Zig numbers the instances of a generic function, anew in each build.
+  std::string name = outline(function.substr(0, function.find("__anon_")), Keep::nothing);
   return name.empty() ? std::string(function) : name;
 }
 

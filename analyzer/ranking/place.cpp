@@ -56,7 +56,7 @@ std::string pattern_for(const Place& place) {
     const std::string part = bare.substr(start, end - start);
     if (place.function.find(part) != std::string::npos) pattern += (pattern.empty() ? "" : "*") + part;
   }
-  return pattern;
+  return pattern.empty() ? place.function : pattern;
 }
 
 }  // namespace tinyprof::analyzer

@@ -25,7 +25,7 @@ constexpr auto allocator_words = std::to_array<std::string_view>({
 // Of the whole name.
 constexpr auto allocator_names = std::to_array<std::string_view>({
     "*llocator*::allocate*", "*llocator*::Allocate*", "*llocator*::reallocate", "*::do_allocate",
-    "__rust_*alloc*", "__rdl_*", "__rg_*", "__rustc::*", "__cxa_allocate_*", "__wrap_*alloc",
+    "__rust_*alloc*", "__rdl_*", "__rg_*", "__rustc::*", "alloc::alloc::*", "alloc::raw_vec::*", "__cxa_allocate_*", "__wrap_*alloc",
     "_obstack_*", "call_chunkfun", "do_xmalloc*", "do_xmallocz", "xrealloc*", "xcalloc*", "xmalloc*",
     "g_slice_alloc*", "g_aligned_alloc*", "g_strdup_*printf", "g_vasprintf",
     "jv_mem_*", "ztry*alloc*", "extend_to_usable", "sdsnewlen", "_sdsnewlen", "sdsMakeRoomFor*", "_sdsMakeRoomFor",
@@ -38,10 +38,11 @@ constexpr auto allocator_names = std::to_array<std::string_view>({
 
 constexpr auto library_names = std::to_array<std::string_view>({
     "std::*", "__gnu_cxx::*", "__cxxabiv1::*", "absl::*container_internal::*", "boost::container::*",
-    "boost::unordered::*", "asprintf", "vasprintf", "getline", "getdelim"});
+    "boost::unordered::*", "__rust_try", "asprintf", "vasprintf", "getline", "getdelim"});
 constexpr auto rust_library_names = std::to_array<std::string_view>({"alloc::*", "core::*", "hashbrown::*"});
 constexpr auto library_files = std::to_array<std::string_view>({
-    "*/include/c++/*", "/usr/include/*/bits/*", "/rustc/*", "/rust/deps/*", "*/rustlib/src/*", "/usr/src/rustc-*"});
+    "*/include/c++/*", "/usr/include/*/bits/*", "/rustc/*", "/rust/deps/*", "*/rustlib/src/*", "/usr/src/rustc-*",
+    "*/zig/std/*.zig", "*/lib/std/*.zig"});
 constexpr auto library_modules = std::to_array<std::string_view>({
     "libc.so*", "libm.so*", "libpthread.so*", "libdl.so*", "libstdc++.so*", "libc++.so*", "libc++abi.so*",
     "libgcc_s.so*", "libstd-*.so"});

@@ -59,7 +59,8 @@ fs::path mapping_link(pid_t pid, uint64_t address) {
 
 // The files that the kernel says are mapped there now. Opening map_files takes privileges, but reading it does not.
 std::vector<fs::path> mapped_files(const ImageOwner& owner, const ledger::ModuleNote& note) {
-  const fs::path link = mapping_link(owner.pid, note.start);
+  constexpr uint64_t generation = uint64_t{1} << 47;  // What a ledger adds to addresses that are used again.
+  const fs::path link = mapping_link(owner.pid, note.start % generation);
   const std::string target = link_target(link);
   if (target.empty()) return {};
   std::error_code gone;

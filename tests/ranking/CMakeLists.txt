@@ -1,0 +1,1 @@
+tinyprof_test(ranking_test LINK tinyprof_analyzer DEPENDS tinyprof-run tinyprof-analyze tinyprof_agent)

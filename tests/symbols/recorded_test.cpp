@@ -1,0 +1,77 @@
+// The names that a recording ends up with.
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include "tests/support/sandbox.h"
+
+namespace tinyprof {
+namespace {
+
+using testing::AllOf;
+using testing::ContainsRegex;
+using testing::HasSubstr;
+using testing::Not;
+
+TEST(RecordedNames, ALibraryKeepsItsNamesWhenItIsOverwrittenRenamedOverOrDeleted) {
+  for (const std::string id : {"sha1", "none"}) {
+    const test::Sandbox box;
+    box.write("plugin.c", R"(#include <stdlib.h>
+        static void* NAME(void) { return malloc(SIZE); }
+        void enter(void) { NAME(); })");
+    const std::string folded = box.must("id=" + id + R"(
+        for n in 1 2 3; do gcc -g -shared -fPIC -Wl,--build-id=$id -DNAME=version_$n -DSIZE=${n}001 plugin.c -o $n.so; done
+        gcc $FIXTURES/names/plugin_host.c -o host; cp 1.so plugin.so
+        tinyprof-run --preload -o r -- ./host 'cp 2.so plugin.so' 'mv 3.so plugin.so' 'rm *.so host'
+        tinyprof-analyze export r --to folded --cost leaked -o -)");
+    EXPECT_THAT(folded, AllOf(HasSubstr("main;enter;version_1 1001\n"), HasSubstr("main;enter;version_2 2001\n"),
+                              HasSubstr("main;enter;version_3 3001\n")))
+        << id;
+  }
+}
+
+TEST(RecordedNames, ADebugFolderNamesAStrippedProgramLater) {
+  const test::Sandbox box;
+  box.must(R"(mkdir -p debug/deep other; g++ -g -O1 -pthread $FIXTURES/names/shop.cpp -o debug/deep/any-name
+              g++ -g -O1 -pthread -DROWS=5 $FIXTURES/names/shop.cpp -o other/shop
+              strip -o shop debug/deep/any-name; tinyprof-run --preload -o r -- ./shop; rm shop)");
+  EXPECT_THAT(box.must("tinyprof-analyze top r --debug-dir other"),
+              AllOf(HasSubstr("shop+0x"), Not(HasSubstr("load_rows"))));
+  EXPECT_THAT(box.must("tinyprof-analyze top r --debug-dir debug"), ContainsRegex("load_rows\\(\\) +shop.cpp:[0-9]+"));
+}
+
+TEST(RecordedNames, GeneratedCodeIsNamedFromItsPerfMap) {
+  const test::Sandbox box;
+  box.write("jit.c", R"(#include <stdio.h>
+      #include <stdlib.h>
+      #include <string.h>
+      #include <sys/mman.h>
+      #include <unistd.h>
+      int main(void) {
+        const char push_call_pop_return[] = "\x50\xff\xd6\x59\xc3";
+        void* code = mmap(0, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        memcpy(code, push_call_pop_return, 5);
+        ((void (*)(size_t, void*))code)(4321, malloc);
+        char path[64];
+        sprintf(path, "/tmp/perf-%d.map", getpid());
+        fprintf(fopen(path, "w"), "%lx 5 JS:*parse app.js:3\n", (unsigned long)code);
+        puts(path);
+      })");
+  EXPECT_THAT(box.must(R"sh(gcc jit.c -o jit; rm "$(tinyprof-run --preload -o r -- ./jit)"
+                          tinyprof-analyze export r --to folded --cost leaked -o -)sh"),
+              HasSubstr("JS:*parse app.js:3 4321\n"));
+}
+
+TEST(RecordedNames, AnAllocatorUnderAnotherNameIsABlindSpot) {
+  const test::Sandbox box;
+  const auto verdict = [&](const std::string& source, const std::string& flags) {
+    box.write("program.c", source + "\nint main(void) {}");
+    return box.run("gcc program.c -o program " + flags +
+                   "; tinyprof-run --preload --force -o r -- ./program; tinyprof-analyze validate r");
+  };
+  EXPECT_THAT(verdict("void _rjem_malloc(void) {}", "").out, HasSubstr("jemalloc"));
+  EXPECT_THAT(verdict(R"(const char text[] = "mimalloc: warning: ";)", "-s").out, HasSubstr("mimalloc"));
+  EXPECT_EQ(verdict("void je_malloc_like(void) {}", "").status, 0);
+}
+
+}  // namespace
+}  // namespace tinyprof
