@@ -20,7 +20,7 @@ constexpr const char* footer = R"(Examples:
   tinyprof-run --preload -o events.jsonl --timeout 30s -- ./server
   tinyprof-run --preload --sample 512K -o 'rank.%q{RANK}' -- ./solver
   tinyprof-run --preload --workload parser -- --filter small
-  tinyprof-run --rounds 5 --ready-line 'Ready to accept' -- redis-server
+  tinyprof-run --rounds 5 --ready-line 'Listening on' -- ./server
 
 Exit status:
   The command's own, or 128 plus the signal that ended it. 124 on a timeout, 125 for a failure
@@ -221,6 +221,26 @@ void check_together(const Options& options) {
   require(options.startup.rounds == 0 || !options.no_wait, "--rounds stops every process, so it excludes --no-wait");
 }
 
+// The headings already tell which flags go together, and long explanations are folded.
+class HelpFormatter : public CLI::Formatter {
+ public:
+  std::string make_option_opts(const CLI::Option* option) const override {
+    const std::string type = option->get_type_size() == 0 ? "" : option->get_type_name();
+    return type.empty() ? "" : " " + type.substr(type.starts_with(':') ? 1 : 0);
+  }
+
+  std::string make_option_desc(const CLI::Option* option) const override {
+    constexpr size_t width = 70;
+    std::string text = option->get_description();
+    for (size_t start = 0; text.size() - start > width; ++start) {
+      const size_t space = text.rfind(' ', start + width);
+      if (space == std::string::npos || space < start) break;
+      text[start = space] = '\n';
+    }
+    return text;
+  }
+};
+
 void refuse_unknown_flag(const CLI::App& app, const std::string& word) {
   std::vector<std::string> flags;
   for (const CLI::Option* option : app.get_options()) {
@@ -253,6 +273,7 @@ std::optional<int> parse_command_line(int argc, char** argv, Options& options) {
   char** const dashes = std::find(argv + 1, end, std::string_view("--"));
   CLI::App app;
   define_flags(app, options);
+  app.formatter(std::make_shared<HelpFormatter>());
   try {
     app.parse(static_cast<int>(dashes - argv), argv);
     options.arguments = app.remaining();

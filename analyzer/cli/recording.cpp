@@ -97,7 +97,8 @@ void choose_main(Recording& recording, const fs::path& beside) {
 void read_folder(Recording& recording, const fs::path& folder) {
   const fs::path beside = ledger_beside(folder);
   read_listed_images(recording, folder, beside);
-  if (!recording.receipt || recording.receipt->status == "running") find_unlisted_images(recording, folder);
+  if (!recording.receipt || recording.receipt->status == "running" || recording.receipt->failure)
+    find_unlisted_images(recording, folder);
   if (!beside.empty() && std::ranges::count(recording.images, beside, &Image::ledger) == 0) {
     recording.images.insert(recording.images.begin(), {beside, {}});
   }

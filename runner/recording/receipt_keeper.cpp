@@ -12,7 +12,7 @@ namespace tinyprof::runner {
 namespace {
 
 constexpr uint64_t refresh_interval_ns = 1'000'000'000;
-constexpr off_t reserved_bytes = 16 << 10;
+constexpr off_t reserved_bytes = 64 << 10;
 
 Receipt::Process entry_for(const ImageSummary& image, const std::filesystem::path& directory) {
   Receipt::Process entry;
@@ -59,16 +59,26 @@ void ReceiptKeeper::refresh(const CollectorResult& so_far) {
 void ReceiptKeeper::finish(const CollectorResult& result) {
   if (result.failure) fail(*result.failure);
   reserve_ = Fd();
-  write(result);
+  if (write(result) || result.images.size() <= 1) return;
+  // How the run ended matters more than a list that the ledgers in the folder also give.
+  Receipt shorter = receipt;
+  shorter.processes.resize(1);
+  try {
+    write_receipt(directory_, shorter);
+  } catch (const Error& error) {
+    complain(error.what());
+  }
 }
 
-void ReceiptKeeper::write(const CollectorResult& result) {
+bool ReceiptKeeper::write(const CollectorResult& result) {
   receipt.processes.clear();
   for (const ImageSummary& image : result.images) receipt.processes.push_back(entry_for(image, directory_));
   try {
     write_receipt(directory_, receipt);
+    return true;
   } catch (const Error& error) {
     fail(error.what());
+    return false;
   }
 }
 

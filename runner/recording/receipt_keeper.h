@@ -25,7 +25,7 @@ class ReceiptKeeper {
   void finish(const CollectorResult& result);
 
  private:
-  void write(const CollectorResult& result);
+  bool write(const CollectorResult& result);
   void fail(const std::string& cause);
 
   std::filesystem::path directory_;

@@ -120,6 +120,7 @@ int run_rounds(const Options& options, const Plan& plan) try {
     output.reset_file(file_names::captured_stdout);
     output.reset_file(file_names::captured_stderr);
   }
+  inheritance.release_descriptors();  // They would count among the program's.
   if (ready_name.empty()) say("start-up is not timed, as neither --ready nor --ready-line was given");
 
   const Duration exit_wait =

@@ -41,7 +41,8 @@ class Rounds : public testing::Test, protected Sandbox {
 };
 
 TEST_F(Rounds, AKnownDelayLoadAndMemoryGiveThoseFigures) {
-  const json report = measure("--ready loaded --settle 200ms --idle 1500ms --mappings -- ./app 300 10 48 3 9");
+  const json report =
+      measure("7</dev/null --ready loaded --settle 200ms --idle 1500ms --mappings -- ./app 300 10 48 3 9");
   const json& run = report["runs"][0];
   EXPECT_EQ(run["milestones_ms"]["first_frame"], 12.5);
   EXPECT_GE(run["milestones_ms"]["loaded"], 300);

@@ -249,5 +249,13 @@ TEST_F(Runner, WhenNoMoreCanBeWrittenTheProgramRunsOnAndWhatWasWrittenOpens) {
   EXPECT_EQ(overview("e.jsonl")["integrity"], "incomplete");
 }
 
+TEST_F(Runner, WithNoRoomForEveryProcessTheReceiptStillTellsHowTheRunEnded) {
+  write("job", "for i in $(seq 12); do /bin/true; done; prlimit --pid $PPID --fsize=3000; exit 3");
+  EXPECT_EQ(run("tinyprof-run --preload -o r -- sh job").status, 125);
+  EXPECT_EQ(receipt()["status"], "exited");
+  EXPECT_EQ(receipt()["exit_code"], 3);
+  EXPECT_GE(overview("r")["processes"], 15);
+}
+
 }  // namespace
 }  // namespace tinyprof::test
