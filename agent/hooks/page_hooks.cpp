@@ -3,6 +3,7 @@
 
 #include "agent/hooks/system_calls.h"
 #include "agent/hooks/table.h"
+#include "agent/image.h"
 #include "agent/lane.h"
 
 namespace tinyprof::agent {
@@ -57,6 +58,36 @@ Call describe(long number, const Arguments& arguments, long result, uint64_t old
   }
 }
 
+// The most that the call can take from RSS.
+uint64_t bytes_released(long number, const Arguments& arguments) {
+  const auto& [first, second, third, fourth, fifth, sixth] = arguments.values;
+  const auto excess = [](uint64_t from, uint64_t to) { return from > to ? from - to : 0; };
+  constexpr long dontneed_locked = 24;
+  switch (number) {
+    case SYS_munmap: return second;
+    case SYS_mremap: return excess(second, third);
+    case SYS_mmap: return (fourth & MAP_FIXED) != 0 ? second : 0;
+    case SYS_brk: return first == 0 ? 0 : excess(reinterpret_cast<uint64_t>(*real.current_break), first);
+    case SYS_madvise:
+      return third == MADV_DONTNEED || third == MADV_REMOVE || third == MADV_PAGEOUT || third == dontneed_locked
+                 ? second
+                 : 0;
+    default: return 0;
+  }
+}
+
+std::atomic<uint64_t> released_since_wait{0};
+
+// A peak of RSS can be explained only while its pages are there. The collector says how often it wants to look.
+void await_before_release(Lane& lane, uint64_t bytes) {
+  if (bytes == 0) return;
+  const uint64_t allowance = image.first_ring->release_allowance.load(std::memory_order_relaxed);
+  if ((released_since_wait += bytes) < (allowance != 0 ? allowance : channel::first_release_allowance)) return;
+  released_since_wait.store(0);
+  lane.send({channel::Topic::releasing, 0, {bytes}});
+  lane.await_collector();
+}
+
 }  // namespace
 
 long page_operation(long number, const Arguments& arguments, const HookFrame* hook) {
@@ -65,6 +96,7 @@ long page_operation(long number, const Arguments& arguments, const HookFrame* ho
   const SignalsBlocked blocked;
   const EnteredLane lane;
   if (!lane) return perform(number, arguments);
+  await_before_release(*lane, bytes_released(number, arguments));
   const uint32_t keep = lane->capture(hook);
 
   // Another thread may get these addresses as soon as they are unmapped. The collector waits at this stamp.

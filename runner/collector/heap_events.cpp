@@ -93,6 +93,11 @@ inline void HeapEvents::free(const HeapCall& call, uint64_t address, uint64_t re
     return;
   }
   totals_.leaked_bytes -= weighted(block.size);
+  if (const uint64_t peak = totals_.peak_bytes; peak >= next_notable_peak_ && totals_.leaked_bytes < peak - peak / 128)
+      [[unlikely]] {
+    next_notable_peak_ = peak + peak / 32;
+    at_peak_();
+  }
   const bool backed = block.maker == Maker::new_on_malloc;
   const OperationIds ids = ids_for(call, backed);
   if (ids.with_backing != backed) [[unlikely]] {

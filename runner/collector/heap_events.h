@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstdint>
+#include <functional>
 
 #include "runner/collector/block_index.h"
 #include "runner/collector/collector.h"
@@ -43,6 +44,9 @@ class HeapEvents {
   // Ends the displaced blocks whose free never came. Each of `threads` may have had one under way.
   void expire_displaced(uint64_t threads, bool ended);
 
+  // Is called before the free with which the live heap has begun to fall from a new high.
+  void at_each_peak(std::function<void()> call) { at_peak_ = std::move(call); }
+
   [[nodiscard]] HeapTotals totals() const;
   // Blocks that ended with no call that the agent saw.
   [[nodiscard]] uint64_t unseen_frees() const { return unseen_frees_; }
@@ -72,6 +76,8 @@ class HeapEvents {
   uint64_t sample_bytes_;
   BlockIndex blocks_;
   HeapTotals totals_;  // `leaked_bytes` is what is live.
+  std::function<void()> at_peak_ = [] {};
+  uint64_t next_notable_peak_ = 1 << 20;
   double sampled_calls_ = 0;
   uint64_t unseen_frees_ = 0;
   uint32_t last_allocation_stack_ = 0;

@@ -35,7 +35,7 @@ ledger::Coverage coverage_of(bool sees_heap, Obstacle obstacle) {
 
 }  // namespace
 
-Image::Image(ImageSummary& summary, std::unique_ptr<ImageNames> names, Obstacle obstacle, bool has_agent)
+Image::Image(ImageSummary& summary, pid_t pid, std::unique_ptr<ImageNames> names, Obstacle obstacle, bool has_agent)
     : summary_(summary),
       writer_(ledger::open_writer(summary.ledger, ledger::encoding_for(summary.ledger))),
       names_(std::move(names)),
@@ -47,7 +47,10 @@ Image::Image(ImageSummary& summary, std::unique_ptr<ImageNames> names, Obstacle 
       custom_allocators_(events_, stacks_, operations_),
       scopes_(events_),
       sees_heap_(summary.process.heap_recorded && has_agent && obstacle != Obstacle::sanitizer),
+      memory_({pid, sees_heap_, summary.process.origin == "exec"},
+              [this](ledger::Note note) { events_.add_note(std::move(note)); }),
       flushed_ns_(summary.start_ns) {
+  heap_.at_each_peak([this] { memory_.at_heap_peak(); });
   events_.set_time(summary.start_ns);
   write_names();
   writer_->coverage(coverage_of(sees_heap_, obstacle));
@@ -74,14 +77,27 @@ void Image::declare_allocators() {
   declare(ledger::page_allocator, "sys.memory", Layer::physical_page, Producer::sys_memory);
 }
 
-inline Image::Lane& Image::lane_of(const Record& record) {
+Image::Lane& Image::lane_of(const Record& record) {
   while (record.ring >= lanes_.size()) [[unlikely]] {
       lanes_.push_back(std::make_unique<Lane>());
     }
   return *lanes_[record.ring];
 }
 
+// The sampler learns which memory is the agent's, and the agent how much it may release unannounced.
+void Image::share_with_rings(const Merge& merge) {
+  for (; rings_known_ < merge.rings().size(); ++rings_known_) {
+    const channel::RingHeader& ring = merge.rings()[rings_known_].header();
+    memory_.add_profiler_memory(ring.lane_address, ring.lane_bytes);
+    allowance_told_ = 0;
+  }
+  if (allowance_told_ == memory_.release_allowance()) return;
+  allowance_told_ = memory_.release_allowance();
+  for (const RingReader& ring : merge.rings()) ring.header().release_allowance.store(allowance_told_);
+}
+
 const Record* Image::take_records(Merge& merge, uint64_t& count) {
+  share_with_rings(merge);
   const Record* record = nullptr;
   uint64_t taken = 0;
   while ((record = merge.next()) != nullptr) {
@@ -97,6 +113,7 @@ const Record* Image::take_records(Merge& merge, uint64_t& count) {
   heap_.settle();
   if (record == nullptr) heap_.expire_displaced(lanes_.size(), false);
   summary_.heap = heap_.totals();
+  share_with_rings(merge);
   return record;
 }
 
@@ -124,7 +141,8 @@ bool Image::take_message(const Record& record, Lane& lane) {
       break;
     case Topic::scope_enter: scopes_.enter(*lane.thread, std::move(texts[0])); break;
     case Topic::scope_exit: scopes_.exit(*lane.thread); break;
-    case Topic::mark: mark(texts[0]); break;
+    case Topic::mark: mark(texts[0], lane.thread->id); break;
+    case Topic::releasing: memory_.before_release(values[0], lane.thread->id); break;
     case Topic::allocator: custom_allocators_.declare(values[0], values[1], texts[0]); break;
     default: return false;
   }
@@ -148,7 +166,10 @@ void Image::end_thread(Thread& thread) {
   custom_allocators_.abandon_requests(thread);
 }
 
-void Image::mark(const std::string& name) { events_.note(ledger::MarkNote{name.substr(0, max_mark_bytes)}); }
+void Image::mark(const std::string& name, uint32_t waiter) {
+  events_.note(ledger::MarkNote{name.substr(0, max_mark_bytes)});
+  memory_.at_mark(waiter);
+}
 
 void Image::note_unwinder_check(uint64_t stacks, uint64_t differing) {
   events_.add_note({"unwinder_check", fmt::format(R"({{"stacks":{},"differing":{}}})", stacks, differing)});

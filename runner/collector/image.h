@@ -12,6 +12,7 @@
 #include "runner/collector/heap_events.h"
 #include "runner/collector/merge.h"
 #include "runner/collector/scopes.h"
+#include "runner/resident/sampler.h"
 #include "shared/ledger/writer.h"
 
 namespace tinyprof::runner {
@@ -20,8 +21,9 @@ namespace tinyprof::runner {
 class Image {
  public:
   // `summary` has the process and the ledger's path, lives as long as the image, and is kept up to date.
-  // `has_agent`: records will come, if the run asks for any.
-  Image(ImageSummary& summary, std::unique_ptr<ImageNames> names, channel::Obstacle obstacle, bool has_agent);
+  // `has_agent`: records will come, if the run asks for any. `pid` is 0 if the process cannot be found.
+  Image(ImageSummary& summary, pid_t pid, std::unique_ptr<ImageNames> names, channel::Obstacle obstacle,
+        bool has_agent);
 
   // Since the run began: the time of the events from here on.
   void set_time(uint64_t time_ns) { events_.set_time(time_ns); }
@@ -29,7 +31,10 @@ class Image {
   // Takes the merge's records, up to one that tells of a process beginning or ending, which it gives back. Null at the
   // end of the round. `count` goes up by the records taken.
   const Record* take_records(Merge& merge, uint64_t& count);
-  void mark(const std::string& name);
+  // `waiter` is the thread that stands still meanwhile, if any.
+  void mark(const std::string& name, uint32_t waiter = 0);
+  [[nodiscard]] MemorySampler& memory() { return memory_; }
+  [[nodiscard]] uint32_t thread_of(const Record& record) { return lane_of(record).thread->id; }
   void add_losses(uint64_t count) { summary_.lost_events += count; }
   void note_unwinder_check(uint64_t stacks, uint64_t differing);
 
@@ -51,6 +56,7 @@ class Image {
   };
 
   Lane& lane_of(const Record& record);
+  void share_with_rings(const Merge& merge);
   bool take_rare(const Record& record, Lane& lane);
   bool take_message(const Record& record, Lane& lane);
   void begin_thread(Lane& lane, uint32_t id, bool nested);
@@ -72,6 +78,9 @@ class Image {
   std::vector<std::unique_ptr<Lane>> lanes_;  // By ring.
   std::map<uint32_t, std::weak_ptr<Thread>> threads_;
   bool sees_heap_;
+  MemorySampler memory_;
+  size_t rings_known_ = 0;
+  uint64_t allowance_told_ = 0;
   bool has_digest_ = false;
   uint64_t flushed_seq_ = 0;
   uint64_t flushed_ns_;

@@ -34,8 +34,8 @@ std::unique_ptr<Image> LedgerSet::begin(ledger::ProcessNote process, const Proce
   summary.process = std::move(process);
   summary.start_ns = time_ns;
   if (is_main) in_main_ledger_ = &summary;
-  return std::make_unique<Image>(summary, namer_->begin_image(id.pid, id.own_pid, summary.process.executable), obstacle,
-                                 has_agent);
+  return std::make_unique<Image>(summary, id.pid, namer_->begin_image(id.pid, id.own_pid, summary.process.executable),
+                                 obstacle, has_agent);
 }
 
 void LedgerSet::end(std::unique_ptr<Image> image, ledger::EndNote how) {

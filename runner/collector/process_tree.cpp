@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "shared/support/clock.h"
+
 namespace tinyprof::runner {
 namespace {
 
@@ -26,6 +28,7 @@ void ProcessTree::command_started(Exec exec) {
   command_ = exec.id;
   const bool expects_agent = channel_ != nullptr && exec.obstacle == Obstacle::none;
   execs_.push_back(std::move(exec));
+  if (channel_ == nullptr) census_.emplace(command_->pid);
   if (!expects_agent) give_up_on_agent(execs_.begin());
 }
 
@@ -60,8 +63,14 @@ uint64_t ProcessTree::collect(uint64_t now_ns) {
   const std::vector<Death> deaths = std::exchange(deaths_, {});
   adopt_rings();
   uint64_t count = 0;
+  next_sample_ns_ = UINT64_MAX;
   for (Member& member : members_) {
-    if (!member.ended) count += read(member, false);
+    if (member.ended) continue;
+    if (member.image) {
+      next_sample_ns_ = std::min(next_sample_ns_, member.image->memory().poll(monotonic_ns(), members_.size()));
+    }
+    count += read(member, false);
+    if (member.image) member.image->memory().caught_up();
   }
   for (const Death& death : deaths) apply(death);
   members_.remove_if([](const Member& member) { return member.ended; });
@@ -95,10 +104,13 @@ void ProcessTree::take_message(Member& member, const Record& record) {
   if (topic == Topic::image && !member.begun) return begin_image(member, record);
   if (!member.image) return;
   if (topic == Topic::exec) {
+    if (pid == member.id.own_pid) member.image->memory().at_end("exec", member.image->thread_of(record));
     announce_exec(member, record);
   } else if (topic == Topic::exec_failed) {
+    if (pid == member.id.own_pid) member.image->memory().resume();
     if (const auto exec = exec_of(member.id, pid); exec != execs_.end()) execs_.erase(exec);
   } else if (topic == Topic::exit && pid == member.id.own_pid) {
+    member.image->memory().at_end("exit", member.image->thread_of(record));
     member.exit_code = exit_code;
     member.exiting_since_ns = now_ns_;
   } else if (topic == Topic::child_ended) {
@@ -165,7 +177,7 @@ void ProcessTree::give_up_on_agent(std::list<Exec>::iterator entry) {
   Exec exec = std::move(*entry);
   execs_.erase(entry);
   if (exec.obstacle == Obstacle::none) exec.obstacle = Obstacle::agent_absent;
-  exec.process.origin = "exec";
+  if (exec.process.origin.empty()) exec.process.origin = "exec";
   Member& member = members_.emplace_back();
   member.id = exec.id;
   end_earlier_images(member, "exec");
@@ -193,7 +205,9 @@ void ProcessTree::end_ledger(Member& member, const std::string& how) {
 void ProcessTree::end(Member& member, const std::string& how) {
   const std::optional<int> exit_code = member.exit_code;
   member.ended = true;
+  if (member.image && how != "detach") member.image->memory().pause();
   read(member, true);
+  if (member.image && how == "detach") member.image->memory().at_end(how, 0);
   if (exit_code) member.exit_code = exit_code;
   if (!member.begun && !member.slots.empty()) count_losses_everywhere();
   end_ledger(member, how);
@@ -219,7 +233,17 @@ void ProcessTree::count_losses_everywhere() {
   }
 }
 
+void ProcessTree::take_census(Census& census) {
+  for (ledger::ProcessNote& process : census.newcomers(now_ns_)) {
+    const ProcessId id = ProcessId::of(process.pid);
+    process.parent_image = image_number_of(id, process.pid);
+    if (process.parent_image == 0) process.parent_image = image_number_of(id, process.parent_pid);
+    give_up_on_agent(execs_.insert(execs_.end(), {.id = id, .process = std::move(process), .time_ns = now_ns_}));
+  }
+}
+
 void ProcessTree::tend() {
+  if (census_) take_census(*census_);
   if (channel_ != nullptr && channel_->overwritten()) {
     count_losses_everywhere();
     channel_->close();

@@ -11,6 +11,7 @@
 
 #include "runner/collector/channel_host.h"
 #include "runner/collector/ledger_set.h"
+#include "runner/resident/census.h"
 
 namespace tinyprof::runner {
 
@@ -43,6 +44,8 @@ class ProcessTree {
   void finish(uint64_t now_ns);
 
   [[nodiscard]] size_t live_count() const { return members_.size() + execs_.size(); }
+  // The monotonic time at which a sample of memory is due.
+  [[nodiscard]] uint64_t next_sample_ns() const { return next_sample_ns_; }
 
  private:
   // An address space with rings, or an image without the agent. A member outlives its image while its rings are used.
@@ -73,6 +76,7 @@ class ProcessTree {
   void end_earlier_images(const Member& successor, const std::string& how);
   void end(Member& member, const std::string& how);
   void end_ledger(Member& member, const std::string& how);
+  void take_census(Census& census);
   void apply(const Death& death);
   void count_losses_everywhere();
   std::list<Exec>::iterator exec_of(const ProcessId& reporter, pid_t pid);
@@ -85,7 +89,9 @@ class ProcessTree {
   std::optional<ProcessId> command_;
   bool command_ended_ = false;
   uint64_t now_ns_ = 0;
-  std::list<Member> members_;  // A parent comes before its children.
+  uint64_t next_sample_ns_ = UINT64_MAX;
+  std::optional<Census> census_;  // In a run with no agent.
+  std::list<Member> members_;     // A parent comes before its children.
   std::map<uint32_t, Member*> members_by_key_;
   std::map<uint32_t, uint32_t> image_numbers_by_key_;
   std::list<Exec> execs_;

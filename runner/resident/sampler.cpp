@@ -1,6 +1,5 @@
 #include "runner/resident/sampler.h"
 
-#include <ctime>
 #include <utility>
 
 #include "runner/proc/process.h"
@@ -11,15 +10,8 @@ namespace {
 
 using Due = Schedule::Due;
 
-constexpr uint64_t millisecond = 1'000'000;
-constexpr uint64_t second = 1000 * millisecond;
-
-// Budgets count processor time, so that a busy machine does not cost a process its snapshots.
-uint64_t thread_time() {
-  timespec time{};
-  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-  return time.tv_sec * second + time.tv_nsec;
-}
+constexpr uint64_t ms = 1'000'000;
+constexpr uint64_t one_second = 1000 * ms;
 
 }  // namespace
 
@@ -43,6 +35,7 @@ void MemorySampler::add_profiler_memory(uint64_t start, uint64_t bytes) {
 }
 
 std::optional<proc::Status> MemorySampler::read_status() {
+  if (paused_) return std::nullopt;
   auto status = proc::read_status(reader_);
   if (!status) {
     for (const uint32_t thread : proc::threads_of(pid_)) {
@@ -59,10 +52,9 @@ std::optional<proc::Status> MemorySampler::read_status() {
 void MemorySampler::write_sample(const proc::Status& status, std::optional<uint64_t> pss) {
   // An old kernel lists a server's many descriptors slowly.
   std::optional<uint64_t> descriptors;
-  if (descriptor_budget_.allows(age() + second)) {
-    const uint64_t before = thread_time();
+  if (descriptor_budget_.allows(age() + one_second)) {
+    const Budget::Use use(descriptor_budget_);
     descriptors = proc::descriptor_count(reader_);
-    descriptor_budget_.charge(thread_time() - before);
   }
   last_sample_ = {.rss = status.rss << 10,
                   .peak_rss = std::max(status.peak_rss, status.rss) << 10,
@@ -75,7 +67,7 @@ void MemorySampler::write_sample(const proc::Status& status, std::optional<uint6
                   .pss = pss};
   last_sample_age_ = age();
   if (pss) last_pss_age_ = last_sample_age_;
-  write_(note_of(last_sample_));
+  pending_.push_back(note_of(last_sample_));
 }
 
 uint64_t MemorySampler::poll(uint64_t now, uint64_t images) {
@@ -93,24 +85,38 @@ uint64_t MemorySampler::poll(uint64_t now, uint64_t images) {
   const uint64_t rss = status->rss << 10;
   const uint64_t change = std::max(rss, last_sample_.rss) - std::min(rss, last_sample_.rss);
   const bool changed = change != 0 || status->threads != last_sample_.threads;
-  const uint64_t pause =
-      changed ? std::clamp(age / 100, 10 * millisecond, second) : std::clamp(age / 20, second / 10, 10 * second);
-  if (change > last_sample_.rss / 10 || age >= last_sample_age_ + pause) {
+  const uint64_t rest =
+      changed ? std::clamp(age / 100, 10 * ms, one_second) : std::clamp(age / 20, one_second / 10, 10 * one_second);
+  if (change > last_sample_.rss / 10 || age >= last_sample_age_ + rest) {
     std::optional<uint64_t> pss;
-    if (age >= last_pss_age_ + second / 10 && pss_budget_.allows(age, images) && Schedule::affords_counters(age, rss)) {
-      const uint64_t before = thread_time();
+    if (age >= last_pss_age_ + one_second / 10 && pss_budget_.allows(age, images) &&
+        Schedule::affords_counters(age, rss)) {
+      const Budget::Use use(pss_budget_);
       if (const auto rollup = proc::read_rollup(reader_)) pss = rollup->pss << 10;
-      pss_budget_.charge(thread_time() - before);
     }
     write_sample(*status, pss);
   }
   return start_ + schedule_.next_poll();
 }
 
+void MemorySampler::caught_up() {
+  for (ledger::Note& note : pending_) write_(std::move(note));
+  pending_.clear();
+}
+
+void MemorySampler::pause() {
+  caught_up();
+  paused_ = true;
+}
+
 void MemorySampler::at_end(const std::string& how, uint32_t waiter) {
   // A child that is forked only to exec holds nothing of its own.
-  if (how != "exec" || !wants_initial_) return snapshot_now(how, waiter);
-  if (const auto status = proc::read_status(reader_)) write_sample(*status, std::nullopt);
+  if (how != "exec" || !wants_initial_) {
+    snapshot_now(how, waiter);
+  } else if (const auto status = proc::read_status(reader_)) {
+    write_sample(*status, std::nullopt);
+  }
+  pause();
 }
 
 void MemorySampler::before_release(uint64_t bytes, uint32_t waiter) {
@@ -118,19 +124,22 @@ void MemorySampler::before_release(uint64_t bytes, uint32_t waiter) {
   if (status && schedule_.before_release(age(), status->rss << 10, status->peak_rss << 10, bytes)) {
     snapshot(*status, Due::high, "high", waiter);
   }
+  caught_up();
 }
 
 void MemorySampler::at_heap_peak() {
   const auto status = read_status();
   if (status && schedule_.at_heap_peak(age(), status->rss << 10)) snapshot(*status, Due::high, "high", 0);
+  caught_up();
 }
 
 void MemorySampler::snapshot_now(const std::string& cause, uint32_t waiter) {
   if (const auto status = read_status()) snapshot(*status, Due::nothing, cause, waiter);
+  caught_up();
 }
 
 void MemorySampler::snapshot(const proc::Status& status, Due why, const std::string& cause, uint32_t waiter) {
-  const uint64_t before = thread_time();
+  const uint64_t before = thread_time_ns();
   const uint64_t rss = status.rss << 10;
   Depth depth = Schedule::affords_counters(age(), rss) ? Depth::counters : Depth::pages;
   if (why == Due::high && (waiter == 0 || depth == Depth::pages)) depth = Depth::growth;
@@ -138,14 +147,14 @@ void MemorySampler::snapshot(const proc::Status& status, Due why, const std::str
   Survey::Result result = survey_.take(reader_, status, depth);
   write_sample(status, result.pss);
   for (const ledger::RefusalNote& refusal : result.refusals) {
-    if (refused_.insert(refusal.file).second) write_(note_of(refusal));
+    if (refused_.insert(refusal.file).second) pending_.push_back(note_of(refusal));
   }
   if (result.snapshot) {
     result.snapshot->cause = cause;
     result.snapshot->waiter = waiter;
-    for (ledger::Note& note : notes_of(*result.snapshot)) write_(std::move(note));
+    for (ledger::Note& note : notes_of(*result.snapshot)) pending_.push_back(std::move(note));
   }
-  schedule_.snapshot_taken(why, age(), rss, thread_time() - before);
+  schedule_.snapshot_taken(why, age(), rss, thread_time_ns() - before);
 }
 
 }  // namespace tinyprof::runner

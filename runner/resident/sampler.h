@@ -8,13 +8,14 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <vector>
 
 #include "runner/resident/schedule.h"
 #include "runner/resident/survey.h"
 
 namespace tinyprof::runner {
 
-// Call it when the ledger is up to date, since a snapshot is read against the events before it. A `waiter` is the
+// A snapshot is read against the events before it in the ledger. A `waiter` is the
 // thread that stands still until the call returns, or 0. Nothing here fails because the process has gone.
 class MemorySampler {
  public:
@@ -28,11 +29,15 @@ class MemorySampler {
   MemorySampler(const Options& options, Write write);
 
   // Does what is due, and gives the monotonic time of the next call. `images` are being sampled in all.
+  // The process is ahead of its ledger, so the notes wait until the events up to now have been written.
   uint64_t poll(uint64_t now, uint64_t images);
+  void caught_up();
   // Just after the mark's own note.
   void at_mark(uint32_t waiter) { snapshot_now("mark", waiter); }
-  // `how` is "exit", "exec" or "detach".
+  // `how` is "exit", "exec" or "detach". Pauses, as the pid may name another image from here on.
   void at_end(const std::string& how, uint32_t waiter);
+  void pause();
+  void resume() { paused_ = false; }
 
   // The waiter is about to give up to this much back to the kernel.
   void before_release(uint64_t bytes, uint32_t waiter);
@@ -41,7 +46,6 @@ class MemorySampler {
   void at_heap_peak();
 
   void add_profiler_memory(uint64_t start, uint64_t bytes);
-  [[nodiscard]] Survey& survey() { return survey_; }
 
  private:
   [[nodiscard]] uint64_t age() const;
@@ -53,10 +57,12 @@ class MemorySampler {
   pid_t pid_;
   pid_t reader_;  // The thread whose /proc files are read: the first, until that ends.
   Write write_;
+  std::vector<ledger::Note> pending_;
   uint64_t start_;
   Schedule schedule_;
   Survey survey_;
   bool wants_initial_;
+  bool paused_ = false;
   ledger::SampleNote last_sample_;
   uint64_t last_sample_age_ = 0;
   Budget descriptor_budget_{500};

@@ -6,23 +6,10 @@
 
 #include <cstdint>
 
+#include "runner/resident/budget.h"
+#include "shared/channel/layout.h"
+
 namespace tinyprof::runner {
-
-// Work that may take one part in `parts` of the time that has passed.
-class Budget {
- public:
-  explicit Budget(uint64_t parts) : parts_(parts) {}
-  // Whether there is time to do again what was done last. `sharers` images divide the time among them.
-  [[nodiscard]] bool allows(uint64_t age, uint64_t sharers = 1) const {
-    return spent_ + last_ <= age / parts_ / sharers;
-  }
-  void charge(uint64_t time) { spent_ += last_ = time; }
-
- private:
-  uint64_t parts_;
-  uint64_t spent_ = 0;
-  uint64_t last_ = 0;
-};
 
 class Schedule {
  public:
@@ -55,7 +42,7 @@ class Schedule {
   uint64_t best_rss_ = 0;  // The highest of any snapshot.
   uint64_t snapshot_rss_ = 0;
   uint64_t snapshot_age_ = 0;
-  uint64_t allowance_ = 256 << 10;
+  uint64_t allowance_ = channel::first_release_allowance;
 };
 
 }  // namespace tinyprof::runner

@@ -19,7 +19,8 @@ namespace tinyprof::channel {
 inline constexpr uint32_t layout_version = 1;
 inline constexpr uint32_t max_slots = 32768;
 inline constexpr uint64_t slot_bytes = 2 << 20;
-inline constexpr uint64_t min_ring_bytes = 128 << 10;  // Header included.
+inline constexpr uint64_t min_ring_bytes = 128 << 10;           // Header included.
+inline constexpr uint64_t first_release_allowance = 256 << 10;  // While RingHeader::release_allowance is 0.
 inline constexpr char memory_name[] = "tinyprof";
 
 // The variable that leads a new image to the channel: "PID:FD:DOOR:KEY:PROOF", each in hex.
@@ -79,6 +80,7 @@ struct alignas(page_size) RingHeader {
   // Not 0 while a call that unmaps pages is unrecorded: the merge stays before this stamp.
   alignas(64) std::atomic<uint64_t> hold;
   // These count for the whole image, in its first ring.
+  std::atomic<uint64_t> release_allowance;  // Bytes to give back to the kernel between two waits for the collector.
   std::atomic<uint64_t> lost;
   std::atomic<uint64_t> stacks_checked;
   std::atomic<uint64_t> stacks_differing;

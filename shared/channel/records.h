@@ -104,6 +104,7 @@ enum class Topic : uint32_t {
   scope_exit,
   mark,       // name
   allocator,  // number, kind; name
+  releasing,  // bytes. They are about to go back to the kernel.
 };
 enum class Origin : uint32_t { exec, fork, attach };  // The `detail` of Topic::image is Origin | Obstacle << 8.
 

@@ -1,0 +1,43 @@
+// Keeps a kind of work within a share of the time that has passed.
+#pragma once
+
+#include <cstdint>
+#include <ctime>
+
+namespace tinyprof::runner {
+
+inline uint64_t thread_time_ns() {
+  timespec time{};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+  return time.tv_sec * 1'000'000'000ULL + time.tv_nsec;
+}
+
+// The share is one part in `parts`.
+class Budget {
+ public:
+  // Charges the thread's processor time while it lives, so that a busy machine costs a process no snapshot.
+  class Use {
+   public:
+    explicit Use(Budget& budget) : budget_(budget) {}
+    Use(const Use&) = delete;
+    ~Use() { budget_.charge(thread_time_ns() - start_); }
+
+   private:
+    Budget& budget_;
+    uint64_t start_ = thread_time_ns();
+  };
+
+  explicit Budget(uint64_t parts) : parts_(parts) {}
+  // Whether there is time to do again what was done last. `sharers` images divide the time among them.
+  [[nodiscard]] bool allows(uint64_t age, uint64_t sharers = 1) const {
+    return spent_ + last_ <= age / parts_ / sharers;
+  }
+  void charge(uint64_t time) { spent_ += last_ = time; }
+
+ private:
+  uint64_t parts_;
+  uint64_t spent_ = 0;
+  uint64_t last_ = 0;
+};
+
+}  // namespace tinyprof::runner
