@@ -1,5 +1,7 @@
 #include "analyzer/exports/series.h"
 
+#include "analyzer/resident/samples.h"
+
 namespace tinyprof::analyzer {
 
 std::vector<Point> points_of(const Timeline& timeline) {
@@ -13,6 +15,8 @@ std::vector<Point> points_of(const Timeline& timeline) {
   return points;
 }
 
-void RssSeries::other(const ledger::Event&, bool) {}
+void RssSeries::other(const ledger::Event& event, bool in_window) {
+  if (const auto sample = in_window ? sample_of(event) : std::nullopt) timeline_.set(event.time_ns, sample->rss);
+}
 
 }  // namespace tinyprof::analyzer

@@ -11,4 +11,12 @@ namespace tinyprof::analyzer {
 // Whole lines. Each column shows the highest of its values; `first` and `last` label the two ends of the axis.
 std::string draw_chart(std::span<const uint64_t> values, std::string_view first, std::string_view last);
 
+struct Series {
+  std::string_view name;
+  std::span<const uint64_t> values;
+};
+
+// Two side by side, on one scale.
+std::string draw_charts(const Series& left, const Series& right, std::string_view first, std::string_view last);
+
 }  // namespace tinyprof::analyzer

@@ -10,6 +10,7 @@
 #include "analyzer/ranking/stack_matcher.h"
 #include "analyzer/ranking/table.h"
 #include "analyzer/reports/image_summary.h"
+#include "analyzer/resident/pinned.h"
 #include "shared/support/text.h"
 #include "shared/support/units.h"
 
@@ -24,12 +25,24 @@ Grouping parse_grouping(const std::string& name) {
   return static_cast<Grouping>(std::ranges::find(names, name) - names.begin());
 }
 
+std::vector<std::string> ranked_costs() {
+  std::vector<std::string> names = cost_names();
+  names.emplace_back(PinnedCost::name);
+  return names;
+}
+
+// `pinned` is a cost of blocks that are held, but its values come from a snapshot.
+CostInfo ranked_cost(const std::string& name) {
+  return name == PinnedCost::name ? CostInfo{Cost::held, PinnedCost::name, PinnedCost::meaning, true}
+                                  : info(parse_cost(name));
+}
+
 class TopReport {
  public:
   explicit TopReport(const Invocation& invocation)
       : invocation_(invocation),
         out_(invocation.out()),
-        cost_(info(parse_cost(invocation.value("--by")))),
+        cost_(ranked_cost(invocation.value("--by"))),
         group_(invocation.value("--group")),
         max_sites_(limit_of(invocation, "--top")),
         max_callers_(invocation.number("--callers").value_or(0)),
@@ -37,11 +50,18 @@ class TopReport {
         wrappers_(invocation.values("--alloc-fn")),
         leaks_(invocation),
         analysis_(invocation.analysis()),
-        ranking_(parse_grouping(group_), depth()) {}
+        ranking_(parse_grouping(group_), depth()) {
+    if (cost_.name == PinnedCost::name) {
+      pinned_.emplace(invocation, group_ == "thread");
+    } else if (invocation.has("--at")) {
+      throw Error("InvalidArgument", "--at goes with --by pinned; for the heap at a moment, use --by held --until");
+    }
+  }
 
   int run() {
     for (const Image& image : analysis_.images()) add(image);
     analysis_.require_heap();
+    if (pinned_) pinned_->require_snapshot();
     analysis_.write_caveats(out_, invocation_.format());
     const std::vector<Site> sites = ranking_.top(max_sites_, max_callers_);
     if (invocation_.format() == Format::text) {
@@ -60,7 +80,7 @@ class TopReport {
   void add(const Image& image) {
     Profiler profiler(group_ == "thread" ? Profiler::Split::by_stack_and_thread : Profiler::Split::by_stack);
     std::optional<HistogramCounter> counter;
-    std::vector<Consumer*> consumers{&profiler};
+    std::vector<Consumer*> consumers{pinned_ ? pinned_->consumer_for_next_image() : &profiler};
     if (invocation_.has("--histogram")) consumers.push_back(&counter.emplace());
     const Ledger ledger = analysis_.replay(image, consumers);
     require_cost(ledger, cost_.cost);
@@ -72,7 +92,7 @@ class TopReport {
       leaks_.suppress(ledger, profile);
       leaks_.set_runtime_apart(ledger, profile);
     }
-    std::vector<Charge> costs = charges(profile, cost_.cost);
+    std::vector<Charge> costs = pinned_ ? pinned_->charges(ledger) : charges(profile, cost_.cost);
     for (const Charge& charge : costs) checked_add(total_, charge.value);
     std::erase_if(costs, [&](const Charge& charge) { return !wanted(charge.stack); });
 
@@ -136,6 +156,7 @@ class TopReport {
   void write_title() {
     out_.print("{} ({})\n", out_.styled(Style::heading, fmt::format("{}: {}", cost_.name, amount(total_))),
                cost_.meaning);
+    if (pinned_) out_.print("Measured {}.\n", pinned_->when());
     if (const size_t images = analysis_.images().size(); images > 1) {
       out_.print("Summed over {}{}; --pid picks one.\n", count_of(images, "process image"),
                  cost_.cost == Cost::peak ? ", each at its own peak" : "");
@@ -177,8 +198,8 @@ class TopReport {
                                                        terminal_safe(first.module))));
     }
     if (!patterns_.empty() || invocation_.value("RECORDING") == "-") return;
-    out_.print("Next: {} --by {} --match {} --depth 6 --histogram\n", invocation_.next_command("top"), cost_.name,
-               shell_quote(pattern_for(first)));
+    out_.print("Next: {} --by {}{} --match {} --depth 6 --histogram\n", invocation_.next_command("top"), cost_.name,
+               pinned_ ? pinned_->flag() : "", shell_quote(pattern_for(first)));
   }
 
   const Invocation& invocation_;
@@ -193,6 +214,7 @@ class TopReport {
   Analysis analysis_;
   Ranking ranking_;
   Histograms histograms_;
+  std::optional<PinnedCost> pinned_;
   uint64_t total_ = 0;  // With the stacks that do not match.
 };
 
@@ -203,7 +225,8 @@ Command top_command() {
           "Call sites ranked by a cost, with their callers",
           with_site_flags({
               recording_argument(),
-              {"--by", "COST", "What to rank by", "peak", cost_names()},
+              {"--by", "COST", "What to rank by", "peak", ranked_costs()},
+              at_flag("The snapshot for --by pinned; by default, one where most is pinned"),
               {"--group", "UNIT", "What to sum the cost by", "line", grouping_names()},
               {"--top", "N", "Show the first N", "10"},
               {"--callers", "N", "Show the N costliest callers of each", "2"},

@@ -28,7 +28,8 @@ Overview gather(const Invocation& invocation, Analysis& analysis) {
   for (const Image& image : analysis.images()) {
     Profiler profiler;
     AllocatorCounter allocators;
-    Ledger ledger = analysis.replay(image, {&profiler, &allocators});
+    ResidentTracker resident = ResidentSummary::tracker();
+    Ledger ledger = analysis.replay(image, {&profiler, &allocators, &resident});
     Profile profile = profiler.take();
     overview.leak_filter.suppress(ledger, profile);
     const ImageSummary& summary = overview.images.emplace_back(image, ledger, profile.totals);
@@ -42,7 +43,8 @@ Overview gather(const Invocation& invocation, Analysis& analysis) {
     const uint64_t peak = profile.totals[Cost::peak];
     const uint64_t most = overview.lead ? overview.lead->profile.totals[Cost::peak] : 0;
     if (!overview.lead || peak > most || (peak == most && is_main)) {
-      overview.lead.emplace(Overview::Lead{summary, std::move(ledger), std::move(profile), allocators.used()});
+      overview.lead.emplace(Overview::Lead{summary, std::move(ledger), std::move(profile), allocators.used(),
+                                           ResidentSummary::of(resident)});
     }
   }
   std::ranges::stable_sort(overview.images, std::greater<>(),
@@ -120,6 +122,11 @@ int run_overview(const Invocation& invocation) {
   write_summary(out, analysis, overview);
   overview.lead->summary.add_fields(
       Row(out, Format::jsonl, "overview_process").number("peak_time_ns", overview.lead->profile.peak_time_ns));
+  if (const auto& resident = overview.lead->resident) {
+    Row(out, Format::jsonl, "overview_resident")
+        .number("peak_rss_bytes", resident->peak_bytes)
+        .text("reason", resident->reason);
+  }
   write_sites(out, overview);
   overview.leak_filter.write(out, Format::jsonl);
   write_allocators(out, *overview.lead);

@@ -11,6 +11,7 @@
 #include "analyzer/ranking/leak_filter.h"
 #include "analyzer/ranking/ranking.h"
 #include "analyzer/reports/image_summary.h"
+#include "analyzer/resident/summary.h"
 
 namespace tinyprof::analyzer {
 
@@ -23,6 +24,7 @@ struct Overview {
     Ledger ledger;
     Profile profile;
     std::vector<AllocatorCosts> allocators;
+    std::optional<ResidentSummary> resident;
   };
 
   struct TopSites {

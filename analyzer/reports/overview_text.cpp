@@ -37,9 +37,15 @@ class OverviewText {
     title();
     if (!lead_.summary.heap_recorded || (totals_[Cost::calls] == 0 && !lead_.ledger.complete())) {
       out_.print("No allocation was recorded, for the reason above.\n");
+      rss_figure();
+      if (lead_.resident)
+        out_.write(draw_chart(lead_.resident->rss.highest(), format_duration(lead_.resident->rss.start()),
+                              format_duration(lead_.ledger.end_ns)));
     } else {
       figures();
+      rss_figure();
       chart();
+      rss_reason();
       sites();
       allocators();
     }
@@ -92,11 +98,34 @@ class OverviewText {
                                  counted(totals_[Cost::mappings], "mapping")));
   }
 
+  void rss_figure() {
+    if (!lead_.resident) return;
+    const uint64_t own = lead_.resident->profiler_bytes;
+    figure("RSS", fmt::format("{} at most{}", format_bytes(lead_.resident->peak_bytes),
+                              own == 0 ? "" : fmt::format(", with {} of the profiler's", format_bytes(own))));
+  }
+
+  void rss_reason() {
+    if (!lead_.resident || lead_.resident->reason.empty()) return;
+    out_.print("{}\n", lead_.resident->reason);
+    if (invocation_.value("RECORDING") == "-") return;
+    out_.print("  See: {}{}{}\n", invocation_.next_command("resident"), lead_.resident->flags, lead_flag());
+  }
+
+  [[nodiscard]] std::string lead_flag() const {
+    const bool needed = overview_.images.size() > 1 && !invocation_.has("--pid");
+    return needed ? fmt::format(" --pid {}", lead_.summary.process.pid) : "";
+  }
+
   void chart() {
     const Ledger& ledger = lead_.ledger;
     if (ledger.end_ns >= ledger.start_ns + min_charted_ns) {
-      out_.write(draw_chart(lead_.profile.heap_by_time.highest(), format_duration(ledger.start_ns),
-                            format_duration(ledger.end_ns)));
+      const Timeline& heap = lead_.profile.heap_by_time;
+      const std::string first = format_duration(ledger.start_ns);
+      const std::string last = format_duration(ledger.end_ns);
+      out_.write(lead_.resident
+                     ? draw_charts({"heap", heap.highest()}, {"RSS", lead_.resident->rss_during(heap)}, first, last)
+                     : draw_chart(heap.highest(), first, last));
     } else {
       out_.write(draw_chart(lead_.profile.heap_by_seq.highest(), "event 1", format_count(ledger.events)));
     }
@@ -177,9 +206,7 @@ class OverviewText {
       const bool mostly_leaked = !window_.whole() && totals_[Cost::leaked] != 0;
       command = invocation_.next_command("top") + (mostly_leaked ? " --by leaked" : " --by peak");
     }
-    if (overview_.images.size() > 1 && !invocation_.has("--pid"))
-      command += fmt::format(" --pid {}", lead_.summary.process.pid);
-    out_.print("Next: {}\n", command);
+    out_.print("Next: {}{}\n", command, lead_flag());
   }
 
   const Invocation& invocation_;

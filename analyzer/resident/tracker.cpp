@@ -20,6 +20,7 @@ struct Merit {
   Occasion occasion;
   uint64_t rss = 0;
   uint64_t heap = 0;
+  bool in_window = true;
 };
 
 uint64_t distance(uint64_t one, uint64_t other) { return std::max(one, other) - std::min(one, other); }
@@ -27,6 +28,7 @@ uint64_t distance(uint64_t one, uint64_t other) { return std::max(one, other) - 
 bool is_better(const At& at, const Merit& next, const Merit* best) {
   if (at.which == At::Which::mark)
     return best == nullptr && next.occasion.cause == "mark" && next.occasion.mark == at.name;
+  if (!next.in_window && (at.which == At::Which::peak || at.which == At::Which::widest)) return false;
   if (best == nullptr || at.which == At::Which::exit) return true;
   if (at.which == At::Which::time) {
     return distance(next.occasion.time_ns, at.time_ns) < distance(best->occasion.time_ns, at.time_ns);
@@ -69,6 +71,8 @@ struct ResidentTracker::State {
   const Ledger* ledger = nullptr;
   std::vector<Choice> choices;
   uint64_t least_followed = 0;
+  std::function<StackIndex(const Block&)> label;
+  bool saw_every_sample = true;
 
   Allocator allocator = Allocator::other;
   bool heap_recorded = false;
@@ -93,7 +97,6 @@ struct ResidentTracker::State {
 
   void learn(const ledger::ProcessNote& process) {
     allocator = allocator_of(process.allocator);
-    heap_recorded = process.heap_recorded && !process.allocator.empty();
     joined_late = process.origin != "exec";
     sample_bytes = process.sample_bytes;
     if (sample_bytes != 0) least_followed = 0;
@@ -102,29 +105,30 @@ struct ResidentTracker::State {
 
   [[nodiscard]] bool every_block() const { return least_followed == 0 && sample_bytes == 0; }
 
-  [[nodiscard]] Merit merit_at(const ledger::Event& event, std::string cause, uint64_t bytes) const {
+  [[nodiscard]] Merit merit_at(const ledger::Event& event, std::string cause, uint64_t bytes, bool in_window) const {
     Merit merit{.occasion = {.cause = std::move(cause),
                              .mark = {},
                              .time_ns = event.time_ns,
                              .seq = event.seq,
                              .sample = sample},
                 .rss = bytes,
-                .heap = followed_bytes + small_blocks.bytes};
+                .heap = followed_bytes + small_blocks.bytes,
+                .in_window = in_window};
     if (merit.occasion.cause == "mark" && !ledger->marks.empty()) merit.occasion.mark = ledger->marks.back().name;
     return merit;
   }
 
-  void offer_sample(const ledger::Event& event, const std::string& cause) {
-    const Merit merit = merit_at(event, cause, sample.rss);
+  void offer_sample(const ledger::Event& event, const std::string& cause, bool in_window) {
+    const Merit merit = merit_at(event, cause, sample.rss, in_window);
     for (Choice& choice : choices) {
       if (is_better(choice.at, merit, choice.sample ? &*choice.sample : nullptr)) choice.sample = merit;
     }
   }
 
-  void offer_snapshot(const ledger::Event& event) {
+  void offer_snapshot(const ledger::Event& event, bool in_window) {
     uint64_t bytes = 0;
     for (const ledger::Snapshot::Region& region : arriving.regions) bytes += region.resident;
-    Merit merit = merit_at(event, arriving.cause, bytes);
+    Merit merit = merit_at(event, arriving.cause, bytes, in_window);
     merit.occasion.waited = arriving.waiter != 0;
     for (Choice& choice : choices) {
       if (!is_better(choice.at, merit, choice.snapshot ? &choice.snapshot->merit : nullptr)) continue;
@@ -152,7 +156,8 @@ struct ResidentTracker::State {
   }
 
   [[gnu::noinline]] void follow(const BlockChange& change) {
-    const PlacedBlock block{change.event.address, change.after->len, change.after->stack, snapshots};
+    const PlacedBlock block{change.event.address, change.after->len, label ? label(*change.after) : change.after->stack,
+                            snapshots};
     if (block.address < ledger::page_bytes || block.address >= address_limit || block.len >= address_limit) return;
     blocks.insert(change.key, block);
     followed_bytes += weighted_bytes(block.len, sample_bytes);
@@ -189,10 +194,15 @@ ResidentTracker::~ResidentTracker() = default;
 
 const Timeline& ResidentTracker::rss() const { return state_->rss; }
 
+bool ResidentTracker::saw_every_sample() const { return state_->saw_every_sample; }
+
+void ResidentTracker::label_blocks(std::function<StackIndex(const Block&)> label) { state_->label = std::move(label); }
+
 void ResidentTracker::begin(const Ledger& ledger) { state_->ledger = &ledger; }
 
 void ResidentTracker::other(const ledger::Event& event, bool in_window) {
   State& state = *state_;
+  state.heap_recorded |= event.kind == ledger::Kind::allocator;
   if (event.detail == nullptr) return;
   const ledger::Note& note = event.detail->note;
   if (note.topic == ledger::ProcessNote::topic && state.ledger->process) state.learn(*state.ledger->process);
@@ -203,14 +213,14 @@ void ResidentTracker::other(const ledger::Event& event, bool in_window) {
     for (Choice& choice : state.choices) {
       if (choice.snapshot) choice.snapshot->settling = false;
     }
-    if (!in_window) return;
-    state.rss.set(event.time_ns, sample->rss);
-    state.offer_sample(event, std::exchange(state.marked, false) ? "mark" : "sample");
+    state.saw_every_sample &= in_window;
+    if (in_window) state.rss.set(event.time_ns, sample->rss);
+    state.offer_sample(event, std::exchange(state.marked, false) ? "mark" : "sample", in_window);
   }
   if (note.topic == ledger::MarkNote::topic) state.marked = true;
   if (note.topic == ledger::Snapshot::topic && add_piece(state.arriving, note)) {
     state.caches.keep_only(state.arriving.threads);
-    if (in_window) state.offer_snapshot(event);
+    state.offer_snapshot(event, in_window);
     state.releasing_thread = state.arriving.waiter;
     ++state.snapshots;
   }

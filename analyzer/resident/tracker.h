@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -13,7 +14,7 @@
 
 namespace tinyprof::analyzer {
 
-// For one replay. Only samples and snapshots in the window count.
+// For one replay. The peak, the widest gap and rss() are those of the window.
 class ResidentTracker final : public Consumer {
  public:
   // Following only the large blocks costs next to nothing. The small ones are then taken to be resident, and free
@@ -23,10 +24,14 @@ class ResidentTracker final : public Consumer {
   explicit ResidentTracker(const std::vector<At>& moments, Blocks blocks = Blocks::all);
   ~ResidentTracker() override;
 
+  // Blocks are then charged to what this gives, in place of their stacks.
+  void label_blocks(std::function<StackIndex(const Block&)> label);
+
   // After the replay, for one of the moments. None if the ledger has no sample, or not that mark.
   [[nodiscard]] std::optional<Breakdown> breakdown(size_t moment) const;
   // By time; empty if the ledger has no sample.
   [[nodiscard]] const Timeline& rss() const;
+  [[nodiscard]] bool saw_every_sample() const;
 
   [[nodiscard]] Interests interests() const override { return {.heap = true}; }
   void begin(const Ledger& ledger) override;

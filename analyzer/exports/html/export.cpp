@@ -7,6 +7,7 @@
 #include "analyzer/exports/html/bundle.h"
 #include "analyzer/exports/html/detail.h"
 #include "analyzer/exports/html/process_tree.h"
+#include "analyzer/exports/html/resident.h"
 #include "analyzer/exports/images.h"
 #include "analyzer/ranking/leak_filter.h"
 #include "shared/support/text.h"
@@ -93,12 +94,12 @@ class PageMaker {
   void add_image(const Image& image) {
     Profiler profiler;
     CausalShapes causal;
-    RssSeries rss;
-    const Ledger ledger = analysis_.replay(image, {&profiler, &causal, &rss});
+    ResidentTracker resident(resident_moments());
+    const Ledger ledger = analysis_.replay(image, {&profiler, &causal, &resident});
     Profile profile = profiler.take();
     leaks_.suppress(ledger, profile);
     leaks_.set_runtime_apart(ledger, profile);
-    const Replayed replayed{ledger, profile, causal, rss.points(), {}};
+    Replayed replayed{ledger, profile, causal, points_of(resident.rss()), {}};
 
     const size_t index = rows_.size();
     ProcessRow& row = rows_.emplace_back(row_of(processes_.emplace_back(describe_image(image, ledger)), replayed));
@@ -106,6 +107,7 @@ class PageMaker {
     const uint64_t size = row.heap ? row.heap->peak : row.peak_rss.value_or(0);
     if (!is_main && (size == 0 || (others_.size() == max_others && size <= others_.begin()->first))) return;
 
+    replayed.resident = resident_views(resident, ledger, wrappers_);
     DetailMaker maker(replayed, wrappers_, !analysis_.options().window.whole());
     row.detail = maker.within(is_main ? main_bytes : other_bytes);
     if (is_main) return;

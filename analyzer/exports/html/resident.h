@@ -1,0 +1,17 @@
+// The page's views of resident memory.
+#pragma once
+
+#include <vector>
+
+#include "analyzer/exports/html/page.h"
+#include "analyzer/ranking/wrappers.h"
+#include "analyzer/resident/tracker.h"
+
+namespace tinyprof::analyzer::html {
+
+std::vector<At> resident_moments();
+// `tracker` has followed those moments.
+std::vector<ResidentView> resident_views(const ResidentTracker& tracker, const Ledger& ledger,
+                                         const Wrappers& wrappers);
+
+}  // namespace tinyprof::analyzer::html

@@ -1,0 +1,43 @@
+#include "analyzer/resident/summary.h"
+
+#include <algorithm>
+
+#include "analyzer/resident/explanation.h"
+
+namespace tinyprof::analyzer {
+
+std::optional<ResidentSummary> ResidentSummary::of(const ResidentTracker& tracker) {
+  const std::optional<Breakdown> peak = tracker.breakdown(0);
+  if (!peak || tracker.rss().highest().empty()) return std::nullopt;
+  ResidentSummary summary;
+  summary.rss = tracker.rss();
+  summary.whole = tracker.saw_every_sample();
+  summary.peak_bytes = summary.whole ? peak->high_water : std::ranges::max(summary.rss.highest());
+  summary.profiler_bytes = (*peak)[Part::profiler].bytes;
+  if (const auto reason = main_reason(*peak)) {
+    summary.reason = "At its peak, " + *reason + ".";
+  } else if (const auto widest = tracker.breakdown(1);
+             const auto later = widest ? main_reason(*widest) : std::nullopt) {
+    summary.reason = "A" + when_text(widest->occasion).substr(1) + ", " + *later + ".";
+    summary.flags = " --at " + at_argument(widest->occasion);
+  }
+  return summary;
+}
+
+std::vector<uint64_t> ResidentSummary::rss_during(const Timeline& other) const {
+  const std::vector<uint64_t>& own = rss.highest();
+  const auto step_at = [&](uint64_t time) {
+    return std::min<uint64_t>((time - std::min(time, rss.start())) / rss.step(), own.size() - 1);
+  };
+  std::vector<uint64_t> values(other.highest().size());
+  for (size_t step = 0; step < values.size(); ++step) {
+    const uint64_t first = other.start() + step * other.step();
+    const uint64_t last = first + other.step() - 1;
+    if (last < rss.start() || (!whole && first >= rss.start() + own.size() * rss.step())) continue;
+    for (uint64_t index = step_at(first); index <= step_at(last); ++index)
+      values[step] = std::max(values[step], own[index]);
+  }
+  return values;
+}
+
+}  // namespace tinyprof::analyzer
