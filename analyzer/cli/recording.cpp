@@ -108,6 +108,10 @@ void read_folder(Recording& recording, const fs::path& folder) {
     throw Error("EmptyRecording", recording.receipt->failure.value_or("no process has been recorded yet"), folder);
   }
   if (is_file(folder / Receipt::file_name)) throw refusal(recording.reasons.front());
+  if (is_file(folder / "startup.json")) {
+    throw Error("NotARecording", "these start-up rounds ran without --preload; diff and check --baseline read them",
+                folder);
+  }
   throw Error("NotARecording", "this folder has no run.json and no ledger; name the one that tinyprof-run made",
               folder);
 }

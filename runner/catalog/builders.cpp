@@ -12,9 +12,9 @@ namespace {
 
 namespace fs = std::filesystem;
 
-Words mode_options(const BuildSettings& settings, const std::string& mode, Words by_default) {
+Words mode_options(const BuildSettings& settings, const std::string& mode, const Words& by_default) {
   const auto replaced = settings.modes.find(mode);
-  return replaced == settings.modes.end() ? std::move(by_default) : replaced->second;
+  return replaced == settings.modes.end() ? by_default : replaced->second;
 }
 
 // CMake's own types either drop debug information or assertions, so each mode gives its flags.

@@ -86,6 +86,8 @@ TEST_F(Rounds, TheSummaryHasMediansAndSpreads) {
   EXPECT_EQ(result()["identity"]["cc"], "12.2");
   EXPECT_EQ(result()["identity"]["gone"], "unavailable");
   EXPECT_EQ(outcome.out, "");
+  EXPECT_THAT(run("tinyprof-analyze r").err, HasSubstr("ran without --preload"));
+  EXPECT_THAT(must("tinyprof-analyze diff r r"), HasSubstr("6.5 ms"));
   EXPECT_THAT(outcome.err, AllOf(HasSubstr("round 4 of 4: "), HasSubstr("6.5 ms      1.0 ms     16.0 ms")));
 }
 
