@@ -17,5 +17,6 @@ add_subdirectory(packaging)
 
 if(TINYPROF_TESTS)
   enable_testing()
+  add_subdirectory(examples)
   add_subdirectory(tests)
 endif()

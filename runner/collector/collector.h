@@ -46,7 +46,7 @@ struct CollectorOptions {
   bool follow_tree = false;  // Load the agent to follow the process tree, even with neither of the above.
   uint64_t sample_bytes = 0;
   bool debuginfod = false;
-  bool check_unwinder = false;  // Compare every stack with libunwind's, and note how many differ.
+  bool check_unwinder = false;  // Compare every stack with libunwind's, and say how many differ.
   uint64_t sample_seed = 0;     // 0: a random one.
   // If set, the command's ledger is closed while the command waits in _exit. Then this is called, on the collector's
   // thread, and then the command may go.

@@ -1,7 +1,5 @@
 #include "runner/collector/image.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 
 #include "runner/collector/blind_spots.h"
@@ -169,10 +167,6 @@ void Image::end_thread(Thread& thread) {
 void Image::mark(const std::string& name, uint32_t waiter) {
   events_.note(ledger::MarkNote{name.substr(0, max_mark_bytes)});
   memory_.at_mark(waiter);
-}
-
-void Image::note_unwinder_check(uint64_t stacks, uint64_t differing) {
-  events_.add_note({"unwinder_check", fmt::format(R"({{"stacks":{},"differing":{}}})", stacks, differing)});
 }
 
 void Image::add_blind_spot(const ledger::BlindSpotNote& spot) {

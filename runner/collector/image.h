@@ -36,7 +36,6 @@ class Image {
   [[nodiscard]] MemorySampler& memory() { return memory_; }
   [[nodiscard]] uint32_t thread_of(const Record& record) { return lane_of(record).thread->id; }
   void add_losses(uint64_t count) { summary_.lost_events += count; }
-  void note_unwinder_check(uint64_t stacks, uint64_t differing);
 
   // Now and then: writes the names that are ready, and keeps the file less than a second behind.
   void tend();

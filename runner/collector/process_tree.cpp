@@ -1,7 +1,10 @@
 #include "runner/collector/process_tree.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
+#include "runner/messages.h"
 #include "shared/support/clock.h"
 
 namespace tinyprof::runner {
@@ -197,7 +200,8 @@ void ProcessTree::end_ledger(Member& member, const std::string& how) {
   if (member.merge.lost() != 0) member.image->add_losses(member.merge.lost());
   if (options_.check_unwinder && !member.merge.rings().empty()) {
     const channel::RingHeader& first = member.merge.rings().front().header();
-    member.image->note_unwinder_check(first.stacks_checked, first.stacks_differing);
+    say(fmt::format("{} stacks checked, {} differ from libunwind's", first.stacks_checked.load(),
+                    first.stacks_differing.load()));
   }
   ledgers_.end(std::move(member.image), {how, how == "exit" ? member.exit_code : std::nullopt});
 }

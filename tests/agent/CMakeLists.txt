@@ -1,1 +1,3 @@
-tinyprof_test(agent_tests DEPENDS tinyprof-run tinyprof-analyze tinyprof_agent)
+tinyprof_test(agent_tests
+  DEPENDS tinyprof-run tinyprof-analyze tinyprof_agent
+          example_arena example_memory_resource example_pool example_scopes)

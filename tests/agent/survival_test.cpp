@@ -1,0 +1,131 @@
+// The program and the recording outlive each other's faults, at any scale, with or without the runner.
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include "tests/agent/recording.h"
+
+namespace tinyprof::test {
+namespace {
+
+using testing::HasSubstr;
+
+class Survival : public testing::Test {
+ protected:
+  void build(const std::string& name) {
+    sandbox.must("cc -O1 -g -pthread $FIXTURES/recording/" + name + ".c -o " + name);
+  }
+
+  Sandbox sandbox;
+  Recording recording{sandbox, "r"};
+  const std::string preload = "LD_PRELOAD=$BUILD/lib/tinyprof/libtinyprof.so ";
+};
+
+TEST_F(Survival, TheAgentExportsImportsAndNeedsOnlyWhatItsListAllows) {
+  EXPECT_EQ(sandbox.must(R"(agent=$BUILD/lib/tinyprof/libtinyprof.so; export LC_ALL=C
+                            { readelf -d $agent | sed -n 's/.*NEEDED.*\[\(.*\)\]/needs \1/p'
+                              nm -D $agent | sed -n 's/@.*//; s/.* U /imports /p; s/.* [TW] /exports /p'; } | sort)"),
+            sandbox.must("cat $SOURCE/tests/agent/linkage.txt"));
+}
+
+TEST_F(Survival, TheProgramSeesItsOwnEnvironmentAndDescriptors) {
+  const std::string look = "sh -c 'env; ls /proc/self/fd'";
+  for (const char* variables : {"A=1", "LD_PRELOAD=libm.so.6 A=1"}) {
+    const std::string with = std::string("env -i PATH=\"$PATH\" ") + variables + " ";
+    EXPECT_EQ(sandbox.must(with + "tinyprof-run --preload --force -o r -- " + look), sandbox.must(with + look));
+  }
+}
+
+TEST_F(Survival, TwoThousandProcessesLoseNothing) {
+  build("many");
+  sandbox.must("ulimit -n 1024; tinyprof-run --preload -o r -- ./many processes 2000");
+  EXPECT_EQ(recording.in("leak_one", "calls"), 2000);
+  EXPECT_EQ(recording.overview()["integrity"], "complete");
+  EXPECT_EQ(recording.overview()["processes"], 2001);
+}
+
+TEST_F(Survival, AThousandLiveThreadsLoseNothing) {
+  build("many");
+  sandbox.must("ulimit -n 1024; tinyprof-run --preload -o r -- ./many threads 1000");
+  EXPECT_EQ(recording.in("leak_one", "leaked"), 64'000);
+  EXPECT_EQ(recording.overview()["integrity"], "complete");
+}
+
+TEST_F(Survival, RubbishOverTheSharedMemoryHarmsNobodyAndIsReported) {
+  build("scribble");
+  for (const char* what : {"words", "ring", "all"}) {
+    for (const char* seed : {"1 ", "2 ", "3 "}) {
+      const Outcome outcome =
+          sandbox.run(std::string("tinyprof-run --preload --timeout 60s --force -o r -- ./scribble ") + seed + what);
+      EXPECT_EQ(outcome.status, 0) << seed << what << outcome.err;
+      EXPECT_EQ(outcome.out, "ok\n");
+      EXPECT_EQ(sandbox.run("tinyprof-analyze validate r").status, 1) << seed << what;
+    }
+  }
+}
+
+TEST_F(Survival, WhenTheRunnerIsKilledTheProgramRunsOnAndTheRecordingOpens) {
+  build("steady");
+  EXPECT_EQ(sandbox.must(R"(mkfifo out; tinyprof-run --preload -o r -- ./steady >out & exec <out; read -r
+                            until tinyprof-analyze export r --to folded -o - 2>/dev/null | grep -q early_leak; do sleep 0.2; done
+                            kill -KILL $!; wait; touch stop; cat)"),
+            "done\n");
+  EXPECT_EQ(recording.overview()["integrity"], "incomplete");
+  EXPECT_EQ(recording.in("early_leak", "leaked"), 100);
+}
+
+// The limit on file size stands in for a full disk, which an ordinary user cannot arrange.
+TEST_F(Survival, WhenTheRecordingCannotGrowTheProgramRunsOnAndWhatWasWrittenOpens) {
+  build("steady");
+  const Outcome outcome = sandbox.run(R"(set -o pipefail; ulimit -f 2048
+    { tinyprof-run --preload -o r.jsonl -- ./steady | cat; } 2> >(tee err >&2) &
+    until grep -qs incomplete err; do sleep 0.1; done; touch stop; wait $!)");
+  EXPECT_EQ(outcome.status, 125);
+  EXPECT_EQ(outcome.out, "ready\ndone\n");
+  EXPECT_THAT(outcome.err, HasSubstr("File too large"));
+  EXPECT_EQ(Recording(sandbox, "r.jsonl").overview()["integrity"], "incomplete");
+  EXPECT_GT(Recording(sandbox, "r.jsonl").overview()["calls"], 1000);
+}
+
+TEST_F(Survival, OnlyTheCommandsLastImageIsInTheMainLedger) {
+  build("many");
+  sandbox.must("tinyprof-run --preload -o e.jsonl -- sh -c './many; exec env ./many threads 3'; cmp many e.jsonl.exe");
+  EXPECT_EQ(Recording(sandbox, "e.jsonl").in("leak_one", "calls"), 3);
+  EXPECT_EQ(Recording(sandbox, "e.jsonl.d").in("leak_one", "calls"), 4);
+}
+
+TEST_F(Survival, WithoutTheRunnerTheLedgerIsWholeAsSoonAsTheProgramHasGone) {
+  build("many");
+  for (int run = 0; run < 2; ++run) {
+    sandbox.must(preload + "TINY_PROFILE_ALLOCATIONS_PATH=e.jsonl ./many threads 5; cp e.jsonl copy.jsonl");
+    Recording copy(sandbox, "copy.jsonl");
+    EXPECT_EQ(copy.overview()["integrity"], "complete");
+    EXPECT_EQ(copy.in("leak_one", "calls"), 5);
+  }
+}
+
+TEST_F(Survival, WithoutTheRunnerTheCollectorIsNotTheProgramsChild) {
+  EXPECT_EQ(sandbox.must("cc $FIXTURES/hazards/stay_single.c -o alone; " + preload +
+                         "TINY_PROFILE_ALLOCATIONS_PATH=e.jsonl ./alone"),
+            "ok\n");
+  EXPECT_EQ(Recording(sandbox, "e.jsonl").in("lone_leak", "leaked"), 1000);
+}
+
+TEST_F(Survival, WithNoVariableSetTheAgentDoesNothing) {
+  EXPECT_EQ(sandbox.must(preload + "grep -c memfd /proc/self/maps; ls"), "0\n");
+}
+
+// As root, the run and its child are each another user; otherwise they are this one.
+TEST_F(Survival, AnOrdinaryUserIsRecordedAlsoAfterAChangeOfUser) {
+  build("many");
+  sandbox.must(R"(mkdir p; cp -r $BUILD/bin $BUILD/lib p; chmod -R a+rwX . ..
+                  as=; [ $(id -u) != 0 ] || as="setpriv --reuid 65534 --regid 65534 --clear-groups"
+                  $as p/bin/tinyprof-run --preload -o r -- ./many processes 3
+                  p/bin/tinyprof-run --preload -o s -- $as ./many processes 3)");
+  for (const char* name : {"r", "s"}) {
+    EXPECT_EQ(Recording(sandbox, name).in("leak_one", "calls"), 3);
+    EXPECT_EQ(Recording(sandbox, name).overview()["integrity"], "complete");
+  }
+}
+
+}  // namespace
+}  // namespace tinyprof::test
