@@ -88,8 +88,10 @@ TEST_F(Survival, WhenTheRecordingCannotGrowTheProgramRunsOnAndWhatWasWrittenOpen
 
 TEST_F(Survival, OnlyTheCommandsLastImageIsInTheMainLedger) {
   build("many");
-  sandbox.must("tinyprof-run --preload -o e.jsonl -- sh -c './many; exec env ./many threads 3'; cmp many e.jsonl.exe");
-  EXPECT_EQ(Recording(sandbox, "e.jsonl").in("leak_one", "calls"), 3);
+  sandbox.must(
+      "tinyprof-run --preload -o e.jsonl -- sh -c './many; exec env ./many threads 3'; cmp many e.jsonl.exe; cp "
+      "e.jsonl alone");
+  EXPECT_EQ(Recording(sandbox, "alone").in("leak_one", "calls"), 3);
   EXPECT_EQ(Recording(sandbox, "e.jsonl.d").in("leak_one", "calls"), 4);
 }
 
@@ -111,7 +113,7 @@ TEST_F(Survival, WithoutTheRunnerTheCollectorIsNotTheProgramsChild) {
 }
 
 TEST_F(Survival, WithNoVariableSetTheAgentDoesNothing) {
-  EXPECT_EQ(sandbox.must(preload + "grep -c memfd /proc/self/maps; ls"), "0\n");
+  EXPECT_EQ(sandbox.must(preload + "sed -n /memfd/p /proc/self/maps; ls"), "");
 }
 
 // As root, the run and its child are each another user; otherwise they are this one.

@@ -22,3 +22,5 @@ foreach(source IN LISTS fuzzers)
   file(GLOB corpus CONFIGURE_DEPENDS corpus/${name}/*)
   add_test(NAME Fuzz.${name} COMMAND ${target} ${corpus})
 endforeach()
+
+target_link_libraries(ring_fuzzer PRIVATE tinyprof_runner)

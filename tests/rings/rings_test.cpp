@@ -1,0 +1,115 @@
+// The agent's ring writer and the collector's merge, as threads of one process.
+#include <gtest/gtest.h>
+
+#include <array>
+#include <atomic>
+#include <memory>
+#include <thread>
+#include <vector>
+
+#include "agent/ring_writer.h"
+#include "runner/collector/merge.h"
+
+namespace tinyprof {
+namespace {
+
+using channel::Type;
+
+struct Ring {
+  explicit Ring(channel::Control* control) {
+    header.bytes = channel::min_ring_bytes;
+    writer.open(control, &header, header.bytes);
+  }
+
+  // The frames repeat the record's first fixed word.
+  template <class Fixed>
+  void write(Type type, Call call, uint64_t stamp, const Fixed& fixed, uint16_t frames = 0) {
+    const uint32_t size = channel::words_in<Fixed> + frames;
+    uint64_t* out = writer.reserve(size);
+    out[0] = std::bit_cast<uint64_t>(channel::Head{type, call, 0, 0, 0, frames});
+    out[1] = stamp;
+    memcpy(out + 2, &fixed, sizeof fixed);
+    std::fill(out + channel::words_in<Fixed>, out + size, out[2]);
+    writer.commit(size, stamp);
+  }
+
+  channel::RingHeader header{};
+  uint64_t words[channel::ring_words(channel::min_ring_bytes)] = {};
+  agent::RingWriter writer{};
+};
+
+class Rings : public testing::Test {
+ protected:
+  Rings() {
+    control->collector = 1;
+    for (auto& ring : rings) {
+      ring = std::make_unique<Ring>(control.get());
+      merge.add(&ring->header);
+    }
+  }
+
+  template <class Visit>
+  void round(Visit visit, uint64_t now_ns = 0) {
+    merge.look();
+    merge.open(now_ns, false);
+    while (const runner::Record* record = merge.next()) visit(*record);
+    merge.release();
+  }
+
+  std::vector<uint64_t> stamps_of_round(uint64_t now_ns = 0) {
+    std::vector<uint64_t> stamps;
+    round([&](const runner::Record& record) { stamps.push_back(record.stamp); }, now_ns);
+    return stamps;
+  }
+
+  std::unique_ptr<channel::Control> control = std::make_unique<channel::Control>();
+  std::array<std::unique_ptr<Ring>, 4> rings;
+  runner::Merge merge;
+};
+
+TEST_F(Rings, EveryRecordArrivesWholeAndNoFreeComesBeforeItsAllocation) {
+  constexpr uint64_t blocks_each = 20'000;  // Some 20 turns of each ring.
+  std::atomic<uint64_t> stamps = 1;
+  std::atomic<uint64_t> passed_on = 0;
+  std::vector<std::jthread> threads;
+  for (uint64_t number = 0; number < rings.size(); ++number) {
+    threads.emplace_back([&, number] {
+      for (uint64_t block = number * blocks_each + 1; block <= (number + 1) * blocks_each; ++block) {
+        rings[number]->write(Type::allocate, Call::malloc, stamps++, channel::Allocate{block, 0}, block % 19);
+        if (const uint64_t other = passed_on.exchange(block)) {
+          rings[number]->write(Type::free, Call::free, stamps++, channel::Free{other});
+        }
+      }
+    });
+  }
+  std::vector<int> seen(rings.size() * blocks_each + 1);
+  uint64_t faults = 0;
+  for (uint64_t left = 2 * rings.size() * blocks_each - 1; left != 0 && merge.lost() == 0; std::this_thread::yield()) {
+    round([&](const runner::Record& record) {
+      const uint64_t block = record.fixed<channel::Free>().address;
+      faults += seen.at(block)++ != (record.head.type == Type::free ? 1 : 0);
+      for (const uint64_t frame : record.extra()) faults += frame != block;
+      --left;
+    });
+  }
+  EXPECT_EQ(faults, 0);
+  EXPECT_EQ(merge.lost(), 0);
+}
+
+TEST_F(Rings, NothingPassesAnUnmappingThatIsUnderWayUnlessItTakesTooLong) {
+  rings[0]->header.hold = 2;
+  rings[1]->write(Type::page, Call::mmap, 1, channel::Page{});
+  rings[1]->write(Type::page, Call::mmap, 3, channel::Page{});
+  EXPECT_EQ(stamps_of_round(), std::vector<uint64_t>{1});
+  EXPECT_TRUE(stamps_of_round(1'000'000).empty());
+  EXPECT_EQ(stamps_of_round(5'000'000'000), std::vector<uint64_t>{3});
+}
+
+TEST_F(Rings, AMoveComesBeforeAMappingOfThePagesThatItLeft) {
+  rings[0]->write(Type::page, Call::mremap, 3, channel::Page{0x9000, 0x2000, 0x1000, 0x1000, 1, 0, 0, {}});
+  rings[1]->write(Type::page, Call::mmap, 2, channel::Page{0x1000, 0x1000, 0x1000, 0x1000, 2, 0, 0, {}});
+  EXPECT_EQ(stamps_of_round(), (std::vector<uint64_t>{3, 2}));
+}
+
+}  // namespace
+}  // namespace tinyprof
