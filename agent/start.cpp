@@ -6,6 +6,7 @@
 #include <cerrno>
 
 #include "agent/connection.h"
+#include "agent/hooks/file_hooks.h"
 #include "agent/hooks/install.h"
 #include "agent/image.h"
 #include "agent/lane.h"
@@ -95,6 +96,7 @@ void start() {
     if (begin_image(channel::Origin::exec) && heap && process.connected.load()) {
       process.mode.store(settings.sample_bytes == 0 ? Mode::exact : Mode::sampled);
     }
+    start_file_hooks();
   }
   errno = saved_errno;
 }

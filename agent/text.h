@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 
 namespace tinyprof::agent {
 
@@ -36,6 +37,10 @@ class TextBuffer {
 inline bool equal(const char* left, const char* right) {
   while (*left != '\0' && *left == *right) ++left, ++right;
   return *left == *right;
+}
+
+inline bool ends_with(const char* text, const char* ending) {
+  return strlen(text) >= strlen(ending) && equal(text + strlen(text) - strlen(ending), ending);
 }
 
 }  // namespace tinyprof::agent

@@ -15,6 +15,7 @@
 TINYPROF_FORWARDING_HOOKS(TINYPROF_DECLARE)
 TINYPROF_PAGE_REPLACEMENTS(TINYPROF_DECLARE)
 TINYPROF_PROCESS_REPLACEMENTS(TINYPROF_DECLARE)
+TINYPROF_FILE_REPLACEMENTS(TINYPROF_DECLARE)
 
 namespace tinyprof::agent {
 
@@ -32,6 +33,7 @@ struct Entry {
 constexpr Entry forwarding[] = {TINYPROF_FORWARDING_HOOKS(TINYPROF_ENTRY)};
 constexpr Entry page_replacements[] = {TINYPROF_PAGE_REPLACEMENTS(TINYPROF_ENTRY)};
 constexpr Entry process_replacements[] = {TINYPROF_PROCESS_REPLACEMENTS(TINYPROF_ENTRY)};
+constexpr Entry file_replacements[] = {TINYPROF_FILE_REPLACEMENTS(TINYPROF_ENTRY)};
 
 constexpr unsigned index_of(Hook hook) { return static_cast<unsigned>(hook); }
 constexpr unsigned first_operator = index_of(Hook::new_plain);
@@ -177,6 +179,8 @@ void install_heap_hooks() {
 void install_process_hooks() {
   if (!replace_in_libc(process_replacements)) note_obstacle(Obstacle::patching_refused);
 }
+
+bool install_file_hooks() { return replace_in_libc(file_replacements); }
 
 // Only the basic operators are redirected. The others call those, unless the plugin has replaced them.
 void library_loaded(const link_map* map) {

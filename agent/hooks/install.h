@@ -12,6 +12,8 @@ void find_real_functions();
 void install_heap_hooks();
 // Replaces libc's exec and _exit.
 void install_process_hooks();
+// Replaces libc's opens and renames, after the above. False if the system refuses.
+bool install_file_hooks();
 
 // For a C program that loads C++ later. The library is mapped, and not yet relocated.
 void library_loaded(const link_map* map);

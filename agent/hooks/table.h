@@ -81,6 +81,16 @@
   X(fexecve, "fexecve")                  \
   X(exit, "_exit")                       \
   X(syscall, "syscall")
+// Only for --files, and in a compiler for --compiler-traces. The last stands in front of the one above.
+#define TINYPROF_FILE_REPLACEMENTS(X) \
+  X(open, "open")                     \
+  X(open_nocancel, "__open_nocancel") \
+  X(openat, "openat")                 \
+  X(creat, "creat")                   \
+  X(rename, "rename")                 \
+  X(renameat, "renameat")             \
+  X(renameat2, "renameat2")           \
+  X(file_syscall, "syscall")
 
 #define TINYPROF_FORWARDING_HOOKS(X) \
   TINYPROF_MALLOC_HOOKS(X)           \

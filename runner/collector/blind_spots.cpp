@@ -47,6 +47,12 @@ ledger::BlindSpotNote blind_spot(channel::Obstacle obstacle, const std::string& 
     case Obstacle::agent_unreachable:
       return {"agent_unreachable", unobserved("runs as a user, or in a root folder, that cannot read the agent"),
               "install tinyprof where that process can read it, under the same path"};
+    case Obstacle::files_unseen:
+      return {"files_unseen",
+              fmt::format("the opens and renames of {} were not observed: it runs without the agent, or makes its "
+                          "system calls without libc, as Go does",
+                          name),
+              "`strace -f -e trace=file` shows them"};
     default:
       return {"agent_absent", unobserved("ended before the agent had started, or ran without it"),
               "if it ran, record it directly or use --attach"};

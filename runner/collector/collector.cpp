@@ -30,10 +30,13 @@ CollectorOptions with_test_settings(CollectorOptions options) {
 }
 
 std::unique_ptr<ChannelHost> channel_for(const CollectorOptions& options) {
-  if (!options.heap && !options.files && !options.follow_tree) return nullptr;
+  if (!options.heap && !options.files && !options.compiler_traces && !options.follow_tree) return nullptr;
   channel::Settings settings;
   settings.heap = options.heap;
   settings.files = options.files;
+  if (options.compiler_traces) {
+    trace_folder_in(options.directory).native().copy(settings.trace_folder, sizeof settings.trace_folder - 1);
+  }
   settings.sample_bytes = options.sample_bytes;
   settings.sample_seed = options.sample_seed;
   settings.check_unwinder = options.check_unwinder;
@@ -60,7 +63,8 @@ class ThreadedCollector final : public Collector {
       : options_(with_test_settings(options)),
         channel_(channel_for(options_)),
         doorbell_(channel_ ? channel_->control().doorbell : own_doorbell_),
-        ledgers_(options_, std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count()),
+        ledgers_(options_, start_ns_,
+                 std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count()),
         tree_(options_, channel_.get(), ledgers_) {
     sigset_t all;
     sigset_t before;

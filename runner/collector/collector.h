@@ -41,9 +41,10 @@ struct CollectorOptions {
   std::filesystem::path directory;  // Exists. The ledgers go here.
   // If not empty, the command's own last image is written here, as JSONL, with its `.exe` copy.
   std::filesystem::path main_ledger;
-  bool heap = false;         // Record allocations.
-  bool files = false;        // Record opens and renames.
-  bool follow_tree = false;  // Load the agent to follow the process tree, even with neither of the above.
+  bool heap = false;             // Record allocations.
+  bool files = false;            // Record opens and renames.
+  bool compiler_traces = false;  // Gather the time traces of Clang and LLD.
+  bool follow_tree = false;      // Load the agent to follow the process tree, even with neither of the above.
   uint64_t sample_bytes = 0;
   bool debuginfod = false;
   bool check_unwinder = false;  // Compare every stack with libunwind's, and say how many differ.

@@ -33,7 +33,8 @@ ledger::Coverage coverage_of(bool sees_heap, Obstacle obstacle) {
 
 }  // namespace
 
-Image::Image(ImageSummary& summary, pid_t pid, std::unique_ptr<ImageNames> names, Obstacle obstacle, bool has_agent)
+Image::Image(ImageSummary& summary, pid_t pid, std::unique_ptr<ImageNames> names, Obstacle obstacle, bool has_agent,
+             const FileSettings& files)
     : summary_(summary),
       writer_(ledger::open_writer(summary.ledger, ledger::encoding_for(summary.ledger))),
       names_(std::move(names)),
@@ -44,6 +45,7 @@ Image::Image(ImageSummary& summary, pid_t pid, std::unique_ptr<ImageNames> names
       heap_(events_, stacks_, operations_, summary.process.sample_bytes),
       custom_allocators_(events_, stacks_, operations_),
       scopes_(events_),
+      files_(files),
       sees_heap_(summary.process.heap_recorded && has_agent && obstacle != Obstacle::sanitizer),
       memory_({pid, sees_heap_, summary.process.origin == "exec"},
               [this](ledger::Note note) { events_.add_note(std::move(note)); }),
@@ -55,6 +57,8 @@ Image::Image(ImageSummary& summary, pid_t pid, std::unique_ptr<ImageNames> names
   events_.add(Kind::trace_start);
   events_.note(summary.process);
   if (obstacle != Obstacle::none) add_blind_spot(blind_spot(obstacle, summary.process.executable));
+  if (auto note = files.note()) events_.add_note(std::move(*note));
+  if (files.files && !has_agent) add_blind_spot(blind_spot(Obstacle::files_unseen, summary.process.executable));
   if (sees_heap_) declare_allocators();
 }
 
@@ -141,6 +145,9 @@ bool Image::take_message(const Record& record, Lane& lane) {
     case Topic::scope_exit: scopes_.exit(*lane.thread); break;
     case Topic::mark: mark(texts[0], lane.thread->id); break;
     case Topic::releasing: memory_.before_release(values[0], lane.thread->id); break;
+    case Topic::file:
+      if (auto note = files_.take(record.fixed<channel::Message>(), texts)) events_.add_note(std::move(*note));
+      break;
     case Topic::allocator: custom_allocators_.declare(values[0], values[1], texts[0]); break;
     default: return false;
   }
@@ -203,6 +210,7 @@ void Image::end(ledger::EndNote how) {
   summary_.heap = heap_.totals();
   if (heap_.unseen_frees() != 0) add_blind_spot(unseen_frees_spot(heap_.unseen_frees()));
   if (scopes_.overflowed()) add_blind_spot(scope_limit_spot());
+  for (ledger::Note& note : files_.finish(summary_.start_ns)) events_.add_note(std::move(note));
   names_->submit(true);
 }
 

@@ -12,6 +12,7 @@
 #include "runner/collector/heap_events.h"
 #include "runner/collector/merge.h"
 #include "runner/collector/scopes.h"
+#include "runner/files/journal.h"
 #include "runner/resident/sampler.h"
 #include "shared/ledger/writer.h"
 
@@ -22,8 +23,8 @@ class Image {
  public:
   // `summary` has the process and the ledger's path, lives as long as the image, and is kept up to date.
   // `has_agent`: records will come, if the run asks for any. `pid` is 0 if the process cannot be found.
-  Image(ImageSummary& summary, pid_t pid, std::unique_ptr<ImageNames> names, channel::Obstacle obstacle,
-        bool has_agent);
+  Image(ImageSummary& summary, pid_t pid, std::unique_ptr<ImageNames> names, channel::Obstacle obstacle, bool has_agent,
+        const FileSettings& files);
 
   // Since the run began: the time of the events from here on.
   void set_time(uint64_t time_ns) { events_.set_time(time_ns); }
@@ -74,6 +75,7 @@ class Image {
   HeapEvents heap_;
   CustomAllocators custom_allocators_;
   Scopes scopes_;
+  FileJournal files_;
   std::vector<std::unique_ptr<Lane>> lanes_;  // By ring.
   std::map<uint32_t, std::weak_ptr<Thread>> threads_;
   bool sees_heap_;

@@ -7,8 +7,12 @@
 
 namespace tinyprof::runner {
 
-LedgerSet::LedgerSet(CollectorOptions options, uint64_t start_unix_ns)
-    : options_(std::move(options)), start_unix_ns_(start_unix_ns), namer_(make_namer(options_.debuginfod)) {}
+LedgerSet::LedgerSet(CollectorOptions options, uint64_t start_monotonic_ns, uint64_t start_unix_ns)
+    : options_(std::move(options)),
+      start_unix_ns_(start_unix_ns),
+      files_{options_.files, options_.compiler_traces ? std::make_unique<TraceFolder>(options_.directory) : nullptr,
+             start_monotonic_ns, start_unix_ns},
+      namer_(make_namer(options_.debuginfod)) {}
 
 std::filesystem::path LedgerSet::path_in_folder(const ledger::ProcessNote& process) const {
   return options_.directory / fmt::format("{}.{}.ledger", process.pid, process.image);
@@ -35,7 +39,7 @@ std::unique_ptr<Image> LedgerSet::begin(ledger::ProcessNote process, const Proce
   summary.start_ns = time_ns;
   if (is_main) in_main_ledger_ = &summary;
   return std::make_unique<Image>(summary, id.pid, namer_->begin_image(id.pid, id.own_pid, summary.process.executable),
-                                 obstacle, has_agent);
+                                 obstacle, has_agent, files_);
 }
 
 void LedgerSet::end(std::unique_ptr<Image> image, ledger::EndNote how) {

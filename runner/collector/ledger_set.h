@@ -12,7 +12,7 @@ namespace tinyprof::runner {
 
 class LedgerSet {
  public:
-  LedgerSet(CollectorOptions options, uint64_t start_unix_ns);
+  LedgerSet(CollectorOptions options, uint64_t start_monotonic_ns, uint64_t start_unix_ns);
 
   // `process` has what is particular to the image. `is_command`: it is the command's own process.
   std::unique_ptr<Image> begin(ledger::ProcessNote process, const ProcessId& id, channel::Obstacle obstacle,
@@ -30,6 +30,7 @@ class LedgerSet {
 
   CollectorOptions options_;
   uint64_t start_unix_ns_;
+  FileSettings files_;
   std::unique_ptr<Namer> namer_;
   std::deque<ImageSummary> summaries_;  // By image number, from 1.
   std::vector<std::unique_ptr<Image>> ended_;

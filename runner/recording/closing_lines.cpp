@@ -76,7 +76,11 @@ std::vector<std::string> closing_lines(const Receipt& receipt, const std::filesy
   if (lost > 0) lines.push_back(fmt::format("{} events were lost, so these figures are not exact", format_count(lost)));
 
   const bool looks_like_flag = recording.native().starts_with('-');
-  lines.push_back("next: tinyprof-analyze " + shell_quote((looks_like_flag ? "." / recording : recording).native()));
+  const std::string name = shell_quote((looks_like_flag ? "." / recording : recording).native());
+  lines.push_back("next: tinyprof-analyze " + name);
+  if (receipt.files || receipt.compiler_traces) {
+    lines.push_back("  or: tinyprof-analyze export " + name + " --to perfetto -o build.pftrace");
+  }
   return lines;
 }
 

@@ -18,7 +18,7 @@ CollectorOptions collector_options(const Options& options, const Output& output)
   collector.main_ledger = output.main_ledger();
   collector.heap = options.preload;
   collector.files = options.files;
-  collector.follow_tree = options.files || options.compiler_traces;
+  collector.compiler_traces = options.compiler_traces;
   collector.sample_bytes = options.sample_bytes;
   collector.debuginfod = options.debuginfod;
   return collector;

@@ -43,7 +43,8 @@ struct Settings {
   bool files = false;
   bool synchronized_tsc = false;  // The kernel trusts the time stamp counter across processors.
   bool check_unwinder = false;
-  char agent_path[1024] = {};  // As LD_PRELOAD needs it.
+  char agent_path[1024] = {};    // As LD_PRELOAD needs it.
+  char trace_folder[1024] = {};  // Where compilers write their time traces. Empty: they are not asked to.
 };
 
 enum class SlotState : uint8_t {

@@ -105,6 +105,7 @@ enum class Topic : uint32_t {
   mark,       // name
   allocator,  // number, kind; name
   releasing,  // bytes. They are about to go back to the kernel.
+  file,       // See file_records.h.
 };
 enum class Origin : uint32_t { exec, fork, attach };  // The `detail` of Topic::image is Origin | Obstacle << 8.
 
@@ -127,6 +128,7 @@ enum class Obstacle : uint32_t {
   other_namespace,
   agent_unreachable,
   agent_absent,
+  files_unseen,
 };
 
 template <class Fixed>

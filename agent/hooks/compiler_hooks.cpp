@@ -1,0 +1,115 @@
+#include "agent/hooks/compiler_hooks.h"
+
+#include <sys/mman.h>
+
+#include "agent/connection.h"
+#include "agent/hooks/compiler_command.h"
+#include "agent/image.h"
+#include "agent/lane.h"
+#include "agent/link/redirect.h"
+#include "agent/modules.h"
+#include "agent/text.h"
+#include "shared/channel/file_records.h"
+#include "shared/channel/launch.h"
+
+namespace tinyprof::agent {
+namespace {
+
+using channel::FileEvent;
+using Trace = CompilerCommand::Trace;
+using StartMain = int(void* main, int argc, const char** argv, void* init, void* fini, void* loader_fini, void* stack);
+
+// Never opened: it only has to be recognised.
+constexpr char trace_path_option[] = "-ftime-trace=/dev/null/tinyprof.json";
+constexpr const char* asked_path = trace_path_option + sizeof "-ftime-trace";
+
+constinit CompilerCommand command;
+StartMain* real_start_main = nullptr;
+std::atomic<uint64_t> traces{0};
+
+void report(Lane& lane, FileEvent event, std::initializer_list<const char*> texts) {
+  lane.send({channel::Topic::file, static_cast<uint32_t>(event), {}}, texts);
+}
+
+// Clang's driver would warn of the option when it only links or assembles, and would delete a trace that it knew of,
+// in place of the object file, after an error. So the option goes past it.
+const char** add_options(const char** at) {
+  const auto add = [&](std::initializer_list<const char*> options) {
+    for (const char* option : options) *at++ = option;
+  };
+  if (command.is_clang) {
+    add({"--start-no-unused-arguments", "-Xclang", command.takes_trace_path ? trace_path_option : "-ftime-trace",
+         "-Xclang", own_trace_mark, "--end-no-unused-arguments"});
+  } else {
+    add({"--time-trace"});
+  }
+  return at;
+}
+
+int hook_start_main(void* main, int argc, const char** argv, void* init, void* fini, void* loader_fini, void* stack) {
+  constexpr int spare = 8;
+  const long memory =
+      sys(SYS_mmap, 0, (argc + spare) * sizeof *argv, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (!failed(memory)) {
+    auto** const longer = reinterpret_cast<const char**>(memory);
+    const char** at = add_options(std::copy_n(argv, command.fixed_arguments, longer));
+    argc = static_cast<int>(std::copy(argv + command.fixed_arguments, argv + argc, at) - longer);
+    argv = longer;
+  }
+  return real_start_main(main, argc, argv, init, fini, loader_fini, stack);
+}
+
+bool is_trace(const char* path) {
+  if (command.trace == Trace::asked_by_user) return ends_with(path, ".json") || ends_with(path, ".time-trace");
+  if (!command.is_clang) return ends_with(path, ".time-trace");
+  return command.takes_trace_path ? equal(path, asked_path) : ends_with(path, ".json");
+}
+
+}  // namespace
+
+bool start_compiler_hooks() {
+  if (connection.settings.trace_folder[0] == '\0') return false;
+  const EnteredLane lane;
+  if (!lane) return false;
+  command = examine_command(executable_path(lane->text(), PATH_MAX), image.argv);
+  if (command.trace == Trace::none && command.obstacle != nullptr)
+    report(*lane, FileEvent::untraced, {command.obstacle});
+  return command.trace != Trace::none;
+}
+
+void ask_compiler_for_trace() {
+  if (command.trace != Trace::to_ask_for) return;
+  const ElfImage executable(executable_map());
+  for (const auto relocations : {executable.data_relocations(), executable.call_relocations()}) {
+    for (const Elf64_Rela& relocation : relocations) {
+      const auto type = ELF64_R_TYPE(relocation.r_info);
+      if (type != R_X86_64_GLOB_DAT && type != R_X86_64_JUMP_SLOT) continue;
+      if (!equal(executable.name_of(relocation), "__libc_start_main")) continue;
+      for (const link_map* map = executable_map(); map != nullptr && real_start_main == nullptr; map = map->l_next) {
+        real_start_main = reinterpret_cast<StartMain*>(ElfImage(map).address_of("__libc_start_main"));
+      }
+      StartMain* const hook = hook_start_main;
+      overwrite(executable, reinterpret_cast<void*>(executable.bias() + relocation.r_offset), &hook, sizeof hook);
+      return;
+    }
+  }
+}
+
+long open_compiler_trace(const char* path, int flags) {
+  constexpr int anew = O_CREAT | O_TRUNC;
+  if (command.trace == Trace::none || (flags & anew) != anew || !is_trace(path)) return -1;
+  long fd = -1;
+  if (const EnteredLane lane; lane && command.trace == Trace::asked_by_user) {
+    report(*lane, FileEvent::compiler_trace, {command.backend, path, working_folder(lane->text(), PATH_MAX)});
+  } else if (lane) {
+    TextBuffer{lane->text()} << connection.settings.trace_folder << '/' << uint64_t{image.key} << '.' << ++traces;
+    fd = sys(SYS_openat, AT_FDCWD, lane->text(), flags, S_IRUSR | S_IWUSR);
+    report(*lane, FileEvent::compiler_trace, {command.backend, lane->text(), ""});
+  }
+  // The compiler would fail if it had nowhere to write.
+  if (fd < 0 && command.trace != Trace::asked_by_user)
+    fd = sys(SYS_openat, AT_FDCWD, "/dev/null", O_WRONLY | O_CLOEXEC);
+  return fd;
+}
+
+}  // namespace tinyprof::agent

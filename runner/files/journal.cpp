@@ -1,0 +1,117 @@
+#include "runner/files/journal.h"
+
+#include <climits>
+
+#include "runner/files/time_trace.h"
+#include "shared/channel/file_records.h"
+#include "shared/channel/layout.h"
+#include "shared/ledger/file_notes.h"
+#include "shared/support/error.h"
+
+namespace tinyprof::runner {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr size_t max_traces = 1024;  // For one image, which has one unless the ring is corrupt.
+// Escaping can make text seven times as long, and a ledger's line must stay below 64 KiB.
+constexpr size_t note_text_bytes = 5000;
+constexpr size_t max_backend_bytes = 16;
+constexpr size_t bytes_besides_text = 16;
+
+// With the links in its folder resolved, so that a renamed file has the name under which it is later opened.
+std::string resolved(std::string_view given, std::string_view relative_to) {
+  fs::path path = fs::path(relative_to) / given;
+  if (!path.has_filename()) path = path.parent_path();
+  // These links would be the runner's own.
+  const bool per_process = path.native().starts_with("/proc/") || path.native().starts_with("/dev/");
+  if (path.is_relative() || per_process) return path;
+  std::error_code error;
+  const fs::path folder = weakly_canonical(path.parent_path(), error);
+  return error ? path : (folder / path.filename()).lexically_normal();
+}
+
+void append_phases(const std::string& backend, std::vector<ledger::CompilerPhasesNote::Phase> phases,
+                   std::vector<ledger::Note>& notes) {
+  ledger::CompilerPhasesNote note{backend, {}};
+  size_t bytes = 0;
+  for (auto& phase : phases) {
+    bytes += phase.name.size() + phase.category.size() + phase.detail.size() + bytes_besides_text;
+    note.phases.push_back(std::move(phase));
+    if (bytes < note_text_bytes && &phase != &phases.back()) continue;
+    notes.push_back(ledger::to_note(note));
+    note.phases.clear();
+    bytes = 0;
+  }
+}
+
+}  // namespace
+
+fs::path trace_folder_in(const fs::path& recording) {
+  fs::path folder = absolute(recording) / "compiler-traces";
+  if (folder.native().size() >= sizeof channel::Settings::trace_folder) {
+    throw Error("InvalidArgument", "this path is too long for --compiler-traces; choose a shorter one with -o",
+                recording);
+  }
+  return folder;
+}
+
+TraceFolder::TraceFolder(const fs::path& recording) : path_(trace_folder_in(recording)) {
+  std::error_code error;
+  create_directory(path_, error);
+  if (error) throw Error("CannotWrite", error.message(), path_);
+}
+
+TraceFolder::~TraceFolder() {
+  std::error_code ignored;
+  remove_all(path_, ignored);
+}
+
+std::optional<ledger::Note> FileSettings::note() const {
+  if (!files && !trace_folder) return std::nullopt;
+  return ledger::to_note(ledger::FileOptionsNote{files, trace_folder != nullptr});
+}
+
+std::optional<ledger::Note> FileJournal::take(const channel::Message& message, std::span<const std::string> texts) {
+  using enum channel::FileEvent;
+  const auto text = [&](size_t index) {
+    return index < texts.size() ? std::string_view(texts[index]).substr(0, PATH_MAX) : "";
+  };
+  const auto [monotonic_ns, child, flags, fd] = message.values;
+  const uint64_t time_ns = monotonic_ns - std::min(monotonic_ns, settings_.run_start_monotonic_ns);
+  const auto child_pid = static_cast<int32_t>(child);
+
+  switch (static_cast<channel::FileEvent>(message.detail)) {
+    case open:
+      return ledger::to_note(ledger::OpenNote{time_ns,
+                                              text(1).empty() ? std::string(text(0)) : resolved(text(0), text(1)),
+                                              static_cast<uint32_t>(flags), static_cast<int32_t>(fd), child_pid});
+    case rename:
+      return ledger::to_note(
+          ledger::RenameNote{time_ns, resolved(text(0), text(1)), resolved(text(2), text(3)), child_pid});
+    case compiler_trace:
+      if (settings_.trace_folder && traces_.size() < max_traces)
+        traces_.emplace_back(text(0).substr(0, max_backend_bytes), fs::path(text(2)) / text(1));
+      return std::nullopt;
+    case untraced: return ledger::to_note(ledger::CompilerUntracedNote{std::string(text(0))});
+  }
+  return std::nullopt;
+}
+
+std::vector<ledger::Note> FileJournal::finish(uint64_t image_start_ns) {
+  std::vector<ledger::Note> notes;
+  std::string failure;
+  for (const auto& [backend, path] : std::exchange(traces_, {})) {
+    try {
+      append_phases(backend, read_time_trace(path, {settings_.run_start_unix_ns, image_start_ns}), notes);
+    } catch (const Error& error) {
+      failure = "its trace was lost: " + error.cause();
+    }
+    std::error_code ignored;
+    if (path.parent_path() == settings_.trace_folder->path()) remove(path, ignored);
+  }
+  if (notes.empty() && !failure.empty()) notes.push_back(ledger::to_note(ledger::CompilerUntracedNote{failure}));
+  return notes;
+}
+
+}  // namespace tinyprof::runner
