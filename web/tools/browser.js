@@ -18,7 +18,7 @@ export async function visit(file, options, use) {
   const browser = await chromium.launch({ executablePath: findChromium(), args });
   try {
     const page = await browser.newPage({ viewport: { width: 1280, height: 900 }, ...options });
-    page.setDefaultTimeout(120_000);
+    page.setDefaultTimeout(60_000);
     const url = pathToFileURL(file).href;
     const seen = { errors: [], requests: [] };
     page.on("console", (message) => message.type() === "error" && seen.errors.push(message.text()));

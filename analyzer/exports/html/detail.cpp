@@ -83,7 +83,7 @@ Detail DetailMaker::with_limit(size_t frames) {
   if (!merged.empty()) {
     detail.left_out.push_back(
         fmt::format("All but the {} largest frames of each flame graph. The grey frames that stand for the rest hold "
-                    "{}; --to pprof and --to folded have every stack.",
+                    "{}; the pprof and folded exports have every stack.",
                     format_count(frames), merged));
   }
   detail.sites = sites_.rows(costs_, std::max<size_t>(frames / frames_for_each_site, 10), strings);

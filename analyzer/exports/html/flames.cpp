@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "analyzer/ranking/function_names.h"
-
 namespace tinyprof::analyzer::html {
 namespace {
 
@@ -13,7 +11,7 @@ std::vector<uint32_t> names_at(const Ledger& ledger, uint64_t address, Strings& 
   if (address == 0) return {names.index(no_stack_name)};
   std::vector<uint32_t> labels;
   for (const ledger::SourceFrame& frame : ledger.names.frames(address)) {
-    labels.push_back(names.index(shown(short_name(frame.function))));
+    labels.push_back(names.index(shown_function(frame.function)));
   }
   return {labels.rbegin(), labels.rend()};
 }

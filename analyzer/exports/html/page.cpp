@@ -4,6 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "analyzer/ranking/function_names.h"
 #include "shared/support/text.h"
 
 namespace tinyprof::analyzer::html {
@@ -54,6 +55,11 @@ std::string shown(const std::string& text, size_t limit) {
   if (safe.size() <= limit) return safe;
   while (limit > 0 && (safe[limit] & 0xc0) == 0x80) --limit;  // Not inside a character.
   return safe.substr(0, limit) + "…";
+}
+
+std::string shown_function(const std::string& function) {
+  constexpr size_t max_whole_bytes = 80;
+  return shown(function.size() <= max_whole_bytes ? function : short_name(function));
 }
 
 }  // namespace tinyprof::analyzer::html

@@ -59,7 +59,7 @@ Sites::Place Sites::place_at(FramePosition position) {
     place.named = !ledger_.names.known_frames(position.address).empty();
     if (const ledger::ModuleNote* module = ledger_.names.module(position.address)) place.module = module->path;
   }
-  return entry->second = {names_.index(shown(function_text(place))), names_.index(shown(location_text(place)))};
+  return entry->second = {names_.index(shown_function(place.function)), names_.index(shown(location_text(place)))};
 }
 
 Sites::Place Sites::copied(Place place, Strings& strings) const {

@@ -1,6 +1,8 @@
 // A Perfetto trace of every image, written while each is replayed.
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "analyzer/exports/exports.h"
 #include "analyzer/exports/images.h"
 #include "analyzer/exports/perfetto/activity.h"
@@ -141,7 +143,9 @@ void export_perfetto(const Invocation& invocation) {
   for (const Image& image : analysis.images()) writer.add_image(analysis, image);
   writer.write_provenance(analysis);
   out.finish();
-  analysis.warn();
+  // A trace of a build is of use without the heap, and its attributes say which layers it has.
+  const auto is_news = [](const Reason& reason) { return reason.name != "HeapNotRecorded"; };
+  if (analysis.heap_recorded() || std::ranges::any_of(analysis.reasons(), is_news)) analysis.warn();
 }
 
 }  // namespace tinyprof::analyzer
