@@ -23,7 +23,7 @@ class Survival : public testing::Test {
 TEST_F(Survival, TheAgentExportsImportsAndNeedsOnlyWhatItsListAllows) {
   EXPECT_EQ(sandbox.must(R"(agent=$BUILD/lib/tinyprof/libtinyprof.so; export LC_ALL=C
                             { readelf -d $agent | sed -n 's/.*NEEDED.*\[\(.*\)\]/needs \1/p'
-                              nm -D $agent | sed -n 's/@.*//; s/.* U /imports /p; s/.* [TW] /exports /p'; } | sort)"),
+                              nm -D $agent | sed -n 's/@.*//; s/.* U /imports /p; s/.* [A-Z] /exports /p'; } | sort)"),
             sandbox.must("cat $SOURCE/tests/agent/linkage.txt"));
 }
 
