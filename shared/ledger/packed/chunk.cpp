@@ -13,6 +13,8 @@ namespace tinyprof::ledger::packed {
 namespace {
 
 constexpr int column_zstd_level = 1;
+constexpr int address_zstd_level =
+    -1;  // Addresses that the model missed are mostly noise, and not worth entropy coding.
 
 struct ChunkHeader {
   uint32_t size = 0;
@@ -48,7 +50,7 @@ void ChunkWriter::write(ColumnWriters& columns) {
   std::string chunk(sizeof(ChunkHeader), '\0');
   size_t expanded_bytes = 0;
   for (ColumnWriter* column : columns.all()) {
-    append_zstd_frame(chunk, column->bytes(), column_zstd_level);
+    append_zstd_frame(chunk, column->bytes(), column == &columns.addresses ? address_zstd_level : column_zstd_level);
     expanded_bytes += column->bytes().size();
   }
   check_size(std::max(expanded_bytes, chunk.size()));

@@ -9,6 +9,17 @@ namespace tinyprof::ledger::packed {
 
 void throw_damaged(std::string_view cause) { throw Error("DamagedLedger", std::string(cause)); }
 
+void ColumnWriter::put_large(uint64_t number) {
+  const unsigned extra_bytes = (63 - std::countl_zero(number | 1)) / 7;
+  if (extra_bytes >= sizeof number) {
+    *next_++ = 0;
+  } else {
+    number = (2 * number + 1) << extra_bytes;
+  }
+  std::memcpy(next_, &number, sizeof number);
+  next_ += std::min<size_t>(extra_bytes + 1, sizeof number);
+}
+
 void ColumnWriter::put_text(std::string_view text) {
   put(text.size());
   put_bytes(text);

@@ -31,17 +31,23 @@ class ColumnWriter {
 
   // Needs max_number_bytes reserved.
   void put_reserved(uint64_t number) {
-    char* const at = next_;
-    if (number >> 56 != 0) [[unlikely]] {
-      *at = 0;
-      std::memcpy(at + 1, &number, sizeof number);
-      next_ = at + max_number_bytes;
-      return;
+    if (number >> 21 != 0) [[unlikely]] {
+      return put_large(number);
     }
-    const unsigned extra_bytes = (63 - std::countl_zero(number | 1)) * 37 >> 8;  // Divides by 7.
-    const uint64_t word = (2 * number + 1) << extra_bytes;
+    // Compilers turn comparisons into branches here, and leave borrows alone.
+    const uint64_t extra_bytes = ((0x7F - number) >> 63) + ((0x3FFF - number) >> 63);
+    char* const at = next_;
+    const uint32_t word = (2 * number + 1) << extra_bytes;
     std::memcpy(at, &word, sizeof word);
     next_ = at + extra_bytes + 1;
+  }
+
+  // The same, and faster if the number is nearly always below 128.
+  void put_small_reserved(uint64_t number) {
+    if (number >> 7 != 0) [[unlikely]] {
+      return put_large(number);
+    }
+    *next_++ = static_cast<char>(2 * number + 1);
   }
 
   void put(uint64_t number) {
@@ -55,6 +61,7 @@ class ColumnWriter {
   void clear() { next_ = data_.get(); }
 
  private:
+  void put_large(uint64_t number);
   void grow(size_t bytes);
 
   char* next_ = nullptr;
@@ -80,6 +87,16 @@ class ColumnReader {
     const unsigned extra_bytes = std::countr_zero(word);
     next_ += extra_bytes + 1;
     return word << (56 - 8 * extra_bytes) >> (57 - 7 * extra_bytes);
+  }
+
+  // The same, and faster if the number is nearly always below 128.
+  uint64_t take_small_unchecked() {
+    const auto first = static_cast<uint8_t>(*next_);
+    if ((first & 1) == 0) [[unlikely]] {
+      return take_unchecked();
+    }
+    ++next_;
+    return first >> 1;
   }
 
   void check() const {

@@ -35,15 +35,8 @@ void set_form(Event& event, const Form& form) {
 
 [[gnu::always_inline]] inline uint64_t EventDecoder::take_address(ThreadModel& thread, uint64_t len, uint8_t modes) {
   const unsigned mode = modes & address_bits;
-  ThreadModel::Bin& bin = thread.bin(len);
-  const uint64_t cached = bin.cached();
-  bin.drop_cached();
+  const uint64_t cached = thread.bin(len).take();
   if (mode == address_cached) return cached;
-  if (mode == address_spilled) {
-    const uint64_t spilled = bin.spilled();
-    bin.drop_spilled();
-    return spilled;
-  }
   uint64_t address = thread.frontier;
   if (mode != address_follows)
     address += unzigzag(columns.addresses.take_unchecked()) << (mode == address_in_steps ? 4 : 0);
@@ -151,7 +144,7 @@ EventDecoder::Batch EventDecoder::take() {
   Batch batch;
   Event* out = events_.data();
   for (size_t count = 0; count < batch_records && !columns.records.at_end(); ++count) {
-    const uint64_t code = columns.records.take_unchecked();
+    const uint64_t code = columns.records.take_small_unchecked();
     uint64_t index = code - first_form;
     if (index >= forms_.size()) [[unlikely]] {
       if (code >= first_form) throw_damaged("an event has a form that is not defined");

@@ -7,12 +7,6 @@
 namespace tinyprof::ledger::packed {
 namespace {
 
-constexpr size_t form_slot(uint64_t first, uint64_t second, uint64_t third) {
-  const uint64_t mixed =
-      first * 0x9E3779B97F4A7C15 + std::rotl(second, 32) * 0xC2B2AE3D27D4EB4F + (third ^ third >> 29);
-  return mixed * 0xD6E8FEB86659FD93 >> (64 - std::countr_zero(2 * max_forms));
-}
-
 uint64_t form_word(const Event& event, size_t index) {
   uint64_t word = 0;
   std::memcpy(&word, reinterpret_cast<const char*>(&event) + form_offset + index * sizeof word, sizeof word);
@@ -48,14 +42,7 @@ uint64_t form_word(const Event& event, size_t index) {
 }
 
 [[gnu::always_inline]] inline uint64_t EventEncoder::put_address(ThreadModel& thread, Block block) {
-  ThreadModel::Bin& bin = thread.bin(block.len);
-  const uint64_t cached = bin.cached();
-  bin.drop_cached();
-  if (block.address == cached) return address_cached;
-  if (block.address == bin.spilled()) {
-    bin.drop_spilled();
-    return address_spilled;
-  }
+  if (block.address == thread.bin(block.len).take()) return address_cached;
   const uint64_t distance = block.address - thread.frontier;
   thread.frontier = block.address + ThreadModel::chunk_bytes(block.len);
   if (distance == 0) return address_follows;
@@ -64,50 +51,75 @@ uint64_t form_word(const Event& event, size_t index) {
   return in_steps ? address_in_steps : address_in_bytes;
 }
 
+// The slot that holds this form, or the empty one where it belongs.
+[[gnu::always_inline]] inline EventEncoder::FormSlot& EventEncoder::slot_of(uint64_t first, uint64_t second,
+                                                                            uint64_t third) {
+  constexpr uint64_t odd = 0x9E3779B97F4A7C15;
+  FormSlot* slot = form_slots_.data() + (((first * odd + second) * odd + third) * odd >> form_shift_);
+  while (((slot->words[0] ^ first) | (slot->words[1] ^ second) | (slot->words[2] ^ third)) != 0 && slot->code != 0)
+    [[unlikely]] { slot = slot == &form_slots_.back() ? form_slots_.data() : slot + 1; }
+  return *slot;
+}
+
 [[gnu::always_inline]] inline void EventEncoder::put_form_number(const Event& event, uint64_t modes) {
   const uint64_t first = form_word(event, 0);
   const uint64_t second = form_word(event, 1);
   const uint64_t third = (form_word(event, 2) << 8 >> 8) | modes << 56;
-  for (size_t slot = form_slot(first, second, third); form_slots_[slot] != 0; slot = (slot + 1) % form_slots_.size()) {
-    const size_t index = form_slots_[slot] - 1;
-    const FormWords& form = forms_[index];
-    if (((form[0] ^ first) | (form[1] ^ second) | (form[2] ^ third)) == 0) [[likely]] {
-      return columns.records.put_reserved(first_form + index);
-    }
+  const uint64_t code = slot_of(first, second, third).code;
+  if (code == 0) [[unlikely]] {
+    return add_form(first, second, third);
   }
-  add_form(first, second, third);
+  columns.records.put_small_reserved(code);
 }
 
 [[gnu::noinline]] void EventEncoder::add_form(uint64_t first, uint64_t second, uint64_t third) {
-  if (forms_.size() == max_forms) {
+  if (forms_ == max_forms) {
     columns.records.put_reserved(forget_forms);
-    forms_.clear();
-    form_slots_ = {};
+    std::ranges::fill(form_slots_, FormSlot{});
+    forms_ = 0;
   }
-  forms_.push_back({first, second, third});
-  size_t slot = form_slot(first, second, third);
-  while (form_slots_[slot] != 0) slot = (slot + 1) % form_slots_.size();
-  form_slots_[slot] = forms_.size();
+  if (8 * forms_ >= form_slots_.size()) {  // Sparse, since a collision costs a mispredicted branch.
+    --form_shift_;
+    for (const FormSlot& old : std::exchange(form_slots_, std::vector<FormSlot>(2 * form_slots_.size()))) {
+      if (old.code != 0) slot_of(old.words[0], old.words[1], old.words[2]) = old;
+    }
+  }
+  const FormSlot added{{first, second, third}, first_form + forms_++};
+  slot_of(first, second, third) = added;
   columns.records.put_reserved(new_form);
-  put_form(columns, std::bit_cast<Form>(forms_.back()));
+  put_form(columns, std::bit_cast<Form>(added.words));
 }
 
-[[gnu::always_inline]] inline void EventEncoder::put_event(const Event& event) {
-  ThreadModel& thread = model_.thread(event.thread);
+[[gnu::always_inline]] inline Residuals EventEncoder::residuals_of(const Event& event, Role role) const {
   const uint64_t wrapped = event.wraps ? 1 : 0;
-  const Block block{event.address, event.len};
-  uint64_t modes = put_stack_id(thread, event.stack_id);
-  uint64_t expected_operation = model_.operation_id + 1;
-  Residuals residuals;
-  residuals.old_address = event.old_address - block.address;
-  residuals.old_len = event.old_len - block.len;
+  Residuals residuals{
+      .seq = event.seq - model_.seq - 1 - wrapped,
+      .operation_id =
+          event.operation_id - (role != Role::other || has_operation(event.kind) ? model_.operation_id + 1 : 0),
+      .parent = event.parent_operation_id,
+      .time_ns = event.time_ns - model_.time_ns,
+      .has_detail = reinterpret_cast<uintptr_t>(event.detail),
+  };
+  if (role == Role::resizes) return residuals;
+  residuals.old_address = event.old_address - event.address;
+  residuals.old_len = event.old_len - (role == Role::acquires ? 0 : event.len);
+  if (role == Role::releases) return residuals;
+  const bool takes_an_id = role == Role::acquires && event.tracked;
+  residuals.allocation_id = event.allocation_id - (takes_an_id ? model_.allocation_id + 1 + wrapped : 0);
+  return residuals;
+}
 
-  switch (role_of(event.kind)) {
+// All but the residuals.
+[[gnu::always_inline]] inline void EventEncoder::put_fields(const Event& event, Role role, uint64_t modes) {
+  model_.seq = event.seq;
+  model_.operation_id = std::max(model_.operation_id, event.operation_id + (event.wraps ? 1 : 0));
+  ThreadModel& thread = model_.thread(event.thread);
+  modes |= put_stack_id(thread, event.stack_id);
+  const Block block{event.address, event.len};
+  switch (role) {
     case Role::acquires:
       columns.sizes.put_reserved(block.len);
       modes |= put_address(thread, block);
-      residuals.old_len = event.old_len;
-      residuals.allocation_id = event.allocation_id - (event.tracked ? model_.allocation_id + 1 + wrapped : 0);
       model_.allocation_id = std::max(model_.allocation_id, event.allocation_id);
       model_.blocks.set(event.allocation_id, block);
       break;
@@ -122,33 +134,35 @@ uint64_t form_word(const Event& event, size_t index) {
         modes |= put_address(thread, block);
         thread.bin(event.old_len).add(event.old_address);
       }
-      residuals.old_address = residuals.old_len = 0;
       model_.blocks.set(event.allocation_id, block);
       break;
     case Role::other:
       columns.sizes.put_reserved(block.len);
-      if (has_operation(event.kind)) {
-        columns.addresses.put_reserved(zigzag(block.address - std::exchange(model_.other_address, block.address)));
-      } else {
-        columns.addresses.put_reserved(block.address);
-        expected_operation = 0;
-      }
-      residuals.allocation_id = event.allocation_id;
+      columns.addresses.put_reserved(has_operation(event.kind)
+                                         ? zigzag(block.address - std::exchange(model_.other_address, block.address))
+                                         : block.address);
       break;
   }
+  put_form_number(event, modes);
+}
 
-  residuals.seq = event.seq - std::exchange(model_.seq, event.seq) - 1 - wrapped;
-  residuals.time_ns = event.time_ns - std::exchange(model_.time_ns, event.time_ns);
-  residuals.operation_id = event.operation_id - expected_operation;
-  model_.operation_id = std::max(model_.operation_id, event.operation_id + wrapped);
-  if ((residuals.seq | residuals.time_ns | residuals.operation_id | event.parent_operation_id |
-       residuals.allocation_id | residuals.old_address | residuals.old_len |
-       reinterpret_cast<uintptr_t>(event.detail)) == 0) [[likely]] {
-    return put_form_number(event, modes);
+// False, having done nothing, if the event has residuals.
+[[gnu::always_inline]] inline bool EventEncoder::put_regular(const Event& event, Role role) {
+  if (residuals_of(event, role).any()) [[unlikely]] {
+    return false;
   }
+  put_fields(event, role, 0);
+  return true;
+}
+
+[[gnu::noinline]] void EventEncoder::put_any(const Event& event) {
+  const Role role = role_of(event.kind);
+  Residuals residuals = residuals_of(event, role);
+  put_fields(event, role, residuals.any() ? irregular : 0);
+  if (!residuals.any()) return;
+  model_.time_ns = event.time_ns;
   residuals.parent = parent_residual(event.parent_operation_id, event.operation_id);
   residuals.has_detail = event.detail != nullptr ? 1 : 0;
-  put_form_number(event, modes | irregular);
   put_residuals(columns, residuals);
   if (event.detail != nullptr) put_detail(columns, *event.detail);
 }
@@ -157,8 +171,11 @@ size_t EventEncoder::put(std::span<const Event> events, size_t text_bytes) {
   events = events.first(std::min(events.size(), batch_records));
   for (ColumnWriter* column : columns.hot()) column->reserve(events.size() * 2 * max_number_bytes);
   for (const Event& event : events) {
-    put_event(event);
-    if (event.detail != nullptr && columns.text.bytes().size() >= text_bytes) return &event - events.data() + 1;
+    // Nearly every event is one of these two, and each gets code of its own.
+    if (event.kind == Kind::alloc && put_regular(event, Role::acquires)) continue;
+    if (event.kind == Kind::free && put_regular(event, Role::releases)) continue;
+    put_any(event);
+    if (columns.text.bytes().size() >= text_bytes) return &event - events.data() + 1;
   }
   return events.size();
 }

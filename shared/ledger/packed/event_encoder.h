@@ -18,18 +18,26 @@ class EventEncoder {
   ColumnWriters columns;
 
  private:
-  using FormWords = std::array<uint64_t, 3>;
+  struct FormSlot {
+    std::array<uint64_t, 3> words{};
+    uint64_t code = 0;  // 0: the slot is empty.
+  };
 
-  void put_event(const Event& event);
+  bool put_regular(const Event& event, Role role);
+  void put_any(const Event& event);
+  [[nodiscard]] Residuals residuals_of(const Event& event, Role role) const;
+  void put_fields(const Event& event, Role role, uint64_t modes);
   uint64_t put_stack_id(ThreadModel& thread, uint64_t id);
   uint64_t put_old_block(ThreadModel& thread, uint64_t id, Block block);
   uint64_t put_address(ThreadModel& thread, Block block);
   void put_form_number(const Event& event, uint64_t modes);
   void add_form(uint64_t first, uint64_t second, uint64_t third);
+  FormSlot& slot_of(uint64_t first, uint64_t second, uint64_t third);
 
   Model model_;
-  std::vector<FormWords> forms_;
-  std::array<uint16_t, 2 * max_forms> form_slots_{};  // Open addressing: a form's index plus 1.
+  size_t forms_ = 0;
+  unsigned form_shift_ = 64 - 6;  // Takes a hash to a slot.
+  std::vector<FormSlot> form_slots_ = std::vector<FormSlot>(64);
 };
 
 }  // namespace tinyprof::ledger::packed

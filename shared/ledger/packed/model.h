@@ -33,10 +33,9 @@ constexpr Role role_of(Kind kind) {
 enum Mode : uint8_t {
   address_in_place = 0,  // A resize that did not move.
   address_cached = 1,    // ThreadModel::Bin has it.
-  address_spilled = 2,
-  address_follows = 3,   // Right after the last block that came from neither.
-  address_in_steps = 4,  // A difference from there, in steps of 16.
-  address_in_bytes = 5,
+  address_follows = 2,   // Right after the last block that no bin had.
+  address_in_steps = 3,  // A difference from there, in steps of 16.
+  address_in_bytes = 4,
   address_bits = 7,
 
   id_by_age = 0 << 3,       // Back from the newest block.
@@ -92,6 +91,9 @@ struct Residuals {
   uint64_t old_len = 0;
   uint64_t has_detail = 0;
 
+  [[nodiscard]] bool any() const {
+    return (seq | operation_id | parent | time_ns | allocation_id | old_address | old_len | has_detail) != 0;
+  }
   // In file order.
   auto all() {
     return std::array{&time_ns, &has_detail, &operation_id, &parent, &old_len, &allocation_id, &old_address, &seq};
@@ -133,36 +135,36 @@ class ThreadModel {
   // The freed blocks of one size. Like glibc's thread cache it holds seven, and gives the newest first.
   class Bin {
    public:
-    [[nodiscard]] uint64_t cached() const { return cached_[count_]; }
-    [[nodiscard]] uint64_t spilled() const { return spilled_[top_ % spilled_.size()]; }
-
     void add(uint64_t address) {
-      if (count_ + 1U < cached_.size()) {
-        cached_[++count_] = address;
-      } else {
-        spilled_[++top_ % spilled_.size()] = address;
-      }
+      const uint64_t count = words_[0];
+      if (count + 1 == words_.size()) return;
+      words_[0] = count + 1;
+      words_[count + 1] = address;
     }
-    void drop_cached() { count_ -= count_ != 0 ? 1 : 0; }
-    void drop_spilled() { --top_; }
+
+    // 0 if it is empty.
+    uint64_t take() {
+      const uint64_t count = words_[0];
+      const uint64_t address = words_[count];
+      words_[0] = count - (count != 0 ? 1 : 0);
+      return address;
+    }
 
    private:
-    uint32_t count_ = 0;
-    uint32_t top_ = 0;
-    std::array<uint64_t, 8> cached_{};  // The first is never used.
-    std::array<uint64_t, 8> spilled_{};
+    std::array<uint64_t, 8> words_{};  // The count, then the addresses.
   };
 
   static constexpr uint64_t chunk_bytes(uint64_t len) { return std::max<uint64_t>(32, (len + 23) & ~uint64_t{15}); }
 
-  Bin& bin(uint64_t len) { return bins_[std::min<uint64_t>(chunk_bytes(len) / 16 - 2, bins_.size() - 1)]; }
+  // All that are too large for glibc's cache share the last.
+  Bin& bin(uint64_t len) { return bins_[std::min<uint64_t>(chunk_bytes(len) / 16, bins_.size() - 1)]; }
 
   uint64_t frontier = 0;  // The end of the last block that no bin predicted.
   uint64_t stack_id = 0;
   uint64_t neighbor_id = 0;
 
  private:
-  std::array<Bin, 65> bins_{};
+  std::array<Bin, 67> bins_{};
 };
 
 struct Model {
