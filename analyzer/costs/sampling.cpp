@@ -9,17 +9,6 @@
 
 namespace tinyprof::analyzer {
 
-double sample_weight(uint64_t len, uint64_t sample_bytes) {
-  if (sample_bytes == 0 || len == 0) return 1;
-  return -1 / std::expm1(-static_cast<double>(len) / static_cast<double>(sample_bytes));
-}
-
-uint64_t weighted_bytes(uint64_t len, uint64_t sample_bytes) {
-  const double weight = sample_weight(len, sample_bytes);
-  if (weight == 1) return len;
-  return static_cast<uint64_t>(std::min(std::round(weight * static_cast<double>(len)), 0x1p63));
-}
-
 // The variance of an estimate is at most its size times the sampling interval, and less where blocks are large.
 double relative_error(uint64_t estimated_bytes, uint64_t sample_bytes) {
   if (sample_bytes == 0) return 0;

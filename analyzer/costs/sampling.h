@@ -6,13 +6,12 @@
 #include <string_view>
 
 #include "analyzer/replay/ledger.h"
+#include "shared/ledger/sample_weight.h"
 
 namespace tinyprof::analyzer {
 
-// How many blocks of this size one recorded block stands for: 1 in an exact run, whose `sample_bytes` is 0.
-double sample_weight(uint64_t len, uint64_t sample_bytes);
-// And how many bytes.
-uint64_t weighted_bytes(uint64_t len, uint64_t sample_bytes);
+using ledger::sample_weight;
+using ledger::weighted_bytes;
 
 // Half the width of the 95% interval of an estimate of bytes, as a share of it. An upper bound.
 double relative_error(uint64_t estimated_bytes, uint64_t sample_bytes);

@@ -5,87 +5,183 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cstdint>
+#include <memory>
 #include <utility>
 #include <vector>
 
 namespace tinyprof::analyzer {
 
-// New keys go to an array that fits the processor's cache. Those that outlive a lap of it move to hash maps, of
-// which there are many so that growing one never holds two copies of everything. Key 0 is not allowed.
+// Keys are taken in pages of 64 neighbours. A block is in one of three places:
+//   young   the newest pages, in full, in a ring that fits the processor's cache;
+//   packed  pages that left the ring with many survivors: their values in a row, and no keys;
+//   loose   all others, hashed one by one.
+// Programs free what they keep in about the order, or the reverse order, of its birth, so they walk the packed pages.
 template <class Value>
 class BlockTable {
  public:
   // The pointer lasts until the next insert or erase.
   Value* find(uint64_t key) {
-    Slot& slot = young(key);
-    if (slot.key == key) return &slot.value;
-    if (key > highest_old_) return nullptr;
-    Map& map = old(key);
-    const auto found = map.find(key);
-    return found == map.end() ? nullptr : &found->second;
+    if (young(key).holds(key)) return &young_value(key);
+    return key > highest_old_ ? nullptr : find_old(key);
   }
 
   // The key must not be in the table.
   Value& insert(uint64_t key, const Value& value) {
-    Slot& slot = young(key);
-    if (slot.key != 0) retire(slot);
-    slot.key = key;
-    return slot.value = value;
+    YoungPage& page = young(key);
+    if (page.number != key / page_keys) make_young(key);
+    page.live |= bit_of(key);
+    return young_value(key) = value;
   }
 
   // The key must be in the table.
   void erase(uint64_t key) {
-    Slot& slot = young(key);
-    if (slot.key == key) {
-      slot.key = 0;
-    } else {
-      old(key).erase(key);
-    }
+    YoungPage& page = young(key);
+    if (!page.holds(key)) return erase_old(key);
+    page.live &= ~bit_of(key);
   }
 
-  // Starts to load the memory that an operation on this key will need.
-  void prefetch(uint64_t key) {
-    const uint64_t present = young(key).key;
-    const uint64_t far = key <= highest_old_ ? key : present;
-    if (far != 0 && present != key) old(far).prefetch(far);
+  // Finding an old block takes two loads, one after the other. These start them early, first one and then the other.
+  // They must be inlined whole, since a compiler drops the call of a function that only prefetches.
+  [[gnu::always_inline, gnu::flatten]] void prefetch_page(uint64_t key) {
+    if (key > highest_old_ || key / page_keys == last_number_) return;
+    packed_.prefetch(key / page_keys);
+  }
+  [[gnu::always_inline, gnu::flatten]] void prefetch_value(uint64_t key) {
+    if (key > highest_old_) return __builtin_prefetch(young_values_.data() + (key & (young_values_.size() - 1)));
+    if (const PackedPage* page = packed(key)) return __builtin_prefetch(page->place_of(key));
+    loose(key).prefetch(key);
   }
 
   // Calls visit(key, value) for each entry, in no particular order.
   template <class Visit>
   void for_each(Visit visit) const {
-    for (const Slot& slot : young_) {
-      if (slot.key != 0) visit(slot.key, slot.value);
+    for (const YoungPage& page : young_) {
+      for_each_key(page.number, page.live, [&](uint64_t key) { visit(key, young_values_[key % young_keys]); });
     }
-    for (const Map& map : old_) {
+    for (const auto& entry : packed_) {
+      const PackedPage& page = entry.second;
+      for_each_key(entry.first, page.live, [&](uint64_t key) { visit(key, std::as_const(*page.place_of(key))); });
+    }
+    for (const LooseMap& map : loose_) {
       for (const auto& [key, value] : map) visit(key, value);
     }
   }
 
  private:
-  struct Slot {
-    uint64_t key = 0;
-    Value value{};
+  static constexpr uint64_t page_keys = 64;
+  static constexpr size_t young_pages = 512;
+  static constexpr size_t young_keys = young_pages * page_keys;
+  static constexpr int min_packed = 6;  // Fewer take less memory loose.
+  static constexpr uint64_t no_page = UINT64_MAX;
+
+  static constexpr uint64_t bit_of(uint64_t key) { return uint64_t{1} << (key % page_keys); }
+
+  struct YoungPage {
+    uint64_t number = no_page;
+    uint64_t live = 0;
+    [[nodiscard]] bool holds(uint64_t key) const { return number == key / page_keys && (live & bit_of(key)) != 0; }
   };
-  using Map = absl::flat_hash_map<uint64_t, Value>;
-  static constexpr size_t young_size = 8192;
 
-  Slot& young(uint64_t key) { return young_[key % young_size]; }
+  struct PackedPage {
+    uint64_t stored = 0;  // The keys that have a place in `values`.
+    uint64_t live = 0;
+    std::unique_ptr<Value[]> values;
+    int erasures_left = 0;  // Until it is packed again.
+    [[nodiscard]] Value* place_of(uint64_t key) const {
+      return values.get() + std::popcount(stored & (bit_of(key) - 1));
+    }
+  };
 
-  // Squaring gives the maps unequal shares, so that they double at different times and are never all half empty.
-  Map& old(uint64_t key) {
+  using LooseMap = absl::flat_hash_map<uint64_t, Value>;
+
+  template <class Visit>
+  static void for_each_key(uint64_t number, uint64_t bits, Visit visit) {
+    for (; bits != 0; bits &= bits - 1) visit(number * page_keys + std::countr_zero(bits));
+  }
+
+  YoungPage& young(uint64_t key) { return young_[key / page_keys % young_pages]; }
+  Value& young_value(uint64_t key) { return young_values_[key % young_keys]; }
+
+  PackedPage* packed(uint64_t key) {
+    if (key / page_keys != last_number_) {
+      last_number_ = key / page_keys;
+      const auto found = packed_.find(last_number_);
+      last_page_ = found == packed_.end() ? nullptr : &found->second;
+    }
+    return last_page_;
+  }
+
+  // There are many maps, so that growing one never holds two copies of everything. Squaring gives them unequal shares,
+  // so that they double at different times and are never all half empty.
+  LooseMap& loose(uint64_t key) {
     const uint64_t spread = 256 + ((key * 0x9e3779b97f4a7c15) >> 56);
-    return old_[((spread * spread) >> 12) - 16];
+    return loose_[((spread * spread) >> 12) - 16];
   }
 
-  [[gnu::noinline]] void retire(const Slot& slot) {
-    highest_old_ = std::max(highest_old_, slot.key);
-    old(slot.key).emplace(slot.key, slot.value);
+  [[gnu::noinline]] Value* find_old(uint64_t key) {
+    const PackedPage* page = packed(key);
+    if (page != nullptr && (page->live & bit_of(key)) != 0) return page->place_of(key);
+    LooseMap& map = loose(key);
+    const auto found = map.find(key);
+    return found == map.end() ? nullptr : &found->second;
   }
 
-  std::vector<Slot> young_{young_size};
-  std::array<Map, 48> old_;
+  [[gnu::noinline]] void erase_old(uint64_t key) {
+    PackedPage* page = packed(key);
+    if (page == nullptr || (page->live & bit_of(key)) == 0) {
+      loose(key).erase(key);
+      return;
+    }
+    page->live &= ~bit_of(key);
+    // A page that is being swept is soon gone, and is not worth packing again until the sweep leaves it.
+    --page->erasures_left;
+    if (swept_ != key / page_keys) tidy(std::exchange(swept_, key / page_keys));
+  }
+
+  // Gives back the places of a page's dead blocks, if there are many.
+  void tidy(uint64_t number) {
+    const auto found = packed_.find(number);
+    if (found == packed_.end() || found->second.erasures_left > 0) return;
+    const PackedPage page = std::move(found->second);
+    packed_.erase(found);
+    store(number, page.live, [&](uint64_t key) { return *page.place_of(key); });
+  }
+
+  // Gives the key's page its place in the ring.
+  [[gnu::noinline]] void make_young(uint64_t new_key) {
+    const size_t needed = (new_key % young_keys | (page_keys - 1)) + 1;
+    if (young_values_.size() < needed) young_values_.resize(std::bit_ceil(needed));
+    YoungPage& page = young(new_key);
+    const uint64_t number = std::exchange(page.number, new_key / page_keys);
+    if (page.live == 0) return;
+    highest_old_ = std::max(highest_old_, number * page_keys + (page_keys - 1));
+    store(number, std::exchange(page.live, 0), [&](uint64_t key) { return young_value(key); });
+  }
+
+  template <class ValueOf>
+  void store(uint64_t number, uint64_t live, ValueOf value_of) {
+    last_number_ = no_page;
+    const int count = std::popcount(live);
+    if (count < min_packed || packed_.contains(number)) {
+      return for_each_key(number, live, [&](uint64_t key) { loose(key).emplace(key, value_of(key)); });
+    }
+    PackedPage page{live, live, std::make_unique_for_overwrite<Value[]>(count), count * 3 / 8};
+    Value* place = page.values.get();
+    for_each_key(number, live, [&](uint64_t key) { *place++ = value_of(key); });
+    packed_.emplace(number, std::move(page));
+  }
+
+  std::vector<YoungPage> young_{young_pages};
+  // Doubles as it is used, since most processes of a tree are small.
+  std::vector<Value> young_values_ = std::vector<Value>(page_keys);
+  absl::flat_hash_map<uint64_t, PackedPage> packed_;  // By the page's number.
+  std::array<LooseMap, 48> loose_;
   uint64_t highest_old_ = 0;
+  uint64_t swept_ = no_page;        // The packed page of the last erasure.
+  uint64_t last_number_ = no_page;  // What packed() last looked up, and found.
+  PackedPage* last_page_ = nullptr;
 };
 
 }  // namespace tinyprof::analyzer

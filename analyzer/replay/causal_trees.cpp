@@ -46,8 +46,9 @@ inline bool CausalTrees::is_heap_call(const Event& event) const {
 }
 
 inline bool CausalTrees::backs(const Event& child, const Event* next) const {
-  return child.layer == Layer::backing_boundary && next != nullptr && next->operation_id == child.parent_operation_id &&
-         ledger::is_memory_operation(next->kind) && is_heap_call(*next);
+  return child.parent_operation_id != 0 && child.layer == Layer::backing_boundary && next != nullptr &&
+         next->operation_id == child.parent_operation_id && ledger::is_memory_operation(next->kind) &&
+         is_heap_call(*next);
 }
 
 inline void CausalTrees::follow_existing_block(const Operation& operation) {
@@ -55,33 +56,36 @@ inline void CausalTrees::follow_existing_block(const Operation& operation) {
   const bool outermost = event.parent_operation_id == 0;
   if (event.kind == Kind::free || event.kind == Kind::release) {
     if (event.tracked) return blocks_.release(operation);
-    if (outermost && ledger_.sample_bytes() == 0) ++ledger_.untracked_frees;
+    if (outermost && is_heap_call(event) && ledger_.sample_bytes() == 0) ++ledger_.untracked_frees;
   } else if ((event.kind == Kind::remap || event.kind == Kind::resize) && event.succeeded) {
     const bool known = event.tracked && blocks_.resize(operation);
-    if (!known && outermost && event.len != 0 && is_heap_call(event)) blocks_.count_call(operation);
+    if (!known && outermost && event.len != 0 && is_heap_call(event)) blocks_.count_call(operation, true);
   }
+}
+
+[[gnu::noinline]] void CausalTrees::add_root_pages(const Operation& operation) {
+  announce(page_operation(operation), nullptr);
 }
 
 inline void CausalTrees::add_root(const Operation& operation) {
   const Event& event = operation.event;
   if (!event.succeeded) return;
   if (event.kind == Kind::alloc) blocks_.allocate(operation, is_heap_call(event));
-  if (is_page_operation(event)) announce(page_operation(operation), nullptr);
+  if (is_page_operation(event)) add_root_pages(operation);
 }
 
 void CausalTrees::add(const Operation& operation, const Event* next) {
   const Event& event = operation.event;
   if (event.parent_operation_id >= event.operation_id) throw_bad_ids(event);
-  follow_existing_block(operation);
+  // Half of a C++ program's events are a `malloc` or `free` just before the `new` or `delete` that it backs. In our own
+  // ledgers, the block of such a call is always that of its parent too.
+  const bool only_backing = backs(event, next);
+  if (!only_backing || !ledger_.process) follow_existing_block(operation);
   ids_.record(event.operation_id, event.parent_operation_id);
 
-  if (!open_.empty()) {
-    if (auto children = open_.extract(event.operation_id)) adopt(operation, std::move(children.mapped()));
-  }
+  if (!open_.empty()) adopt(operation);
   if (event.parent_operation_id == 0) return add_root(operation);
-
-  // Half of a C++ program's events are a `malloc` or `free` just before the `new` or `delete` that it backs.
-  if (!backs(event, next)) add_child(operation);
+  if (!only_backing) add_child(operation);
 }
 
 CausalTrees::Children& CausalTrees::siblings_of(const Operation& operation) {
@@ -96,7 +100,7 @@ CausalTrees::Children& CausalTrees::siblings_of(const Operation& operation) {
   return entry->second;
 }
 
-void CausalTrees::add_child(const Operation& operation) {
+[[gnu::noinline]] void CausalTrees::add_child(const Operation& operation) {
   const Event& event = operation.event;
   Children& siblings = siblings_of(operation);
   if (!event.succeeded) return;
@@ -116,9 +120,11 @@ void CausalTrees::decide(const Event* next) {
   if (!backs(nested.event, next)) blocks_.allocate({nested.event, nested.stack, nested.in_window}, true);
 }
 
-void CausalTrees::adopt(const Operation& parent, Children children) {
+[[gnu::noinline]] void CausalTrees::adopt(const Operation& parent) {
+  const auto children = open_.extract(parent.event.operation_id);
+  if (!children) return;
   const bool heap_call = is_heap_call(parent.event);
-  for (WaitingPages& page : children.pages) {
+  for (WaitingPages page : children.mapped().pages) {
     if (heap_call) {
       ++page.heap_calls_around;
       page.stack = parent.stack;

@@ -28,7 +28,7 @@ class CausalTrees {
   }
   // `next` is the event after it, if that is at hand. Throws for what breaks v3's causal rules.
   void add(const Operation& operation, const ledger::Event* next);
-  void prefetch(const ledger::Event& event) { blocks_.prefetch(event); }
+  LiveBlocks& blocks() { return blocks_; }
 
   // At the end: counts what still waits, and returns the operations whose parents never came.
   std::vector<Orphan> finish();
@@ -58,10 +58,11 @@ class CausalTrees {
   [[nodiscard]] bool backs(const ledger::Event& child, const ledger::Event* next) const;
   void follow_existing_block(const Operation& operation);
   void add_root(const Operation& operation);
+  void add_root_pages(const Operation& operation);
   void add_child(const Operation& operation);
   Children& siblings_of(const Operation& operation);
   void decide(const ledger::Event* next);
-  void adopt(const Operation& parent, Children children);
+  void adopt(const Operation& parent);
   void announce(const WaitingPages& pages, const ledger::Event* owner);
   static WaitingPages page_operation(const Operation& operation);
 

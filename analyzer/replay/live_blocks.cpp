@@ -48,24 +48,32 @@ inline void LiveBlocks::announce(const Block& block, const BlockChange& change) 
   }
 }
 
-inline Block LiveBlocks::new_block(const Operation& operation) {
-  return {.len = operation.event.len,
+inline Block LiveBlocks::new_block(const Operation& operation, bool heap, bool root) {
+  const ledger::Event& event = operation.event;
+  return {.len = event.len,
           .stack = operation.stack,
           .first_stack = operation.stack,
-          .thread = thread_index(operation.event.thread),
-          .layer = operation.event.layer,
-          .producer = operation.event.producer,
+          .thread = thread_index(event.thread),
+          .layer = event.layer,
+          .producer = event.producer,
+          .heap = heap,
+          .root = root,
+          .annotated = is_annotated(event),
+          .owned = event.parent_operation_id != 0,
           .in_window = operation.in_window,
           .first_in_window = operation.in_window};
 }
 
 inline bool LiveBlocks::make_room(const Operation& operation, uint64_t key, bool root) {
+  return (key != 0 && table_.find(key) == nullptr) || resolve_clash(operation, key, root);
+}
+
+[[gnu::noinline]] bool LiveBlocks::resolve_clash(const Operation& operation, uint64_t key, bool root) {
   if (key == 0) {
     if (root) throw_no_identity(operation.event);
     return false;
   }
   const Block* present = table_.find(key);
-  if (present == nullptr) return true;
   if (present->root && root) throw_duplicate(operation.event);
   if (present->root) return false;
   // v3 has no rule for empty or nested blocks, so the older one simply ends.
@@ -74,32 +82,24 @@ inline bool LiveBlocks::make_room(const Operation& operation, uint64_t key, bool
   return true;
 }
 
-void LiveBlocks::allocate(const Operation& operation, bool heap) {
+[[gnu::flatten]] void LiveBlocks::allocate(const Operation& operation, bool heap) {
   const ledger::Event& event = operation.event;
-  Block block = new_block(operation);
-  block.heap = heap;
-  block.root = event.parent_operation_id == 0 && event.tracked && event.len != 0;
-  block.annotated = is_annotated(event);
-  block.owned = event.parent_operation_id != 0;
+  const bool root = event.parent_operation_id == 0 && event.len != 0;
+  const uint64_t key = block_key(event, event.address);
+  if (!event.tracked || !make_room(operation, key, root)) return count_call(operation, heap);
 
-  uint64_t key = block_key(event, event.address);
-  if (event.tracked && make_room(operation, key, block.root)) {
-    table_.insert(key, block);
-  } else {
-    key = 0;
-  }
+  const Block& block = table_.insert(key, new_block(operation, heap, root));
   if (heap) newest_key_[block.thread] = key;
   announce(block, {.event = event, .key = key, .old_key = key, .after = &block, .in_window = operation.in_window});
 }
 
-void LiveBlocks::count_call(const Operation& operation) {
-  Block block = new_block(operation);
-  block.heap = true;
-  newest_key_[block.thread] = 0;
+[[gnu::noinline]] void LiveBlocks::count_call(const Operation& operation, bool heap) {
+  const Block block = new_block(operation, heap, false);
+  if (heap) newest_key_[block.thread] = 0;
   announce(block, {.event = operation.event, .after = &block, .in_window = operation.in_window});
 }
 
-void LiveBlocks::release(const Operation& operation) {
+[[gnu::flatten]] void LiveBlocks::release(const Operation& operation) {
   const uint64_t key = block_key(operation.event, operation.event.address);
   Block* slot = key == 0 ? nullptr : table_.find(key);
   if (slot == nullptr) return;
@@ -145,7 +145,7 @@ bool LiveBlocks::resize(const Operation& operation) {
   return true;
 }
 
-uint32_t LiveBlocks::switch_thread(uint32_t thread) {
+[[gnu::noinline]] uint32_t LiveBlocks::switch_thread(uint32_t thread) {
   const auto [entry, added] = thread_indexes_.try_emplace(thread, newest_key_.size());
   if (added) {
     newest_key_.push_back(0);

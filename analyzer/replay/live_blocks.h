@@ -37,16 +37,21 @@ class LiveBlocks {
   void allocate(const Operation& operation, bool heap);
   void release(const Operation& operation);
   bool resize(const Operation& operation);  // False for an unknown block.
-  // A successful heap call whose block cannot be followed.
-  void count_call(const Operation& operation);
+  // A successful call whose block cannot be followed.
+  void count_call(const Operation& operation, bool heap);
 
-  void prefetch(const ledger::Event& event) { table_.prefetch(event.allocation_id); }
+  // For two events that are soon to come.
+  [[gnu::always_inline]] void prefetch(const ledger::Event& sooner, const ledger::Event& later) {
+    table_.prefetch_value(sooner.allocation_id);
+    table_.prefetch_page(later.allocation_id);
+  }
   uint32_t thread_index(uint32_t thread) { return thread == last_thread_ ? last_index_ : switch_thread(thread); }
 
  private:
-  Block new_block(const Operation& operation);
+  Block new_block(const Operation& operation, bool heap, bool root);
   // Whether a new block can be followed under this key.
   bool make_room(const Operation& operation, uint64_t key, bool root);
+  bool resolve_clash(const Operation& operation, uint64_t key, bool root);
   void announce(const Block& block, const BlockChange& change);
   uint32_t switch_thread(uint32_t thread);
 

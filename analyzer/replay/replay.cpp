@@ -14,7 +14,7 @@ namespace {
 using ledger::Event;
 using ledger::Kind;
 
-constexpr size_t prefetch_distance = 12;
+constexpr ptrdiff_t prefetch_distance = 8;
 
 class Replay final : public ledger::Sink {
  public:
@@ -74,7 +74,8 @@ class Replay final : public ledger::Sink {
     const Event* event = events.data();
     try {
       for (; event != end; ++event) {
-        if (end - event > static_cast<ptrdiff_t>(prefetch_distance)) trees_.prefetch(event[prefetch_distance]);
+        if (end - event > 2 * prefetch_distance)
+          trees_.blocks().prefetch(event[prefetch_distance], event[2 * prefetch_distance]);
         take(*event, event + 1 != end ? event + 1 : nullptr);
       }
     } catch (const Error& error) {
