@@ -14,7 +14,8 @@ struct Image {
   uint64_t pid_namespace = 0;
   channel::RingHeader* first_ring = nullptr;
   char* const* argv = nullptr;
-  const char* allocator = "";  // The file that serves malloc.
+  const char* executable = nullptr;  // As an attaching runner sees it. Null: ask the kernel.
+  const char* allocator = "";        // The file that serves malloc.
   // What keeps the heap from being seen whole. A forked child has the same obstacle.
   channel::Obstacle obstacle = channel::Obstacle::none;
 };

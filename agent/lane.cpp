@@ -6,6 +6,7 @@
 #include <cerrno>
 #include <csignal>
 #include <cstring>
+#include <utility>
 
 #include "agent/connection.h"
 #include "agent/image.h"
@@ -174,6 +175,17 @@ void Lane::discard_all() {
   }
   next_to_probe.store(nullptr);
   rings_made.store(0);
+}
+
+void Lane::unmap_all() {
+  for (Lane* first = lanes.exchange(nullptr); first != nullptr;) {
+    for (Lane* next = std::exchange(first, first->next_); next != nullptr;) {
+      Lane* lane = std::exchange(next, next->nested_);
+      sys(SYS_munmap, lane->ring(), lane->ring_bytes_);
+      if (lane->scratch_ != nullptr) sys(SYS_munmap, lane->scratch_, lane->scratch_bytes_);
+      sys(SYS_munmap, lane, sizeof(Lane));
+    }
+  }
 }
 
 void Lane::collector_left() { stop_recording(); }

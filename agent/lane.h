@@ -77,6 +77,8 @@ class Lane {
   static Lane* open_first();
   // Gives back the rings of the image before: the parent's after a fork.
   static void discard_all();
+  // For a detach. No thread uses a lane or points to one.
+  static void unmap_all();
 
  private:
   [[gnu::always_inline]] void occupy() {

@@ -99,6 +99,14 @@ void announce_modules(Lane& lane, channel::Origin origin) {
   for (const link_map* map = executable_map(); map != nullptr; map = map->l_next) ensure_announced(map, lane);
 }
 
+void forget_modules() {
+  for (Module& module : std::span(modules, modules_used.exchange(0))) {
+    module.map.store(nullptr);
+    module.taken.store(false);
+  }
+  rule_cache.clear();
+}
+
 void ensure_announced(const link_map* map, Lane& lane) {
   for (uint32_t index = 0, used = modules_used.load(); index < used; ++index) {
     if (modules[index].map.load() == map) return;
@@ -134,6 +142,7 @@ void loader_freeing(void* block) {
 }
 
 const char* executable_path(char* buffer, uint64_t size) {
+  if (image.executable != nullptr && getauxval(AT_BASE) != 0) return image.executable;
   // With no loader of its own, the process was started as `ld.so PROGRAM`.
   const long length = getauxval(AT_BASE) == 0 ? -1 : sys(SYS_readlink, "/proc/self/exe", buffer, size - 1);
   if (length < 0) return reinterpret_cast<const char*>(getauxval(AT_EXECFN));

@@ -15,6 +15,8 @@ namespace tinyprof::agent {
 // All that are loaded. After a fork the loader's list may be half changed, so the agent's own is used.
 void announce_modules(Lane& lane, channel::Origin origin);
 void ensure_announced(const link_map* map, Lane& lane);
+// For a detach, after which libraries come and go unseen. No thread is in a hook.
+void forget_modules();
 
 // The loader has allocated `block`. `may_be_record`: by calloc, as one element of a size that a library's record has.
 void loader_allocated(void* block, bool may_be_record);

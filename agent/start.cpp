@@ -64,6 +64,11 @@ bool sees_every_exec() {
 void after_fork() { const EnteredLane joined; }
 
 [[gnu::constructor]] void construct() {
+  if (loaded_late()) {
+    process.mode.store(Mode::forward);
+    pthread_atfork(nullptr, nullptr, after_fork);
+    return;
+  }
   started_mode();
   if (!process.connected.load()) return;
   const int saved_errno = errno;

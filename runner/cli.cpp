@@ -2,6 +2,7 @@
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
+#include <array>
 #include <charconv>
 #include <cstring>
 
@@ -19,6 +20,7 @@ constexpr const char* footer = R"(Examples:
   tinyprof-run --preload -- ./bench --size 100
   tinyprof-run --preload -o events.jsonl --timeout 30s -- ./server
   tinyprof-run --preload --sample 512K -o 'rank.%q{RANK}' -- ./solver
+  tinyprof-run --attach 4711 --duration 30s
   tinyprof-run --preload --workload parser -- --filter small
   tinyprof-run --rounds 5 --ready-line 'Listening on' -- ./server
 
@@ -104,8 +106,7 @@ int positive_number(const std::string& text) {
 }
 
 void define_recording(Group group, Options& options) {
-  CLI::Option* preload =
-      group.flag("--preload", options.preload, "Record every allocation of the command and its descendants");
+  group.flag("--preload", options.preload, "Record every allocation of the command and its descendants");
   const auto set_output = [&](const std::string& text) {
     require(!text.empty(), "the name is empty");
     options.output = text;
@@ -118,11 +119,20 @@ void define_recording(Group group, Options& options) {
     options.sample_bytes = parse_size(text);
     require(options.sample_bytes > 0, "the size must be above 0");
   };
-  group.value("--sample", "SIZE", set_sample, "Record one allocation for every SIZE bytes on average")->needs(preload);
+  group.value("--sample", "SIZE", set_sample, "Record one allocation for every SIZE bytes on average");
   group.flag("--files", options.files, "Also record which files are opened and renamed");
   group.flag("--compiler-traces", options.compiler_traces, "Also record the phases of Clang and LLD");
   group.flag("--debuginfod", options.debuginfod, "Fetch missing debug information from $DEBUGINFOD_URLS");
   group.flag("-q,--quiet", options.quiet, "Write nothing to standard error but errors");
+}
+
+void define_attach(Group group, Options& options) {
+  CLI::Option* attach = group.value(
+      "--attach", "PID", [&](const std::string& text) { options.attach = positive_number(text); },
+      "Record a running process instead of a command; SIGINT or SIGTERM detaches, and SIGUSR1 sets a mark");
+  group.duration("--duration", options.duration, "Detach after this long")->needs(attach);
+  group.flag("--trust-seccomp", options.trust_seccomp, "Attach although the process's seccomp filter cannot be read")
+      ->needs(attach);
 }
 
 void define_supervision(Group group, Options& options) {
@@ -206,7 +216,20 @@ void define_rounds(Group group, RoundsOptions& startup) {
   }
 }
 
+void check_attach(const CLI::App& app, const Options& options) {
+  constexpr std::array<std::string_view, 8> usable{"--attach", "--duration", "--trust-seccomp", "--output",
+                                                   "--force",  "--sample",   "--debuginfod",    "--quiet"};
+  require(!options.timeout,
+          "--attach never stops the process, so it excludes --timeout; --duration ends the recording");
+  for (const CLI::Option* option : app.parse_order()) {
+    require(std::ranges::count(usable, option->get_name()) != 0, "--attach excludes " + option->get_name());
+  }
+  require(options.arguments.empty(), "--attach takes no command");
+  require(options.duration != Duration::zero(), "--duration must be above 0");
+}
+
 void check_together(const Options& options) {
+  require(options.preload || options.sample_bytes == 0, "--sample requires --preload or --attach");
   const bool uses_catalog = options.catalog.list || options.catalog.workload;
   require(uses_catalog || options.catalog.file.empty(), "--catalog needs --workload or --list");
   require(uses_catalog || options.collect_for != 0 || !options.arguments.empty(),
@@ -258,6 +281,7 @@ void define_flags(CLI::App& app, Options& options) {
   // The first word that is no flag starts the command, whose own flags are left alone.
   app.prefix_command();
   define_recording({app, "Recording"}, options);
+  define_attach({app, "A running process"}, options);
   define_supervision({app, "The command"}, options);
   define_catalog({app, "Workloads"}, options);
   define_artifacts({app, "Benchmark programs"}, options);
@@ -282,7 +306,7 @@ std::optional<int> parse_command_line(int argc, char** argv, Options& options) {
     const bool dashes_are_ours = options.arguments.empty() && dashes != end;
     options.arguments.insert(options.arguments.end(), dashes_are_ours ? dashes + 1 : dashes, end);
     if (options.startup.rounds > 0 && app.count("--grace") == 0) options.grace = std::chrono::seconds(3);
-    check_together(options);
+    options.attach != 0 ? check_attach(app, options) : check_together(options);
     return std::nullopt;
   } catch (const CLI::CallForHelp&) {
     // CLI11's own usage line cannot show the command.

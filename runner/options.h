@@ -93,6 +93,10 @@ struct Options {
   CatalogOptions catalog;
   RoundsOptions startup;
 
+  pid_t attach = 0;
+  std::optional<Duration> duration;
+  bool trust_seccomp = false;
+
   pid_t collect_for = 0;
 };
 

@@ -1,5 +1,6 @@
 #include "runner/run.h"
 
+#include "runner/attach/attach.h"
 #include "runner/catalog/artifacts.h"
 #include "runner/catalog/listing.h"
 #include "runner/catalog/planner.h"
@@ -13,6 +14,7 @@ namespace tinyprof::runner {
 int run(Options options) {
   set_quiet(options.quiet);
   if (options.collect_for != 0) return collect_for(options.collect_for, options.output);
+  if (options.attach != 0) return attach::record_running_process(options);
   if (options.catalog.list) {
     print_workloads(read_catalog(options.catalog.file), options);
     return 0;

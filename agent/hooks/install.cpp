@@ -25,10 +25,7 @@ namespace {
 
 using channel::Obstacle;
 
-struct Entry {
-  const char* hook;
-  const char* symbol;
-};
+using Entry = HookEntry;
 #define TINYPROF_ENTRY(id, symbol) {hook_##id, symbol},
 constexpr Entry forwarding[] = {TINYPROF_FORWARDING_HOOKS(TINYPROF_ENTRY)};
 constexpr Entry page_replacements[] = {TINYPROF_PAGE_REPLACEMENTS(TINYPROF_ENTRY)};
@@ -128,8 +125,31 @@ void note_obstacle(Obstacle obstacle) {
 
 }  // namespace
 
+bool loaded_late() {
+  for (const link_map* map = agent_map()->l_prev; map != nullptr; map = map->l_prev) {
+    if (ElfImage(map).definition("gnu_get_libc_version") != nullptr) return true;
+  }
+  return false;
+}
+
+std::span<const HookEntry> heap_hooks() { return {forwarding, heap_hook_count}; }
+std::span<const HookEntry> page_hooks() { return page_replacements; }
+std::span<const HookEntry> process_hooks() { return process_replacements; }
+const link_map* libc_map() { return libc; }
+
+const link_map* provider_of(unsigned heap_hook) {
+  if (!is_operator(heap_hook)) return providers[heap_hook];
+  if (late_cxx_library != nullptr && heap_hook < first_derived_operator) return late_cxx_library;
+  return real.operators == Operators::replaced ? nullptr : providers[heap_hook];
+}
+
 void find_real_functions() {
+  // Libraries may have come and gone since an earlier attach.
+  std::ranges::fill(providers, nullptr);
+  late_cxx_library = nullptr;
+  real = {};
   const link_map* const agent = agent_map();
+  const bool late = loaded_late();
   bool after_agent = false;
   for (const link_map* map = executable_map(); map != nullptr; map = map->l_next) {
     const ElfImage module(map);
@@ -142,7 +162,7 @@ void find_real_functions() {
     if (libc == nullptr && module.definition("gnu_get_libc_version") != nullptr) libc = map;
     if (has_sanitizer(module)) note_obstacle(Obstacle::sanitizer);
     // With the agent loaded after libc, as by an attach, only the executable's definitions stay ahead of it.
-    if (after_agent || (map != executable_map() && libc != nullptr)) {
+    if (after_agent || (late && map != executable_map())) {
       take_definitions(module);
     } else {
       note_earlier_definitions(module);
@@ -161,7 +181,7 @@ void install_heap_hooks() {
   Redirection redirections[heap_hook_count];
   unsigned count = 0;
   for (unsigned index = 0; index < heap_hook_count; ++index) {
-    if (providers[index] == nullptr || (is_operator(index) && real.operators == Operators::replaced)) continue;
+    if (provider_of(index) == nullptr) continue;
     redirections[count++] = {real.addresses[index], reinterpret_cast<uint64_t>(forwarding[index].hook)};
   }
   for (const link_map* map = executable_map(); map != nullptr; map = map->l_next) {

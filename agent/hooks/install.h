@@ -3,7 +3,17 @@
 
 #include <link.h>
 
+#include <span>
+
 namespace tinyprof::agent {
+
+struct HookEntry {
+  const char* hook;
+  const char* symbol;
+};
+
+// Whether the agent came by dlopen, as in an attach. Nothing is then bound to what it exports.
+bool loaded_late();
 
 // Finds what each hook forwards to, and what keeps the heap from being seen.
 void find_real_functions();
@@ -14,6 +24,13 @@ void install_heap_hooks();
 void install_process_hooks();
 // Replaces libc's opens and renames, after the above. False if the system refuses.
 bool install_file_hooks();
+
+// For an attach, which must be able to take the hooks out again.
+std::span<const HookEntry> heap_hooks();  // In the order of Hook.
+std::span<const HookEntry> page_hooks();
+std::span<const HookEntry> process_hooks();
+const link_map* provider_of(unsigned heap_hook);  // Null if the function is to be left alone.
+const link_map* libc_map();
 
 // For a C program that loads C++ later. The library is mapped, and not yet relocated.
 void library_loaded(const link_map* map);

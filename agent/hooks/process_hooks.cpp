@@ -36,7 +36,9 @@ bool prepare(const Exec& exec) {
   const EnteredLane lane;
   if (!lane || !collector_is_alive(*connection.control)) return false;
 
-  Obstacle obstacle = channel::obstacle_of(exec.directory, exec.path);
+  // An attach has no session to hand on: the next program could never be rid of a preloaded agent.
+  const bool attached = connection.session_entry[0] == '\0';
+  Obstacle obstacle = attached ? Obstacle::not_followed : channel::obstacle_of(exec.directory, exec.path);
   // After chroot or a change of user, the loader would complain on the program's standard error.
   if (obstacle == Obstacle::none && sys(SYS_access, connection.settings.agent_path, R_OK) != 0) {
     obstacle = Obstacle::agent_unreachable;

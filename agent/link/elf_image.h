@@ -16,6 +16,7 @@ class ElfImage {
 
   [[nodiscard]] const link_map* map() const { return map_; }
   [[nodiscard]] uint64_t bias() const { return map_->l_addr; }
+  [[nodiscard]] std::span<const Elf64_Phdr> segments() const { return segments_; }
   // Empty if the headers cannot be found.
   [[nodiscard]] Range extent() const;
   // What mprotect must restore at this address, once the module is relocated.

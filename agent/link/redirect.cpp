@@ -37,9 +37,12 @@ class Lookup {
 }  // namespace
 
 bool overwrite(const ElfImage& module, void* address, const void* bytes, uint64_t size) {
+  return overwrite(module.protection_at(reinterpret_cast<uint64_t>(address)), address, bytes, size);
+}
+
+bool overwrite(int protection, void* address, const void* bytes, uint64_t size) {
   const auto start = reinterpret_cast<uint64_t>(address);
   const uint64_t page = channel::page_floor(start);
-  const int protection = module.protection_at(start);
   const bool writable = (protection & PROT_WRITE) != 0;
   if (writable ||
       (protection != PROT_NONE && sys(SYS_mprotect, page, start + size - page, protection | PROT_WRITE) == 0)) {
@@ -88,6 +91,17 @@ void redirect_slots(const ElfImage& module, std::span<const Redirection> redirec
       auto* slot = reinterpret_cast<uint64_t*>(module.bias() + relocation.r_offset);
       const uint64_t target = target_of(*slot);
       if (target != 0) overwrite(module, slot, &target, sizeof target);
+    }
+  }
+}
+
+void redirect_saved_pointers(const ElfImage& module, std::span<const Redirection> redirections) {
+  const Lookup target_of(redirections);
+  for (const Elf64_Phdr& segment : module.segments()) {
+    if (segment.p_type != PT_GNU_RELRO) continue;
+    auto* words = reinterpret_cast<uint64_t*>((module.bias() + segment.p_vaddr) & ~uint64_t{7});
+    for (uint64_t& word : std::span(words, segment.p_memsz / sizeof *words)) {
+      if (const uint64_t target = target_of(word)) overwrite(module, &word, &target, sizeof target);
     }
   }
 }

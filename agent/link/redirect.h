@@ -15,11 +15,15 @@ struct Redirection {
 
 // Writes to a module's memory, whatever its protection. False if the system refuses.
 bool overwrite(const ElfImage& module, void* address, const void* bytes, uint64_t size);
+bool overwrite(int protection, void* address, const void* bytes, uint64_t size);
 
 // Changes the module's own dynamic symbols, aliases too. This catches RTLD_DEEPBIND, dlsym and lazy binding.
 void redirect_symbols(const ElfImage& module, std::span<const Redirection> redirections);
 
 // Changes the slots that the loader has already filled in the module.
 void redirect_slots(const ElfImage& module, std::span<const Redirection> redirections);
+
+// Changes the pointers that the module has put into its relocated read-only data by itself, as the loader does.
+void redirect_saved_pointers(const ElfImage& module, std::span<const Redirection> redirections);
 
 }  // namespace tinyprof::agent

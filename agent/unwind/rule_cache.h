@@ -1,6 +1,8 @@
 // The rules of the return addresses seen so far, shared by all threads without a lock.
 #pragma once
 
+#include <sys/mman.h>
+
 #include <atomic>
 #include <cstdint>
 
@@ -44,6 +46,9 @@ class RuleCache {
     }
   }
 
+  // Gives the pages back. No thread may be unwinding.
+  void clear() { sys(SYS_madvise, entries_, sizeof entries_, MADV_DONTNEED); }
+
  private:
   static constexpr uint64_t size = 1 << 16;
   static constexpr uint64_t ways = 4;
@@ -51,7 +56,7 @@ class RuleCache {
   static uint64_t home(uint64_t pc) { return (pc ^ pc >> 16) & (size - 1); }
   static uint64_t tag(uint64_t pc, uint64_t way) { return pc >> 16 << 2 | way; }
 
-  alignas(64) std::atomic<uint64_t> entries_[size];
+  alignas(channel::page_size) std::atomic<uint64_t> entries_[size];
 };
 
 inline RuleCache rule_cache;

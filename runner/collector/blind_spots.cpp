@@ -53,6 +53,16 @@ ledger::BlindSpotNote blind_spot(channel::Obstacle obstacle, const std::string& 
                           "system calls without libc, as Go does",
                           name),
               "`strace -f -e trace=file` shows them"};
+    case Obstacle::saved_pointers:
+      return {
+          "saved_pointers",
+          fmt::format("the allocator's code in {} could not be changed, so calls through pointers to malloc or free "
+                      "that were saved before the attach were not observed",
+                      name),
+          "start it with --preload"};
+    case Obstacle::not_followed:
+      return {"not_followed", unobserved("was started by an attached process"),
+              "attach to it too, or start the first process with --preload"};
     default:
       return {"agent_absent", unobserved("ended before the agent had started, or ran without it"),
               "if it ran, record it directly or use --attach"};

@@ -40,13 +40,18 @@ uint32_t most_slots() {
 
 }  // namespace
 
-ChannelHost::ChannelHost(channel::Settings settings) : settings_(settings), door_(random_word(), random_word()) {
+std::filesystem::path installed_agent() {
+  return std::filesystem::read_symlink("/proc/self/exe").parent_path().parent_path() / "lib/tinyprof/libtinyprof.so";
+}
+
+ChannelHost::ChannelHost(channel::Settings settings, int memory)
+    : settings_(settings), door_(random_word(), random_word()) {
   channel::Session session{.door = door_.name(), .key = door_.key(), .proof = random_word()};
   settings_.proof = session.proof;
   settings_.synchronized_tsc = kernel_trusts_tsc();
   if (settings_.sample_seed == 0) settings_.sample_seed = random_word();
   set_agent_path();
-  for (settings_.slots = most_slots(); !map_memory(session); settings_.slots /= 2) {
+  for (settings_.slots = most_slots(); !map_memory(session, memory); settings_.slots /= 2) {
     if (settings_.slots <= 1) throw_errno("ChannelUnavailable", "cannot get memory to share with the program");
   }
   madvise(control_, channel::slot_offset(settings_.slots), MADV_DONTDUMP);
@@ -59,18 +64,21 @@ ChannelHost::ChannelHost(channel::Settings settings) : settings_(settings), door
 ChannelHost::~ChannelHost() { munmap(control_, channel::slot_offset(settings_.slots)); }
 
 // The memory is sparse, has no name, and goes when its last user does.
-bool ChannelHost::map_memory(channel::Session& session) {
+bool ChannelHost::map_memory(channel::Session& session, int given) {
   const uint64_t bytes = channel::slot_offset(settings_.slots);
   rlimit file_size{};
   getrlimit(RLIMIT_FSIZE, &file_size);
   void* address = MAP_FAILED;
   if (bytes <= file_size.rlim_cur) {
-    memory_ = Fd(memfd_create(channel::memory_name, MFD_CLOEXEC | MFD_ALLOW_SEALING));
+    memory_ = Fd(given >= 0 ? fcntl(given, F_DUPFD_CLOEXEC, 0)
+                            : memfd_create(channel::memory_name, MFD_CLOEXEC | MFD_ALLOW_SEALING));
     if (!memory_ || ftruncate(memory_.get(), static_cast<off_t>(bytes)) != 0) return false;
     fcntl(memory_.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL);
     address = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_NORESERVE, memory_.get(), 0);
     session.pid = getpid();
     session.fd = memory_.get();
+  } else if (given >= 0) {
+    errno = EFBIG;
   } else {
     // `ulimit -f` counts a memfd as a file, and a System V segment as none.
     const int segment = shmget(IPC_PRIVATE, bytes, SHM_NORESERVE | 0600);
@@ -85,8 +93,7 @@ bool ChannelHost::map_memory(channel::Session& session) {
 }
 
 void ChannelHost::set_agent_path() {
-  std::string path =
-      std::filesystem::read_symlink("/proc/self/exe").parent_path().parent_path() / "lib/tinyprof/libtinyprof.so";
+  std::string path = installed_agent();
   agent_ = Fd(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
   if (!agent_) throw_errno("AgentNotFound", "cannot open the agent, which is installed beside tinyprof-run", path);
   // LD_PRELOAD splits at the first two, and expands the third.

@@ -4,6 +4,7 @@
 #include <linux/futex.h>
 
 #include <cstdint>
+#include <filesystem>
 #include <string>
 #include <vector>
 
@@ -13,10 +14,13 @@
 
 namespace tinyprof::runner {
 
+// Found from the place of tinyprof-run.
+std::filesystem::path installed_agent();
+
 class ChannelHost {
  public:
-  // Fills in the settings that describe the channel itself. Throws Error.
-  explicit ChannelHost(channel::Settings settings);
+  // Fills in the settings that describe the channel itself. `memory` is an empty memfd to use, or -1. Throws Error.
+  explicit ChannelHost(channel::Settings settings, int memory = -1);
   ChannelHost(const ChannelHost&) = delete;
   ~ChannelHost();
 
@@ -41,7 +45,7 @@ class ChannelHost {
   void answer_door() { door_.answer(memory_.get()); }
 
  private:
-  bool map_memory(channel::Session& session);
+  bool map_memory(channel::Session& session, int given);
   void set_agent_path();
 
   channel::Settings settings_;

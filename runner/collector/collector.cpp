@@ -40,7 +40,7 @@ std::unique_ptr<ChannelHost> channel_for(const CollectorOptions& options) {
   settings.sample_bytes = options.sample_bytes;
   settings.sample_seed = options.sample_seed;
   settings.check_unwinder = options.check_unwinder;
-  return std::make_unique<ChannelHost>(settings);
+  return std::make_unique<ChannelHost>(settings, options.channel_memory);
 }
 
 std::vector<std::string> with_agent(std::vector<std::string> environment, const ChannelHost& channel) {
@@ -97,7 +97,7 @@ class ThreadedCollector final : public Collector {
     post([this, command = command_] { tree_.command_started(command); });
   }
 
-  void reaped(pid_t pid, int exit_code) override {
+  void reaped(pid_t pid, std::optional<int> exit_code) override {
     post([=, this] { tree_.process_ended(ProcessId::of(0), pid, exit_code); });
   }
 

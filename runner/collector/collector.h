@@ -48,6 +48,7 @@ struct CollectorOptions {
   uint64_t sample_bytes = 0;
   bool debuginfod = false;
   bool check_unwinder = false;  // Compare every stack with libunwind's, and say how many differ.
+  int channel_memory = -1;      // An empty memfd to use for the rings: an attached process makes its own.
   uint64_t sample_seed = 0;     // 0: a random one.
   // If set, the command's ledger is closed while the command waits in _exit. Then this is called, on the collector's
   // thread, and then the command may go.
@@ -67,8 +68,8 @@ class Collector {
   [[nodiscard]] virtual std::string session_entry() const = 0;
   // The command's execve has succeeded in this process.
   virtual void started(pid_t pid) = 0;
-  // The runner has reaped this process. `exit_code` is 128 plus the signal for a death by signal.
-  virtual void reaped(pid_t pid, int exit_code) = 0;
+  // This process has ended. `exit_code` is 128 plus the signal for a death by signal.
+  virtual void reaped(pid_t pid, std::optional<int> exit_code) = 0;
   // Puts a mark into the ledger of every live image.
   virtual void mark(const std::string& name) = 0;
 

@@ -129,6 +129,8 @@ enum class Obstacle : uint32_t {
   agent_unreachable,
   agent_absent,
   files_unseen,
+  saved_pointers,
+  not_followed,
 };
 
 template <class Fixed>

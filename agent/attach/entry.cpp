@@ -1,0 +1,115 @@
+// What the runner calls in a process that it has stopped. The calling thread may have been anywhere, in malloc too,
+// so nothing here takes a lock.
+#include <sys/mman.h>
+
+#include <cerrno>
+#include <climits>
+
+#include "agent/attach/hooking.h"
+#include "agent/connection.h"
+#include "agent/image.h"
+#include "agent/lane.h"
+#include "agent/link/elf_image.h"
+#include "agent/modules.h"
+#include "agent/sampler.h"
+#include "agent/text.h"
+#include "shared/channel/attach.h"
+
+namespace tinyprof::agent {
+namespace {
+
+void serve(channel::AttachRequest& request);
+
+}  // namespace
+
+extern "C" {
+[[gnu::visibility("default")]] constinit channel::AttachPort tinyprof_attach_port{channel::attach_version, serve,
+                                                                                  &connection.control, 0};
+}
+
+namespace {
+
+using channel::AttachAnswer;
+using channel::AttachRequest;
+using channel::AttachStep;
+using channel::Obstacle;
+
+char attached_executable[PATH_MAX];
+
+std::span<const uint64_t> words_at(uint64_t address, uint64_t count) {
+  return {reinterpret_cast<const uint64_t*>(address), count};
+}
+
+// The memory is made here because a descriptor can always be taken from a process, whatever its namespaces.
+bool connect_to_runner() {
+  const long memory = sys(SYS_memfd_create, channel::memory_name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
+  if (memory < 0) return false;
+  uint64_t proof = 0;
+  constexpr uint64_t offset = offsetof(channel::Control, settings) + offsetof(channel::Settings, proof);
+  if (sys(SYS_pread64, memory, &proof, sizeof proof, offset) == sizeof proof) return connect_through(memory, proof);
+  sys(SYS_close, memory);
+  return false;
+}
+
+// The loader raises the version when it makes a second namespace.
+bool has_other_namespace() { return _r_debug.r_version >= 2; }
+
+void note_blind_spot(Obstacle obstacle) {
+  if (const EnteredLane lane; lane) lane->send({channel::Topic::blind_spot, 0, {static_cast<uint64_t>(obstacle)}});
+}
+
+void unhook(const AttachRequest& request) {
+  stop_recording();
+  if (tinyprof_attach_port.token != 0 && remove_hooks(request.loader_idle)) tinyprof_attach_port.token = 0;
+}
+
+void release(const AttachRequest& request) {
+  const uint64_t offset = reinterpret_cast<uint64_t>(&self) - reinterpret_cast<uint64_t>(__builtin_thread_pointer());
+  for (const uint64_t thread : words_at(request.threads, request.thread_count)) {
+    *reinterpret_cast<Thread*>(thread + offset) = {};
+  }
+  Lane::unmap_all();
+  forget_modules();
+  sampled_blocks.clear();
+  if (connection.control != nullptr) sys(SYS_munmap, connection.control, sizeof(channel::Control));
+  connection.control = nullptr;
+  connection.session_entry[0] = '\0';
+}
+
+AttachAnswer begin(AttachRequest& request) {
+  request.obstructed = plan_hooks(words_at(request.places, request.place_count));
+  if (request.obstructed != 0) return AttachAnswer::in_the_way;
+  if (!connect_to_runner()) {
+    remove_hooks(false);
+    return AttachAnswer::no_channel;
+  }
+  tinyprof_attach_port.token = request.token;
+  const bool sees_saved_pointers = install_planned_hooks();
+
+  TextBuffer{attached_executable} << reinterpret_cast<const char*>(request.executable);
+  image.executable = attached_executable;
+  image.argv = reinterpret_cast<char* const*>(request.argv);
+  image.pid_namespace = request.pid_namespace;
+  process.connected.store(true);
+  if (!begin_image(channel::Origin::attach)) {
+    unhook(request);
+    release(request);
+    return AttachAnswer::no_channel;
+  }
+  if (request.thread_count > 1) stamps.share(connection.settings.synchronized_tsc);
+  if (!sees_saved_pointers) note_blind_spot(Obstacle::saved_pointers);
+  if (has_other_namespace()) note_blind_spot(Obstacle::other_namespace);
+  process.mode.store(connection.settings.sample_bytes == 0 ? Mode::exact : Mode::sampled);
+  return AttachAnswer::done;
+}
+
+void serve(AttachRequest& request) {
+  const int saved_errno = errno;
+  if (request.step != AttachStep::begin) unhook(request);
+  if (request.step == AttachStep::release) release(request);
+  request.answer = request.step == AttachStep::begin ? begin(request) : AttachAnswer::done;
+  errno = saved_errno;
+}
+
+}  // namespace
+}  // namespace tinyprof::agent

@@ -1,0 +1,157 @@
+#include "agent/attach/hooking.h"
+
+#include <algorithm>
+
+#include "agent/attach/detours.h"
+#include "agent/attach/patches.h"
+#include "agent/hooks/install.h"
+#include "agent/hooks/table.h"
+#include "agent/image.h"
+#include "agent/link/redirect.h"
+#include "agent/text.h"
+#include "agent/x86_64/jump.h"
+
+namespace tinyprof::agent {
+namespace {
+
+constexpr char annotation_entry[] = "tinyprof_annotate_v1";
+constexpr unsigned max_hooks = static_cast<unsigned>(Hook::count);
+
+Patches detour_patches;
+Patches replacement_patches;
+uint64_t detoured[max_hooks];  // Where each function goes on past its detour; 0 if it has none.
+Redirection redirections[max_hooks];
+unsigned redirection_count = 0;
+
+uint64_t hook_address(unsigned index) { return reinterpret_cast<uint64_t>(heap_hooks()[index].hook); }
+
+// By name, as a slot may be unbound, or bound to the executable's PLT.
+void plan_own_slots(const ElfImage& allocator) {
+  const ElfImage executable(executable_map());
+  for (const auto relocations : {allocator.data_relocations(), allocator.call_relocations()}) {
+    for (const Elf64_Rela& relocation : relocations) {
+      const auto type = ELF64_R_TYPE(relocation.r_info);
+      if (type != R_X86_64_JUMP_SLOT && type != R_X86_64_GLOB_DAT) continue;
+      const char* name = allocator.name_of(relocation);
+      for (unsigned index = 0; index < heap_hooks().size(); ++index) {
+        if (detoured[index] == 0 || !equal(name, heap_hooks()[index].symbol)) continue;
+        const uint64_t hook = hook_address(index);
+        if (executable.definition(name) != nullptr) continue;
+        detour_patches.plan(allocator.map(), allocator.bias() + relocation.r_offset, &hook, sizeof hook);
+      }
+    }
+  }
+}
+
+void plan_detours() {
+  const ElfImage allocator(provider_of(0));
+  if (real.own_malloc || !open_detours(allocator)) return;
+  for (unsigned index = 0; index < heap_hooks().size(); ++index) {
+    if (provider_of(index) != allocator.map()) continue;
+    const HookEntry& entry = heap_hooks()[index];
+    detoured[index] = plan_detour(allocator, *allocator.definition(entry.symbol), entry.hook, detour_patches);
+  }
+  plan_own_slots(allocator);
+}
+
+bool plan_replacements(std::span<const HookEntry> entries) {
+  const ElfImage libc(libc_map());
+  for (const HookEntry& entry : entries) {
+    const Elf64_Sym* symbol = libc.definition(entry.symbol);
+    if (symbol == nullptr) return false;
+    const uint64_t function = libc.bias() + symbol->st_value;
+    const Jump jump = jump_from(function, reinterpret_cast<uint64_t>(entry.hook));
+    if (jump.address + jump.size > function + symbol->st_size) return false;
+    replacement_patches.plan(libc.map(), jump.address, jump.code, jump.size);
+  }
+  return true;
+}
+
+// The loader has left these weak references at 0.
+void replace_annotation_slots(const ElfImage& module, uint64_t from, uint64_t to) {
+  for (const Elf64_Rela& relocation : module.data_relocations()) {
+    auto* slot = reinterpret_cast<uint64_t*>(module.bias() + relocation.r_offset);
+    if (ELF64_R_TYPE(relocation.r_info) == R_X86_64_GLOB_DAT && *slot == from &&
+        equal(module.name_of(relocation), annotation_entry)) {
+      overwrite(module, slot, &to, sizeof to);
+    }
+  }
+}
+
+void redirect_modules(uint64_t old_annotations, uint64_t new_annotations) {
+  const std::span<const Redirection> chosen(redirections, redirection_count);
+  const bool late = loaded_late();
+  for (const link_map* map = executable_map(); map != nullptr; map = map->l_next) {
+    if (map == agent_map()) continue;
+    const ElfImage module(map);
+    if (late) replace_annotation_slots(module, old_annotations, new_annotations);
+    if (chosen.empty()) continue;
+    bool provides = false;
+    for (unsigned index = 0; index < heap_hooks().size(); ++index) {
+      provides |= provider_of(index) == map && detoured[index] == 0;
+    }
+    if (provides) redirect_symbols(module, chosen);
+    redirect_slots(module, chosen);
+    if (map->l_addr == _r_debug.r_ldbase) redirect_saved_pointers(module, chosen);
+  }
+}
+
+// For the functions that have no detour: the C++ library's operators, whose saved pointers still lead to malloc.
+void choose_redirections(bool to_hooks) {
+  redirection_count = 0;
+  for (unsigned index = 0; index < heap_hooks().size(); ++index) {
+    if (provider_of(index) == nullptr || detoured[index] != 0) continue;
+    Redirection& redirection = redirections[redirection_count++] = {real.addresses[index], hook_address(index)};
+    if (!to_hooks) std::swap(redirection.from, redirection.to);
+  }
+}
+
+uint64_t annotations() { return ElfImage(agent_map()).address_of(annotation_entry); }
+
+}  // namespace
+
+uint64_t plan_hooks(std::span<const uint64_t> places) {
+  std::ranges::fill(detoured, 0);
+  // An agent that was preloaded has been the program's malloc from the start.
+  if (loaded_late()) {
+    find_real_functions();
+    plan_detours();
+  }
+  if (!plan_replacements(page_hooks()) || !plan_replacements(process_hooks())) replacement_patches.drop_plan();
+  const uint64_t place = std::max(detour_patches.obstructed(places), replacement_patches.obstructed(places));
+  if (place != 0) {
+    detour_patches.drop_plan();
+    replacement_patches.drop_plan();
+  }
+  return place;
+}
+
+bool install_planned_hooks() {
+  if (!write_detours() || !detour_patches.apply()) {
+    detour_patches.drop_plan();
+    std::ranges::fill(detoured, 0);
+  }
+  bool whole = true;
+  for (unsigned index = 0; index < heap_hooks().size(); ++index) {
+    if (detoured[index] != 0) real.addresses[index] = detoured[index];
+    whole &= detoured[index] != 0 || provider_of(index) != provider_of(0);
+  }
+  choose_redirections(true);
+  redirect_modules(0, annotations());
+  real.libc_replaced = replacement_patches.apply();
+  if (!real.libc_replaced && image.obstacle == channel::Obstacle::none)
+    image.obstacle = channel::Obstacle::patching_refused;
+  return whole || !loaded_late() || real.own_malloc;
+}
+
+bool remove_hooks(bool loader_idle) {
+  replacement_patches.undo();
+  detour_patches.undo();
+  if (!loaded_late()) return true;
+  if (!loader_idle) return false;
+  choose_redirections(false);
+  redirect_modules(annotations(), 0);
+  return true;
+}
+
+}  // namespace tinyprof::agent

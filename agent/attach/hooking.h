@@ -1,0 +1,18 @@
+// Puts the table of hooks into a running process, and takes it out again. Every other thread is stopped.
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+namespace tinyprof::agent {
+
+// Changes nothing yet. Gives one of the sorted `places` if it lies in code that would be overwritten, or 0.
+uint64_t plan_hooks(std::span<const uint64_t> places);
+
+// False if pointers to the allocator that the program has saved stay unseen.
+bool install_planned_hooks();
+
+// Unless the loader is idle, the slots of the other modules stay as they are, and false is returned.
+bool remove_hooks(bool loader_idle);
+
+}  // namespace tinyprof::agent

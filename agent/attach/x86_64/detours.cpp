@@ -1,0 +1,114 @@
+#include "agent/attach/detours.h"
+
+#include <sys/mman.h>
+
+#include <cstddef>
+#include <cstring>
+
+#include "agent/attach/x86_64/prologue.h"
+#include "agent/link/redirect.h"
+#include "agent/x86_64/jump.h"
+
+extern "C" void* __libc_stack_end;
+extern "C" [[gnu::visibility("hidden")]] const char tinyprof_detour[];
+
+namespace tinyprof::agent {
+namespace {
+
+struct alignas(32) Stub {
+  uint8_t moved[max_moved_size];
+  uint8_t arrival[16];  // Goes to tinyprof_detour with this stub's address in r11.
+  const void* dispatch;
+  const void* hook;
+  Range allocator;
+};
+static_assert(offsetof(Stub, arrival) == 48 && offsetof(Stub, dispatch) == 64 && offsetof(Stub, hook) == 72 &&
+              offsetof(Stub, allocator) == 80);
+
+// The allocator calls its own entry points too: realloc calls malloc, and a thread's end frees its cached blocks a
+// second time. Those calls are direct ones from its own code, and go on unseen. What the library asks for as a client
+// goes through its slots, which lead straight to the hooks, or through a pointer that it was given.
+asm(R"(
+  .pushsection .text
+  .globl tinyprof_detour
+  .hidden tinyprof_detour
+  .type tinyprof_detour, @function
+tinyprof_detour:
+  .cfi_startproc
+  mov (%rsp), %r10
+  mov %r10, %rax
+  sub 80(%r11), %rax
+  cmp 88(%r11), %rax
+  jb 2f
+1:
+  jmp *72(%r11)
+2:
+  cmpb $0xe8, -5(%r10)
+  jne 1b
+  movslq -4(%r10), %r10
+  add %r10, %rax
+  cmp 88(%r11), %rax
+  jae 1b
+  jmp *%r11
+  .cfi_endproc
+  .popsection
+)");
+
+constexpr unsigned max_stubs = channel::page_size / sizeof(Stub);
+
+uint64_t stub_page = 0;
+Stub stubs[max_stubs];
+uint64_t stubbed_functions[max_stubs];
+unsigned stub_count = 0;
+
+uint64_t map_near(Range code) {
+  constexpr int64_t step = 16 << 20;
+  constexpr int64_t reach = 1536 << 20;
+  constexpr uint64_t room_for_stack = 256 << 20;
+  // First wherever the kernel likes, then ever further below and above.
+  for (int64_t distance = 0; distance < reach; distance = distance < 0 ? -distance : -distance - step) {
+    const uint64_t hint = distance == 0 ? 0 : code.start + distance;
+    if (reinterpret_cast<uint64_t>(__libc_stack_end) - hint < room_for_stack) continue;
+    const long page =
+        sys(SYS_mmap, hint, channel::page_size, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (failed(page)) return 0;
+    if (Range{code.start - reach, 2 * reach}.contains(page)) return page;
+    sys(SYS_munmap, page, channel::page_size);
+  }
+  return 0;
+}
+
+}  // namespace
+
+bool open_detours(const ElfImage& allocator) {
+  stub_count = 0;
+  if (stub_page == 0) stub_page = map_near(allocator.extent());
+  return stub_page != 0;
+}
+
+uint64_t plan_detour(const ElfImage& allocator, const Elf64_Sym& symbol, const void* hook, Patches& patches) {
+  const uint64_t function = allocator.bias() + symbol.st_value;
+  for (unsigned index = 0; index < stub_count; ++index) {
+    if (stubbed_functions[index] == function) return stub_page + index * sizeof(Stub);  // An alias.
+  }
+  if (stub_count == max_stubs || ELF64_ST_TYPE(symbol.st_info) != STT_FUNC) return 0;
+  const uint64_t address = stub_page + stub_count * sizeof(Stub);
+  const Jump jump = jump_from(function, address + offsetof(Stub, arrival));
+  if (jump.size != near_jump_size || symbol.st_size < jump.address - function) return 0;
+
+  // lea -55(%rip), %r11; jmp *64(%r11)
+  Stub& stub = stubs[stub_count];
+  stub = {
+      {}, {0x4c, 0x8d, 0x1d, 0xc9, 0xff, 0xff, 0xff, 0x41, 0xff, 0x63, 64}, tinyprof_detour, hook, allocator.extent()};
+  const std::span code(reinterpret_cast<const uint8_t*>(jump.address), function + symbol.st_size - jump.address);
+  if (!move_prologue(code, address, stub.moved)) return 0;
+  stubbed_functions[stub_count++] = function;
+  patches.plan(allocator.map(), jump.address, jump.code, jump.size);
+  return address;
+}
+
+bool write_detours() {
+  return overwrite(PROT_READ | PROT_EXEC, reinterpret_cast<void*>(stub_page), stubs, stub_count * sizeof(Stub));
+}
+
+}  // namespace tinyprof::agent

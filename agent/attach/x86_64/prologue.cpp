@@ -1,0 +1,155 @@
+#include "agent/attach/x86_64/prologue.h"
+
+#include <cstring>
+
+namespace tinyprof::agent {
+namespace {
+
+constexpr uint8_t two_byte_opcode = 0x0f;
+constexpr uint8_t jump_near = 0xe9;
+constexpr uint8_t jump_short = 0xeb;
+constexpr uint8_t branch_short = 0x70;  // These two have the condition in their low four bits.
+constexpr uint8_t branch_near = 0x80;
+
+struct Instruction {
+  unsigned size = 0;            // 0: unknown, or a call, whose return address would have no unwind information.
+  unsigned distance_at = 0;     // Of four bytes that count from the instruction's end; 0 if there are none.
+  bool short_distance = false;  // A jump with one such byte.
+  bool leaves = false;          // The next instruction is not reached from here.
+};
+
+// `at` is the place of the ModRM byte.
+Instruction with_operand(const uint8_t* code, unsigned at, unsigned immediate) {
+  const unsigned mode = code[at] >> 6;
+  const unsigned base = code[at++] & 7;
+  if (mode == 0 && base == 5) return {at + 4 + immediate, at};
+  unsigned displacement = mode == 1 ? 1 : mode == 2 ? 4 : 0;
+  if (mode != 3 && base == 4 && (code[at++] & 7) == 5 && mode == 0) displacement = 4;
+  return {at + displacement + immediate};
+}
+
+Instruction decode_two_byte(const uint8_t* code, unsigned at) {
+  const uint8_t opcode = code[at++];
+  if ((opcode & 0xf0) == branch_near) return {at + 4, at};
+  if ((opcode & 0xf0) == 0x40) return with_operand(code, at, 0);  // cmov
+  switch (opcode) {
+    case 0x1f:  // nop
+    case 0xaf:  // imul
+    case 0xb6:  // movzx
+    case 0xb7:
+    case 0xbe:  // movsx
+    case 0xbf: return with_operand(code, at, 0);
+    default: return {};
+  }
+}
+
+Instruction decode(const uint8_t* code) {
+  constexpr uint8_t thread_segment = 0x64;
+  unsigned at = code[0] == thread_segment ? 1 : 0;
+  const bool has_rex = (code[at] & 0xf0) == 0x40;
+  const bool wide = has_rex && (code[at] & 8) != 0;
+  at += has_rex ? 1 : 0;
+  const uint8_t opcode = code[at++];
+  const unsigned extension = code[at] >> 3 & 7;
+
+  if (opcode == two_byte_opcode) return decode_two_byte(code, at);
+  if (opcode < 0x40 && (opcode & 7) < 4) return with_operand(code, at, 0);  // add, or, and, sub, xor, cmp
+  if (opcode < 0x40 && (opcode & 7) == 5) return {at + 4};                  // The same, of rax and a constant.
+  if ((opcode & 0xf8) == 0x50 || opcode == 0x90) return {at};               // push, nop
+  if (opcode >= 0x84 && opcode <= 0x8b) return with_operand(code, at, 0);   // test, xchg, mov
+  if ((opcode & 0xf8) == 0xb8) return {at + (wide ? 8 : 4)};                // mov of a constant
+  if ((opcode & 0xf0) == branch_short || opcode == jump_short) {
+    return at == 1 ? Instruction{2, 0, true, opcode == jump_short} : Instruction{};
+  }
+  switch (opcode) {
+    case 0x63:  // movslq
+    case 0x8d:  // lea
+      return with_operand(code, at, 0);
+    case 0x80:
+    case 0x83:
+    case 0xc1: return with_operand(code, at, 1);
+    case 0x81: return with_operand(code, at, 4);
+    case 0xf6: return with_operand(code, at, extension < 2 ? 1 : 0);  // test; not, neg, mul, div
+    case 0xf7: return with_operand(code, at, extension < 2 ? 4 : 0);
+    case jump_near: return {at + 4, at, false, true};
+    default: return {};
+  }
+}
+
+int32_t distance_in(const uint8_t* bytes) {
+  int32_t distance = 0;
+  memcpy(&distance, bytes, sizeof distance);
+  return distance;
+}
+
+// Reads every byte as if an instruction began there, so it errs on the safe side. A jump to the very start would look
+// like a new call.
+bool jumps_into_start(std::span<const uint8_t> code) {
+  const auto is_start = [](int64_t offset) { return offset >= 0 && offset < near_jump_size; };
+  for (int64_t at = 0, size = std::ssize(code); at + 2 <= size; ++at) {
+    const uint8_t opcode = code[at];
+    const bool is_short = opcode == jump_short || (opcode & 0xf0) == branch_short;
+    const bool is_near =
+        opcode == jump_near || (at > 0 && code[at - 1] == two_byte_opcode && (opcode & 0xf0) == branch_near);
+    if (is_short && is_start(at + 2 + static_cast<int8_t>(code[at + 1]))) return true;
+    if (is_near && at + 5 <= size && is_start(at + 5 + distance_in(&code[at + 1]))) return true;
+  }
+  return false;
+}
+
+class Assembler {
+ public:
+  Assembler(uint8_t* buffer, uint64_t address) : at_(buffer), bias_(address - reinterpret_cast<uint64_t>(buffer)) {}
+
+  // `distance_at` is the place of four bytes that must lead to `target`, or 0.
+  void add(const uint8_t* bytes, unsigned size, unsigned distance_at, uint64_t target) {
+    memcpy(at_, bytes, size);
+    if (distance_at != 0) {
+      const auto distance = static_cast<int64_t>(target - (reinterpret_cast<uint64_t>(at_) + bias_ + size));
+      in_reach_ &= distance == static_cast<int32_t>(distance);
+      memcpy(at_ + distance_at, &distance, sizeof(int32_t));
+    }
+    at_ += size;
+  }
+  void jump(uint64_t target) {
+    const uint8_t bytes[near_jump_size] = {jump_near};
+    add(bytes, sizeof bytes, 1, target);
+  }
+  void branch(uint8_t condition, uint64_t target) {
+    const uint8_t bytes[6] = {two_byte_opcode, static_cast<uint8_t>(branch_near | condition)};
+    add(bytes, sizeof bytes, 2, target);
+  }
+  [[nodiscard]] bool in_reach() const { return in_reach_; }
+
+ private:
+  uint8_t* at_;
+  uint64_t bias_;
+  bool in_reach_ = true;
+};
+
+}  // namespace
+
+bool move_prologue(std::span<const uint8_t> code, uint64_t destination, std::span<uint8_t, max_moved_size> moved) {
+  if (code.size() < near_jump_size || jumps_into_start(code)) return false;
+  Assembler out(moved.data(), destination);
+  size_t offset = 0;
+  while (offset < near_jump_size) {
+    const uint8_t* bytes = code.data() + offset;
+    const Instruction instruction = decode(bytes);
+    offset += instruction.size;
+    if (instruction.size == 0 || offset > code.size() || (instruction.leaves && offset < near_jump_size)) return false;
+    const auto end = reinterpret_cast<uint64_t>(code.data() + offset);
+    if (!instruction.short_distance) {
+      const uint64_t target = instruction.distance_at == 0 ? 0 : end + distance_in(bytes + instruction.distance_at);
+      out.add(bytes, instruction.size, instruction.distance_at, target);
+    } else if (instruction.leaves) {
+      out.jump(end + static_cast<int8_t>(bytes[1]));
+    } else {
+      out.branch(bytes[0] & 0x0f, end + static_cast<int8_t>(bytes[1]));
+    }
+  }
+  out.jump(reinterpret_cast<uint64_t>(code.data() + offset));
+  return out.in_reach();
+}
+
+}  // namespace tinyprof::agent

@@ -1,0 +1,275 @@
+#include "runner/attach/attachment.h"
+
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "runner/proc/process.h"
+#include "shared/channel/layout.h"
+#include "shared/support/clock.h"
+#include "shared/support/error.h"
+#include "shared/support/file.h"
+
+namespace tinyprof::runner::attach {
+namespace {
+
+using namespace std::chrono_literals;
+using channel::AttachAnswer;
+using channel::AttachPort;
+using channel::AttachRequest;
+using channel::AttachStep;
+
+constexpr auto time_to_attach = 10s;
+constexpr auto time_to_leave = 5s;
+
+uint64_t place_text(BorrowedThread& thread, const std::string& text) {
+  return thread.place(std::as_bytes(std::span(text.c_str(), text.size() + 1)));
+}
+
+uint64_t place_words(BorrowedThread& thread, const std::vector<uint64_t>& words) {
+  return thread.place(std::as_bytes(std::span(words)));
+}
+
+std::vector<uint64_t> sorted_once(std::vector<uint64_t> words) {
+  std::ranges::sort(words);
+  words.erase(std::unique(words.begin(), words.end()), words.end());
+  return words;
+}
+
+std::vector<uint64_t> places_of(const Standing& thread) {
+  std::vector<uint64_t> places{thread.registers.resumed().pc()};
+  for (const Frame& frame : thread.frames) places.push_back(frame.pc);
+  return places;
+}
+
+// Hands the memfd that a remote call makes to `fill`, before the call goes on. If that fails, the call finds it empty.
+class MemfdFiller {
+ public:
+  explicit MemfdFiller(std::function<void(Fd)> fill) : fill_(std::move(fill)) {}
+
+  void see(pid_t thread, const SystemCall& call, long result) noexcept {
+    if (call.number != SYS_memfd_create) return;
+    try {
+      const std::string path = fmt::format("/proc/{}/fd/{}", thread, result);
+      if (result < 0) errno = static_cast<int>(-result);
+      Fd memory(result < 0 ? -1 : open(path.c_str(), O_RDWR | O_CLOEXEC));
+      if (!memory) throw_errno("AttachFailed", "cannot attach: no memory can be shared with the process");
+      fill_(std::move(memory));
+    } catch (...) {
+      failure_ = std::current_exception();
+    }
+  }
+
+  void rethrow() const {
+    if (failure_) std::rethrow_exception(failure_);
+  }
+
+ private:
+  std::function<void(Fd)> fill_;
+  std::exception_ptr failure_;
+};
+
+}  // namespace
+
+bool HookTrace::is_in(const Target& target) const {
+  return target.memory().word(port_address + offsetof(AttachPort, token)) == token;
+}
+
+Attachment::Attachment(const Target& target, bool trust_seccomp)
+    : target_(target),
+      program_(target),
+      rules_(program_),
+      seccomp_(target, trust_seccomp),
+      seeker_(target, program_),
+      token_(monotonic_ns()) {}
+
+uint64_t Attachment::port_address() const { return program_.agent()->find(channel::attach_port_symbol).start; }
+
+Attachment::Port Attachment::read_port() const {
+  const auto port = target_.memory().get<AttachPort>(port_address());
+  if (!port) target_.refuse_as_gone();
+  if (port->version != channel::attach_version) {
+    target_.refuse("OtherAgent", "it holds the agent of another release of tinyprof; attach with that release");
+  }
+  return {reinterpret_cast<uint64_t>(port->entry), target_.memory().word(reinterpret_cast<uint64_t>(port->control)),
+          port->token != 0};
+}
+
+void Attachment::refuse_if_recorded() const {
+  if (program_.agent() == nullptr) return;
+  const uint64_t control = read_port().control;
+  const uint32_t collector =
+      target_.memory().get<uint32_t>(control + offsetof(channel::Control, collector)).value_or(0);
+  if (control != 0 && collector != 0 && (collector & FUTEX_OWNER_DIED) == 0) {
+    target_.refuse("AlreadyRecorded", "it is already being recorded by another tinyprof-run; end that one first");
+  }
+}
+
+void Attachment::check() {
+  refuse_if_recorded();
+  if (std::ranges::none_of(target_.threads(), SeccompCheck::is_confined)) return;
+  const auto check_all = [&](const Moment& moment) {
+    for (const auto& [id, thread] : moment.threads) seccomp_.check(id);
+    return Progress{true, {}};
+  };
+  const auto deadline = Clock::now() + time_to_attach;
+  if (!seeker_.seek(check_all, [&] { return Clock::now() > deadline; })) {
+    target_.refuse("NoSafeMoment", "one of its threads does not stop, as when it waits for a disk");
+  }
+}
+
+// None if the loader is idle. Otherwise the threads to let run, which may be no threads at all.
+std::optional<std::vector<pid_t>> Attachment::using_loader(const Moment& moment) const {
+  const bool locked = program_.loader_is_locked();
+  auto users = moment.where(
+      [&](const Standing& thread) { return locked ? rules_.has_loader_frame(thread) : rules_.runs_loader(thread); });
+  if (!users.empty()) return users;
+  return locked ? std::optional(moment.where([](const Standing&) { return true; })) : std::nullopt;
+}
+
+// One that is blocked anyway, if possible.
+std::optional<pid_t> Attachment::lender(const Moment& moment, const std::function<bool(const Standing&)>& fits) const {
+  for (const bool blocked : {true, false}) {
+    for (const auto& [id, thread] : moment.threads) {
+      if (thread.registers.is_blocked() == blocked && fits(thread) &&
+          BorrowedThread::can_borrow(target_, id, thread.registers)) {
+        return id;
+      }
+    }
+  }
+  return std::nullopt;
+}
+
+// dlopen is given the agent's real name, but opens a copy in a memfd. So the process needs no path to the file, and
+// the file can be replaced while the process lives.
+Progress Attachment::load(const Moment& moment, const std::filesystem::path& agent, const std::string& content) {
+  hindrance_ = "every thread stayed inside the allocator or the loader, or in a signal handler above them";
+  const auto id = lender(moment, [&](const Standing& thread) { return rules_.can_call_dlopen(thread); });
+  if (!id) return {false, moment.where([](const Standing&) { return true; })};
+  seccomp_.check(*id);
+
+  BorrowedThread thread(target_, program_.libc(), moment.pause, *id, 2 * PATH_MAX);
+  const std::string name = agent.filename();
+  const uint64_t name_address = place_text(thread, name);
+  MemfdFiller filler([&](Fd copy) { write_all(copy.get(), content, agent); });
+  const CallWatcher watcher{
+      [&](SystemCall& call) {
+        if (call.number == SYS_openat && target_.memory().text(call.arguments[1]).ends_with(name)) {
+          call = {SYS_memfd_create, {name_address, MFD_CLOEXEC}};
+        }
+      },
+      [&](pid_t, const SystemCall& call, long result) { filler.see(*id, call, result); }};
+  const std::string failure = thread.call_dlopen(place_text(thread, agent), RTLD_NOW | RTLD_LOCAL, watcher);
+  filler.rethrow();
+  program_.refresh();
+  if (program_.agent() == nullptr) target_.refuse("AttachFailed", "its loader refused the agent: " + failure);
+  return {true, {}};
+}
+
+AttachRequest Attachment::ask(const Moment& moment, pid_t id, AttachStep step, const CallWatcher& watcher) {
+  std::vector<uint64_t> places;
+  std::vector<uint64_t> pointers;
+  for (const auto& [other, thread] : moment.threads) {
+    if (step == AttachStep::begin) std::ranges::copy(places_of(thread), std::back_inserter(places));
+    const uint64_t pointer = thread.registers.thread_pointer();
+    if (pointer != 0 && target_.memory().word(pointer) == pointer) pointers.push_back(pointer);
+  }
+  places = sorted_once(std::move(places));
+  const std::vector<std::string> argv = step == AttachStep::begin ? target_.argv() : std::vector<std::string>();
+  size_t bytes = sizeof(AttachRequest) + 2 * PATH_MAX + (places.size() + pointers.size()) * sizeof(uint64_t);
+  for (const std::string& argument : argv) bytes += argument.size() + 2 * sizeof(uint64_t);
+
+  seccomp_.check(id);
+  BorrowedThread thread(target_, program_.libc(), moment.pause, id, bytes);
+  std::vector<uint64_t> arguments(argv.size() + 1);
+  std::ranges::transform(argv, arguments.begin(), [&](const std::string& text) { return place_text(thread, text); });
+  const AttachRequest request{.step = step,
+                              .loader_idle = !using_loader(moment),
+                              .token = token_,
+                              .pid_namespace = namespace_of(id, "pid"),
+                              .executable = place_text(thread, proc::executable_of(id)),
+                              .argv = place_words(thread, arguments),
+                              .places = place_words(thread, places),
+                              .place_count = places.size(),
+                              .threads = place_words(thread, pointers),
+                              .thread_count = pointers.size()};
+  const uint64_t address = thread.place(std::as_bytes(std::span(&request, 1)));
+  thread.call(read_port().entry, address, watcher);
+  return target_.memory().get<AttachRequest>(address).value_or(request);
+}
+
+Progress Attachment::hook(const Moment& moment, const CallWatcher& watcher) {
+  // A thread with a frame of the loader may be starting the program, and a preloaded agent with it.
+  hindrance_ = "no thread could be made to call the agent";
+  const auto id = lender(moment, [&](const Standing& thread) { return !rules_.has_loader_frame(thread); });
+  if (!id) return {false, moment.where([](const Standing&) { return true; })};
+  const AttachRequest request = ask(moment, *id, AttachStep::begin, watcher);
+  if (request.answer == AttachAnswer::done || request.answer == AttachAnswer::no_channel) return {true, {}};
+  hindrance_ = "a thread stayed in the first instructions of a function that must be hooked";
+  return {false, moment.where([&](const Standing& thread) {
+            return std::ranges::count(places_of(thread), request.obstructed) != 0;
+          })};
+}
+
+// Hooks are taken out as soon as possible. The threads that are in them then leave by themselves.
+Progress Attachment::clear_away(const Moment& moment, bool insist_on_loader) {
+  const Port port = read_port();
+  if (!port.hooked && port.control == 0) return {true, {}};
+  hindrance_ = "a thread stayed inside the loader";
+  if (const auto users = using_loader(moment); users && port.hooked && insist_on_loader) return {false, *users};
+  hindrance_ = "no thread could be made to call the agent";
+  const auto id = lender(moment, [](const Standing&) { return true; });
+  if (!id) return {false, moment.where([](const Standing&) { return true; })};
+
+  const bool in_use = !moment.where([&](const Standing& thread) { return rules_.is_in_hook(thread); }).empty();
+  if (port.hooked || !in_use) ask(moment, *id, in_use ? AttachStep::unhook : AttachStep::release, {});
+  hindrance_ = in_use ? "a thread stayed inside a hook" : "a thread stayed inside the loader";
+  return {!in_use, {}};
+}
+
+HookTrace Attachment::begin(const std::filesystem::path& agent, const std::function<void(Fd)>& set_up_channel,
+                            const std::function<bool()>& cancelled) {
+  constexpr uint64_t max_agent_bytes = 64 << 20;
+  const std::string content = read_file(agent, max_agent_bytes);
+  MemfdFiller filler(set_up_channel);
+  const CallWatcher watcher{
+      {}, [&](pid_t thread, const SystemCall& call, long result) { filler.see(thread, call, result); }};
+  const auto work = [&](const Moment& moment) -> Progress {
+    refuse_if_recorded();
+    hindrance_ = "a thread stayed inside the loader";
+    if (const auto users = using_loader(moment)) return {false, *users};
+    // An earlier runner may have been killed.
+    const Progress ready = program_.agent() == nullptr ? load(moment, agent, content) : clear_away(moment, true);
+    if (!ready.done || !moment.pause.holds_all()) return {false, ready.in_the_way};
+    return hook(moment, watcher);
+  };
+  hindrance_ = "one of its threads does not stop, as when it waits for a disk";
+  const auto deadline = Clock::now() + time_to_attach;
+  if (!seeker_.seek(work, [&] { return cancelled() || Clock::now() > deadline; })) {
+    if (cancelled()) target_.refuse("Interrupted", "interrupted while waiting for a safe moment");
+    const bool suspended = status_field(target_.living_thread(), "State").starts_with('T');
+    target_.refuse("NoSafeMoment",
+                   fmt::format("no safe moment came in {} s: {}; {}", time_to_attach.count(), hindrance_,
+                               suspended ? "it is stopped, so continue it first" : "try again later"));
+  }
+  filler.rethrow();
+  if (!read_port().hooked) target_.refuse("AttachFailed", "it has no room to map a ring");
+  return {port_address(), token_};
+}
+
+std::optional<std::string> Attachment::leave() {
+  const auto start = Clock::now();
+  hindrance_ = "one of its threads does not stop";
+  const auto work = [&](const Moment& moment) { return clear_away(moment, Clock::now() < start + time_to_leave / 4); };
+  seeker_.seek(work, [&] { return Clock::now() > start + time_to_leave; });
+  const Port port = read_port();
+  if (!port.hooked && port.control == 0) return std::nullopt;
+  return fmt::format("{}, so {}", hindrance_,
+                     port.hooked ? "some hooks remain, and only pass calls on" : "its rings stay mapped");
+}
+
+}  // namespace tinyprof::runner::attach

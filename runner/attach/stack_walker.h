@@ -1,0 +1,37 @@
+// Finds where stopped threads stand, from the unwind information in the target's memory.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "runner/attach/program.h"
+#include "runner/attach/x86_64/machine.h"
+
+namespace tinyprof::runner::attach {
+
+struct Frame {
+  uint64_t pc = 0;
+  // The innermost frame, or one that a signal interrupted: it may stand at any instruction, and not only after a call.
+  bool interrupted = false;
+
+  // An address within the frame's function.
+  [[nodiscard]] uint64_t inside() const { return interrupted ? pc : pc - 1; }
+};
+
+class StackWalker {
+ public:
+  StackWalker(const Target& target, const Program& program);
+  ~StackWalker();
+
+  // After the program was refreshed or has run.
+  void refresh();
+  // Innermost first, and never empty. It ends early at code without unwind information or a frame pointer.
+  std::vector<Frame> walk(const Registers& registers);
+
+ private:
+  class Session;
+  std::unique_ptr<Session> session_;
+};
+
+}  // namespace tinyprof::runner::attach

@@ -1,0 +1,52 @@
+// What an attach must know of the processor: registers, system calls as a tracer sees them, and two pieces of code.
+#pragma once
+
+#include <elf.h>
+#include <linux/audit.h>
+#include <sys/types.h>
+#include <sys/user.h>
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+namespace tinyprof::runner::attach {
+
+inline constexpr uint32_t seccomp_architecture = AUDIT_ARCH_X86_64;
+inline constexpr uint64_t chosen_function_relocation = ELF64_R_INFO(0, R_X86_64_IRELATIVE);
+inline constexpr uint64_t own_storage_relocation = ELF64_R_INFO(0, R_X86_64_TPOFF64);
+
+inline constexpr std::string_view signal_return_code{"\x48\xc7\xc0\x0f\0\0\0\x0f\x05", 9};  // mov $15, %rax; syscall
+inline constexpr std::string_view system_call_code = "\x0f\x05\xc3";                        // syscall; ret
+
+struct SystemCall {
+  long number = -1;
+  std::array<uint64_t, 6> arguments{};
+};
+
+// The general registers of a thread that is stopped under ptrace.
+struct Registers {
+  static std::optional<Registers> of(pid_t thread);
+  void store(pid_t thread) const;
+
+  [[nodiscard]] uint64_t pc() const { return raw.rip; }
+  [[nodiscard]] uint64_t thread_pointer() const { return raw.fs_base; }
+  [[nodiscard]] std::array<uint64_t, 17> by_dwarf_number() const;
+
+  // The call that the thread is entering or leaving. Its number is negative if there is none.
+  [[nodiscard]] SystemCall system_call() const;
+  void set_system_call(const SystemCall& call);
+  [[nodiscard]] long result() const { return static_cast<long>(raw.rax); }
+  // It was waiting in that call, and will make it again.
+  [[nodiscard]] bool is_blocked() const;
+  // The registers with which it goes on, unless a signal handler runs first.
+  [[nodiscard]] Registers resumed() const;
+  // A stop makes some calls fail with EINTR: epoll_wait, sigtimedwait, semop, and those on sockets with a timeout. This
+  // has the kernel restart them as it does poll, so that only a signal handler interrupts them. False if there is none.
+  bool restart_if_interrupted();
+
+  user_regs_struct raw{};
+};
+
+}  // namespace tinyprof::runner::attach

@@ -1,0 +1,50 @@
+// How the runner steers an agent in a process that it has stopped: it reads the port, and makes one thread call the
+// entry with a request. Addresses are the process's.
+#pragma once
+
+#include <cstdint>
+
+namespace tinyprof::channel {
+
+inline constexpr char attach_port_symbol[] = "tinyprof_attach_port";
+// An agent stays loaded, so a later runner may meet an older one. This changes with these types and with the layout.
+inline constexpr uint32_t attach_version = 1;
+
+enum class AttachStep : uint32_t {
+  begin,    // Makes a memfd, which the runner sets up before that call returns; then hooks and records.
+  unhook,   // Threads that are inside hooks finish their calls.
+  release,  // The same, and unmaps the rings. No thread may be inside a hook.
+};
+
+enum class AttachAnswer : uint32_t {
+  none,
+  done,
+  in_the_way,  // A thread stands at `obstructed`, in code that must be changed. Nothing was done.
+  no_channel,
+};
+
+struct AttachRequest {
+  AttachStep step{};
+  AttachAnswer answer{};
+  uint64_t obstructed = 0;
+  bool loader_idle = false;  // Its list of modules may be walked.
+  uint64_t token = 0;        // Tells this attach from others, in forked children too.
+  // What the process may be unable to find out, or may have overwritten.
+  uint64_t pid_namespace = 0;
+  uint64_t executable = 0;  // A string.
+  uint64_t argv = 0;        // Pointers to strings, and a null.
+  // Two arrays of words: every address at which a thread will go on, sorted, and each thread's thread pointer.
+  uint64_t places = 0;
+  uint64_t place_count = 0;
+  uint64_t threads = 0;
+  uint64_t thread_count = 0;
+};
+
+struct AttachPort {
+  uint32_t version;
+  void (*entry)(AttachRequest&);
+  const void* control;  // Where the agent keeps the address of the control block, or null if it has none.
+  uint64_t token;       // 0 unless an attach's hooks are in place.
+};
+
+}  // namespace tinyprof::channel
