@@ -1,0 +1,116 @@
+// The Perfetto export, decoded by protoc and held to the importer's rules by trace.cpp.
+#include <gmock/gmock.h>
+
+#include <algorithm>
+
+#include "tests/exports/phases.h"
+#include "tests/exports/trace.h"
+
+namespace tinyprof::test {
+namespace {
+
+using testing::Contains;
+using testing::EndsWith;
+using testing::HasSubstr;
+using testing::Key;
+
+TEST(Perfetto, HasTheHeapAtItsPeakAndAtExitWithCountersAndScopes) {
+  const Sandbox box;
+  phases::build(box);
+  phases::record(box);
+  const Trace trace = export_trace(box, "rec");
+
+  ASSERT_EQ(trace.dumps.size(), 2U);
+  EXPECT_EQ(trace.dumps[0].live(), phases::peak);
+  EXPECT_EQ(trace.dumps[0].live("main;load;hold_large"), 4'000'000U);
+  EXPECT_EQ(trace.dumps[1].live(), phases::leaked);
+  EXPECT_THAT(trace.dumps[1].stacks, Contains(Key(EndsWith("main;load;keep_small;take_small"))));
+  EXPECT_LT(trace.dumps[0].time, trace.dumps[1].time);
+  EXPECT_THAT(trace.mappings, Contains(canonical(box.path() / "phases")));
+
+  EXPECT_EQ(std::ranges::max(trace.counters.at("Heap")), phases::peak);
+  EXPECT_EQ(trace.counters.at("Heap").back(), phases::leaked);
+  EXPECT_GT(std::ranges::max(trace.counters.at("RSS")), 100'000);
+
+  const auto scopes = trace.of("scope");
+  ASSERT_EQ(scopes.size(), 2U);
+  EXPECT_EQ(scopes[1].name, "inner");
+  EXPECT_EQ(scopes[1].depth, 1U);
+  EXPECT_EQ(scopes[1].arguments.at("detail"), "root/load/inner");
+  EXPECT_EQ(trace.of("mark").at(0).name, "full");
+
+  EXPECT_EQ(trace.attributes.at("tinyprof.integrity"), "complete");
+  EXPECT_EQ(trace.attributes.at("tinyprof.heap"), 1);
+  EXPECT_EQ(trace.attributes.at("tinyprof.file_events"), 0);
+  EXPECT_EQ(trace.attributes.at("tinyprof.compiler_traces"), 0);
+
+  box.must(R"(
+    tinyprof-analyze export rec --to perfetto --compression none -o - | cmp - trace
+    tinyprof-analyze export rec --to perfetto --compression gzip -o - | gzip -d | cmp - trace)");
+}
+
+TEST(Perfetto, GivesEachImageItsCommandFolderParentsAndExitCode) {
+  const Sandbox box;
+  phases::build(box);
+  box.write("script", "mkdir sub; (cd sub; ../phases a b; :); exec ./phases");
+  phases::record(box, "-o rec -- bash script");
+  const Trace trace = export_trace(box, "rec");
+  const auto images = trace.of("process");
+  const auto with = [&](const std::string& key, const nlohmann::json& value) {
+    return images.at(std::ranges::find(images, value, [&](const auto& slice) { return slice.arguments.at(key); }) -
+                     images.begin());
+  };
+
+  const Trace::Slice shell = images.at(0);
+  EXPECT_EQ(shell.name, "bash");
+  EXPECT_EQ(shell.arguments.at("ppid"), 0);
+  EXPECT_FALSE(shell.arguments.contains("exit_code"));
+
+  const Trace::Slice last = with("cmd", "./phases");
+  EXPECT_EQ(last.arguments.at("pid"), shell.arguments.at("pid"));
+  EXPECT_EQ(last.arguments.at("exit_code"), 3);
+  EXPECT_GE(last.start, shell.end);
+
+  const Trace::Slice inner = with("cmd", "../phases a b");
+  EXPECT_EQ(inner.arguments.at("cwd"), canonical(box.path() / "sub").string());
+  EXPECT_EQ(inner.arguments.at("build_ppid"), shell.arguments.at("pid"));
+  EXPECT_EQ(inner.arguments.at("exit_code"), 3);
+  EXPECT_GE(inner.end - inner.start, 100'000'000U);
+  const Trace::Slice subshell = with("pid", inner.arguments.at("ppid"));
+  EXPECT_EQ(subshell.name, "fork:bash");
+  EXPECT_EQ(subshell.arguments.at("execed"), false);
+
+  // The viewer adds up a pid's dumps, so the shell's last one must leave nothing behind.
+  ASSERT_GE(trace.dumps.size(), 3U);
+  EXPECT_GT(trace.dumps[1].live(), 0U);
+  EXPECT_EQ(trace.dumps[2].live(), 0U);
+}
+
+TEST(Perfetto, SplitsALargeDumpAcrossPackets) {
+  const Sandbox box;
+  box.write("many.c", R"(#include <stdlib.h>
+    void split(int depth) { if (depth == 0) { void* volatile kept = malloc(8); return; }
+      split(depth - 1);
+      split(depth - 1); }
+    int main(void) { split(10); return 3; })");
+  box.must("cc many.c -o many");
+  phases::record(box, "-o rec -- ./many");
+  const Trace trace = export_trace(box, "rec");
+  ASSERT_EQ(trace.dumps.size(), 2U);
+  EXPECT_EQ(trace.dumps[1].live(), 1024U * 8);
+  EXPECT_THAT(box.read("trace.txt"), HasSubstr("continued: true"));
+}
+
+TEST(Perfetto, KeepsHostileNamesAsText) {
+  const Sandbox box;
+  phases::record_hostile(box);
+  const Trace trace = export_trace(box, "rec");
+  const std::string kept = "</script><img src=x onerror=alert(1)>;\n\x1b[31m\xef\xbf\xbd<!--";
+  EXPECT_EQ(trace.dumps.at(1).live(kept), 100'000U);
+  EXPECT_EQ(trace.of("process").at(0).arguments.at("cmd"), "./phases " + kept);
+  EXPECT_EQ(trace.of("scope").at(0).name, kept);
+  EXPECT_EQ(trace.of("mark").at(1).name, kept);
+}
+
+}  // namespace
+}  // namespace tinyprof::test
