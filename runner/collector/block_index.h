@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "runner/collector/page_array.h"
+#include "shared/support/x86_64/prefetch.h"
 
 namespace tinyprof::runner {
 
@@ -28,9 +29,13 @@ static_assert(sizeof(Block) == 24, "with the table's slack, a live block must st
 // older block is then displaced, and the stamp that was taken before the call tells which of the two it freed.
 class BlockIndex {
  public:
-  void prefetch(uint64_t address) const { __builtin_prefetch(&table_[place_of(address, table_.size())], 1); }
+  void prefetch(uint64_t address) const {
+    const Block* home = &table_[place_of(address, table_.size())];
+    tinyprof::prefetch(home);
+    tinyprof::prefetch(&home[1].address);  // A removal looks there too.
+  }
 
-  void add(const Block& block, uint64_t stamp) {
+  [[gnu::always_inline]] void add(const Block& block, uint64_t stamp) {
     Block& slot = table_[find(block.address)];
     if (slot.address != 0) [[unlikely]] {
       displaced_.push_back({slot, stamp});
@@ -43,7 +48,7 @@ class BlockIndex {
   }
 
   // Removes the block that a call with this stamp gave up. False if there is none.
-  bool take(uint64_t address, uint64_t release_stamp, Block& block) {
+  [[gnu::always_inline]] bool take(uint64_t address, uint64_t release_stamp, Block& block) {
     if (!displaced_.empty() && take_displaced(address, release_stamp, block)) [[unlikely]] {
       return true;
     }

@@ -23,11 +23,11 @@ void place_block(Event& event, const Block& block) {
 
 }  // namespace
 
-inline uint64_t HeapEvents::weighted(uint64_t size) const {
+[[gnu::always_inline]] inline uint64_t HeapEvents::weighted(uint64_t size) const {
   return sample_bytes_ == 0 ? size : ledger::weighted_bytes(size, sample_bytes_);
 }
 
-inline void HeapEvents::count_allocation(uint64_t size) {
+[[gnu::always_inline]] inline void HeapEvents::count_allocation(uint64_t size) {
   ++totals_.calls;
   if (sample_bytes_ != 0) sampled_calls_ += ledger::sample_weight(size, sample_bytes_);
   totals_.leaked_bytes += weighted(size);
@@ -40,7 +40,7 @@ HeapTotals HeapEvents::totals() const {
   return totals;
 }
 
-inline OperationIds HeapEvents::ids_for(const HeapCall& call, bool with_backing) {
+[[gnu::always_inline]] inline OperationIds HeapEvents::ids_for(const HeapCall& call, bool with_backing) {
   Thread& thread = *call.thread;
   if ((call.head.flags & channel::has_children) == 0 || thread.calls.empty()) [[likely]] {
     return operations_.begin(thread, call.node, with_backing);
@@ -50,7 +50,8 @@ inline OperationIds HeapEvents::ids_for(const HeapCall& call, bool with_backing)
   return ids;
 }
 
-inline Event& HeapEvents::add_event(Kind kind, const HeapCall& call, const OperationIds& ids, bool is_operator) {
+[[gnu::always_inline]] inline Event& HeapEvents::add_event(Kind kind, const HeapCall& call, const OperationIds& ids,
+                                                           bool is_operator) {
   Event& event = events_.add(kind, ids.with_backing);
   describe(event, ids, *call.thread, call.head.call, call.stack_id);
   if (is_operator) {
@@ -61,7 +62,7 @@ inline Event& HeapEvents::add_event(Kind kind, const HeapCall& call, const Opera
   return event;
 }
 
-inline void HeapEvents::allocate(const HeapCall& call) {
+[[gnu::always_inline]] inline void HeapEvents::allocate(const HeapCall& call) {
   const OperationIds ids = ids_for(call, (call.head.flags & channel::wraps) != 0);
   const bool by_operator = ids.with_backing || is_operator(call.head.call);
   Event& event = add_event(Kind::alloc, call, ids, by_operator);
@@ -81,7 +82,7 @@ inline void HeapEvents::allocate(const HeapCall& call) {
 }
 
 // The events follow the block, so that `new` with `free` or `malloc` with `delete` ends all that was begun.
-inline void HeapEvents::free(const HeapCall& call, uint64_t address, uint64_t release_stamp) {
+[[gnu::always_inline]] inline void HeapEvents::free(const HeapCall& call, uint64_t address, uint64_t release_stamp) {
   Block block{};
   const bool known = (call.head.flags & channel::unsampled) == 0 && blocks_.take(address, release_stamp, block);
   if (!known) [[unlikely]] {
