@@ -151,7 +151,7 @@ TEST_F(Rounds, ExpectationsAreCheckedWithTheirTypes) {
                                                         {"renderer_selected.text=false", "but it is \"false\""},
                                                         {"renderer_selected.other=1", "no such key"},
                                                         {"absent.key=1", "did not come"}}) {
-    const Outcome outcome = rounds("--expect " + expectation + " " + program);
+    const Outcome outcome = rounds(("--expect " + expectation + " ").append(program));
     EXPECT_EQ(outcome.status, 125);
     EXPECT_THAT(outcome.err, HasSubstr(message));
   }

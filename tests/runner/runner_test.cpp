@@ -166,7 +166,7 @@ TEST_F(Runner, AJsonlOutputHoldsTheCommandsLastImage) {
   for (const std::string name : {"e.jsonl", "e.jsonl.zst"}) {
     must("tinyprof-run --preload -o " + name + " -- true");
     must("tinyprof-run --preload --force -o " + name + " -- sh -c './blocks 1; exec ./blocks 7'");
-    must("cp " + name + " alone." + name);
+    std::filesystem::copy_file(path() / name, path() / ("alone." + name));
     EXPECT_EQ(overview("alone." + name)["leaked_bytes"], 7000);
     EXPECT_EQ(receipt(name + ".d")["processes"].back()["ledger"], "../" + name);
   }
