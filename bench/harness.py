@@ -146,5 +146,5 @@ def print_table(heading: Sequence[str], rows: Iterable[Sequence[str | float]]) -
 
 
 def print_target(target: str, figure: float, limit: float) -> None:
-    verdict = "met" if figure <= limit else "MISSED"
+    verdict = "not judged at this scale" if SCALE != 1 else "met" if figure <= limit else "MISSED"
     print(f"\n{target}: {figure:.2f}, against a target of at most {limit:.2f}: {verdict}.")
