@@ -8,6 +8,7 @@
 #include <csignal>
 #include <deque>
 #include <functional>
+#include <future>
 #include <iterator>
 #include <mutex>
 #include <thread>
@@ -67,9 +68,10 @@ class NamingThread {
 // What the images of a run have in common.
 struct Run {
   explicit Run(bool debuginfod) : debug_files({}, debuginfod) {}
-  RunFiles files;                   // The collector thread's.
-  symbols::DebugFiles debug_files;  // The naming thread's.
-  NamingThread thread;              // Last, so that it ends first.
+  RunFiles files;  // The collector thread's.
+  symbols::DebugFiles debug_files;
+  NamingThread naming;                  // After what they use, so that they end first.
+  std::optional<NamingThread> hashing;  // A large executable takes longer to hash than to name.
 };
 
 // The addresses of one submit.
@@ -95,7 +97,24 @@ struct Results {
   std::optional<std::string> embedded_allocator;
 };
 
+// A short program's first batch is also its last, and the runner waits for it. Most of that time goes on loading
+// modules, so two threads share them.
+void look_up_ahead(const Batch& batch, symbols::DebugFiles& debug_files) {
+  if (std::ranges::count(batch.modules, false, [](const auto& wanted) { return wanted.module->loaded(); }) < 2) return;
+  std::atomic<size_t> next = 0;
+  const auto work = [&] {
+    for (size_t i = 0; (i = next++) < batch.modules.size();) {
+      const auto& [module, bias, addresses] = batch.modules[i];
+      for (const uint64_t address : addresses) module->frames_at(address - bias, debug_files);
+    }
+  };
+  std::future<void> helper = std::async(work);
+  work();
+  helper.get();
+}
+
 void name_batch(const Batch& batch, symbols::DebugFiles& debug_files, Results& results) {
+  look_up_ahead(batch, debug_files);
   ledger::SymbolsNote names;
   for (const auto& [module, bias, addresses] : batch.modules) {
     for (const uint64_t address : addresses) {
@@ -118,7 +137,7 @@ class Image final : public ImageNames {
         executable_(run_->files.executable(owner_)),
         results_(std::make_shared<Results>(owner_)) {
     if (!executable_) return;
-    post([executable = executable_, module = run_->files.module_of(*executable_)](Results& results) {
+    post(run_->naming, [executable = executable_, module = run_->files.module_of(*executable_)](Results& results) {
       const std::optional<std::string> allocator = executable->embedded_allocator(module.get());
       const std::lock_guard lock(results.mutex);
       results.embedded_allocator = allocator;
@@ -127,7 +146,8 @@ class Image final : public ImageNames {
       results_->digest = executable_->digest();
       return;
     }
-    post([executable = executable_](Results& results) {
+    if (!run_->hashing) run_->hashing.emplace();
+    post(*run_->hashing, [executable = executable_](Results& results) {
       const std::optional<Digest> digest = executable->digest();
       const std::lock_guard lock(results.mutex);
       results.digest = digest;
@@ -156,7 +176,7 @@ class Image final : public ImageNames {
       batch.modules.push_back({wanted.module, wanted.bias, std::exchange(wanted.addresses, {})});
     }
     if (batch.modules.empty() && batch.generated.empty() && !(last && has_generated_code_)) return;
-    post([batch = std::move(batch), &debug_files = run_->debug_files](Results& results) {
+    post(run_->naming, [batch = std::move(batch), &debug_files = run_->debug_files](Results& results) {
       name_batch(batch, debug_files, results);
     });
   }
@@ -185,9 +205,9 @@ class Image final : public ImageNames {
 
  private:
   template <class Job>
-  void post(Job job) {
+  void post(NamingThread& thread, Job job) {
     ++results_->open_jobs;
-    run_->thread.post([results = results_, job = std::move(job)] {
+    thread.post([results = results_, job = std::move(job)] {
       try {
         job(*results);
       } catch (const std::bad_alloc&) {

@@ -57,6 +57,7 @@ DebugFiles::DebugFiles(std::vector<fs::path> folders, bool debuginfod)
   for (const fs::path& folder : folders_) {
     if (access(folder.c_str(), R_OK) != 0) throw_errno("FileUnreadable", "cannot search for debug files", folder);
   }
+  in_folders_ = index_by_build_id(folders_);
   if (debuginfod) require_debuginfod();
 }
 
@@ -103,9 +104,8 @@ std::unique_ptr<ElfFile> DebugFiles::supplement_of(const ElfFile& elf, const fs:
 
 std::vector<fs::path> DebugFiles::local_candidates(const std::string& build_id) {
   if (!is_build_id(build_id)) return {};
-  if (!in_folders_) in_folders_ = index_by_build_id(folders_);
   std::vector<fs::path> candidates;
-  for (auto [file, end] = in_folders_->equal_range(build_id); file != end; ++file) candidates.push_back(file->second);
+  for (auto [file, end] = in_folders_.equal_range(build_id); file != end; ++file) candidates.push_back(file->second);
   candidates.push_back(in_tree(system_folder, build_id));
   return candidates;
 }

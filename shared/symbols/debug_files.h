@@ -4,7 +4,6 @@
 #include <filesystem>
 #include <map>
 #include <memory>
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -12,7 +11,7 @@
 
 namespace tinyprof::symbols {
 
-// For one thread. Each search gives null if it finds nothing.
+// For any thread. Each search gives null if it finds nothing.
 class DebugFiles {
  public:
   // Each of `folders` is a .build-id tree, or holds debug files or unstripped files at any depth under any names; it
@@ -36,7 +35,7 @@ class DebugFiles {
 
   std::vector<std::filesystem::path> folders_;
   bool debuginfod_;
-  std::optional<std::multimap<std::string, std::filesystem::path>> in_folders_;  // By build id.
+  std::multimap<std::string, std::filesystem::path> in_folders_;  // By build id.
 };
 
 }  // namespace tinyprof::symbols

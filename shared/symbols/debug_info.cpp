@@ -40,23 +40,47 @@ bool step_to_origin(Dwarf_Die& die) {
 }
 
 void add_ranges(RangeIndex& index, Dwarf_Die die, uint32_t value) {
+  // Most functions are only declared, and this tells without reading the entry.
+  if (dwarf_hasattr(&die, DW_AT_low_pc) == 0 && dwarf_hasattr(&die, DW_AT_ranges) == 0) return;
   Dwarf_Addr base = 0;
   Dwarf_Addr low = 0;
   Dwarf_Addr high = 0;
   for (ptrdiff_t next = 0; (next = dwarf_ranges(&die, next, &base, &low, &high)) > 0;) index.add(low, high, value);
 }
 
-// The namespaces, types, functions and inlined calls of one unit, as a tree.
+// Calls visit(child), which gives what visit_children gave for that child, or null if it did not descend.
+// Returns the address of the mark that ends the children, if known. Without it, libdw would find the next sibling by
+// reading them all again, at each level of nesting.
+template <class Visit>
+char* visit_children(Dwarf_Die outer, const Visit& visit) {
+  Dwarf_Die die;
+  if (dwarf_child(&outer, &die) != 0) return nullptr;
+  while (true) {
+    Dwarf_Die next{};
+    if (char* end = visit(die)) {
+      next.addr = end + 1;
+      next.cu = die.cu;
+      if (dwarf_tag(&next) == DW_TAG_invalid) return end + 1;
+    } else if (const int status = dwarf_siblingof(&die, &next); status != 0) {
+      return status == 1 ? static_cast<char*>(next.addr) : nullptr;
+    }
+    if (next.addr <= die.addr) return nullptr;
+    die = next;
+  }
+}
+
+// The entries of some kinds below one entry, as a tree.
 class Scopes {
  public:
+  enum class Kinds : uint8_t { declarations, inlined_calls };  // The first are namespaces, types and functions.
+
   struct Scope {
     void* entry;  // Dwarf_Die::addr
     uint32_t parent;
-    int tag;
   };
 
-  explicit Scopes(Dwarf_Die unit) : unit_(unit.cu) {
-    add_children(unit, none, 0);
+  Scopes(Dwarf_Die root, Kinds kinds) : unit_(root.cu), kinds_(kinds) {
+    add_children(root, none, 0);
     code_.sort();
   }
 
@@ -76,31 +100,27 @@ class Scopes {
  private:
   [[nodiscard]] const Scope* get(uint32_t index) const { return index == none ? nullptr : &scopes_[index]; }
 
-  void add_children(Dwarf_Die outer, uint32_t parent, int depth) {
-    Dwarf_Die die;
-    if (depth > max_nesting || dwarf_child(&outer, &die) != 0) return;
-    do {
+  char* add_children(Dwarf_Die outer, uint32_t parent, int depth) {
+    if (depth > max_nesting) return nullptr;
+    return visit_children(outer, [&](Dwarf_Die& die) -> char* {
       const int tag = dwarf_tag(&die);
-      switch (tag) {
-        case DW_TAG_subprogram:
-        case DW_TAG_inlined_subroutine: add_ranges(code_, die, scopes_.size()); [[fallthrough]];
-        case DW_TAG_namespace:
-        case DW_TAG_module:
-        case DW_TAG_class_type:
-        case DW_TAG_structure_type:
-        case DW_TAG_union_type:
-          scopes_.push_back({die.addr, parent, tag});
-          add_children(die, scopes_.size() - 1, depth + 1);
-          break;
-        case DW_TAG_lexical_block:
-        case DW_TAG_try_block:
-        case DW_TAG_catch_block: add_children(die, parent, depth + 1); break;
-        default: break;
+      if (tag == DW_TAG_lexical_block || tag == DW_TAG_try_block || tag == DW_TAG_catch_block) {
+        return add_children(die, parent, depth + 1);
       }
-    } while (dwarf_siblingof(&die, &die) == 0);
+      if (kinds_ == Kinds::inlined_calls ? tag != DW_TAG_inlined_subroutine : !is_declaration(tag)) return nullptr;
+      if (tag == DW_TAG_subprogram || tag == DW_TAG_inlined_subroutine) add_ranges(code_, die, scopes_.size());
+      scopes_.push_back({die.addr, parent});
+      return add_children(die, scopes_.size() - 1, depth + 1);
+    });
+  }
+
+  static bool is_declaration(int tag) {
+    return tag == DW_TAG_subprogram || tag == DW_TAG_namespace || tag == DW_TAG_module || tag == DW_TAG_class_type ||
+           tag == DW_TAG_structure_type || tag == DW_TAG_union_type;
   }
 
   Dwarf_CU* unit_;
+  Kinds kinds_;
   std::vector<Scope> scopes_;  // In file order, so a parent comes before its children.
   RangeIndex code_;
 };
@@ -180,12 +200,16 @@ class DebugInfo::Index {
     if (!unit) return {};
     std::vector<ledger::SourceFrame> frames{line_at(*unit, address)};
     const Scopes& scopes = scopes_of(full_unit(*unit));
-    const Scopes::Scope* scope = scopes.at(address);
-    for (; scope != nullptr && scope->tag == DW_TAG_inlined_subroutine; scope = scopes.parent(*scope)) {
-      frames.back().function = name_of(scopes.die(*scope), 0).text;
-      frames.push_back(call_site(*unit, scopes.die(*scope)));
+    Name name;
+    if (const Scopes::Scope* function = scopes.at(address)) {
+      const Dwarf_Die die = scopes.die(*function);
+      const Scopes& calls = calls_.try_emplace(die.addr, die, Scopes::Kinds::inlined_calls).first->second;
+      for (const Scopes::Scope* call = calls.at(address); call != nullptr; call = calls.parent(*call)) {
+        frames.back().function = name_of(calls.die(*call), 0).text;
+        frames.push_back(call_site(*unit, calls.die(*call)));
+      }
+      name = name_of(die, 0);
     }
-    const Name name = scope != nullptr ? name_of(scopes.die(*scope), 0) : Name{};
     // A symbol has the parameters of a static C++ function, and the public alias of a C library's __function.
     const bool complete = name.from_linkage || (is_c(*unit) && !name.text.empty() && name.text[0] != '_');
     frames.back().function = complete || symbol == nullptr ? name.text : *symbol;
@@ -198,7 +222,9 @@ class DebugInfo::Index {
     bool from_linkage = false;
   };
 
-  const Scopes& scopes_of(Dwarf_Die unit) { return scopes_.try_emplace(unit.cu, unit).first->second; }
+  const Scopes& scopes_of(Dwarf_Die unit) {
+    return scopes_.try_emplace(unit.cu, unit, Scopes::Kinds::declarations).first->second;
+  }
 
   const Name& name_of(Dwarf_Die die, int depth) {
     const char* linkage = string_of(die, DW_AT_linkage_name);
@@ -261,7 +287,8 @@ class DebugInfo::Index {
 
   Units units_;
   std::unordered_map<Dwarf_CU*, Scopes> scopes_;
-  std::unordered_map<const void*, Name> names_;  // By the address of the linkage name, or else of the declaration.
+  std::unordered_map<const void*, Scopes> calls_;  // By function.
+  std::unordered_map<const void*, Name> names_;    // By the address of the linkage name, or else of the declaration.
   std::unordered_map<const char*, std::string> paths_;
 };
 

@@ -3,6 +3,7 @@
 #include <elfutils/libdw.h>
 
 #include <cstring>
+#include <future>
 #include <string>
 #include <vector>
 
@@ -10,6 +11,9 @@
 
 namespace tinyprof::symbols {
 namespace {
+
+// A short program has ended long before its C library's DWARF is decompressed.
+constexpr uint64_t worth_a_thread = uint64_t{2} << 20;
 
 std::vector<const Section*> needed_sections(const ElfFile& elf) {
   std::vector<const Section*> sections;
@@ -54,7 +58,16 @@ Buffer build_image(const ElfFile& elf) {
   std::memcpy(image.bytes().data(), &header, sizeof header);
   std::memcpy(&image.bytes()[header.e_shoff], headers.data(), headers.size() * sizeof(Elf64_Shdr));
   names.copy(content(1).data(), names.size());
-  for (size_t i = 0; i < sections.size(); ++i) elf.read(*sections[i], content(i + 2));
+  std::vector<std::future<void>> inflating;
+  for (size_t i = 0; i < sections.size(); ++i) {
+    const auto read = [&, i] { elf.read(*sections[i], content(i + 2)); };
+    if (sections[i]->compression != 0 && sections[i]->size >= worth_a_thread) {
+      inflating.push_back(std::async(read));
+    } else {
+      read();
+    }
+  }
+  for (std::future<void>& section : inflating) section.get();
   return image;
 }
 

@@ -14,6 +14,7 @@ namespace tinyprof::symbols {
 namespace {
 
 constexpr uint32_t compressed_with_zstd = 2;  // ELFCOMPRESS_ZSTD, which older headers lack.
+constexpr size_t huge_page = size_t{2} << 20;
 constexpr uint64_t max_compression_ratio = 1000;
 
 std::string hex(const void* bytes, size_t size) {
@@ -50,13 +51,18 @@ bool inflate(std::span<const char> from, std::span<char> to) {
 
 Buffer::Buffer(size_t size) {
   if (size == 0) return;
-  // One call that brings in all the pages costs less than a fault for each.
-  void* data = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
-  if (data == MAP_FAILED) throw_errno("OutOfMemory", "cannot hold a section");
-  data_ = {static_cast<char*>(data), Release{size}};
+  // Small pages would cost more to bring in than to fill. The slack lets the first huge page begin at its boundary.
+  const bool huge = size >= huge_page / 4;
+  size_t mapped = huge ? size + 2 * huge_page : size;
+  void* mapping = mmap(nullptr, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (mapping == MAP_FAILED) throw_errno("OutOfMemory", "cannot hold a section");
+  mapping_ = {mapping, Release{mapped}};
+  if (huge) madvise(mapping, mapped, MADV_HUGEPAGE);
+  bytes_ = {static_cast<char*>(std::align(huge ? huge_page : 1, size, mapping, mapped)), size};
+  madvise(bytes_.data(), size, MADV_POPULATE_WRITE);  // Cheaper than a fault for each page.
 }
 
-void Buffer::Release::operator()(char* data) const { munmap(data, size); }
+void Buffer::Release::operator()(void* data) const { munmap(data, size); }
 
 ElfFile::ElfFile(const std::filesystem::path& path) : file_(path) {
   [[maybe_unused]] static const unsigned version = elf_version(EV_CURRENT);

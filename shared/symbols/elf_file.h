@@ -19,14 +19,15 @@ class Buffer {
  public:
   Buffer() = default;
   explicit Buffer(size_t size);
-  [[nodiscard]] std::span<char> bytes() const { return {data_.get(), data_.get_deleter().size}; }
+  [[nodiscard]] std::span<char> bytes() const { return bytes_; }
 
  private:
   struct Release {
     size_t size;
-    void operator()(char* data) const;
+    void operator()(void* data) const;
   };
-  std::unique_ptr<char, Release> data_{nullptr, Release{0}};
+  std::unique_ptr<void, Release> mapping_{nullptr, Release{0}};
+  std::span<char> bytes_;
 };
 
 struct Section {

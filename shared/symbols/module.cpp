@@ -48,6 +48,7 @@ void Module::copy_tables_of(const ElfFile& elf) {
 
 void Module::for_each_function(const std::function<void(std::string_view)>& visit) {
   copy_tables();
+  const std::lock_guard lock(mutex_);
   if (symbols_) symbols_->for_each_function(visit);
 }
 
@@ -73,7 +74,8 @@ void Module::load(DebugFiles& debug_files) {
 }
 
 const std::vector<ledger::SourceFrame>& Module::frames_at(uint64_t address, DebugFiles& debug_files) {
-  if (!std::exchange(loaded_, true)) load(debug_files);
+  const std::lock_guard lock(mutex_);
+  if (!loaded_.exchange(true)) load(debug_files);
   const auto [entry, is_new] = results_.try_emplace(address);
   std::vector<ledger::SourceFrame>& frames = entry->second;
   if (!is_new) return frames;

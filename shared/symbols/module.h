@@ -22,25 +22,27 @@
 
 namespace tinyprof::symbols {
 
-// Damage in a file, or its being overwritten before it was copied, gives fewer names and no error.
+// For any thread. Damage in a file, or its being overwritten before it was copied, gives fewer names and no error.
 class Module {
  public:
   // Debug files are sought as for a file at `path` in the file system at `root`: by default, where `elf` was opened.
   explicit Module(std::unique_ptr<ElfFile> elf, const std::filesystem::path& path = {},
                   std::filesystem::path root = {});
 
-  // Copies the file's symbols and DWARF, after which no change to it matters. Any thread may call this, at any time.
+  // Copies the file's symbols and DWARF, after which no change to it matters.
   void copy_tables();
 
-  // For an address in the ELF file: innermost inlined frame first, or empty if it has no name. For one thread.
+  // For an address in the ELF file: innermost inlined frame first, or empty if it has no name.
   const std::vector<ledger::SourceFrame>& frames_at(uint64_t address, DebugFiles& debug_files);
 
-  // Gives the symbol of each function that the file defines. For the thread that calls frames_at.
+  // Gives the symbol of each function that the file defines.
   void for_each_function(const std::function<void(std::string_view)>& visit);
 
+  // Whether frames_at has been called, so that the next call is quick.
+  [[nodiscard]] bool loaded() const { return loaded_; }
   [[nodiscard]] const ElfFile& elf() const { return *elf_; }
   [[nodiscard]] HeldFile& file() { return elf_->file(); }
-  // The size of the tables that it holds or will hold. Any thread may ask.
+  // The size of the tables that it holds or will hold.
   [[nodiscard]] uint64_t table_bytes() const { return table_bytes_; }
 
  private:
@@ -52,7 +54,8 @@ class Module {
   std::filesystem::path root_;
   std::atomic<uint64_t> table_bytes_;
   std::once_flag copied_;
-  bool loaded_ = false;
+  std::atomic<bool> loaded_ = false;
+  std::mutex mutex_;  // For the rest, once they are copied.
   std::optional<SymbolTable> symbols_;
   std::unique_ptr<DwarfImage> dwarf_;  // Until `debug_info_` takes it.
   std::optional<DebugInfo> debug_info_;

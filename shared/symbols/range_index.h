@@ -22,21 +22,28 @@ class RangeIndex {
     }
   }
 
-  // Call after the last add. Of two equal ranges, the one whose value is not `less` is the inner one.
-  template <class Less = std::less<>>
-  void sort(Less less = {}) {
-    std::ranges::sort(ranges_, [&](const Range& a, const Range& b) {
-      if (a.low != b.low || a.high != b.high) return std::tie(a.low, b.high) < std::tie(b.low, a.high);
-      return less(a.value, b.value);
+  // Call after the last add. Of two equal ranges, the one with the greater value is the inner one.
+  void sort() {
+    std::ranges::sort(ranges_, [](const Range& a, const Range& b) {
+      return a.low != b.low ? a.low < b.low : std::tie(b.high, a.value) < std::tie(a.high, b.value);
     });
     for (uint32_t i = 1; i < ranges_.size(); ++i) ranges_[i].outer = holder(i - 1, ranges_[i].low);
   }
 
   [[nodiscard]] uint32_t find(uint64_t address) const {
-    const auto after = std::ranges::upper_bound(ranges_, address, {}, &Range::low);
-    if (after == ranges_.begin()) return none;
-    const uint32_t index = holder(static_cast<uint32_t>(after - ranges_.begin() - 1), address);
+    const uint32_t index = innermost(address);
     return index == none ? none : ranges_[index].value;
+  }
+
+  // The values of that range and of all that equal it.
+  [[nodiscard]] std::vector<uint32_t> find_all(uint64_t address) const {
+    std::vector<uint32_t> values;
+    const uint32_t last = innermost(address);
+    for (uint32_t i = last; i != none && ranges_[i].low == ranges_[last].low && ranges_[i].high == ranges_[last].high;
+         --i) {
+      values.push_back(ranges_[i].value);
+    }
+    return values;
   }
 
  private:
@@ -46,6 +53,11 @@ class RangeIndex {
     uint32_t value;
     uint32_t outer;  // The nearest earlier range that holds `low`.
   };
+
+  [[nodiscard]] uint32_t innermost(uint64_t address) const {
+    const auto after = std::ranges::upper_bound(ranges_, address, {}, &Range::low);
+    return after == ranges_.begin() ? none : holder(static_cast<uint32_t>(after - ranges_.begin() - 1), address);
+  }
 
   [[nodiscard]] uint32_t holder(uint32_t index, uint64_t address) const {
     while (index != none && ranges_[index].high <= address) index = ranges_[index].outer;

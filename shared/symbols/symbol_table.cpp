@@ -50,7 +50,11 @@ const std::string* SymbolTable::function_at(uint64_t address) {
   const uint32_t symbol = index_->find(address);
   if (symbol == RangeIndex::none) return nullptr;
   const auto [entry, is_new] = demangled_.try_emplace(symbol);
-  if (is_new) entry->second = function_name(name_at(entries(symbols_)[symbol].st_name));
+  if (is_new) {
+    const std::span<const Elf64_Sym> symbols = entries(symbols_);
+    const auto rank = [&](uint32_t alias) { return obscurity(symbols[alias], name_at(symbols[alias].st_name)); };
+    entry->second = function_name(name_at(symbols[std::ranges::min(index_->find_all(address), {}, rank)].st_name));
+  }
   return entry->second.empty() ? nullptr : &entry->second;
 }
 
@@ -73,8 +77,7 @@ RangeIndex SymbolTable::build_index() const {
     const bool may_be_code = type == STT_FUNC || type == STT_GNU_IFUNC || type == STT_NOTYPE;
     if (may_be_code && symbol.st_shndx != SHN_UNDEF) index.add(symbol.st_value, symbol.st_value + symbol.st_size, i);
   }
-  const auto rank = [&](uint32_t i) { return obscurity(symbols[i], name_at(symbols[i].st_name)); };
-  index.sort([&](uint32_t a, uint32_t b) { return rank(a) > rank(b); });
+  index.sort();
   return index;
 }
 
