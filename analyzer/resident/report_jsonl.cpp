@@ -47,6 +47,7 @@ void write_totals(const ResidentReport& report) {
       .number_or_null("huge_page_bytes", sharing(&Sharing::huge))
       .number("threads", occasion.sample.threads)
       .number_or_null("descriptors", occasion.sample.descriptors)
+      .number_or_null("sampling_ns", occasion.sample.sampling_ns)
       .flag("estimated", breakdown.estimated)
       .word("integrity", report.analysis.complete() ? "complete" : "incomplete")
       .texts("missing", breakdown.missing);

@@ -32,6 +32,7 @@ class Budget {
   [[nodiscard]] bool allows(uint64_t age, uint64_t sharers = 1) const {
     return spent_ + last_ <= age / parts_ / sharers;
   }
+  [[nodiscard]] uint64_t spent() const { return spent_; }
   void charge(uint64_t time) { spent_ += last_ = time; }
 
  private:

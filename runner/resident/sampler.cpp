@@ -1,5 +1,6 @@
 #include "runner/resident/sampler.h"
 
+#include <cstdlib>
 #include <utility>
 
 #include "runner/proc/process.h"
@@ -12,6 +13,12 @@ using Due = Schedule::Due;
 
 constexpr uint64_t ms = 1'000'000;
 constexpr uint64_t one_second = 1000 * ms;
+
+// For the benchmark of sampling, and so in no manual.
+bool is_turned_off() {
+  static const bool off = getenv("TINYPROF_NO_SAMPLES") != nullptr;
+  return off;
+}
 
 }  // namespace
 
@@ -35,7 +42,7 @@ void MemorySampler::add_profiler_memory(uint64_t start, uint64_t bytes) {
 }
 
 std::optional<proc::Status> MemorySampler::read_status() {
-  if (paused_) return std::nullopt;
+  if (paused_ || is_turned_off()) return std::nullopt;
   auto status = proc::read_status(reader_);
   if (!status) {
     for (const uint32_t thread : proc::threads_of(pid_)) {
@@ -49,7 +56,8 @@ std::optional<proc::Status> MemorySampler::read_status() {
   return status;
 }
 
-void MemorySampler::write_sample(const proc::Status& status, std::optional<uint64_t> pss) {
+void MemorySampler::write_sample(const proc::Status& status, std::optional<uint64_t> pss,
+                                 std::optional<uint64_t> sampling_ns) {
   // An old kernel lists a server's many descriptors slowly.
   std::optional<uint64_t> descriptors;
   if (descriptor_budget_.allows(age() + one_second)) {
@@ -64,7 +72,8 @@ void MemorySampler::write_sample(const proc::Status& status, std::optional<uint6
                   .swap = status.swap << 10,
                   .threads = status.threads,
                   .descriptors = descriptors,
-                  .pss = pss};
+                  .pss = pss,
+                  .sampling_ns = sampling_ns};
   last_sample_age_ = age();
   if (pss) last_pss_age_ = last_sample_age_;
   pending_.push_back(note_of(last_sample_));
@@ -72,6 +81,7 @@ void MemorySampler::write_sample(const proc::Status& status, std::optional<uint6
 
 uint64_t MemorySampler::poll(uint64_t now, uint64_t images) {
   if (now < start_ + schedule_.next_poll()) return start_ + schedule_.next_poll();
+  const Budget::Use use(total_);
   const uint64_t age = now - start_;
   const auto status = read_status();
   const Due due = schedule_.polled(age, status ? status->rss << 10 : 0, images);
@@ -120,7 +130,9 @@ void MemorySampler::at_end(const std::string& how, uint32_t waiter) {
 }
 
 void MemorySampler::before_release(uint64_t bytes, uint32_t waiter) {
+  const Budget::Use use(total_);
   const auto status = read_status();
+  if (!status) schedule_.allow_any_release();
   if (status && schedule_.before_release(age(), status->rss << 10, status->peak_rss << 10, bytes)) {
     snapshot(*status, Due::high, "high", waiter);
   }
@@ -128,12 +140,14 @@ void MemorySampler::before_release(uint64_t bytes, uint32_t waiter) {
 }
 
 void MemorySampler::at_heap_peak() {
+  const Budget::Use use(total_);
   const auto status = read_status();
   if (status && schedule_.at_heap_peak(age(), status->rss << 10)) snapshot(*status, Due::high, "high", 0);
   caught_up();
 }
 
 void MemorySampler::snapshot_now(const std::string& cause, uint32_t waiter) {
+  const Budget::Use use(total_);
   if (const auto status = read_status()) snapshot(*status, Due::nothing, cause, waiter);
   caught_up();
 }
@@ -145,7 +159,8 @@ void MemorySampler::snapshot(const proc::Status& status, Due why, const std::str
   if (why == Due::high && (waiter == 0 || depth == Depth::pages)) depth = Depth::growth;
 
   Survey::Result result = survey_.take(reader_, status, depth);
-  write_sample(status, result.pss);
+  const bool is_last = why == Due::nothing && cause != "mark";
+  write_sample(status, result.pss, is_last ? std::optional(total_.spent() + thread_time_ns() - before) : std::nullopt);
   for (const ledger::RefusalNote& refusal : result.refusals) {
     if (refused_.insert(refusal.file).second) pending_.push_back(note_of(refusal));
   }

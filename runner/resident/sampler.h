@@ -50,7 +50,7 @@ class MemorySampler {
  private:
   [[nodiscard]] uint64_t age() const;
   std::optional<proc::Status> read_status();
-  void write_sample(const proc::Status& status, std::optional<uint64_t> pss);
+  void write_sample(const proc::Status& status, std::optional<uint64_t> pss, std::optional<uint64_t> sampling_ns = {});
   void snapshot_now(const std::string& cause, uint32_t waiter);
   void snapshot(const proc::Status& status, Schedule::Due why, const std::string& cause, uint32_t waiter);
 
@@ -65,6 +65,7 @@ class MemorySampler {
   bool paused_ = false;
   ledger::SampleNote last_sample_;
   uint64_t last_sample_age_ = 0;
+  Budget total_{1};  // Only counts.
   Budget descriptor_budget_{500};
   Budget pss_budget_{500};
   uint64_t last_pss_age_ = 0;

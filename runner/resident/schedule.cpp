@@ -53,6 +53,8 @@ bool Schedule::before_release(uint64_t age, uint64_t rss, uint64_t peak_rss, uin
   return falling && exceeds(rss, best_rss_, highs_.allows(age) ? 1 : 4);
 }
 
+void Schedule::allow_any_release() { allowance_ = most_allowance; }
+
 bool Schedule::at_heap_peak(uint64_t age, uint64_t rss) const {
   if (age < least_age && rss < large_rss) return false;
   return rss >= large_rss ? exceeds(rss, best_rss_, highs_.allows(age) ? 1 : 4)

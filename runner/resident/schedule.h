@@ -26,6 +26,8 @@ class Schedule {
   bool before_release(uint64_t age, uint64_t rss, uint64_t peak_rss, uint64_t bytes);
   // How much the agent may give back before it asks again.
   [[nodiscard]] uint64_t release_allowance() const { return allowance_; }
+  // There is nothing to look at.
+  void allow_any_release();
   // Whether to take one now that the live heap has begun to fall from a new high.
   [[nodiscard]] bool at_heap_peak(uint64_t age, uint64_t rss) const;
 

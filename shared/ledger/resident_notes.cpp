@@ -29,7 +29,7 @@ constexpr auto sample_keys = std::to_array<Key<SampleNote, uint64_t>>({{"rss", &
                                                                        {"swap", &SampleNote::swap},
                                                                        {"threads", &SampleNote::threads}});
 constexpr auto optional_sample_keys = std::to_array<Key<SampleNote, std::optional<uint64_t>>>(
-    {{"descriptors", &SampleNote::descriptors}, {"pss", &SampleNote::pss}});
+    {{"descriptors", &SampleNote::descriptors}, {"pss", &SampleNote::pss}, {"sampling_ns", &SampleNote::sampling_ns}});
 constexpr auto span_keys = std::to_array<Key<Snapshot, std::vector<Span>>>({{"present", &Snapshot::present},
                                                                             {"statics", &Snapshot::statics},
                                                                             {"stacks", &Snapshot::stacks},

@@ -25,6 +25,7 @@ struct SampleNote {
   uint64_t threads = 0;
   std::optional<uint64_t> descriptors;  // None if /proc refused, or is slow to count them.
   std::optional<uint64_t> pss;          // Dear to measure, so only some samples have it.
+  std::optional<uint64_t> sampling_ns;  // In an image's last sample: the processor time that sampling it took.
   bool operator==(const SampleNote&) const = default;
 };
 
