@@ -38,7 +38,7 @@ bool begin_image(Origin origin) {
   image.key = ++connection.control->images;
   ++image.incarnation;
   image.pid = sys(SYS_getpid);
-  image.pid_namespace = pid_namespace();
+  if (origin != Origin::attach) image.pid_namespace = pid_namespace();
   sys(SYS_madvise, &fork_guard, sizeof fork_guard, MADV_WIPEONFORK);
 
   Lane* lane = Lane::open_first();
