@@ -1,0 +1,22 @@
+# Programs to attach to, with the flags that each test depends on and none of the build's own.
+set(fixtures ${PROJECT_SOURCE_DIR}/fixtures/attach)
+function(attach_fixture name source)
+  set(compiler ${CMAKE_C_COMPILER})
+  if(source MATCHES "cpp$")
+    set(compiler ${CMAKE_CXX_COMPILER})
+  endif()
+  add_custom_command(OUTPUT ${name} DEPENDS ${fixtures}/${source} VERBATIM
+    COMMAND ${compiler} -g -pthread -I${PROJECT_SOURCE_DIR}/include ${fixtures}/${source} -o ${name} ${ARGN})
+  set(programs ${programs} ${name} PARENT_SCOPE)
+endfunction()
+attach_fixture(traceable traceable.c)
+attach_fixture(blocked blocked.c -Wl,-z,now)
+attach_fixture(obedient obedient.c)
+attach_fixture(obedient_stripped obedient.c -s -Wl,-z,now)
+attach_fixture(obedient_fixed obedient.c -fno-pie -no-pie)
+attach_fixture(busy busy.cpp -O1)
+attach_fixture(plugin.so plugin.cpp -shared -fPIC)
+add_custom_target(attach_fixtures DEPENDS ${programs})
+
+tinyprof_test(attach_tests LINK tinyprof_runner DEPENDS tinyprof-run tinyprof-analyze tinyprof_agent attach_fixtures)
+target_sources(attach_tests PRIVATE ${PROJECT_SOURCE_DIR}/agent/attach/x86_64/prologue.cpp)

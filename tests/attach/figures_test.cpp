@@ -1,0 +1,140 @@
+// What an attached recording says. The right figures follow from fixtures/attach/obedient.c.
+#include "tests/attach/session.h"
+
+namespace tinyprof::test {
+namespace {
+
+using testing::ContainsRegex;
+using testing::HasSubstr;
+using testing::Not;
+using AttachFigures = AttachSession;
+
+constexpr int planted_bytes = 37 * 1001;
+constexpr int planted_calls = 37 + 500;
+
+TEST_F(AttachFigures, APlantedLeakIsFoundToTheByteAndOnlyInTheWindow) {
+  must("start obedient; tell leak; attach; tell leak free_old; detach; tell leak; finish");
+  const auto summary = overview();
+  EXPECT_EQ(summary["integrity"], "complete");
+  EXPECT_EQ(summary["leaked_bytes"], planted_bytes);
+  EXPECT_EQ(summary["calls"], planted_calls);
+  EXPECT_THAT(folded("leaked"), ContainsRegex("main;serve;obey;leak_planted[^ ]* 37037\n"));
+
+  int untracked_frees = 0;
+  for (const auto& event : json_lines(box.must("tinyprof-analyze export recording --to jsonl -o -"))) {
+    untracked_frees += event.value("kind", "") == "free" && !event.value("tracked", true) ? 1 : 0;
+  }
+  EXPECT_EQ(untracked_frees, 100);
+  const auto receipt = nlohmann::json::parse(box.read("recording/run.json"));
+  EXPECT_EQ(receipt["status"], "stopped");
+  EXPECT_EQ(receipt["argv"], nlohmann::json::array({"obedient"}));
+  EXPECT_EQ(receipt["processes"][0]["origin"], "attach");
+}
+
+TEST_F(AttachFigures, PointersSavedBeforeAreSeenAndStayEqualHoweverTheProgramIsLinked) {
+  for (const std::string command :
+       {"obedient", "obedient_stripped", "obedient_fixed", "/lib64/ld-linux-x86-64.so.2 $PROGRAMS/obedient",
+        "env LD_PRELOAD=libjemalloc.so.2 obedient", "env LD_PRELOAD=libtcmalloc_minimal.so.4 obedient",
+        "env LD_PRELOAD=libmimalloc.so.2 obedient"}) {
+    SCOPED_TRACE(command);
+    must("start " + command + "; visit 1; attach; tell saved leak compare; detach TERM; tell compare saved; finish");
+    const auto summary = overview();
+    EXPECT_EQ(summary["integrity"], "complete");
+    EXPECT_EQ(summary["leaked_bytes"], planted_bytes + 5003);
+    EXPECT_EQ(summary["calls"], planted_calls + 2);
+  }
+}
+
+// At a thread's end, glibc passes its cached blocks to free a second time.
+TEST_F(AttachFigures, TheAllocatorsCallsToItselfAreNotTheProgramsAndLibcsOtherCallsAre) {
+  for (const std::string program : {"obedient", "obedient_fixed"}) {
+    must("start " + program + "; attach; tell thread; detach; finish");
+    EXPECT_THAT(folded("bytes"), ContainsRegex("use_thread_cache[^ ]* 40\n"));
+    EXPECT_THAT(folded("bytes"), HasSubstr("pthread_create"));
+    for (const auto& event : json_lines(box.must("tinyprof-analyze export recording --to jsonl -o -"))) {
+      EXPECT_FALSE(event.value("kind", "") == "free" && !event.value("tracked", true)) << event;
+    }
+  }
+}
+
+TEST_F(AttachFigures, PageOperationsAndLibrariesLoadedLaterAreSeen) {
+  must(R"(start obedient; attach; tell large "load $PROGRAMS/plugin.so"; detach
+          tell "load $PROGRAMS/plugin.so"; mv recording first
+          attach; tell "load $PROGRAMS/plugin.so"; detach; finish)");
+  EXPECT_THAT(folded("bytes"), ContainsRegex("plugin_leak[^ ]* 14002\n"));
+  box.must("rm -r recording; mv first recording");
+  EXPECT_THAT(folded("leaked"), ContainsRegex("plugin_leak[^ ]* 7001\n"));
+  // glibc adds its header, and rounds up to a page.
+  EXPECT_THAT(folded("growth"), ContainsRegex("serve;obey[^ ]* " + std::to_string((64 << 20) + 4096) + "\n"));
+}
+
+TEST_F(AttachFigures, MarksFromTheProgramAndFromSignalsMakeWindows) {
+  must(R"(start obedient; attach; tell saved "mark one" leak "mark two" saved
+          kill -USR1 $runner; await grep -q 'set mark1' runner.log; tell large
+          await grep -qs '"pid"' recording/run.json; detach; tell "mark unheard"; finish)");
+  EXPECT_EQ(overview("--since one --until two")["leaked_bytes"], planted_bytes);
+  EXPECT_EQ(overview("--since mark1")["leaked_bytes"], 64 << 20);
+  EXPECT_EQ(overview("--since 0s --until 1h")["leaked_bytes"], planted_bytes + 2 * 5003 + (64 << 20));
+}
+
+TEST_F(AttachFigures, SamplingEstimatesAndTheNextAttachIsExactAgain) {
+  must(
+      "start obedient; TINYPROF_SAMPLE_SEED=1 attach --sample 16K; tell many free_old; detach; mv recording sampled\n"
+      "attach; tell leak; detach; finish");
+  EXPECT_EQ(overview()["leaked_bytes"], planted_bytes);
+  box.must("rm -r recording; mv sampled recording");
+  const auto summary = overview();
+  EXPECT_NEAR(summary["leaked_bytes"].get<double>(), 400000 * 250, 400000 * 250 * 0.05);
+  EXPECT_LT(summary["events"], 20000);
+}
+
+TEST_F(AttachFigures, NamesSurviveAReplacedBinaryAndOtherNamespaces) {
+  must(R"(cp $PROGRAMS/obedient server; start ./server; rm server; cp /bin/true server
+          attach; tell leak; detach; finish)");
+  EXPECT_THAT(folded("leaked"), ContainsRegex("obey;leak_planted[^ ]* 37037\n"));
+
+  // Its root folder has no agent and no /proc, and the program's path leads elsewhere outside.
+  must(R"script(mkdir -p root/bin; cp $PROGRAMS/obedient root/bin/true; cp $PROGRAMS/traceable root/bin
+          ldd $PROGRAMS/obedient | grep -o '/[^ ]*' | xargs cp --parents -t root
+          start unshare --map-root-user --mount --net --ipc --pid --fork --kill-child --root=root /bin/traceable /bin/true
+          outer=$program; program=$(pgrep -P $outer)
+          attach; tell leak; detach; echo -n $program >pid; program=$outer; finish)script");
+  EXPECT_THAT(folded("leaked"), ContainsRegex("obey;leak_planted[^ ]* 37037\n"));
+  EXPECT_EQ(overview()["integrity"], "complete");
+  EXPECT_EQ(nlohmann::json::parse(box.read("recording/run.json"))["processes"][0]["pid"], std::stoi(box.read("pid")));
+}
+
+TEST_F(AttachFigures, AForkedChildIsRecordedAndLeftToo) {
+  EXPECT_EQ(must(R"(start obedient; native=$(code_of_libc); attach; tell fork; detach
+                    parent=$program; program=$(pgrep -P $parent)
+                    rings_of $program; code_of_libc | grep -cx "$native"; program=$parent; finish)"),
+            "0\n1\n");
+  EXPECT_EQ(overview()["processes"], 2);
+  EXPECT_THAT(folded("leaked"), ContainsRegex("obey[^ ]* 3003\n"));
+}
+
+TEST_F(AttachFigures, AnExitOrAnExecEndsTheRecording) {
+  must("start obedient; attach; tell leak; echo exit >&3; wait $runner; wait $program || test $? = 7");
+  EXPECT_EQ(overview()["leaked_bytes"], planted_bytes);
+  const auto receipt = nlohmann::json::parse(box.read("recording/run.json"));
+  EXPECT_EQ(receipt["status"], "exited");
+  EXPECT_EQ(receipt["exit_code"], 7);
+
+  must("start obedient; attach; tell leak exec; wait $runner; finish");
+  EXPECT_THAT(box.read("said"), HasSubstr("preload=\n"));
+  EXPECT_THAT(box.read("runner.log"), HasSubstr("started another program"));
+  EXPECT_THAT(folded("leaked"), HasSubstr(" 37037\n"));
+}
+
+TEST_F(AttachFigures, WhereCodeCannotBeChangedTheRecordingSaysWhatItMisses) {
+  must("start obedient; tell deny_writable_code; attach --trust-seccomp; tell saved; detach; finish");
+  EXPECT_EQ(overview()["leaked_bytes"], 5003);
+  EXPECT_THAT(box.read("runner.log"), Not(HasSubstr("not seen")));
+
+  must("start obedient; tell deny_writable_code deny_open; attach --trust-seccomp; tell leak; detach; finish");
+  EXPECT_EQ(overview()["integrity"], "incomplete");
+  EXPECT_THAT(box.read("runner.log"), HasSubstr("saved before the attach"));
+}
+
+}  // namespace
+}  // namespace tinyprof::test
