@@ -40,7 +40,7 @@ TEST(Page, ShowsEveryViewAndZoomsSearchesSortsAndSwitchesCost) {
   EXPECT_NEAR(width(first, "hold_large"), 4e6 / phases::peak, 0.002);
   EXPECT_EQ(first.at("sites").at(0), "hold_large");
   EXPECT_THAT(Texts(first.at("causal")), Contains(testing::ContainsRegex("^hold_large.*malloc 4 calls.*mmap 4 calls")));
-  EXPECT_THAT(Texts(first.at("resident")), Contains(HasSubstr("live")));
+  EXPECT_THAT(Texts(first.at("resident")), Contains(HasSubstr("live heap")));
   EXPECT_THAT(Texts(first.at("processes")), ElementsAre("./phases"));
 
   EXPECT_NEAR(width(views.at(1), "churn"), 5000.0 / phases::calls, 0.002);
@@ -59,11 +59,10 @@ TEST(Page, ShowsEveryViewAndZoomsSearchesSortsAndSwitchesCost) {
 TEST(Page, KeepsHostileNamesAsText) {
   const Sandbox box;
   phases::record_hostile(box);
-  const json views = browse(box, "cost=leaked 'search=<img' 'zoom=</script>'");
-  const std::string& shown = phases::hostile_shown;
+  const json views = browse(box, "cost=leaked 'search=<img'");
   EXPECT_THAT(views.at(0).at("first").get<std::string>(), HasSubstr("</script><img src=x onerror=alert(1)>"));
-  EXPECT_THAT(Texts(views.at(2).at("sites")), ElementsAre(shown));
-  EXPECT_EQ(width(views.at(3), shown), 1);
+  EXPECT_THAT(Texts(views.at(2).at("whole_names")), ElementsAre(phases::hostile_shown));
+  EXPECT_EQ(views.at(2).at("matched").size(), 1U);
   for (const json& view : views) EXPECT_EQ(view.at("images"), 0);
 }
 
@@ -76,12 +75,13 @@ TEST(Page, SaysWhatItLeftOutOfALargeTree) {
     int main(void) { left(16); })");
   box.must("cc many.c -o many");
   phases::record(box, "-o rec -- sh -c './many; for i in $(seq 12); do ls; done; exit 3'");
-  const json views = browse(box, "process=./many");
+  const json views = browse(box, "process=ls");
 
   EXPECT_LT(file_size(box.path() / "page.html"), 5'000'000U);
   EXPECT_THAT(Texts(views.at(0).at("processes")), Contains("ls").Times(12));
-  EXPECT_THAT(Texts(views.at(1).at("totals")), Contains("Allocations65,536"));
-  EXPECT_THAT(Texts(views.at(1).at("left_out")), IsSupersetOf({StartsWith("All but the"), StartsWith("The views of")}));
+  EXPECT_THAT(Texts(views.at(0).at("totals")), Contains("Allocations65,536"));
+  EXPECT_NE(views.at(1).at("totals"), views.at(0).at("totals"));
+  EXPECT_THAT(Texts(views.at(0).at("left_out")), IsSupersetOf({StartsWith("All but the"), StartsWith("The views of")}));
 }
 
 TEST(Page, IsLeftOutOfABuildWithoutNpm) {

@@ -10,7 +10,7 @@ export function costSections({ costs, sites, strings }: Detail): HTMLElement[] {
   const table = new SiteTable(sites, costs, strings);
 
   const tabs: HTMLButtonElement[] = costs.map((cost, chosen) => {
-    const tab = button("", cost.key, () => {
+    const tab = button(cost.total === 0 ? "unused" : "", cost.key, () => {
       tabs.forEach((other) => (other.ariaPressed = String(other === tab)));
       flame.show(cost);
       table.sortBy(chosen);

@@ -34,6 +34,7 @@ export interface HeapTotals {
 }
 
 export interface Detail {
+  /** A function with a long name has two lines: its short name, and then the whole. */
   strings: string[];
   timeline: Timeline;
   costs: Cost[];

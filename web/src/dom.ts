@@ -1,4 +1,5 @@
 // Builds elements. Strings only ever become text nodes, so no name from a recording can turn into markup.
+import { forms } from "./format";
 
 export type Content = Node | string;
 
@@ -28,8 +29,9 @@ export function section(id: string, title: string, hint: string, ...content: Con
 
 /** One line that is cut short to fit, and whole under the pointer. */
 export function clipped(className: string, text: string): HTMLElement {
-  const made = element("span", `clipped ${className}`, text);
-  made.title = text;
+  const [short, whole] = forms(text);
+  const made = element("span", `clipped ${className}`, short);
+  made.title = whole;
   return made;
 }
 

@@ -3,10 +3,11 @@ import flamegraph, { type Cell, type Chart } from "d3-flame-graph";
 import { select } from "d3-selection";
 import type { Cost } from "./data";
 import { button, element, onWidth } from "./dom";
-import { amount, share } from "./format";
+import { amount, forms, share } from "./format";
 
 interface Frame {
   name: string;
+  whole: string;
   value: number;
   children: Frame[];
 }
@@ -14,24 +15,29 @@ interface Frame {
 const mergedName = "(smaller frames)";
 
 function treeOf(cost: Cost, strings: string[]): Frame {
-  const whole: Frame = { name: "all", value: cost.total, children: [] };
-  const frames = [whole];
+  const root: Frame = { name: "all", whole: "all", value: cost.total, children: [] };
+  const frames = [root];
   for (let at = 0; at < cost.frames.length; at += 3) {
     const [caller = 0, name = 0, value = 0] = cost.frames.slice(at, at + 3);
-    const frame = { name: strings[name] ?? "", value, children: [] };
+    const [short, whole] = forms(strings[name] ?? "");
+    const frame = { name: short, whole, value, children: [] };
     frames[caller]?.children.push(frame);
     frames.push(frame);
   }
-  return whole;
+  return root;
 }
 
 export function matches(name: string, term: string): boolean {
   return name.toLowerCase().includes(term.toLowerCase());
 }
 
+function isMatch(frame: Frame, term: string): boolean {
+  return matches(frame.name, term) || matches(frame.whole, term);
+}
+
 /** What lies under matching frames, with a recursive function counted once. */
 function matchedValue(frames: Frame[], term: string): number {
-  return frames.reduce((sum, at) => sum + (matches(at.name, term) ? at.value : matchedValue(at.children, term)), 0);
+  return frames.reduce((sum, at) => sum + (isMatch(at, term) ? at.value : matchedValue(at.children, term)), 0);
 }
 
 function colorOf({ data, depth, highlight }: Cell<Frame>): string {
@@ -105,8 +111,8 @@ export class FlameGraph {
       .resetHeightOnZoom(true)
       .transitionDuration(0)
       .setColorMapper(colorOf)
-      .setSearchMatch((cell, term) => term !== "" && cell.depth > 0 && matches(cell.data.name, term))
-      .setLabelHandler(({ data }) => `${amount(data.value, cost)} (${share(data.value, cost.total)})  ${data.name}`)
+      .setSearchMatch((cell, term) => term !== "" && cell.depth > 0 && isMatch(cell.data, term))
+      .setLabelHandler(({ data }) => `${amount(data.value, cost)} (${share(data.value, cost.total)})  ${data.whole}`)
       .setDetailsHandler((label) => (this.status.textContent = label ?? this.summary))
       .onClick((cell) => (this.reset.disabled = cell.depth === 0));
     const holder = element("div");

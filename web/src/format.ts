@@ -18,6 +18,17 @@ export function duration(ns: number): string {
   return `${(ns / 1e9).toFixed(2)} s`;
 }
 
+/** For an axis, whose figures are round: "8 MiB" for "8.0 MiB". */
+export function trimmed(figure: string): string {
+  return figure.replace(/\.0+ |(\.\d*[1-9])0+ /, "$1 ");
+}
+
+/** The short and the whole form of a name. */
+export function forms(name: string): [string, string] {
+  const [short = "", whole = short] = name.split("\n");
+  return [short, whole];
+}
+
 export function share(part: number, whole: number): string {
   return `${(whole === 0 ? 0 : (100 * part) / whole).toFixed(1)}%`;
 }

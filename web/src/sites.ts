@@ -37,7 +37,8 @@ export class SiteTable {
 
   private compare(a: Site, b: Site): number {
     if (this.column === byName) return this.text(a.function).localeCompare(this.text(b.function));
-    return (b.values[this.column] ?? 0) - (a.values[this.column] ?? 0);
+    const differences = a.values.map((value, column) => (b.values[column] ?? 0) - value);
+    return [differences[this.column], ...differences].find(Boolean) ?? 0;
   }
 
   private heading(label: string, column: number): HTMLElement {

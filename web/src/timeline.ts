@@ -3,7 +3,7 @@ import uPlot from "uplot";
 import "uplot/dist/uPlot.min.css";
 import type { Point, Timeline } from "./data";
 import { element, onWidth, section } from "./dom";
-import { bytes, count, duration } from "./format";
+import { bytes, count, duration, trimmed } from "./format";
 
 const height = 220;
 const font = "12px system-ui, sans-serif";
@@ -69,8 +69,13 @@ function makePlot(timeline: Timeline, width: number, holder: HTMLElement): uPlot
     height,
     scales: { x: { time: false }, y: { range: (_, _low, high) => [0, Math.max(high * 1.1, 1024)] } },
     axes: [
-      { ...axis, size: 28, space: 90, values: (_, ticks) => ticks.map((tick) => (tick === 0 ? "0" : position(tick))) },
-      { ...axis, size: 76, incrs: powersOfTwo, values: (_, ticks) => ticks.map(bytes) },
+      {
+        ...axis,
+        size: 28,
+        space: 90,
+        values: (_, ticks) => ticks.map((tick) => (tick === 0 ? "0" : trimmed(position(tick)))),
+      },
+      { ...axis, size: 76, incrs: powersOfTwo, values: (_, ticks) => ticks.map(bytes).map(trimmed) },
     ],
     series: [
       { label: timeline.by_events ? "Event" : "Time", value: legend(position) },

@@ -31,6 +31,7 @@ function observe() {
     ),
     matched: all('.frame rect[fill="var(--match)"]').map((rect) => rect.parentNode.getAttribute("name")),
     sites: texts("#sites summary .code"),
+    whole_names: all("#sites summary .code").map((site) => site.title),
     resident: texts("#resident :is(summary, .leaf)"),
     causal: texts("#causal .tree"),
     processes: texts("#processes tbody .code"),

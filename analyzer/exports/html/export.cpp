@@ -70,6 +70,8 @@ ProcessRow row_of(const Receipt::Process& process, const Replayed& replayed) {
   return row;
 }
 
+uint64_t size_of(const ProcessRow& row) { return row.heap ? row.heap->peak : row.peak_rss.value_or(0); }
+
 class PageMaker {
  public:
   explicit PageMaker(const Invocation& invocation)
@@ -98,13 +100,13 @@ class PageMaker {
     const Ledger ledger = analysis_.replay(image, {&profiler, &causal, &resident});
     Profile profile = profiler.take();
     leaks_.suppress(ledger, profile);
-    leaks_.set_runtime_apart(ledger, profile);
     Replayed replayed{ledger, profile, causal, points_of(resident.rss()), {}};
 
     const size_t index = rows_.size();
     ProcessRow& row = rows_.emplace_back(row_of(processes_.emplace_back(describe_image(image, ledger)), replayed));
+    leaks_.set_runtime_apart(ledger, profile);  // As in the overview, the total has these blocks and the sites do not.
     const bool is_main = index == analysis_.recording().main;
-    const uint64_t size = row.heap ? row.heap->peak : row.peak_rss.value_or(0);
+    const uint64_t size = size_of(row);
     if (!is_main && (size == 0 || (others_.size() == max_others && size <= others_.begin()->first))) return;
 
     replayed.resident = resident_views(resident, ledger, wrappers_);
@@ -127,27 +129,27 @@ class PageMaker {
 
   void add_remarks(Page& page) {
     if (analysis_.sample_bytes() > 0) page.remarks.push_back(sampling_notice(analysis_.sample_bytes()));
-    if (!analysis_.heap_recorded())
-      page.remarks.emplace_back("The heap was not recorded; tinyprof-run --preload does that.");
     const Window& window = analysis_.options().window;
     if (!window.whole()) page.remarks.push_back("The heap's figures are only for: " + window.describe() + ".");
     if (leaks_.has_suppressions()) {
       page.left_out.push_back(fmt::format("{} of leaks, as suppressed.", format_bytes(leaks_.suppressed().bytes)));
     }
     if (leaks_.runtime().blocks > 0) {
-      page.left_out.push_back(
-          fmt::format("{} that the runtime keeps to the end, from the leaks; --runtime-leaks counts it.",
-                      format_bytes(leaks_.runtime().bytes)));
+      page.left_out.push_back(fmt::format(
+          "{} that the runtime keeps to the end, from the leaks of stacks and sites; --runtime-leaks shows it.",
+          format_bytes(leaks_.runtime().bytes)));
     }
   }
 
   void add_rows(Page& page) {
+    size_t first = analysis_.recording().main;
+    if (!others_.empty() && others_.rbegin()->first > size_of(rows_[first])) first = others_.rbegin()->second;
     size_t without_views = 0;
     for (const auto [index, depth] : in_tree_order(processes_)) {
       ProcessRow& row = rows_[index];
       if (!row.detail && (row.heap || row.peak_rss)) ++without_views;
       if (!row.detail && page.processes.size() >= max_rows) continue;
-      if (index == analysis_.recording().main) page.first = page.processes.size();
+      if (index == first) page.first = page.processes.size();
       row.depth = depth;
       page.processes.push_back(std::move(row));
     }

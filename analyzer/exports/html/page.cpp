@@ -58,8 +58,9 @@ std::string shown(const std::string& text, size_t limit) {
 }
 
 std::string shown_function(const std::string& function) {
-  constexpr size_t max_whole_bytes = 80;
-  return shown(function.size() <= max_whole_bytes ? function : short_name(function));
+  constexpr size_t max_bytes = 200;
+  const std::string label = short_name(function);
+  return label == function ? shown(function) : shown(label, max_bytes) + '\n' + shown(function, max_bytes);
 }
 
 }  // namespace tinyprof::analyzer::html

@@ -114,7 +114,7 @@ std::string embeddable_json(const Detail& detail);
 
 // The program's text as one line to show, of at most about `limit` bytes.
 std::string shown(const std::string& text, size_t limit = 300);
-// The same for a function. A page has more room than a terminal, so only a very long name loses its arguments.
+// The same for a function. If it has a shorter name, that comes first, on a line of its own.
 std::string shown_function(const std::string& function);
 
 }  // namespace tinyprof::analyzer::html
