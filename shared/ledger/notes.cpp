@@ -19,8 +19,8 @@ namespace {
 constexpr size_t max_note_bytes = size_t{60} << 10;
 
 template <class Owner, class Value>
-struct Key {
-  constexpr Key(std::string_view name, Value Owner::*member) : name(name), member(member) {}
+struct NoteKey {
+  constexpr NoteKey(std::string_view name, Value Owner::*member) : name(name), member(member) {}
   std::string_view name;
   Value Owner::*member;
 };
@@ -31,39 +31,39 @@ constexpr auto keys = nullptr;
 
 // clang-format off
 template <> constexpr auto keys<ProcessNote> = std::tuple{
-    Key{"image", &ProcessNote::image}, Key{"parent_image", &ProcessNote::parent_image},
-    Key{"pid", &ProcessNote::pid}, Key{"parent_pid", &ProcessNote::parent_pid}, Key{"origin", &ProcessNote::origin},
-    Key{"argv", &ProcessNote::argv}, Key{"cwd", &ProcessNote::cwd}, Key{"executable", &ProcessNote::executable},
-    Key{"allocator", &ProcessNote::allocator}, Key{"heap_recorded", &ProcessNote::heap_recorded},
-    Key{"sample_bytes", &ProcessNote::sample_bytes}, Key{"run_start_unix_ns", &ProcessNote::run_start_unix_ns}};
-template <> constexpr auto keys<EndNote> = std::tuple{Key{"how", &EndNote::how}, Key{"exit_code", &EndNote::exit_code}};
+    NoteKey{"image", &ProcessNote::image}, NoteKey{"parent_image", &ProcessNote::parent_image},
+    NoteKey{"pid", &ProcessNote::pid}, NoteKey{"parent_pid", &ProcessNote::parent_pid}, NoteKey{"origin", &ProcessNote::origin},
+    NoteKey{"argv", &ProcessNote::argv}, NoteKey{"cwd", &ProcessNote::cwd}, NoteKey{"executable", &ProcessNote::executable},
+    NoteKey{"allocator", &ProcessNote::allocator}, NoteKey{"heap_recorded", &ProcessNote::heap_recorded},
+    NoteKey{"sample_bytes", &ProcessNote::sample_bytes}, NoteKey{"run_start_unix_ns", &ProcessNote::run_start_unix_ns}};
+template <> constexpr auto keys<EndNote> = std::tuple{NoteKey{"how", &EndNote::how}, NoteKey{"exit_code", &EndNote::exit_code}};
 template <> constexpr auto keys<BlindSpotNote> = std::tuple{
-    Key{"code", &BlindSpotNote::code}, Key{"cause", &BlindSpotNote::cause}, Key{"remedy", &BlindSpotNote::remedy}};
+    NoteKey{"code", &BlindSpotNote::code}, NoteKey{"cause", &BlindSpotNote::cause}, NoteKey{"remedy", &BlindSpotNote::remedy}};
 template <> constexpr auto keys<ModuleNote> = std::tuple{
-    Key{"path", &ModuleNote::path}, Key{"build_id", &ModuleNote::build_id}, Key{"start", &ModuleNote::start},
-    Key{"end", &ModuleNote::end}, Key{"bias", &ModuleNote::bias}};
+    NoteKey{"path", &ModuleNote::path}, NoteKey{"build_id", &ModuleNote::build_id}, NoteKey{"start", &ModuleNote::start},
+    NoteKey{"end", &ModuleNote::end}, NoteKey{"bias", &ModuleNote::bias}};
 template <> constexpr auto keys<SourceFrame> = std::tuple{
-    Key{"function", &SourceFrame::function}, Key{"file", &SourceFrame::file}, Key{"line", &SourceFrame::line},
-    Key{"column", &SourceFrame::column}};
+    NoteKey{"function", &SourceFrame::function}, NoteKey{"file", &SourceFrame::file}, NoteKey{"line", &SourceFrame::line},
+    NoteKey{"column", &SourceFrame::column}};
 template <> constexpr auto keys<SymbolsNote::Symbol> = std::tuple{
-    Key{"address", &SymbolsNote::Symbol::address}, Key{"frames", &SymbolsNote::Symbol::frames}};
-template <> constexpr auto keys<SymbolsNote> = std::tuple{Key{"symbols", &SymbolsNote::symbols}};
-template <> constexpr auto keys<MarkNote> = std::tuple{Key{"name", &MarkNote::name}};
+    NoteKey{"address", &SymbolsNote::Symbol::address}, NoteKey{"frames", &SymbolsNote::Symbol::frames}};
+template <> constexpr auto keys<SymbolsNote> = std::tuple{NoteKey{"symbols", &SymbolsNote::symbols}};
+template <> constexpr auto keys<MarkNote> = std::tuple{NoteKey{"name", &MarkNote::name}};
 template <> constexpr auto keys<FileOptionsNote> = std::tuple{
-    Key{"files", &FileOptionsNote::files}, Key{"compiler_traces", &FileOptionsNote::compiler_traces}};
+    NoteKey{"files", &FileOptionsNote::files}, NoteKey{"compiler_traces", &FileOptionsNote::compiler_traces}};
 template <> constexpr auto keys<OpenNote> = std::tuple{
-    Key{"time_ns", &OpenNote::time_ns}, Key{"path", &OpenNote::path}, Key{"flags", &OpenNote::flags},
-    Key{"fd", &OpenNote::fd}, Key{"child_pid", &OpenNote::child_pid}};
+    NoteKey{"time_ns", &OpenNote::time_ns}, NoteKey{"path", &OpenNote::path}, NoteKey{"flags", &OpenNote::flags},
+    NoteKey{"fd", &OpenNote::fd}, NoteKey{"child_pid", &OpenNote::child_pid}};
 template <> constexpr auto keys<RenameNote> = std::tuple{
-    Key{"time_ns", &RenameNote::time_ns}, Key{"from", &RenameNote::from}, Key{"to", &RenameNote::to},
-    Key{"child_pid", &RenameNote::child_pid}};
+    NoteKey{"time_ns", &RenameNote::time_ns}, NoteKey{"from", &RenameNote::from}, NoteKey{"to", &RenameNote::to},
+    NoteKey{"child_pid", &RenameNote::child_pid}};
 using Phase = CompilerPhasesNote::Phase;
 template <> constexpr auto keys<Phase> = std::tuple{
-    Key{"name", &Phase::name}, Key{"category", &Phase::category}, Key{"detail", &Phase::detail},
-    Key{"thread", &Phase::thread}, Key{"start_ns", &Phase::start_ns}, Key{"duration_ns", &Phase::duration_ns}};
+    NoteKey{"name", &Phase::name}, NoteKey{"category", &Phase::category}, NoteKey{"detail", &Phase::detail},
+    NoteKey{"thread", &Phase::thread}, NoteKey{"start_ns", &Phase::start_ns}, NoteKey{"duration_ns", &Phase::duration_ns}};
 template <> constexpr auto keys<CompilerPhasesNote> = std::tuple{
-    Key{"backend", &CompilerPhasesNote::backend}, Key{"phases", &CompilerPhasesNote::phases}};
-template <> constexpr auto keys<CompilerUntracedNote> = std::tuple{Key{"cause", &CompilerUntracedNote::cause}};
+    NoteKey{"backend", &CompilerPhasesNote::backend}, NoteKey{"phases", &CompilerPhasesNote::phases}};
+template <> constexpr auto keys<CompilerUntracedNote> = std::tuple{NoteKey{"cause", &CompilerUntracedNote::cause}};
 // clang-format on
 
 template <class Value>

@@ -170,6 +170,7 @@ uint64_t form_word(const Event& event, size_t index) {
 size_t EventEncoder::put(std::span<const Event> events, size_t text_bytes) {
   events = events.first(std::min(events.size(), batch_records));
   for (ColumnWriter* column : columns.hot()) column->reserve(events.size() * 2 * max_number_bytes);
+  for (const Event& event : events) model_.blocks.prefetch_block(event.allocation_id);
   for (const Event& event : events) {
     // Nearly every event is one of these two, and each gets code of its own.
     if (event.kind == Kind::alloc && put_regular(event, Role::acquires)) continue;

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "shared/ledger/event.h"
+#include "shared/support/x86_64/prefetch.h"
 
 namespace tinyprof::ledger::packed {
 
@@ -110,23 +111,29 @@ struct Block {
   uint64_t len = 0;
 };
 
-// The newest blocks, by their ids. An older one reads as whichever took its place.
+// The newest blocks, by their ids. An older one reads as whichever took its place. To spare the processor's cache a
+// block has one word, so one that lies above 2^48 or has 64 KiB or more is not remembered rightly either.
 class RecentBlocks {
  public:
-  [[nodiscard]] Block get(uint64_t id) const { return id % capacity < size_ ? blocks_[id % capacity] : Block{}; }
+  [[nodiscard]] Block get(uint64_t id) const {
+    const uint64_t word = id % capacity < size_ ? words_[id % capacity] : 0;
+    return {word >> 16, word & 0xFFFF};
+  }
 
   void set(uint64_t id, Block block) {
     if (id % capacity >= size_) [[unlikely]] {
       size_ = std::max<size_t>(64, std::bit_ceil(id % capacity + 1));
-      blocks_.resize(size_);
+      words_.resize(size_);
     }
-    blocks_[id % capacity] = block;
+    words_[id % capacity] = block.address << 16 | (block.len & 0xFFFF);
   }
 
+  void prefetch_block(uint64_t id) const { prefetch(words_.data() + (id & (size_ - 1))); }
+
  private:
-  static constexpr size_t capacity = size_t{1} << 18;
-  std::vector<Block> blocks_;
-  size_t size_ = 0;
+  static constexpr size_t capacity = size_t{1} << 17;
+  size_t size_ = 1;  // A power of two.
+  std::vector<uint64_t> words_ = std::vector<uint64_t>(1);
 };
 
 // Where a thread's next block is likely to lie. It follows glibc's malloc, and most allocators are much alike.
