@@ -38,7 +38,9 @@ LeakFilter::LeakFilter(const Invocation& invocation) : keeps_runtime_(invocation
 }
 
 void LeakFilter::read(const std::string& path) {
-  std::istringstream lines(read_text_file(path, max_file_bytes));
+  std::string content = read_text_file(path, max_file_bytes);
+  std::ranges::replace(content, '\r', '\n');
+  std::istringstream lines(content);
   size_t number = 0;
   for (std::string text; std::getline(lines, text);) {
     ++number;
@@ -49,9 +51,6 @@ void LeakFilter::read(const std::string& path) {
     const std::string place = fmt::format("{}:{}", path, number);
     if (pattern.empty() || trim(line.substr(0, colon)) != "leak") {
       throw Error("InvalidSuppression", fmt::format("expected leak:PATTERN, not \"{:.80}\"", line), place);
-    }
-    if (pattern.find('\r') != std::string_view::npos) {
-      throw Error("InvalidSuppression", "the lines end in CR alone; save the file with LF or CRLF", place);
     }
     patterns_.emplace_back(pattern);
   }

@@ -24,6 +24,8 @@ Place place_at(const Ledger& ledger, FramePosition position) {
   if (const ledger::ModuleNote* module = ledger.names.module(position.address)) {
     place.module = module->path;
     place.build_id = module->build_id;
+  } else if (!ledger.process && ledger.executable) {
+    place.build_id = to_hex(*ledger.executable);  // Another writer's addresses are those of its one file.
   }
   return place;
 }

@@ -1,8 +1,10 @@
 #include "analyzer/ranking/ranking.h"
 
 #include <algorithm>
+#include <deque>
 #include <map>
 #include <tuple>
+#include <utility>
 
 namespace tinyprof::analyzer {
 namespace {
@@ -54,7 +56,7 @@ class Ranking::Tree {
   }
 
   [[nodiscard]] std::vector<Site> children(uint32_t parent, size_t limit, size_t max_callers) const {
-    std::vector<uint32_t> order = nodes_[parent].children;
+    std::vector<uint32_t> order = children_of(parent);
     const auto cut = order.begin() + static_cast<ptrdiff_t>(std::min(limit, order.size()));
     std::ranges::partial_sort(order, cut, [&](uint32_t a, uint32_t b) {
       if (nodes_[a].value != nodes_[b].value) return nodes_[a].value > nodes_[b].value;
@@ -65,12 +67,12 @@ class Ranking::Tree {
       const Node& node = nodes_[index];
       sites.push_back({*places_[node.place], node.value, node.blocks,
                        node.via == none ? "" : places_[node.via]->function, children(index, max_callers, max_callers),
-                       node.children.size()});
+                       children_of(index).size()});
     }
     return sites;
   }
 
-  [[nodiscard]] size_t size() const { return nodes_[0].children.size(); }
+  [[nodiscard]] size_t size() const { return children_of(0).size(); }
   [[nodiscard]] uint64_t total() const { return nodes_[0].value; }
 
  private:
@@ -86,15 +88,20 @@ class Ranking::Tree {
     uint64_t costliest = 0;  // The value of the stack that `place` and `via` are from.
     uint32_t place = 0;
     uint32_t via = none;
-    std::vector<uint32_t> children;
+    uint32_t last_child = 0;  // These two are 0 if there is none.
+    uint32_t older_sibling = 0;
   };
+
+  [[nodiscard]] std::vector<uint32_t> children_of(uint32_t parent) const {
+    std::vector<uint32_t> children;
+    for (uint32_t child = nodes_[parent].last_child; child != 0; child = nodes_[child].older_sibling)
+      children.push_back(child);
+    return children;
+  }
 
   uint32_t descend(uint32_t parent, Frame frame, const Charge& charge) {
     const auto [child, added] = links_.try_emplace({parent, frame.group}, nodes_.size());
-    if (added) {
-      nodes_[parent].children.push_back(child->second);
-      nodes_.emplace_back();
-    }
+    if (added) nodes_.push_back({.older_sibling = std::exchange(nodes_[parent].last_child, child->second)});
     Node& node = nodes_[child->second];
     node.value += charge.value;
     node.blocks += charge.blocks;
@@ -139,7 +146,7 @@ class Ranking::Tree {
 
   Grouping grouping_;
   size_t depth_;
-  std::vector<Node> nodes_{Node{}};
+  std::deque<Node> nodes_{Node{}};
   absl::flat_hash_map<std::pair<uint32_t, uint32_t>, uint32_t> links_;
   std::map<Place, uint32_t, ByName> numbers_;
   std::vector<const Place*> places_;

@@ -12,17 +12,24 @@ namespace {
 
 enum class Owner : uint8_t { program, runtime, stream_buffer, stream };
 
-// A stripped C library names only what it exports, so each of these is exported. None hands its caller a block.
+// None hands its caller a block. A stripped C library names only what it exports, and an export that ends in a jump
+// leaves no frame, so there are both kinds of name.
 // clang-format off
 constexpr auto keepers = std::to_array<std::string_view>({
     "setlocale", "textdomain", "bindtextdomain", "bind_textdomain_codeset", "*gettext", "mbrtowc", "wcrtomb", "btowc",
-    "tzset", "localtime", "localtime_r", "gmtime", "gmtime_r", "mktime", "timelocal", "ctime", "ctime_r", "strftime*",
+    "mbstowcs", "wcstombs", "mbsrtowcs", "wcsrtombs", "__wcsmbs_load_conv",
+    "__tz_convert", "tzset", "localtime", "localtime_r", "gmtime", "gmtime_r", "mktime", "timelocal", "ctime", "ctime_r", "strftime*",
     "getpwuid*", "getpwnam*", "getgrgid*", "getgrnam*", "__nss_*", "__resolv_context_get*", "dlerror", "dlsym",
     "__cxa_atexit", "on_exit", "__register_atfork", "std::ios_base::sync_with_stdio", "std::ios_base::Init::Init",
     "std::io::stdio::stdout", "std::io::stdio::stdin", "std::io::stdio::_print", "std::rt::lang_start_internal"});
 constexpr auto buffer_makers = std::to_array<std::string_view>({"_IO_doallocbuf", "_IO_wdoallocbuf"});
-constexpr auto stream_makers = std::to_array<std::string_view>({"fopen*", "fdopen", "popen", "tmpfile*"});
+constexpr auto stream_makers = std::to_array<std::string_view>({"fopen*", "__fopen_internal", "fdopen", "popen", "tmpfile*"});
 // clang-format on
+
+// More than this from one stack is growth, such as the records of threads that are never joined.
+constexpr uint64_t max_one_time_blocks = 1024;
+// How to know the block of an fopen that left no named frame.
+constexpr uint64_t glibc_stream_bytes = 472;
 
 class Owners {
  public:
@@ -36,6 +43,11 @@ class Owners {
       if (entry->second != Owner::program) return entry->second;
     }
     return Owner::program;
+  }
+
+  bool is_in_library(StackIndex stack) {
+    const FramePosition innermost = finder_.innermost(stack);
+    return innermost && finder_.role(innermost) == Role::library;
   }
 
  private:
@@ -65,9 +77,11 @@ std::vector<StackCosts*> runtime_leaks(const Ledger& ledger, Profile& profile) {
   for (StackCosts& row : profile.stacks) {
     if (row.costs[Cost::leaked] == 0) continue;
     const Owner owner = owners.of(row.stack);
-    if (owner == Owner::runtime) rows.push_back(&row);
+    if (owner == Owner::runtime && row.costs.leaked_blocks <= max_one_time_blocks) rows.push_back(&row);
     if (owner == Owner::stream_buffer) buffers.push_back(&row);
-    stream_leaked |= owner == Owner::stream;
+    stream_leaked |=
+        owner == Owner::stream ||
+        (row.costs[Cost::leaked] == row.costs.leaked_blocks * glibc_stream_bytes && owners.is_in_library(row.stack));
   }
   // Buffers are those of the standard streams only if the program closed all of its own.
   if (!stream_leaked) rows.insert(rows.end(), buffers.begin(), buffers.end());

@@ -168,7 +168,7 @@ class TopReport {
   }
 
   void add_lines(Table& table, const Site& site, size_t depth) const {
-    constexpr size_t via_width = 32;
+    constexpr size_t via_width = 40;
     constexpr size_t max_indent = 12;
     const bool is_caller = depth > (group_ == "module" || group_ == "thread" ? 1 : 0);
     const std::string indent = std::string(std::min(depth, max_indent), ' ') + (is_caller    ? "<- "
@@ -192,7 +192,7 @@ class TopReport {
   void write_advice(const std::vector<Site>& sites) {
     const Place& first = sites.front().place;
     if (first.function.empty()) return;
-    if (!first.named && !first.build_id.empty()) {
+    if (!first.named && !first.module.empty() && !first.build_id.empty()) {
       out_.print("{}\n",
                  out_.styled(Style::faint, fmt::format("{} has no name for this code; --debug-dir DIR adds names.",
                                                        terminal_safe(first.module))));

@@ -91,7 +91,7 @@ TEST_F(Reports, TopSplitsByCallerModuleAndThreadAndDrawsHistograms) {
 
 TEST_F(Reports, WhatIsSuppressedOrSetApartIsCounted) {
   record("r");
-  box.write("known", "\xEF\xBB\xBF# Known\r\n\r\n  leak: ^open_* \r\nleak:nothing");
+  box.write("known", "\xEF\xBB\xBF\r\n# Known\r  leak: ^open_* \r\nleak:nothing");
   EXPECT_THAT(values("top r --by leaked --suppressions known"),
               ElementsAre(Pair("pool_refill(unsigned long)", 7000), Pair("lose_names(int)", 100)));
   EXPECT_EQ(json(rows("top r --by leaked --suppressions known", "suppression")),
@@ -106,6 +106,12 @@ TEST_F(Reports, WhatIsSuppressedOrSetApartIsCounted) {
   EXPECT_EQ(analyze("check r --max-leaked 0 --suppressions everything").status, 0);
   box.write("wrong", "leak:a\nrace:b\n");
   expect_refusal("top r --suppressions wrong", "wrong:2: InvalidSuppression");
+}
+
+TEST_F(Reports, TheBufferOfAStreamThatIsNeverClosedIsALeak) {
+  box.write("open.c", "#include <stdio.h>\nint main(void) { fgetc(fopen(\"open.c\", \"r\")); }");
+  box.must("gcc open.c -o open && tinyprof-run --preload -o r -- ./open");
+  EXPECT_EQ(rows("top r --by leaked --group function", "top_site").at(0)["blocks"], 2);
 }
 
 TEST_F(Reports, ARerunPassesAndARegressionIsNamed) {
