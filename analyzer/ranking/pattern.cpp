@@ -3,18 +3,16 @@
 namespace tinyprof::analyzer {
 namespace {
 
-constexpr auto npos = std::string_view::npos;
-
 bool matches(std::string_view pattern, std::string_view text, bool at_start, bool at_end) {
-  for (size_t star = 0; (star = pattern.find('*')) != npos; at_start = false) {
+  for (size_t star = 0; (star = pattern.find('*')) != std::string_view::npos; at_start = false) {
     const std::string_view piece = pattern.substr(0, star);
-    const size_t at = !at_start ? text.find(piece) : text.starts_with(piece) ? 0 : npos;
-    if (at == npos) return false;
+    const size_t at = !at_start ? text.find(piece) : text.starts_with(piece) ? 0 : std::string_view::npos;
+    if (at == std::string_view::npos) return false;
     text.remove_prefix(at + piece.size());
     pattern.remove_prefix(star + 1);
   }
   if (at_start) return at_end ? text == pattern : text.starts_with(pattern);
-  return at_end ? text.ends_with(pattern) : text.find(pattern) != npos;
+  return at_end ? text.ends_with(pattern) : text.find(pattern) != std::string_view::npos;
 }
 
 }  // namespace

@@ -20,7 +20,7 @@ struct Counters {
   }
 };
 
-using Group = StackGroups<Counters>::Group;
+using CallGroup = StackGroups<Counters>::Group;
 
 struct Source {
   SourceKey key;
@@ -39,9 +39,9 @@ struct CallCounter final : Consumer {
 };
 
 // Here and for stacks, `~` puts the larger value first.
-std::vector<Source> sorted_sources(const std::vector<Group>& groups, const Stacks& stacks) {
+std::vector<Source> sorted_sources(const std::vector<CallGroup>& groups, const Stacks& stacks) {
   std::map<SourceKey, Source> by_key;
-  for (const Group& group : groups) {
+  for (const CallGroup& group : groups) {
     const SourceKey key = SourceKey::of(group.call, group.stack, stacks);
     Source& source = by_key[key];
     source.key = key;
@@ -57,10 +57,10 @@ std::vector<Source> sorted_sources(const std::vector<Group>& groups, const Stack
   return sources;
 }
 
-void add_totals(Row& row, const std::vector<Group>& groups) {
+void add_totals(Row& row, const std::vector<CallGroup>& groups) {
   Counters totals;
   uint64_t failed = 0;
-  for (const Group& group : groups) {
+  for (const CallGroup& group : groups) {
     totals += group.counters;
     if (group.call.failed) failed += group.counters.calls;
   }
@@ -85,12 +85,12 @@ int run_report(const Invocation& invocation, bool allocations_only) {
   analysis.require_heap();
   if (layer != "physical") require_every_block(ledger, "counting calls above --layer physical");
 
-  std::vector<Group>& groups = counter.groups.all();
-  std::erase_if(groups, [&](const Group& group) {
+  std::vector<CallGroup>& groups = counter.groups.all();
+  std::erase_if(groups, [&](const CallGroup& group) {
     const bool in_layer = layer == "all" || ledger::name_of(group.call.layer).starts_with(layer);
     return !in_layer || (allocations_only && !group.call.allocates());
   });
-  std::ranges::sort(groups, {}, [&](const Group& group) {
+  std::ranges::sort(groups, {}, [&](const CallGroup& group) {
     return std::tuple(~group.counters.calls, ~group.counters.bytes, group.call, ledger.stacks[group.stack].id);
   });
   const std::vector<Source> sources = sorted_sources(groups, ledger.stacks);
@@ -115,7 +115,7 @@ int run_report(const Invocation& invocation, bool allocations_only) {
     add_counters(row, source.key.call, source.counters);
     add_source(row.number("unique_stacks", source.stacks), ledger, source.key);
   }
-  for (const Group& group : std::span(groups).first(shown_stacks)) {
+  for (const CallGroup& group : std::span(groups).first(shown_stacks)) {
     const FrameRows frames(ledger, group.stack, limits.frames);
     {
       Row row(out, format, "memory_operation_stack", "stack");

@@ -9,7 +9,7 @@
 namespace tinyprof::analyzer {
 namespace {
 
-constexpr size_t command_width = 72;
+constexpr size_t tree_command_width = 72;
 constexpr size_t max_indent = 16;
 
 struct Placed {
@@ -51,7 +51,7 @@ void write_text(const Invocation& invocation, const std::vector<Placed>& tree) {
     const auto cost = [image = image](Cost which) {
       return image->heap_recorded ? format_cost(which, image->totals[which]) : "-";
     };
-    const std::string command = std::string(2 * std::min(depth, max_indent), ' ') + image->command(command_width) +
+    const std::string command = std::string(2 * std::min(depth, max_indent), ' ') + image->command(tree_command_width) +
                                 (image->process.origin == "fork" ? " (fork)" : "") +
                                 (image->complete || !image->heap_recorded ? "" : " (incomplete)");
     out.print(columns, image->process.pid, cost(Cost::peak), cost(Cost::leaked), cost(Cost::calls), image->ending(),

@@ -10,10 +10,10 @@
 namespace tinyprof::ledger::jsonl {
 namespace {
 
-constexpr size_t piece_bytes = size_t{1} << 20;
+constexpr size_t flush_bytes = size_t{1} << 20;
 constexpr int zstd_level = 1;
 
-const Detail no_detail;
+const Detail default_detail;
 
 class JsonlWriter final : public Writer {
  public:
@@ -70,13 +70,13 @@ class JsonlWriter final : public Writer {
   void put_event(Event event) {
     static constexpr Event defaults;
     if (event.old_address == event.address) event.old_address = 0;
-    const Detail& detail = event.detail != nullptr ? *event.detail : no_detail;
+    const Detail& detail = event.detail != nullptr ? *event.detail : default_detail;
     put(R"({"v":3)");
     put("seq", event.seq);
     put("kind", event.kind);
     const auto put_unless_default = [&](const auto& key) {
       const auto& value = member_of(key, event, detail);
-      if (value != member_of(key, defaults, no_detail)) put(key.name, value);
+      if (value != member_of(key, defaults, default_detail)) put(key.name, value);
     };
     std::apply([&](const auto&... key) { (put_unless_default(key), ...); }, event_keys);
     if (!detail.note.topic.empty()) {
@@ -125,7 +125,7 @@ class JsonlWriter final : public Writer {
 
   void end_line() {
     put("}\n");
-    if (text_.size() >= piece_bytes) write_piece();
+    if (text_.size() >= flush_bytes) write_piece();
   }
 
   void write_piece() {
