@@ -186,7 +186,8 @@ class ThreadedCollector final : public Collector {
         tended_ns = now;
       }
       const bool closing = !ledgers_.close_ready();
-      sleep_ns = busy || closing || !jobs.empty() ? shortest_sleep_ns : std::min(2 * sleep_ns, longest_sleep_ns);
+      sleep_ns = (busy && options_.heap) || closing || !jobs.empty() ? shortest_sleep_ns
+                                                                     : std::min(2 * sleep_ns, longest_sleep_ns);
       const uint64_t wake_ns = std::min(start_ns_ + now + sleep_ns, tree_.next_sample_ns());
       const auto left_ns = static_cast<long>(wake_ns - monotonic_ns());
       if (jobs.empty() && left_ns > 0) channel::sleep_on(doorbell_, left_ns);

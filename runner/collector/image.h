@@ -36,6 +36,7 @@ class Image {
   void mark(const std::string& name, uint32_t waiter = 0);
   [[nodiscard]] MemorySampler& memory() { return memory_; }
   [[nodiscard]] uint32_t thread_of(const Record& record) { return lane_of(record).thread->id; }
+  void keep_to_memory_totals() { memory_.keep_to_totals(); }
   void add_losses(uint64_t count) { summary_.lost_events += count; }
 
   // Now and then: writes the names that are ready, and keeps the file less than a second behind.

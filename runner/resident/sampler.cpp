@@ -84,10 +84,11 @@ uint64_t MemorySampler::poll(uint64_t now, uint64_t images) {
   const Budget::Use use(total_);
   const uint64_t age = now - start_;
   const auto status = read_status();
-  const Due due = schedule_.polled(age, status ? status->rss << 10 : 0, images);
+  // To the schedule, an empty process needs neither snapshots nor haste.
+  const Due due = schedule_.polled(age, status && !totals_only_ ? status->rss << 10 : 0, images);
   if (!status) return start_ + schedule_.next_poll();
 
-  if (due != Due::nothing) {
+  if (due != Due::nothing && !totals_only_) {
     snapshot(*status, due, due == Due::high ? "high" : "periodic", 0);
     return start_ + schedule_.next_poll();
   }
@@ -99,7 +100,7 @@ uint64_t MemorySampler::poll(uint64_t now, uint64_t images) {
       changed ? std::clamp(age / 100, 10 * ms, one_second) : std::clamp(age / 20, one_second / 10, 10 * one_second);
   if (change > last_sample_.rss / 10 || age >= last_sample_age_ + rest) {
     std::optional<uint64_t> pss;
-    if (age >= last_pss_age_ + one_second / 10 && pss_budget_.allows(age, images) &&
+    if (!totals_only_ && age >= last_pss_age_ + one_second / 10 && pss_budget_.allows(age, images) &&
         Schedule::affords_counters(age, rss)) {
       const Budget::Use use(pss_budget_);
       if (const auto rollup = proc::read_rollup(reader_)) pss = rollup->pss << 10;
@@ -153,6 +154,7 @@ void MemorySampler::snapshot_now(const std::string& cause, uint32_t waiter) {
 }
 
 void MemorySampler::snapshot(const proc::Status& status, Due why, const std::string& cause, uint32_t waiter) {
+  if (totals_only_) return write_sample(status, std::nullopt);
   const uint64_t before = thread_time_ns();
   const uint64_t rss = status.rss << 10;
   Depth depth = Schedule::affords_counters(age(), rss) ? Depth::counters : Depth::pages;

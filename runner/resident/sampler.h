@@ -28,6 +28,9 @@ class MemorySampler {
 
   MemorySampler(const Options& options, Write write);
 
+  // From here on, reads only the kernel's totals and never walks the pages, which takes milliseconds for a compiler.
+  void keep_to_totals() { totals_only_ = true; }
+
   // Does what is due, and gives the monotonic time of the next call. `images` are being sampled in all.
   // The process is ahead of its ledger, so the notes wait until the events up to now have been written.
   uint64_t poll(uint64_t now, uint64_t images);
@@ -63,6 +66,7 @@ class MemorySampler {
   Survey survey_;
   bool wants_initial_;
   bool paused_ = false;
+  bool totals_only_ = false;
   ledger::SampleNote last_sample_;
   uint64_t last_sample_age_ = 0;
   Budget total_{1};  // Only counts.
