@@ -14,7 +14,7 @@ struct At {
     peak,    // The first to come near the highest RSS: later ones may only show it being freed.
     exit,    // The last.
     time,    // The nearest to `time_ns`.
-    mark,    // At the first use of `name`.
+    mark,    // At the first use of `name`, in the window if it has one.
     widest,  // Where RSS exceeds the live heap by most.
   };
 

@@ -6,10 +6,37 @@
 #include "analyzer/cli/command.h"
 #include "analyzer/ranking/flags.h"
 #include "analyzer/resident/report.h"
+#include "analyzer/resident/samples.h"
 #include "shared/support/units.h"
 
 namespace tinyprof::analyzer {
 namespace {
+
+// Keeps the samples in the window, for --samples.
+class SampleList final : public Consumer {
+ public:
+  void other(const ledger::Event& event, bool in_window) override {
+    if (const auto sample = in_window ? sample_of(event) : std::nullopt) samples_.emplace_back(event.time_ns, *sample);
+  }
+
+  void write(Output& out, Format format) const {
+    for (const auto& [time_ns, sample] : samples_) {
+      Row(out, format, "resident_sample", "sample")
+          .number("time_ns", time_ns)
+          .number("rss_bytes", sample.rss)
+          .number_or_null("pss_bytes", sample.pss)
+          .number("anonymous_bytes", sample.anonymous)
+          .number("file_bytes", sample.file)
+          .number("shared_bytes", sample.shared)
+          .number("swap_bytes", sample.swap)
+          .number("threads", sample.threads)
+          .number_or_null("descriptors", sample.descriptors);
+    }
+  }
+
+ private:
+  std::vector<std::pair<uint64_t, ledger::SampleNote>> samples_;
+};
 
 int run_resident(const Invocation& invocation) {
   const At at = invocation.has("--at") ? At::parse(invocation.value("--at")) : At::peak();
@@ -17,7 +44,10 @@ int run_resident(const Invocation& invocation) {
   const size_t top = invocation.number("--top").value_or(text ? 3 : 20);
   Analysis analysis = invocation.analysis();
   ResidentTracker tracker({at});
-  const Ledger ledger = analysis.replay_main({&tracker});
+  SampleList samples;
+  std::vector<Consumer*> consumers{&tracker};
+  if (invocation.has("--samples")) consumers.push_back(&samples);
+  const Ledger ledger = analysis.replay_main(consumers);
   std::optional<Breakdown> breakdown = tracker.breakdown(0);
   if (!breakdown) throw no_snapshot(at, ledger);
   if (at.which == At::Which::time && at.time_ns > ledger.end_ns) {
@@ -32,6 +62,7 @@ int run_resident(const Invocation& invocation) {
   const ResidentReport report{
       invocation, analysis, ledger, finder, at, std::move(*breakdown), top == 0 ? SIZE_MAX : top};
   (text ? write_resident_text : write_resident_jsonl)(report);
+  samples.write(invocation.out(), invocation.format());
   return 0;
 }
 
@@ -62,7 +93,8 @@ void register_resident(Registry& registry) {
        with_site_flags(
            {recording_argument(),
             at_flag("Which snapshot: the peak of RSS (the default), the exit, the nearest to a time, or a mark's"),
-            {"--top", "N", "Causes to list under each part; 0 for all. 3 in text and 20 in JSONL by default"}}),
+            {"--top", "N", "Causes to list under each part; 0 for all. 3 in text and 20 in JSONL by default"},
+            {"--samples", "", "Add the kernel's counters over time, a line for each sample"}}),
        {"tinyprof-analyze resident RECORDING", "tinyprof-analyze resident RECORDING --at exit",
         "tinyprof-analyze resident RECORDING --at 2.5s --top 10"},
        run_resident});

@@ -140,7 +140,7 @@ class ResidentText {
     const bool pinned = breakdown_.free && breakdown_.free->pinned >= breakdown_[Part::heap_live].bytes / 2 &&
                         breakdown_.free->pinned != 0;
     const bool mapped = breakdown_[Part::mappings].bytes > breakdown_.rss / 3;
-    const std::string cost = mapped   ? "mappings"
+    const std::string cost = mapped   ? "mappings --depth 4"
                              : pinned ? "pinned --at " + at_argument(breakdown_.occasion)
                                       : "growth";
     out_.print("Next: {} --by {}\n", invocation.next_command("top"), cost);

@@ -26,8 +26,10 @@ struct Merit {
 uint64_t distance(uint64_t one, uint64_t other) { return std::max(one, other) - std::min(one, other); }
 
 bool is_better(const At& at, const Merit& next, const Merit* best) {
-  if (at.which == At::Which::mark)
-    return best == nullptr && next.occasion.cause == "mark" && next.occasion.mark == at.name;
+  if (at.which == At::Which::mark) {
+    const bool first = best == nullptr || (next.in_window && !best->in_window);
+    return first && next.occasion.cause == "mark" && next.occasion.mark == at.name;
+  }
   if (!next.in_window && (at.which == At::Which::peak || at.which == At::Which::widest)) return false;
   if (best == nullptr || at.which == At::Which::exit) return true;
   if (at.which == At::Which::time) {
@@ -62,7 +64,8 @@ void divide_sample(const ledger::SampleNote& sample, Breakdown& breakdown) {
   breakdown[Part::files].bytes = std::min(sample.rss, sample.file + sample.shared);
   breakdown[Part::unexplained].bytes = sample.rss - breakdown[Part::files].bytes;
   breakdown.rss = sample.rss;
-  breakdown.missing.emplace_back("there is no snapshot of this process's pages, only the kernel's totals");
+  breakdown.missing.emplace_back(
+      "there is no snapshot of this process's pages at that moment, only the kernel's totals");
 }
 
 }  // namespace
@@ -89,7 +92,7 @@ struct ResidentTracker::State {
   ledger::Snapshot arriving;
   uint32_t snapshots = 0;
   uint32_t releasing_thread = 0;  // That of the last snapshot, until its call is in the ledger.
-  bool marked = false;            // The next sample is a mark's.
+  uint64_t mark_seq = 0;          // Of the newest mark.
   ledger::SampleNote sample;
   uint64_t high_water = 0;
   Timeline rss;
@@ -215,9 +218,9 @@ void ResidentTracker::other(const ledger::Event& event, bool in_window) {
     }
     state.saw_every_sample &= in_window;
     if (in_window) state.rss.set(event.time_ns, sample->rss);
-    state.offer_sample(event, std::exchange(state.marked, false) ? "mark" : "sample", in_window);
+    state.offer_sample(event, event.seq == state.mark_seq + 1 ? "mark" : "sample", in_window);
   }
-  if (note.topic == ledger::MarkNote::topic) state.marked = true;
+  if (note.topic == ledger::MarkNote::topic) state.mark_seq = event.seq;
   if (note.topic == ledger::Snapshot::topic && add_piece(state.arriving, note)) {
     state.caches.keep_only(state.arriving.threads);
     state.offer_snapshot(event, in_window);
@@ -284,7 +287,11 @@ std::optional<Breakdown> ResidentTracker::breakdown(size_t moment) const {
     const std::string_view loss = refusal.file == "mem" ? "; static data and thread arenas are not told apart" : "";
     breakdown.missing.push_back(fmt::format("/proc refused {} ({}){}", refusal.file, refusal.cause, loss));
   }
-  if (choice.snapshot) {
+  // A process may close itself to /proc long after its first snapshot.
+  const bool outdated = choice.snapshot && choice.sample &&
+                        choice.sample->occasion.seq > choice.snapshot->merit.occasion.seq &&
+                        std::ranges::count(state_->refusals, "smaps", &ledger::RefusalNote::file) != 0;
+  if (choice.snapshot && !outdated) {
     breakdown.occasion = choice.snapshot->merit.occasion;
     divide(choice.snapshot->scene, breakdown);
   } else if (choice.sample) {

@@ -173,7 +173,7 @@ void Image::end_thread(Thread& thread) {
 
 void Image::mark(const std::string& name, uint32_t waiter) {
   events_.note(ledger::MarkNote{name.substr(0, max_mark_bytes)});
-  memory_.at_mark(waiter);
+  memory_.at_mark(name, waiter);
 }
 
 void Image::add_blind_spot(const ledger::BlindSpotNote& spot) {

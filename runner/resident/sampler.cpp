@@ -120,6 +120,13 @@ void MemorySampler::pause() {
   paused_ = true;
 }
 
+void MemorySampler::at_mark(const std::string& name, uint32_t waiter) {
+  // A program may set one mark for each request that it serves.
+  if (!marks_.insert(std::hash<std::string>()(name)).second && !repeated_marks_.allows(age() + 5 * one_second)) return;
+  const Budget::Use use(repeated_marks_);
+  snapshot_now("mark", waiter);
+}
+
 void MemorySampler::at_end(const std::string& how, uint32_t waiter) {
   // A child that is forked only to exec holds nothing of its own.
   if (how != "exec" || !wants_initial_) {
@@ -135,7 +142,7 @@ void MemorySampler::before_release(uint64_t bytes, uint32_t waiter) {
   const auto status = read_status();
   if (!status) schedule_.allow_any_release();
   if (status && schedule_.before_release(age(), status->rss << 10, status->peak_rss << 10, bytes)) {
-    snapshot(*status, Due::high, "high", waiter);
+    snapshot(*status, Due::turn, "high", waiter);
   }
   caught_up();
 }
@@ -143,7 +150,7 @@ void MemorySampler::before_release(uint64_t bytes, uint32_t waiter) {
 void MemorySampler::at_heap_peak() {
   const Budget::Use use(total_);
   const auto status = read_status();
-  if (status && schedule_.at_heap_peak(age(), status->rss << 10)) snapshot(*status, Due::high, "high", 0);
+  if (status && schedule_.at_heap_peak(age(), status->rss << 10)) snapshot(*status, Due::turn, "high", 0);
   caught_up();
 }
 
@@ -158,7 +165,7 @@ void MemorySampler::snapshot(const proc::Status& status, Due why, const std::str
   const uint64_t before = thread_time_ns();
   const uint64_t rss = status.rss << 10;
   Depth depth = Schedule::affords_counters(age(), rss) ? Depth::counters : Depth::pages;
-  if (why == Due::high && (waiter == 0 || depth == Depth::pages)) depth = Depth::growth;
+  if ((why == Due::high || why == Due::turn) && (waiter == 0 || depth == Depth::pages)) depth = Depth::growth;
 
   Survey::Result result = survey_.take(reader_, status, depth);
   const bool is_last = why == Due::nothing && cause != "mark";

@@ -36,7 +36,7 @@ class MemorySampler {
   uint64_t poll(uint64_t now, uint64_t images);
   void caught_up();
   // Just after the mark's own note.
-  void at_mark(uint32_t waiter) { snapshot_now("mark", waiter); }
+  void at_mark(const std::string& name, uint32_t waiter);
   // `how` is "exit", "exec" or "detach". Pauses, as the pid may name another image from here on.
   void at_end(const std::string& how, uint32_t waiter);
   void pause();
@@ -73,6 +73,8 @@ class MemorySampler {
   Budget descriptor_budget_{500};
   Budget pss_budget_{500};
   uint64_t last_pss_age_ = 0;
+  std::set<size_t> marks_;  // Hashes of their names.
+  Budget repeated_marks_{100};
   std::set<std::string> refused_;
 };
 

@@ -50,15 +50,16 @@ bool Schedule::before_release(uint64_t age, uint64_t rss, uint64_t peak_rss, uin
   allowance_ = uncaptured ? base_allowance(rss) : std::min(2 * allowance_, most_allowance);
   // While RSS climbs in spite of small releases, a later snapshot will be a better one.
   const bool falling = bytes >= percent(rss, 2) || rss < percent(peak_rss, 98);
-  return falling && exceeds(rss, best_rss_, highs_.allows(age) ? 1 : 4);
+  // Giving back a tenth of a large process takes the kernel longer than the snapshot does.
+  const bool cheap = turns_.allows(age) || (rss >= large_rss && bytes >= rss / 10);
+  return falling && exceeds(rss, best_rss_, cheap ? 1 : 4);
 }
 
 void Schedule::allow_any_release() { allowance_ = most_allowance; }
 
 bool Schedule::at_heap_peak(uint64_t age, uint64_t rss) const {
   if (age < least_age && rss < large_rss) return false;
-  return rss >= large_rss ? exceeds(rss, best_rss_, highs_.allows(age) ? 1 : 4)
-                          : exceeds(rss, best_rss_, 1) && highs_.allows(age);
+  return turns_.allows(age) ? exceeds(rss, best_rss_, 1) : rss >= large_rss && exceeds(rss, best_rss_, 4);
 }
 
 bool Schedule::affords_counters(uint64_t age, uint64_t rss) {
@@ -68,6 +69,7 @@ bool Schedule::affords_counters(uint64_t age, uint64_t rss) {
 
 void Schedule::snapshot_taken(Due why, uint64_t age, uint64_t rss, uint64_t cost) {
   if (why == Due::high) highs_.charge(cost);
+  if (why == Due::turn) turns_.charge(cost);
   if (why == Due::periodic) periodic_.charge(cost);
   best_rss_ = std::max(best_rss_, rss);
   snapshot_rss_ = rss;

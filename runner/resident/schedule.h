@@ -13,10 +13,10 @@ namespace tinyprof::runner {
 
 class Schedule {
  public:
-  enum class Due : uint8_t { nothing, high, periodic };
+  enum class Due : uint8_t { nothing, high, turn, periodic };  // A turn is a high from which memory is about to fall.
 
   // `guarded`: the agent announces releases and the exit, so snapshots on the way up are only for a sudden death.
-  explicit Schedule(bool guarded) : highs_(guarded ? 100 : 50) {}
+  explicit Schedule(bool guarded) : highs_(guarded ? 150 : 50) {}
 
   // Is told each reading of RSS. `images` are being sampled in all.
   Due polled(uint64_t age, uint64_t rss, uint64_t images);
@@ -37,6 +37,7 @@ class Schedule {
 
  private:
   Budget highs_;
+  Budget turns_{200};
   Budget periodic_{400};
   uint64_t next_poll_ = 5'000'000;
   uint64_t last_poll_ = 0;
