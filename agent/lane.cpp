@@ -15,7 +15,7 @@ namespace tinyprof::agent {
 namespace {
 
 constexpr unsigned max_nesting = 8;
-constexpr uint32_t no_epoch = ~0U;  // Not 0, which is what a forked child finds in the guard.
+constexpr uint32_t no_epoch = ~0U;       // Not 0, which is what a forked child finds in the guard.
 constexpr unsigned thread_id_bits = 22;  // The kernel's limit.
 
 std::atomic<Lane*> lanes{nullptr};
@@ -46,6 +46,24 @@ uint32_t ring_bytes_for(uint32_t rings_before) {
 
 }  // namespace
 
+void Lane::forget_stacks() {
+  unwinder_.reset();
+  known_.reset();
+}
+
+[[gnu::noinline]] uint32_t Lane::capture_anew(const HookFrame* hook, bool learn) {
+  const uint32_t keep = capture(hook);
+  return learn ? keep | known_.learn(unwinder_) : keep;
+}
+
+// In the checking mode every stack is walked, and one that was recognised must be the one that the walk finds.
+uint32_t Lane::check_known(const HookFrame* hook, uint32_t known) {
+  if (known == 0) return capture_anew(hook, true);
+  const uint32_t keep = capture(hook);
+  if (!known_.guessed(unwinder_)) ++image.first_ring->stacks_differing;
+  return keep;
+}
+
 Lane* Lane::create() {
   auto* lane = static_cast<Lane*>(map_private(sizeof(Lane)));
   if (lane == nullptr) return nullptr;
@@ -57,7 +75,7 @@ Lane* Lane::create() {
     return nullptr;
   }
   lane->writer_.open(connection.control, ring, lane->ring_bytes_);
-  lane->unwinder_.reset();
+  lane->forget_stacks();
   return lane;
 }
 
@@ -85,7 +103,7 @@ Lane* Lane::adopt(uint64_t owner) {
 void Lane::begin_thread(uint64_t owner, bool nested) {
   for (Lane* lane = this; lane != nullptr; lane = lane->nested_) {
     lane->user_ = 0;
-    lane->unwinder_.reset();
+    lane->forget_stacks();
     lane->unwinder_.memory() = {};
     lane->send({channel::Topic::thread, nested || lane != this ? 1U : 0U, {id_of(owner)}});
   }
@@ -153,7 +171,7 @@ Lane* Lane::enter_slowly() {
     return nullptr;
   }
   const uint32_t epoch = fork_guard.epoch.load();
-  if (lane->epoch_ != epoch) lane->unwinder_.reset();
+  if (lane->epoch_ != epoch) lane->forget_stacks();
   lane->epoch_ = epoch == 0 ? no_epoch : epoch;
   lane->occupy();
   return lane;

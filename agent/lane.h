@@ -10,6 +10,7 @@
 
 #include "agent/process.h"
 #include "agent/ring_writer.h"
+#include "agent/unwind/known_stacks.h"
 #include "agent/unwind/oracle.h"
 #include "agent/unwind/unwinder.h"
 #include "agent/x86_64/stamp.h"
@@ -42,20 +43,31 @@ class Lane {
     return keep;
   }
 
+  // The same for a heap call, which first tries the known stacks.
+  [[gnu::always_inline]] uint32_t capture_or_recognise(const HookFrame* hook) {
+    if (!known_.in_use()) return capture_anew(hook, false);
+    const uint32_t known = known_.find(hook->caller());
+    if (process.check_unwinder) [[unlikely]] {
+      return check_known(hook, known);
+    }
+    return known != 0 ? known : capture_anew(hook, true);
+  }
+
   template <class Fixed>
   [[gnu::always_inline]] void write(channel::Head head, uint64_t stamp, const Fixed& fixed, uint32_t keep) {
-    const uint32_t depth = unwinder_.depth();
-    const uint32_t words = channel::words_in<Fixed> + depth - keep;
+    const uint32_t kept = channel::number_in(keep);
+    const uint32_t depth = (keep & channel::known_stack) != 0 ? kept : unwinder_.depth();
+    const uint32_t words = channel::words_in<Fixed> + depth - kept;
     uint64_t* out = writer_.reserve(words);
     if (out == nullptr) [[unlikely]]
       return collector_left();
     // The callers leave `keep` and `extra` at 0. Shifts are cheaper here than stores to the fields.
     out[0] = std::bit_cast<uint64_t>(head) | uint64_t{unwinder_.end_flag()} << 16 | uint64_t{keep} << 32 |
-             uint64_t{depth - keep} << 48;
+             uint64_t{depth - kept} << 48;
     out[1] = stamp;
     __builtin_memcpy(out + 2, &fixed, sizeof fixed);
     out += channel::words_in<Fixed>;
-    for (uint32_t index = keep; index < depth; ++index) *out++ = unwinder_.address(index);
+    for (uint32_t index = kept; index < depth; ++index) *out++ = unwinder_.address(index);
     writer_.commit(words, stamp);
   }
 
@@ -87,6 +99,9 @@ class Lane {
     std::atomic_signal_fence(std::memory_order_seq_cst);
   }
 
+  uint32_t capture_anew(const HookFrame* hook, bool learn);
+  uint32_t check_known(const HookFrame* hook, uint32_t known);
+  void forget_stacks();
   static Lane* enter_slowly();
   static Lane* create();
   static Lane* adopt(uint64_t owner);
@@ -99,6 +114,7 @@ class Lane {
   uint32_t epoch_;
   uint32_t ring_bytes_;
   RingWriter writer_;
+  KnownStacks known_;
   Unwinder unwinder_;
   Lane* next_;  // In the list of the image's threads.
   Lane* nested_;

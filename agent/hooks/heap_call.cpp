@@ -8,7 +8,7 @@ void record_allocate(channel::Head head, uint64_t address, uint64_t size, const 
   const EnteredLane lane;
   if (!lane) [[unlikely]]
     return;
-  const uint32_t keep = lane->capture(hook);
+  const uint32_t keep = lane->capture_or_recognise(hook);
   lane->write(head, stamps.next(), channel::Allocate{address, size}, keep);
 }
 
@@ -16,7 +16,7 @@ void record_free(channel::Head head, uint64_t address, uint64_t stamp, const Hoo
   const EnteredLane lane;
   if (!lane) [[unlikely]]
     return;
-  const uint32_t keep = lane->capture(hook);
+  const uint32_t keep = lane->capture_or_recognise(hook);
   if (stamp > process.module_stamp.load(std::memory_order_relaxed)) [[likely]] {
     lane->write(head, stamp, channel::Free{address}, keep);
   } else {
@@ -29,7 +29,7 @@ void record_reallocate(channel::Head head, const channel::Reallocate& record, co
   const EnteredLane lane;
   if (!lane) [[unlikely]]
     return;
-  const uint32_t keep = lane->capture(hook);
+  const uint32_t keep = lane->capture_or_recognise(hook);
   lane->write(head, stamps.next(), record, keep);
 }
 

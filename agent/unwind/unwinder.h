@@ -21,6 +21,16 @@ class Lane;
 // Starts as zeroed memory, followed by reset().
 class Unwinder {
  public:
+  struct Frame {
+    Registers at;
+    uint32_t checks;  // How many of the checks lead from this frame to the outermost.
+    bool needs_bp;
+  };
+  struct Check {
+    const uint64_t* word;
+    uint64_t value;
+  };
+
   // The number of outer frames that the new stack shares with the last one.
   [[gnu::always_inline]] inline uint32_t capture(const HookFrame* hook, Lane& lane);
 
@@ -35,18 +45,13 @@ class Unwinder {
   [[nodiscard]] uint64_t address(uint32_t index) const { return frames_[index + 1].at.pc; }
   // channel::truncated, channel::no_unwind_info or 0.
   [[nodiscard]] uint8_t end_flag() const { return end_flag_; }
+  // The innermost frame. Null if the stack is one that cannot be checked.
+  [[nodiscard]] const Frame* start() const { return reusable_ == 0 ? nullptr : frames_ + reusable_; }
+  // From 0, the outermost.
+  [[nodiscard]] const Check& check(uint32_t index) const { return checks_[index]; }
   StackMemory& memory() { return memory_; }
 
  private:
-  struct Frame {
-    Registers at;
-    uint32_t checks;  // How many of checks_ lead from this frame to the outermost.
-    bool needs_bp;
-  };
-  struct Check {
-    const uint64_t* word;
-    uint64_t value;
-  };
   struct Step {
     Registers at;
     Rule rule;

@@ -18,6 +18,7 @@ namespace tinyprof::runner {
 namespace {
 
 constexpr long shortest_sleep_ns = 1'000'000;
+constexpr long longest_busy_sleep_ns = 4'000'000;
 constexpr long longest_sleep_ns = 16'000'000;
 constexpr uint64_t tending_interval_ns = 10'000'000;
 constexpr uint64_t tending_ns_for_each_process = 100'000;
@@ -186,8 +187,10 @@ class ThreadedCollector final : public Collector {
         tended_ns = now;
       }
       const bool closing = !ledgers_.close_ready();
-      sleep_ns = (busy && options_.heap) || closing || !jobs.empty() ? shortest_sleep_ns
-                                                                     : std::min(2 * sleep_ns, longest_sleep_ns);
+      // A round is the ledger's unit of time. A longer run needs fewer, and an agent whose ring fills wakes us.
+      const long busy_sleep_ns = std::clamp<long>(now / 256, shortest_sleep_ns, longest_busy_sleep_ns);
+      const bool active = (busy && options_.heap) || closing || !jobs.empty();
+      sleep_ns = active ? busy_sleep_ns : std::min(2 * sleep_ns, longest_sleep_ns);
       const uint64_t wake_ns = std::min(start_ns_ + now + sleep_ns, tree_.next_sample_ns());
       const auto left_ns = static_cast<long>(wake_ns - monotonic_ns());
       if (jobs.empty() && left_ns > 0) channel::sleep_on(doorbell_, left_ns);

@@ -1,5 +1,6 @@
 #include "runner/collector/door.h"
 
+#include <poll.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 
@@ -27,6 +28,8 @@ Door::Door(uint64_t name, uint64_t key)
 }
 
 void Door::answer(int memory) {
+  pollfd knock{socket_.get(), POLLIN, 0};  // Much cheaper than an accept that finds nobody.
+  if (silent_visitors_.empty() && poll(&knock, 1, 0) <= 0) return;
   if (silent_visitors_.size() == max_visitors) silent_visitors_.erase(silent_visitors_.begin());
   while (socket_ && silent_visitors_.size() < max_visitors) {
     Fd visitor(accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));

@@ -19,13 +19,13 @@ class HeapEvents {
 
   // Calls wait in a short queue while their blocks are fetched. Call settle() before any other event is added, and
   // before the thread changes in any other way.
-  void add(const Record& record, Thread& thread, uint32_t node) {
+  void add(const Record& record, Thread& thread, StackPath::Known stack) {
     HeapCall& call = queue_[queued_];
     call.head = record.head;
     call.stamp = record.stamp;
     call.thread = &thread;
-    call.node = node;
-    call.stack_id = stacks_.stack_id(node);
+    call.node = stack.node;
+    call.stack_id = stack.stack_id;
     call.fixed.address = record.words[2];
     if (record.head.type == channel::Type::reallocate) {
       call.fixed = record.fixed<channel::Reallocate>();

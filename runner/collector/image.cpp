@@ -79,13 +79,6 @@ void Image::declare_allocators() {
   declare(ledger::page_allocator, "sys.memory", Layer::physical_page, Producer::sys_memory);
 }
 
-Image::Lane& Image::lane_of(const Record& record) {
-  while (record.ring >= lanes_.size()) [[unlikely]] {
-      lanes_.push_back(std::make_unique<Lane>());
-    }
-  return *lanes_[record.ring];
-}
-
 // The sampler learns which memory is the agent's, and the agent how much it may release unannounced.
 void Image::share_with_rings(const Merge& merge) {
   for (; rings_known_ < merge.rings().size(); ++rings_known_) {
@@ -100,12 +93,13 @@ void Image::share_with_rings(const Merge& merge) {
 
 const Record* Image::take_records(Merge& merge, uint64_t& count) {
   share_with_rings(merge);
+  while (lanes_.size() < merge.rings().size()) lanes_.push_back(std::make_unique<Lane>());
   const Record* record = nullptr;
   uint64_t taken = 0;
   while ((record = merge.next()) != nullptr) {
-    Lane& lane = lane_of(*record);
+    Lane& lane = *lanes_[record->ring];
     if (record->head.type <= Type::reallocate) [[likely]] {
-      heap_.add(*record, *lane.thread, stacks_.follow(lane.path, *record));
+      heap_.add(*record, *lane.thread, stacks_.follow_or_look_up(lane.path, *record));
     } else if (!take_rare(*record, lane)) {
       break;
     }

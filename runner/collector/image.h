@@ -35,7 +35,7 @@ class Image {
   // `waiter` is the thread that stands still meanwhile, if any.
   void mark(const std::string& name, uint32_t waiter = 0);
   [[nodiscard]] MemorySampler& memory() { return memory_; }
-  [[nodiscard]] uint32_t thread_of(const Record& record) { return lane_of(record).thread->id; }
+  [[nodiscard]] uint32_t thread_of(const Record& record) const { return lanes_[record.ring]->thread->id; }
   void keep_to_memory_totals() { memory_.keep_to_totals(); }
   void add_losses(uint64_t count) { summary_.lost_events += count; }
 
@@ -56,7 +56,6 @@ class Image {
     StackPath path;
   };
 
-  Lane& lane_of(const Record& record);
   void share_with_rings(const Merge& merge);
   bool take_rare(const Record& record, Lane& lane);
   bool take_message(const Record& record, Lane& lane);

@@ -20,7 +20,7 @@ class Merge {
   void look();
   // `ended`: the process is gone, so no call is under way.
   void open(uint64_t now_ns, bool ended);
-  const Record* next() {
+  [[gnu::always_inline]] const Record* next() {
     if (current_ == nullptr || !current_->advance()) [[unlikely]] {
       current_ = nullptr;
       return choose();

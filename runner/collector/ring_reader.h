@@ -8,6 +8,7 @@
 #include <cstring>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "shared/channel/layout.h"
@@ -43,7 +44,7 @@ class RingReader {
   uint64_t look();
   // These two are true if there is a record().
   bool open();
-  bool advance() {
+  [[gnu::always_inline]] bool advance() {
     position_ += record_.end - record_.words;
     record_.words = record_.end;
     return decode();
@@ -65,7 +66,7 @@ class RingReader {
   };
   static const std::array<Shape, 8> shapes;
 
-  bool decode() {
+  [[gnu::always_inline]] bool decode() {
     const uint64_t* words = record_.words;
     if (words == stop_) [[unlikely]] {
       return turn();
@@ -75,19 +76,26 @@ class RingReader {
     const auto call = static_cast<unsigned>(head.call);
     const Shape shape = shapes[type % shapes.size()];
     const uint64_t size = shape.words + head.extra;
-    const bool is_message = head.type == channel::Type::message;
-    const uint32_t depth = is_message ? depth_ : head.keep + head.extra;
     if (type >= shapes.size() || call >= call_count || (shape.calls >> call & 1) == 0 ||
-        size > static_cast<uint64_t>(stop_ - words) || head.keep > depth_ || depth > channel::max_stack_depth)
-        [[unlikely]] {
+        size > static_cast<uint64_t>(stop_ - words) || !take_stack(head)) [[unlikely]] {
       return head.type == channel::Type::padding ? skip_padding() : give_up();
     }
     __builtin_prefetch(words + 64);
-    depth_ = depth;
     record_.head = head;
     record_.stamp = words[1];
     record_.end = words + size;
     return true;
+  }
+  [[gnu::always_inline]] bool take_stack(channel::Head head) {
+    const uint32_t number = channel::number_in(head.keep);
+    if (head.keep > number && head.type > channel::Type::reallocate) return false;
+    if ((head.keep & channel::known_stack) != 0) return number < known_stacks_;
+    if (head.type == channel::Type::message) return true;
+    if (head.keep > number) {
+      known_stacks_ = head.keep >= channel::first_stack_to_know ? 1 : known_stacks_ + 1;
+      if (known_stacks_ > channel::max_known_stacks) return false;
+    }
+    return number <= std::exchange(depth_, number + head.extra) && depth_ <= channel::max_stack_depth;
   }
   bool find_stop();
   bool turn();
@@ -98,6 +106,7 @@ class RingReader {
   const uint64_t* stop_ = nullptr;  // The head, or the ring's end if that comes first.
   uint64_t position_ = 0;
   uint32_t depth_ = 0;  // Of the last stack.
+  uint32_t known_stacks_ = 0;
   channel::RingHeader* ring_;
   uint64_t capacity_ = 0;
   uint64_t head_ = 0;

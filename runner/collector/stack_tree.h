@@ -13,6 +13,12 @@ namespace tinyprof::runner {
 
 // The last stack of one ring: the node of each of its depths. The agent's own frames repeat the node before them.
 struct StackPath {
+  struct Known {
+    uint32_t node;
+    uint32_t stack_id;
+  };
+
+  std::vector<Known> known;  // The stacks that the ring names by number.
   uint32_t depth = 0;
   uint32_t nodes[channel::max_stack_depth + 1] = {};
 
@@ -27,7 +33,7 @@ class StackTree {
 
   // Applies the record's difference, and gives the innermost node.
   uint32_t follow(StackPath& path, const Record& record) {
-    uint32_t* at = path.nodes + record.head.keep;
+    uint32_t* at = path.nodes + channel::number_in(record.head.keep);
     uint32_t node = *at;
     for (const uint64_t return_address : record.extra()) {
       const Links& links = links_[node];
@@ -37,6 +43,17 @@ class StackTree {
     }
     path.depth = at - path.nodes;
     return node;
+  }
+
+  // The same for the record of a heap call, which may name a known stack.
+  StackPath::Known follow_or_look_up(StackPath& path, const Record& record) {
+    const uint32_t keep = record.head.keep;
+    if ((keep & channel::known_stack) != 0) return path.known[channel::number_in(keep)];
+    const uint32_t node = follow(path, record);
+    const StackPath::Known stack{node, stack_id(node)};
+    if (keep >= channel::first_stack_to_know) path.known.clear();
+    if (keep > channel::number_in(keep)) path.known.push_back(stack);
+    return stack;
   }
 
   // Defines the stack in the ledger when it is first asked for.

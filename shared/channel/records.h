@@ -2,7 +2,8 @@
 //
 //   | Head | stamp | fixed words, by type | `extra` words: return addresses, outermost first, or text |
 //
-// A stack is sent as a difference: keep the outer `keep` frames of this ring's last stack, then add these.
+// A stack is sent as a difference: keep the outer `keep` frames of this ring's last stack, then add these. Or
+// it is one that the ring has been told to know, and the last stack stays as it was.
 #pragma once
 
 #include <cstdint>
@@ -14,6 +15,13 @@ namespace tinyprof::channel {
 inline constexpr uint32_t max_stack_depth = 511;  // v3 allows 512 addresses, and repeats the first.
 inline constexpr uint32_t max_text_bytes = 48 << 10;
 inline constexpr uint64_t signal_frame_bit = 1ULL << 63;  // Set in the address of a signal trampoline.
+
+// The upper bits of `keep`, in the records of heap calls. Known stacks are numbered from 0, for each ring.
+inline constexpr uint32_t max_known_stacks = 1 << 13;
+inline constexpr uint32_t known_stack = 1 << 15;  // The lower bits are its number.
+inline constexpr uint32_t stack_to_know = 1 << 14;
+inline constexpr uint32_t first_stack_to_know = stack_to_know | 1 << 13;  // Forget the others.
+constexpr uint32_t number_in(uint32_t keep) { return keep % max_known_stacks; }
 
 enum class Type : uint8_t {
   padding = 1,  // One word. The next record is at the ring's start.
