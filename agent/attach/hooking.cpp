@@ -37,7 +37,7 @@ void plan_own_slots(const ElfImage& allocator) {
         if (detoured[index] == 0 || !equal(name, heap_hooks()[index].symbol)) continue;
         const uint64_t hook = hook_address(index);
         if (executable.definition(name) != nullptr) continue;
-        detour_patches.plan(allocator.map(), allocator.bias() + relocation.r_offset, &hook, sizeof hook);
+        detour_patches.plan(allocator, allocator.bias() + relocation.r_offset, &hook, sizeof hook);
       }
     }
   }
@@ -62,7 +62,7 @@ bool plan_replacements(std::span<const HookEntry> entries) {
     const uint64_t function = libc.bias() + symbol->st_value;
     const Jump jump = jump_from(function, reinterpret_cast<uint64_t>(entry.hook));
     if (jump.address + jump.size > function + symbol->st_size) return false;
-    replacement_patches.plan(libc.map(), jump.address, jump.code, jump.size);
+    replacement_patches.plan(libc, jump.address, jump.code, jump.size);
   }
   return true;
 }
@@ -145,13 +145,13 @@ bool install_planned_hooks() {
 }
 
 bool remove_hooks(bool loader_idle) {
-  replacement_patches.undo();
-  detour_patches.undo();
-  if (!loaded_late()) return true;
+  const bool pages_restored = replacement_patches.undo();
+  const bool restored = detour_patches.undo() && pages_restored;
+  if (!loaded_late()) return restored;
   if (!loader_idle) return false;
   choose_redirections(false);
   redirect_modules(annotations(), 0);
-  return true;
+  return restored;
 }
 
 }  // namespace tinyprof::agent

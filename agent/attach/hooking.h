@@ -12,7 +12,7 @@ uint64_t plan_hooks(std::span<const uint64_t> places);
 // False if pointers to the allocator that the program has saved stay unseen.
 bool install_planned_hooks();
 
-// Unless the loader is idle, the slots of the other modules stay as they are, and false is returned.
+// False if some stay: code that may no longer be written or, unless the loader is idle, the slots of other modules.
 bool remove_hooks(bool loader_idle);
 
 }  // namespace tinyprof::agent

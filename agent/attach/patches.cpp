@@ -7,11 +7,11 @@
 
 namespace tinyprof::agent {
 
-void Patches::plan(const link_map* module, uint64_t address, const void* bytes, unsigned size) {
+void Patches::plan(const ElfImage& module, uint64_t address, const void* bytes, unsigned size) {
   overflowed_ = count_ == std::size(patches_);
   if (overflowed_) return;
   Patch& patch = patches_[count_++];
-  patch = {module, address, static_cast<uint8_t>(size), false, {}, {}};
+  patch = {address, module.protection_at(address), static_cast<uint8_t>(size), false, {}, {}};
   memcpy(patch.bytes, bytes, size);
   memcpy(patch.original, reinterpret_cast<const void*>(address), size);
 }
@@ -25,22 +25,26 @@ uint64_t Patches::obstructed(std::span<const uint64_t> places) const {
 }
 
 bool Patches::apply() {
-  for (Patch& patch : std::span(patches_, count_)) {
-    patch.applied = !overflowed_ &&
-                    overwrite(ElfImage(patch.module), reinterpret_cast<void*>(patch.address), patch.bytes, patch.size);
-    if (patch.applied) continue;
-    undo();
-    return false;
+  bool whole = count_ != 0 && !overflowed_;
+  {
+    Overwriter memory;
+    for (Patch& patch : std::span(patches_, count_)) {
+      whole = patch.applied = whole && memory.write(patch.protection, patch.address, patch.bytes, patch.size);
+    }
   }
-  return count_ != 0;
+  if (!whole) undo();
+  return whole;
 }
 
-void Patches::undo() {
-  for (const Patch& patch : std::span(patches_, count_)) {
-    if (patch.applied)
-      overwrite(ElfImage(patch.module), reinterpret_cast<void*>(patch.address), patch.original, patch.size);
+bool Patches::undo() {
+  Overwriter memory;
+  bool whole = true;
+  for (Patch& patch : std::span(patches_, count_)) {
+    patch.applied = patch.applied && !memory.write(patch.protection, patch.address, patch.original, patch.size);
+    whole &= !patch.applied;
   }
-  count_ = 0;
+  if (whole) count_ = 0;
+  return whole;
 }
 
 }  // namespace tinyprof::agent

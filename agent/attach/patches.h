@@ -1,10 +1,10 @@
 // Changes to code and slots, planned first, made together, and taken back at the detach.
 #pragma once
 
-#include <link.h>
-
 #include <cstdint>
 #include <span>
+
+#include "agent/link/elf_image.h"
 
 namespace tinyprof::agent {
 
@@ -13,18 +13,19 @@ class Patches {
   static constexpr unsigned max_size = 14;
 
   // Only in a module that is never unloaded.
-  void plan(const link_map* module, uint64_t address, const void* bytes, unsigned size);
+  void plan(const ElfImage& module, uint64_t address, const void* bytes, unsigned size);
   void drop_plan() { count_ = 0; }
   // One of the sorted `places` that lies inside a planned patch, past its first byte; 0 if none does.
   [[nodiscard]] uint64_t obstructed(std::span<const uint64_t> places) const;
   // All or none.
   bool apply();
-  void undo();
+  // False if the system refuses by now. The rest can be tried again.
+  bool undo();
 
  private:
   struct Patch {
-    const link_map* module;
     uint64_t address;
+    int protection;
     uint8_t size;
     bool applied;
     uint8_t bytes[max_size];

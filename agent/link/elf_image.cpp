@@ -17,10 +17,11 @@ std::span<const Elf64_Phdr> segments_of(const link_map* map) {
   if (map == executable_map()) return {reinterpret_cast<const Elf64_Phdr*>(getauxval(AT_PHDR)), getauxval(AT_PHNUM)};
   // A library's first segment holds its headers, and is nearly always linked at 0.
   dl_find_object object;
-  const uint64_t start =
-      _dl_find_object(map->l_ld, &object) == 0 ? reinterpret_cast<uint64_t>(object.dlfo_map_start) : map->l_addr;
+  const bool known = _dl_find_object(map->l_ld, &object) == 0;
+  const uint64_t start = known ? reinterpret_cast<uint64_t>(object.dlfo_map_start) : map->l_addr;
   for (const uint64_t address : {start, uint64_t{map->l_addr}}) {
-    if (!is_readable(address) || !channel::starts_with(reinterpret_cast<const char*>(address), ELFMAG)) continue;
+    const bool mapped = (known && address == start) || is_readable(address);
+    if (!mapped || !channel::starts_with(reinterpret_cast<const char*>(address), ELFMAG)) continue;
     const auto* header = reinterpret_cast<const Elf64_Ehdr*>(address);
     if (header->e_phoff + header->e_phnum * sizeof(Elf64_Phdr) > channel::page_size) break;
     return {reinterpret_cast<const Elf64_Phdr*>(address + header->e_phoff), header->e_phnum};

@@ -37,17 +37,27 @@ class Lookup {
 }  // namespace
 
 bool overwrite(const ElfImage& module, void* address, const void* bytes, uint64_t size) {
-  return overwrite(module.protection_at(reinterpret_cast<uint64_t>(address)), address, bytes, size);
+  const auto start = reinterpret_cast<uint64_t>(address);
+  return Overwriter().write(module.protection_at(start), start, bytes, size);
 }
 
-bool overwrite(int protection, void* address, const void* bytes, uint64_t size) {
-  const auto start = reinterpret_cast<uint64_t>(address);
-  const uint64_t page = channel::page_floor(start);
-  const bool writable = (protection & PROT_WRITE) != 0;
-  if (writable ||
-      (protection != PROT_NONE && sys(SYS_mprotect, page, start + size - page, protection | PROT_WRITE) == 0)) {
-    memcpy(address, bytes, size);
-    if (!writable) sys(SYS_mprotect, page, start + size - page, protection);
+void Overwriter::close() {
+  if (open_.size != 0) sys(SYS_mprotect, open_.start, open_.size, protection_);
+  open_ = {};
+}
+
+bool Overwriter::write(int protection, uint64_t start, const void* bytes, uint64_t size) {
+  const auto is_writable = [&] {
+    return (protection & PROT_WRITE) != 0 || (open_.contains(start) && open_.contains(start + size - 1));
+  };
+  if (protection != PROT_NONE && !is_writable()) {
+    close();
+    const Range pages{channel::page_floor(start), channel::page_ceil(start + size) - channel::page_floor(start)};
+    if (sys(SYS_mprotect, pages.start, pages.size, protection | PROT_WRITE) == 0) open_ = pages;
+    protection_ = protection;
+  }
+  if (is_writable()) {
+    memcpy(reinterpret_cast<void*>(start), bytes, size);
     return true;
   }
   // A policy against writable code still lets a process write to itself as a debugger does.
@@ -84,13 +94,14 @@ void redirect_symbols(const ElfImage& module, std::span<const Redirection> redir
 
 void redirect_slots(const ElfImage& module, std::span<const Redirection> redirections) {
   const Lookup target_of(redirections);
+  Overwriter memory;
   for (const auto relocations : {module.data_relocations(), module.call_relocations()}) {
     for (const Elf64_Rela& relocation : relocations) {
       const auto type = ELF64_R_TYPE(relocation.r_info);
       if (type != R_X86_64_JUMP_SLOT && type != R_X86_64_GLOB_DAT && type != R_X86_64_64) continue;
-      auto* slot = reinterpret_cast<uint64_t*>(module.bias() + relocation.r_offset);
-      const uint64_t target = target_of(*slot);
-      if (target != 0) overwrite(module, slot, &target, sizeof target);
+      const uint64_t slot = module.bias() + relocation.r_offset;
+      const uint64_t target = target_of(*reinterpret_cast<const uint64_t*>(slot));
+      if (target != 0) memory.write(module.protection_at(slot), slot, &target, sizeof target);
     }
   }
 }

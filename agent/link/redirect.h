@@ -13,9 +13,26 @@ struct Redirection {
   uint64_t to;
 };
 
-// Writes to a module's memory, whatever its protection. False if the system refuses.
+// Writes to memory whatever its protection. A page stays writable until the next is needed: during an attach, each
+// system call lengthens the pause.
+class Overwriter {
+ public:
+  Overwriter() = default;
+  Overwriter(const Overwriter&) = delete;
+  ~Overwriter() { close(); }
+
+  // `protection` is what the page has. False if the system refuses.
+  bool write(int protection, uint64_t address, const void* bytes, uint64_t size);
+
+ private:
+  void close();
+
+  Range open_;
+  int protection_ = 0;
+};
+
+// One such write to a module.
 bool overwrite(const ElfImage& module, void* address, const void* bytes, uint64_t size);
-bool overwrite(int protection, void* address, const void* bytes, uint64_t size);
 
 // Changes the module's own dynamic symbols, aliases too. This catches RTLD_DEEPBIND, dlsym and lazy binding.
 void redirect_symbols(const ElfImage& module, std::span<const Redirection> redirections);

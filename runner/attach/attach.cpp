@@ -8,6 +8,7 @@
 #include <array>
 #include <csignal>
 #include <set>
+#include <thread>
 
 #include "runner/attach/attachment.h"
 #include "runner/collector/channel_host.h"
@@ -129,10 +130,7 @@ void leave_children(const Options& options, const HookTrace& hooks, const Collec
   }
 }
 
-}  // namespace
-
-int record_running_process(const Options& options) {
-  Requests requests;
+int record_image(const Options& options, Requests& requests) {
   const Target target(options.attach);
   Attachment attachment(target, options.trust_seccomp);
   attachment.check();
@@ -191,6 +189,22 @@ int record_running_process(const Options& options) {
   }
   for (const std::string& line : closing_lines(receipt, output.name())) say(line);
   return receipt.failure ? exit_runner_failed : 0;
+}
+
+}  // namespace
+
+// After `./server & tinyprof-run --attach $!`, the process may still be the shell, or a wrapper on its way to an exec.
+int record_running_process(const Options& options) {
+  constexpr int max_images = 10;
+  Requests requests;
+  for (int image = 1;; ++image) {
+    try {
+      return record_image(options, requests);
+    } catch (const Error& error) {
+      if (error.name() != "ImageGone" || image == max_images) throw;
+      std::this_thread::sleep_for(5ms);
+    }
+  }
 }
 
 }  // namespace tinyprof::runner::attach

@@ -227,7 +227,9 @@ Progress Attachment::clear_away(const Moment& moment, bool insist_on_loader) {
 
   const bool in_use = !moment.where([&](const Standing& thread) { return rules_.is_in_hook(thread); }).empty();
   if (port.hooked || !in_use) ask(moment, *id, in_use ? AttachStep::unhook : AttachStep::release, {});
-  hindrance_ = in_use ? "a thread stayed inside a hook" : "a thread stayed inside the loader";
+  hindrance_ = in_use                 ? "a thread stayed inside a hook"
+               : using_loader(moment) ? "a thread stayed inside the loader"
+                                      : "it may no longer change its code";
   return {!in_use, {}};
 }
 
@@ -245,6 +247,7 @@ HookTrace Attachment::begin(const std::filesystem::path& agent, const std::funct
     // An earlier runner may have been killed.
     const Progress ready = program_.agent() == nullptr ? load(moment, agent, content) : clear_away(moment, true);
     if (!ready.done || !moment.pause.holds_all()) return {false, ready.in_the_way};
+    if (read_port().hooked) target_.refuse("AttachFailed", "the hooks of an earlier attach cannot be taken out");
     return hook(moment, watcher);
   };
   hindrance_ = "one of its threads does not stop, as when it waits for a disk";

@@ -77,6 +77,11 @@ class StackWalker::Session {
       if (target.image_is_gone()) target.refuse_as_gone();
       target.refuse("AttachFailed", std::string("cannot read its stacks: ") + dwfl_errmsg(-1));
     }
+    // Tables are copied when first needed, which is during a pause. Large ones would make that long.
+    constexpr uint64_t large_module_bytes = 16 << 20;
+    for (const RemoteModule* module : reported_) {
+      if (module->extent().size > large_module_bytes) images_.try_emplace(module, target.memory(), *module);
+    }
   }
 
   void refresh() {

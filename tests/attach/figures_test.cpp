@@ -68,6 +68,13 @@ TEST_F(AttachFigures, PageOperationsAndLibrariesLoadedLaterAreSeen) {
   EXPECT_THAT(folded("growth"), ContainsRegex("serve;obey[^ ]* " + std::to_string((64 << 20) + 4096) + "\n"));
 }
 
+TEST_F(AttachFigures, TheAgentMayLieFarFromLibc) {
+  must("start obedient; tell crowd; attach; tell saved large; detach; tell saved; finish");
+  EXPECT_EQ(overview()["integrity"], "complete");
+  EXPECT_EQ(overview()["leaked_bytes"], 5003 + (64 << 20));
+  EXPECT_THAT(folded("growth"), HasSubstr(std::to_string((64 << 20) + 4096)));
+}
+
 TEST_F(AttachFigures, MarksFromTheProgramAndFromSignalsMakeWindows) {
   must(R"(start obedient; attach; tell saved "mark one" leak "mark two" saved
           kill -USR1 $runner; await grep -q 'set mark1' runner.log; tell large

@@ -103,6 +103,14 @@ TEST_F(AttachHarm, ARunnerMayBeKilledInTheMiddleOfACall) {
             "16 ok 0\n");
 }
 
+TEST_F(AttachHarm, TheAttachWaitsWhileAThreadIsInTheLoader) {
+  EXPECT_EQ(must(R"(start obedient; tell hold_loader; await grep -q holding said
+                    visit 1 & visitor=$!
+                    sleep 0.3; tell leak; grep -c libtinyprof /proc/$program/maps || true
+                    tell release_loader; wait $visitor; grep -q libtinyprof /proc/$program/maps; finish)"),
+            "0\n");
+}
+
 TEST_F(AttachHarm, AStoppedProgramStaysStopped) {
   EXPECT_EQ(must(R"(start obedient; await is_asleep; kill -STOP $program
                     is_stopped() { test $(status_of State) = T; }

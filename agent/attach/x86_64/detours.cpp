@@ -103,12 +103,10 @@ uint64_t plan_detour(const ElfImage& allocator, const Elf64_Sym& symbol, const v
   const std::span code(reinterpret_cast<const uint8_t*>(jump.address), function + symbol.st_size - jump.address);
   if (!move_prologue(code, address, stub.moved)) return 0;
   stubbed_functions[stub_count++] = function;
-  patches.plan(allocator.map(), jump.address, jump.code, jump.size);
+  patches.plan(allocator, jump.address, jump.code, jump.size);
   return address;
 }
 
-bool write_detours() {
-  return overwrite(PROT_READ | PROT_EXEC, reinterpret_cast<void*>(stub_page), stubs, stub_count * sizeof(Stub));
-}
+bool write_detours() { return Overwriter().write(PROT_READ | PROT_EXEC, stub_page, stubs, stub_count * sizeof(Stub)); }
 
 }  // namespace tinyprof::agent
