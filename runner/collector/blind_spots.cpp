@@ -64,8 +64,9 @@ ledger::BlindSpotNote blind_spot(channel::Obstacle obstacle, const std::string& 
       return {"not_followed", unobserved("was started by an attached process"),
               "attach to it too, or start the first process with --preload"};
     default:
-      return {"agent_absent", unobserved("ended before the agent had started, or ran without it"),
-              "if it ran, record it directly or use --attach"};
+      return {"agent_absent",
+              unobserved("ended before the agent had started, or ran where the agent could not reach the runner"),
+              "if it ran in a sandbox, start tinyprof-run inside that, or use --attach"};
   }
 }
 
@@ -73,7 +74,9 @@ ledger::BlindSpotNote embedded_allocator_spot(const std::string& allocator, cons
   return {"own_allocator",
           fmt::format("{} has its own allocator built in ({}), and that allocator was not observed",
                       program_name(program), allocator),
-          "build it with the system's allocator; `top --by mapped` shows where it took pages"};
+          allocator.starts_with("Go")
+              ? "use Go's own heap profile for that; the figures here are those of its C code"
+              : "build it with the system's allocator; `top --by mapped` shows where it took pages"};
 }
 
 ledger::BlindSpotNote unseen_frees_spot(uint64_t count) {

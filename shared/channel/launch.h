@@ -45,9 +45,15 @@ class ProgramFile {
     if (header_.e_ident[EI_CLASS] != ELFCLASS64 || header_.e_machine != EM_X86_64) return Obstacle::other_architecture;
     if (gains_privilege()) return Obstacle::privileged;
     Elf64_Phdr segment{};
-    if (!find(segment, [](const Elf64_Phdr& s) { return s.p_type == PT_INTERP; })) return Obstacle::statically_linked;
+    if (!find(segment, [](const Elf64_Phdr& s) { return s.p_type == PT_INTERP; })) {
+      // The loader has no interpreter either, and can be run as `ld.so PROGRAM`.
+      return has_name(DT_SONAME, {"ld-linux"}) ? Obstacle::none : Obstacle::statically_linked;
+    }
     if (!starts_with(base_name(text_at(segment.p_offset)), "ld-linux")) return Obstacle::other_libc;
-    return needs_sanitizer() ? Obstacle::sanitizer : Obstacle::none;
+    // A sanitizer's runtime ends the program unless it is the first library.
+    return has_name(DT_NEEDED, {"libasan.", "libtsan.", "liblsan.", "libhwasan.", "libclang_rt.asan"})
+               ? Obstacle::sanitizer
+               : Obstacle::none;
   }
 
   // The interpreter that a script names, or null.
@@ -94,8 +100,8 @@ class ProgramFile {
     return honoured && user != 0 && sys(SYS_fgetxattr, fd_, "security.capability", 0, 0) > 0;
   }
 
-  // A sanitizer's runtime ends the program unless it is the first library.
-  bool needs_sanitizer() {
+  // Whether a dynamic entry with this tag has a name with one of the prefixes.
+  bool has_name(Elf64_Sxword tag, std::initializer_list<const char*> prefixes) {
     Elf64_Phdr dynamic{};
     if (!find(dynamic, [](const Elf64_Phdr& s) { return s.p_type == PT_DYNAMIC; })) return false;
     Elf64_Dyn entry{};
@@ -107,10 +113,10 @@ class ProgramFile {
       return false;
     }
     for (at = dynamic.p_offset; read(at, entry) && entry.d_tag != DT_NULL; at += sizeof entry) {
-      if (entry.d_tag != DT_NEEDED) continue;
+      if (entry.d_tag != tag) continue;
       const char* name = text_at(address - load.p_vaddr + load.p_offset + entry.d_un.d_val);
-      for (const char* runtime : {"libasan.", "libtsan.", "liblsan.", "libhwasan.", "libclang_rt.asan"}) {
-        if (starts_with(name, runtime)) return true;
+      for (const char* prefix : prefixes) {
+        if (starts_with(name, prefix)) return true;
       }
     }
     return false;

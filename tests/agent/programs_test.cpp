@@ -60,6 +60,7 @@ INSTANTIATE_TEST_SUITE_P(
                 R"(echo 'class A { public static void main(String[] a) { System.out.println(
                    java.util.stream.IntStream.range(0, 99999).parallel().mapToObj(i -> "n" + i).distinct().count()); } }' >A.java)",
                 "java A.java", "1"},
+        Program{"through_the_loader", "", "/lib64/ld-linux-x86-64.so.2 /usr/bin/jq -n '[range(99)] | add'", "1"},
         Program{"rust", "rustc -O $FIXTURES/recording/words.rs", "./words", "1"},
         Program{"git",
                 R"(git init -q g; cd g; for n in 1 2 3 4 5; do seq $n 9999 >f; git add f
