@@ -49,7 +49,7 @@ void add_place(Row& row, const Place& place) {
 
 std::string pattern_for(const Place& place) {
   if (!place.named) return place.function;
-  const std::string bare = bare_name(place.function);
+  std::string bare = bare_name(place.function);
   if (place.function.find(bare) != std::string::npos) return bare;
   // Template arguments or parameters lie between its parts.
   std::string pattern;

@@ -144,7 +144,7 @@ std::vector<StartupChange> changes_between(const StartupResult& before, const St
   pair_figures(before.milestones, after.milestones, true, changes);
   std::ranges::stable_sort(changes, {}, [](const StartupChange& c) { return c.after.value_or(c.before.value_or(0)); });
   pair_figures(before.idle, after.idle, false, changes);
-  std::ranges::stable_partition(changes, &StartupChange::gated);
+  std::ranges::stable_sort(changes, std::greater<>(), &StartupChange::gated);
   return changes;
 }
 
