@@ -150,7 +150,8 @@ void MemorySampler::before_release(uint64_t bytes, uint32_t waiter) {
 void MemorySampler::at_heap_peak() {
   const Budget::Use use(total_);
   const auto status = read_status();
-  if (status && schedule_.at_heap_peak(age(), status->rss << 10)) snapshot(*status, Due::turn, "high", 0);
+  if (status && schedule_.at_heap_peak(age(), status->rss << 10, status->rss_anon << 10))
+    snapshot(*status, Due::turn, "high", 0);
   caught_up();
 }
 
@@ -164,7 +165,8 @@ void MemorySampler::snapshot(const proc::Status& status, Due why, const std::str
   if (totals_only_) return write_sample(status, std::nullopt);
   const uint64_t before = thread_time_ns();
   const uint64_t rss = status.rss << 10;
-  Depth depth = Schedule::affords_counters(age(), rss) ? Depth::counters : Depth::pages;
+  const bool slight = cause != "mark" && Schedule::is_slight(age(), status.rss_anon << 10);
+  Depth depth = !slight && Schedule::affords_counters(age(), rss) ? Depth::counters : Depth::pages;
   if ((why == Due::high || why == Due::turn) && (waiter == 0 || depth == Depth::pages)) depth = Depth::growth;
 
   Survey::Result result = survey_.take(reader_, status, depth);

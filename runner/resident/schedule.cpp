@@ -9,8 +9,7 @@ constexpr uint64_t millisecond = 1'000'000;
 constexpr uint64_t least_allowance = 64 << 10;
 constexpr uint64_t most_allowance = 1ULL << 46;
 constexpr uint64_t allowance_life = 200 * millisecond;
-// A process of a few milliseconds gets only the snapshot at its exit, unless it is large.
-constexpr uint64_t least_age = 20 * millisecond;
+constexpr uint64_t youth = 100 * millisecond;
 constexpr uint64_t large_rss = 16 << 20;
 
 constexpr uint64_t percent(uint64_t amount, uint64_t share) { return amount / 100 * share; }
@@ -24,7 +23,7 @@ constexpr uint64_t base_allowance(uint64_t rss) { return std::max(least_allowanc
 Schedule::Due Schedule::polled(uint64_t age, uint64_t rss, uint64_t images) {
   const bool rising = exceeds(rss, polled_rss_, 0);
   const bool uncaptured = exceeds(rss, best_rss_, 4);
-  const bool racing = uncaptured && polled_rss_ != 0 && exceeds(rss, polled_rss_, 1);
+  const bool racing = (age >= youth || !guarded_) && uncaptured && polled_rss_ != 0 && exceeds(rss, polled_rss_, 1);
   const uint64_t interval = racing ? 3 * millisecond : std::clamp(age / 100, 10 * millisecond, 100 * millisecond);
   const uint64_t crowd = std::max<uint64_t>(1, images / 4);
   next_poll_ = age + interval * crowd;
@@ -33,7 +32,7 @@ Schedule::Due Schedule::polled(uint64_t age, uint64_t rss, uint64_t images) {
   allowance_ = uncaptured ? base_allowance(rss) : std::max(base_allowance(rss), allowance_ - faded);
   last_poll_ = age;
   polled_rss_ = rss;
-  if (age < least_age && rss < large_rss) return Due::nothing;
+  if (age < (guarded_ ? youth : youth / 5)) return Due::nothing;
 
   // A level that has been reached and held is worth a snapshot for a smaller gain than one passed on the way up.
   if (exceeds(rss, best_rss_, rising ? 5 : 1)) {
@@ -49,7 +48,8 @@ bool Schedule::before_release(uint64_t age, uint64_t rss, uint64_t peak_rss, uin
   const bool uncaptured = exceeds(rss, best_rss_, 4);
   allowance_ = uncaptured ? base_allowance(rss) : std::min(2 * allowance_, most_allowance);
   // While RSS climbs in spite of small releases, a later snapshot will be a better one.
-  const bool falling = bytes >= percent(rss, 2) || rss < percent(peak_rss, 98);
+  const uint64_t small = age < youth ? 4 : 2;
+  const bool falling = bytes >= percent(rss, small) || rss < percent(peak_rss, 100 - small);
   // Giving back a tenth of a large process takes the kernel longer than the snapshot does.
   const bool cheap = turns_.allows(age) || (rss >= large_rss && bytes >= rss / 10);
   return falling && exceeds(rss, best_rss_, cheap ? 1 : 4);
@@ -57,10 +57,12 @@ bool Schedule::before_release(uint64_t age, uint64_t rss, uint64_t peak_rss, uin
 
 void Schedule::allow_any_release() { allowance_ = most_allowance; }
 
-bool Schedule::at_heap_peak(uint64_t age, uint64_t rss) const {
-  if (age < least_age && rss < large_rss) return false;
+bool Schedule::at_heap_peak(uint64_t age, uint64_t rss, uint64_t anonymous) const {
+  if (is_slight(age, anonymous)) return false;
   return turns_.allows(age) ? exceeds(rss, best_rss_, 1) : rss >= large_rss && exceeds(rss, best_rss_, 4);
 }
+
+bool Schedule::is_slight(uint64_t age, uint64_t anonymous) { return age < youth && anonymous < large_rss; }
 
 bool Schedule::affords_counters(uint64_t age, uint64_t rss) {
   constexpr uint64_t bytes_per_nanosecond = 150;

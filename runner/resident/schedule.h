@@ -16,7 +16,7 @@ class Schedule {
   enum class Due : uint8_t { nothing, high, turn, periodic };  // A turn is a high from which memory is about to fall.
 
   // `guarded`: the agent announces releases and the exit, so snapshots on the way up are only for a sudden death.
-  explicit Schedule(bool guarded) : highs_(guarded ? 150 : 50) {}
+  explicit Schedule(bool guarded) : guarded_(guarded), highs_(guarded ? 150 : 50) {}
 
   // Is told each reading of RSS. `images` are being sampled in all.
   Due polled(uint64_t age, uint64_t rss, uint64_t images);
@@ -29,13 +29,16 @@ class Schedule {
   // There is nothing to look at.
   void allow_any_release();
   // Whether to take one now that the live heap has begun to fall from a new high.
-  [[nodiscard]] bool at_heap_peak(uint64_t age, uint64_t rss) const;
+  [[nodiscard]] bool at_heap_peak(uint64_t age, uint64_t rss, uint64_t anonymous) const;
 
+  // A process that may well be one of a build's thousands. It gets no more than it must.
+  [[nodiscard]] static bool is_slight(uint64_t age, uint64_t anonymous);
   // Whether there is time for smaps.
   [[nodiscard]] static bool affords_counters(uint64_t age, uint64_t rss);
   void snapshot_taken(Due why, uint64_t age, uint64_t rss, uint64_t cost);
 
  private:
+  bool guarded_;
   Budget highs_;
   Budget turns_{200};
   Budget periodic_{400};

@@ -34,7 +34,7 @@ void note_refusal(Survey::Result& result, const char* file) {
 
 bool is_profilers(const proc::Mapping& mapping) {
   static const std::string rings = std::string("/memfd:") + channel::memory_name;
-  return mapping.path == rings || mapping.path.ends_with("/libtinyprof.so");
+  return mapping.path == rings || mapping.path.ends_with("libtinyprof.so");
 }
 
 Snapshot::Region region_of(const proc::Mapping& mapping, std::string_view program) {
