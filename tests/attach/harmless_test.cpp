@@ -103,12 +103,15 @@ TEST_F(AttachHarm, ARunnerMayBeKilledInTheMiddleOfACall) {
             "16 ok 0\n");
 }
 
-TEST_F(AttachHarm, TheAttachWaitsWhileAThreadIsInTheLoader) {
-  EXPECT_EQ(must(R"(start obedient; tell hold_loader; await grep -q holding said
-                    visit 1 & visitor=$!
-                    sleep 0.3; tell leak; grep -c libtinyprof /proc/$program/maps || true
-                    tell release_loader; wait $visitor; grep -q libtinyprof /proc/$program/maps; finish)"),
-            "0\n");
+TEST_F(AttachHarm, TheAttachWaitsForAThreadInTheLoaderInMallocOrInCodeToBePatched) {
+  for (const std::string place : {"loader", "malloc", "patch"}) {
+    EXPECT_EQ(must("start obedient; native=$(code_of_libc); tell hold_" + place + R"(; await grep -q holding said
+                    : >runner.log; tinyprof-run --attach $program --force -o recording 2>runner.log 3>&- & runner=$!
+                    sleep 0.4; code_of_libc | grep -cx "$native"
+                    kill -USR2 $program; await has_attached; tell leak; detach; finish)"),
+              "1\n")
+        << place;
+  }
 }
 
 TEST_F(AttachHarm, AStoppedProgramStaysStopped) {
