@@ -38,11 +38,12 @@ std::unique_ptr<Image> LedgerSet::begin(ledger::ProcessNote process, const Proce
   summary.process = std::move(process);
   summary.start_ns = time_ns;
   if (is_main) in_main_ledger_ = &summary;
-  auto image =
-      std::make_unique<Image>(summary, id.pid, namer_->begin_image(id.pid, id.own_pid, summary.process.executable),
-                              obstacle, has_agent, files_);
-  // A build is traced for its timing, and has many short processes.
-  if (!options_.heap && (options_.files || options_.compiler_traces) && !is_command) image->keep_to_memory_totals();
+  // A build is traced for its timing, and has many short processes. With no stacks to name, none needs its executable.
+  const bool is_light = !options_.heap && (options_.files || options_.compiler_traces) && !is_command;
+  auto names =
+      is_light ? namer_->begin_image(0, 0, "") : namer_->begin_image(id.pid, id.own_pid, summary.process.executable);
+  auto image = std::make_unique<Image>(summary, id.pid, std::move(names), obstacle, has_agent, files_);
+  if (is_light) image->keep_to_memory_totals();
   return image;
 }
 

@@ -84,7 +84,8 @@ uint64_t MemorySampler::poll(uint64_t now, uint64_t images) {
   const Budget::Use use(total_);
   const uint64_t age = now - start_;
   const auto status = read_status();
-  // To the schedule, an empty process needs neither snapshots nor haste.
+  // To the schedule, an empty process in a crowd needs neither snapshots nor haste.
+  if (totals_only_) images = std::max<uint64_t>(images, 16);
   const Due due = schedule_.polled(age, status && !totals_only_ ? status->rss << 10 : 0, images);
   if (!status) return start_ + schedule_.next_poll();
 

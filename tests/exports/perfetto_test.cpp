@@ -101,6 +101,25 @@ TEST(Perfetto, SplitsALargeDumpAcrossPackets) {
   EXPECT_THAT(box.read("trace.txt"), HasSubstr("continued: true"));
 }
 
+TEST(Exports, TakeALedgerOfAnotherWriterWithNoTimesProcessOrNames) {
+  const Sandbox box;
+  box.write("events.jsonl", R"({"v":3,"seq":1,"kind":"trace.start"}
+{"v":1,"meta":"memtrace.stack","stack_id":1,"truncated":false,"unwind_failed":false,"missing_return_address":false,"call_addresses":[4096,4096,8192]}
+{"v":3,"seq":2,"kind":"alloc","operation_id":1,"allocation_id":1,"address":65536,"len":700,"stack_id":1}
+{"v":3,"seq":3,"kind":"alloc","operation_id":2,"allocation_id":2,"address":131072,"len":50,"stack_id":1}
+{"v":3,"seq":4,"kind":"free","operation_id":3,"allocation_id":1,"address":65536,"old_len":700,"stack_id":1}
+)");
+  const Trace trace = export_trace(box, "events.jsonl");
+  EXPECT_EQ(trace.dumps.at(0).live("0x2000;0x1000"), 750U);
+  EXPECT_EQ(trace.dumps.at(1).live(), 50U);
+  EXPECT_EQ(trace.attributes.at("tinyprof.clock"), "events");
+  EXPECT_EQ(trace.attributes.at("tinyprof.integrity"), "incomplete");
+
+  EXPECT_THAT(box.must("tinyprof-analyze export events.jsonl --to pprof -o heap.pb.gz; go tool pprof -top heap.pb.gz"),
+              HasSubstr("of 50B total"));
+  EXPECT_THAT(box.must("tinyprof-analyze export events.jsonl --to html -o -"), HasSubstr(R"("complete":false)"));
+}
+
 TEST(Perfetto, KeepsHostileNamesAsText) {
   const Sandbox box;
   phases::record_hostile(box);
