@@ -52,6 +52,7 @@ struct Profiler::State {
   uint64_t sample_bytes = 0;
 
   std::vector<Account> accounts;
+  size_t plain_accounts = 0;                            // How many apply_plainly may use.
   std::vector<std::pair<StackIndex, uint32_t>> owners;  // Of each account, when split by thread.
   absl::flat_hash_map<std::pair<StackIndex, uint32_t>, uint32_t> accounts_by_owner;
   std::optional<std::vector<uint64_t>> held;
@@ -86,9 +87,7 @@ struct Profiler::State {
     return {weighted_bytes(len, sample_bytes), static_cast<uint64_t>(std::llround(blocks))};
   }
 
-  void take_away(const Block& block, bool temporary) {
-    const Weight weight = weigh(block.len);
-    Account& account = accounts[account_of(block.stack, block.thread)];
+  void take_away(Account& account, Weight weight, bool temporary) {
     account.save_for(peak_bytes);
     account.live_bytes -= weight.bytes;
     account.live_blocks -= weight.blocks;
@@ -96,23 +95,59 @@ struct Profiler::State {
     live_bytes -= weight.bytes;
   }
 
-  void charge(const Block& block, const BlockChange& change) {
-    const Weight weight = weigh(block.len);
-    Account& account = accounts[account_of(block.stack, block.thread)];
+  void count(Account& account, Weight weight) {
     checked_add(allocated_bytes, weight.bytes);
     account.bytes += weight.bytes;
-    if (block.len != 0 || change.before == nullptr) account.calls += weight.blocks;
-    if (change.key == 0) return;
+    account.calls += weight.blocks;
+  }
 
+  void hold(Account& account, Weight weight, const ledger::Event& event) {
     account.save_for(peak_bytes);
     account.live_bytes += weight.bytes;
     account.live_blocks += weight.blocks;
     live_bytes += weight.bytes;
     if (live_bytes > peak_bytes) {
       peak_bytes = live_bytes;
-      profile.peak_seq = change.event.seq;
-      profile.peak_time_ns = change.event.time_ns;
+      profile.peak_seq = event.seq;
+      profile.peak_time_ns = event.time_ns;
     }
+  }
+
+  [[gnu::noinline]] void apply(const BlockChange& change) {
+    if (const Block* block = change.before; block != nullptr && block->in_window) {
+      take_away(accounts[account_of(block->stack, block->thread)], weigh(block->len), change.temporary);
+    }
+    // In a sampled run, a call with no block is there only as the parent of a page operation.
+    if (const Block* block = change.after;
+        block != nullptr && block->in_window && (change.key != 0 || sample_bytes == 0)) {
+      Account& account = accounts[account_of(block->stack, block->thread)];
+      const Weight weight = weigh(block->len);
+      if (block->len != 0 || change.before == nullptr) count(account, weight);
+      if (change.key != 0) hold(account, weight, change.event);
+    }
+    plain_accounts = split == Split::by_stack && sample_bytes == 0 ? accounts.size() : 0;
+    plot(change.event);
+  }
+
+  // The same for the allocation or free of a block that has no weight and whose account is its stack's.
+  void apply_plainly(const BlockChange& change) {
+    const Block& block = change.before != nullptr ? *change.before : *change.after;
+    const ledger::Event& event = change.event;
+    if (block.stack >= plain_accounts || !block.in_window || !profile.heap_by_time.covers(event.time_ns) ||
+        !profile.heap_by_seq.covers(event.seq)) {
+      return apply(change);
+    }
+    Account& account = accounts[block.stack];
+    if (change.after == nullptr) {
+      take_away(account, {block.len, 1}, change.temporary);
+    } else if (change.before == nullptr && change.key != 0) {
+      count(account, {block.len, 1});
+      hold(account, {block.len, 1}, event);
+    } else {
+      return apply(change);
+    }
+    profile.heap_by_time.set_now(live_bytes);
+    profile.heap_by_seq.set_now(live_bytes);
   }
 
   void plot(const ledger::Event& event) {
@@ -156,18 +191,11 @@ void Profiler::begin(const Ledger& ledger) { state_->ledger = &ledger; }
 
 void Profiler::other(const ledger::Event& event, bool /*in_window*/) {
   state_->sample_bytes = state_->ledger->sample_bytes();
+  state_->plain_accounts = 0;
   state_->plot(event);
 }
 
-void Profiler::heap_changed(const BlockChange& change) {
-  State& state = *state_;
-  if (change.before != nullptr && change.before->in_window) state.take_away(*change.before, change.temporary);
-  // In a sampled run, a call with no block is there only as the parent of a page operation.
-  if (change.after != nullptr && change.after->in_window && (change.key != 0 || state.sample_bytes == 0)) {
-    state.charge(*change.after, change);
-  }
-  state.plot(change.event);
-}
+[[gnu::flatten]] void Profiler::heap_changed(const BlockChange& change) { state_->apply_plainly(change); }
 
 void Profiler::pages_changed(const PageChange& change) {
   State& state = *state_;

@@ -13,7 +13,12 @@ class Timeline {
 
   // The quantity is `value` from `position` on. A position that falls back counts as the latest one.
   void set(uint64_t position, uint64_t value) {
-    if (position >= step_end_) advance(position);
+    if (!covers(position)) advance(position);
+    set_now(value);
+  }
+  // The same in two steps, for a caller that must make no call: set_now does for a position that is covered.
+  [[nodiscard]] bool covers(uint64_t position) const { return position < step_end_; }
+  void set_now(uint64_t value) {
     highest_.back() = std::max(highest_.back(), value);
     value_ = value;
   }

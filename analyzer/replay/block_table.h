@@ -11,6 +11,8 @@
 #include <utility>
 #include <vector>
 
+#include "shared/support/x86_64/prefetch.h"
+
 namespace tinyprof::analyzer {
 
 // Keys are taken in pages of 64 neighbours. A block is in one of three places:
@@ -42,15 +44,19 @@ class BlockTable {
     page.live &= ~bit_of(key);
   }
 
+  // Whether the old blocks are too many for the processor's cache.
+  [[nodiscard]] bool is_large() const { return packed_.size() > 1024 || loose_[0].size() > 512; }
+
+  void prefetch_young(uint64_t key) const { prefetch(young_values_.data() + (key & (young_values_.size() - 1))); }
   // Finding an old block takes two loads, one after the other. These start them early, first one and then the other.
-  // They must be inlined whole, since a compiler drops the call of a function that only prefetches.
+  // They must be inlined whole, since a compiler drops a call whose only effect is one of Abseil's prefetches.
   [[gnu::always_inline, gnu::flatten]] void prefetch_page(uint64_t key) {
     if (key > highest_old_ || key / page_keys == last_number_) return;
     packed_.prefetch(key / page_keys);
   }
   [[gnu::always_inline, gnu::flatten]] void prefetch_value(uint64_t key) {
-    if (key > highest_old_) return __builtin_prefetch(young_values_.data() + (key & (young_values_.size() - 1)));
-    if (const PackedPage* page = packed(key)) return __builtin_prefetch(page->place_of(key));
+    if (key > highest_old_) return;
+    if (const PackedPage* page = packed(key)) return prefetch(page->place_of(key));
     loose(key).prefetch(key);
   }
 

@@ -9,6 +9,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "analyzer/replay/dangling.h"
@@ -28,7 +29,9 @@ class CausalTrees {
   }
   // `next` is the event after it, if that is at hand. Throws for what breaks v3's causal rules.
   void add(const Operation& operation, const ledger::Event* next);
-  LiveBlocks& blocks() { return blocks_; }
+  // A shortcut for events that are all in the window, the first of which must have the number `seq`. Moves `events`
+  // past the ordinary allocations and frees at its start, which break no rule; if a consumer throws, up to that call.
+  void add_plain_calls(std::span<const ledger::Event>& events, uint64_t seq);
 
   // At the end: counts what still waits, and returns the operations whose parents never came.
   std::vector<Orphan> finish();
@@ -56,6 +59,8 @@ class CausalTrees {
 
   [[nodiscard]] bool is_heap_call(const ledger::Event& event) const;
   [[nodiscard]] bool backs(const ledger::Event& child, const ledger::Event* next) const;
+  template <bool large_table>
+  void add_plain_calls_to(std::span<const ledger::Event>& events, uint64_t seq);
   void follow_existing_block(const Operation& operation);
   void add_root(const Operation& operation);
   void add_root_pages(const Operation& operation);

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "shared/support/error.h"
 
 namespace tinyprof::analyzer {
@@ -65,6 +67,7 @@ inline Block LiveBlocks::new_block(const Operation& operation, bool heap, bool r
 }
 
 inline bool LiveBlocks::make_room(const Operation& operation, uint64_t key, bool root) {
+  highest_key_ = std::max(highest_key_, key);
   return (key != 0 && table_.find(key) == nullptr) || resolve_clash(operation, key, root);
 }
 

@@ -40,11 +40,39 @@ class LiveBlocks {
   // A successful call whose block cannot be followed.
   void count_call(const Operation& operation, bool heap);
 
-  // For two events that are soon to come.
-  [[gnu::always_inline]] void prefetch(const ledger::Event& sooner, const ledger::Event& later) {
-    table_.prefetch_value(sooner.allocation_id);
-    table_.prefetch_page(later.allocation_id);
+  // Shortcuts for a heap call that is a root, in the window, and whose block has an id and a size. Each does nothing
+  // and returns false unless the block is an ordinary one too.
+  bool allocate_plainly(const ledger::Event& event) {
+    const uint64_t key = event.allocation_id;
+    if (key <= highest_key_) return false;
+    highest_key_ = key;
+    const uint32_t thread = thread_index(event.thread);
+    newest_key_[thread] = key;
+    const Block& block = table_.insert(key, {.len = event.len,
+                                             .stack = event.stack_id,
+                                             .first_stack = event.stack_id,
+                                             .thread = thread,
+                                             .layer = event.layer,
+                                             .producer = event.producer,
+                                             .heap = true,
+                                             .root = true,
+                                             .in_window = true,
+                                             .first_in_window = true});
+    announce_plain({.event = event, .key = key, .old_key = key, .after = &block});
+    return true;
   }
+
+  bool release_plainly(const ledger::Event& event) {
+    const uint64_t key = event.allocation_id;
+    const Block* block = table_.find(key);
+    if (block == nullptr || !block->heap || !block->root || block->annotated) return false;
+    announce_plain(
+        {.event = event, .key = key, .old_key = key, .before = block, .temporary = newest_key_[block->thread] == key});
+    table_.erase(key);
+    return true;
+  }
+
+  BlockTable<Block>& table() { return table_; }
   uint32_t thread_index(uint32_t thread) { return thread == last_thread_ ? last_index_ : switch_thread(thread); }
 
  private:
@@ -53,10 +81,15 @@ class LiveBlocks {
   bool make_room(const Operation& operation, uint64_t key, bool root);
   bool resolve_clash(const Operation& operation, uint64_t key, bool root);
   void announce(const Block& block, const BlockChange& change);
+  void announce_plain(const BlockChange& change) {
+    for (Consumer* consumer : heap_consumers_) consumer->heap_changed(change);
+    for (Consumer* consumer : root_consumers_) consumer->root_block_changed(change);
+  }
   uint32_t switch_thread(uint32_t thread);
 
   Ledger& ledger_;
   BlockTable<Block> table_;
+  uint64_t highest_key_ = 0;  // No key above it has been in the table.
   std::vector<Consumer*> heap_consumers_;
   std::vector<Consumer*> root_consumers_;
   std::vector<Consumer*> annotated_consumers_;

@@ -20,6 +20,14 @@ class OperationIds {
     }
   }
 
+  // A shortcut for a root whose id is_next, and which came after the `count - 1` ids above it.
+  void record_next(uint64_t id, uint64_t count) {
+    run_end_ = id + count;
+    last_id_ = id;
+    last_parent_ = 0;
+  }
+  [[nodiscard]] bool is_next(uint64_t id) const { return id == run_end_ && ahead_ == 0; }
+
   // The lowest id that is missing between the lowest and the highest that were seen. Call it last.
   std::optional<uint64_t> first_gap();
 

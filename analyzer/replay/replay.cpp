@@ -14,8 +14,6 @@ namespace {
 using ledger::Event;
 using ledger::Kind;
 
-constexpr ptrdiff_t prefetch_distance = 8;
-
 class Replay final : public ledger::Sink {
  public:
   Replay(Ledger& ledger, const ledger::Reader& reader, const ReplayOptions& options,
@@ -70,17 +68,15 @@ class Replay final : public ledger::Sink {
   void events(std::span<const Event> events) override {
     if (events.empty()) return;
     if (ledger_.events == 0) ledger_.start_ns = events.front().time_ns;
-    const Event* const end = events.data() + events.size();
-    const Event* event = events.data();
+    std::span<const Event> rest = events;
     try {
-      for (; event != end; ++event) {
-        if (end - event > 2 * prefetch_distance)
-          trees_.blocks().prefetch(event[prefetch_distance], event[2 * prefetch_distance]);
-        take(*event, event + 1 != end ? event + 1 : nullptr);
+      for (take_plain_calls(rest); !rest.empty(); take_plain_calls(rest)) {
+        take(rest[0], rest.size() > 1 ? &rest[1] : nullptr);
+        rest = rest.subspan(1);
       }
     } catch (const Error& error) {
       if (!error.place().empty()) throw;
-      throw Error(error.name(), error.cause(), reader_.place(*event));
+      throw Error(error.name(), error.cause(), reader_.place(rest[0]));
     }
     ledger_.events += events.size();
     ledger_.end_ns = std::max(ledger_.end_ns, events.back().time_ns);
@@ -106,6 +102,13 @@ class Replay final : public ledger::Sink {
     if (stack.missing_return_address) return "has no return address";
     if (!stack.site_repeated && tree[stack.leaf].caller == 0) return "has nothing but its site";
     return {};
+  }
+
+  void take_plain_calls(std::span<const Event>& events) {
+    if (!window_.whole() || !operation_consumers_.empty() || findings_.stopped) return;
+    const size_t before = events.size();
+    trees_.add_plain_calls(events, last_seq_ + 1);
+    last_seq_ += before - events.size();
   }
 
   void take(const Event& event, const Event* next) {

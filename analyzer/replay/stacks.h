@@ -32,6 +32,8 @@ class Stacks {
 
   // For the replay. Gives an id that is new the next index.
   StackIndex index_of(uint32_t id) { return id < in_order_ ? id : find_or_add(id); }
+  // The ids below this have been seen, and are their own index.
+  [[nodiscard]] uint32_t in_order() const { return in_order_; }
   // Returns false if the id was defined before.
   bool define(const ledger::Stack& stack, const ledger::FrameTree& tree);
   // Copies the reader's tree, so that the reader may go.

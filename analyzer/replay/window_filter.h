@@ -15,6 +15,7 @@ class WindowFilter {
 
   // Call it for every event, in order. Throws MissingScopeDefinition.
   bool includes(const ledger::Event& event) { return whole_ || test(event); }
+  [[nodiscard]] bool whole() const { return whole_; }
   // Whether every event from the last one on is past the window.
   [[nodiscard]] bool closed() const { return closed_; }
 
