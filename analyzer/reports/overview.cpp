@@ -11,18 +11,6 @@
 namespace tinyprof::analyzer {
 namespace {
 
-void rank_sites(const Invocation& invocation, Overview& overview) {
-  Overview::Lead& lead = *overview.lead;
-  overview.leak_filter.set_runtime_apart(lead.ledger, lead.profile);
-  const Wrappers wrappers(invocation.values("--alloc-fn"));
-  SiteFinder finder(lead.ledger, wrappers);
-  for (const Cost cost : {Cost::peak, Cost::leaked, Cost::calls}) {
-    Ranking ranking;
-    ranking.add(lead.ledger, finder, charges(lead.profile, cost));
-    overview.top.push_back({cost, ranking.top(Overview::max_listed), ranking.size()});
-  }
-}
-
 Overview gather(const Invocation& invocation, Analysis& analysis) {
   Overview overview(invocation);
   for (const Image& image : analysis.images()) {
@@ -50,7 +38,9 @@ Overview gather(const Invocation& invocation, Analysis& analysis) {
   std::ranges::stable_sort(overview.images, std::greater<>(),
                            [](const ImageSummary& image) { return image.totals[Cost::peak]; });
   overview.totals[Cost::peak] = overview.images.front().totals[Cost::peak];
-  rank_sites(invocation, overview);
+  Overview::Lead& lead = *overview.lead;
+  overview.leak_filter.set_runtime_apart(lead.ledger, lead.profile);
+  overview.sites = {lead.ledger, lead.profile, Wrappers(invocation.values("--alloc-fn"))};
   return overview;
 }
 
@@ -78,20 +68,6 @@ void write_summary(Output& out, const Analysis& analysis, const Overview& overvi
   row.number("sample_bytes", sample_bytes)
       .real("bytes_relative_error", relative_error(overview.totals[Cost::bytes], sample_bytes))
       .real("peak_relative_error", relative_error(overview.totals[Cost::peak], sample_bytes));
-}
-
-void write_sites(Output& out, const Overview& overview) {
-  for (const Overview::TopSites& top : overview.top) {
-    for (const Site& site : top.sites) {
-      Row(out, Format::jsonl, "overview_site")
-          .word("cost", info(top.cost).name)
-          .number("value", site.value)
-          .text("function", site.place.function)
-          .text("file", site.place.file)
-          .number("line", site.place.line)
-          .text("module", site.place.module);
-    }
-  }
 }
 
 void write_allocators(Output& out, const Overview::Lead& lead) {
@@ -127,7 +103,7 @@ int run_overview(const Invocation& invocation) {
         .number("peak_rss_bytes", resident->peak_bytes)
         .text("reason", resident->reason);
   }
-  write_sites(out, overview);
+  overview.sites.write_jsonl(out);
   overview.leak_filter.write(out, Format::jsonl);
   write_allocators(out, *overview.lead);
   return 0;

@@ -9,15 +9,13 @@
 #include "analyzer/costs/allocators.h"
 #include "analyzer/costs/profile.h"
 #include "analyzer/ranking/leak_filter.h"
-#include "analyzer/ranking/ranking.h"
 #include "analyzer/reports/image_summary.h"
+#include "analyzer/reports/overview_sites.h"
 #include "analyzer/resident/summary.h"
 
 namespace tinyprof::analyzer {
 
 struct Overview {
-  static constexpr size_t max_listed = 3;
-
   // The image that used most, which is shown in full.
   struct Lead {
     ImageSummary summary;
@@ -27,17 +25,11 @@ struct Overview {
     std::optional<ResidentSummary> resident;
   };
 
-  struct TopSites {
-    Cost cost;
-    std::vector<Site> sites;
-    size_t count = 0;  // With those left out.
-  };
-
   explicit Overview(const Invocation& invocation) : leak_filter(invocation) {}
 
   LeakFilter leak_filter;
   std::optional<Lead> lead;
-  std::vector<TopSites> top;         // Of the lead.
+  OverviewSites sites;               // Of the lead.
   std::vector<ImageSummary> images;  // The largest peak first.
   Costs totals;                      // Sums, but for the peak, which is the largest of any image.
   uint64_t events = 0;

@@ -12,8 +12,8 @@ namespace tinyprof::analyzer {
 namespace {
 
 constexpr size_t command_width = 56;
-constexpr size_t max_listed = Overview::max_listed;
-constexpr size_t function_width = 50;
+constexpr size_t max_allocators = 3;
+constexpr size_t max_other_images = 2;
 // With fewer distinct times than this, a chart over events shows more.
 constexpr uint64_t min_charted_ns = 50'000'000;
 
@@ -46,7 +46,7 @@ class OverviewText {
       rss_figure();
       chart();
       rss_reason();
-      sites();
+      overview_.sites.write_text(out_);
       allocators();
     }
     other_images();
@@ -131,33 +131,11 @@ class OverviewText {
     }
   }
 
-  void heading(std::string_view text, size_t count) {
-    const std::string more = count > max_listed ? fmt::format(" ({} of {})", max_listed, format_count(count)) : "";
-    out_.print("{}{}\n", out_.styled(Style::heading, text), out_.styled(Style::faint, more));
-  }
-
-  void sites() {
-    size_t width = 0;
-    for (const Overview::TopSites& top : overview_.top) {
-      for (const Site& site : top.sites)
-        width = std::max(width, std::min(function_text(site.place).size(), function_width));
-    }
-    for (const Overview::TopSites& top : overview_.top) {
-      if (!top.sites.empty())
-        heading(fmt::format("Top sites by {}", top.cost == Cost::leaked ? "leaks" : info(top.cost).name), top.count);
-      for (const Site& site : top.sites) {
-        const double share = static_cast<double>(site.value) / static_cast<double>(lead_.profile.totals[top.cost]);
-        out_.print("{:>11} {:>3.0f}%  {:<{}}  {}\n", format_cost(top.cost, site.value), 100 * share,
-                   clipped(function_text(site.place), function_width), width, location_text(site.place));
-      }
-    }
-  }
-
   void allocators() {
     if (lead_.allocators.empty()) return;
-    heading("Custom allocators", lead_.allocators.size());
-    for (const AllocatorCosts& costs :
-         std::span(lead_.allocators).first(std::min(max_listed, lead_.allocators.size()))) {
+    const size_t listed = std::min(max_allocators, lead_.allocators.size());
+    out_.write(list_heading(out_, "Custom allocators", listed, lead_.allocators.size()));
+    for (const AllocatorCosts& costs : std::span(lead_.allocators).first(listed)) {
       out_.print("  {} \"{}\": asked for {} in {}, {} at once", ledger::name_of(costs.producer),
                  clipped(terminal_safe(costs.label), 24), format_bytes(costs.asked.bytes), counted(costs.calls, "call"),
                  format_bytes(costs.asked.peak));
@@ -180,12 +158,16 @@ class OverviewText {
       if (image.process.image == lead_.summary.process.image) continue;
       out_.print("{:>11}  pid {}  {}\n", image.heap_recorded ? format_bytes(image.totals[Cost::peak]) : "unknown",
                  image.process.pid, image.command(command_width));
-      if (++listed == max_listed - 1) break;
+      if (++listed == max_other_images) break;
     }
   }
 
   void footnotes() {
     overview_.leak_filter.write(out_, Format::text);
+    if (const std::string module = overview_.sites.unnamed_module(); !module.empty()) {
+      const std::string hint = fmt::format("For names in {}, install its debug symbols or give --debug-dir", module);
+      out_.print("{}\n", out_.styled(Style::faint, hint));
+    }
     std::vector<std::string> notes;
     if (const uint64_t frees = lead_.ledger.untracked_frees; frees != 0) {
       const std::string& origin = lead_.summary.process.origin;
