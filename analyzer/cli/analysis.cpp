@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "analyzer/cli/side_folder.h"
 #include "analyzer/costs/sampling.h"
 #include "shared/support/error.h"
 #include "shared/support/text.h"
@@ -56,6 +57,8 @@ Ledger absent_ledger(const Recording& recording, const Image& image, const std::
 Analysis::Analysis(Recording recording, ReplayOptions options, std::optional<int32_t> pid)
     : recording_(std::move(recording)), options_(std::move(options)), pid_(pid), reasons_(recording_.reasons) {
   options_.may_be_unwritten = !recording_.reasons.empty();
+  if (const std::string line = rest_of_run(recording_); !line.empty())
+    fmt::print(stderr, "tinyprof-analyze: {}\n", line);
 }
 
 Ledger Analysis::replay(const Image& image, const std::vector<Consumer*>& consumers) {

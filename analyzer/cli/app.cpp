@@ -5,6 +5,7 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 
+#include "analyzer/cli/side_folder.h"
 #include "analyzer/reports/reports.h"
 #include "shared/support/error.h"
 #include "shared/support/text.h"
@@ -47,6 +48,13 @@ Invocation::Values values_of(const CLI::App& parsed, const Command& command) {
       if (!given.empty()) values[name] = given;
       if (given.empty() && !flag.fallback.empty()) values[name] = {flag.fallback};
     }
+  }
+  // The tree of processes is the run's, even when it is asked of the command's own ledger.
+  if (command.name == "processes") {
+    std::string& recording = values["RECORDING"].back();
+    std::error_code ignored;
+    const std::filesystem::path folder = side_folder_of(recording);
+    if (!ledger_beside(folder).empty() && exists(folder / Receipt::file_name, ignored)) recording = folder;
   }
   return values;
 }

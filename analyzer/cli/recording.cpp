@@ -6,14 +6,13 @@
 #include <charconv>
 #include <set>
 
+#include "analyzer/cli/side_folder.h"
 #include "shared/support/error.h"
 
 namespace tinyprof::analyzer {
 namespace {
 
 namespace fs = std::filesystem;
-
-constexpr std::string_view side_folder_ending = ".d";
 
 bool is_file(const fs::path& path) {
   std::error_code ignored;
@@ -23,14 +22,6 @@ bool is_file(const fs::path& path) {
 bool is_folder(const fs::path& path) {
   std::error_code ignored;
   return fs::is_directory(path, ignored);
-}
-
-// The FILE that `-o FILE` wrote beside this FILE.d, or nothing.
-fs::path ledger_beside(const fs::path& folder) {
-  fs::path file = (folder / "").parent_path();
-  if (file.extension() != side_folder_ending) return {};
-  file.replace_extension();
-  return is_file(file) ? file.lexically_normal() : fs::path();
 }
 
 void read_listed_images(Recording& recording, const fs::path& folder, const fs::path& beside) {
@@ -116,6 +107,21 @@ void read_folder(Recording& recording, const fs::path& folder) {
               folder);
 }
 
+// The ledger alone decides the verdict. Only if it is still empty does the receipt say why.
+void read_lone_ledger(Recording& recording, const fs::path& side_folder) {
+  Image image{recording.path, {}};
+  if (!side_folder.empty()) {
+    const fs::path beside = recording.path.lexically_normal();
+    read_listed_images(recording, side_folder, beside);
+    const auto listed = std::ranges::find(recording.images, beside, &Image::ledger);
+    if (listed != recording.images.end()) image.process = listed->process;
+    std::error_code ignored;
+    if (fs::file_size(recording.path, ignored) != 0) recording.reasons.clear();
+  }
+  recording.lone_ledger = true;
+  recording.images = {std::move(image)};
+}
+
 void keep_process(Recording& recording, int32_t pid) {
   std::erase_if(recording.images, [pid](const Image& image) { return image.process.pid != pid; });
   if (recording.images.empty()) {
@@ -130,14 +136,15 @@ void keep_process(Recording& recording, int32_t pid) {
 Recording open_recording(const fs::path& path, std::optional<int32_t> pid) {
   Recording recording;
   recording.path = path;
-  const fs::path side_folder = path.string().append(side_folder_ending);
+  const fs::path side_folder = side_folder_of(path);
+  const bool has_side_folder = path != "-" && is_file(side_folder / Receipt::file_name);
+  std::error_code ignored;
   if (path != "-" && is_folder(path)) {
     read_folder(recording, path);
-  } else if (path != "-" && is_file(path) && is_file(side_folder / Receipt::file_name)) {
+  } else if (has_side_folder && (pid || !fs::exists(path, ignored))) {
     read_folder(recording, side_folder);
   } else {
-    recording.lone_ledger = true;
-    recording.images.push_back({path, {}});
+    read_lone_ledger(recording, has_side_folder ? side_folder : fs::path());
   }
   if (pid && !recording.lone_ledger) keep_process(recording, *pid);
   return recording;

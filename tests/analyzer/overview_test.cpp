@@ -55,6 +55,15 @@ TEST_F(Overview, FitsOneScreenAndNamesEachLine) {
   EXPECT_LE(std::ranges::count(screen, '\n'), 24);
 }
 
+TEST_F(Overview, PlacesASiteThatHasNoNameUnderItsNearestNamedCaller) {
+  given(own_ledger({stack_line(5, "7,7,8,101,200"), stack_line(6, "7,7,102,200"),
+                    "alloc len=300 allocation_id=1 stack_id=5 operation_id=1",
+                    "alloc len=100 allocation_id=2 stack_id=6 operation_id=2",
+                    "free len=100 allocation_id=2 stack_id=6 operation_id=3"}));
+  EXPECT_THAT(text("l.jsonl"),
+              HasSubstr("400 B 100%  0x7  75% under one\nTop sites by leaks\n      300 B 100%  0x7  under one\n"));
+}
+
 TEST_F(Overview, OfATreeLeadsWithTheProcessThatUsedMost) {
   given_a_run();
   EXPECT_THAT(text("run"), StartsWith("complete: cc 'a b.c' (pid 101"));
@@ -73,6 +82,18 @@ TEST_F(Overview, ProcessesShowsTheTree) {
                                    HasFields(R"({"pid":101,"depth":1,"origin":"fork"})"),
                                    HasFields(R"({"pid":101,"depth":1,"argv":["cc","a b.c"],"peak_bytes":5000})")));
   EXPECT_THAT(text("processes run"), testing::ContainsRegex("101 +4.9 KiB +4.9 KiB +1 +exit 0 +cc 'a b.c'"));
+}
+
+TEST_F(Overview, ALedgerBesideItsRunsFolderIsReadAloneAndSaysWhereTheRestIs) {
+  given_a_run();
+  receipt.processes[0].ledger = "../e.jsonl";
+  save_receipt();
+  sandbox.must("mv run/100.1.ledger e.jsonl; mv run e.jsonl.d");
+  EXPECT_THAT(overview("e.jsonl"), HasFields(R"({"processes":1,"bytes":10})"));
+  EXPECT_THAT(analyze("e.jsonl").err, HasSubstr("3 process images. For all of them, name e.jsonl.d"));
+  EXPECT_THAT(overview("e.jsonl.d"), HasFields(R"({"integrity":"complete","processes":3,"bytes":5011})"));
+  EXPECT_THAT(overview("e.jsonl --pid 101"), HasFields(R"({"processes":2,"bytes":5001})"));
+  EXPECT_EQ(rows("processes e.jsonl", "process").size(), 3);
 }
 
 TEST_F(Overview, ARunThatIsStillBeingWrittenOpensWithTheLedgersThatItHas) {

@@ -55,6 +55,7 @@ TEST_F(Recorded, DebugDirNamesAStrippedProgramAfterItIsGone) {
   record();
   sandbox.must("rm p");
   EXPECT_THAT(folded("leaked", "run"), testing::ContainsRegex(";p\\+0x[0-9a-f]+ 100\n"));
+  EXPECT_THAT(text("run"), HasSubstr("For names in p,"));
   EXPECT_THAT(folded("leaked", "run --debug-dir debug"), testing::EndsWith(";main;hidden 100\n"));
   EXPECT_THAT(text("run --debug-dir debug"), HasSubstr("p.c:4"));
 }
