@@ -1,1 +1,1 @@
-tinyprof_test(ledger_test LINK tinyprof_ledger rapidcheck)
+tinyprof_test(ledger_test LINK tinyprof_ledger rapidcheck DEPENDS tinyprof-analyze)

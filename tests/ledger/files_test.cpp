@@ -129,10 +129,7 @@ TEST(LedgerFiles, WhatWasWrittenBeforeTheDiskFilledStillOpens) {
 }
 
 TEST(LedgerFiles, ASinkCanNameTheLineOfEachEvent) {
-  struct Places : Sink {
-    void executable(const Digest& /*sha256*/) override {}
-    void coverage(const Coverage& /*coverage*/) override {}
-    void stack(const Stack& /*stack*/, const FrameTree& /*tree*/) override {}
+  struct Places : EventSink {
     void events(std::span<const Event> events) override {
       for (const Event& event : events) lines += reader->place(event).substr(reader->place(event).rfind(':'));
     }
@@ -224,7 +221,7 @@ TEST(Packed, MoreThanAChunkOfFramesTextOrFormsComesBack) {
 // More blocks are live than the model remembers, and they are freed oldest first.
 TEST(Packed, ARegularProgramCostsAlmostNothing) {
   constexpr uint64_t blocks = 400000;
-  struct Check : Sink {
+  struct Check : EventSink {
     static Event event(uint64_t seq) {
       const uint64_t id = (seq - 1) % blocks + 1;
       const bool frees = seq > blocks;
@@ -238,9 +235,6 @@ TEST(Packed, ARegularProgramCostsAlmostNothing) {
               .stack_id = frees ? 2U : 1U,
               .kind = frees ? Kind::free : Kind::alloc};
     }
-    void executable(const Digest& /*sha256*/) override {}
-    void coverage(const Coverage& /*coverage*/) override {}
-    void stack(const Stack& /*stack*/, const FrameTree& /*tree*/) override {}
     void events(std::span<const Event> events) override {
       for (const Event& read : events) {
         const Event given = event(read.seq);

@@ -17,6 +17,13 @@ struct MemoryFile {
   std::string path = "/proc/self/fd/" + std::to_string(fd.get());
 };
 
+// For a sink that wants only the events.
+struct EventSink : ledger::Sink {
+  void executable(const Digest& /*sha256*/) override {}
+  void coverage(const ledger::Coverage& /*coverage*/) override {}
+  void stack(const ledger::Stack& /*stack*/, const ledger::FrameTree& /*tree*/) override {}
+};
+
 class Transcript final : public ledger::Sink {
  public:
   void executable(const Digest& sha256) override;

@@ -212,6 +212,11 @@ const char* syntax_error_name(std::string_view text) {
   return has(coverage_meta) ? "InvalidCoverageMetadata" : "InvalidEventJson";
 }
 
+const char* syntax_error_cause(std::string_view text) {
+  if (text.find("}\r{") != std::string_view::npos) return "lines end in CR alone; save the file with LF or CRLF";
+  return "this line is not one well-formed JSON object (JSON has no comments, trailing commas or NaN)";
+}
+
 }  // namespace
 
 class Parser::State {
@@ -225,7 +230,7 @@ class Parser::State {
       return line_;
     } catch (const simdjson_error& error) {
       if (error.error() == simdjson::UTF8_ERROR) return parse(as_utf8(text));
-      throw Error(syntax_error_name(text), "this line is not one well-formed JSON object");
+      throw Error(syntax_error_name(text), syntax_error_cause(text));
     }
   }
 

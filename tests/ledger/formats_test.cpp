@@ -1,0 +1,70 @@
+// The samples in fixtures/formats still open, whole.
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <map>
+
+#include "shared/ledger/reader.h"
+#include "tests/ledger/script.h"
+#include "tests/support/json_lines.h"
+#include "tests/support/sandbox.h"
+
+namespace tinyprof::test {
+namespace {
+
+const std::filesystem::path version_1 = source_dir() / "fixtures/formats/v1";
+
+TEST(FormatVersion1, EveryFieldComesBack) {
+  const Transcript read = decoded_file(version_1 / "every_field.ledger");
+  EXPECT_EQ(read.cause, "");
+  EXPECT_TRUE(read.whole);
+  EXPECT_TRUE(read.items == items_of(script(numbered_steps(2000))));
+}
+
+// The figures are those of fixtures/formats/sample.c.
+TEST(FormatVersion1, ARecordingGivesItsFiguresAndNames) {
+  const Sandbox sandbox;
+  const std::string analyze = "cd $FIXTURES/formats/v1; tinyprof-analyze ";
+  const auto whole = json_lines(sandbox.must(analyze + "recording --format jsonl")).at(0);
+  EXPECT_EQ(whole["integrity"], "complete");
+  EXPECT_EQ(whole["processes"], 2);
+  EXPECT_EQ(whole["calls"], 150000 + 4);
+  EXPECT_EQ(whole["bytes"], 150000 * 32 + 1000 + (1 << 20) + 4321 + 100);
+  EXPECT_EQ(whole["peak_bytes"], 150000 * 32);
+  EXPECT_EQ(whole["leaked_bytes"], 4321 + 100);
+  EXPECT_THAT(sandbox.must(analyze + "export recording --to folded --cost leaked -o -"),
+              testing::HasSubstr("main;leak"));
+  EXPECT_EQ(json_lines(sandbox.must(analyze + "resident recording --format jsonl")).at(0)["kind"], "resident");
+
+  const auto child = json_lines(sandbox.must(analyze + "child.jsonl.zst --format jsonl")).at(0);
+  EXPECT_EQ(child["integrity"], "complete");
+  EXPECT_EQ(child["leaked_bytes"], 100);
+  EXPECT_EQ(decoded_file(version_1 / "child.jsonl.zst").items,
+            decoded_file(version_1 / "recording/26867.2.ledger").items);
+}
+
+// No total depends on an address, so a change to the model's predictions shows only here.
+TEST(FormatVersion1, EachBlockEndsWhereItBegan) {
+  using namespace ledger;
+  struct Heap : EventSink {
+    void events(std::span<const Event> events) override {
+      for (const Event& event : events) {
+        if (event.layer != Layer::backing_boundary) continue;
+        if (event.kind == Kind::free || event.kind == Kind::remap) {
+          const auto block = live.extract(event.old_address);
+          matched += block && block.mapped() == std::pair(event.allocation_id, event.old_len) ? 1 : 0;
+        }
+        if (event.kind == Kind::alloc || event.kind == Kind::remap)
+          live[event.address] = {event.allocation_id, event.len};
+      }
+    }
+    std::map<uint64_t, std::pair<uint64_t, uint64_t>> live;
+    size_t matched = 0;
+  } heap;
+  EXPECT_TRUE(open_reader(version_1 / "recording/26861.1.ledger")->read(heap));
+  EXPECT_EQ(heap.matched, 150000 + 2);
+  EXPECT_EQ(heap.live.size(), 1);
+}
+
+}  // namespace
+}  // namespace tinyprof::test
