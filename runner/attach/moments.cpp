@@ -44,7 +44,7 @@ MomentSeeker::Outcome MomentSeeker::try_in_one_pause(const std::function<Progres
     if (Clock::now() > deadline) return Outcome::moving;
 
     // Each in its turn, and for differing times, so that no loop of the program's is in step with this one.
-    std::ranges::rotate(nudged, nudged.begin() + static_cast<long>(++nudges_ % nudged.size()));
+    std::rotate(nudged.begin(), nudged.begin() + static_cast<long>(++nudges_ % nudged.size()), nudged.end());
     nudged.resize(std::min(nudged.size(), nudged_at_once));
     for (const pid_t id : nudged) moment.threads.erase(id);
     if (!pause.nudge(nudged, 40us * (1 << nudges_ % 5), Clock::now() + patience)) return Outcome::slow_to_stop;
