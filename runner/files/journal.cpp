@@ -38,11 +38,12 @@ void append_phases(const std::string& backend, std::vector<ledger::CompilerPhase
   for (auto& phase : phases) {
     bytes += phase.name.size() + phase.category.size() + phase.detail.size() + bytes_besides_text;
     note.phases.push_back(std::move(phase));
-    if (bytes < note_text_bytes && &phase != &phases.back()) continue;
+    if (bytes < note_text_bytes) continue;
     notes.push_back(ledger::to_note(note));
     note.phases.clear();
     bytes = 0;
   }
+  if (!note.phases.empty()) notes.push_back(ledger::to_note(note));
 }
 
 }  // namespace

@@ -51,7 +51,7 @@ std::string embeddable_json(const Page& page) { return without_markup(page); }
 std::string embeddable_json(const Detail& detail) { return without_markup(detail); }
 
 std::string shown(const std::string& text, size_t limit) {
-  const std::string safe = terminal_safe(text);
+  std::string safe = terminal_safe(text);
   if (safe.size() <= limit) return safe;
   while (limit > 0 && (safe[limit] & 0xc0) == 0x80) --limit;  // Not inside a character.
   return safe.substr(0, limit) + "…";

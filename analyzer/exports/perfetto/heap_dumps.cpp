@@ -83,8 +83,8 @@ class DumpWriter {
     {
       Message<Callstack> callstack(sequence_.interned(), Interned::callstacks);
       callstack.add_uint64(Callstack::iid, iid);
-      for (auto frame = innermost_first.rbegin(); frame != innermost_first.rend(); ++frame) {
-        callstack.add_uint64(Callstack::frame_ids, *frame);
+      for (size_t depth = innermost_first.size(); depth > 0; --depth) {
+        callstack.add_uint64(Callstack::frame_ids, innermost_first[depth - 1]);
       }
     }
     if (iid % stacks_per_packet == 0) sequence_.packet([](Message<Packet>&) {});
