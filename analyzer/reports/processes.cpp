@@ -41,7 +41,7 @@ std::vector<Placed> in_tree_order(const std::vector<ImageSummary>& images) {
   return order;
 }
 
-void write_text(const Invocation& invocation, const std::vector<Placed>& tree) {
+void write_tree(const Invocation& invocation, const std::vector<Placed>& tree) {
   Output& out = invocation.out();
   constexpr std::string_view columns = "{:>8} {:>11} {:>11} {:>13}  {:<10}  {}";
   out.print("{}\n",
@@ -74,7 +74,7 @@ int run_processes(const Invocation& invocation) {
   const std::vector<Placed> tree = in_tree_order(images);
   analysis.write_caveats(invocation.out(), invocation.format());
   if (invocation.format() == Format::text) {
-    write_text(invocation, tree);
+    write_tree(invocation, tree);
     return 0;
   }
   for (const auto& [image, depth] : tree) {
