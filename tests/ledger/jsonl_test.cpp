@@ -69,6 +69,19 @@ TEST(Jsonl, EachKeyGoesToItsField) {
 
 TEST(Jsonl, AV3LedgerIsWrittenBackByteForByte) { EXPECT_EQ(rewritten(clean_ledger), clean_ledger); }
 
+TEST(Jsonl, StacksShareTheirOuterFrames) {
+  std::string text;
+  for (const char* addresses : {"3,2,1", "5,4", "6,2,1", "7,3,2,1", "6,6,2,1", "5,4", "4"}) {
+    text += with(stack_line, "10,10,20", addresses) + "\n";
+  }
+  const Sandbox sandbox;
+  sandbox.write("f", text);
+  const auto reader = open_reader(sandbox.path() / "f");
+  Transcript sink;
+  reader->read(sink);
+  EXPECT_EQ(reader->tree().size(), 1 + 7);
+}
+
 TEST(Jsonl, AllNineteenKindsAreRead) {
   for (const char* kind :
        {"trace.start", "trace.stop", "allocator", "scope.enter", "scope.exit", "alloc", "free", "release", "resize",

@@ -329,8 +329,10 @@ class Parser::State {
       } else if (key == "call_addresses") {
         if (json.type().value() != json_type::array) throw Error(malformed, "call_addresses must be an array");
         addresses.clear();
-        for (auto address : json.get_array())
-          require(malformed, "a call address", address.value(), addresses.emplace_back());
+        for (auto address : json.get_array()) {
+          if (address.get(addresses.emplace_back()) == simdjson::SUCCESS) continue;
+          throw Error(malformed, mismatch<uint64_t>("a call address", address.raw_json_token()));
+        }
       } else if (flag == stack_flags.size()) {
         skip(json);
       } else if (stack_flags[flag].origin == Origin::ours) {

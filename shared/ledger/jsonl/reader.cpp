@@ -29,10 +29,7 @@ class TreeBuilder {
     }
     path_.resize(shared);
     for (auto address = addresses.rbegin() + shared; address != addresses.rend(); ++address) {
-      const uint32_t caller = path_.empty() ? 0 : path_.back();
-      const auto [entry, added] = nodes_.try_emplace({*address, caller}, tree_.size());
-      if (added) tree_.push_back({*address, caller});
-      path_.push_back(entry->second);
+      path_.push_back(callee(path_.empty() ? 0 : path_.back(), *address));
     }
     stack.leaf = path_.back();
   }
@@ -40,6 +37,16 @@ class TreeBuilder {
   [[nodiscard]] const FrameTree& tree() const { return tree_; }
 
  private:
+  // Most nodes come right after their callers, and so need no entry in the map.
+  uint32_t callee(uint32_t caller, uint64_t address) {
+    const uint32_t next = caller + 1;
+    if (next == tree_.size()) tree_.push_back({address, caller});
+    if (tree_[next].caller == caller && tree_[next].address == address) return next;
+    const auto [entry, added] = nodes_.try_emplace({address, caller}, tree_.size());
+    if (added) tree_.push_back({address, caller});
+    return entry->second;
+  }
+
   FrameTree tree_{FrameNode{}};
   absl::flat_hash_map<std::pair<uint64_t, uint32_t>, uint32_t> nodes_;
   std::vector<uint32_t> path_;  // Of the last stack, outermost first.
