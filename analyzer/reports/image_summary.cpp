@@ -27,7 +27,11 @@ ImageSummary::ImageSummary(const Image& image, const Ledger& ledger, const Costs
 }
 
 std::string ImageSummary::command(size_t width) const {
-  return process.argv.empty() ? "unknown program" : clipped(shell_command(process.argv), width);
+  if (process.argv.empty()) return "unknown program";
+  std::vector<std::string> argv = process.argv;
+  // The program's folder gives way before its arguments do.
+  if (shell_command(argv).size() > width) argv[0].erase(0, argv[0].rfind('/') + 1);
+  return clipped(shell_command(argv), width);
 }
 
 std::string ImageSummary::ending() const {

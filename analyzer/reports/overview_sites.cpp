@@ -14,6 +14,7 @@
 namespace tinyprof::analyzer {
 namespace {
 
+constexpr size_t min_sites = 2;
 constexpr size_t max_sites = 3;
 constexpr size_t function_width = 46;
 
@@ -68,25 +69,31 @@ void OverviewSites::find_named_callers(List& list, const Ledger& ledger, SiteFin
   }
 }
 
-void OverviewSites::write_text(Output& out) const {
+std::string OverviewSites::text(const Output& out, size_t room) const {
+  std::vector<List> lists = lists_;
+  size_t lines = 0;
+  for (const List& list : lists) lines += 1 + list.entries.size();
   size_t width = 0;
-  for (const List& list : lists_) {
-    for (const Entry& entry : list.entries) width = std::max(width, function_column(entry.site.place).size());
+  for (auto list = lists.rbegin(); list != lists.rend(); ++list) {
+    for (; lines > room && list->entries.size() > min_sites; --lines) list->entries.pop_back();
+    for (const Entry& entry : list->entries) width = std::max(width, function_column(entry.site.place).size());
   }
-  for (const List& list : lists_) {
+  std::string text;
+  for (const List& list : lists) {
     const std::string_view title = list.cost == Cost::leaked ? "leaks" : info(list.cost).name;
-    out.write(list_heading(out, fmt::format("Top sites by {}", title), list.entries.size(), list.sites));
+    text += list_heading(out, fmt::format("Top sites by {}", title), list.entries.size(), list.sites);
     for (const auto& [site, under, under_value] : list.entries) {
       std::string where = location_text(site.place);
       if (under_value != 0) {
         const std::string part = fmt::format("{:.0f}% ", std::floor(percent(under_value, site.value)));
         where = fmt::format("{}under {}", under_value == site.value ? "" : part, function_column(under));
       }
-      std::string line = fmt::format("{:>11} {:>3.0f}%  {:<{}}  {}", format_cost(list.cost, site.value),
-                                     percent(site.value, list.total), function_column(site.place), width, where);
-      out.print("{}\n", line.erase(line.find_last_not_of(' ') + 1));
+      const std::string line = fmt::format("{:>11} {:>3.0f}%  {:<{}}  {}", format_cost(list.cost, site.value),
+                                           percent(site.value, list.total), function_column(site.place), width, where);
+      text.append(line, 0, line.find_last_not_of(' ') + 1) += '\n';
     }
   }
+  return text;
 }
 
 void OverviewSites::write_jsonl(Output& out) const {

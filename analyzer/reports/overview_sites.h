@@ -20,7 +20,8 @@ class OverviewSites {
   OverviewSites() = default;
   OverviewSites(const Ledger& ledger, const Profile& profile, const Wrappers& wrappers);
 
-  void write_text(Output& out) const;
+  // Whole lines, styled for `out`. Lists are shortened to fit `room` lines, but not below two sites.
+  [[nodiscard]] std::string text(const Output& out, size_t room) const;
   void write_jsonl(Output& out) const;
   // The file of the first site that is listed without a name, or empty. Safe for a terminal.
   [[nodiscard]] std::string unnamed_module() const;

@@ -1,6 +1,8 @@
 // The overview as a person reads it.
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "analyzer/costs/sampling.h"
 #include "analyzer/output/chart.h"
 #include "analyzer/reports/overview.h"
@@ -11,6 +13,7 @@
 namespace tinyprof::analyzer {
 namespace {
 
+constexpr size_t screen_lines = 24;
 constexpr size_t command_width = 56;
 constexpr size_t max_allocators = 3;
 constexpr size_t max_other_images = 2;
@@ -46,12 +49,16 @@ class OverviewText {
       rss_figure();
       chart();
       rss_reason();
-      overview_.sites.write_text(out_);
-      allocators();
     }
+    const size_t place_of_sites = out_.buffer().size();
+    allocators();
     other_images();
     footnotes();
     next();
+    // The sites come last, since they get the room that is left.
+    std::string& screen = out_.buffer();
+    const size_t taken = std::min<size_t>(screen_lines, std::ranges::count(screen, '\n'));
+    screen.insert(std::min(place_of_sites, screen.size()), overview_.sites.text(out_, screen_lines - taken));
   }
 
  private:

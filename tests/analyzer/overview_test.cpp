@@ -48,6 +48,12 @@ TEST_F(Overview, FitsOneScreenAndNamesEachLine) {
   }
   given(own_ledger(events));
   const std::string screen = text("l.jsonl");
+  Lines crowded = events;
+  for (const std::string cause : {"a", "b", "c", "d", "e"}) {
+    crowded.push_back(note("blind_spot", fmt::format(R"({{"cause":"{}"}})", cause)));
+  }
+  given(own_ledger(crowded));
+  EXPECT_EQ(text("l.jsonl | wc -l"), "24\n") << "the lists of sites give way";
   EXPECT_THAT(screen, StartsWith("complete: ./bench"));
   EXPECT_THAT(screen, HasSubstr("10.0 KiB in 4 blocks"));
   EXPECT_THAT(screen, testing::ContainsRegex("4.0 KiB +40% +four +bench.c:40"));
@@ -73,6 +79,11 @@ TEST_F(Overview, OfATreeLeadsWithTheProcessThatUsedMost) {
   EXPECT_THAT(root_totals("run"), HasFields(R"({"live_bytes":10})")) << "the command's own last image";
   EXPECT_THAT(root_totals("run --pid 101"), HasFields(R"({"live_bytes":5000})"));
   expect_refusal("run --pid 7", "run: UnknownProcess");
+}
+
+TEST_F(Overview, ALongCommandLosesItsFolderBeforeItsArguments) {
+  given(own_ledger(leaking(8), {.argv = fmt::format(R"(["/{}/cc1","a.c"])", std::string(80, 'x'))}));
+  EXPECT_THAT(text("l.jsonl"), StartsWith("complete: cc1 a.c (pid"));
 }
 
 TEST_F(Overview, ProcessesShowsTheTree) {
