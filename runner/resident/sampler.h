@@ -71,7 +71,7 @@ class MemorySampler {
   uint64_t last_sample_age_ = 0;
   Budget total_{1};  // Only counts.
   Budget descriptor_budget_{500};
-  Budget pss_budget_{500};
+  Budget pss_budget_{1000};
   uint64_t last_pss_age_ = 0;
   std::set<size_t> marks_;  // Hashes of their names.
   Budget repeated_marks_{100};

@@ -23,8 +23,9 @@ constexpr uint64_t base_allowance(uint64_t rss) { return std::max(least_allowanc
 Schedule::Due Schedule::polled(uint64_t age, uint64_t rss, uint64_t images) {
   const bool rising = exceeds(rss, polled_rss_, 0);
   const bool uncaptured = exceeds(rss, best_rss_, 4);
-  const bool racing = (age >= youth || !guarded_) && uncaptured && polled_rss_ != 0 && exceeds(rss, polled_rss_, 1);
-  const uint64_t interval = racing ? 3 * millisecond : std::clamp(age / 100, 10 * millisecond, 100 * millisecond);
+  const bool racing = !guarded_ && uncaptured && polled_rss_ != 0 && exceeds(rss, polled_rss_, 1);
+  const uint64_t interval =
+      racing ? 3 * millisecond : std::clamp(age / 50, (guarded_ ? 20 : 10) * millisecond, 100 * millisecond);
   const uint64_t crowd = std::max<uint64_t>(1, images / 4);
   next_poll_ = age + interval * crowd;
 

@@ -40,8 +40,8 @@ class Schedule {
  private:
   bool guarded_;
   Budget highs_;
-  Budget turns_{200};
-  Budget periodic_{400};
+  Budget turns_{300};
+  Budget periodic_{600};
   uint64_t next_poll_ = 5'000'000;
   uint64_t last_poll_ = 0;
   uint64_t polled_rss_ = 0;
