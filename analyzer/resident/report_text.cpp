@@ -34,7 +34,7 @@ class ResidentText {
  private:
   // Small shares are listed only when --top asks for more.
   [[nodiscard]] bool notable(uint64_t bytes, uint64_t one_part_in) const {
-    return bytes != 0 && (report_.invocation.has("--top") || bytes >= breakdown_.rss / one_part_in);
+    return bytes != 0 && (report_.top > 3 || bytes >= breakdown_.rss / one_part_in);
   }
 
   void title() {
