@@ -48,7 +48,7 @@ Snapshot::Region region_of(const proc::Mapping& mapping, std::string_view progra
 }
 
 void add_counters(Survey::Result& result, Snapshot& snapshot, std::span<const proc::Mapping> mappings) {
-  Snapshot::Sharing& sharing = snapshot.sharing.emplace();
+  Snapshot::Sharing& sharing = snapshot.sharing.emplace(Snapshot::Sharing{});
   uint64_t& pss = result.pss.emplace();
   for (const proc::Mapping& mapping : mappings) {
     const proc::Pages& pages = mapping.pages;
