@@ -49,7 +49,7 @@ class RingWriter {
   [[nodiscard]] channel::RingHeader* ring() const { return ring_; }
 
  private:
-  static constexpr long nap_milliseconds = 20;
+  static constexpr long nap_milliseconds = 200;  // The collector ends a nap, unless it is gone.
 
   [[nodiscard]] uint64_t used() const { return head_ - ring_->tail.load(); }
   [[nodiscard]] bool has_room(uint64_t words) const { return used() <= capacity_ - words; }

@@ -119,14 +119,17 @@ void Unwinder::append(uint32_t keep, uint32_t count) {
   for (const Step* step = steps_ + count; step != steps_; ++outer) {
     const auto [at, rule] = *--step;
     const bool has_caller = outer != frames_;
+    const bool saves_bp = rule.bp_slot() != 0;
     expect(outer->at.sp - 8, outer->at.pc, has_caller);
     if (rule.kind() == Rule::realigned) [[unlikely]] {
       expect(at.bp - rule.offset(), outer->at.sp, has_caller);
       expect(at.bp, outer->at.bp, outer->needs_bp);
     } else {
-      expect(outer->at.sp - rule.bp_slot(), outer->at.bp, outer->needs_bp & (rule.bp_slot() != 0));
+      expect(outer->at.sp - rule.bp_slot(), outer->at.bp, outer->needs_bp & saves_bp);
     }
-    const bool needs_bp = has_caller & ((rule.kind() != Rule::from_sp) | (outer->needs_bp & (rule.bp_slot() == 0)));
+    const bool uses_bp = rule.kind() != Rule::from_sp;
+    const bool passes_bp = outer->needs_bp & !saves_bp;
+    const bool needs_bp = has_caller & (uses_bp | passes_bp);  // Without branches, which would be mispredicted.
     outer[1] = {at, static_cast<uint32_t>(check - checks_), needs_bp};
   }
   depth_ = reusable_ = keep + count;

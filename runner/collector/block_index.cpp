@@ -23,11 +23,17 @@ Block BlockIndex::take_oldest_displaced() {
 // A small table is kept sparse, for speed. A large one stays between 47% and 70% full, for memory.
 void BlockIndex::grow() {
   constexpr size_t large = 1 << 20;
-  PageArray<Block> old(table_.size() < large ? 2 * table_.size() : table_.size() / 2 * 3);
+  PageArray<Block> old((table_.size() < large ? 2 * table_.size() : table_.size() / 2 * 3) | 1);
   old.swap(table_);
   limit_ = table_.size() < large ? table_.size() / 3 : table_.size() / 10 * 7;
-  old.consume([this](const Block& block) {
-    if (block.address != 0) table_[find(block.address)] = block;
+  if (table_.size() >= large / 2) {
+    stride_ = channel::page_size / 32;
+    group_mask_ = ~(channel::page_size - 1);
+  }
+  old.consume([this](Block block) {
+    if (block.address == 0) return;
+    const size_t place = find(block);
+    table_[place] = block;
   });
 }
 

@@ -12,7 +12,7 @@ namespace tinyprof::runner {
 inline constexpr uint32_t max_scopes = 1 << 20;
 
 struct Block {
-  enum class Maker : uint8_t {
+  enum Maker : uint8_t {
     malloc,
     new_on_malloc,  // Its `malloc` has the id before this one.
     new_alone,      // An allocator's own operator.
@@ -20,8 +20,9 @@ struct Block {
   uint64_t address;  // 0: the place is empty.
   uint64_t id : 44;
   uint64_t scope : 20;
-  uint64_t size : 56;
-  Maker maker : 8;
+  uint64_t size : 48;
+  uint64_t maker : 2;
+  uint64_t probes : 14;  // The index's: how many steps it lies from its first choice of place.
 };
 static_assert(sizeof(Block) == 24, "with the table's slack, a live block must stay under 64 bytes");
 
@@ -30,13 +31,13 @@ static_assert(sizeof(Block) == 24, "with the table's slack, a live block must st
 class BlockIndex {
  public:
   void prefetch(uint64_t address) const {
-    const Block* home = &table_[place_of(address, table_.size())];
-    tinyprof::prefetch(home);
-    tinyprof::prefetch(&home[1].address);  // A removal looks there too.
+    const size_t home = home_of(address);
+    tinyprof::prefetch(&table_[home]);
+    tinyprof::prefetch(&table_[after(home)]);  // A removal looks there too.
   }
 
-  [[gnu::always_inline]] void add(const Block& block, uint64_t stamp) {
-    Block& slot = table_[find(block.address)];
+  [[gnu::always_inline]] void add(Block block, uint64_t stamp) {
+    Block& slot = table_[find(block)];
     if (slot.address != 0) [[unlikely]] {
       displaced_.push_back({slot, stamp});
       --count_;
@@ -52,14 +53,17 @@ class BlockIndex {
     if (!displaced_.empty() && take_displaced(address, release_stamp, block)) [[unlikely]] {
       return true;
     }
-    size_t gap = find(address);
+    block.address = address;
+    size_t gap = find(block);
     block = table_[gap];
     if (block.address == 0) return false;
     --count_;
     // Moves back the entries that were pushed past this one.
-    for (size_t place = after(gap); table_[place].address != 0; place = after(place)) {
-      const size_t home = place_of(table_[place].address, table_.size());
-      if (place - home >= place - gap) table_[std::exchange(gap, place)] = table_[place];
+    uint32_t steps = 1;
+    for (size_t place = after(gap); table_[place].address != 0; place = after(place), ++steps) {
+      if (table_[place].probes < steps) continue;
+      table_[gap] = table_[place];
+      table_[std::exchange(gap, place)].probes -= std::exchange(steps, 0);
     }
     table_[gap].address = 0;
     return true;
@@ -75,16 +79,28 @@ class BlockIndex {
     uint64_t until;  // The stamp of the block that took its address.
   };
 
-  [[nodiscard]] size_t after(size_t place) const { return place + 1 == table_.size() ? 0 : place + 1; }
-  [[nodiscard]] size_t find(uint64_t address) const {
-    size_t place = place_of(address, table_.size());
-    while (table_[place].address != address && table_[place].address != 0) place = after(place);
+  // In a large table the blocks of one page lie side by side, and probes go a page's worth of places at a time. So
+  // calls on nearby addresses stay in the cache, and a full page crowds no other. A small table is in the cache anyway.
+  [[nodiscard]] size_t home_of(uint64_t address) const {
+    return place_of(address & group_mask_, table_.size() - stride_) + (address >> 5 & (stride_ - 1));
+  }
+  [[nodiscard]] size_t after(size_t place) const {
+    return place + stride_ - (place + stride_ >= table_.size() ? table_.size() : 0);
+  }
+  // The place that has the block's address, or the empty one where it belongs. Sets its `probes`.
+  [[gnu::always_inline]] size_t find(Block& block) const {
+    size_t place = home_of(block.address);
+    uint32_t probes = 0;
+    for (; table_[place].address != block.address && table_[place].address != 0; ++probes) place = after(place);
+    block.probes = probes;
     return place;
   }
   bool take_displaced(uint64_t address, uint64_t release_stamp, Block& block);
   void grow();
 
-  PageArray<Block> table_{512};
+  PageArray<Block> table_{513};  // An odd size, so that probes reach every place.
+  size_t stride_ = 1;
+  uint64_t group_mask_ = ~0ULL;
   size_t count_ = 0;
   size_t limit_ = 128;
   std::vector<Displaced> displaced_;  // Oldest first.
