@@ -11,4 +11,7 @@ endforeach()
 add_executable(tinyprof-analyze main.cpp)
 target_compile_options(tinyprof-analyze PRIVATE ${TINYPROF_WARNINGS})
 target_link_libraries(tinyprof-analyze PRIVATE tinyprof_analyzer)
+if(NOT TINYPROF_SANITIZE) # A sanitizer brings its own heap.
+  target_link_libraries(tinyprof-analyze PRIVATE ${MIMALLOC_LIBRARY})
+endif()
 install(TARGETS tinyprof-analyze RUNTIME DESTINATION bin)

@@ -31,7 +31,7 @@ CollectorOptions with_test_settings(CollectorOptions options) {
 }
 
 std::unique_ptr<ChannelHost> channel_for(const CollectorOptions& options) {
-  if (!options.heap && !options.files && !options.compiler_traces && !options.follow_tree) return nullptr;
+  if (!options.heap && !options.files && !options.compiler_traces) return nullptr;
   channel::Settings settings;
   settings.heap = options.heap;
   settings.files = options.files;

@@ -44,7 +44,6 @@ struct CollectorOptions {
   bool heap = false;             // Record allocations.
   bool files = false;            // Record opens and renames.
   bool compiler_traces = false;  // Gather the time traces of Clang and LLD.
-  bool follow_tree = false;      // Load the agent to follow the process tree, even with neither of the above.
   uint64_t sample_bytes = 0;
   bool debuginfod = false;
   bool check_unwinder = false;  // Compare every stack with libunwind's, and say how many differ.
