@@ -41,8 +41,9 @@ class Hazard : public testing::TestWithParam<std::string> {
   }
 
   void run_and_check(const std::string& more_arguments = "", std::optional<int> status = {}) {
-    const Outcome outcome = sandbox.run("set -o pipefail; tinyprof-run --preload --force --timeout 120s -o r -- ./hazard" +
-                                        arguments + more_arguments + " | cat");
+    const Outcome outcome =
+        sandbox.run("set -o pipefail; tinyprof-run --preload --force --timeout 120s -o r -- ./hazard" + arguments +
+                    more_arguments + " | cat");
     std::smatch match;
     ASSERT_TRUE(std::regex_search(expected, match, std::regex(R"(exit status (\d+); stdout '(\w+)')")));
     EXPECT_EQ(outcome.status, status.value_or(std::stoi(match[1]))) << outcome.err;
@@ -58,7 +59,8 @@ class Hazard : public testing::TestWithParam<std::string> {
       const std::string kind = (*at)[1];
       const std::string function = (*at)[2];
       const auto cost = [&](const char* heap, const char* pages) {
-        return kind == "under" ? recording.under(function, heap) : recording.in(function, kind == "mapping" ? pages : heap);
+        return kind == "under" ? recording.under(function, heap)
+                               : recording.in(function, kind == "mapping" ? pages : heap);
       };
       EXPECT_EQ(cost("calls", "mappings"), std::stoull((*at)[3])) << function;
       EXPECT_EQ(cost("leaked", "mapped"), std::stoull((*at)[4])) << function;
