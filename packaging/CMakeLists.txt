@@ -40,7 +40,6 @@ set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_RELEASE 1~${distribution})
 set(CPACK_DEBIAN_PACKAGE_SECTION devel)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
-# dpkg-shlibdeps cannot see what is opened with dlopen.
-set(CPACK_DEBIAN_PACKAGE_DEPENDS "libunwind8")
-set(CPACK_DEBIAN_PACKAGE_SUGGESTS "libc6-dbg, libdebuginfod1")
+# Optional: names inside libc, and what --debuginfod and the check of the unwinder open with dlopen.
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS "libc6-dbg, libdebuginfod1, libunwind8")
 include(CPack)
