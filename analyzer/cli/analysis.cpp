@@ -118,7 +118,8 @@ std::vector<std::string> Analysis::reason_lines() const {
     if (added) distinct.push_back({&reason});
     ++distinct[entry->second].count;
   }
-  std::ranges::stable_partition(distinct, [](const Line& line) { return line.first->name == "BlindSpot"; });
+  std::stable_partition(distinct.begin(), distinct.end(),
+                        [](const Line& line) { return line.first->name == "BlindSpot"; });
 
   std::vector<std::string> lines;
   for (const auto& [reason, count] : distinct) {

@@ -47,9 +47,11 @@ class NameTree {
       line.resize(length);
       if (node != 0) line.append(length == 0 ? "" : ";").append(names_[nodes_[node].name]);
       if (nodes_[node].value != 0) out.print("{} {}\n", line, nodes_[node].value);
-      const auto children =
-          std::ranges::equal_range(order, node, {}, [&](uint32_t child) { return nodes_[child].parent; });
-      for (auto child = children.end(); child != children.begin();) due.emplace_back(*--child, line.size());
+      const auto parent_of = [&](uint32_t child) { return nodes_[child].parent; };
+      const auto first = std::ranges::lower_bound(order, node, {}, parent_of);
+      for (auto child = std::ranges::upper_bound(order, node, {}, parent_of); child != first;) {
+        due.emplace_back(*--child, line.size());
+      }
     }
   }
 
