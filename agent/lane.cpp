@@ -157,6 +157,7 @@ Lane* Lane::enter_slowly() {
   Lane* lane = for_this_thread();
   for (unsigned level = 0; lane != nullptr && lane->user_ != 0; ++level) {
     if (lane->abandoned()) {
+      lane->writer_.recover(stamps.next());
       lane->epoch_ = no_epoch;
       break;
     }

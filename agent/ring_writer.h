@@ -32,11 +32,18 @@ class RingWriter {
   }
 
   [[gnu::always_inline]] void commit(uint32_t words, uint64_t stamp) {
+    std::atomic_signal_fence(std::memory_order_seq_cst);  // recover() takes what `head_` covers to be whole.
     next_ += words;
     head_ += words;
     newest_stamp_ = std::max(newest_stamp_, stamp);
     ring_->newest_stamp.store(newest_stamp_, std::memory_order_release);
     ring_->head.store(head_, std::memory_order_release);
+  }
+
+  // After a signal handler has jumped out of any of the calls here. `stamp` is a new one.
+  void recover(uint64_t stamp) {
+    next_ = limit_ = channel::words_of(ring_) + head_ % capacity_;
+    commit(0, stamp);
   }
 
   // Waits, for about this long at most, until the collector has dealt with every record.
