@@ -47,10 +47,12 @@ template <Call call>
 
 }  // namespace
 
+// NOLINTBEGIN(bugprone-macro-parentheses): it takes the return type for a product.
 #define TINYPROF_NEW(id, form)                                       \
   extern "C" void* hook_##id(size_t size, Word second, Word third) { \
     return operator_new<(form)>(Hook::id, size, second, third);      \
   }
+// NOLINTEND(bugprone-macro-parentheses)
 TINYPROF_NEW(new_plain, plain)
 TINYPROF_NEW(new_nothrow, nothrow)
 TINYPROF_NEW(new_aligned, aligned)
