@@ -74,7 +74,7 @@ std::string OverviewSites::text(const Output& out, size_t room) const {
   size_t lines = 0;
   for (const List& list : lists) lines += 1 + list.entries.size();
   size_t width = 0;
-  for (size_t i = lists.size(); i-- > 0;) {
+  for (size_t i = lists.size(); i-- > 0;) {  // NOLINT(modernize-loop-convert): Clang 14 lacks views::reverse.
     std::vector<Entry>& entries = lists[i].entries;
     for (; lines > room && entries.size() > min_sites; --lines) entries.pop_back();
     for (const Entry& entry : entries) width = std::max(width, function_column(entry.site.place).size());

@@ -213,8 +213,9 @@ TEST_F(Rounds, RedisOnAUnixSocket) {
 
 TEST_F(Rounds, AWindowUnderXvfbAndNotTheServer) {
   write("window", "xlogo -title fixture & until xwininfo -name fixture 2>/dev/null; do sleep 0.02; done; wait");
-  const json run =
-      measure("--ready-line IsViewable\\|IsUnMapped --settle 200ms --mappings -- xvfb-run -a sh window")["runs"][0];
+  // Without -noreset the server restarts whenever xwininfo leaves, and may turn xlogo away.
+  const json run = measure(
+      "--ready-line IsViewable\\|IsUnMapped --settle 200ms --mappings -- xvfb-run -a -s -noreset sh window")["runs"][0];
   EXPECT_EQ(run["process"], "xlogo");
   EXPECT_GT(run["mapping_report"]["by_kind"]["shared_library"]["rss_kib"], 0);
   must("rm -rf tmp/xvfb-run.*");  // Its own, which it does not remove when it is stopped.
