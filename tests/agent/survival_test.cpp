@@ -31,7 +31,8 @@ TEST_F(Survival, TheProgramSeesItsOwnEnvironmentAndDescriptors) {
   const std::string look = "sh -c 'env; ls /proc/self/fd'";
   for (const char* variables : {"A=1", "LD_PRELOAD=libm.so.6 A=1"}) {
     const std::string with = std::string("env -i PATH=\"$PATH\" ") + variables + " ";
-    EXPECT_EQ(sandbox.must(with + "tinyprof-run --preload --force -o r -- " + look), sandbox.must(with + look));
+    const std::string runner = with + "tinyprof-run --preload --force -o r -- ";
+    EXPECT_EQ(sandbox.must(runner + look), sandbox.must(with + look));
   }
 }
 

@@ -154,7 +154,7 @@ TEST(Jsonl, EachFaultHasItsNameAndItsLine) {
            {"not json", "InvalidEventJson", "JSON object"},
            {"[1]", "InvalidEventJson", "JSON object"},
            {R"({"v":3,"seq":2,"ki)", "InvalidEventJson", "JSON object"},
-           {start_line + '\r' + start_line, "InvalidEventJson", "CR alone"},
+           {(start_line + '\r').append(start_line), "InvalidEventJson", "CR alone"},
            {start_line + start_line, "InvalidEventJson", "JSON object"},
            {with(start_line, "}", R"(,"x":tru})"), "InvalidEventJson", "JSON object"},
            {with(start_line, "}", R"(,"x":[1 2]})"), "InvalidEventJson", "JSON object"},
