@@ -20,7 +20,7 @@ class EventStream {
   [[nodiscard]] uint64_t last_seq() const { return seq_; }
 
   // The caller fills in the rest, before it adds another. An event that `wraps` stands for two.
-  ledger::Event& add(ledger::Kind kind, bool wraps = false) {
+  [[gnu::always_inline]] ledger::Event& add(ledger::Kind kind, bool wraps = false) {
     if (next_ == end_) [[unlikely]] {
       make_room();
     }
