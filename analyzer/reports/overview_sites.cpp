@@ -17,6 +17,7 @@ namespace {
 constexpr size_t min_sites = 2;
 constexpr size_t max_sites = 3;
 constexpr size_t function_width = 46;
+constexpr double least_percent_under = 10;  // A caller with less would point the reader the wrong way.
 
 double percent(uint64_t part, uint64_t whole) { return 100 * static_cast<double>(part) / static_cast<double>(whole); }
 
@@ -85,7 +86,7 @@ std::string OverviewSites::text(const Output& out, size_t room) const {
     text += list_heading(out, fmt::format("Top sites by {}", title), list.entries.size(), list.sites);
     for (const auto& [site, under, under_value] : list.entries) {
       std::string where = location_text(site.place);
-      if (under_value != 0) {
+      if (under_value != 0 && percent(under_value, site.value) >= least_percent_under) {
         const std::string part = fmt::format("{:.0f}% ", std::floor(percent(under_value, site.value)));
         where = fmt::format("{}under {}", under_value == site.value ? "" : part, function_column(under));
       }

@@ -70,6 +70,14 @@ TEST_F(Overview, PlacesASiteThatHasNoNameUnderItsNearestNamedCaller) {
               HasSubstr("400 B 100%  0x7  75% under one\nTop sites by leaks\n      300 B 100%  0x7  under one\n"));
 }
 
+TEST_F(Overview, LeavesOutACallerThatHasLittleOfItsSite) {
+  given(
+      own_ledger({stack_line(5, "7,101"), stack_line(6, "7,8"), "alloc len=9 allocation_id=1 stack_id=5 operation_id=1",
+                  "alloc len=91 allocation_id=2 stack_id=6 operation_id=2"}));
+  EXPECT_THAT(text("l.jsonl"),
+              HasSubstr("100 B 100%  0x7\nTop sites by calls\n          2 100%  0x7  50% under one\n"));
+}
+
 TEST_F(Overview, OfATreeLeadsWithTheProcessThatUsedMost) {
   given_a_run();
   EXPECT_THAT(text("run"), StartsWith("complete: cc 'a b.c' (pid 101"));
