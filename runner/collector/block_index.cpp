@@ -1,40 +1,63 @@
 #include "runner/collector/block_index.h"
 
 #include <algorithm>
+#include <bit>
+#include <utility>
 
 namespace tinyprof::runner {
 
-bool BlockIndex::take_displaced(uint64_t address, uint64_t release_stamp, Block& block) {
-  const auto found = std::ranges::find_if(displaced_, [&](const Displaced& entry) {
-    return entry.block.address == address && release_stamp < entry.until;
-  });
-  if (found == displaced_.end()) return false;
-  block = found->block;
+void BlockIndex::add_slowly(uint64_t address, Zone::Slot slot, uint64_t stamp) {
+  const uint64_t number = number_of(address);
+  if (entry_for(number).number == 0) {
+    if (entries_ >= directory_.size() / 2) make_room();
+    entry_for(number).number = number;
+    ++entries_;
+  }
+  Zone& zone = entry_for(number).zone;
+  slots_ -= zone.slots();
+  if (!zone.is_open()) zone.open(slot.block(address).size, entry_for(number - 1).zone);
+  if (!zone.add_directly(slot)) {
+    if (const Zone::Slot old = zone.add(slot, thrifty()); !old.empty()) displaced_.push_back({address, old, stamp});
+  }
+  slots_ += zone.slots();
+}
+
+Zone::Slot BlockIndex::take_displaced(uint64_t address, uint64_t release_stamp) {
+  const auto found = std::ranges::find_if(
+      displaced_, [&](const Displaced& entry) { return entry.address == address && release_stamp < entry.until; });
+  if (found == displaced_.end()) return {};
+  const Zone::Slot slot = found->slot;
   displaced_.erase(found);
-  return true;
+  return slot;
 }
 
 Block BlockIndex::take_oldest_displaced() {
-  const Block block = displaced_.front().block;
+  const Block block = displaced_.front().slot.block(displaced_.front().address);
   displaced_.erase(displaced_.begin());
   return block;
 }
 
-// A small table is kept sparse, for speed. A large one stays between 47% and 70% full, for memory.
-void BlockIndex::grow() {
-  constexpr size_t large = 1 << 20;
-  PageArray<Block> old((table_.size() < large ? 2 * table_.size() : table_.size() / 2 * 3) | 1);
-  old.swap(table_);
-  limit_ = table_.size() < large ? table_.size() / 3 : table_.size() / 10 * 7;
-  if (table_.size() >= large / 2) {
-    stride_ = channel::page_size / 32;
-    group_mask_ = ~(channel::page_size - 1);
+// The last zone to be emptied keeps its table, since a temporary at the heap's top empties one again and again.
+void BlockIndex::emptied(uint64_t number) {
+  if (number == last_emptied_) return;
+  Zone& zone = entry_for(std::exchange(last_emptied_, number)).zone;
+  if (zone.count() != 0) return;
+  slots_ -= zone.slots();
+  zone = {};
+}
+
+// Leaves out the empty zones.
+void BlockIndex::make_room() {
+  entries_ = std::ranges::count_if(directory_, [](const Entry& entry) { return entry.zone.count() != 0; });
+  const size_t size = std::max(directory_.size(), std::bit_ceil(3 * entries_));
+  shift_ = 64 - std::countr_zero(size);
+  for (Entry& entry : std::exchange(directory_, std::vector<Entry>(size))) {
+    if (entry.zone.count() == 0) {
+      slots_ -= entry.zone.slots();
+    } else {
+      entry_for(entry.number) = std::move(entry);
+    }
   }
-  old.consume([this](Block block) {
-    if (block.address == 0) return;
-    const size_t place = find(block);
-    table_[place] = block;
-  });
 }
 
 }  // namespace tinyprof::runner

@@ -1,72 +1,43 @@
-// The live heap blocks of an image, by address.
+// The live heap blocks of an image, by address: a directory of small tables, each of which grows within the cache.
 #pragma once
 
 #include <cstdint>
 #include <vector>
 
-#include "runner/collector/page_array.h"
+#include "runner/collector/zone.h"
 #include "shared/support/x86_64/prefetch.h"
 
 namespace tinyprof::runner {
-
-inline constexpr uint32_t max_scopes = 1 << 20;
-
-struct Block {
-  enum Maker : uint8_t {
-    malloc,
-    new_on_malloc,  // Its `malloc` has the id before this one.
-    new_alone,      // An allocator's own operator.
-  };
-  uint64_t address;  // 0: the place is empty.
-  uint64_t id : 44;
-  uint64_t scope : 20;
-  uint64_t size : 48;
-  uint64_t maker : 2;
-  uint64_t probes : 14;  // The index's: how many steps it lies from its first choice of place.
-};
-static_assert(sizeof(Block) == 24, "with the table's slack, a live block must stay under 64 bytes");
 
 // A call that frees is recorded when it has returned, and by then another thread may have been given the address. The
 // older block is then displaced, and the stamp that was taken before the call tells which of the two it freed.
 class BlockIndex {
  public:
+  // Looks only where the zone most likely is. If that is another's place, the prefetch is in vain.
   void prefetch(uint64_t address) const {
-    const size_t home = home_of(address);
-    tinyprof::prefetch(&table_[home]);
-    tinyprof::prefetch(&table_[after(home)]);  // A removal looks there too.
+    tinyprof::prefetch(directory_[home(number_of(address))].zone.first_choice(Zone::offset_of(address)));
   }
 
-  [[gnu::always_inline]] void add(Block block, uint64_t stamp) {
-    Block& slot = table_[find(block)];
-    if (slot.address != 0) [[unlikely]] {
-      displaced_.push_back({slot, stamp});
-      --count_;
-    }
-    slot = block;
-    if (++count_ > limit_) [[unlikely]] {
-      grow();
+  [[gnu::always_inline]] void add(const Block& block, uint64_t stamp) {
+    const Zone::Slot slot = Zone::Slot::of(block);
+    Zone& zone = entry_for(number_of(block.address)).zone;
+    if (!zone.is_open() || !zone.add_directly(slot)) [[unlikely]] {
+      add_slowly(block.address, slot, stamp);
     }
   }
 
   // Removes the block that a call with this stamp gave up. False if there is none.
   [[gnu::always_inline]] bool take(uint64_t address, uint64_t release_stamp, Block& block) {
-    if (!displaced_.empty() && take_displaced(address, release_stamp, block)) [[unlikely]] {
-      return true;
+    Zone::Slot slot;
+    if (!displaced_.empty()) [[unlikely]] {
+      slot = take_displaced(address, release_stamp);
     }
-    block.address = address;
-    size_t gap = find(block);
-    block = table_[gap];
-    if (block.address == 0) return false;
-    --count_;
-    // Moves back the entries that were pushed past this one.
-    uint32_t steps = 1;
-    for (size_t place = after(gap); table_[place].address != 0; place = after(place), ++steps) {
-      if (table_[place].probes < steps) continue;
-      table_[gap] = table_[place];
-      table_[std::exchange(gap, place)].probes -= std::exchange(steps, 0);
+    if (Zone& zone = entry_for(number_of(address)).zone; slot.empty() && zone.is_open()) [[likely]] {
+      slot = zone.take(Zone::offset_of(address));
+      if (thrifty() && zone.count() == 0) emptied(number_of(address));
     }
-    table_[gap].address = 0;
-    return true;
+    block = slot.block(address);
+    return !slot.empty();
   }
 
   [[nodiscard]] size_t displaced() const { return displaced_.size(); }
@@ -74,35 +45,39 @@ class BlockIndex {
   Block take_oldest_displaced();
 
  private:
+  struct Entry {
+    uint64_t number = 0;  // 0: the place is empty.
+    Zone zone;
+  };
   struct Displaced {
-    Block block;
+    uint64_t address;
+    Zone::Slot slot;
     uint64_t until;  // The stamp of the block that took its address.
   };
 
-  // In a large table the blocks of one page lie side by side, and probes go a page's worth of places at a time. So
-  // calls on nearby addresses stay in the cache, and a full page crowds no other. A small table is in the cache anyway.
-  [[nodiscard]] size_t home_of(uint64_t address) const {
-    return place_of(address & group_mask_, table_.size() - stride_) + (address >> 5 & (stride_ - 1));
+  static uint64_t number_of(uint64_t address) { return (address >> Zone::offset_bits) + 1; }
+  [[nodiscard]] size_t home(uint64_t number) const { return number * 0x9e3779b97f4a7c15 >> shift_; }
+  // The entry that has the zone, or the empty one where it belongs.
+  [[gnu::always_inline]] Entry& entry_for(uint64_t number) {
+    size_t place = home(number);
+    while (directory_[place].number != number && directory_[place].number != 0) [[unlikely]] {
+        place = (place + 1) & (directory_.size() - 1);
+      }
+    return directory_[place];
   }
-  [[nodiscard]] size_t after(size_t place) const {
-    return place + stride_ - (place + stride_ >= table_.size() ? table_.size() : 0);
-  }
-  // The place that has the block's address, or the empty one where it belongs. Sets its `probes`.
-  [[gnu::always_inline]] size_t find(Block& block) const {
-    size_t place = home_of(block.address);
-    uint32_t probes = 0;
-    for (; table_[place].address != block.address && table_[place].address != 0; ++probes) place = after(place);
-    block.probes = probes;
-    return place;
-  }
-  bool take_displaced(uint64_t address, uint64_t release_stamp, Block& block);
-  void grow();
+  // Until the tables take 16 MiB, speed comes first: any collision doubles one, and an empty one stays.
+  [[nodiscard]] bool thrifty() const { return slots_ * sizeof(Zone::Slot) > 16 << 20; }
 
-  PageArray<Block> table_{513};  // An odd size, so that probes reach every place.
-  size_t stride_ = 1;
-  uint64_t group_mask_ = ~0ULL;
-  size_t count_ = 0;
-  size_t limit_ = 128;
+  void add_slowly(uint64_t address, Zone::Slot slot, uint64_t stamp);
+  Zone::Slot take_displaced(uint64_t address, uint64_t release_stamp);
+  void emptied(uint64_t number);
+  void make_room();
+
+  unsigned shift_ = 64 - 6;  // Takes a hash to a place.
+  std::vector<Entry> directory_ = std::vector<Entry>(64);
+  size_t slots_ = 0;  // Of all zones.
+  size_t entries_ = 0;
+  uint64_t last_emptied_ = 0;
   std::vector<Displaced> displaced_;  // Oldest first.
 };
 

@@ -76,7 +76,7 @@ HeapTotals HeapEvents::totals() const {
   }
   event.allocation_id = ids.with_backing ? operations_.take_allocation_ids(2) + 1 : operations_.take_allocation_ids(1);
   const Maker maker = ids.with_backing ? Maker::new_on_malloc : by_operator ? Maker::new_alone : Maker::malloc;
-  blocks_.add({event.address, event.allocation_id, event.scope_id, event.len, maker, 0}, call.stamp);
+  blocks_.add({event.address, event.allocation_id, event.scope_id, event.len, maker}, call.stamp);
   last_allocation_stack_ = call.stack_id;
   count_allocation(event.len);
 }
@@ -124,7 +124,7 @@ void HeapEvents::reallocate(const HeapCall& call) {
   const bool failed = (call.head.flags & channel::call_failed) != 0;
   if (address == 0 && !failed) return free(call, old_address, release_stamp);
 
-  Block block{old_address, 0, call.thread->scope, 0, Maker::malloc, 0};
+  Block block{old_address, 0, call.thread->scope, 0, Maker::malloc};
   Block old{};
   const bool known = blocks_.take(old_address, release_stamp, old);
   if (!known && !failed) return allocate(call);  // What was inherited is not this image's, but the new block is.

@@ -9,31 +9,65 @@
 namespace tinyprof::runner {
 namespace {
 
-TEST(BlockIndex, FindsEveryBlockThroughEveryKindOfGrowth) {
-  std::mt19937_64 random(1);
-  std::vector<uint32_t> ids(1 << 20);  // By address, in steps of 16. 0: no block.
-  BlockIndex index;
+// Adds or removes blocks at random among `places` addresses, which lie `step` apart. Gives the wrong answers.
+int faults_among(BlockIndex& index, uint64_t first, uint64_t step, size_t places) {
+  std::mt19937_64 random(step);
+  std::vector<uint32_t> ids(places);  // 0: no block.
   int faults = 0;
-  for (uint32_t step = 1; step < 1'500'000; ++step) {
-    const uint64_t slot = random() % ids.size();
-    const uint64_t address = 0x10000 + 16 * slot;
+  uint32_t id = 0;
+  const auto toggle = [&](uint64_t place) {
     Block block{};
-    const bool found = index.take(address, step, block);
-    faults += found != (ids[slot] != 0) || (found && (block.id != ids[slot] || block.size != slot));
-    ids[slot] = found ? 0 : step;
-    if (!found) index.add({address, step, 0, slot, Block::malloc, 0}, step);
+    const bool found = index.take(first + step * place, ++id, block);
+    faults += found != (ids[place] != 0) || (found && (block.id != ids[place] || block.size != place));
+    ids[place] = found ? 0 : id;
+    if (!found) index.add({first + step * place, id, 0, place, Block::malloc}, id);
+  };
+  for (size_t turn = 0; turn < 3 * places; ++turn) toggle(random() % places);
+  for (const bool fill : {true, false}) {
+    for (uint64_t place = 0; place < places; ++place) {
+      if ((ids[place] == 0) == fill) toggle(place);
+    }
   }
-  EXPECT_EQ(faults, 0);
+  return faults + static_cast<int>(index.displaced());
+}
+
+TEST(BlockIndex, FindsEveryBlockAtAnySpacingAloneAndInALargeHeap) {
+  for (const uint64_t ballast : {0, 1'200'000}) {
+    BlockIndex index;
+    for (uint64_t id = 1; id <= ballast; ++id) index.add({32 * id, id, 0, 24, Block::malloc}, id);
+    for (const uint64_t step : {1, 8, 16, 48, 272, 512, 4096, 40'000, 1 << 26}) {
+      EXPECT_EQ(faults_among(index, uint64_t{1} << 40, step, 70'000), 0) << step << " apart, beside " << ballast;
+    }
+    uint64_t sum = 0;
+    Block block{};
+    for (uint64_t id = 1; id <= ballast; ++id) sum += index.take(32 * id, id, block) ? block.id : 0;
+    EXPECT_EQ(sum, ballast * (ballast + 1) / 2);
+  }
+}
+
+TEST(BlockIndex, KeepsTheLargestOfEachField) {
+  constexpr uint64_t id = (uint64_t{1} << 44) - 1;
+  constexpr uint64_t size = (uint64_t{1} << 47) - 1;
+  for (const Block given :
+       {Block{~0ULL, 1, 0, 0, Block::malloc}, Block{1 << 15, id, 0, 0, Block::malloc},
+        Block{1 << 15, 1, max_scopes - 1, 0, Block::malloc}, Block{1 << 15, 1, 0, size, Block::new_alone}}) {
+    BlockIndex index;
+    index.add(given, 1);
+    Block taken{};
+    ASSERT_TRUE(index.take(given.address, 2, taken));
+    EXPECT_EQ(std::tie(taken.address, taken.id, taken.scope, taken.size, taken.maker),
+              std::tie(given.address, given.id, given.scope, given.size, given.maker));
+  }
 }
 
 TEST(BlockIndex, AFreeThatArrivesAfterItsAddressWasReusedEndsTheOlderBlock) {
   BlockIndex index;
-  index.add({0x1000, 1, 0, 8, Block::malloc, 0}, 10);
-  index.add({0x1000, 2, 0, 8, Block::malloc, 0}, 30);
+  index.add({0x1000, 1, 0, 8, Block::malloc}, 10);
+  index.add({0x1000, 2, 0, 8, Block::malloc}, 30);
   Block block{};
   for (const auto& [release_stamp, id] : {std::pair{40, 2}, {20, 1}}) {
     ASSERT_TRUE(index.take(0x1000, release_stamp, block));
-    EXPECT_EQ(uint64_t{block.id}, id);
+    EXPECT_EQ(block.id, id);
   }
   EXPECT_FALSE(index.take(0x1000, 50, block));
 }
