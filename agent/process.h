@@ -32,12 +32,12 @@ struct Range {
 enum class Mode : uint8_t {
   unstarted,
   forward,  // Only that.
-  exact,
-  sampled,
+  record,
 };
 
 struct alignas(64) Process {
   std::atomic<Mode> mode{Mode::unstarted};
+  bool sampling = false;
   bool check_unwinder = false;
   std::atomic<bool> connected{false};  // There is a collector to write to.
   Range loader;
@@ -70,8 +70,9 @@ extern constinit thread_local Thread self;
 void start();
 
 inline Mode started_mode() {
-  if (process.mode.load(std::memory_order_acquire) == Mode::unstarted) [[unlikely]]
-    start();
+  if (const Mode mode = process.mode.load(std::memory_order_acquire); mode != Mode::unstarted) [[likely]]
+    return mode;
+  start();
   return process.mode.load(std::memory_order_relaxed);
 }
 

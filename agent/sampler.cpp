@@ -48,10 +48,7 @@ bool draw_next_sample(uint64_t size) {
     uint64_t seed = next_seed++;
     self.random = split_mix(seed) | 1;
     draw();
-    if (size < static_cast<uint64_t>(self.bytes_to_sample)) {
-      self.bytes_to_sample -= static_cast<int64_t>(size);
-      return false;
-    }
+    if (falls_short_of_sample(size)) return false;
   }
   draw();
   return true;
@@ -77,7 +74,7 @@ void SampledBlocks::add(uint64_t address) {
   counts_[bucket] |= overflowed;
 }
 
-bool SampledBlocks::take_slowly(uint64_t address) {
+bool SampledBlocks::take(uint64_t address) {
   const uint64_t bucket = bucket_of(address);
   for (std::atomic<uint64_t>& slot : buckets_[bucket]) {
     if (slot.load(std::memory_order_relaxed) == address) {

@@ -99,7 +99,8 @@ void start() {
     process.check_unwinder = settings.check_unwinder;
     process.connected.store(true);
     if (begin_image(channel::Origin::exec) && heap && process.connected.load()) {
-      process.mode.store(settings.sample_bytes == 0 ? Mode::exact : Mode::sampled);
+      process.sampling = settings.sample_bytes != 0;
+      process.mode.store(Mode::record);
     }
     start_file_hooks();
   }

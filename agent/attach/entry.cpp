@@ -99,7 +99,8 @@ AttachAnswer begin(AttachRequest& request) {
   if (request.thread_count > 1) stamps.share(connection.settings.synchronized_tsc);
   if (!sees_saved_pointers) note_blind_spot(Obstacle::saved_pointers);
   if (has_other_namespace()) note_blind_spot(Obstacle::other_namespace);
-  process.mode.store(connection.settings.sample_bytes == 0 ? Mode::exact : Mode::sampled);
+  process.sampling = connection.settings.sample_bytes != 0;
+  process.mode.store(Mode::record);
   return AttachAnswer::done;
 }
 

@@ -4,12 +4,23 @@
 
 namespace tinyprof::agent {
 
-void record_allocate(channel::Head head, uint64_t address, uint64_t size, const HookFrame* hook) {
+void* record_allocate(channel::Head head, void* block, uint64_t size, const HookFrame* hook) {
+  const auto address = reinterpret_cast<uint64_t>(block);
+  if (process.sampling) {
+    if (block != nullptr && is_sampled(size)) {
+      sampled_blocks.add(address);
+    } else if ((head.flags & channel::has_children) == 0) {
+      return block;
+    } else {
+      head.flags |= channel::unsampled;
+    }
+  }
   const EnteredLane lane;
   if (!lane) [[unlikely]]
-    return;
+    return block;
   const uint32_t keep = lane->capture_or_recognise(hook);
   lane->write(head, stamps.next(), channel::Allocate{address, size}, keep);
+  return block;
 }
 
 void record_free(channel::Head head, uint64_t address, uint64_t stamp, const HookFrame* hook) {
@@ -33,9 +44,12 @@ void record_reallocate(channel::Head head, const channel::Reallocate& record, co
   lane->write(head, stamps.next(), record, keep);
 }
 
-// A call from anywhere else, such as a signal handler or a new_handler, is the program's.
-bool is_allocators_own(const HookFrame* hook) {
-  if (self.in_own_call || process.agent.contains(hook->return_address)) return true;
+// A call that is made during another may belong to the way the allocator serves that one. One from anywhere else, such
+// as a signal handler or a new_handler, is the program's.
+bool is_only_forwarded(const HookFrame* hook) {
+  if (started_mode() == Mode::forward || self.in_own_call) return true;
+  if (self.enclosing.call == Call::unknown) return false;
+  if (process.agent.contains(hook->return_address)) return true;
   for (const Range& allocator : real.allocators) {
     if (allocator.contains(hook->return_address)) return true;
   }
