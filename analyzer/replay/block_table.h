@@ -55,8 +55,12 @@ class BlockTable {
     packed_.prefetch(key / page_keys);
   }
   [[gnu::always_inline, gnu::flatten]] void prefetch_value(uint64_t key) {
-    if (key > highest_old_) return;
-    if (const PackedPage* page = packed(key)) return prefetch(page->place_of(key));
+    const bool in_sweep =
+        key / page_keys - last_number_ + 1 <= 2 && last_page_ != nullptr;  // The processor sees those.
+    if (key > highest_old_ || in_sweep) return;
+    if (const auto found = packed_.find(key / page_keys); found != packed_.end()) {
+      return prefetch(found->second.place_of(key));
+    }
     loose(key).prefetch(key);
   }
 
@@ -96,7 +100,7 @@ class BlockTable {
     std::unique_ptr<Value[]> values;
     int erasures_left = 0;  // Until it is packed again.
     [[nodiscard]] Value* place_of(uint64_t key) const {
-      return values.get() + std::popcount(stored & (bit_of(key) - 1));
+      return values.get() + (stored == ~0ULL ? key % page_keys : std::popcount(stored & (bit_of(key) - 1)));
     }
   };
 
