@@ -4,12 +4,12 @@
 
 #include <algorithm>
 #include <chrono>
-#include <csignal>
 #include <future>
 #include <latch>
 #include <mutex>
 #include <thread>
 
+#include "runner/collector/background.h"
 #include "runner/collector/process_tree.h"
 #include "shared/channel/launch.h"
 #include "shared/support/clock.h"
@@ -67,12 +67,7 @@ class ThreadedCollector final : public Collector {
         ledgers_(options_, start_ns_,
                  std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count()),
         tree_(options_, channel_.get(), ledgers_) {
-    sigset_t all;
-    sigset_t before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    thread_ = std::thread([this] { run(); });
-    pthread_sigmask(SIG_SETMASK, &before, nullptr);
+    thread_ = start_in_background([this] { run(); });
     opened_.wait();
   }
 
@@ -215,7 +210,7 @@ class ThreadedCollector final : public Collector {
   bool takes_jobs_ = true;
   std::latch opened_{1};
   std::latch finished_{1};
-  std::thread thread_;
+  std::jthread thread_;
 };
 
 }  // namespace

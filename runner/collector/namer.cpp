@@ -5,7 +5,6 @@
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
-#include <csignal>
 #include <deque>
 #include <functional>
 #include <future>
@@ -14,6 +13,7 @@
 #include <thread>
 #include <utility>
 
+#include "runner/collector/background.h"
 #include "runner/collector/namer_files.h"
 #include "runner/collector/namer_generated.h"
 #include "shared/support/error.h"
@@ -28,14 +28,7 @@ constexpr uint64_t max_bytes_to_hash_at_once = uint64_t{1} << 20;
 // Runs jobs in order. Those that have not begun when it is destroyed are dropped.
 class NamingThread {
  public:
-  NamingThread() {
-    sigset_t all;
-    sigset_t before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    thread_ = std::jthread([this](const std::stop_token& stop) { run(stop); });
-    pthread_sigmask(SIG_SETMASK, &before, nullptr);
-  }
+  NamingThread() : thread_(start_in_background([this](const std::stop_token& stop) { run(stop); })) {}
 
   void post(std::function<void()> job) {
     {
