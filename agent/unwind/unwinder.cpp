@@ -8,6 +8,18 @@ namespace tinyprof::agent {
 
 using channel::max_stack_depth;
 
+namespace {
+
+// The loader's entry calls the libraries' constructors. It has no caller, and in older glibc no unwind information.
+bool is_loaders_entry(uint64_t pc) {
+  constexpr uint64_t entry_bytes = 128;
+  if (!process.loader.contains(pc)) return false;
+  const auto* header = reinterpret_cast<const Elf64_Ehdr*>(process.loader.start);
+  return Range{process.loader.start + header->e_entry, entry_bytes}.contains(pc);
+}
+
+}  // namespace
+
 bool Unwinder::find_row(uint64_t pc, bool is_return_address, Lane& lane) {
   dl_find_object object;
   in_module_ = _dl_find_object(reinterpret_cast<void*>(pc - 1), &object) == 0;
@@ -21,7 +33,8 @@ bool Unwinder::find_row(uint64_t pc, bool is_return_address, Lane& lane) {
 Rule Unwinder::learn_rule(uint64_t pc, Lane& lane) {
   // Some runtimes end a stack with a return address of 0, which is no frame.
   if (pc < channel::page_size) return Rule(Rule::irregular);
-  const Rule rule = find_row(pc, true, lane) ? cfi_.reduced() : Rule(Rule::no_info);
+  const Rule rule =
+      find_row(pc, true, lane) ? cfi_.reduced() : Rule(is_loaders_entry(pc) ? Rule::outermost : Rule::no_info);
   // Nothing tells when generated code goes away, so it is not cached.
   if (in_module_) rule_cache.add(pc, rule);
   return rule;
@@ -54,7 +67,8 @@ uint32_t Unwinder::capture_whole(const HookFrame* hook, Lane& lane) {
     const uint64_t pc = general_.pc();
     if (pc < channel::page_size) return replace(count, pc == 0 ? 0 : channel::no_unwind_info);
     steps_[count++].at.pc = pc;
-    if (!find_row(pc, !general_.interrupted(), lane)) return replace(count, channel::no_unwind_info);
+    if (!find_row(pc, !general_.interrupted(), lane))
+      return replace(count, is_loaders_entry(pc) ? 0 : channel::no_unwind_info);
     if (cfi_.signal_frame()) steps_[count - 1].at.pc |= channel::signal_frame_bit;
     if (cfi_.row().registers[pc_register].kind == Location::undefined) return replace(count, 0);
     if (!general_.step(cfi_, memory_)) return replace(count, channel::no_unwind_info);

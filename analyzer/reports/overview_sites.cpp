@@ -14,7 +14,6 @@
 namespace tinyprof::analyzer {
 namespace {
 
-constexpr size_t min_sites = 2;
 constexpr size_t max_sites = 3;
 constexpr size_t function_width = 46;
 constexpr double least_percent_under = 10;  // A caller with less would point the reader the wrong way.
@@ -74,11 +73,16 @@ std::string OverviewSites::text(const Output& out, size_t room) const {
   std::vector<List> lists = lists_;
   size_t lines = 0;
   for (const List& list : lists) lines += 1 + list.entries.size();
+  for (; lines > room && !lists.empty(); --lines) {
+    const auto longest = std::max_element(lists.rbegin(), lists.rend(), [](const List& one, const List& other) {
+      return one.entries.size() < other.entries.size();
+    });
+    if (longest->entries.size() <= 1) break;
+    longest->entries.pop_back();
+  }
   size_t width = 0;
-  for (size_t i = lists.size(); i-- > 0;) {  // NOLINT(modernize-loop-convert): Clang 14 lacks views::reverse.
-    std::vector<Entry>& entries = lists[i].entries;
-    for (; lines > room && entries.size() > min_sites; --lines) entries.pop_back();
-    for (const Entry& entry : entries) width = std::max(width, function_column(entry.site.place).size());
+  for (const List& list : lists) {
+    for (const Entry& entry : list.entries) width = std::max(width, function_column(entry.site.place).size());
   }
   std::string text;
   for (const List& list : lists) {

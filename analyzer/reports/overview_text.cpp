@@ -158,15 +158,18 @@ class OverviewText {
     const std::string title = fmt::format("All {} process images", format_count(overview_.images.size()));
     out_.write(out_.styled(Style::heading, title));
     if (!analysis_.heap_recorded()) return out_.write("\n");
-    out_.print(": {} for {}, {} leaked. The next largest peaks:\n", counted(overview_.totals[Cost::calls], "call"),
+    out_.print(": {} for {}, {} leaked", counted(overview_.totals[Cost::calls], "call"),
                format_bytes(overview_.totals[Cost::bytes]), format_bytes(overview_.totals[Cost::leaked]));
     size_t listed = 0;
     for (const ImageSummary& image : overview_.images) {
-      if (image.process.image == lead_.summary.process.image) continue;
-      out_.print("{:>11}  pid {}  {}\n", image.heap_recorded ? format_bytes(image.totals[Cost::peak]) : "unknown",
+      const bool slight = image.heap_recorded && image.totals[Cost::peak] < totals_[Cost::peak] / 100;
+      if (image.process.image == lead_.summary.process.image || slight) continue;
+      if (listed == 0) out_.write(". The next largest peaks:");
+      out_.print("\n{:>11}  pid {}  {}", image.heap_recorded ? format_bytes(image.totals[Cost::peak]) : "unknown",
                  image.process.pid, image.command(command_width));
       if (++listed == max_other_images) break;
     }
+    out_.write("\n");
   }
 
   void footnotes() {

@@ -48,6 +48,16 @@ TEST(Exactness, NewMallocAndBrkFormOneTree) {
   EXPECT_NEAR(trees, 7.5, 0.5);  // A megabyte, in glibc's steps of 132 KiB.
 }
 
+// The C++ library's constructor allocates under the loader's entry, which has no unwind information and no caller.
+TEST(Exactness, OnlyAStackThatHasLostCallersIsCountedAsCutShort) {
+  const Sandbox sandbox;
+  sandbox.must(R"(echo 'int main() { delete new int; }' >once.cpp
+      c++ once.cpp -o whole && tinyprof-run --preload -o w -- ./whole
+      c++ -fno-exceptions -fno-asynchronous-unwind-tables once.cpp -o cut && tinyprof-run --preload -o c -- ./cut)");
+  EXPECT_EQ(Recording(sandbox, "w").overview()["stacks_without_unwind_info"], 0);
+  EXPECT_EQ(Recording(sandbox, "c").overview()["stacks_without_unwind_info"], 2);
+}
+
 class AgainstValgrind : public testing::TestWithParam<const char*> {};
 
 TEST_P(AgainstValgrind, CallsBytesAndPeakAgreeWithDhat) {

@@ -49,7 +49,7 @@ TEST_F(Overview, FitsOneScreenAndNamesEachLine) {
   given(own_ledger(events));
   const std::string screen = text("l.jsonl");
   Lines crowded = events;
-  for (const std::string cause : {"a", "b", "c", "d", "e"}) {
+  for (const std::string cause : {"a", "b", "c", "d", "e", "f", "g", "h"}) {
     crowded.push_back(note("blind_spot", fmt::format(R"({{"cause":"{}"}})", cause)));
   }
   given(own_ledger(crowded));
@@ -81,6 +81,8 @@ TEST_F(Overview, LeavesOutACallerThatHasLittleOfItsSite) {
 TEST_F(Overview, OfATreeLeadsWithTheProcessThatUsedMost) {
   given_a_run();
   EXPECT_THAT(text("run"), StartsWith("complete: cc 'a b.c' (pid 101"));
+  EXPECT_THAT(text("run"), HasSubstr("All 3 process images: 3 calls for 4.9 KiB, 4.9 KiB leaked\n"))
+      << "the others have less than 1% of its peak";
   EXPECT_THAT(overview("run"), HasFields(R"({"processes":3,"calls":3,"bytes":5011,"peak_bytes":5000})"));
   EXPECT_EQ(folded("leaked", "run"), "main;one 5011\n");
   EXPECT_THAT(overview("run --pid 100"), HasFields(R"({"processes":1,"bytes":10})"));
