@@ -42,7 +42,8 @@ std::string Cause::what() const { return site ? function_text(site->place) : ter
 std::string Cause::where() const {
   if (site) return location_text(site->place);
   if (path.empty() || path == "[stack]" || path == "[heap]") return {};
-  const std::string name = terminal_safe(path.substr(path.rfind('/') + 1));
+  const bool shared_anonymous = path == "/dev/zero";
+  const std::string name = shared_anonymous ? "MAP_SHARED" : terminal_safe(path.substr(path.rfind('/') + 1));
   return other_paths == 0 ? name : fmt::format("{} and {} more", name, other_paths);
 }
 
@@ -104,7 +105,9 @@ std::optional<std::string> main_reason(const Breakdown& breakdown) {
   const uint64_t larger = std::max(rss, heap);
   if (larger - std::min(rss, heap) < std::max(least_notable_difference, larger / 4)) return std::nullopt;
 
-  const std::string opening = fmt::format("RSS is {} and the heap {}", format_bytes(breakdown.rss), format_bytes(heap));
+  // A program with an allocator of its own has a heap, but not in the recording.
+  const std::string beside = heap == 0 ? ", with no recorded heap" : " and the heap " + format_bytes(heap);
+  const std::string opening = fmt::format("RSS is {}{}", format_bytes(breakdown.rss), beside);
   if (heap > rss) {
     const std::string_view state = breakdown.occasion.sample.swap > breakdown.untouched_heap.bytes / 2
                                        ? "is swapped out or untouched"

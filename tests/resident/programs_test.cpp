@@ -189,6 +189,25 @@ TEST_F(Resident, AForkedChildsOwnBlocksAreToldFromWhatItShares) {
   EXPECT_EQ(part("unexplained"), 0);
 }
 
+TEST_F(Resident, InheritedSharedPagesAreCalledSoAndAnEmptyHeapGetsNoFigure) {
+  const std::string text = sandbox.must(R"(cat >shared.c <<END
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+int main() {
+  char* pages = mmap(0, 32 << 20, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  if (fork() == 0) return !memset(pages, 1, 32 << 20);
+  printf("%d", wait(0));
+}
+END
+cc shared.c -o shared && child=$(tinyprof-run --preload -o r -- ./shared)
+tinyprof-analyze resident r --at exit --pid $child)");
+  EXPECT_THAT(text, testing::ContainsRegex("32\\.[0-2] MiB +anonymous +MAP_SHARED"));
+  EXPECT_THAT(text, HasSubstr("with no recorded heap"));
+}
+
 TEST_F(Resident, StacksAndStaticDataAreMeasuredWithAndWithoutTheAgent) {
   for (const std::string flags : {"--preload", "--force"}) {
     record("stacks_and_statics", flags);
