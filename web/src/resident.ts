@@ -9,9 +9,11 @@ function colored(className: string, part: number): HTMLElement {
   return made;
 }
 
-function snapshotView(snapshot: Resident): HTMLElement {
+/** A part's colour is its place in `names`, so that it is the same in every snapshot. */
+function snapshotView(snapshot: Resident, names: string[]): HTMLElement {
   const bar = element("div", "stacked");
-  const rows = snapshot.parts.map((part, index) => {
+  const rows = snapshot.parts.map((part) => {
+    const index = names.indexOf(part.name);
     const slice = colored("", index);
     slice.style.flexGrow = String(Math.max(part.bytes, 0));
     slice.title = `${part.name}: ${bytes(part.bytes)}`;
@@ -35,6 +37,7 @@ export function residentSection(snapshots: Resident[]): HTMLElement {
   if (snapshots.length === 0) {
     return section("resident", "Resident memory", "This recording holds no snapshot of this process's pages.");
   }
-  const columns = element("div", "columns", ...snapshots.map(snapshotView));
+  const names = [...new Set(snapshots.flatMap((snapshot) => snapshot.parts.map((part) => part.name)))];
+  const columns = element("div", "columns", ...snapshots.map((snapshot) => snapshotView(snapshot, names)));
   return section("resident", "Resident memory", "The parts add up to RSS. Click one for its largest causes.", columns);
 }
