@@ -21,7 +21,7 @@ namespace tinyprof::runner {
 // Any call may throw Error, as when the disk is full.
 class Image {
  public:
-  // `summary` has the process and the ledger's path, lives as long as the image, and is kept up to date.
+  // `summary` has the process and the ledger's path, and is kept up to date. It and `files` must outlive the image.
   // `has_agent`: records will come, if the run asks for any. `pid` is 0 if the process cannot be found.
   Image(ImageSummary& summary, pid_t pid, std::unique_ptr<ImageNames> names, channel::Obstacle obstacle, bool has_agent,
         const FileSettings& files);

@@ -40,7 +40,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   summary.ledger = "/dev/null";
   summary.process.heap_recorded = true;
   summary.process.sample_bytes = size % 2 * 4096;
-  runner::Image image(summary, 0, std::make_unique<NoNames>(), channel::Obstacle::none, true, {});
+  const runner::FileSettings files;
+  runner::Image image(summary, 0, std::make_unique<NoNames>(), channel::Obstacle::none, true, files);
   runner::Merge merge;
   const std::unique_ptr<Ring> rings[] = {std::make_unique<Ring>(), std::make_unique<Ring>()};
   const uint64_t* header = input.data();

@@ -84,7 +84,7 @@ class OwnPages : public testing::TestWithParam<bool> {
 };
 
 TEST_P(OwnPages, WrittenPagesAreFoundAndPagesThatWereOnlyReadAreNot) {
-  map(one_mib * one_mib);
+  ASSERT_NO_FATAL_FAILURE(map(one_mib * one_mib));
   std::vector<Span> written;
   for (uint64_t offset = page_bytes; offset < 16 * one_mib; offset += 3 * page_bytes) {
     written.push_back({offset, offset + page_bytes});
