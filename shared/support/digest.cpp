@@ -4,9 +4,10 @@
 #define OPENSSL_API_COMPAT 10101
 
 #include <fmt/ranges.h>
+#include <openssl/crypto.h>
 #include <openssl/sha.h>
 
-#include <charconv>
+#include <algorithm>
 #include <memory>
 
 #include "shared/support/file.h"
@@ -39,13 +40,19 @@ Digest digest_of_file(const std::filesystem::path& path) {
 
 std::string to_hex(const Digest& digest) { return fmt::format("{:02x}", fmt::join(digest, "")); }
 
+std::string from_hex(std::string_view hex) {
+  std::string bytes(hex.size() / 2, '\0');
+  size_t size = 0;
+  auto* const out = reinterpret_cast<unsigned char*>(bytes.data());
+  const bool valid = OPENSSL_hexstr2buf_ex(out, bytes.size(), &size, std::string(hex).c_str(), '\0') == 1;
+  return valid && 2 * size == hex.size() ? bytes : "";
+}
+
 std::optional<Digest> parse_digest(std::string_view hex) {
   Digest digest{};
-  if (hex.size() != 2 * digest.size()) return std::nullopt;
-  for (size_t i = 0; i < digest.size(); ++i) {
-    const char* pair = &hex[2 * i];
-    if (std::from_chars(pair, pair + 2, digest[i], 16).ptr != pair + 2) return std::nullopt;
-  }
+  const std::string bytes = from_hex(hex);
+  if (bytes.size() != digest.size()) return std::nullopt;
+  std::ranges::copy(bytes, digest.begin());
   return digest;
 }
 

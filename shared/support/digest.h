@@ -32,6 +32,8 @@ Digest digest_of(std::string_view bytes);
 Digest digest_of_file(const std::filesystem::path& path);
 
 std::string to_hex(const Digest& digest);
+// Empty if it is not pairs of hexadecimal digits.
+std::string from_hex(std::string_view hex);
 std::optional<Digest> parse_digest(std::string_view hex);
 
 }  // namespace tinyprof

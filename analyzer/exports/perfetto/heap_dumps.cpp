@@ -1,10 +1,9 @@
 #include "analyzer/exports/perfetto/heap_dumps.h"
 
-#include <absl/strings/escaping.h>
-
 #include <cmath>
 
 #include "analyzer/exports/path_tree.h"
+#include "shared/support/digest.h"
 
 namespace tinyprof::analyzer::perfetto {
 namespace {
@@ -92,7 +91,7 @@ class DumpWriter {
 
   uint32_t intern_mapping(const ledger::ModuleNote& module) {
     return mappings_.of(std::pair(module.path, module.build_id), [&](uint32_t iid) {
-      const uint32_t build_id = sequence_.intern(Interned::build_ids, absl::HexStringToBytes(module.build_id));
+      const uint32_t build_id = sequence_.intern(Interned::build_ids, from_hex(module.build_id));
       std::vector<uint32_t> pieces;
       for (const auto& piece : std::filesystem::path(module.path).relative_path()) {
         pieces.push_back(sequence_.intern(Interned::mapping_paths, piece));
