@@ -100,7 +100,7 @@ TEST_P(OtherAllocator, IsKeptAndRecordedWhetherLinkedOrPreloaded) {
 }
 
 INSTANTIATE_TEST_SUITE_P(, OtherAllocator,
-                         testing::Values("libjemalloc.so.2", "libtcmalloc_minimal.so.4", "libmimalloc.so.2"),
+                         testing::Values("libjemalloc.so.2", "libtcmalloc_minimal.so.4", "libmimalloc.so"),
                          [](const auto& library) { return std::string(library.param + 3, 8); });
 
 class Unobservable : public testing::TestWithParam<Program> {};

@@ -35,7 +35,7 @@ TEST_F(AttachFigures, PointersSavedBeforeAreSeenAndStayEqualHoweverTheProgramIsL
   for (const std::string command :
        {"obedient", "obedient_stripped", "obedient_fixed", "/lib64/ld-linux-x86-64.so.2 $PROGRAMS/obedient",
         "env LD_PRELOAD=libjemalloc.so.2 obedient", "env LD_PRELOAD=libtcmalloc_minimal.so.4 obedient",
-        "env LD_PRELOAD=libmimalloc.so.2 obedient"}) {
+        "env LD_PRELOAD=libmimalloc.so obedient"}) {
     SCOPED_TRACE(command);
     must("start " + command + "; visit 1; attach; tell saved leak compare; detach TERM; tell compare saved; finish");
     const auto summary = overview();

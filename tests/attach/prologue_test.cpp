@@ -53,12 +53,22 @@ TEST_F(Prologue, DataIsStillFoundPastAnImmediate) {
   EXPECT_EQ(function(0), 1);
 }
 
+TEST_F(Prologue, AnOperandThatLooksLikeAJumpToTheStartIsNone) {
+  // lea 1(%rdi), %rax; nop; add $0xf775, %rax; ret
+  Function* function = moved({0x48, 0x8d, 0x47, 1, 0x90, 0x48, 0x05, 0x75, 0xf7, 0, 0, 0xc3});
+  ASSERT_NE(function, nullptr);
+  EXPECT_EQ(function(2), 3 + 0xf775);
+}
+
 TEST_F(Prologue, WhatIsNotCertainIsRefused) {
   EXPECT_EQ(moved({0x31, 0xc0, 0xc3}), nullptr) << "too short";
   EXPECT_EQ(moved({0x53, 0xe8, 0, 0, 0, 0, 0x5b, 0xc3}), nullptr) << "a call";
   EXPECT_EQ(moved({0xc5, 0xf8, 0x77, 0x31, 0xc0, 0xc3}), nullptr) << "an unknown instruction";
   EXPECT_EQ(moved({0x31, 0xc0, 0x48, 0x83, 0xef, 1, 0x75, 0xfa, 0xc3}), nullptr)
       << "a loop back to the second instruction";
+  EXPECT_EQ(moved({0x31, 0xc0, 0x48, 0x83, 0xef, 1, 0xc5, 0xf8, 0x77, 0x0f, 0x85, 0xf3, 0xff, 0xff, 0xff, 0xc3}),
+            nullptr)
+      << "the same by a long branch, after an unknown instruction";
 }
 
 }  // namespace

@@ -89,7 +89,7 @@ TEST(FileNames, StayTextAndAProgramThatBypassesLibcIsReported) {
 
 // Temporary files have random names.
 std::multiset<std::string> without_chance(const Sandbox& box, const std::string& file) {
-  return lines_of(box.must(R"(sed -E 's/(\.tmp|-)[0-9a-f]{6,8}\b/\1*/g; s|^/proc/[0-9]+|/proc/*|' )" + file));
+  return lines_of(box.must(R"(sed -E 's/(\.tmp|-)[0-9a-f]{6,8}\b/\1*/g; s#(^/proc/|GMfifo)[0-9]+#\1*#' )" + file));
 }
 
 TEST(Build, HasEveryCompilerAndLinkerRunWithStracesOpensAndTheSameOutputs) {

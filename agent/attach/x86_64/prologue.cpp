@@ -1,5 +1,6 @@
 #include "agent/attach/x86_64/prologue.h"
 
+#include <algorithm>
 #include <cstring>
 
 namespace tinyprof::agent {
@@ -82,17 +83,29 @@ int32_t distance_in(const uint8_t* bytes) {
   return distance;
 }
 
-// Reads every byte as if an instruction began there, so it errs on the safe side. A jump to the very start would look
-// like a new call.
+// The offset that a jump at this offset leads to. Negative if there is none.
+int64_t jump_target(std::span<const uint8_t> code, int64_t at) {
+  const int64_t left = std::ssize(code) - at;
+  if (left < 2) return -1;
+  if (code[at] == jump_short || (code[at] & 0xf0) == branch_short) return at + 2 + static_cast<int8_t>(code[at + 1]);
+  const bool branches = code[at] == two_byte_opcode && (code[at + 1] & 0xf0) == branch_near;
+  const int64_t size = branches ? 6 : 5;
+  if ((!branches && code[at] != jump_near) || left < size) return -1;
+  return at + size + distance_in(&code[at + size - 4]);
+}
+
+// Whether a jump leads to one of the instructions that will be overwritten; to the first, it would look like a new
+// call. From the first unknown instruction on, every byte is read as if one began there, which errs on the safe side.
 bool jumps_into_start(std::span<const uint8_t> code) {
-  const auto is_start = [](int64_t offset) { return offset >= 0 && offset < near_jump_size; };
-  for (int64_t at = 0, size = std::ssize(code); at + 2 <= size; ++at) {
-    const uint8_t opcode = code[at];
-    const bool is_short = opcode == jump_short || (opcode & 0xf0) == branch_short;
-    const bool is_near =
-        opcode == jump_near || (at > 0 && code[at - 1] == two_byte_opcode && (opcode & 0xf0) == branch_near);
-    if (is_short && is_start(at + 2 + static_cast<int8_t>(code[at + 1]))) return true;
-    if (is_near && at + 5 <= size && is_start(at + 5 + distance_in(&code[at + 1]))) return true;
+  unsigned starts = 0;  // A bit for each offset.
+  for (unsigned at = 0; at < near_jump_size; at += std::max(1U, decode(&code[at]).size)) starts |= 1U << at;
+  bool in_step = true;
+  for (size_t at = 0; at + 2 <= code.size();) {
+    const auto target = static_cast<uint64_t>(jump_target(code, at));
+    if (target < near_jump_size && (starts >> target & 1) != 0) return true;
+    const unsigned size = in_step ? decode(&code[at]).size : 0;
+    in_step = size != 0;
+    at += in_step ? size : 1;
   }
   return false;
 }
