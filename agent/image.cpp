@@ -20,7 +20,7 @@ using channel::Topic;
 std::atomic<uint32_t> last_epoch{0};
 
 uint64_t pid_namespace() {
-  struct stat status {};
+  struct stat status = {};
   if (sys(SYS_stat, "/proc/self/ns/pid", &status) == 0) return status.st_ino;
   // With no /proc, only the first process of a new namespace can tell: its parent is outside.
   return sys(SYS_getppid) == 0 ? ~0ULL : image.pid_namespace;

@@ -24,10 +24,9 @@ typedef struct tinyprof_allocator {
   unsigned agent_state[2];
 } tinyprof_allocator;
 
-#define TINYPROF_ALLOCATOR(name, kind) \
-  {                                    \
-    (name), (kind), { 0, 0 }           \
-  }
+/* clang-format off */
+#define TINYPROF_ALLOCATOR(name, kind) {(name), (kind), {0, 0}}
+/* clang-format on */
 
 /* The agent's entry point. These values are fixed for all releases. */
 enum tinyprof_request_ {

@@ -38,10 +38,8 @@ class Group {
   Group(CLI::App& app, std::string heading) : app_(app), heading_(std::move(heading)) {}
 
   CLI::Option* flag(const char* name, bool& target, const char* help) {
-    return app_
-        .add_flag_callback(
-            name, [&target] { target = true; }, help)
-        ->group(heading_);
+    const auto set = [&target] { target = true; };
+    return app_.add_flag_callback(name, set, help)->group(heading_);
   }
 
   // `take` is called with each value as it comes, so the last wins and --env and --unset keep their order.
@@ -62,19 +60,19 @@ class Group {
 
   template <class Text>
   CLI::Option* text(const char* name, const char* type, Text& target, const char* help) {
-    return value(
-        name, type, [&target](const std::string& text) { target = text; }, help);
+    const auto take = [&target](const std::string& text) { target = text; };
+    return value(name, type, take, help);
   }
 
   template <class Time>
   CLI::Option* duration(const char* name, Time& target, const char* help) {
-    return value(
-        name, "DURATION", [&target](const std::string& text) { target = parse_duration(text); }, help);
+    const auto take = [&target](const std::string& text) { target = parse_duration(text); };
+    return value(name, "DURATION", take, help);
   }
 
   CLI::Option* list(const char* name, const char* type, std::vector<std::string>& target, const char* help) {
-    return value(
-        name, type, [&target](const std::string& text) { target.push_back(text); }, help);
+    const auto take = [&target](const std::string& text) { target.push_back(text); };
+    return value(name, type, take, help);
   }
 
   // A list whose values have the form `type`, which is a name, `=` and the rest.

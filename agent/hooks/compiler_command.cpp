@@ -76,7 +76,7 @@ class Options {
 
   // A name that leads nowhere is an ordinary argument. A pipe can be read only once, which is for the compiler to do.
   void take_file(const char* path, int depth) {  // NOLINT(misc-no-recursion)
-    struct stat file {};
+    struct stat file = {};
     if (sys(SYS_stat, path, &file) != 0 || (S_ISREG(file.st_mode) && file.st_size == 0)) return;
     const long fd =
         S_ISREG(file.st_mode) && depth <= max_nesting ? sys(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC) : -1;

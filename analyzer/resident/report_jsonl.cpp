@@ -7,7 +7,7 @@ namespace {
 using Numbers = std::vector<std::pair<std::string_view, uint64_t>>;
 
 void add_free_heap(Row& row, const std::optional<FreeHeap>& free) {
-  const auto field = [&](uint64_t FreeHeap::*member) { return free ? std::optional((*free).*member) : std::nullopt; };
+  const auto field = [&](auto member) { return free ? std::optional((*free).*member) : std::nullopt; };
   row.number_or_null("pinned_bytes", field(&FreeHeap::pinned))
       .number_or_null("returnable_bytes", field(&FreeHeap::returnable))
       .number_or_null("retained_bytes", field(&FreeHeap::retained));
@@ -19,7 +19,7 @@ void write_totals(const ResidentReport& report) {
   Numbers parts;
   for (const PartInfo& part : all_parts) parts.emplace_back(part.key, breakdown[part.part].bytes);
   using Sharing = ledger::Snapshot::Sharing;
-  const auto sharing = [&](uint64_t Sharing::*member) {
+  const auto sharing = [&](auto member) {
     return breakdown.sharing ? std::optional((*breakdown.sharing).*member) : std::nullopt;
   };
 

@@ -49,6 +49,7 @@ Pause::~Pause() {
   const auto deadline = Clock::now() + 5s;
   while (!threads_.empty() && Clock::now() < deadline) {
     std::vector<pid_t> late;
+    late.reserve(threads_.size());
     for (const auto& [id, thread] : threads_) late.push_back(id);
     const auto soon = Clock::now() + 200us;
     for (const pid_t id : late) await_stop(id, soon);

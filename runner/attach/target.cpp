@@ -38,7 +38,7 @@ Rights rights_over(pid_t pid) {
   rights.may_trace_any = (proc::number(status_field(getpid(), "CapEff"), 16) >> CAP_SYS_PTRACE & 1) != 0;
   rights.same_user = has_only_id(pid, "Uid", getuid()) && has_only_id(pid, "Gid", getgid());
   // Its files in /proc are root's if it is not.
-  struct stat file {};
+  struct stat file = {};
   rights.dumpable = stat(fmt::format("/proc/{}/mem", pid).c_str(), &file) == 0 && file.st_uid == getuid();
   return rights;
 }
@@ -55,7 +55,7 @@ std::string status_field(pid_t pid, std::string_view name) {
 }
 
 uint64_t namespace_of(pid_t pid, std::string_view kind) {
-  struct stat file {};
+  struct stat file = {};
   return stat(fmt::format("/proc/{}/ns/{}", pid, kind).c_str(), &file) == 0 ? file.st_ino : 0;
 }
 

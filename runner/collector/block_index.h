@@ -60,9 +60,9 @@ class BlockIndex {
   // The entry that has the zone, or the empty one where it belongs.
   [[gnu::always_inline]] Entry& entry_for(uint64_t number) {
     size_t place = home(number);
-    while (directory_[place].number != number && directory_[place].number != 0) [[unlikely]] {
-        place = (place + 1) & (directory_.size() - 1);
-      }
+    while (__builtin_expect(directory_[place].number != number && directory_[place].number != 0, 0)) {
+      place = (place + 1) & (directory_.size() - 1);
+    }
     return directory_[place];
   }
   // Until the tables take 16 MiB, speed comes first: any collision doubles one, and an empty one stays.

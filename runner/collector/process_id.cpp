@@ -13,7 +13,7 @@ namespace tinyprof::runner {
 namespace {
 
 uint64_t namespace_of(const std::string& process) {
-  struct stat status {};
+  struct stat status = {};
   return stat(fmt::format("/proc/{}/ns/pid", process).c_str(), &status) == 0 ? status.st_ino : 0;
 }
 

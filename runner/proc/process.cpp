@@ -96,7 +96,7 @@ std::optional<std::vector<int>> descriptors_of(pid_t pid) { return numbers_in(fm
 
 std::optional<uint64_t> descriptor_count(pid_t pid) {
   // Since Linux 6.2 the folder's size is the count, and saves listing it.
-  struct stat folder {};
+  struct stat folder = {};
   if (stat(fmt::format("/proc/{}/fd", pid).c_str(), &folder) == 0 && folder.st_size > 0) return folder.st_size;
   const auto descriptors = descriptors_of(pid);
   return descriptors ? std::optional(descriptors->size()) : std::nullopt;

@@ -107,6 +107,7 @@ std::string Milestones::awaited() const {
   const std::string missing = "the milestone '" + ready_name_ + "' did not come";
   if (all_.empty()) return missing + ", nor any other after the prefix '" + options_.metric_prefix + "'";
   std::vector<std::string> names;
+  names.reserve(all_.size());
   for (const auto& milestone : all_) names.push_back(milestone.first);
   return missing + "; the nearest that did is '" + nearest_name(ready_name_, names) + "'";
 }

@@ -11,7 +11,7 @@ namespace tinyprof::runner {
 namespace {
 
 bool is_pipe(int fd) {
-  struct stat status {};
+  struct stat status = {};
   return fstat(fd, &status) == 0 && (S_ISFIFO(status.st_mode) || S_ISSOCK(status.st_mode));
 }
 
@@ -34,7 +34,7 @@ Inheritance::Inheritance() : alone_(is_alone_in_job()) {
   for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS}) sigdelset(&blocked_, fault);
   pthread_sigmask(SIG_BLOCK, &blocked_, &original_mask_);
   // While SIGCHLD is ignored, the kernel throws exit statuses away.
-  const struct sigaction by_default {};
+  const struct sigaction by_default = {};
   sigaction(SIGCHLD, &by_default, &original_on_child_);
 }
 

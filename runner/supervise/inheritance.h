@@ -30,7 +30,7 @@ class Inheritance {
   bool alone_;
   sigset_t blocked_{};
   sigset_t original_mask_{};
-  struct sigaction original_on_child_ {};
+  struct sigaction original_on_child_ = {};
 };
 
 }  // namespace tinyprof::runner

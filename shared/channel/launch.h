@@ -89,8 +89,8 @@ class ProgramFile {
 
   // The loader of such a program refuses LD_PRELOAD.
   [[nodiscard]] bool gains_privilege() const {
-    struct stat file {};
-    struct statfs mount {};
+    struct stat file = {};
+    struct statfs mount = {};
     sys(SYS_fstat, fd_, &file);
     sys(SYS_fstatfs, fd_, &mount);
     const bool honoured = (mount.f_flags & ST_NOSUID) == 0;

@@ -9,6 +9,7 @@
 
 #include "shared/ledger/coverage.h"
 #include "shared/ledger/event.h"
+#include "shared/support/member_pointer.h"
 
 namespace tinyprof::ledger {
 
@@ -21,13 +22,26 @@ inline constexpr auto names<Kind> = std::to_array<std::string_view>(
     {"trace.start", "trace.stop", "allocator", "scope.enter", "scope.exit", "alloc", "free", "release", "resize",
      "remap", "lifecycle", "map", "unmap", "protect", "discard", "decommit", "snapshot", "census", "advise"});
 template <>
-inline constexpr auto names<Layer> = std::to_array<std::string_view>({"backing_boundary", "logical_allocator",
-                                                                      "physical_page"});
+inline constexpr auto names<Layer> = std::to_array<std::string_view>({
+    "backing_boundary",
+    "logical_allocator",
+    "physical_page",
+});
 template <>
-inline constexpr auto names<Producer> = std::to_array<std::string_view>({"arena", "bump", "buffer_first",
-                                                                         "fixed_buffer", "debug", "pool", "process",
-                                                                         "phase", "limit", "boundary", "sys_memory",
-                                                                         "custom"});
+inline constexpr auto names<Producer> = std::to_array<std::string_view>({
+    "arena",
+    "bump",
+    "buffer_first",
+    "fixed_buffer",
+    "debug",
+    "pool",
+    "process",
+    "phase",
+    "limit",
+    "boundary",
+    "sys_memory",
+    "custom",
+});
 template <>
 inline constexpr auto names<Disposition> = std::to_array<std::string_view>({"none", "invalidate", "end"});
 template <>
@@ -45,8 +59,13 @@ inline constexpr auto names<Universe> = std::to_array<std::string_view>(
      "owned_allocator_producers_registered_boundaries_and_sys_memory_operations",
      "process_memory_operations_during_trace_epoch"});
 template <>
-inline constexpr auto names<Inclusion> = std::to_array<std::string_view>({"observed", "proved_absent", "isolated",
-                                                                          "no_memory_effect", "opaque"});
+inline constexpr auto names<Inclusion> = std::to_array<std::string_view>({
+    "observed",
+    "proved_absent",
+    "isolated",
+    "no_memory_effect",
+    "opaque",
+});
 
 static_assert(names<Call>.size() == call_count);
 
@@ -65,7 +84,7 @@ constexpr std::optional<Enum> from_name(std::string_view name) {
 // The manifest's categories, in the order written.
 struct CoverageCategory {
   std::string_view name;
-  Inclusion Coverage::*member;
+  MemberPointer<Coverage, Inclusion> member;
 };
 inline constexpr auto coverage_categories = std::to_array<CoverageCategory>({
     {"child_allocator_fast_paths", &Coverage::child_allocator_fast_paths},

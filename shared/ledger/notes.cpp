@@ -10,6 +10,7 @@
 
 #include "shared/ledger/file_notes.h"
 #include "shared/support/error.h"
+#include "shared/support/member_pointer.h"
 #include "shared/support/text.h"
 
 namespace tinyprof::ledger {
@@ -20,9 +21,9 @@ constexpr size_t max_note_bytes = size_t{60} << 10;
 
 template <class Owner, class Value>
 struct NoteKey {
-  constexpr NoteKey(std::string_view name, Value Owner::*member) : name(name), member(member) {}
+  constexpr NoteKey(std::string_view name, MemberPointer<Owner, Value> member) : name(name), member(member) {}
   std::string_view name;
-  Value Owner::*member;
+  MemberPointer<Owner, Value> member;
 };
 
 // Each type's JSON keys, in the order written.
@@ -64,16 +65,10 @@ template <> constexpr auto keys<Phase> = std::tuple{
 template <> constexpr auto keys<CompilerPhasesNote> = std::tuple{
     NoteKey{"backend", &CompilerPhasesNote::backend}, NoteKey{"phases", &CompilerPhasesNote::phases}};
 template <> constexpr auto keys<CompilerUntracedNote> = std::tuple{NoteKey{"cause", &CompilerUntracedNote::cause}};
-// clang-format on
 
-template <class Value>
-concept Optional = requires(Value value) {
-  value.has_value();
-};
-template <class Value>
-concept List = requires(Value value) {
-  value.emplace_back();
-};
+template <class Value> concept Optional = requires(Value value) { value.has_value(); };
+template <class Value> concept List = requires(Value value) { value.emplace_back(); };
+// clang-format on
 
 template <class Value>
 void append(std::string& out, const Value& value) {

@@ -15,7 +15,7 @@ namespace tinyprof::symbols {
 
 HeldFile::HeldFile(const std::filesystem::path& path) : path_(path) {
   // The path may come from a recording or from the program, and merely opening a device can have effects.
-  struct stat status {};
+  struct stat status = {};
   if (stat(path.c_str(), &status) != 0) throw_errno("FileUnreadable", "cannot open", path);
   if (!S_ISREG(status.st_mode)) throw Error("FileUnreadable", "not a regular file", path);
   fd_ = Fd(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));

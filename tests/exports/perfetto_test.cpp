@@ -61,7 +61,7 @@ TEST(Perfetto, GivesEachImageItsCommandFolderParentsAndExitCode) {
                      images.begin());
   };
 
-  const Trace::Slice shell = images.at(0);
+  const Trace::Slice& shell = images.at(0);
   EXPECT_EQ(shell.name, "bash");
   EXPECT_EQ(shell.arguments.at("ppid"), 0);
   EXPECT_FALSE(shell.arguments.contains("exit_code"));

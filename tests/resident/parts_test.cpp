@@ -72,9 +72,8 @@ class OwnPages : public testing::TestWithParam<bool> {
                                   .snapshot.value_or(Snapshot{});
     const auto start = reinterpret_cast<uint64_t>(memory);
     std::vector<Span> spans;
-    each_within(snapshot.present, {start, start + size}, [&](Span run) {
-      spans.push_back({run.start - start, run.end - start});
-    });
+    const auto add = [&](Span run) { spans.push_back({run.start - start, run.end - start}); };
+    each_within(snapshot.present, {start, start + size}, add);
     return spans;
   }
 

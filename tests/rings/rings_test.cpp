@@ -72,6 +72,7 @@ TEST_F(Rings, EveryRecordArrivesWholeAndNoFreeComesBeforeItsAllocation) {
   std::atomic<uint64_t> stamps = 1;
   std::atomic<uint64_t> passed_on = 0;
   std::vector<std::jthread> threads;
+  threads.reserve(rings.size());
   for (uint64_t number = 0; number < rings.size(); ++number) {
     threads.emplace_back([&, number] {
       for (uint64_t block = number * blocks_each + 1; block <= (number + 1) * blocks_each; ++block) {

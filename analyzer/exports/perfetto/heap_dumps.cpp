@@ -4,6 +4,7 @@
 
 #include "analyzer/exports/path_tree.h"
 #include "shared/support/digest.h"
+#include "shared/support/member_pointer.h"
 
 namespace tinyprof::analyzer::perfetto {
 namespace {
@@ -41,7 +42,8 @@ class DumpWriter {
     return callstacks;
   }
 
-  void dump(uint64_t time_ns, std::span<const CallstackTotals> callstacks, RunningTotals CallstackTotals::*when) {
+  void dump(uint64_t time_ns, std::span<const CallstackTotals> callstacks,
+            MemberPointer<CallstackTotals, RunningTotals> when) {
     while (!callstacks.empty()) {
       const auto part = callstacks.first(std::min(stacks_per_packet, callstacks.size()));
       callstacks = callstacks.subspan(part.size());

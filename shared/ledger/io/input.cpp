@@ -24,7 +24,7 @@ class FileInput final : public Input {
   explicit FileInput(const std::filesystem::path& path)
       : Input(path == "-" ? "standard input" : path.string()),
         fd_(path == "-" ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) : open(path.c_str(), O_RDONLY | O_CLOEXEC)) {
-    struct stat status {};
+    struct stat status = {};
     if (!fd_ || fstat(fd_.get(), &status) != 0) throw_errno("FileUnreadable", "cannot open", name());
     if (S_ISREG(status.st_mode)) size_ = std::max<off_t>(status.st_size - lseek(fd_.get(), 0, SEEK_CUR), 0);
   }

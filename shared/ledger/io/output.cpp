@@ -16,7 +16,7 @@ Output::Output(const std::filesystem::path& path)
     : path_(path == "-" ? "standard output" : std::filesystem::absolute(path)),
       stream_(path == "-" ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)
                           : open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666)) {
-  struct stat status {};
+  struct stat status = {};
   if (!stream_ || fstat(stream_.get(), &status) != 0) throw_errno("FileUnwritable", "cannot create the file", path_);
   if (path != "-" && S_ISREG(status.st_mode)) stream_ = Fd();
 }

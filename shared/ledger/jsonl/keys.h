@@ -7,6 +7,7 @@
 
 #include "shared/ledger/event.h"
 #include "shared/ledger/stack.h"
+#include "shared/support/member_pointer.h"
 
 namespace tinyprof::ledger::jsonl {
 
@@ -24,10 +25,10 @@ enum class Origin : bool { v3, ours };
 
 template <class Owner, class Value>
 struct Key {
-  constexpr Key(std::string_view name, Value Owner::*member, Origin origin = Origin::v3)
+  constexpr Key(std::string_view name, MemberPointer<Owner, Value> member, Origin origin = Origin::v3)
       : name(name), member(member), origin(origin) {}
   std::string_view name;
-  Value Owner::*member;
+  MemberPointer<Owner, Value> member;
   Origin origin;
 };
 

@@ -56,9 +56,13 @@ uint64_t form_word(const Event& event, size_t index) {
                                                                             uint64_t third) {
   constexpr uint64_t odd = 0x9E3779B97F4A7C15;
   FormSlot* slot = form_slots_.data() + (((first * odd + second) * odd + third) * odd >> form_shift_);
-  while (((slot->words[0] ^ first) | (slot->words[1] ^ second) | (slot->words[2] ^ third)) != 0 && slot->code != 0)
-    [[unlikely]] { slot = slot == &form_slots_.back() ? form_slots_.data() : slot + 1; }
-  return *slot;
+  for (;;) {
+    const uint64_t difference = (slot->words[0] ^ first) | (slot->words[1] ^ second) | (slot->words[2] ^ third);
+    if (difference == 0 || slot->code == 0) [[likely]] {
+      return *slot;
+    }
+    slot = slot == &form_slots_.back() ? form_slots_.data() : slot + 1;
+  }
 }
 
 [[gnu::always_inline]] inline void EventEncoder::put_form_number(const Event& event, uint64_t modes) {
