@@ -66,8 +66,7 @@ class Ranking::Tree {
     for (const uint32_t index : std::span(order.begin(), cut)) {
       const Node& node = nodes_[index];
       sites.push_back({*places_[node.place], node.value, node.blocks,
-                       node.via == none ? "" : places_[node.via]->function, children(index, max_callers, max_callers),
-                       children_of(index).size()});
+                       node.via == none ? "" : places_[node.via]->function, children(index, max_callers, max_callers)});
     }
     return sites;
   }

@@ -31,7 +31,6 @@ struct Site {
   uint64_t blocks = 0;
   std::string via;            // The wrapper or library function that its costliest stack called, if any.
   std::vector<Site> callers;  // The costliest first. Those of a module or a thread are its sites.
-  size_t caller_count = 0;    // With those left out.
 };
 
 class Ranking {
