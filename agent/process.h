@@ -76,6 +76,12 @@ inline Mode started_mode() {
   return process.mode.load(std::memory_order_relaxed);
 }
 
+// The mode comes last, since a hook that sees it goes on to read `sampling`.
+inline void begin_recording(uint64_t sample_bytes) {
+  process.sampling = sample_bytes != 0;
+  process.mode.store(Mode::record);
+}
+
 // Keeps signal handlers out of a slow path that they could not enter again.
 class SignalsBlocked {
  public:

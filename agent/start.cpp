@@ -98,10 +98,7 @@ void start() {
     install_process_hooks();
     process.check_unwinder = settings.check_unwinder;
     process.connected.store(true);
-    if (begin_image(channel::Origin::exec) && heap && process.connected.load()) {
-      process.sampling = settings.sample_bytes != 0;
-      process.mode.store(Mode::record);
-    }
+    if (begin_image(channel::Origin::exec) && heap && process.connected.load()) begin_recording(settings.sample_bytes);
     start_file_hooks();
   }
   errno = saved_errno;

@@ -99,8 +99,7 @@ AttachAnswer begin(AttachRequest& request) {
   if (request.thread_count > 1) stamps.share(connection.settings.synchronized_tsc);
   if (!sees_saved_pointers) note_blind_spot(Obstacle::saved_pointers);
   if (has_other_namespace()) note_blind_spot(Obstacle::other_namespace);
-  process.sampling = connection.settings.sample_bytes != 0;
-  process.mode.store(Mode::record);
+  begin_recording(connection.settings.sample_bytes);
   return AttachAnswer::done;
 }
 
