@@ -55,10 +55,12 @@ class BlockTable {
     packed_.prefetch(key / page_keys);
   }
   [[gnu::always_inline, gnu::flatten]] void prefetch_value(uint64_t key) {
-    const bool in_sweep =
-        key / page_keys - last_number_ + 1 <= 2 && last_page_ != nullptr;  // The processor sees those.
+    const uint64_t number = key / page_keys;
+    // The last page used, or one beside it: the processor foresees such a sweep by itself.
+    const bool in_sweep = number - last_number_ + 1 <= 2 && last_page_ != nullptr;
     if (key > highest_old_ || in_sweep) return;
-    if (const auto found = packed_.find(key / page_keys); found != packed_.end()) {
+    // Not through packed(), which would forget the last page.
+    if (const auto found = packed_.find(number); found != packed_.end()) {
       return prefetch(found->second.place_of(key));
     }
     loose(key).prefetch(key);
