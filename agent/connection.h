@@ -4,23 +4,26 @@
 #include <cstdint>
 
 #include "agent/process.h"
+#include "shared/channel/environment.h"
 
 namespace tinyprof::agent {
 
 struct Connection {
   channel::Control* control = nullptr;
   channel::Settings settings{.version = 0};
-  char session_entry[128] = {};  // The whole variable, for the environment of an exec.
+  channel::Session session;  // For the environment of an exec. An attach has none, and leaves `proof` at 0.
 };
 extern constinit Connection connection;
 
-// `entry` is the session variable with its value. Uses a descriptor for a moment.
-bool connect_to(const char* entry);
+// Uses a descriptor for a moment.
+bool connect_to(const channel::Session& session);
 // For an attach, which hands over the memory itself. Closes the descriptor.
 bool connect_through(long fd, uint64_t proof);
 
-// Maps a free ring and offers it to the collector. Opens nothing, so it works whatever the process has given up.
-// `bytes` may come back smaller.
-channel::RingHeader* open_ring(uint32_t image_key, uint32_t& bytes, Range lane);
+// Tells the collector that a seccomp filter keeps this process from connecting, with no call but the loader's own.
+void report_refusal(const channel::Session& session);
+
+// Claims a slot, and maps its start. 0 on failure.
+uint64_t map_free_slot(uint32_t bytes, uint32_t& slot);
 
 }  // namespace tinyprof::agent

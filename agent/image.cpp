@@ -1,12 +1,14 @@
 #include "agent/image.h"
 
-#include <sys/mman.h>
 #include <sys/stat.h>
+
+#include <algorithm>
 
 #include "agent/connection.h"
 #include "agent/lane.h"
 #include "agent/modules.h"
 #include "agent/sampler.h"
+#include "agent/seccomp.h"
 
 namespace tinyprof::agent {
 
@@ -15,47 +17,67 @@ constinit Image image;
 namespace {
 
 using channel::Origin;
+using channel::Refusal;
 using channel::Topic;
 
 std::atomic<uint32_t> last_epoch{0};
 
 uint64_t pid_namespace() {
   struct stat status = {};
-  if (sys(SYS_stat, "/proc/self/ns/pid", &status) == 0) return status.st_ino;
-  // With no /proc, only the first process of a new namespace can tell: its parent is outside.
-  return sys(SYS_getppid) == 0 ? ~0ULL : image.pid_namespace;
+  return own<OwnCall::stat>("/proc/self/ns/pid", &status) == 0 ? status.st_ino : 0;
+}
+
+bool refuse_image(Refusal why) {
+  connection.control->refuse(why);
+  stop_recording();
+  return false;
 }
 
 }  // namespace
 
+long current_pid() {
+  const long pid = own<OwnCall::get_pid>();
+  return pid > 0 ? pid : image.pid;
+}
+
+long parent_pid() { return std::max(0L, own<OwnCall::get_parent_pid>()); }
+
+void note_hindrance() {
+  if (forbidden_calls() != 0 && image.first_ring != nullptr) image.first_ring->hindered.store(1);
+}
+
 bool begin_image(Origin origin) {
+  image.first_ring = nullptr;
   Lane::discard_all();
   stamps.restart();
   process.module_stamp.store(0);
   restart_sampling();
   const uint64_t parent_key = origin == Origin::fork ? image.key : 0;
-  const uint64_t parent_pid = origin == Origin::fork ? image.pid : sys(SYS_getppid);
+  const uint64_t parent = origin == Origin::fork ? image.pid : parent_pid();
   image.key = ++connection.control->images;
   ++image.incarnation;
-  image.pid = sys(SYS_getpid);
+  image.pid = own<OwnCall::get_pid>();
+  if (image.pid <= 0) return refuse_image(Refusal::seccomp);
   if (origin != Origin::attach) image.pid_namespace = pid_namespace();
-  sys(SYS_madvise, &fork_guard, sizeof fork_guard, MADV_WIPEONFORK);
+  // A child inherits the advice. Without it, a child would write into its parent's rings.
+  if (origin != Origin::fork && own<OwnCall::wipe_on_fork>(&fork_guard, sizeof fork_guard) != 0) {
+    return refuse_image(Refusal::no_fork_guard);
+  }
 
   Lane* lane = Lane::open_first();
   if (lane == nullptr) {
-    ++connection.control->images_refused;
-    stop_recording();
-    return false;
+    return refuse_image(may_call(OwnCall::map_private, OwnCall::remap, OwnCall::unmap) ? Refusal::no_ring
+                                                                                       : Refusal::seccomp);
   }
   image.first_ring = lane->ring();
   char* const text = lane->text();
   lane->send({Topic::image,
               static_cast<uint32_t>(origin) | static_cast<uint32_t>(image.obstacle) << 8,
-              {static_cast<uint64_t>(image.pid), parent_pid, parent_key, image.pid_namespace}},
+              {static_cast<uint64_t>(image.pid), parent, parent_key, image.pid_namespace}},
              {executable_path(text, PATH_MAX), working_folder(text + PATH_MAX, PATH_MAX), image.allocator},
              origin == Origin::fork ? nullptr : image.argv);
-  lane->send({Topic::thread, 0, {static_cast<uint64_t>(sys(SYS_gettid))}});
-  if (connection.settings.heap) announce_modules(*lane, origin);
+  lane->send({Topic::thread, 0, {current_thread_id()}});
+  if (connection.settings.heap && !channel::hides_heap(image.obstacle)) announce_modules(*lane, origin);
   // The collector opens the program's files before the program can delete them.
   if (origin == Origin::exec) lane->await_collector();
   lane->leave();
@@ -70,7 +92,7 @@ bool join_after_fork() {
     if (collector_is_alive(*connection.control)) return begin_image(Origin::fork);
     stop_recording();
   }
-  while (fork_guard.epoch.load() == 0 && process.connected.load()) sys(SYS_sched_yield);
+  while (fork_guard.epoch.load() == 0 && process.connected.load()) own<OwnCall::yield>();
   return process.connected.load();
 }
 

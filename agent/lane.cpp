@@ -1,15 +1,17 @@
 #include "agent/lane.h"
 
-#include <pthread.h>
-#include <sys/mman.h>
-
+#include <algorithm>
 #include <cerrno>
 #include <csignal>
 #include <cstring>
+#include <span>
 #include <utility>
 
 #include "agent/connection.h"
 #include "agent/image.h"
+#include "agent/lane_memory.h"
+#include "agent/link/imports.h"
+#include "agent/seccomp.h"
 
 namespace tinyprof::agent {
 namespace {
@@ -20,31 +22,36 @@ constexpr unsigned thread_id_bits = 22;  // The kernel's limit.
 
 std::atomic<Lane*> lanes{nullptr};
 std::atomic<Lane*> next_to_probe{nullptr};
-std::atomic<uint32_t> rings_made{0};
+// The lane of the last thread with this place for its thread-local storage, unless another has overwritten the entry.
+constexpr unsigned storage_hash_bits = 9;
+std::atomic<Lane*> lanes_by_storage[1 << storage_hash_bits];
 
-void* map_private(uint64_t bytes) {
-  const long result = sys(SYS_mmap, 0, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  return failed(result) ? nullptr : reinterpret_cast<void*>(result);
+std::atomic<Lane*>& lane_of_this_storage() {
+  return lanes_by_storage[reinterpret_cast<uint64_t>(&self) * 0x9e3779b97f4a7c15 >> (64 - storage_hash_bits)];
 }
 
-// A vfork child works on behalf of its parent's thread, whose id libc keeps in the thread's clock id.
-uint64_t thread_id() {
-  clockid_t clock = 0;
-  if (sys(SYS_getpid) != image.pid && pthread_getcpuclockid(pthread_self(), &clock) == 0) return ~(clock >> 3);
-  return sys(SYS_gettid);
+void forget_lanes() {
+  lanes.store(nullptr);
+  next_to_probe.store(nullptr);
+  for (std::atomic<Lane*>& entry : lanes_by_storage) {
+    if (entry.load(std::memory_order_relaxed) != nullptr) entry.store(nullptr, std::memory_order_relaxed);
+  }
 }
 
 // A thread's storage address and id in one word, so that a lane changes hands in one step.
-uint64_t owner_word() { return reinterpret_cast<uint64_t>(&self) >> 6 << thread_id_bits | thread_id(); }
+uint64_t owner_word() { return reinterpret_cast<uint64_t>(&self) >> 6 << thread_id_bits | current_thread_id(); }
 uint64_t id_of(uint64_t owner) { return owner & ((1 << thread_id_bits) - 1); }
 
-// Few threads of a large pool are busy at once, and the first thread of most programs is the only one.
-uint32_t ring_bytes_for(uint32_t rings_before) {
-  if (rings_before == 0) return channel::slot_bytes;
-  return rings_before <= 16 ? channel::slot_bytes / 2 : rings_before <= 128 ? 256 << 10 : channel::min_ring_bytes;
-}
-
 }  // namespace
+
+// libc keeps a thread's id in its clock id.
+uint64_t current_thread_id() {
+  const long id = current_pid() == image.pid ? own<OwnCall::get_thread_id>() : 0;
+  if (id > 0) return id;
+  clockid_t clock = 0;
+  return is_linked(pthread_getcpuclockid) && pthread_getcpuclockid(pthread_self(), &clock) == 0 ? ~(clock >> 3)
+                                                                                                : image.pid;
+}
 
 void Lane::forget_stacks() {
   unwinder_.reset();
@@ -65,16 +72,11 @@ uint32_t Lane::check_known(const HookFrame* hook, uint32_t known) {
 }
 
 Lane* Lane::create() {
-  auto* lane = static_cast<Lane*>(map_private(sizeof(Lane)));
+  const LanePlace place = take_lane_place(image.key, sizeof(Lane));
+  auto* lane = static_cast<Lane*>(place.lane);
   if (lane == nullptr) return nullptr;
   lane->epoch_ = no_epoch;
-  lane->ring_bytes_ = ring_bytes_for(rings_made++);
-  channel::RingHeader* ring = open_ring(image.key, lane->ring_bytes_, {reinterpret_cast<uint64_t>(lane), sizeof(Lane)});
-  if (ring == nullptr) {
-    sys(SYS_munmap, lane, sizeof(Lane));
-    return nullptr;
-  }
-  lane->writer_.open(connection.control, ring, lane->ring_bytes_);
+  lane->writer_.open(connection.control, place.ring, place.ring_bytes, place.slot);
   lane->forget_stacks();
   return lane;
 }
@@ -82,18 +84,19 @@ Lane* Lane::create() {
 // Takes over the lane of a thread that has ended. A thread may allocate until its very last moment, after every
 // destructor, so its end is found afterwards: its storage is ours now, or the kernel no longer knows its id.
 Lane* Lane::adopt(uint64_t owner) {
-  for (Lane* lane = lanes.load(); lane != nullptr; lane = lane->next_) {
+  if (Lane* lane = lane_of_this_storage().load()) {
     uint64_t old = lane->owner_.load();
     if ((old ^ owner) >> thread_id_bits == 0 && lane->owner_.compare_exchange_strong(old, owner)) return lane;
   }
-  if (sys(SYS_getpid) != image.pid) return nullptr;
+  if (current_pid() != image.pid) return nullptr;
   constexpr unsigned probes = 16;
   Lane* lane = next_to_probe.load();
-  for (unsigned probe = 0; probe < std::min(probes, rings_made.load()); ++probe, lane = lane->next_) {
+  for (unsigned probe = 0; probe < std::min(probes, lane_count()); ++probe, lane = lane->next_) {
     if (lane == nullptr) lane = lanes.load();
     next_to_probe.store(lane->next_);
     uint64_t old = lane->owner_.load();
-    if (sys(SYS_tgkill, image.pid, id_of(old), 0) == -ESRCH && lane->owner_.compare_exchange_strong(old, owner)) {
+    if (own<OwnCall::test_thread>(image.pid, id_of(old)) == -ESRCH &&
+        lane->owner_.compare_exchange_strong(old, owner)) {
       return lane;
     }
   }
@@ -133,6 +136,7 @@ Lane* Lane::for_this_thread() {
     while (!lanes.compare_exchange_weak(lane->next_, lane)) {
     }
   }
+  lane_of_this_storage().store(lane);
   lane->begin_thread(owner, false);
   self.lane = lane;
   self.incarnation = image.incarnation;
@@ -143,17 +147,14 @@ Lane* Lane::for_this_thread() {
 // interrupted, or on the alternate stack.
 bool Lane::abandoned() const {
   stack_t alternate{};
-  sys(SYS_sigaltstack, 0, &alternate);
+  if (own<OwnCall::get_signal_stack>(&alternate) != 0) return false;
   constexpr uint64_t least_signal_frame = 1024;
   constexpr uint64_t same_stack = 64 << 10;
   const uint64_t above = reinterpret_cast<uint64_t>(&alternate) + least_signal_frame - user_;
   return (alternate.ss_flags & SS_ONSTACK) == 0 && above < same_stack;
 }
 
-Lane* Lane::enter_slowly() {
-  if (!process.connected.load()) return nullptr;
-  const SignalsBlocked blocked;
-  if (!join_after_fork()) return nullptr;
+Lane* Lane::find_free() {
   Lane* lane = for_this_thread();
   for (unsigned level = 0; lane != nullptr && lane->user_ != 0; ++level) {
     if (lane->abandoned()) {
@@ -167,10 +168,7 @@ Lane* Lane::enter_slowly() {
     }
     lane = lane->nested_;
   }
-  if (lane == nullptr) {
-    ++image.first_ring->lost;
-    return nullptr;
-  }
+  if (lane == nullptr) return nullptr;
   const uint32_t epoch = fork_guard.epoch.load();
   if (lane->epoch_ != epoch) lane->forget_stacks();
   lane->epoch_ = epoch == 0 ? no_epoch : epoch;
@@ -178,31 +176,49 @@ Lane* Lane::enter_slowly() {
   return lane;
 }
 
+Lane* Lane::enter_slowly() {
+  if (!process.connected.load()) return nullptr;
+  const SignalsBlocked blocked;
+  Lane* lane = nullptr;
+  if (!std::exchange(self.finding_lane, true)) {
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    if (join_after_fork()) lane = find_free();
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    self.finding_lane = false;
+  }
+  if (lane == nullptr && process.connected.load() && fork_guard.epoch.load() != 0) {
+    ++image.first_ring->lost;
+    note_hindrance();
+  }
+  return lane;
+}
+
 // A lane's private memory stays mapped, as a thread may still point to it; its epoch then matches no more.
 void Lane::discard_all() {
-  for (Lane* first = lanes.exchange(nullptr); first != nullptr; first = first->next_) {
-    for (Lane* lane = first; lane != nullptr; lane = lane->nested_) {
+  forget_lanes();
+  for (LaneGroup* group = take_lane_groups(); group != nullptr; group = group->next) {
+    const std::span members(reinterpret_cast<Lane*>(group + 1), std::min(group->used.load(), group->capacity));
+    const auto [rings, bytes] = group->shared_memory();
+    if (std::ranges::none_of(members, [](const Lane& lane) { return lane.user_ != 0; })) {
+      own<OwnCall::unmap>(rings, bytes);
+    } else if (!failed(own<OwnCall::map_private_over>(rings, bytes))) {
       // If a signal handler forked, the hook that it interrupted may yet finish its record.
-      const int protection = lane->user_ != 0 ? PROT_READ | PROT_WRITE : PROT_NONE;
-      if (protection == PROT_NONE) {
-        sys(SYS_munmap, lane->ring(), lane->ring_bytes_);
-      } else {
-        sys(SYS_mmap, lane->ring(), lane->ring_bytes_, protection, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
-        lane->writer_.open(connection.control, lane->ring(), lane->ring_bytes_);
+      for (Lane& lane : members) {
+        if (lane.user_ != 0) lane.writer_.open(connection.control, lane.ring(), group->ring_bytes, group->slot);
       }
     }
   }
-  next_to_probe.store(nullptr);
-  rings_made.store(0);
 }
 
 void Lane::unmap_all() {
-  for (Lane* first = lanes.exchange(nullptr); first != nullptr;) {
-    for (Lane* next = std::exchange(first, first->next_); next != nullptr;) {
-      Lane* lane = std::exchange(next, next->nested_);
-      sys(SYS_munmap, lane->ring(), lane->ring_bytes_);
-      if (lane->scratch_ != nullptr) sys(SYS_munmap, lane->scratch_, lane->scratch_bytes_);
-      sys(SYS_munmap, lane, sizeof(Lane));
+  forget_lanes();
+  for (LaneGroup* next = take_lane_groups(); next != nullptr;) {
+    LaneGroup* const group = std::exchange(next, next->next);
+    for (const Lane& lane : std::span(reinterpret_cast<Lane*>(group + 1), group->capacity)) {
+      if (lane.scratch_ != nullptr) own<OwnCall::unmap>(lane.scratch_, lane.scratch_bytes_);
+    }
+    for (const Range memory : {group->shared_memory(), group->private_memory()}) {
+      own<OwnCall::unmap>(memory.start, memory.size);
     }
   }
 }
@@ -246,7 +262,7 @@ void Lane::await_collector() {
 
 void* Lane::scratch(uint64_t bytes) {
   if (bytes > scratch_bytes_) {
-    if (scratch_ != nullptr) sys(SYS_munmap, scratch_, scratch_bytes_);
+    if (scratch_ != nullptr) own<OwnCall::unmap>(scratch_, scratch_bytes_);
     scratch_ = map_private(bytes);
     scratch_bytes_ = scratch_ == nullptr ? 0 : channel::page_ceil(bytes);
   }
@@ -254,7 +270,7 @@ void* Lane::scratch(uint64_t bytes) {
 }
 
 const char* working_folder(char* buffer, uint64_t size) {
-  if (sys(SYS_getcwd, buffer, size) < 0 || buffer[0] != '/') buffer[0] = '\0';
+  if (own<OwnCall::get_cwd>(buffer, size) < 0 || buffer[0] != '/') buffer[0] = '\0';
   return buffer;
 }
 

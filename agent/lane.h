@@ -82,6 +82,9 @@ class Lane {
   // For paths.
   char (&text())[2 * PATH_MAX] { return text_; }
 
+  // Keeps the merge before this stamp; 0 lets it go on.
+  void hold(uint64_t stamp) { writer_.hold(stamp); }
+
   Unwinder& unwinder() { return unwinder_; }
   [[nodiscard]] channel::RingHeader* ring() const { return writer_.ring(); }
 
@@ -103,6 +106,7 @@ class Lane {
   uint32_t check_known(const HookFrame* hook, uint32_t known);
   void forget_stacks();
   static Lane* enter_slowly();
+  static Lane* find_free();
   static Lane* create();
   static Lane* adopt(uint64_t owner);
   static Lane* for_this_thread();
@@ -112,7 +116,6 @@ class Lane {
 
   uint64_t user_;  // While the lane is entered, an address on its user's stack.
   uint32_t epoch_;
-  uint32_t ring_bytes_;
   RingWriter writer_;
   KnownStacks known_;
   Unwinder unwinder_;
@@ -140,6 +143,9 @@ class EnteredLane {
  private:
   Lane* lane_;
 };
+
+// The kernel's. In a vfork child, that of the thread which it works for.
+uint64_t current_thread_id();
 
 // The absolute path of the working folder, or "", in `buffer`.
 const char* working_folder(char* buffer, uint64_t size);

@@ -1,15 +1,12 @@
 #include "agent/modules.h"
 
-#include <sys/auxv.h>
-
 #include <cstring>
 
 #include "agent/hooks/install.h"
 #include "agent/image.h"
 #include "agent/lane.h"
 #include "agent/link/elf_image.h"
-#include "agent/text.h"
-#include "shared/channel/launch.h"
+#include "agent/link/imports.h"
 
 namespace tinyprof::agent {
 namespace {
@@ -71,6 +68,8 @@ void remember(const link_map* map, Range extent) {
 }
 
 void announce_loaded(const link_map* map, bool in_first_namespace) {
+  // Under a seccomp filter its headers may be out of reach for now. The first stack through it then announces it.
+  if (ElfImage(map).extent().size == 0) return;
   if (in_first_namespace) library_loaded(map);
   const EnteredLane lane;
   if (!lane) return;
@@ -142,10 +141,10 @@ void loader_freeing(void* block) {
 }
 
 const char* executable_path(char* buffer, uint64_t size) {
-  if (image.executable != nullptr && getauxval(AT_BASE) != 0) return image.executable;
+  if (image.executable != nullptr && auxiliary_value(AT_BASE) != 0) return image.executable;
   // With no loader of its own, the process was started as `ld.so PROGRAM`.
-  const long length = getauxval(AT_BASE) == 0 ? -1 : sys(SYS_readlink, "/proc/self/exe", buffer, size - 1);
-  if (length < 0) return reinterpret_cast<const char*>(getauxval(AT_EXECFN));
+  const long length = auxiliary_value(AT_BASE) == 0 ? -1 : own<OwnCall::read_link>("/proc/self/exe", buffer, size - 1);
+  if (length < 0) return reinterpret_cast<const char*>(auxiliary_value(AT_EXECFN));
   buffer[length] = '\0';
   return buffer;
 }

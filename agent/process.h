@@ -3,7 +3,9 @@
 // Rules for all code in this folder, which runs inside other people's programs:
 //  - No thread, child process or lasting descriptor; no C++ runtime; no call into malloc.
 //  - In a hook: no loader or libc lock, no cancellation point, errno and dlerror untouched, under 2 KiB of stack.
-//    System calls go through sys(), and large buffers live in the Lane.
+//    Large buffers live in the Lane.
+//  - A system call of the agent's own goes through own(), which a seccomp filter may make fail. sys() is only for the
+//    call that the program asked for.
 //  - Any hook may run before every constructor, in a signal handler that interrupted another hook, in a child made
 //    without fork handlers, or in a vfork child that shares the parent's thread-local storage.
 //  - What cannot be recorded is counted.
@@ -14,11 +16,17 @@
 
 #include "shared/channel/layout.h"
 #include "shared/channel/records.h"
+#include "shared/channel/text.h"
 
 namespace tinyprof::agent {
 
+using channel::ends_with;
+using channel::equal;
 using channel::failed;
+using channel::own;
+using channel::OwnCall;
 using channel::sys;
+using channel::TextBuffer;
 
 class Lane;
 
@@ -39,7 +47,8 @@ struct alignas(64) Process {
   std::atomic<Mode> mode{Mode::unstarted};
   bool sampling = false;
   bool check_unwinder = false;
-  std::atomic<bool> connected{false};  // There is a collector to write to.
+  std::atomic<bool> connected{false};         // There is a collector to write to.
+  std::atomic<bool> locks_new_memory{false};  // The program has called mlockall with MCL_FUTURE.
   Range loader;
   Range agent;
   // The stamp of the newest module message. A record whose stack may lie in that module must not come before it.
@@ -52,6 +61,9 @@ struct alignas(channel::page_size) ForkGuard {
   // A lane may be used while it has this value. It changes with each image and each unloaded module; 0 matches none.
   std::atomic<uint32_t> epoch;
   std::atomic<uint32_t> joining;
+  // A thread that puts a seccomp filter on all the others waits until none is making a call of the agent's.
+  alignas(64) std::atomic<int32_t> installing_filters;
+  std::atomic<int32_t> calls_under_way;
 };
 extern ForkGuard fork_guard;
 
@@ -63,6 +75,9 @@ struct Thread {
   uint64_t* loading = nullptr;  // The loader's record of a library that this thread is opening.
   uint32_t incarnation = 0;     // Of the image that `lane` belongs to.
   bool in_own_call = false;     // The agent itself is calling a library, whose memory is not the program's.
+  bool finding_lane = false;    // A signal handler that finds this set cannot have a lane.
+  bool installing_filter = false;
+  uint8_t own_call_depth = 0;  // This thread's share of ForkGuard::calls_under_way.
 };
 extern constinit thread_local Thread self;
 
@@ -81,20 +96,5 @@ inline void begin_recording(uint64_t sample_bytes) {
   process.sampling = sample_bytes != 0;
   process.mode.store(Mode::record);
 }
-
-// Keeps signal handlers out of a slow path that they could not enter again.
-class SignalsBlocked {
- public:
-  SignalsBlocked() {
-    const uint64_t all = ~0ULL;
-    sys(SYS_rt_sigprocmask, set_mask, &all, &previous_, sizeof previous_);
-  }
-  SignalsBlocked(const SignalsBlocked&) = delete;
-  ~SignalsBlocked() { sys(SYS_rt_sigprocmask, set_mask, &previous_, 0, sizeof previous_); }
-
- private:
-  static constexpr int set_mask = 2;
-  uint64_t previous_ = 0;
-};
 
 }  // namespace tinyprof::agent

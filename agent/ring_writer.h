@@ -16,15 +16,18 @@ inline bool collector_is_alive(const channel::Control& control) {
 
 class RingWriter {
  public:
-  void open(channel::Control* control, channel::RingHeader* ring, uint32_t bytes) {
+  void open(channel::Control* control, channel::RingHeader* ring, uint32_t bytes, uint32_t slot) {
     control_ = control;
     ring_ = ring;
+    slot_ = slot;
+    image_key_ = ring->image_key;
     capacity_ = channel::ring_words(bytes);
     next_ = limit_ = channel::words_of(ring);
     head_ = newest_stamp_ = 0;
+    gone_ = false;
   }
 
-  // Room for one record; waits if the ring is full. Null if the collector is gone.
+  // Room for one record; waits if the ring is full. Null if the collector or the ring is gone.
   [[gnu::always_inline]] uint64_t* reserve(uint32_t words) {
     if (next_ + words > limit_ && !make_room(words)) [[unlikely]]
       return nullptr;
@@ -38,12 +41,20 @@ class RingWriter {
     newest_stamp_ = std::max(newest_stamp_, stamp);
     ring_->newest_stamp.store(newest_stamp_, std::memory_order_release);
     ring_->head.store(head_, std::memory_order_release);
+    stay_watched();
+  }
+
+  // See RingHeader::hold.
+  void hold(uint64_t stamp) {
+    ring_->hold.store(stamp);
+    stay_watched();
   }
 
   // After a signal handler has jumped out of any of the calls here. `stamp` is a new one.
   void recover(uint64_t stamp) {
     next_ = limit_ = channel::words_of(ring_) + head_ % capacity_;
     commit(0, stamp);
+    hold(0);
   }
 
   // Waits, for about this long at most, until the collector has dealt with every record.
@@ -57,17 +68,44 @@ class RingWriter {
 
  private:
   static constexpr long nap_milliseconds = 200;  // The collector ends a nap, unless it is gone.
+  static constexpr unsigned spins_in_nap = 1 << 22;
 
   [[nodiscard]] uint64_t used() const { return head_ - ring_->tail.load(); }
   [[nodiscard]] bool has_room(uint64_t words) const { return used() <= capacity_ - words; }
 
-  // One nap. False if the collector is gone.
+  // Needs no fence after the store before it: the collector looks at a ring again well after it has cleared the flag.
+  [[gnu::always_inline]] void stay_watched() {
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    if (ring_->watched.load(std::memory_order_relaxed) == 0) [[unlikely]]
+      ask_to_be_watched();
+  }
+
+  [[gnu::noinline]] void ask_to_be_watched() {
+    if (!is_usable()) return;
+    ring_->watched.store(1);
+    control_->offer(slot_);
+  }
+
+  // The collector empties a slot when its image has ended, and may then give it to another.
+  bool is_usable() {
+    if (gone_ || !collector_is_alive(*control_)) return false;
+    if (ring_->image_key == image_key_) return true;
+    gone_ = true;
+    limit_ = next_;
+    control_->refuse(channel::Refusal::ring_gone);
+    return false;
+  }
+
+  // One nap. False if the collector or the ring is gone.
   bool sleep_until_room(uint64_t words) {
-    if (!collector_is_alive(*control_)) return false;
+    if (!is_usable()) return false;
     ring_->head.store(head_, std::memory_order_release);  // In case the program has written over it.
     ring_->waiting.store(1);  // Ordered before the load of `tail`; the collector does the reverse.
+    ask_to_be_watched();
     channel::wake(control_->doorbell);
-    if (!has_room(words)) channel::sleep_on(ring_->waiting, nap_milliseconds * 1'000'000);
+    if (has_room(words) || channel::sleep_on(ring_->waiting, nap_milliseconds * 1'000'000)) return true;
+    // A seccomp filter forbids sleeping. The collector makes its rounds without being woken too.
+    for (unsigned spin = 0; spin < spins_in_nap && !has_room(words); ++spin) channel::relax();
     return true;
   }
 
@@ -80,7 +118,7 @@ class RingWriter {
 
   // Runs about eight times in each turn of the ring.
   [[gnu::noinline]] bool make_room(uint32_t words) {
-    if (!collector_is_alive(*control_)) return false;
+    if (!is_usable()) return false;
     uint64_t* const start = channel::words_of(ring_);
     uint64_t to_end = start + capacity_ - next_;
     if (to_end < words) {
@@ -104,6 +142,9 @@ class RingWriter {
   channel::RingHeader* ring_;
   channel::Control* control_;
   uint64_t capacity_;
+  uint32_t slot_;
+  uint32_t image_key_;
+  bool gone_;
 };
 
 }  // namespace tinyprof::agent

@@ -1,7 +1,5 @@
 #include "agent/sampler.h"
 
-#include <sys/mman.h>
-
 #include <bit>
 
 #include "agent/connection.h"
@@ -86,6 +84,13 @@ bool SampledBlocks::take(uint64_t address) {
   return (counts_[bucket].load() & overflowed) != 0;
 }
 
-void SampledBlocks::clear() { sys(SYS_madvise, this, sizeof *this, MADV_DONTNEED); }
+void SampledBlocks::clear() {
+  if (own<OwnCall::discard>(this, sizeof *this) == 0) return;
+  for (uint64_t bucket = 0; bucket < std::size(counts_); ++bucket) {
+    if (counts_[bucket].load() == 0) continue;
+    counts_[bucket].store(0);
+    for (std::atomic<uint64_t>& slot : buckets_[bucket]) slot.store(0);
+  }
+}
 
 }  // namespace tinyprof::agent

@@ -1,7 +1,7 @@
 #include "agent/standalone.h"
 
 #include <fcntl.h>
-#include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 
 #include <climits>
@@ -9,8 +9,7 @@
 
 #include "agent/connection.h"
 #include "agent/link/elf_image.h"
-#include "agent/text.h"
-#include "shared/channel/launch.h"
+#include "agent/seccomp.h"
 
 namespace tinyprof::agent {
 namespace {
@@ -19,16 +18,25 @@ char runner[PATH_MAX];
 
 // The agent is PREFIX/lib/tinyprof/libtinyprof.so, perhaps behind a link.
 void find_runner() {
-  const long agent = sys(SYS_openat, AT_FDCWD, agent_map()->l_name, O_PATH | O_CLOEXEC);
+  const long agent = own<OwnCall::open_to_read>(agent_map()->l_name);
   char link[48];
   TextBuffer{link} << "/proc/self/fd/" << static_cast<uint64_t>(agent);
-  if (sys(SYS_readlink, link, runner, sizeof runner - 1) < 0) TextBuffer{runner} << agent_map()->l_name;
-  sys(SYS_close, agent);
+  if (own<OwnCall::read_link>(link, runner, sizeof runner - 1) < 0) TextBuffer{runner} << agent_map()->l_name;
+  own<OwnCall::close>(agent);
   const auto folder = static_cast<size_t>(channel::base_name(runner) - runner);
   TextBuffer(runner + folder, sizeof runner - folder) << "../../bin/tinyprof-run";
 }
 
-// In a copy of the process, which may change the environment in place.
+// Any filter lets a program write to its standard error, so this does not ask.
+bool give_up(std::initializer_list<const char*> cause) {
+  const auto say = [](const char* text) { sys(SYS_write, STDERR_FILENO, text, strlen(text)); };
+  say("tinyprof: nothing is recorded: ");
+  for (const char* piece : cause) say(piece);
+  say("\n");
+  return false;
+}
+
+// The next two run in copies of the process, where a seccomp filter cannot harm the program.
 [[noreturn]] void become_collector(long reply, uint64_t pid, const char* output, char* const* environment) {
   sys(SYS_setsid);
   if (reply == STDOUT_FILENO) sys(SYS_fcntl, reply, F_SETFD, 0);
@@ -40,31 +48,57 @@ void find_runner() {
   TextBuffer{number} << pid;
   const char* argv[] = {runner, "--collect-for", number, "-o", output, nullptr};
   sys(SYS_execve, runner, argv, environment);
-  for (const char* piece : {"tinyprof: nothing is recorded: cannot run ", static_cast<const char*>(runner), "\n"}) {
-    sys(SYS_write, STDERR_FILENO, piece, strlen(piece));
-  }
+  give_up({"cannot run ", runner});
   for (;;) sys(SYS_exit_group, 1);
+}
+
+// An orphan goes to the first process of its pid namespace. If that is the program, the collector must not become one,
+// or the program's `wait` would wait for it. This process has no exit signal, so `wait` does not see it.
+void keep_collector_as_child() {
+  sys(SYS_setsid);
+  sys(SYS_prctl, PR_SET_NAME, "tinyprof-parent");
+  constexpr int usual_descriptors = 1024;
+  if (sys(SYS_close_range, 0, ~0U, 0) != 0) {
+    for (int fd = 0; fd < usual_descriptors; ++fd) sys(SYS_close, fd);
+  }
+  sys(SYS_wait4, -1, 0, __WALL, 0);
 }
 
 }  // namespace
 
 bool start_own_collector(const char* output, char* const* environment) {
+  if (!channel::can_start_without(forbidden_calls()) || !may_call(OwnCall::pipe, OwnCall::clone, OwnCall::wait)) {
+    return give_up(
+        {"the program's seccomp filter might kill it for the agent's system calls. If the filter lets it "
+         "start programs, set ",
+         trust_variable, "1"});
+  }
+  if (children_leave_pid_namespace())
+    return give_up({"the collector would take the place of the program's first child in a new pid namespace"});
   find_runner();
   int pipe[2];
-  if (sys(SYS_pipe2, pipe, O_CLOEXEC) < 0) return false;
-  const uint64_t pid = sys(SYS_getpid);
-  // With no exit signal, the program never hears of the process in between.
-  const long middle = sys(SYS_clone, 0, 0);
+  if (own<OwnCall::pipe>(pipe) < 0) return give_up({"the program has no descriptor to spare"});
+  const SignalsBlocked blocked;
+  const long pid = own<OwnCall::get_pid>();
+  // A subreaper, too, would be handed the orphan.
+  int subreaper = 0;
+  own<OwnCall::get_subreaper>(&subreaper);
+  if (subreaper != 0) own<OwnCall::set_subreaper>(0);
+  const long middle = own<OwnCall::clone>();
   if (middle == 0) {
     if (sys(SYS_clone, 0, 0) == 0) become_collector(pipe[1], pid, output, environment);
+    if (pid == 1) keep_collector_as_child();
     sys(SYS_exit_group, 0);
   }
-  sys(SYS_close, pipe[1]);
-  if (middle > 0) sys(SYS_wait4, middle, 0, __WALL, 0);
-  char session[sizeof connection.session_entry] = {};
-  const long length = sys(SYS_read, pipe[0], session, sizeof session - 1);
-  sys(SYS_close, pipe[0]);
-  return length > 0 && channel::starts_with(session, channel::session_variable) && connect_to(session);
+  own<OwnCall::close>(pipe[1]);
+  if (middle > 0 && pid != 1) own<OwnCall::wait>(middle, 0);
+  if (subreaper != 0) own<OwnCall::set_subreaper>(1);
+  char entry[channel::Session::max_entry_bytes] = {};
+  const long length = own<OwnCall::read>(pipe[0], entry, sizeof entry - 1);
+  own<OwnCall::close>(pipe[0]);
+  if (middle < 0) return give_up({"the program may start no more processes"});
+  return length > 0 && channel::starts_with(entry, channel::session_variable) &&
+         connect_to(channel::Session::parse(entry));
 }
 
 }  // namespace tinyprof::agent

@@ -4,6 +4,8 @@
 namespace tinyprof::agent {
 
 inline constexpr char output_variable[] = "TINY_PROFILE_ALLOCATIONS_PATH=";
+// Set to 1, it says that the seccomp filters which the program is started under let it make a child.
+inline constexpr char trust_variable[] = "TINYPROF_TRUST_SECCOMP=";
 
 // True once connected to the new collector. If it cannot start, it says why on standard error.
 bool start_own_collector(const char* output, char* const* environment);

@@ -11,6 +11,7 @@
 #include "runner/messages.h"
 #include "runner/recording/closing_lines.h"
 #include "runner/recording/recorder.h"
+#include "runner/recording/stream_copy.h"
 #include "shared/support/clock.h"
 #include "shared/support/units.h"
 
@@ -29,10 +30,14 @@ void announce_wait(const std::vector<proc::Process>& left) {
                   left.front().name, left.front().pid, others));
 }
 
+uint64_t deadline_of(const Options& options, const Supervisor& supervisor) {
+  return options.timeout ? supervisor.start_ns() + options.timeout->count() : no_deadline;
+}
+
 // Gives the receipt's status.
 std::string see_through(const Options& options, Supervisor& supervisor, Recorder& recorder) {
   const Outcome& outcome = supervisor.outcome();
-  const uint64_t deadline = options.timeout ? supervisor.start_ns() + options.timeout->count() : no_deadline;
+  const uint64_t deadline = deadline_of(options, supervisor);
   std::optional<uint64_t> announce_at;
   while (!outcome.all_ended && !outcome.tired_of_waiting && !(outcome.exit_code && options.no_wait)) {
     const uint64_t now = monotonic_ns();
@@ -85,7 +90,7 @@ int run_once(const Options& options, const Plan& plan) {
     complain(failure->reason);
     return failure->status;
   }
-  const Output output(name, options.force);
+  const Output output(name, options.force ? IfTaken::replace : IfTaken::refuse);
   if (const int status = run_setup(options, plan, output, inheritance); status != 0) return status;
   inheritance.release_descriptors();
 
@@ -102,17 +107,19 @@ int run_once(const Options& options, const Plan& plan) {
     const SpawnFailure failure(plan.command, error);
     if (options.capture) std::ofstream(launch.stderr_file) << failure.reason << "\n";
     complain(failure.reason);
-    recorder.finish(supervisor, "exited");
+    copy_to_stream(output, recorder.finish(supervisor, "exited"), 0);
     return failure.status;
   }
 
   const Receipt& receipt = recorder.finish(supervisor, see_through(options, supervisor, recorder));
   say_how_it_ended(options, receipt, supervisor.outcome());
-  for (const std::string& line : closing_lines(receipt, output.name())) say(line);
+  for (const std::string& line : closing_lines(receipt, output.name_to_read())) say(line);
   mention_own_ledger(options, output);
+  const bool ran_its_course = receipt.status == "exited" && !supervisor.died_of_ctrl_c();
+  const bool copied = copy_to_stream(output, receipt, ran_its_course ? deadline_of(options, supervisor) : 0);
 
   if (supervisor.died_of_ctrl_c()) die_of_interrupt();
-  if (receipt.failure) return exit_runner_failed;
+  if (receipt.failure || (!copied && ran_its_course)) return exit_runner_failed;
   return receipt.status == "timed_out" ? exit_timed_out : receipt.exit_code.value_or(exit_runner_failed);
 }
 

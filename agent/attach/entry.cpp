@@ -1,6 +1,6 @@
 // What the runner calls in a process that it has stopped. The calling thread may have been anywhere, in malloc too,
 // so nothing here takes a lock.
-#include <sys/mman.h>
+#include <sys/prctl.h>
 
 #include <cerrno>
 #include <climits>
@@ -10,9 +10,10 @@
 #include "agent/image.h"
 #include "agent/lane.h"
 #include "agent/link/elf_image.h"
+#include "agent/link/imports.h"
 #include "agent/modules.h"
 #include "agent/sampler.h"
-#include "agent/text.h"
+#include "agent/seccomp.h"
 #include "shared/channel/attach.h"
 
 namespace tinyprof::agent {
@@ -42,17 +43,18 @@ std::span<const uint64_t> words_at(uint64_t address, uint64_t count) {
 
 // The memory is made here because a descriptor can always be taken from a process, whatever its namespaces.
 bool connect_to_runner() {
-  const long memory = sys(SYS_memfd_create, channel::memory_name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
+  const long memory = own<OwnCall::create_memfd>(channel::memory_name);
   if (memory < 0) return false;
   uint64_t proof = 0;
   constexpr uint64_t offset = offsetof(channel::Control, settings) + offsetof(channel::Settings, proof);
-  if (sys(SYS_pread64, memory, &proof, sizeof proof, offset) == sizeof proof) return connect_through(memory, proof);
-  sys(SYS_close, memory);
+  if (own<OwnCall::read_at>(memory, &proof, sizeof proof, offset) == sizeof proof)
+    return connect_through(memory, proof);
+  own<OwnCall::close>(memory);
   return false;
 }
 
 // The loader raises the version when it makes a second namespace.
-bool has_other_namespace() { return _r_debug.r_version >= 2; }
+bool has_other_namespace() { return loader_state().r_version >= 2; }
 
 void note_blind_spot(Obstacle obstacle) {
   if (const EnteredLane lane; lane) lane->send({channel::Topic::blind_spot, 0, {static_cast<uint64_t>(obstacle)}});
@@ -71,12 +73,16 @@ void release(const AttachRequest& request) {
   Lane::unmap_all();
   forget_modules();
   sampled_blocks.clear();
-  if (connection.control != nullptr) sys(SYS_munmap, connection.control, sizeof(channel::Control));
+  if (connection.control != nullptr) own<OwnCall::unmap>(connection.control, sizeof(channel::Control));
   connection.control = nullptr;
-  connection.session_entry[0] = '\0';
+  connection.session = {};
+  image.first_ring = nullptr;
 }
 
 AttachAnswer begin(AttachRequest& request) {
+  int tsc_mode = PR_TSC_ENABLE;
+  own<OwnCall::get_tsc_mode>(&tsc_mode);
+  if (tsc_mode != PR_TSC_ENABLE) stamps.forgo_cycles();
   request.obstructed = plan_hooks(words_at(request.places, request.place_count));
   if (request.obstructed != 0) return AttachAnswer::in_the_way;
   if (!connect_to_runner()) {
@@ -105,6 +111,8 @@ AttachAnswer begin(AttachRequest& request) {
 
 void serve(AttachRequest& request) {
   const int saved_errno = errno;
+  // The runner may be unable to read a filter that the agent saw being installed.
+  set_forbidden_calls(forbidden_calls() | request.forbidden_calls);
   if (request.step != AttachStep::begin) unhook(request);
   if (request.step == AttachStep::release) release(request);
   request.answer = request.step == AttachStep::begin ? begin(request) : AttachAnswer::done;

@@ -7,8 +7,8 @@
 #include "agent/hooks/install.h"
 #include "agent/hooks/table.h"
 #include "agent/image.h"
+#include "agent/link/imports.h"
 #include "agent/link/redirect.h"
-#include "agent/text.h"
 #include "agent/x86_64/jump.h"
 
 namespace tinyprof::agent {
@@ -92,7 +92,7 @@ void redirect_modules(uint64_t old_annotations, uint64_t new_annotations) {
     }
     if (provides) redirect_symbols(module, chosen);
     redirect_slots(module, chosen);
-    if (map->l_addr == _r_debug.r_ldbase) redirect_saved_pointers(module, chosen);
+    if (map->l_addr == loader_state().r_ldbase) redirect_saved_pointers(module, chosen);
   }
 }
 

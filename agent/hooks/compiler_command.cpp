@@ -1,10 +1,8 @@
 #include "agent/hooks/compiler_command.h"
 
-#include <sys/mman.h>
+#include <sys/stat.h>
 
 #include "agent/process.h"
-#include "agent/text.h"
-#include "shared/channel/launch.h"
 
 namespace tinyprof::agent {
 namespace {
@@ -77,18 +75,17 @@ class Options {
   // A name that leads nowhere is an ordinary argument. A pipe can be read only once, which is for the compiler to do.
   void take_file(const char* path, int depth) {  // NOLINT(misc-no-recursion)
     struct stat file = {};
-    if (sys(SYS_stat, path, &file) != 0 || (S_ISREG(file.st_mode) && file.st_size == 0)) return;
-    const long fd =
-        S_ISREG(file.st_mode) && depth <= max_nesting ? sys(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC) : -1;
+    if (own<OwnCall::stat>(path, &file) != 0 || (S_ISREG(file.st_mode) && file.st_size == 0)) return;
+    const long fd = S_ISREG(file.st_mode) && depth <= max_nesting ? own<OwnCall::open_to_read>(path) : -1;
     const long bytes = file.st_size + 1;
-    const long memory = sys(SYS_mmap, 0, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (fd >= 0 && !failed(memory) && sys(SYS_read, fd, memory, file.st_size) == file.st_size) {
+    const long memory = own<OwnCall::map_private>(bytes);
+    if (fd >= 0 && !failed(memory) && own<OwnCall::read>(fd, memory, file.st_size) == file.st_size) {
       take_words(reinterpret_cast<char*>(memory), depth);
     } else {
       unread = true;
     }
-    if (fd >= 0) sys(SYS_close, fd);
-    if (!failed(memory)) sys(SYS_munmap, memory, bytes);
+    if (fd >= 0) own<OwnCall::close>(fd);
+    if (!failed(memory)) own<OwnCall::unmap>(memory, bytes);
   }
 
   // Splits in place, as LLVM does: at spaces outside quotes, with a backslash to escape.

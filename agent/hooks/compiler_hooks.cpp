@@ -1,16 +1,13 @@
 #include "agent/hooks/compiler_hooks.h"
 
-#include <sys/mman.h>
-
 #include "agent/connection.h"
 #include "agent/hooks/compiler_command.h"
 #include "agent/image.h"
 #include "agent/lane.h"
+#include "agent/lane_memory.h"
 #include "agent/link/redirect.h"
 #include "agent/modules.h"
-#include "agent/text.h"
 #include "shared/channel/file_records.h"
-#include "shared/channel/launch.h"
 
 namespace tinyprof::agent {
 namespace {
@@ -48,10 +45,7 @@ const char** add_options(const char** at) {
 
 int hook_start_main(void* main, int argc, const char** argv, void* init, void* fini, void* loader_fini, void* stack) {
   constexpr int spare = 8;
-  const long memory =
-      sys(SYS_mmap, 0, (argc + spare) * sizeof *argv, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (!failed(memory)) {
-    auto** const longer = reinterpret_cast<const char**>(memory);
+  if (auto** const longer = static_cast<const char**>(map_private((argc + spare) * sizeof *argv))) {
     const char** at = add_options(std::copy_n(argv, command.fixed_arguments, longer));
     argc = static_cast<int>(std::copy(argv + command.fixed_arguments, argv + argc, at) - longer);
     argv = longer;
@@ -103,12 +97,11 @@ long open_compiler_trace(const char* path, int flags) {
     report(*lane, FileEvent::compiler_trace, {command.backend, path, working_folder(lane->text(), PATH_MAX)});
   } else if (lane) {
     TextBuffer{lane->text()} << connection.settings.trace_folder << '/' << uint64_t{image.key} << '.' << ++traces;
-    fd = sys(SYS_openat, AT_FDCWD, lane->text(), flags, S_IRUSR | S_IWUSR);
+    fd = sys(SYS_openat, channel::at_cwd, lane->text(), flags, S_IRUSR | S_IWUSR);
     report(*lane, FileEvent::compiler_trace, {command.backend, lane->text(), ""});
   }
   // The compiler would fail if it had nowhere to write.
-  if (fd < 0 && command.trace != Trace::asked_by_user)
-    fd = sys(SYS_openat, AT_FDCWD, "/dev/null", O_WRONLY | O_CLOEXEC);
+  if (fd < 0 && command.trace != Trace::asked_by_user) fd = own<OwnCall::open_to_write>("/dev/null");
   return fd;
 }
 

@@ -2,7 +2,6 @@
 #include "agent/hooks/file_hooks.h"
 
 #include <fcntl.h>
-#include <pthread.h>
 
 #include <ctime>
 
@@ -12,7 +11,7 @@
 #include "agent/image.h"
 #include "agent/lane.h"
 #include "agent/link/elf_image.h"
-#include "agent/text.h"
+#include "agent/link/imports.h"
 #include "shared/channel/file_records.h"
 
 namespace tinyprof::agent {
@@ -29,13 +28,13 @@ bool is_recording() { return connection.settings.files && !self.in_own_call; }
 
 uint64_t now() {
   timespec time{};
-  sys(SYS_clock_gettime, CLOCK_MONOTONIC, &time);
+  if (own<OwnCall::get_time>(&time) != 0) note_hindrance();
   return time.tv_sec * 1'000'000'000 + time.tv_nsec;
 }
 
 // After the lane is entered, so that a forked child has become an image of its own.
 uint64_t vfork_child() {
-  const long pid = sys(SYS_getpid);
+  const long pid = current_pid();
   return pid == image.pid ? 0 : pid;
 }
 
@@ -47,7 +46,7 @@ channel::Message message(FileEvent event, uint64_t time, uint64_t flags = 0, uin
 const char* path_of(int fd, char* buffer) {
   char link[48];
   TextBuffer{link} << "/proc/thread-self/fd/" << static_cast<uint64_t>(fd);
-  const long size = sys(SYS_readlink, link, buffer, PATH_MAX - 1);
+  const long size = own<OwnCall::read_link>(link, buffer, PATH_MAX - 1);
   buffer[size > 0 && buffer[0] == '/' ? size : 0] = '\0';
   return buffer;
 }
@@ -113,12 +112,10 @@ void start_file_hooks() {
   if (!process.connected.load()) return;
   const bool is_compiler = start_compiler_hooks();
   if (!is_compiler && !connection.settings.files) return;
-  const bool replaced = install_file_hooks();
+  const bool replaced = is_linked(pthread_setcanceltype) && install_file_hooks();
   if (is_compiler && replaced) ask_compiler_for_trace();
 
-  constexpr uint32_t go_build_id = 4;
-  const bool is_go = !ElfImage(executable_map()).note("Go", go_build_id).empty();
-  if (!connection.settings.files || (replaced && !is_go)) return;
+  if (!connection.settings.files || (replaced && !is_go_program())) return;
   if (const EnteredLane lane; lane) {
     lane->send({channel::Topic::blind_spot, 0, {static_cast<uint64_t>(channel::Obstacle::files_unseen)}});
   }

@@ -6,9 +6,9 @@
 
 #include "agent/hooks/table.h"
 #include "agent/image.h"
+#include "agent/link/imports.h"
 #include "agent/link/redirect.h"
 #include "agent/x86_64/jump.h"
-#include "shared/channel/launch.h"
 
 // Only their addresses are used here.
 #define TINYPROF_DECLARE(id, symbol) extern "C" [[gnu::visibility("hidden")]] const char hook_##id[];
@@ -104,11 +104,43 @@ void hide_unprovided_operators() {
   if (count != 0) redirect_symbols(agent, {hidden, count});
 }
 
+// Leads the references that are bound, and those that will be, past the hooks to the real functions.
+void withdraw_heap_hooks() {
+  Redirection to_real[heap_hook_count];
+  unsigned count = 0;
+  for (unsigned index = 0; index < heap_hook_count; ++index) {
+    if (providers[index] != nullptr)
+      to_real[count++] = {reinterpret_cast<uint64_t>(forwarding[index].hook), real.addresses[index]};
+  }
+  for (const link_map* map = executable_map(); map != nullptr; map = map->l_next) {
+    if (map != agent_map()) redirect_slots(ElfImage(map), {to_real, count});
+  }
+  const ElfImage agent(agent_map());
+  for (Redirection& redirection : std::span(to_real, count)) redirection.to = agent.bias();
+  redirect_symbols(agent, {to_real, count});
+}
+
+// For where libc's code may not be changed. It leaves out libc's own calls.
+void redirect_from_outside(std::span<const Entry> replacements) {
+  const ElfImage module(libc);
+  Redirection redirections[std::size(process_replacements)];
+  unsigned count = 0;
+  for (const Entry& entry : replacements) {
+    if (const uint64_t function = module.address_of(entry.symbol))
+      redirections[count++] = {function, reinterpret_cast<uint64_t>(entry.hook)};
+  }
+  redirect_symbols(module, {redirections, count});
+  for (const link_map* map = executable_map(); map != nullptr; map = map->l_next) {
+    if (map != agent_map()) redirect_slots(ElfImage(map), {redirections, count});
+  }
+}
+
 bool replace_in_libc(std::span<const Entry> replacements) {
+  if (libc == nullptr) return false;
   const ElfImage module(libc);
   for (const Entry& entry : replacements) {
     const Elf64_Sym* symbol = module.definition(entry.symbol);
-    if (symbol == nullptr) return false;
+    if (symbol == nullptr) continue;  // An older glibc has no execveat.
     const uint64_t function = module.bias() + symbol->st_value;
     const Jump jump = jump_from(function, reinterpret_cast<uint64_t>(entry.hook));
     if (jump.address + jump.size > function + symbol->st_size ||
@@ -158,7 +190,7 @@ void find_real_functions() {
       after_agent = true;
       continue;
     }
-    if (map->l_addr == _r_debug.r_ldbase) process.loader = module.extent();
+    if (map->l_addr == loader_state().r_ldbase) process.loader = module.extent();
     if (libc == nullptr && module.definition("gnu_get_libc_version") != nullptr) libc = map;
     if (has_sanitizer(module)) note_obstacle(Obstacle::sanitizer);
     // With the agent loaded after libc, as by an attach, only the executable's definitions stay ahead of it.
@@ -168,13 +200,29 @@ void find_real_functions() {
       note_earlier_definitions(module);
     }
   }
+  if (libc == nullptr) note_obstacle(Obstacle::other_libc);
+  if (!is_linked(_dl_find_object)) note_obstacle(Obstacle::old_glibc);
   real.current_break = reinterpret_cast<void**>(ElfImage(executable_map()).address_of("__curbrk"));
-  if (real.current_break == nullptr)
+  if (real.current_break == nullptr && libc != nullptr)
     real.current_break = reinterpret_cast<void**>(ElfImage(libc).address_of("__curbrk"));
   classify_providers();
   hide_unprovided_operators();
-  image.allocator = providers[0]->l_name;
+  if (providers[0] != nullptr) image.allocator = providers[0]->l_name;
   if (real.own_malloc) note_obstacle(Obstacle::own_allocator);
+}
+
+void find_late_operator(Hook hook) {
+  uint64_t& address = real.addresses[index_of(hook)];
+  for (const link_map* map = agent_map()->l_next; map != nullptr && address == 0; map = map->l_next) {
+    address = ElfImage(map).address_of(forwarding[index_of(hook)].symbol);
+  }
+}
+
+void make_way_for_sanitizer() {
+  if (image.obstacle != Obstacle::sanitizer) return;
+  withdraw_heap_hooks();
+  // AddressSanitizer ends the program unless its runtime is the first library that has a name.
+  const_cast<link_map*>(agent_map())->l_name = const_cast<char*>("");
 }
 
 void install_heap_hooks() {
@@ -197,7 +245,9 @@ void install_heap_hooks() {
 }
 
 void install_process_hooks() {
-  if (!replace_in_libc(process_replacements)) note_obstacle(Obstacle::patching_refused);
+  if (libc == nullptr || replace_in_libc(process_replacements)) return;
+  note_obstacle(Obstacle::patching_refused);
+  redirect_from_outside(process_replacements);
 }
 
 bool install_file_hooks() { return replace_in_libc(file_replacements); }

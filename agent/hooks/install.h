@@ -18,9 +18,12 @@ bool loaded_late();
 // Finds what each hook forwards to, and what keeps the heap from being seen.
 void find_real_functions();
 
+// If the program has a sanitizer, lets that own the heap as it does natively. Comes before its runtime starts.
+void make_way_for_sanitizer();
+
 // Leads the remaining references to the allocator into the hooks, and replaces libc's page operations.
 void install_heap_hooks();
-// Replaces libc's exec and _exit.
+// Replaces libc's exec and _exit, and the calls by which a program restricts itself.
 void install_process_hooks();
 // Replaces libc's opens and renames, after the above. False if the system refuses.
 bool install_file_hooks();

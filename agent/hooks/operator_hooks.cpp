@@ -17,11 +17,18 @@ enum Form : uint8_t { plain = 0, aligned = 1, nothrow = 2, array = 4 };
   return next<void*(size_t, size_t)>(Hook::aligned_alloc)(alignment, whole < size ? size : whole);
 }
 
+template <class Signature>
+[[gnu::always_inline]] inline Signature* next_operator(Hook hook) {
+  if (next<Signature>(hook) == nullptr) [[unlikely]]
+    find_late_operator(hook);
+  return next<Signature>(hook);
+}
+
 template <unsigned form>
 [[gnu::always_inline]] inline void* operator_new(Hook hook, size_t size, Word second, Word third) {
   constexpr Call call = (form & array) != 0 ? Call::operator_new_array : Call::operator_new;
   const size_t alignment = (form & aligned) != 0 ? second : 0;
-  const auto forward = [=] { return next<void*(size_t, Word, Word)>(hook)(size, second, third); };
+  const auto forward = [=] { return next_operator<void*(size_t, Word, Word)>(hook)(size, second, third); };
   if (started_mode() == Mode::forward || real.operators == Operators::replaced) return forward();
   if (real.operators == Operators::foreign) return allocate(call, 0, size, alignment, forward);
   for (;;) {
@@ -39,7 +46,7 @@ template <unsigned form>
 
 template <Call call>
 [[gnu::always_inline]] inline void operator_delete(Hook hook, void* block, Word second, Word third) {
-  const auto forward = [=] { next<void(void*, Word, Word)>(hook)(block, second, third); };
+  const auto forward = [=] { next_operator<void(void*, Word, Word)>(hook)(block, second, third); };
   if (started_mode() == Mode::forward || real.operators == Operators::replaced) return forward();
   if (real.operators == Operators::foreign) return deallocate(call, 0, block, forward);
   deallocate(call, channel::wraps, block, [=] { next<void(void*)>(Hook::free)(block); });

@@ -5,6 +5,7 @@
 #include "agent/hooks/table.h"
 #include "agent/image.h"
 #include "agent/lane.h"
+#include "agent/seccomp.h"
 
 namespace tinyprof::agent {
 namespace {
@@ -48,7 +49,7 @@ Call describe(long number, const Arguments& arguments, long result, uint64_t old
       return Call::mremap;
     case SYS_brk:
       // The collector tells growing from shrinking by the two addresses.
-      page.old_address = first == 0 ? result : old_break;
+      page.old_address = first == 0 || failed(static_cast<long>(old_break)) ? result : old_break;
       page.address = first == 0 ? result : first;
       page.size = page.old_size = 0;
       return Call::brk;
@@ -103,10 +104,10 @@ long page_operation(long number, const Arguments& arguments, const HookFrame* ho
   channel::Page page{};
   const bool unmaps = number == SYS_munmap || number == SYS_mremap;
   page.release_stamp = stamps.next();
-  if (unmaps) lane->ring()->hold.store(page.release_stamp);
+  if (unmaps) lane->hold(page.release_stamp);
   const auto known_break = reinterpret_cast<uint64_t>(*real.current_break);
-  const uint64_t old_break =
-      number == SYS_brk && known_break == 0 && arguments.values[0] != 0 ? sys(SYS_brk, 0) : known_break;
+  const bool asks_break = number == SYS_brk && known_break == 0 && arguments.values[0] != 0;
+  const uint64_t old_break = asks_break ? own<OwnCall::get_break>() : known_break;
   const long result = perform(number, arguments);
 
   channel::Head head{channel::Type::page, describe(number, arguments, result, old_break, page), 0, 0, 0, 0};
@@ -120,7 +121,7 @@ long page_operation(long number, const Arguments& arguments, const HookFrame* ho
   }
   if (unmaps || number == SYS_mprotect) lane->unwinder().memory().forget({page.old_address, page.old_size});
   lane->write(head, number == SYS_munmap ? page.release_stamp : stamps.next(), page, keep);
-  if (unmaps) lane->ring()->hold.store(0);
+  if (unmaps) lane->hold(0);
   return result;
 }
 
@@ -131,9 +132,9 @@ long page_operation(long number, const Arguments& arguments, const HookFrame* ho
   }
 #define TINYPROF_OUTER_PAGE_HOOK(id, number)                                                 \
   extern "C" long hook_##id(long a, long b, long c, long d, long e, long f) {                \
-    if (started_mode() == Mode::forward || real.libc_replaced) {                             \
-      return next<long(long, long, long, long, long, long)>(Hook::id)(a, b, c, d, e, f);     \
-    }                                                                                        \
+    const bool forwards = started_mode() == Mode::forward || real.libc_replaced;             \
+    auto* const real_call = next<long(long, long, long, long, long, long)>(Hook::id);        \
+    if (forwards && real_call != nullptr) return real_call(a, b, c, d, e, f);                \
     return libc_result(page_operation(number, {{a, b, c, d, e, f}}, TINYPROF_HOOK_FRAME())); \
   }
 

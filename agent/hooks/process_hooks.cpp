@@ -8,50 +8,107 @@
 #include "agent/hooks/table.h"
 #include "agent/image.h"
 #include "agent/lane.h"
+#include "agent/seccomp.h"
+#include "agent/standalone.h"
+#include "agent/unwind/stack_memory.h"
 #include "shared/channel/launch.h"
 
 namespace tinyprof::agent {
 namespace {
 
+using channel::Launch;
 using channel::Obstacle;
 using channel::Topic;
 
-uint64_t own_pid() { return sys(SYS_getpid); }
-
-struct Exec {
-  int directory;
-  const char* path;
-  char* const* argv;
-  long& environment;
-};
-
-// Tells the collector of the exec, and changes its environment. False if there is nothing to take back should it fail.
-bool prepare(const Exec& exec) {
-  // A search of PATH tries many files that are not there. This also keeps a bad pointer from being read.
-  const long found = sys(SYS_faccessat, exec.directory, exec.path, F_OK);
-  if (found == -EFAULT || (found == -ENOENT && *exec.path != '\0')) return false;
-  auto* const* original = reinterpret_cast<char* const*>(exec.environment);
-  // The variable is there if a runner inside this run has made its own session, or if the agent left it for Go.
-  char* const* session = channel::find_entry(original, channel::session_variable);
-  const EnteredLane lane;
-  if (!lane || !collector_is_alive(*connection.control)) return false;
-
-  // An attach has no session to hand on: the next program could never be rid of a preloaded agent.
-  const bool attached = connection.session_entry[0] == '\0';
-  Obstacle obstacle = attached ? Obstacle::not_followed : channel::obstacle_of(exec.directory, exec.path);
-  // After chroot or a change of user, the loader would complain on the program's standard error.
-  if (obstacle == Obstacle::none && sys(SYS_access, connection.settings.agent_path, R_OK) != 0) {
-    obstacle = Obstacle::agent_unreachable;
-  }
-  if (session == nullptr && channel::takes_variables(obstacle)) {
-    const channel::AgentEnvironment environment(original, connection.session_entry, connection.settings.agent_path);
-    if (void* memory = lane->scratch(environment.bytes())) {
-      exec.environment = reinterpret_cast<long>(environment.build(memory));
+// The kernel answers a bad pointer with EFAULT, where reading it here would crash the program.
+class PointerCheck {
+ public:
+  bool text(const char* text) {
+    for (;; ++text) {
+      if (!byte(text)) return false;
+      if (*text == '\0') return true;
     }
   }
-  lane->send({Topic::exec, 0, {own_pid(), static_cast<uint64_t>(sys(SYS_getppid)), static_cast<uint64_t>(obstacle)}},
-             {exec.path, working_folder(lane->text(), PATH_MAX)}, exec.argv);
-  lane->await_collector();
+
+  // The kernel takes null for an empty list.
+  bool list(char* const* entry) {
+    for (; entry != nullptr; ++entry) {
+      if (!byte(entry) || !byte(reinterpret_cast<const char*>(entry + 1) - 1)) return false;
+      if (*entry == nullptr) break;
+      if (!text(*entry)) return false;
+    }
+    return true;
+  }
+
+ private:
+  bool byte(const void* address) {
+    const uint64_t page = channel::page_floor(reinterpret_cast<uint64_t>(address));
+    uint64_t& known = readable_[page / channel::page_size % std::size(readable_)];
+    if (page == 0 || (page != known && !is_readable(page))) return false;
+    known = page;
+    return true;
+  }
+
+  uint64_t readable_[8] = {};
+};
+
+void announce(Lane& lane, const Launch& launch, Obstacle obstacle) {
+  const uint64_t pid = current_pid();
+  lane.send({Topic::exec, 0, {pid, static_cast<uint64_t>(parent_pid()), static_cast<uint64_t>(obstacle)}},
+            {launch.path, working_folder(lane.text(), PATH_MAX)}, launch.argv);
+  lane.await_collector();
+}
+
+Obstacle obstacle_to(const Launch& launch) {
+  // An attach has no session to hand on: the next program could never be rid of a preloaded agent.
+  if (connection.session.proof == 0) return Obstacle::not_followed;
+  const Obstacle obstacle = channel::obstacle_of(launch, connection.settings.agent_path, forbidden_calls());
+  // With the user's own variables the agent is loaded in any case, and would begin a second recording.
+  const bool comes_anyway = *channel::value_of(launch.environment, output_variable) != '\0';
+  return comes_anyway && channel::hides_heap(obstacle) ? Obstacle::none : obstacle;
+}
+
+// The launch's environment with our variables, or without them. Null if there is no memory for it.
+char* const* environment_for(const Launch& launch, bool with_agent, Lane& lane) {
+  // They are there if the agent has left them for Go, or if a runner inside this run has made a session of its own.
+  char* const* entry = channel::find_entry(launch.environment, channel::session_variable);
+  const uint64_t proof = entry == nullptr ? 0 : channel::Session::parse(*entry).proof;
+  if (proof != 0 ? proof != connection.session.proof : !with_agent) return launch.environment;
+  channel::Session session = connection.session;
+  hand_on_filters(session);
+  const channel::ExecEnvironment environment(launch.environment, with_agent ? &session : nullptr,
+                                             connection.settings.agent_path);
+  void* memory = lane.scratch(environment.bytes());
+  return memory == nullptr ? nullptr : environment.build(memory);
+}
+
+// Tells the collector of the exec, and changes its environment. False if there is nothing to take back should it fail.
+bool prepare(Launch& launch) {
+  if (!process.connected.load()) return false;
+  PointerCheck readable;
+  const bool has_path = readable.text(launch.path);
+  // A search of PATH tries many files that are not there.
+  if (has_path && *launch.path != '\0' && own<OwnCall::test_path>(launch.directory, launch.path) == -ENOENT)
+    return false;
+  const bool has_argv = readable.list(launch.argv);
+  const bool whole = has_path && has_argv && readable.list(launch.environment);
+  if (!whole && may_call(OwnCall::test_address)) return false;
+  const EnteredLane lane;
+  if (!lane || !collector_is_alive(*connection.control)) return false;
+  if (!whole) {
+    announce(*lane, {launch.directory, has_path ? launch.path : "", has_argv ? launch.argv : nullptr},
+             Obstacle::seccomp);
+    return true;
+  }
+
+  Obstacle obstacle = obstacle_to(launch);
+  const bool with_agent = channel::takes_variables(obstacle);
+  if (char* const* environment = environment_for(launch, with_agent, *lane)) {
+    launch.environment = environment;
+  } else if (with_agent) {
+    obstacle = Obstacle::no_room;
+  }
+  announce(*lane, launch, obstacle);
   return true;
 }
 
@@ -79,29 +136,41 @@ pid_t wait_with(int* wanted_status, Real real_call) {
 
 // The lane is left before the call: a vfork child that succeeds never comes back to leave it.
 long execute(long number, Arguments arguments) {
-  auto& [a, b, c, d, e, f] = arguments.values;
-  const long original_c = c;
-  const long original_d = d;
-  const bool announced =
-      number == SYS_execve
-          ? prepare({AT_FDCWD, reinterpret_cast<const char*>(a), reinterpret_cast<char* const*>(b), c})
-          : prepare({static_cast<int>(a), reinterpret_cast<const char*>(b), reinterpret_cast<char* const*>(c), d});
-  long result = sys(number, a, b, c, d, e);
+  const bool at = number == SYS_execveat;
+  long* const values = arguments.values + (at ? 1 : 0);
+  const Launch asked{at ? static_cast<int>(arguments.values[0]) : AT_FDCWD, reinterpret_cast<const char*>(values[0]),
+                     reinterpret_cast<char* const*>(values[1]), reinterpret_cast<char* const*>(values[2])};
+  const auto exec_with = [&](char* const* environment) {
+    values[2] = reinterpret_cast<long>(environment);
+    const auto& [a, b, c, d, e, f] = arguments.values;
+    return sys(number, a, b, c, d, e);
+  };
+  Launch launch = asked;
+  const bool announced = prepare(launch);
+  long result = exec_with(launch.environment);
   // Our variables must not be what takes the environment over the kernel's limit.
-  if (result == -E2BIG) result = sys(number, a, b, original_c, original_d, e);
+  if (result == -E2BIG && launch.environment != asked.environment) {
+    if (const EnteredLane lane; lane) announce(*lane, asked, Obstacle::no_room);
+    result = exec_with(asked.environment);
+  }
   if (announced) {
-    if (const EnteredLane lane; lane) lane->send({Topic::exec_failed, 0, {own_pid()}});
+    if (const EnteredLane lane; lane) lane->send({Topic::exec_failed, 0, {static_cast<uint64_t>(current_pid())}});
   }
   return result;
 }
 
 void end_process(int status) {
   if (const EnteredLane lane; lane) {
-    lane->send({Topic::exit, 0, {own_pid(), static_cast<uint64_t>(status & 0xff)}});
+    const long pid = current_pid();
+    lane->send({Topic::exit, 0, {static_cast<uint64_t>(pid), static_cast<uint64_t>(status & 0xff)}});
     // The collector takes its last look at the process, unless this is only a vfork child of it.
-    if (sys(SYS_getpid) == image.pid) lane->await_collector();
+    if (pid == image.pid) lane->await_collector();
   }
-  for (;;) sys(SYS_exit_group, status);
+  // As libc does where a filter makes the first call fail.
+  for (;;) {
+    sys(SYS_exit_group, status);
+    sys(SYS_exit, status);
+  }
 }
 
 extern "C" {

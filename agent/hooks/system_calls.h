@@ -22,6 +22,8 @@ inline long libc_result(long result) {
 // These make the call and record it, and give the kernel's result.
 long page_operation(long number, const Arguments& arguments, const HookFrame* hook);
 long execute(long number, Arguments arguments);
+long sandbox_operation(long number, const Arguments& arguments);  // prctl or seccomp.
+long lock_all(long flags);
 [[noreturn]] void end_process(int status);
 
 }  // namespace tinyprof::agent

@@ -80,6 +80,8 @@
   X(execveat, "execveat")                \
   X(fexecve, "fexecve")                  \
   X(exit, "_exit")                       \
+  X(prctl, "prctl")                      \
+  X(mlockall, "mlockall")                \
   X(syscall, "syscall")
 // Only for --files, and in a compiler for --compiler-traces. The last stands in front of the one above.
 #define TINYPROF_FILE_REPLACEMENTS(X) \
@@ -129,6 +131,9 @@ struct RealFunctions {
   Range allocators[4];
 };
 extern constinit RealFunctions real;
+
+// For an operator that no library defined at the start, and whose export could not be hidden.
+void find_late_operator(Hook hook);
 
 template <class Signature>
 [[gnu::always_inline]] inline Signature* next(Hook hook) {

@@ -1,23 +1,21 @@
 #include "agent/link/elf_image.h"
 
-#include <dlfcn.h>
-#include <sys/auxv.h>
 #include <sys/mman.h>
 
 #include <algorithm>
 
-#include "agent/text.h"
+#include "agent/link/imports.h"
 #include "agent/unwind/stack_memory.h"
-#include "shared/channel/launch.h"
 
 namespace tinyprof::agent {
 namespace {
 
 std::span<const Elf64_Phdr> segments_of(const link_map* map) {
-  if (map == executable_map()) return {reinterpret_cast<const Elf64_Phdr*>(getauxval(AT_PHDR)), getauxval(AT_PHNUM)};
+  if (map == executable_map())
+    return {reinterpret_cast<const Elf64_Phdr*>(auxiliary_value(AT_PHDR)), auxiliary_value(AT_PHNUM)};
   // A library's first segment holds its headers, and is nearly always linked at 0.
-  dl_find_object object;
-  const bool known = _dl_find_object(map->l_ld, &object) == 0;
+  dl_find_object object{};
+  const bool known = is_linked(_dl_find_object) && _dl_find_object(map->l_ld, &object) == 0;
   const uint64_t start = known ? reinterpret_cast<uint64_t>(object.dlfo_map_start) : map->l_addr;
   for (const uint64_t address : {start, uint64_t{map->l_addr}}) {
     const bool mapped = (known && address == start) || is_readable(address);
@@ -40,12 +38,19 @@ struct GnuHash {
 }  // namespace
 
 const link_map* agent_map() {
-  dl_find_object object;
-  _dl_find_object(reinterpret_cast<void*>(&agent_map), &object);
-  return object.dlfo_link_map;
+  static const link_map* found = nullptr;  // By the constructor at the latest, when the list cannot change.
+  for (const link_map* map = executable_map(); found == nullptr; map = map->l_next) {
+    if (map->l_ld == _DYNAMIC) found = map;
+  }
+  return found;
 }
 
-const link_map* executable_map() { return _r_debug.r_map; }
+const link_map* executable_map() { return loader_state().r_map; }
+
+bool is_go_program() {
+  constexpr uint32_t go_build_id = 4;
+  return !ElfImage(executable_map()).note("Go", go_build_id).empty();
+}
 
 ElfImage::ElfImage(const link_map* map) : map_(map), segments_(segments_of(map)) {
   const Elf64_Rela* data = nullptr;
@@ -120,17 +125,26 @@ std::span<const uint8_t> ElfImage::note(const char* owner, uint32_t type) const 
   return {};
 }
 
-bool ElfImage::defines(uint32_t index, const char* name) const {
+bool ElfImage::defines(uint32_t index, const char* name, Version version) const {
   constexpr uint16_t hidden_version = 0x8000;
   const Elf64_Sym& symbol = symbols_[index];
   return symbol.st_shndx != SHN_UNDEF && ELF64_ST_BIND(symbol.st_info) != STB_LOCAL &&
-         (versions_ == nullptr || (versions_[index] & hidden_version) == 0) && equal(strings_ + symbol.st_name, name);
+         (version == Version::any || versions_ == nullptr || (versions_[index] & hidden_version) == 0) &&
+         equal(strings_ + symbol.st_name, name);
 }
 
+// A program asks for the version that libc has, and the loader takes a preloaded library's even if it is not the
+// default one. libc_malloc_debug.so has no others.
 Elf64_Sym* ElfImage::definition(const char* name) const {
+  Elf64_Sym* const any = find(name, Version::any);
+  Elf64_Sym* const preferred = any == nullptr ? nullptr : find(name, Version::default_only);
+  return preferred != nullptr ? preferred : any;
+}
+
+Elf64_Sym* ElfImage::find(const char* name, Version version) const {
   if (gnu_hash_ == nullptr) {
     for (uint32_t index = 0; hash_ != nullptr && index < hash_[1]; ++index) {
-      if (defines(index, name)) return symbols_ + index;
+      if (defines(index, name, version)) return symbols_ + index;
     }
     return nullptr;
   }
@@ -139,7 +153,7 @@ Elf64_Sym* ElfImage::definition(const char* name) const {
   for (const char* letter = name; *letter != '\0'; ++letter) hash = hash * 33 + static_cast<uint8_t>(*letter);
   if (table.buckets.empty()) return nullptr;
   for (uint32_t index = table.buckets[hash % table.buckets.size()]; index != 0; ++index) {
-    if ((table.chain[index] | 1) == (hash | 1) && defines(index, name)) return symbols_ + index;
+    if ((table.chain[index] | 1) == (hash | 1) && defines(index, name, version)) return symbols_ + index;
     if ((table.chain[index] & 1) != 0) break;
   }
   return nullptr;

@@ -24,7 +24,7 @@ class ElfImage {
   // The content of the first note with this owner and type.
   [[nodiscard]] std::span<const uint8_t> note(const char* owner, uint32_t type) const;
 
-  // The module's own definition, in its default version.
+  // The module's own definition, in its default version if it has one.
   [[nodiscard]] Elf64_Sym* definition(const char* name) const;
   [[nodiscard]] uint64_t address_of(const char* name) const;
   [[nodiscard]] std::span<Elf64_Sym> defined_symbols() const;
@@ -37,7 +37,10 @@ class ElfImage {
   }
 
  private:
-  [[nodiscard]] bool defines(uint32_t index, const char* name) const;
+  enum class Version : uint8_t { default_only, any };
+
+  [[nodiscard]] Elf64_Sym* find(const char* name, Version version) const;
+  [[nodiscard]] bool defines(uint32_t index, const char* name, Version version) const;
 
   const link_map* map_;
   std::span<const Elf64_Phdr> segments_;
@@ -54,5 +57,8 @@ class ElfImage {
 // other thread can be in dlopen or dlclose.
 const link_map* agent_map();
 const link_map* executable_map();
+
+// Go's runtime makes its system calls without libc.
+bool is_go_program();
 
 }  // namespace tinyprof::agent

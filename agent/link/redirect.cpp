@@ -1,10 +1,11 @@
 #include "agent/link/redirect.h"
 
-#include <fcntl.h>
 #include <sys/mman.h>
 
 #include <algorithm>
 #include <cstring>
+
+#include "agent/seccomp.h"
 
 namespace tinyprof::agent {
 namespace {
@@ -34,6 +35,22 @@ class Lookup {
   uint64_t high_ = 0;
 };
 
+OwnCall call_to_protect(int protection) {
+  if ((protection & PROT_EXEC) != 0)
+    return (protection & PROT_WRITE) != 0 ? OwnCall::unprotect_code : OwnCall::protect_code;
+  return (protection & PROT_WRITE) != 0 ? OwnCall::protect_data : OwnCall::protect_constants;
+}
+
+bool protect(Range pages, int protection) {
+  return channel::call_unless_forbidden(call_to_protect(protection),
+                                        {pages.start, pages.size, static_cast<uint64_t>(protection)}) == 0;
+}
+
+// Only if the protection can be put back.
+bool make_writable(Range pages, int protection) {
+  return may_call(call_to_protect(protection)) && protect(pages, protection | PROT_WRITE);
+}
+
 }  // namespace
 
 bool overwrite(const ElfImage& module, void* address, const void* bytes, uint64_t size) {
@@ -42,7 +59,7 @@ bool overwrite(const ElfImage& module, void* address, const void* bytes, uint64_
 }
 
 void Overwriter::close() {
-  if (open_.size != 0) sys(SYS_mprotect, open_.start, open_.size, protection_);
+  if (open_.size != 0) protect(open_, protection_);
   open_ = {};
 }
 
@@ -53,7 +70,7 @@ bool Overwriter::write(int protection, uint64_t start, const void* bytes, uint64
   if (protection != PROT_NONE && !is_writable()) {
     close();
     const Range pages{channel::page_floor(start), channel::page_ceil(start + size) - channel::page_floor(start)};
-    if (sys(SYS_mprotect, pages.start, pages.size, protection | PROT_WRITE) == 0) open_ = pages;
+    if (make_writable(pages, protection)) open_ = pages;
     protection_ = protection;
   }
   if (is_writable()) {
@@ -61,10 +78,10 @@ bool Overwriter::write(int protection, uint64_t start, const void* bytes, uint64
     return true;
   }
   // A policy against writable code still lets a process write to itself as a debugger does.
-  const long memory = sys(SYS_openat, AT_FDCWD, "/proc/self/mem", O_WRONLY | O_CLOEXEC);
+  const long memory = own<OwnCall::open_to_write>("/proc/self/mem");
   if (memory < 0) return false;
-  const long written = sys(SYS_pwrite64, memory, bytes, size, start);
-  sys(SYS_close, memory);
+  const long written = own<OwnCall::write_at>(memory, bytes, size, start);
+  own<OwnCall::close>(memory);
   return written == static_cast<long>(size);
 }
 
@@ -77,7 +94,7 @@ void redirect_symbols(const ElfImage& module, std::span<const Redirection> redir
   const uint64_t size = reinterpret_cast<uint64_t>(symbols.data() + symbols.size()) - page;
   const int protection = module.protection_at(reinterpret_cast<uint64_t>(symbols.data()));
   if (protection == PROT_NONE) return;
-  const bool writable = sys(SYS_mprotect, page, size, protection | PROT_WRITE) == 0;
+  const bool writable = make_writable({page, size}, protection);
   for (Elf64_Sym& symbol : symbols) {
     if (symbol.st_shndx == SHN_UNDEF || ELF64_ST_TYPE(symbol.st_info) != STT_FUNC) continue;
     const uint64_t target = target_of(module.bias() + symbol.st_value);
@@ -89,7 +106,7 @@ void redirect_symbols(const ElfImage& module, std::span<const Redirection> redir
       overwrite(module, &symbol.st_value, &value, sizeof value);
     }
   }
-  if (writable) sys(SYS_mprotect, page, size, protection);
+  if (writable) protect({page, size}, protection);
 }
 
 void redirect_slots(const ElfImage& module, std::span<const Redirection> redirections) {

@@ -1,12 +1,14 @@
 #include "agent/unwind/oracle.h"
 
-#include <dlfcn.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
 
+#include "agent/environment.h"
 #include "agent/image.h"
 #include "agent/lane.h"
+#include "agent/link/imports.h"
 
 namespace tinyprof::agent {
 namespace {
@@ -28,8 +30,14 @@ bool same_frames(const Unwinder& ours, const uint64_t* theirs, int count) {
 
 }  // namespace
 
+// dlopen runs libc's constructor ahead of its turn, and passes it `environ` and no arguments.
 void load_oracle() {
   self.in_own_call = true;
+  environ = current_environment();
+  if (image.argv[0] != nullptr) {
+    program_invocation_name = image.argv[0];
+    program_invocation_short_name = const_cast<char*>(channel::base_name(image.argv[0]));
+  }
   if (void* library = dlopen("libunwind.so.8", RTLD_NOW | RTLD_LOCAL)) {
     unw_backtrace = reinterpret_cast<decltype(unw_backtrace)>(dlsym(library, "unw_backtrace"));
   }

@@ -1,8 +1,6 @@
 // The rules of the return addresses seen so far, shared by all threads without a lock.
 #pragma once
 
-#include <sys/mman.h>
-
 #include <atomic>
 #include <cstdint>
 
@@ -47,7 +45,9 @@ class RuleCache {
   }
 
   // Gives the pages back. No thread may be unwinding.
-  void clear() { sys(SYS_madvise, entries_, sizeof entries_, MADV_DONTNEED); }
+  void clear() {
+    if (own<OwnCall::discard>(entries_, sizeof entries_) != 0) forget({0, ~0ULL});
+  }
 
  private:
   static constexpr uint64_t size = 1 << 16;

@@ -1,7 +1,6 @@
 #include "agent/unwind/unwinder.h"
 
-#include <dlfcn.h>
-
+#include "agent/link/imports.h"
 #include "agent/modules.h"
 
 namespace tinyprof::agent {

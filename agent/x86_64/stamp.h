@@ -18,25 +18,46 @@ class StampSource {
     if (method_.load(std::memory_order_relaxed) == Method::shared_counter) {
       return __atomic_fetch_add(&counter_, 1, __ATOMIC_SEQ_CST);
     }
-    // Unlike rdtsc, this waits for earlier loads, such as that of a pointer which another thread has just allocated.
+    return cycles();
+  }
+
+  void restart() {
+    counter_ = 1;
+    method_.store(cycles_forbidden_ ? Method::shared_counter : Method::own_counter);
+  }
+
+  // Before a second thread takes its first stamp. Cycles since boot exceed any count of calls, so stamps keep rising.
+  void share(bool synchronized_tsc) {
+    Method expected = Method::own_counter;
+    method_.compare_exchange_strong(expected, synchronized_tsc ? Method::cycles : Method::shared_counter);
+  }
+
+  // Before a thread turns the time stamp counter off for itself and its children.
+  void forgo_cycles() {
+    cycles_forbidden_ = true;
+    share(false);
+    if (method_.load() != Method::cycles) return;
+    // Minutes ahead, so that it is also beyond the stamps that other threads are about to take.
+    constexpr uint64_t lead = 1ULL << 40;
+    uint64_t old = __atomic_load_n(&counter_, __ATOMIC_SEQ_CST);
+    if (old < lead)
+      __atomic_compare_exchange_n(&counter_, &old, cycles() + lead, false, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);
+    method_.store(Method::shared_counter);
+  }
+
+ private:
+  enum class Method : uint8_t { own_counter, shared_counter, cycles };
+
+  // Unlike rdtsc, this waits for earlier loads, such as that of a pointer which another thread has just allocated.
+  [[gnu::always_inline]] static uint64_t cycles() {
     uint32_t low = 0;
     uint32_t high = 0;
     asm volatile("rdtscp" : "=a"(low), "=d"(high)::"rcx", "memory");
     return uint64_t{high} << 32 | low;
   }
 
-  void restart() {
-    counter_ = 1;
-    method_.store(Method::own_counter);
-  }
-
-  // Before a second thread takes its first stamp. Cycles since boot exceed any count of calls, so stamps keep rising.
-  void share(bool synchronized_tsc) { method_.store(synchronized_tsc ? Method::cycles : Method::shared_counter); }
-
- private:
-  enum class Method : uint8_t { own_counter, shared_counter, cycles };
-
   alignas(64) std::atomic<Method> method_{Method::own_counter};
+  bool cycles_forbidden_ = false;
   alignas(64) uint64_t counter_ = 1;
 };
 

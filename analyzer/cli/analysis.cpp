@@ -34,6 +34,7 @@ Ledger absent_ledger(const Recording& recording, const Image& image, const std::
   note.parent_pid = process.parent_pid;
   note.origin = process.origin;
   note.argv = process.argv;
+  note.argv_image = process.argv_image;
   note.cwd = process.cwd;
   note.heap_recorded = false;
   if (!process.ended.empty()) ledger.end = {process.ended, process.exit_code};
@@ -56,7 +57,7 @@ Ledger absent_ledger(const Recording& recording, const Image& image, const std::
 
 Analysis::Analysis(Recording recording, ReplayOptions options, std::optional<int32_t> pid)
     : recording_(std::move(recording)), options_(std::move(options)), pid_(pid), reasons_(recording_.reasons) {
-  options_.may_be_unwritten = !recording_.reasons.empty();
+  options_.may_be_unwritten = !recording_.reasons.empty() || !recording_.lone_ledger;
   if (const std::string line = rest_of_run(recording_); !line.empty())
     fmt::print(stderr, "tinyprof-analyze: {}\n", line);
 }

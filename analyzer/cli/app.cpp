@@ -8,12 +8,12 @@
 #include "analyzer/cli/side_folder.h"
 #include "analyzer/reports/reports.h"
 #include "shared/support/error.h"
+#include "shared/support/out_of_memory.h"
 #include "shared/support/text.h"
 
 namespace tinyprof::analyzer {
 namespace {
 
-constexpr int refused = 2;
 constexpr std::string_view default_command = "overview";
 
 bool is_positional(const Flag& flag) { return !flag.name.starts_with('-'); }
@@ -147,10 +147,8 @@ int run(int argc, const char* const* argv) {
     return refuse(explain_extras(*app, error) + "; see --help");
   } catch (const CLI::ParseError& error) {
     return refuse(fmt::format("{}; see --help", error.what()));
-  } catch (const std::bad_alloc&) {
-    return refuse("OutOfMemory: the recording needs more memory than this process may use");
   } catch (const std::exception& error) {
-    return refuse(error.what());
+    return refuse(message_of(error));
   }
 }
 

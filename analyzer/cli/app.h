@@ -11,6 +11,9 @@ class App;
 
 namespace tinyprof::analyzer {
 
+// The exit status when there is no report.
+inline constexpr int refused = 2;
+
 // The parser with all its help, from which manual pages and completions are generated too.
 std::unique_ptr<CLI::App> make_app(const Registry& registry);
 

@@ -10,6 +10,19 @@
 namespace tinyprof::analyzer {
 namespace {
 
+void refuse_to_overwrite_recording(const Invocation& invocation) {
+  const std::filesystem::path output = invocation.value("--output");
+  std::error_code missing;
+  if (!is_regular_file(output, missing)) return;
+  const Recording recording = open_recording(invocation.value("RECORDING"));
+  if (recording.lone_ledger && invocation.value("--to") == "jsonl") return;  // That loses nothing.
+  const auto is_output = [&](const std::filesystem::path& file) { return equivalent(file, output, missing); };
+  if (is_output(recording.path / Receipt::file_name) ||
+      std::ranges::any_of(recording.images, is_output, &Image::ledger)) {
+    throw Error("CannotWrite", "this file is a part of the recording; choose another name", output);
+  }
+}
+
 Command export_command(const std::vector<ExportFormat>& formats) {
   Flag to{.name = "--to", .value = "FORMAT", .help = "What to write:", .required = true};
   for (const ExportFormat& format : formats) {
@@ -25,6 +38,7 @@ Command export_command(const std::vector<ExportFormat>& formats) {
       .examples = {"tinyprof-analyze export RECORDING --to html -o profile.html",
                    "tinyprof-analyze export RECORDING --to folded --cost leaked -o - | flamegraph.pl > leaks.svg"},
       .run = [formats](const Invocation& invocation) {
+        refuse_to_overwrite_recording(invocation);
         std::ranges::find(formats, invocation.value("--to"), &ExportFormat::name)->run(invocation);
         return 0;
       }};

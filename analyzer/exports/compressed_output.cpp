@@ -7,7 +7,9 @@
 #include <array>
 #include <new>
 
+#include "shared/ledger/io/zstd_result.h"
 #include "shared/support/error.h"
+#include "shared/support/out_of_memory.h"
 
 namespace tinyprof::analyzer {
 
@@ -33,7 +35,7 @@ class Gzip final : public CompressedOutput::Codec {
     constexpr int with_gzip_header = 16;
     if (deflateInit2(&stream_, level, Z_DEFLATED, MAX_WBITS + with_gzip_header, MAX_MEM_LEVEL, Z_DEFAULT_STRATEGY) !=
         Z_OK) {
-      throw std::bad_alloc();
+      throw_out_of_memory();
     }
   }
   ~Gzip() override { deflateEnd(&stream_); }
@@ -57,7 +59,7 @@ class Gzip final : public CompressedOutput::Codec {
 class Zstd final : public CompressedOutput::Codec {
  public:
   Zstd() {
-    if (!context_) throw std::bad_alloc();
+    if (!context_) throw_out_of_memory();
   }
 
   void encode(std::string_view bytes, bool last, Output& out) override {
@@ -66,7 +68,7 @@ class Zstd final : public CompressedOutput::Codec {
     do {
       ZSTD_outBuffer output{block_.data(), block_.size(), 0};
       held_back = ZSTD_compressStream2(context_.get(), &output, &input, last ? ZSTD_e_end : ZSTD_e_continue);
-      if (ZSTD_isError(held_back) != 0) throw Error("CompressionFailed", ZSTD_getErrorName(held_back));
+      if (ledger::is_zstd_error(held_back)) throw Error("CompressionFailed", ZSTD_getErrorName(held_back));
       out.write({block_.data(), output.pos});
     } while (input.pos < input.size || (last && held_back > 0));
   }

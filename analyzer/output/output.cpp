@@ -8,6 +8,7 @@
 
 #include "shared/support/error.h"
 #include "shared/support/file.h"
+#include "shared/support/out_of_memory.h"
 
 namespace tinyprof::analyzer {
 namespace {
@@ -28,9 +29,11 @@ Output::Output(const std::filesystem::path& path) : path_(path), target_(unfinis
   file_ = Fd(open(target_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
   if (!file_) throw_errno("CannotWrite", "cannot create the file", path);
   unfinished_ = target_ != path;
+  if (unfinished_) remove_on_exit_for_memory(target_.c_str());
 }
 
 Output::~Output() {
+  if (target_ != path_) remove_on_exit_for_memory(nullptr);
   if (unfinished_) unlink(target_.c_str());
 }
 

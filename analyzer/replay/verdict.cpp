@@ -4,6 +4,7 @@
 
 #include <filesystem>
 
+#include "shared/ledger/executable_copy.h"
 #include "shared/support/units.h"
 
 namespace tinyprof::analyzer {
@@ -17,7 +18,7 @@ class Judge {
   void sequence() {
     if (findings_.sequence_fault) throw Error(*findings_.sequence_fault);
     if (findings_.sequence_gap && findings_.skipped_seqs > findings_.lost_events) throw Error(*findings_.sequence_gap);
-    const bool unwritten = ledger_.events == 0 && options_.may_be_unwritten;
+    const bool unwritten = ledger_.events == 0 && (options_.may_be_unwritten || findings_.cut_short);
     if (!findings_.started && !unwritten) {
       throw Error("IncompleteEventSequence",
                   ledger_.events == 0 ? "the ledger holds no events" : "the ledger has no trace.start", findings_.file);
@@ -70,7 +71,7 @@ class Judge {
   void executable() {
     ledger_.names.use_debug_folders(options_.debug_folders);
     if (!ledger_.executable) return;
-    const std::filesystem::path binary = options_.binary.value_or(ledger_.path.string() + ".exe");
+    const std::filesystem::path binary = options_.binary.value_or(ledger::executable_copy_of(ledger_.path));
     std::error_code ignored;
     if (!std::filesystem::is_regular_file(binary, ignored)) {
       if (ledger_.process && !options_.binary) return;

@@ -17,6 +17,7 @@ ImageSummary::ImageSummary(const Image& image, const Ledger& ledger, const Costs
     process.parent_pid = note->parent_pid;
     process.origin = note->origin;
     process.argv = note->argv;
+    process.argv_image = note->argv_image;
   }
   if (ledger.end) {
     process.ended = ledger.end->how;
@@ -48,6 +49,7 @@ void ImageSummary::add_fields(Row& row) const {
       .number("parent_image", process.parent_image)
       .text("origin", process.origin)
       .texts("argv", process.argv)
+      .number("argv_image", process.argv_image)
       .text("ended", process.ended);
   if (process.exit_code) {
     row.signed_number("exit_code", *process.exit_code);

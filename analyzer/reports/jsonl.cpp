@@ -2,7 +2,9 @@
 #include <filesystem>
 
 #include "analyzer/reports/reports.h"
+#include "shared/ledger/executable_copy.h"
 #include "shared/ledger/writer.h"
+#include "shared/support/file.h"
 #include "shared/support/text.h"
 
 namespace tinyprof::analyzer {
@@ -18,14 +20,27 @@ bool has_digest(const fs::path& path, const Digest& digest) {
   }
 }
 
+// Another program's copy would have the new ledger refused, and a file that is no ledger's copy must stay.
+void remove_old_copy(const Ledger& ledger, const fs::path& path) {
+  const fs::path copy = ledger::executable_copy_of(path);
+  if (!fs::exists(fs::symlink_status(copy)) || (ledger.executable && has_digest(copy, *ledger.executable))) return;
+  if (!ledger::owns_executable_copy(path)) {
+    throw Error(
+        "CannotWrite",
+        "the copy of the program belongs here, but this file is no ledger's copy; move it, or choose another name",
+        copy);
+  }
+  fs::remove(copy);
+}
+
 void copy_executable(const Invocation& invocation, const Ledger& ledger, const fs::path& copy) {
-  if (ledger.executable && has_digest(copy, *ledger.executable)) return;
-  fs::remove(copy);  // Another program's copy would have the new ledger refused.
+  if (fs::exists(copy)) return;
   if (!ledger.executable) return;
-  for (const std::string& source : {invocation.value("--binary"), ledger.path.string() + ".exe",
+  for (const std::string& source : {invocation.value("--binary"), ledger::executable_copy_of(ledger.path).string(),
                                     ledger.process ? ledger.process->executable : ""}) {
     if (!has_digest(source, *ledger.executable)) continue;
-    fs::copy_file(source, copy);
+    ledger::Output output(copy);
+    read_pieces(source, [&](std::string_view piece) { output.append(piece); });
     return;
   }
   fmt::print(stderr, "tinyprof-analyze: the recorded executable is gone or changed, so there is no {}\n",
@@ -47,9 +62,11 @@ void export_jsonl(const Invocation& invocation) {
   analysis.options().copy = writer.get();
   const Ledger ledger = analysis.replay_main({});
   writer->flush();
+  const bool is_file = out.target() != path;
+  if (is_file) remove_old_copy(ledger, path);
   out.finish();
   analysis.warn();
-  if (out.target() != path) copy_executable(invocation, ledger, path.string() + ".exe");
+  if (is_file) copy_executable(invocation, ledger, ledger::executable_copy_of(path));
   if (analysis.images().size() > 1 && !invocation.has("--pid")) {
     fmt::print(stderr, "tinyprof-analyze: wrote the command's own ledger, of {}; --pid picks another\n",
                analysis.images().size());

@@ -17,6 +17,7 @@
 #include "runner/proc/process.h"
 #include "runner/recording/closing_lines.h"
 #include "runner/recording/recorder.h"
+#include "runner/recording/stream_copy.h"
 #include "shared/support/clock.h"
 #include "shared/support/error.h"
 #include "shared/support/text.h"
@@ -60,10 +61,10 @@ class Requests {
   unsigned marks_ = 0;
 };
 
-Receipt attach_receipt(const Options& options, const Target& target) {
+Receipt attach_receipt(const Options& options, const Target& target, Secrets& secrets) {
   std::error_code unknown;
   Receipt receipt;
-  receipt.argv = target.argv();
+  receipt.argv = secrets.masked(target.argv());
   receipt.cwd = std::filesystem::read_symlink(fmt::format("/proc/{}/cwd", target.living_thread()), unknown);
   receipt.command = shell_command(receipt.argv);
   receipt.pid = target.pid();
@@ -85,7 +86,7 @@ void watch(const Options& options, const Target& target, Requests& requests, Col
       collector.mark(name);
       say("set " + name);
     }
-    if (monotonic_ns() >= keeper.refresh_due_ns()) keeper.refresh(collector.so_far());
+    if (monotonic_ns() >= keeper.refresh_due_ns()) keeper.refresh(collector);
     std::array<pollfd, 2> watched{{{requests.descriptor(), POLLIN, 0}, {target.end_descriptor(), POLLIN, 0}}};
     const timespec timeout{0, std::clamp<Clock::duration>(deadline - Clock::now(), 0ns, 250ms) / 1ns};
     if (ppoll(watched.data(), watched.size(), &timeout, nullptr) > 0 && watched[1].revents != 0) return;
@@ -134,13 +135,16 @@ int record_image(const Options& options, Requests& requests) {
   const Target target(options.attach);
   Attachment attachment(target, options.trust_seccomp);
   attachment.check();
-  const Receipt first = attach_receipt(options, target);
-  const std::string name = status_field(target.pid(), "Name");
-  const Output output(output_name(options.output, name, target.pid()), options.force);
+  Secrets secrets;
+  secrets.learn(proc::strings_of(target.living_thread(), "environ"));
+  const Receipt first = attach_receipt(options, target, secrets);
+  const std::string name = proc::status_field(target.pid(), "Name");
+  const Output output(output_name(options.output, name, target.pid()),
+                      options.force ? IfTaken::replace : IfTaken::refuse);
 
   std::unique_ptr<Collector> collector;
   const auto start_recording = [&](Fd memory) {
-    CollectorOptions settings = collector_options(options, output);
+    CollectorOptions settings = collector_options(options, output, secrets);
     settings.heap = true;
     settings.channel_memory = memory.get();
     collector = start_collector(settings);
@@ -187,8 +191,9 @@ int record_image(const Options& options, Requests& requests) {
     say(fmt::format("detached after {}; the figures are of the blocks allocated in that time",
                     format_duration(wall_ns)));
   }
-  for (const std::string& line : closing_lines(receipt, output.name())) say(line);
-  return receipt.failure ? exit_runner_failed : 0;
+  for (const std::string& line : closing_lines(receipt, output.name_to_read())) say(line);
+  const bool copied = copy_to_stream(output, receipt, requests.stop() ? 0 : no_deadline);
+  return receipt.failure || !copied ? exit_runner_failed : 0;
 }
 
 }  // namespace

@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "runner/proc/namespaces.h"
 #include "runner/proc/process.h"
 #include "shared/channel/layout.h"
 #include "shared/support/clock.h"
@@ -190,7 +191,8 @@ AttachRequest Attachment::ask(const Moment& moment, pid_t id, AttachStep step, c
   const AttachRequest request{.step = step,
                               .loader_idle = !using_loader(moment),
                               .token = token_,
-                              .pid_namespace = namespace_of(id, "pid"),
+                              .pid_namespace = proc::namespace_of(id, "pid"),
+                              .forbidden_calls = seccomp_.forbidden(),
                               .executable = place_text(thread, proc::executable_of(id)),
                               .argv = place_words(thread, arguments),
                               .places = place_words(thread, places),
@@ -254,7 +256,7 @@ HookTrace Attachment::begin(const std::filesystem::path& agent, const std::funct
   const auto deadline = Clock::now() + time_to_attach;
   if (!seeker_.seek(work, [&] { return cancelled() || Clock::now() > deadline; })) {
     if (cancelled()) target_.refuse("Interrupted", "interrupted while waiting for a safe moment");
-    const bool suspended = status_field(target_.living_thread(), "State").starts_with('T');
+    const bool suspended = proc::status_field(target_.living_thread(), "State").starts_with('T');
     target_.refuse("NoSafeMoment",
                    fmt::format("no safe moment came in {} s: {}; {}", time_to_attach.count(), hindrance_,
                                suspended ? "it is stopped, so continue it first" : "try again later"));

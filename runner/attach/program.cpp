@@ -45,7 +45,7 @@ Program::Program(const Target& target)
 
 RemoteModule Program::find_loader() const {
   const auto exe = fmt::format("/proc/{}/exe", target_.living_thread());
-  if (channel::obstacle_of(AT_FDCWD, exe.c_str()) == channel::Obstacle::other_architecture) {
+  if (channel::obstacle_of({AT_FDCWD, exe.c_str()}) == channel::Obstacle::other_architecture) {
     target_.refuse("OtherArchitecture", "it is not a 64-bit x86 program");
   }
   // With no loader of its own, it is static or was started as `ld.so PROGRAM`.

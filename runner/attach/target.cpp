@@ -28,14 +28,14 @@ std::string label_of(pid_t pid) {
 
 // The real, effective and saved ids must all be ours.
 bool has_only_id(pid_t pid, std::string_view field, uint64_t id) {
-  const std::string ids = status_field(pid, field);
+  const std::string ids = proc::status_field(pid, field);
   return ids.starts_with(fmt::format("{0}\t{0}\t{0}\t", id));
 }
 
 Rights rights_over(pid_t pid) {
   Rights rights;
   std::ifstream("/proc/sys/kernel/yama/ptrace_scope") >> rights.yama_scope;
-  rights.may_trace_any = (proc::number(status_field(getpid(), "CapEff"), 16) >> CAP_SYS_PTRACE & 1) != 0;
+  rights.may_trace_any = (proc::number(proc::status_field(getpid(), "CapEff"), 16) >> CAP_SYS_PTRACE & 1) != 0;
   rights.same_user = has_only_id(pid, "Uid", getuid()) && has_only_id(pid, "Gid", getgid());
   // Its files in /proc are root's if it is not.
   struct stat file = {};
@@ -45,22 +45,8 @@ Rights rights_over(pid_t pid) {
 
 }  // namespace
 
-std::string status_field(pid_t pid, std::string_view name) {
-  const std::string status = proc::read(pid, "status").value_or("");
-  for (std::string_view lines = status; !lines.empty();) {
-    std::string_view line = proc::take_until(lines, '\n');
-    if (proc::take_until(line, ':') == name) return std::string(trim(line));
-  }
-  return {};
-}
-
-uint64_t namespace_of(pid_t pid, std::string_view kind) {
-  struct stat file = {};
-  return stat(fmt::format("/proc/{}/ns/{}", pid, kind).c_str(), &file) == 0 ? file.st_ino : 0;
-}
-
 bool has_ended(pid_t thread) {
-  const std::string state = status_field(thread, "State");
+  const std::string state = proc::status_field(thread, "State");
   return state.empty() || state.front() == 'Z' || state.front() == 'X';
 }
 
@@ -95,12 +81,12 @@ Target::Target(pid_t pid)
       handle_(open_handle()),
       memory_(open_memory()),
       auxiliary_vector_(proc::read(living_thread(), "auxv").value_or("")) {
-  if (proc::number(status_field(living_thread(), "TracerPid")) != 0) refuse_as_untraceable(living_thread());
+  if (proc::number(proc::status_field(living_thread(), "TracerPid")) != 0) refuse_as_untraceable(living_thread());
 }
 
 Fd Target::open_handle() const {
   if (pid_ == getpid()) refuse("NoSuchProcess", "that is tinyprof-run itself");
-  const uint64_t group = proc::number(status_field(pid_, "Tgid"));
+  const uint64_t group = proc::number(proc::status_field(pid_, "Tgid"));
   if (group != 0 && group != static_cast<uint64_t>(pid_)) {
     refuse("NoSuchProcess", fmt::format("it is a thread; attach to its process, pid {}", group));
   }
@@ -112,7 +98,7 @@ Fd Target::open_handle() const {
 
 Fd Target::open_memory() const {
   const pid_t thread = living_thread();
-  if (!status_field(thread, "State").empty() && status_field(thread, "VmSize").empty()) {
+  if (!proc::status_field(thread, "State").empty() && proc::status_field(thread, "VmSize").empty()) {
     refuse("NoSuchProcess", has_ended(thread) ? "it has ended" : "it is a thread of the kernel");
   }
   Fd file(open(fmt::format("/proc/{}/mem", thread).c_str(), O_RDWR | O_CLOEXEC));
@@ -149,13 +135,9 @@ uint64_t Target::auxiliary_value(uint64_t type) const {
 
 // A program that has set its title leaves padding behind it.
 std::vector<std::string> Target::argv() const {
-  const std::string line = proc::read(living_thread(), "cmdline").value_or("");
-  std::vector<std::string> argv;
-  for (std::string_view rest = line; rest.find_first_not_of('\0') != std::string_view::npos;) {
-    argv.emplace_back(proc::take_until(rest, '\0'));
-  }
+  std::vector<std::string> argv = proc::strings_of(living_thread(), "cmdline");
   if (argv.size() == 1) argv.front() = std::string(trim(argv.front()));
-  if (argv.empty()) argv.push_back(status_field(pid_, "Name"));
+  if (argv.empty()) argv.push_back(proc::status_field(pid_, "Name"));
   return argv;
 }
 
@@ -174,7 +156,7 @@ void Target::refuse_as_gone() const { refuse("ImageGone", "it has just ended, or
 
 void Target::refuse_as_untraceable(pid_t thread) const {
   if (ends_within({})) refuse("NoSuchProcess", "it has ended");
-  if (const auto tracer = static_cast<pid_t>(proc::number(status_field(thread, "TracerPid"))); tracer != 0) {
+  if (const auto tracer = static_cast<pid_t>(proc::number(proc::status_field(thread, "TracerPid"))); tracer != 0) {
     refuse("AlreadyTraced", fmt::format("it is already traced by {}; detach that first", label_of(tracer)));
   }
   refuse("PermissionDenied", "no permission: " + why_not_permitted(rights_over(thread)));

@@ -14,11 +14,6 @@
 
 namespace tinyprof::runner::attach {
 
-// A line's value in /proc/PID/status; empty if there is none. A thread's id works too.
-std::string status_field(pid_t pid, std::string_view name);
-// The inode that names one of the process's namespaces, such as "pid"; 0 if it cannot be read.
-uint64_t namespace_of(pid_t pid, std::string_view kind);
-
 // What the system is known to say about a refused ptrace.
 struct Rights {
   int yama_scope = 0;

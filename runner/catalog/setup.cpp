@@ -29,7 +29,7 @@ void show_end_of(const std::filesystem::path& log) {
 int run_setup(const Options& options, const Plan& plan, const Output& output, const Inheritance& inheritance) {
   if (plan.setup.empty()) return 0;
   Receipt receipt = first_receipt(options, plan);
-  write_receipt(output.directory(), receipt);
+  output.write(receipt);
   const std::filesystem::path log = output.reset_file(file_names::setup_output);
   for (const auto& argv : plan.setup) {
     say("setting up: " + shell_command(argv));
@@ -37,15 +37,15 @@ int run_setup(const Options& options, const Plan& plan, const Output& output, co
         run_errand({argv, plan.command.cwd, {}}, log, log, options.grace, inheritance);
     if (exit_code == 0 && stop_signal == 0) continue;
 
-    const std::string failure =
-        stop_signal != 0 ? "the set-up was interrupted"
-                         : fmt::format("the set-up failed with status {}: {}", exit_code, shell_command(argv));
+    const std::string failure = stop_signal != 0 ? "the set-up was interrupted"
+                                                 : fmt::format("the set-up failed with status {}: {}", exit_code,
+                                                               shell_command(secrets_of(plan).masked(argv)));
     complain(failure);
     show_end_of(log);
     complain("nothing was measured; the set-up's output is in " + output.shown(file_names::setup_output).string());
     receipt.status = stop_signal != 0 ? "stopped" : "exited";
     receipt.failure = failure;
-    write_receipt(output.directory(), receipt);
+    output.write(receipt);
     return stop_signal != 0 ? exit_signal_base + stop_signal : exit_runner_failed;
   }
   return 0;

@@ -7,7 +7,12 @@
 namespace tinyprof::runner {
 namespace {
 
-std::string program_name(const std::string& path) { return std::filesystem::path(path).filename(); }
+constexpr char seccomp_remedy[] = "run it without the filter, or let that allow the calls that the page Limits lists";
+
+std::string program_name(const std::string& path) {
+  const std::string name = std::filesystem::path(path).filename();
+  return name.empty() ? "a program" : name;
+}
 
 }  // namespace
 
@@ -30,7 +35,7 @@ ledger::BlindSpotNote blind_spot(channel::Obstacle obstacle, const std::string& 
     case Obstacle::other_libc:
       return {"other_libc", unobserved("uses musl or another libc than glibc"), "use a build for glibc"};
     case Obstacle::sanitizer:
-      return {"sanitizer", unobserved("is built with a sanitizer, which has its own allocator"),
+      return {"sanitizer", unobserved("is built with a sanitizer or preloads one, which has its own allocator"),
               "use a build without -fsanitize"};
     case Obstacle::own_allocator:
       return {"own_allocator", fmt::format("{} defines its own malloc, and that allocator was not observed", name),
@@ -45,8 +50,9 @@ ledger::BlindSpotNote blind_spot(channel::Obstacle obstacle, const std::string& 
       return {"dlmopen", fmt::format("{} loaded a second libc with dlmopen, and its heap was not observed", name),
               "load that library with dlopen"};
     case Obstacle::agent_unreachable:
-      return {"agent_unreachable", unobserved("runs as a user, or in a root folder, that cannot read the agent"),
-              "install tinyprof where that process can read it, under the same path"};
+      return {"agent_unreachable",
+              unobserved("runs as a user, in a root folder or in a sandbox that cannot load the agent"),
+              "install tinyprof where that process can read and run it, under the same path"};
     case Obstacle::files_unseen:
       return {"files_unseen",
               fmt::format("the opens and renames of {} were not observed: it runs without the agent, or makes its "
@@ -63,6 +69,16 @@ ledger::BlindSpotNote blind_spot(channel::Obstacle obstacle, const std::string& 
     case Obstacle::not_followed:
       return {"not_followed", unobserved("was started by an attached process"),
               "attach to it too, or start the first process with --preload"};
+    case Obstacle::old_glibc:
+      return {"old_glibc", unobserved("runs on a glibc older than 2.35, which the agent needs"),
+              "run it on a newer system; `tinyprof-analyze resident` still shows its memory"};
+    case Obstacle::seccomp:
+      return {"seccomp",
+              unobserved("was started under a seccomp filter that forbids system calls which the agent needs"),
+              seccomp_remedy};
+    case Obstacle::no_room:
+      return {"no_room", unobserved("was started with no room left for the agent's variables"),
+              "give it fewer arguments, or raise `ulimit -s`"};
     default:
       return {"agent_absent",
               unobserved("ended before the agent had started, or ran where the agent could not reach the runner"),
@@ -85,6 +101,38 @@ ledger::BlindSpotNote unseen_frees_spot(uint64_t count) {
                       "addresses were used again",
                       count),
           "the peak and the leaks may be too high; free each block through the family of calls that made it"};
+}
+
+ledger::BlindSpotNote hindered_spot(const std::string& program) {
+  return {"seccomp",
+          fmt::format("the seccomp filter of {} forbids system calls which the agent needs, so some of its events or "
+                      "callers were not observed",
+                      program_name(program)),
+          seccomp_remedy};
+}
+
+ledger::BlindSpotNote refusal_spot(channel::Refusal why, uint32_t processes) {
+  using channel::Refusal;
+  const auto unrecorded = [&](const char* cause) {
+    return processes == 1 ? fmt::format("a process was not recorded: {}", cause)
+                          : fmt::format("{} processes were not recorded: {}", processes, cause);
+  };
+  switch (why) {
+    case Refusal::no_ring:
+      return {"no_ring", unrecorded("there was no room to map a ring"),
+              "raise the limit on address space, `ulimit -v`"};
+    case Refusal::seccomp:
+      return {"seccomp_child", unrecorded("a seccomp filter forbids the system calls that map a ring"), seccomp_remedy};
+    case Refusal::no_fork_guard:
+      return {"no_wipe_on_fork", unrecorded("the kernel refuses MADV_WIPEONFORK"), "use Linux 4.14 or later"};
+    case Refusal::unknown_filter:
+      return {"seccomp_unread",
+              unrecorded("a seccomp filter was installed without libc, and might kill for the agent's system calls"),
+              "if the filter lets programs be started, set TINYPROF_TRUST_SECCOMP=1"};
+    default:
+      return {"ring_gone", "a process found its ring overwritten or taken away, and was not recorded from then on",
+              "look for a wild write in the program"};
+  }
 }
 
 ledger::BlindSpotNote scope_limit_spot() {

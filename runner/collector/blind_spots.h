@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <string>
 
+#include "shared/channel/layout.h"
 #include "shared/channel/records.h"
 #include "shared/ledger/notes.h"
 
@@ -14,5 +15,9 @@ ledger::BlindSpotNote blind_spot(channel::Obstacle obstacle, const std::string& 
 ledger::BlindSpotNote embedded_allocator_spot(const std::string& allocator, const std::string& program);
 ledger::BlindSpotNote unseen_frees_spot(uint64_t count);
 ledger::BlindSpotNote scope_limit_spot();
+// A seccomp filter has kept the agent from recording something.
+ledger::BlindSpotNote hindered_spot(const std::string& program);
+// For processes that have no ledger in which to say it.
+ledger::BlindSpotNote refusal_spot(channel::Refusal why, uint32_t processes);
 
 }  // namespace tinyprof::runner

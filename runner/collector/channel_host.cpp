@@ -2,21 +2,26 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/random.h>
 #include <sys/resource.h>
 #include <sys/shm.h>
 
+#include <array>
+#include <bit>
 #include <filesystem>
 #include <fstream>
 
+#include "runner/collector/own_filters.h"
+#include "runner/proc/namespaces.h"
 #include "shared/support/error.h"
+#include "shared/support/file.h"
 
 namespace tinyprof::runner {
 namespace {
 
 using channel::Control;
-using channel::SlotState;
 using channel::sys;
 
 uint64_t random_word() {
@@ -38,6 +43,18 @@ uint32_t most_slots() {
   return std::min<uint64_t>(channel::max_slots, limit.rlim_cur / 4 / channel::slot_bytes);
 }
 
+channel::Session first_session(bool attached) {
+  channel::Session session;
+  session.pid = proc::listed_as(getpid());
+  session.door = random_word();
+  session.key = random_word();
+  session.proof = random_word();
+  if (!attached) judge_own_filters(session);
+  return session;
+}
+
+constexpr int tally_bytes = 4096;
+
 }  // namespace
 
 std::filesystem::path installed_agent() {
@@ -45,26 +62,23 @@ std::filesystem::path installed_agent() {
 }
 
 ChannelHost::ChannelHost(channel::Settings settings, int memory)
-    : settings_(settings), door_(random_word(), random_word()) {
-  channel::Session session{.door = door_.name(), .key = door_.key(), .proof = random_word()};
-  settings_.proof = session.proof;
+    : settings_(settings), session_(first_session(memory >= 0)), door_(session_) {
+  settings_.proof = session_.proof;
   settings_.synchronized_tsc = kernel_trusts_tsc();
   if (settings_.sample_seed == 0) settings_.sample_seed = random_word();
   set_agent_path();
-  for (settings_.slots = most_slots(); !map_memory(session, memory); settings_.slots /= 2) {
+  for (settings_.slots = most_slots(); !map_memory(memory); settings_.slots /= 2) {
     if (settings_.slots <= 1) throw_errno("ChannelUnavailable", "cannot get memory to share with the program");
   }
   madvise(control_, channel::slot_offset(settings_.slots), MADV_DONTDUMP);
   control_->settings = settings_;
-  adopted_.resize(settings_.slots);
-  session_entry_ = fmt::format("{}{:x}:{:x}:{:x}:{:x}:{:x}", channel::session_variable, session.pid, session.fd,
-                               session.door, session.key, session.proof);
+  open_tally();
 }
 
 ChannelHost::~ChannelHost() { munmap(control_, channel::slot_offset(settings_.slots)); }
 
 // The memory is sparse, has no name, and goes when its last user does.
-bool ChannelHost::map_memory(channel::Session& session, int given) {
+bool ChannelHost::map_memory(int given) {
   const uint64_t bytes = channel::slot_offset(settings_.slots);
   rlimit file_size{};
   getrlimit(RLIMIT_FSIZE, &file_size);
@@ -75,8 +89,7 @@ bool ChannelHost::map_memory(channel::Session& session, int given) {
     if (!memory_ || ftruncate(memory_.get(), static_cast<off_t>(bytes)) != 0) return false;
     fcntl(memory_.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL);
     address = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_NORESERVE, memory_.get(), 0);
-    session.pid = getpid();
-    session.fd = memory_.get();
+    session_.fd = memory_.get();
   } else if (given >= 0) {
     errno = EFBIG;
   } else {
@@ -85,11 +98,27 @@ bool ChannelHost::map_memory(channel::Session& session, int given) {
     if (segment < 0) return false;
     address = shmat(segment, nullptr, 0);
     shmctl(segment, IPC_RMID, nullptr);
-    session.pid = 0;
-    session.fd = segment;
+    session_.segment = segment + uint64_t{1};
   }
   control_ = static_cast<Control*>(address);
   return address != MAP_FAILED;
+}
+
+// With no writer left, a read of the pipe never blocks.
+void ChannelHost::open_tally() {
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC | O_NONBLOCK) != 0) throw_errno("ChannelUnavailable", "cannot make a pipe");
+  tally_ = Fd(ends[0]);
+  write_all(Fd(ends[1]).get(), std::string(tally_bytes, '\0'), "a pipe");
+  session_.tally_fd = tally_.get();
+}
+
+uint32_t ChannelHost::refusals(channel::Refusal why) const {
+  if (owner_ == 0) return 0;
+  if (why != channel::Refusal::unknown_filter) return control_->refused[static_cast<unsigned>(why)].load();
+  int left = tally_bytes;
+  ioctl(tally_.get(), FIONREAD, &left);
+  return tally_bytes - left;
 }
 
 void ChannelHost::set_agent_path() {
@@ -98,7 +127,7 @@ void ChannelHost::set_agent_path() {
   if (!agent_) throw_errno("AgentNotFound", "cannot open the agent, which is installed beside tinyprof-run", path);
   // LD_PRELOAD splits at the first two, and expands the third.
   if (path.find_first_of(" :$") != std::string::npos || path.size() >= sizeof settings_.agent_path) {
-    path = fmt::format("/proc/{}/fd/{}", getpid(), agent_.get());
+    path = fmt::format("/proc/{}/fd/{}", session_.pid, agent_.get());
   }
   path.copy(settings_.agent_path, path.size());
 }
@@ -126,32 +155,34 @@ bool ChannelHost::overwritten() const {
   return owner_ != 0 && (control_->collector.load() != owner_ || control_->settings.proof != settings_.proof);
 }
 
-std::vector<uint32_t> ChannelHost::adopt_slots() {
+std::vector<uint32_t> ChannelHost::take_offers() {
   std::vector<uint32_t> slots;
-  const uint32_t offered = control_->rings_offered.load();
-  if (offered == rings_seen_) return slots;
-  rings_seen_ = offered;
+  if (const uint32_t offers = control_->offers.load(); std::exchange(offers_seen_, offers) == offers) return slots;
+  // An offer may come to a word that the scan has passed, and lead to one in a word that it has not.
+  std::array<uint64_t, channel::max_slots / 64> taken{};
   for (size_t before = ~size_t{0}; before != slots.size();) {
     before = slots.size();
     const uint32_t used = std::min(control_->slots_used.load(), settings_.slots);
-    for (uint32_t slot = 0; slot < used; ++slot) {
-      if (control_->states[slot].load(std::memory_order_acquire) != SlotState::ready || adopted_[slot]) continue;
-      control_->states[slot].store(SlotState::adopted);
-      adopted_[slot] = true;
-      slots.push_back(slot);
+    for (uint32_t first = 0; first < used; first += 64) {
+      if (control_->offered[first / 64].load() == 0) continue;
+      const uint64_t offered = control_->offered[first / 64].exchange(0);
+      const uint64_t known = std::exchange(taken[first / 64], taken[first / 64] | offered);
+      for (uint64_t fresh = offered & ~known; fresh != 0; fresh &= fresh - 1) {
+        if (const uint32_t slot = first + std::countr_zero(fresh); slot < settings_.slots) slots.push_back(slot);
+      }
     }
   }
   return slots;
 }
 
-channel::RingHeader* ChannelHost::ring(uint32_t slot) const {
-  return reinterpret_cast<channel::RingHeader*>(reinterpret_cast<char*>(control_) + channel::slot_offset(slot));
+channel::RingHeader* ChannelHost::ring(uint32_t slot, uint32_t part) const {
+  return reinterpret_cast<channel::RingHeader*>(reinterpret_cast<char*>(control_) + channel::slot_offset(slot) +
+                                                part * channel::min_ring_bytes);
 }
 
 void ChannelHost::free_slot(uint32_t slot) {
   if (madvise(ring(slot), channel::slot_bytes, MADV_REMOVE) != 0) return;  // The next user needs it empty.
-  adopted_[slot] = false;
-  control_->states[slot].store(SlotState::free);
+  control_->claimed[slot / 64] &= ~(1ULL << slot % 64);
 }
 
 }  // namespace tinyprof::runner

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "runner/collector/door.h"
+#include "shared/channel/environment.h"
 #include "shared/channel/layout.h"
 #include "shared/support/fd.h"
 
@@ -24,7 +25,7 @@ class ChannelHost {
   ChannelHost(const ChannelHost&) = delete;
   ~ChannelHost();
 
-  [[nodiscard]] const std::string& session_entry() const { return session_entry_; }
+  [[nodiscard]] const channel::Session& session() const { return session_; }
   [[nodiscard]] const char* agent_path() const { return settings_.agent_path; }
   [[nodiscard]] channel::Control& control() const { return *control_; }
 
@@ -33,29 +34,31 @@ class ChannelHost {
   void close();
   // Whether a program has written over the control block since open().
   [[nodiscard]] bool overwritten() const;
-  // The processes that could get no ring. 0 once the channel is closed.
-  [[nodiscard]] uint32_t images_refused() const { return owner_ == 0 ? 0 : control_->images_refused.load(); }
+  // The processes that were not recorded for this reason. 0 once the channel is closed.
+  [[nodiscard]] uint32_t refusals(channel::Refusal why) const;
 
-  // The slots that agents have filled since the last call. A slot that was ready before one of them is among them.
-  std::vector<uint32_t> adopt_slots();
-  [[nodiscard]] channel::RingHeader* ring(uint32_t slot) const;
-  // Nothing writes to the slot any more.
+  // The slots that agents have offered since the last call. A slot that was offered before one of them is among them.
+  std::vector<uint32_t> take_offers();
+  // `part` counts the rings of a divided slot.
+  [[nodiscard]] channel::RingHeader* ring(uint32_t slot, uint32_t part = 0) const;
+  // Empties the slot. A writer that is left finds that out.
   void free_slot(uint32_t slot);
 
   void answer_door() { door_.answer(memory_.get()); }
 
  private:
-  bool map_memory(channel::Session& session, int given);
+  bool map_memory(int given);
+  void open_tally();
   void set_agent_path();
 
   channel::Settings settings_;
+  channel::Session session_;
+  Fd tally_;
   Fd memory_;
   Fd agent_;
   Door door_;
   channel::Control* control_ = nullptr;
-  std::string session_entry_;
-  std::vector<bool> adopted_;
-  uint32_t rings_seen_ = 0;
+  uint32_t offers_seen_ = 0;
   uint32_t owner_ = 0;
   robust_list_head robust_head_{};
   robust_list robust_entry_{};

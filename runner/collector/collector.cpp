@@ -11,8 +11,10 @@
 
 #include "runner/collector/background.h"
 #include "runner/collector/process_tree.h"
+#include "runner/proc/namespaces.h"
 #include "shared/channel/launch.h"
 #include "shared/support/clock.h"
+#include "shared/support/out_of_memory.h"
 
 namespace tinyprof::runner {
 namespace {
@@ -21,7 +23,6 @@ constexpr long shortest_sleep_ns = 1'000'000;
 constexpr long longest_busy_sleep_ns = 4'000'000;
 constexpr long longest_sleep_ns = 16'000'000;
 constexpr uint64_t tending_interval_ns = 10'000'000;
-constexpr uint64_t tending_ns_for_each_process = 100'000;
 
 // For tests, and so in no manual: a check of the unwinder, and a sampling that can be repeated.
 CollectorOptions with_test_settings(CollectorOptions options) {
@@ -36,7 +37,9 @@ std::unique_ptr<ChannelHost> channel_for(const CollectorOptions& options) {
   settings.heap = options.heap;
   settings.files = options.files;
   if (options.compiler_traces) {
-    trace_folder_in(options.directory).native().copy(settings.trace_folder, sizeof settings.trace_folder - 1);
+    trace_folder_in(options.destination->folder.path())
+        .native()
+        .copy(settings.trace_folder, sizeof settings.trace_folder - 1);
   }
   settings.sample_bytes = options.sample_bytes;
   settings.sample_seed = options.sample_seed;
@@ -44,14 +47,17 @@ std::unique_ptr<ChannelHost> channel_for(const CollectorOptions& options) {
   return std::make_unique<ChannelHost>(settings, options.channel_memory);
 }
 
-std::vector<std::string> with_agent(std::vector<std::string> environment, const ChannelHost& channel) {
-  // A runner inside another's recording takes its command for itself.
-  std::erase_if(environment, [](const std::string& entry) { return entry.starts_with(channel::session_variable); });
-  std::vector<char*> entries;
-  entries.reserve(environment.size() + 1);
-  for (std::string& entry : environment) entries.push_back(entry.data());
-  entries.push_back(nullptr);
-  const channel::AgentEnvironment builder(entries.data(), channel.session_entry().c_str(), channel.agent_path());
+// As execve takes them. They point into `strings`.
+std::vector<char*> pointers_to(std::vector<std::string>& strings) {
+  std::vector<char*> pointers;
+  pointers.reserve(strings.size() + 1);
+  for (std::string& text : strings) pointers.push_back(text.data());
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+std::vector<std::string> with_agent(char* const* environment, const ChannelHost& channel) {
+  const channel::ExecEnvironment builder(environment, &channel.session(), channel.agent_path());
   std::vector<uint64_t> memory(builder.bytes() / sizeof(uint64_t) + 1);
   std::vector<std::string> result;
   for (char* const* entry = builder.build(memory.data()); *entry != nullptr; ++entry) result.emplace_back(*entry);
@@ -78,27 +84,41 @@ class ThreadedCollector final : public Collector {
     command_.process.executable = absolute(path).lexically_normal();
     command_.process.argv = argv;
     if (!channel_) return environment;
-    command_.obstacle = channel::obstacle_of(AT_FDCWD, path.c_str());
-    return takes_variables(command_.obstacle) ? with_agent(std::move(environment), *channel_) : environment;
+    std::vector<std::string> arguments = argv;
+    const std::vector<char*> argument_pointers = pointers_to(arguments);
+    const std::vector<char*> entries = pointers_to(environment);
+    command_.obstacle = channel::obstacle_of({AT_FDCWD, path.c_str(), argument_pointers.data(), entries.data()},
+                                             channel_->agent_path(), channel_->session().forbidden);
+    return takes_variables(command_.obstacle) ? with_agent(entries.data(), *channel_) : environment;
   }
 
-  [[nodiscard]] std::string session_entry() const override { return channel_ ? channel_->session_entry() : ""; }
+  [[nodiscard]] std::string session_entry() const override {
+    char entry[channel::Session::max_entry_bytes] = {};
+    if (channel_) channel_->session().write(entry);
+    return entry;
+  }
 
   void started(pid_t pid) override {
     std::error_code ignored;
-    command_.id = ProcessId::of(pid);
     command_.process.parent_pid = getpid();
-    command_.process.cwd = std::filesystem::read_symlink("/proc/" + std::to_string(pid) + "/cwd", ignored);
-    command_.time_ns = now_ns();
-    post([this, command = command_] { tree_.command_started(command); });
+    command_.process.cwd =
+        std::filesystem::read_symlink("/proc/" + std::to_string(proc::listed_as(pid)) + "/cwd", ignored);
+    post([this, pid, command = command_, time_ns = now_ns()] {
+      tree_.command_started({ProcessId::of(pid), command.process, command.obstacle, time_ns, ExecProof::given()});
+    });
   }
 
   void reaped(pid_t pid, std::optional<int> exit_code) override {
-    post([=, this] { tree_.process_ended(ProcessId::of(0), pid, exit_code); });
+    post([=, this] { tree_.process_ended(NamespacedPid::in_runners(pid), exit_code); });
   }
 
   void mark(const std::string& name) override {
     post([this, name] { tree_.mark(name); });
+  }
+
+  [[nodiscard]] CollectorProgress progress() const override {
+    const size_t ended = images_ended_;  // First, so that it is never the greater.
+    return {images_begun_, ended, failed_};
   }
 
   [[nodiscard]] CollectorResult so_far() const override {
@@ -153,15 +173,12 @@ class ThreadedCollector final : public Collector {
     try {
       collect_until_stopped();
       tree_.tend();
-      const uint32_t refused = channel_ ? channel_->images_refused() : 0;
-      if (channel_) channel_->close();
       tree_.finish(now_ns());
-      if (refused != 0) {
-        failure_ = std::to_string(refused) + " processes were not recorded: they had no room to map a ring";
-      }
     } catch (const std::exception& error) {
-      failure_ = error.what();
       if (channel_) channel_->close();
+      if (dynamic_cast<const std::bad_alloc*>(&error) != nullptr) tree_.abandon();
+      failure_ = message_of(error);
+      failed_ = true;
     }
     take_jobs(true);
     finished_.count_down();
@@ -177,15 +194,18 @@ class ThreadedCollector final : public Collector {
       const uint64_t now = now_ns();
       const bool busy = tree_.collect(now) != 0;
       for (const Job& job : jobs) job();
-      if (now - tended_ns >= std::max(tending_interval_ns, tree_.live_count() * tending_ns_for_each_process)) {
+      if (now - tended_ns >= std::min(tending_interval_ns, options_.flush_interval_ns / 4)) {
         tree_.tend();
         tended_ns = now;
       }
       const bool closing = !ledgers_.close_ready();
+      images_begun_ = ledgers_.summaries().size();
+      images_ended_ = ledgers_.ended_count();
       // A round is the ledger's unit of time. A longer run needs fewer, and an agent whose ring fills wakes us.
       const long busy_sleep_ns = std::clamp<long>(now / 256, shortest_sleep_ns, longest_busy_sleep_ns);
       const bool active = (busy && options_.heap) || closing || !jobs.empty();
-      sleep_ns = active ? busy_sleep_ns : std::min(2 * sleep_ns, longest_sleep_ns);
+      sleep_ns = active ? busy_sleep_ns
+                        : std::min({2 * sleep_ns, longest_sleep_ns, static_cast<long>(options_.flush_interval_ns / 4)});
       const uint64_t wake_ns = std::min(start_ns_ + now + sleep_ns, tree_.next_sample_ns());
       const auto left_ns = static_cast<long>(wake_ns - monotonic_ns());
       if (jobs.empty() && left_ns > 0) channel::sleep_on(doorbell_, left_ns);
@@ -197,7 +217,10 @@ class ThreadedCollector final : public Collector {
   const std::unique_ptr<ChannelHost> channel_;
   std::atomic<uint32_t> own_doorbell_ = 0;
   std::atomic<uint32_t>& doorbell_;
-  Exec command_;
+  struct {
+    ledger::ProcessNote process;
+    channel::Obstacle obstacle = channel::Obstacle::none;
+  } command_;
 
   // The collector thread's, until `finished_`.
   LedgerSet ledgers_;
@@ -205,6 +228,9 @@ class ThreadedCollector final : public Collector {
   std::optional<std::string> failure_;
   bool stopping_ = false;
 
+  std::atomic<size_t> images_begun_ = 0;
+  std::atomic<size_t> images_ended_ = 0;
+  std::atomic<bool> failed_ = false;
   mutable std::mutex mutex_;
   mutable std::vector<Job> jobs_;
   bool takes_jobs_ = true;

@@ -11,6 +11,8 @@
 #include <string>
 #include <vector>
 
+#include "runner/collector/destination.h"
+#include "runner/collector/secrets.h"
 #include "shared/ledger/notes.h"
 
 namespace tinyprof::runner {
@@ -26,8 +28,8 @@ struct ImageSummary {
   ledger::EndNote end;  // `how` is empty while the image is being recorded.
   uint64_t start_ns = 0;
   uint64_t end_ns = 0;
-  std::filesystem::path ledger;  // Empty if there is none.
-  HeapTotals heap;               // Estimates, if the run is sampled.
+  std::string ledger;  // Relative to the folder.
+  HeapTotals heap;     // Estimates, if the run is sampled.
   uint64_t lost_events = 0;
   std::vector<ledger::BlindSpotNote> blind_spots;
 };
@@ -37,13 +39,20 @@ struct CollectorResult {
   std::optional<std::string> failure;  // Why the recording stopped early, such as a full disk.
 };
 
+struct CollectorProgress {
+  size_t begun = 0;  // Images.
+  size_t ended = 0;
+  bool failed = false;
+  bool operator==(const CollectorProgress&) const = default;
+};
+
 struct CollectorOptions {
-  std::filesystem::path directory;  // Exists. The ledgers go here.
-  // If not empty, the command's own last image is written here, as JSONL, with its `.exe` copy.
-  std::filesystem::path main_ledger;
-  bool heap = false;             // Record allocations.
-  bool files = false;            // Record opens and renames.
-  bool compiler_traces = false;  // Gather the time traces of Clang and LLD.
+  const Destination* destination = nullptr;  // Outlives the collector.
+  Secrets secrets;                           // Those that are known before the first image.
+  uint64_t flush_interval_ns = 750'000'000;  // How far a ledger may be behind, should the collector be killed.
+  bool heap = false;                         // Record allocations.
+  bool files = false;                        // Record opens and renames.
+  bool compiler_traces = false;              // Gather the time traces of Clang and LLD.
   uint64_t sample_bytes = 0;
   bool debuginfod = false;
   bool check_unwinder = false;  // Compare every stack with libunwind's, and say how many differ.
@@ -72,6 +81,8 @@ class Collector {
   // Puts a mark into the ledger of every live image.
   virtual void mark(const std::string& name) = 0;
 
+  // Cheap, however many images there are.
+  [[nodiscard]] virtual CollectorProgress progress() const = 0;
   // The images so far, for a receipt that is written while the run goes on.
   [[nodiscard]] virtual CollectorResult so_far() const = 0;
   // Ends every ledger. Processes that are still alive run on, unrecorded.

@@ -17,10 +17,11 @@ constexpr size_t max_visitors = 32;
 }  // namespace
 
 // Where sockets are forbidden there is no door, and a process that needed it is reported as not observed.
-Door::Door(uint64_t name, uint64_t key)
-    : name_(name), key_(key), socket_(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)) {
+Door::Door(const channel::Session& session) : key_(session.key) {
+  if ((session.forbidden & channel::set_of(channel::OwnCall::socket)) != 0) return;
+  socket_ = Fd(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
   sockaddr_un address{AF_UNIX, {}};
-  const socklen_t length = sizeof address.sun_family + channel::door_name(name, address.sun_path);
+  const socklen_t length = sizeof address.sun_family + channel::door_name(session.door, address.sun_path);
   if (bind(socket_.get(), reinterpret_cast<sockaddr*>(&address), length) != 0 ||
       listen(socket_.get(), SOMAXCONN) != 0) {
     socket_ = Fd();

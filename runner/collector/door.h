@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "shared/channel/environment.h"
 #include "shared/support/fd.h"
 
 namespace tinyprof::runner {
@@ -11,10 +12,7 @@ namespace tinyprof::runner {
 // An abstract socket. Anyone can find it, so a visitor must know the key, which only the run's processes have.
 class Door {
  public:
-  Door(uint64_t name, uint64_t key);
-
-  [[nodiscard]] uint64_t name() const { return name_; }
-  [[nodiscard]] uint64_t key() const { return key_; }
+  explicit Door(const channel::Session& session);
 
   // Never waits.
   void answer(int memory);
@@ -22,7 +20,6 @@ class Door {
  private:
   [[nodiscard]] bool serve(const Fd& visitor, int memory) const;
 
-  uint64_t name_;
   uint64_t key_;
   Fd socket_;
   std::vector<Fd> silent_visitors_;

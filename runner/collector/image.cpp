@@ -4,6 +4,7 @@
 
 #include "runner/collector/blind_spots.h"
 #include "runner/collector/page_events.h"
+#include "shared/support/error.h"
 
 namespace tinyprof::runner {
 namespace {
@@ -14,7 +15,6 @@ using channel::Type;
 using ledger::Inclusion;
 using ledger::Kind;
 
-constexpr uint64_t flush_interval_ns = 750'000'000;
 constexpr uint64_t records_between_releases = 4096;
 constexpr size_t max_mark_bytes = 4096;
 
@@ -33,10 +33,10 @@ ledger::Coverage coverage_of(bool sees_heap, Obstacle obstacle) {
 
 }  // namespace
 
-Image::Image(ImageSummary& summary, pid_t pid, std::unique_ptr<ImageNames> names, Obstacle obstacle, bool has_agent,
-             const FileSettings& files)
+Image::Image(ImageSummary& summary, pid_t pid, std::unique_ptr<ledger::Writer> writer,
+             std::unique_ptr<ImageNames> names, Obstacle obstacle, bool has_agent, const FileSettings& files)
     : summary_(summary),
-      writer_(ledger::open_writer(summary.ledger, ledger::encoding_for(summary.ledger))),
+      writer_(std::move(writer)),
       names_(std::move(names)),
       events_(*writer_),
       code_(events_, *names_),
@@ -46,7 +46,7 @@ Image::Image(ImageSummary& summary, pid_t pid, std::unique_ptr<ImageNames> names
       custom_allocators_(events_, stacks_, operations_),
       scopes_(events_),
       files_(files),
-      sees_heap_(summary.process.heap_recorded && has_agent && obstacle != Obstacle::sanitizer),
+      sees_heap_(summary.process.heap_recorded && has_agent && !channel::hides_heap(obstacle)),
       memory_({pid, sees_heap_, summary.process.origin == "exec"},
               [this](ledger::Note note) { events_.add_note(std::move(note)); }),
       flushed_ns_(summary.start_ns) {
@@ -56,9 +56,10 @@ Image::Image(ImageSummary& summary, pid_t pid, std::unique_ptr<ImageNames> names
   writer_->coverage(coverage_of(sees_heap_, obstacle));
   events_.add(Kind::trace_start);
   events_.note(summary.process);
-  if (obstacle != Obstacle::none) add_blind_spot(blind_spot(obstacle, summary.process.executable));
+  const bool runs = obstacle != Obstacle::nothing_runs;
+  if (runs && obstacle != Obstacle::none) add_blind_spot(blind_spot(obstacle, summary.process.executable));
   if (auto note = files.note()) events_.add_note(std::move(*note));
-  if (files.files && !has_agent) add_blind_spot(blind_spot(Obstacle::files_unseen, summary.process.executable));
+  if (runs && files.files && !has_agent) add_blind_spot(blind_spot(Obstacle::files_unseen, summary.process.executable));
   if (sees_heap_) declare_allocators();
 }
 
@@ -83,12 +84,11 @@ void Image::declare_allocators() {
 void Image::share_with_rings(const Merge& merge) {
   for (; rings_known_ < merge.rings().size(); ++rings_known_) {
     const channel::RingHeader& ring = merge.rings()[rings_known_].header();
-    memory_.add_profiler_memory(ring.lane_address, ring.lane_bytes);
-    allowance_told_ = 0;
+    if (ring.lane_bytes != 0) memory_.add_profiler_memory(ring.lane_address, ring.lane_bytes);
   }
-  if (allowance_told_ == memory_.release_allowance()) return;
+  if (first_ring_ == nullptr || allowance_told_ == memory_.release_allowance()) return;
   allowance_told_ = memory_.release_allowance();
-  for (const RingReader& ring : merge.rings()) ring.header().release_allowance.store(allowance_told_);
+  first_ring_->release_allowance.store(allowance_told_);
 }
 
 const Record* Image::take_records(Merge& merge, uint64_t& count) {
@@ -185,15 +185,19 @@ void Image::write_names() {
   }
 }
 
-void Image::tend() {
+bool Image::tend(uint64_t now_ns, uint64_t flush_interval_ns) {
   names_->submit(false);
-  if (events_.time_ns() - flushed_ns_ < flush_interval_ns) return;
+  if (now_ns - flushed_ns_ < flush_interval_ns) return false;
+  const bool has_all_names = names_->settled();
+  events_.set_time(now_ns);
   write_names();
-  if (events_.last_seq() == flushed_seq_) return;
-  events_.send();
-  writer_->flush();
-  flushed_seq_ = events_.last_seq();
-  flushed_ns_ = events_.time_ns();
+  if (events_.last_seq() != flushed_seq_) {
+    events_.send();
+    writer_->flush();
+    flushed_seq_ = events_.last_seq();
+    flushed_ns_ = now_ns;
+  }
+  return has_all_names;
 }
 
 void Image::end(ledger::EndNote how) {
@@ -203,12 +207,14 @@ void Image::end(ledger::EndNote how) {
   heap_.expire_displaced(lanes_.size(), true);
   summary_.heap = heap_.totals();
   if (heap_.unseen_frees() != 0) add_blind_spot(unseen_frees_spot(heap_.unseen_frees()));
+  if (first_ring_ != nullptr && first_ring_->hindered.load() == 1)
+    add_blind_spot(hindered_spot(summary_.process.executable));
   if (scopes_.overflowed()) add_blind_spot(scope_limit_spot());
   for (ledger::Note& note : files_.finish(summary_.start_ns)) events_.add_note(std::move(note));
   names_->submit(true);
 }
 
-void Image::close(bool copy_executable) {
+void Image::close() {
   write_names();
   if (const auto allocator = sees_heap_ ? names_->embedded_allocator() : std::nullopt) {
     add_blind_spot(embedded_allocator_spot(*allocator, summary_.process.executable));
@@ -217,7 +223,17 @@ void Image::close(bool copy_executable) {
   events_.detail_of(events_.add(Kind::trace_stop)).recording_failures = summary_.lost_events;
   events_.send();
   writer_->flush();
-  if (copy_executable && has_digest_) names_->copy_executable(summary_.ledger.string() + ".exe");
+}
+
+void Image::copy_executable(const Folder& folder, const std::string& name) const {
+  if (!has_digest_) return;
+  folder.remove(name);  // It may be a program that is running.
+  try {
+    names_->copy_executable(folder.create(name).get(), folder.path() / name);
+  } catch (const Error&) {
+    folder.remove(name);
+    throw;
+  }
 }
 
 }  // namespace tinyprof::runner

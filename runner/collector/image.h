@@ -21,10 +21,10 @@ namespace tinyprof::runner {
 // Any call may throw Error, as when the disk is full.
 class Image {
  public:
-  // `summary` has the process and the ledger's path, and is kept up to date. It and `files` must outlive the image.
-  // `has_agent`: records will come, if the run asks for any. `pid` is 0 if the process cannot be found.
-  Image(ImageSummary& summary, pid_t pid, std::unique_ptr<ImageNames> names, channel::Obstacle obstacle, bool has_agent,
-        const FileSettings& files);
+  // `summary` has the process, and is kept up to date. It and `files` must outlive the image.
+  // `has_agent`: records will come, if the run asks for any. `pid` is as /proc lists it, or 0.
+  Image(ImageSummary& summary, pid_t pid, std::unique_ptr<ledger::Writer> writer, std::unique_ptr<ImageNames> names,
+        channel::Obstacle obstacle, bool has_agent, const FileSettings& files);
 
   // Since the run began: the time of the events from here on.
   void set_time(uint64_t time_ns) { events_.set_time(time_ns); }
@@ -39,14 +39,21 @@ class Image {
   void keep_to_memory_totals() { memory_.keep_to_totals(); }
   void add_losses(uint64_t count) { summary_.lost_events += count; }
 
-  // Now and then: writes the names that are ready, and keeps the file less than a second behind.
-  void tend();
+  // The image's first ring, whose header has the counters of the whole image.
+  void count_in(channel::RingHeader& first_ring) { first_ring_ = &first_ring; }
+  // Once for each code. The ledger is still open.
+  void add_blind_spot(const ledger::BlindSpotNote& spot);
+
+  // Now and then: writes the names that are ready, and keeps the file about this far behind at most. True once nothing
+  // is left to write.
+  bool tend(uint64_t now_ns, uint64_t flush_interval_ns);
 
   // No more records come. The ledger can be closed once the last names are known.
   void end(ledger::EndNote how);
   [[nodiscard]] bool can_close() const { return names_->settled(); }
-  // `copy_executable`: beside the ledger, for other readers of v3.
-  void close(bool copy_executable);
+  void close();
+  // For other readers of v3. Does nothing if the executable could not be read.
+  void copy_executable(const Folder& folder, const std::string& name) const;
 
   [[nodiscard]] const ImageSummary& summary() const { return summary_; }
 
@@ -62,7 +69,6 @@ class Image {
   void begin_thread(Lane& lane, uint32_t id, bool nested);
   void end_thread(Thread& thread);
   void declare_allocators();
-  void add_blind_spot(const ledger::BlindSpotNote& spot);
   void write_names();
 
   ImageSummary& summary_;
@@ -80,6 +86,7 @@ class Image {
   std::map<uint32_t, std::weak_ptr<Thread>> threads_;
   bool sees_heap_;
   MemorySampler memory_;
+  channel::RingHeader* first_ring_ = nullptr;
   size_t rings_known_ = 0;
   uint64_t allowance_told_ = 0;
   bool has_digest_ = false;

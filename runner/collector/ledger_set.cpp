@@ -2,54 +2,112 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <chrono>
 #include <thread>
 
+#include "runner/proc/namespaces.h"
+#include "shared/ledger/executable_copy.h"
+#include "shared/support/error.h"
+#include "shared/support/file.h"
+
 namespace tinyprof::runner {
+namespace {
+
+std::string name_in_folder(const ledger::ProcessNote& process) {
+  return fmt::format("{}.{}.ledger", process.pid, process.image);
+}
+
+}  // namespace
 
 LedgerSet::LedgerSet(CollectorOptions options, uint64_t start_monotonic_ns, uint64_t start_unix_ns)
     : options_(std::move(options)),
       start_unix_ns_(start_unix_ns),
-      files_{options_.files, options_.compiler_traces ? std::make_unique<TraceFolder>(options_.directory) : nullptr,
+      files_{options_.files,
+             options_.compiler_traces ? std::make_unique<TraceFolder>(options_.destination->folder) : nullptr,
              start_monotonic_ns, start_unix_ns},
       namer_(make_namer(options_.debuginfod)) {}
 
-std::filesystem::path LedgerSet::path_in_folder(const ledger::ProcessNote& process) const {
-  return options_.directory / fmt::format("{}.{}.ledger", process.pid, process.image);
+// The file is opened for each append, since a run has more ledgers than it may have descriptors.
+std::unique_ptr<ledger::Writer> LedgerSet::open_in_folder(ImageSummary& summary) const {
+  const Folder& folder = options_.destination->folder;
+  const std::string& name = summary.ledger = name_in_folder(summary.process);
+  folder.create(name);
+  return ledger::open_writer({[&folder, name](std::string_view bytes) { folder.append(name, bytes); }, name},
+                             ledger::Encoding::packed);
+}
+
+// No image is known to be the command's last until it ends, so each starts in the main ledger and makes way.
+std::unique_ptr<ledger::Writer> LedgerSet::open_main_ledger(ImageSummary& summary) {
+  const Destination::MainLedger& file = *options_.destination->main_ledger;
+  if (main_ledger_) {
+    move_main_ledger_to_folder();
+  } else {
+    main_ledger_ = file.parent.create_through_link(file.name);
+  }
+  summary.ledger = "../" + file.name;
+  const std::filesystem::path path = file.parent.path() / file.name;
+  return ledger::open_writer(
+      {[this, path](std::string_view bytes) { write_all(main_ledger_.get(), bytes, path); }, path},
+      ledger::encoding_for(file.name));
+}
+
+// The content moves, and not the file: that may be a link, or lie on another volume.
+void LedgerSet::move_main_ledger_to_folder() {
+  close_all();
+  const std::string name = name_in_folder(command_->process);
+  const Fd copy = options_.destination->folder.create(name);
+  read_pieces(fmt::format("/proc/self/fd/{}", main_ledger_.get()),
+              [&](std::string_view piece) { write_all(copy.get(), piece, name); });
+  command_->ledger = name;
+  if (ftruncate(main_ledger_.get(), 0) != 0) {
+    throw_errno("FileUnwritable", "cannot empty the file", options_.destination->main_ledger->name);
+  }
 }
 
 std::unique_ptr<Image> LedgerSet::begin(ledger::ProcessNote process, const ProcessId& id, channel::Obstacle obstacle,
                                         bool has_agent, bool is_command, uint64_t time_ns) {
   process.image = summaries_.size() + 1;
-  process.pid = id.pid != 0 ? id.pid : id.own_pid;
+  process.pid = id.pid != 0 ? id.pid : id.own.pid;
   process.heap_recorded = options_.heap;
   process.sample_bytes = options_.sample_bytes;
   process.run_start_unix_ns = start_unix_ns_;
+  process.argv = options_.secrets.masked(std::move(process.argv));
 
-  // No image is known to be the command's last until it ends, so each starts in the main ledger and makes way.
-  const bool is_main = is_command && !options_.main_ledger.empty();
-  if (is_main && in_main_ledger_ != nullptr) {
-    close_all();
-    std::filesystem::rename(options_.main_ledger, path_in_folder(in_main_ledger_->process));
-    in_main_ledger_->ledger = path_in_folder(in_main_ledger_->process);
-  }
   ImageSummary& summary = summaries_.emplace_back();
-  summary.ledger = is_main ? options_.main_ledger : path_in_folder(process);
   summary.process = std::move(process);
   summary.start_ns = time_ns;
-  if (is_main) in_main_ledger_ = &summary;
+  const std::optional<Destination::MainLedger>& main = options_.destination->main_ledger;
+  auto writer = is_command && main && !main->is_stream ? open_main_ledger(summary) : open_in_folder(summary);
+  const pid_t listed = id.pid == 0 ? 0 : proc::listed_as(id.pid);
   // A build is traced for its timing, and has many short processes. With no stacks to name, none needs its executable.
   const bool is_light = !options_.heap && (options_.files || options_.compiler_traces) && !is_command;
   auto names =
-      is_light ? namer_->begin_image(0, 0, "") : namer_->begin_image(id.pid, id.own_pid, summary.process.executable);
-  auto image = std::make_unique<Image>(summary, id.pid, std::move(names), obstacle, has_agent, files_);
+      is_light ? namer_->begin_image(0, 0, "") : namer_->begin_image(listed, id.own.pid, summary.process.executable);
+  auto image =
+      std::make_unique<Image>(summary, listed, std::move(writer), std::move(names), obstacle, has_agent, files_);
   if (is_light) image->keep_to_memory_totals();
+  if (is_command) {
+    command_ = &summary;
+    open_command_ = image.get();
+  }
   return image;
 }
 
 void LedgerSet::end(std::unique_ptr<Image> image, ledger::EndNote how) {
+  if (image.get() == open_command_) open_command_ = nullptr;
+  ++ended_count_;
   image->end(std::move(how));
   ended_.push_back(std::move(image));
+}
+
+void LedgerSet::add_blind_spot_of_run(const ledger::BlindSpotNote& spot) {
+  if (open_command_ != nullptr) {
+    open_command_->add_blind_spot(spot);
+  } else if (command_ != nullptr &&
+             std::ranges::count(command_->blind_spots, spot.code, &ledger::BlindSpotNote::code) == 0) {
+    command_->blind_spots.push_back(spot);
+  }
 }
 
 bool LedgerSet::close_ready() {
@@ -60,7 +118,11 @@ bool LedgerSet::close_ready() {
     }
     const std::unique_ptr<Image> image = std::move(*entry);
     entry = ended_.erase(entry);
-    image->close(&image->summary() == in_main_ledger_ && image->summary().end.how != "exec");
+    image->close();
+    const std::optional<Destination::MainLedger>& main = options_.destination->main_ledger;
+    if (main && &image->summary() == command_ && command_->end.how != "exec") {
+      image->copy_executable(main->parent, ledger::executable_copy_of(main->name));
+    }
   }
   return ended_.empty();
 }

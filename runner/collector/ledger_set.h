@@ -19,14 +19,21 @@ class LedgerSet {
                                bool has_agent, bool is_command, uint64_t time_ns);
   void end(std::unique_ptr<Image> image, ledger::EndNote how);
 
+  // For what was missed in no image in particular. It goes to the command's latest image: into its ledger if that is
+  // still open, and in any case into the receipt.
+  void add_blind_spot_of_run(const ledger::BlindSpotNote& spot);
+
   // Closes the ended ledgers that are ready. True if none is left.
   bool close_ready();
   void close_all();
 
   [[nodiscard]] const std::deque<ImageSummary>& summaries() const { return summaries_; }
+  [[nodiscard]] size_t ended_count() const { return ended_count_; }
 
  private:
-  [[nodiscard]] std::filesystem::path path_in_folder(const ledger::ProcessNote& process) const;
+  std::unique_ptr<ledger::Writer> open_in_folder(ImageSummary& summary) const;
+  std::unique_ptr<ledger::Writer> open_main_ledger(ImageSummary& summary);
+  void move_main_ledger_to_folder();
 
   CollectorOptions options_;
   uint64_t start_unix_ns_;
@@ -34,7 +41,10 @@ class LedgerSet {
   std::unique_ptr<Namer> namer_;
   std::deque<ImageSummary> summaries_;  // By image number, from 1.
   std::vector<std::unique_ptr<Image>> ended_;
-  ImageSummary* in_main_ledger_ = nullptr;
+  size_t ended_count_ = 0;
+  ImageSummary* command_ = nullptr;  // Its latest image.
+  Image* open_command_ = nullptr;    // The same, until it has ended.
+  Fd main_ledger_;
 };
 
 }  // namespace tinyprof::runner

@@ -17,20 +17,36 @@ bool maps_pages(const Record& record) {
 
 }  // namespace
 
-void Merge::add(channel::RingHeader* ring) { rings_.emplace_back(ring, rings_.size()); }
+uint32_t Merge::add(channel::RingHeader* ring, uint64_t room) {
+  const auto number = static_cast<uint32_t>(rings_.size());
+  watched_.push_back(&rings_.emplace_back(ring, number, room));
+  return number;
+}
+
+void Merge::watch(uint32_t ring) {
+  if (rings_[ring].wake_up()) watched_.push_back(&rings_[ring]);
+}
+
+void Merge::watch_all() {
+  for (uint32_t ring = 0; ring < rings_.size(); ++ring) watch(ring);
+}
+
+void Merge::unwatch_idle_rings(uint64_t now_ns) {
+  std::erase_if(watched_, [&](RingReader* ring) { return ring->settle_down(now_ns); });
+}
 
 void Merge::look() {
   horizon_ = 0;
-  for (RingReader& ring : rings_) horizon_ = std::max(horizon_, ring.look());
+  for (RingReader* ring : watched_) horizon_ = std::max(horizon_, ring->look());
 }
 
 // Read before the heads: a call whose hold is gone has its record in.
 uint64_t Merge::earliest_hold(uint64_t now_ns) {
   uint64_t earliest = ~0ULL;
-  for (const RingReader& ring : rings_) {
-    const uint64_t hold = ring.header().hold.load();
+  for (const RingReader* ring : watched_) {
+    const uint64_t hold = ring->header().hold.load();
     const bool expired = hold <= hold_ && now_ns - hold_since_ns_ > max_hold_ns;
-    if (hold != 0 && !expired && ring.lost() == 0) earliest = std::min(earliest, hold);
+    if (hold != 0 && !expired && ring->lost() == 0) earliest = std::min(earliest, hold);
   }
   if (earliest != ~0ULL && earliest != hold_) {
     hold_ = earliest;
@@ -43,12 +59,14 @@ void Merge::open(uint64_t now_ns, bool ended) {
   if (!ended && rings_.size() > 1) horizon_ = std::min(horizon_, earliest_hold(now_ns));
   current_ = nullptr;
   heap_.clear();
-  for (RingReader& ring : rings_) {
-    if (ring.open()) offer(ring);
+  moves_offered_ = 0;
+  for (RingReader* ring : watched_) {
+    if (ring->open()) offer(*ring);
   }
 }
 
 void Merge::offer(RingReader& ring) {
+  if (ring.record().head.call == Call::mremap) ++moves_offered_;
   heap_.push_back({ring.record().stamp, &ring});
   std::push_heap(heap_.begin(), heap_.end());
 }
@@ -61,12 +79,14 @@ const Record* Merge::choose() {
     heap_.clear();
     return nullptr;
   }
-  if (maps_pages(heap_.front().ring->record())) current_ = earlier_move(heap_.front().ring->record());
+  if (moves_offered_ != 0 && maps_pages(heap_.front().ring->record()))
+    current_ = earlier_move(heap_.front().ring->record());
   if (current_ == nullptr) {
     current_ = heap_.front().ring;
     std::pop_heap(heap_.begin(), heap_.end());
     heap_.pop_back();
   }
+  if (current_->record().head.call == Call::mremap) --moves_offered_;
   bound_ = heap_.empty() ? horizon_ : std::min(horizon_, heap_.front().stamp);
   return &current_->record();
 }
@@ -89,7 +109,7 @@ RingReader* Merge::earlier_move(const Record& mapping) {
 }
 
 void Merge::release() {
-  for (RingReader& ring : rings_) ring.release();
+  for (RingReader* ring : watched_) ring->release();
 }
 
 uint64_t Merge::lost() const {

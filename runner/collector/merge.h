@@ -14,9 +14,13 @@ namespace tinyprof::runner {
 
 class Merge {
  public:
-  void add(channel::RingHeader* ring);
+  // Gives the ring's number. It may have up to `room` bytes.
+  uint32_t add(channel::RingHeader* ring, uint64_t room = channel::slot_bytes);
+  // For a ring that its writer has offered again.
+  void watch(uint32_t ring);
+  void watch_all();
 
-  // A round is look(), add() for the rings that have appeared, open(), next() until it gives null, and release().
+  // A round is look(), add() and watch() for the offers, open(), next() until it gives null, and release().
   void look();
   // `ended`: the process is gone, so no call is under way.
   void open(uint64_t now_ns, bool ended);
@@ -29,6 +33,9 @@ class Merge {
     return record.stamp <= bound_ && record.head.type != channel::Type::page ? &record : choose();
   }
   void release();
+  // After a round. A round costs time only for the rings that are watched.
+  void unwatch_idle_rings(uint64_t now_ns);
+  [[nodiscard]] bool is_idle() const { return watched_.empty(); }
 
   [[nodiscard]] const std::deque<RingReader>& rings() const { return rings_; }
   [[nodiscard]] uint64_t lost() const;
@@ -49,7 +56,9 @@ class Merge {
   uint64_t bound_ = 0;         // The current ring goes on up to this stamp.
   uint64_t horizon_ = 0;       // The round does.
   std::vector<Waiting> heap_;  // The other rings that have a record, earliest first.
+  size_t moves_offered_ = 0;   // Those of them whose record is an mremap.
   std::deque<RingReader> rings_;
+  std::vector<RingReader*> watched_;
   uint64_t hold_ = 0;
   uint64_t hold_since_ns_ = 0;
 };

@@ -16,7 +16,9 @@
 #include "runner/collector/background.h"
 #include "runner/collector/namer_files.h"
 #include "runner/collector/namer_generated.h"
+#include "runner/messages.h"
 #include "shared/support/error.h"
+#include "shared/support/file.h"
 #include "shared/symbols/debug_files.h"
 
 namespace tinyprof::runner {
@@ -24,6 +26,12 @@ namespace {
 
 // A small executable is hashed in less time than it takes to overwrite it, if that is done without queueing.
 constexpr uint64_t max_bytes_to_hash_at_once = uint64_t{1} << 20;
+
+void complain_of_memory() {
+  static std::once_flag said;
+  std::call_once(said, complain,
+                 "OutOfMemory: some frames will lack their line or their name; the figures are not affected");
+}
 
 // Runs jobs in order. Those that have not begun when it is destroyed are dropped.
 class NamingThread {
@@ -191,9 +199,9 @@ class Image final : public ImageNames {
 
   [[nodiscard]] bool settled() const override { return results_->open_jobs == 0; }
 
-  void copy_executable(const std::filesystem::path& to) const override {
+  void copy_executable(int fd, const std::filesystem::path& path) const override {
     if (!executable_) throw Error("MissingExecutableArtifact", "the executable could not be read", owner_.executable);
-    executable_->copy_to(to);
+    executable_->file().read_pieces([&](std::string_view piece) { write_all(fd, piece, path); });
   }
 
  private:
@@ -201,10 +209,14 @@ class Image final : public ImageNames {
   void post(NamingThread& thread, Job job) {
     ++results_->open_jobs;
     thread.post([results = results_, job = std::move(job)] {
-      try {
-        job(*results);
-      } catch (const std::bad_alloc&) {
-        // These addresses stay module+offset, and the recording goes on.
+      // Each failure frees the debug information of one module. In the end, addresses stay module+offset.
+      for (int attempts_left = 4; attempts_left > 0; --attempts_left) {
+        try {
+          job(*results);
+          break;
+        } catch (const std::bad_alloc&) {
+          complain_of_memory();
+        }
       }
       --results->open_jobs;
     });

@@ -39,15 +39,15 @@ class ImageNames {
   // Nothing that was submitted is still being worked on.
   [[nodiscard]] virtual bool settled() const = 0;
 
-  // Writes a byte copy of the executable as it was when the image began. Throws Error.
-  virtual void copy_executable(const std::filesystem::path& to) const = 0;
+  // Writes a byte copy of the executable as it was when the image began. Throws Error, which names `path`.
+  virtual void copy_executable(int fd, const std::filesystem::path& path) const = 0;
 };
 
 class Namer {
  public:
   virtual ~Namer() = default;
 
-  // `pid` is the runner's view of the process, and `own_pid` the process's, which names its perf map.
+  // `pid` is as /proc lists the process, and `own_pid` the process's, which names its perf map.
   // Opens the executable at once.
   virtual std::unique_ptr<ImageNames> begin_image(pid_t pid, pid_t own_pid, const std::string& executable) = 0;
 };

@@ -1,6 +1,5 @@
 #include "runner/collector/namer_files.h"
 
-#include <fcntl.h>
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -10,8 +9,6 @@
 
 #include "runner/collector/namer_allocators.h"
 #include "shared/support/error.h"
-#include "shared/support/fd.h"
-#include "shared/support/file.h"
 
 namespace tinyprof::runner {
 namespace {
@@ -98,19 +95,6 @@ const std::optional<Digest>& Executable::digest() {
 const std::optional<std::string>& Executable::embedded_allocator(symbols::Module* module) {
   if (module != nullptr) std::call_once(searched_, [&] { embedded_allocator_ = find_embedded_allocator(*module); });
   return embedded_allocator_;
-}
-
-void Executable::copy_to(const fs::path& to) {
-  // `to` may be a program that is running, or a link to one.
-  unlink(to.c_str());
-  const Fd copy(open(to.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
-  if (!copy) throw_errno("FileUnwritable", "cannot create the file", to);
-  try {
-    file_.read_pieces([&](std::string_view piece) { write_all(copy.get(), piece, to); });
-  } catch (const Error&) {
-    unlink(to.c_str());
-    throw;
-  }
 }
 
 std::shared_ptr<Executable> RunFiles::executable(const ImageOwner& owner) {

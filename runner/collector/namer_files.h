@@ -38,7 +38,6 @@ class Executable {
   const std::optional<Digest>& digest();
   // Found by the first call, from any thread. `module` is this file's, or null if it is no ELF file that we read.
   const std::optional<std::string>& embedded_allocator(symbols::Module* module);
-  void copy_to(const std::filesystem::path& to);
   [[nodiscard]] symbols::HeldFile& file() { return file_; }
 
  private:

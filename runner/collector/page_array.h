@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "shared/channel/x86_64/syscall.h"
+#include "shared/support/out_of_memory.h"
 
 namespace tinyprof::runner {
 
@@ -17,7 +18,7 @@ class PageArray {
  public:
   explicit PageArray(size_t size) : size_(size) {
     void* memory = mmap(nullptr, bytes(), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (memory == MAP_FAILED) throw std::bad_alloc();
+    if (memory == MAP_FAILED) throw_out_of_memory();
     if (bytes() >= huge_page) madvise(memory, bytes(), MADV_HUGEPAGE);
     elements_ = static_cast<Element*>(memory);
   }

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "runner/collector/blind_spots.h"
+#include "runner/collector/fork_arguments.h"
 #include "runner/messages.h"
 #include "shared/support/clock.h"
 
@@ -14,12 +16,21 @@ using channel::Obstacle;
 using channel::Origin;
 using channel::Topic;
 
-// After this long, an exec that has not failed has succeeded, and a process that called _exit is a zombie.
-constexpr uint64_t exec_patience_ns = 100'000'000;
+// A process that has called _exit is left this long to its parent, which knows better how it ended.
 constexpr uint64_t exit_patience_ns = 1'000'000'000;
+constexpr uint64_t ns_between_looks_for_each_process = 100'000;
 
 const char* name_of(Origin origin) {
   return origin == Origin::fork ? "fork" : origin == Origin::attach ? "attach" : "exec";
+}
+
+// Calls visit(Member&) in order of serial, also with those that are added meanwhile. It may remove any.
+void each_member(auto& members, auto visit) {
+  for (auto next = members.begin(); next != members.end();) {
+    const auto [serial, member] = *next;
+    visit(*member);
+    next = members.upper_bound(serial);
+  }
 }
 
 }  // namespace
@@ -29,61 +40,94 @@ ProcessTree::ProcessTree(const CollectorOptions& options, ChannelHost* channel, 
 
 void ProcessTree::command_started(Exec exec) {
   command_ = exec.id;
-  const bool expects_agent = channel_ != nullptr && exec.obstacle == Obstacle::none;
-  execs_.push_back(std::move(exec));
+  Exec& pending = execs_.add(std::move(exec));
   if (channel_ == nullptr) census_.emplace(command_->pid);
-  if (!expects_agent) give_up_on_agent(execs_.begin());
+  if (channel_ == nullptr || pending.obstacle != Obstacle::none) give_up_on_agent(pending);
 }
 
-void ProcessTree::process_ended(const ProcessId& reporter, pid_t pid, std::optional<int> exit_code) {
-  deaths_.push_back({reporter, pid, exit_code});
+void ProcessTree::process_ended(NamespacedPid process, std::optional<int> exit_code) {
+  deaths_.push_back({process, exit_code});
 }
 
 void ProcessTree::mark(const std::string& name) {
-  for (Member& member : members_) {
-    if (member.image) member.image->mark(name);
+  for (auto& [serial, member] : members_) {
+    if (!member.image) continue;
+    member.image->set_time(now_ns_);
+    member.image->mark(name);
+    untended_[serial] = &member;
   }
 }
 
-void ProcessTree::adopt_rings() {
+ProcessTree::Member& ProcessTree::add_member() {
+  Member& member = members_[++last_serial_];
+  member.serial = last_serial_;
+  return member;
+}
+
+void ProcessTree::take_offers() {
   if (channel_ == nullptr || !command_) return;
   std::vector<std::pair<uint32_t, uint32_t>> slots_by_key;
-  for (const uint32_t slot : channel_->adopt_slots()) slots_by_key.emplace_back(channel_->ring(slot)->image_key, slot);
-  std::ranges::sort(slots_by_key);
-  for (const auto& [key, slot] : slots_by_key) {
-    Member*& member = members_by_key_[key];
-    if (member == nullptr) {
-      member = &members_.emplace_back();
-      member->key = key;
-    }
-    member->slots.push_back(slot);
-    member->merge.add(channel_->ring(slot));
+  for (const uint32_t slot : channel_->take_offers()) {
+    // The offer of a process that has ended may be taken after its slot was emptied.
+    const channel::RingHeader& first = *channel_->ring(slot);
+    if (slots_.contains(slot) || first.bytes.load() != 0) slots_by_key.emplace_back(first.image_key, slot);
   }
+  std::ranges::sort(slots_by_key);
+  for (const auto& [key, number] : slots_by_key) {
+    Slot& slot = slots_[number];
+    if (slot.member == nullptr) {
+      Member*& owner = members_by_key_[key];
+      if (owner == nullptr) (owner = &add_member())->key = key;
+      owner->slots.push_back(number);
+      slot = {owner, channel_->ring(number)->slot_divided != 0, {}};
+    }
+    Merge& merge = slot.member->merge;
+    for (uint32_t part = 0; part < (slot.divided ? slot.rings.size() : 1); ++part) {
+      channel::RingHeader* header = channel_->ring(number, part);
+      if (std::optional<uint32_t>& ring = slot.rings[part]) {
+        merge.watch(*ring);
+      } else if (part == 0 || header->bytes.load(std::memory_order_acquire) != 0) {
+        ring = merge.add(header, slot.divided ? channel::min_ring_bytes : channel::slot_bytes);
+      }
+    }
+    active_[slot.member->serial] = slot.member;
+  }
+}
+
+void ProcessTree::poll_memory(Member& member) {
+  samples_due_.erase({member.sample_due_ns, &member});
+  member.sample_due_ns = member.image->memory().poll(monotonic_ns(), members_.size());
+  samples_due_.emplace(member.sample_due_ns, &member);
 }
 
 uint64_t ProcessTree::collect(uint64_t now_ns) {
   now_ns_ = now_ns;
   const std::vector<Death> deaths = std::exchange(deaths_, {});
-  adopt_rings();
-  uint64_t count = 0;
-  next_sample_ns_ = UINT64_MAX;
-  for (Member& member : members_) {
-    if (member.ended) continue;
-    if (member.image) {
-      next_sample_ns_ = std::min(next_sample_ns_, member.image->memory().poll(monotonic_ns(), members_.size()));
-    }
-    count += read(member, false);
-    if (member.image) member.image->memory().caught_up();
+  take_offers();
+  const uint64_t monotonic_now = monotonic_ns();
+  for (auto due = samples_due_.begin(); due != samples_due_.end() && due->first <= monotonic_now; ++due) {
+    active_[due->second->serial] = due->second;
   }
+  uint64_t count = 0;
+  each_member(active_, [&](Member& member) {
+    if (member.image && member.sample_due_ns <= monotonic_now) poll_memory(member);
+    count += read(member, false);
+    if (member.image) {
+      member.image->memory().caught_up();
+      untended_[member.serial] = &member;
+    }
+    if (member.merge.is_idle()) active_.erase(member.serial);
+  });
   for (const Death& death : deaths) apply(death);
-  members_.remove_if([](const Member& member) { return member.ended; });
+  for (const uint64_t serial : std::exchange(ended_, {})) members_.erase(serial);
   return count + deaths_.size();
 }
 
 uint64_t ProcessTree::read(Member& member, bool ended) {
   Merge& merge = member.merge;
+  if (ended) merge.watch_all();
   merge.look();
-  adopt_rings();
+  take_offers();
   merge.open(now_ns_, ended);
   if (member.image) member.image->set_time(now_ns_);
   uint64_t count = 0;
@@ -92,11 +136,13 @@ uint64_t ProcessTree::read(Member& member, bool ended) {
     ++count;
   }
   if (options_.before_command_exits && member.exiting_since_ns && member.image && is_command(member.id)) {
+    declare_refusals();
     end_ledger(member, "exit");
     ledgers_.close_all();
     options_.before_command_exits({{ledgers_.summaries().begin(), ledgers_.summaries().end()}, {}});
   }
   merge.release();
+  merge.unwatch_idle_rings(now_ns_);
   return count;
 }
 
@@ -106,18 +152,19 @@ void ProcessTree::take_message(Member& member, const Record& record) {
   const int exit_code = static_cast<uint8_t>(values[1]);
   if (topic == Topic::image && !member.begun) return begin_image(member, record);
   if (!member.image) return;
+  const bool is_own = pid == member.id.own.pid;  // Otherwise it is a vfork child's, or a child's.
   if (topic == Topic::exec) {
-    if (pid == member.id.own_pid) member.image->memory().at_end("exec", member.image->thread_of(record));
+    if (is_own) member.image->memory().at_end("exec", member.image->thread_of(record));
     announce_exec(member, record);
   } else if (topic == Topic::exec_failed) {
-    if (pid == member.id.own_pid) member.image->memory().resume();
-    if (const auto exec = exec_of(member.id, pid); exec != execs_.end()) execs_.erase(exec);
-  } else if (topic == Topic::exit && pid == member.id.own_pid) {
+    if (is_own) member.image->memory().resume();
+    if (Exec* exec = execs_.find(member.id.neighbour(pid))) execs_.take(*exec);
+  } else if (topic == Topic::exit && is_own) {
     member.image->memory().at_end("exit", member.image->thread_of(record));
     member.exit_code = exit_code;
     member.exiting_since_ns = now_ns_;
   } else if (topic == Topic::child_ended) {
-    process_ended(member.id, pid, exit_code);
+    process_ended(member.id.neighbour(pid), exit_code);
   }
 }
 
@@ -125,7 +172,12 @@ void ProcessTree::begin_image(Member& member, const Record& record) {
   const auto [topic, detail, values] = record.fixed<channel::Message>();
   const auto origin = static_cast<Origin>(detail & 0xff);
   std::vector<std::string> texts = record.texts(3);
-  member.id = ProcessId::reported(values[3], static_cast<pid_t>(values[0]));
+  const auto forker = image_numbers_by_key_.find(static_cast<uint32_t>(values[2]));
+  const ledger::ProcessNote* forked_from =
+      forker == image_numbers_by_key_.end() ? nullptr : &ledgers_.summaries()[forker->second - 1].process;
+  const auto own_pid = static_cast<pid_t>(values[0]);
+  member.id = values[3] != 0 ? finder_.find({values[3], own_pid})
+                             : finder_.find_by_slot(own_pid, member.slots.front(), forked_from ? forked_from->pid : 0);
 
   ledger::ProcessNote process;
   process.origin = name_of(origin);
@@ -136,63 +188,67 @@ void ProcessTree::begin_image(Member& member, const Record& record) {
   process.argv.assign(texts.begin() + 3, texts.end());
 
   // A program that the agent could not enter may have become this one, or have started it.
-  auto exec = std::ranges::find_if(execs_, [&](const Exec& known) { return known.id.is(member.id); });
-  if (exec != execs_.end() && origin != Origin::fork && exec->obstacle == Obstacle::none) {
-    process.parent_image = exec->process.parent_image;
-    execs_.erase(exec);
-  } else if (exec != execs_.end() || (exec = exec_of(member.id, process.parent_pid)) != execs_.end()) {
-    if (origin != Origin::fork) give_up_on_agent(exec);
+  if (Exec* exec = origin == Origin::fork ? nullptr : execs_.find(member.id)) {
+    if (exec->obstacle == Obstacle::none) {
+      process.parent_image = execs_.take(*exec).process.parent_image;
+    } else {
+      give_up_on_agent(*exec);
+    }
+  } else if (origin != Origin::fork) {
+    Exec* parents = execs_.find(member.id.neighbour(process.parent_pid));
+    if (parents != nullptr && parents->proof.has_succeeded()) give_up_on_agent(*parents);
   }
-  if (const auto parent = image_numbers_by_key_.find(values[2]); parent != image_numbers_by_key_.end()) {
-    const ledger::ProcessNote& forker = ledgers_.summaries()[parent->second - 1].process;
-    process.parent_image = forker.image;
-    process.parent_pid = forker.pid;
-    process.argv = forker.argv;
+  if (forked_from != nullptr) {
+    process.parent_image = forked_from->image;
+    process.parent_pid = forked_from->pid;
+    inherit_arguments(process, *forked_from);
   }
-  if (process.parent_image == 0) process.parent_image = image_number_of(member.id, member.id.own_pid);
-  if (process.parent_image == 0) process.parent_image = image_number_of(member.id, process.parent_pid);
+  if (process.parent_image == 0) process.parent_image = image_number_of(member.id.own);
+  if (process.parent_image == 0) process.parent_image = image_number_of(member.id.neighbour(process.parent_pid));
 
-  end_earlier_images(member, origin == Origin::fork ? "exit" : "exec");
-  member.begun = true;
-  member.image = ledgers_.begin(std::move(process), member.id, static_cast<Obstacle>(detail >> 8), true,
-                                is_command(member.id), now_ns_);
+  start_ledger(member, std::move(process), static_cast<Obstacle>(detail >> 8), true, now_ns_);
+  member.image->count_in(member.merge.rings()[record.ring].header());
   image_numbers_by_key_[member.key.value_or(0)] = member.image->summary().process.image;
+}
+
+// A process has one image at a time, so this is proof that the one before has ended.
+void ProcessTree::start_ledger(Member& member, ledger::ProcessNote process, Obstacle obstacle, bool has_agent,
+                               uint64_t time_ns) {
+  while (Member* earlier = members_by_process_.find(member.id))
+    end(*earlier, has_agent && process.origin == "fork" ? "exit" : "exec");
+  member.begun = true;
+  members_by_process_.add(member.id, &member);
+  member.image = ledgers_.begin(std::move(process), member.id, obstacle, has_agent, is_command(member.id), time_ns);
+  active_[member.serial] = &member;
 }
 
 void ProcessTree::announce_exec(const Member& member, const Record& record) {
   const auto [topic, detail, values] = record.fixed<channel::Message>();
   const std::vector<std::string> texts = record.texts(2);
   const auto pid = static_cast<pid_t>(values[0]);
-  if (const auto earlier = exec_of(member.id, pid); earlier != execs_.end()) execs_.erase(earlier);
-  Exec& exec = execs_.emplace_back();
-  exec.id = pid == member.id.own_pid ? member.id : ProcessId::reported(member.id.pid_namespace, pid);
+  Exec exec;
+  exec.id = pid == member.id.own.pid ? member.id : finder_.find(member.id.neighbour(pid));
   exec.process.parent_image = member.image->summary().process.image;
   exec.process.parent_pid = static_cast<pid_t>(values[1]);
   exec.process.executable = std::filesystem::path(texts[1]) / texts[0];
   exec.process.cwd = texts[1];
   exec.process.argv.assign(texts.begin() + 2, texts.end());
+  if (exec.process.argv.empty() && !texts[0].empty()) exec.process.argv = {texts[0]};
   exec.obstacle = static_cast<Obstacle>(values[2]);
   exec.time_ns = now_ns_;
+  if (exec.obstacle != Obstacle::none) exec.proof = ExecProof(exec.id);
+  execs_.add(std::move(exec));
 }
 
 // The image gets a ledger that says why it is empty.
-void ProcessTree::give_up_on_agent(std::list<Exec>::iterator entry) {
-  Exec exec = std::move(*entry);
-  execs_.erase(entry);
+void ProcessTree::give_up_on_agent(Exec& pending) {
+  Exec exec = execs_.take(pending);
   if (exec.obstacle == Obstacle::none) exec.obstacle = Obstacle::agent_absent;
   if (exec.process.origin.empty()) exec.process.origin = "exec";
-  Member& member = members_.emplace_back();
+  Member& member = add_member();
   member.id = exec.id;
-  end_earlier_images(member, "exec");
-  member.begun = true;
-  member.image = ledgers_.begin(std::move(exec.process), exec.id, channel_ != nullptr ? exec.obstacle : Obstacle::none,
-                                false, is_command(exec.id), exec.time_ns);
-}
-
-void ProcessTree::end_earlier_images(const Member& successor, const std::string& how) {
-  for (Member& member : members_) {
-    if (member.begun && !member.ended && member.id.is(successor.id)) end(member, how);
-  }
+  start_ledger(member, std::move(exec.process), channel_ != nullptr ? exec.obstacle : Obstacle::none, false,
+               exec.time_ns);
 }
 
 void ProcessTree::end_ledger(Member& member, const std::string& how) {
@@ -203,46 +259,88 @@ void ProcessTree::end_ledger(Member& member, const std::string& how) {
     say(fmt::format("{} stacks checked, {} differ from libunwind's", first.stacks_checked.load(),
                     first.stacks_differing.load()));
   }
+  samples_due_.erase({member.sample_due_ns, &member});
+  untended_.erase(member.serial);
   ledgers_.end(std::move(member.image), {how, how == "exit" ? member.exit_code : std::nullopt});
 }
 
 void ProcessTree::end(Member& member, const std::string& how) {
   const std::optional<int> exit_code = member.exit_code;
   member.ended = true;
+  members_by_process_.remove(member.id, &member);
   if (member.image && how != "detach") member.image->memory().pause();
   read(member, true);
   if (member.image && how == "detach") member.image->memory().at_end(how, 0);
   if (exit_code) member.exit_code = exit_code;
   if (!member.begun && !member.slots.empty()) count_losses_everywhere();
   end_ledger(member, how);
+  members_by_process_.remove(member.id, &member);  // That read may have begun it.
   if (member.key) members_by_key_.erase(*member.key);
-  if (how == "detach") return;  // It may still write.
-  for (const uint32_t slot : member.slots) channel_->free_slot(slot);
+  active_.erase(member.serial);
+  ended_.push_back(member.serial);
+  for (const uint32_t slot : member.slots) {
+    slots_.erase(slot);
+    if (how != "detach") channel_->free_slot(slot);  // Otherwise it may still write.
+  }
 }
 
 void ProcessTree::apply(const Death& death) {
-  if (const auto exec = exec_of(death.reporter, death.pid); exec != execs_.end()) give_up_on_agent(exec);
-  for (Member& member : members_) {
-    if (!member.begun || member.ended || !member.id.is(death.reporter, death.pid)) continue;
-    if (death.exit_code) member.exit_code = death.exit_code;
-    end(member, "exit");
+  // By now the number may be another process's.
+  const auto is_alive = [](const ProcessId& id) { return id.pid != 0 && !id.has_ended(); };
+  if (Exec* exec = execs_.find(death.process); exec != nullptr && !is_alive(exec->id)) give_up_on_agent(*exec);
+  if (Member* member = members_by_process_.find(death.process); member != nullptr && !is_alive(member->id)) {
+    if (death.exit_code) member->exit_code = death.exit_code;
+    end(*member, "exit");
   }
-  if (command_ && command_->is(death.reporter, death.pid)) command_ended_ = true;
+  if (command_ && command_->own == death.process) command_ended_ = true;
 }
 
 // For damage that belongs to no image in particular.
 void ProcessTree::count_losses_everywhere() {
-  for (Member& member : members_) {
+  for (auto& [serial, member] : members_) {
     if (member.image) member.image->add_losses(1);
+  }
+}
+
+void ProcessTree::declare_refusals() {
+  if (channel_ == nullptr) return;
+  for (unsigned index = 0; index < static_cast<unsigned>(channel::Refusal::count); ++index) {
+    const auto why = static_cast<channel::Refusal>(index);
+    if (const uint32_t count = channel_->refusals(why)) ledgers_.add_blind_spot_of_run(refusal_spot(why, count));
   }
 }
 
 void ProcessTree::take_census(Census& census) {
   for (ledger::ProcessNote& process : census.newcomers(now_ns_)) {
-    const ProcessId id = ProcessId::of(process.pid);
-    process.parent_image = image_number_of(id, process.pid);
-    if (process.parent_image == 0) process.parent_image = image_number_of(id, process.parent_pid);
-    give_up_on_agent(execs_.insert(execs_.end(), {.id = id, .process = std::move(process), .time_ns = now_ns_}));
+    Exec exec;
+    exec.id = ProcessId::of(process.pid);
+    process.parent_image = image_number_of(exec.id.own);
+    if (process.parent_image == 0) process.parent_image = image_number_of(exec.id.neighbour(process.parent_pid));
+    if (process.origin == "fork" && process.parent_image != 0 && is_too_long_to_repeat(process.argv)) {
+      inherit_arguments(process, ledgers_.summaries()[process.parent_image - 1].process);
+    }
+    exec.process = std::move(process);
+    exec.time_ns = now_ns_;
+    give_up_on_agent(execs_.add(std::move(exec)));
+  }
+}
+
+void ProcessTree::look_for_ends() {
+  // Whoever reaped a process reports its exit code a moment later, so one look is not enough.
+  const auto look_for = [&](const ProcessId& id, bool& missed) {
+    if (id.is_gone() && std::exchange(missed, true)) process_ended(id.own, std::nullopt);
+  };
+  for (Exec* exec = execs_.after(0); exec != nullptr; exec = execs_.after(exec->serial))
+    look_for(exec->id, exec->missed);
+  for (auto& [serial, member] : members_) {
+    if (member.ended) continue;
+    look_for(member.id, member.missed);
+    // If it could not be found, its own word is all there is. Should it write on, it finds its rings gone and says so.
+    if (member.exiting_since_ns && now_ns_ - *member.exiting_since_ns > exit_patience_ns &&
+        (member.id.pid == 0 || member.id.has_ended())) {
+      process_ended(member.id.own, std::nullopt);
+    }
+    if (!member.begun && member.merge.lost() != 0 && !std::exchange(member.missed, true)) count_losses_everywhere();
   }
 }
 
@@ -252,35 +350,35 @@ void ProcessTree::tend() {
     count_losses_everywhere();
     channel_->close();
   }
-  const ProcessId runner = ProcessId::of(0);
-  // Whoever reaped a process reports its exit code a moment later, so one look is not enough.
-  const auto look_for = [&](const ProcessId& id, bool& missed) {
-    if (id.is_gone() && std::exchange(missed, true)) process_ended(runner, id.pid, std::nullopt);
-  };
-  for (auto next = execs_.begin(); next != execs_.end();) {
-    const auto exec = next++;
-    look_for(exec->id, exec->missed);
-    if (exec->obstacle != Obstacle::none && now_ns_ - exec->time_ns > exec_patience_ns) {
-      give_up_on_agent(exec);
-      break;  // That may have read further execs.
-    }
+  uint64_t serial = 0;
+  while (Exec* exec = execs_.after(serial)) {
+    serial = exec->serial;
+    if (exec->obstacle != Obstacle::none && exec->proof.has_succeeded()) give_up_on_agent(*exec);
   }
-  for (Member& member : members_) {
-    if (member.ended) continue;
-    look_for(member.id, member.missed);
-    if (member.exiting_since_ns && now_ns_ - *member.exiting_since_ns > exit_patience_ns) {
-      process_ended(member.id, member.id.own_pid, std::nullopt);
-    }
-    if (!member.begun && member.merge.lost() != 0 && !std::exchange(member.missed, true)) count_losses_everywhere();
-    if (member.image) member.image->tend();
+  if (now_ns_ - looked_for_ends_ns_ >= (members_.size() + execs_.size()) * ns_between_looks_for_each_process) {
+    looked_for_ends_ns_ = now_ns_;
+    look_for_ends();
   }
+  each_member(untended_, [&](Member& member) {
+    if (member.image->tend(now_ns_, options_.flush_interval_ns)) untended_.erase(member.serial);
+  });
 }
 
 void ProcessTree::finish(uint64_t now_ns) {
   collect(now_ns);
+  declare_refusals();
+  if (channel_ != nullptr) channel_->close();
+  collect(now_ns);
   collect(now_ns);  // For the deaths that the first round heard of.
-  while (!execs_.empty()) give_up_on_agent(execs_.begin());
-  for (Member& member : members_) {
+  while (Exec* exec = execs_.after(0)) {
+    // A process that runs on may yet find that its exec fails.
+    if (exec->obstacle == Obstacle::none || exec->proof.has_succeeded() || exec->id.has_ended()) {
+      give_up_on_agent(*exec);
+    } else {
+      execs_.take(*exec);
+    }
+  }
+  for (auto& [serial, member] : members_) {
     if (!member.ended) end(member, member.exiting_since_ns || member.id.is_gone() ? "exit" : "detach");
   }
   members_.clear();
@@ -289,15 +387,9 @@ void ProcessTree::finish(uint64_t now_ns) {
 
 bool ProcessTree::is_command(const ProcessId& id) const { return command_ && !command_ended_ && id.is(*command_); }
 
-std::list<Exec>::iterator ProcessTree::exec_of(const ProcessId& reporter, pid_t pid) {
-  return std::ranges::find_if(execs_, [&](const Exec& exec) { return exec.id.is(reporter, pid); });
-}
-
-uint32_t ProcessTree::image_number_of(const ProcessId& reporter, pid_t pid) const {
-  for (const Member& member : members_) {
-    if (member.image && member.id.is(reporter, pid)) return member.image->summary().process.image;
-  }
-  return 0;
+uint32_t ProcessTree::image_number_of(NamespacedPid process) const {
+  const Member* member = members_by_process_.find(process);
+  return member != nullptr && member->image ? member->image->summary().process.image : 0;
 }
 
 }  // namespace tinyprof::runner

@@ -1,28 +1,27 @@
 // Follows the processes of a run: which rings belong to which image, what began each image, and what ended it.
+//
+// An image ends only on proof, since its rings then go to other processes: the process is gone or a zombie, its address
+// space is, or another image reports from it. A round visits only the members that have something to do, so idle
+// processes and threads cost nothing.
 #pragma once
 
+#include <array>
 #include <cstdint>
-#include <list>
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "runner/collector/channel_host.h"
 #include "runner/collector/ledger_set.h"
+#include "runner/collector/pending_execs.h"
+#include "runner/collector/process_finder.h"
 #include "runner/resident/census.h"
 
 namespace tinyprof::runner {
-
-// An exec that has been announced. If no agent reports from the new image, this is all that is known of it.
-struct Exec {
-  ProcessId id;
-  ledger::ProcessNote process;
-  channel::Obstacle obstacle = channel::Obstacle::none;
-  uint64_t time_ns = 0;
-  bool missed = false;  // The last look did not find the process.
-};
 
 // For the collector's thread. Times count from the start of the run.
 class ProcessTree {
@@ -33,23 +32,27 @@ class ProcessTree {
   // The command's execve has succeeded. Until then no ring is read.
   void command_started(Exec exec);
   // It takes effect in the next round, which has all that the process wrote.
-  void process_ended(const ProcessId& reporter, pid_t pid, std::optional<int> exit_code);
+  void process_ended(NamespacedPid process, std::optional<int> exit_code);
   void mark(const std::string& name);
 
   // Takes what the rings hold, and gives the number of records.
   uint64_t collect(uint64_t now_ns);
-  // Looks for processes that have gone unannounced, and tends the ledgers.
+  // Tends the ledgers that are behind, and looks for execs and ends that nobody announces.
   void tend();
-  // Ends every image.
+  // Closes the channel, and ends every image.
   void finish(uint64_t now_ns);
+  // After std::bad_alloc. The images are never destroyed: Abseil's tables crash then, once they have failed to grow.
+  void abandon() { [[maybe_unused]] static const auto* const kept = new auto(std::move(members_)); }
 
-  [[nodiscard]] size_t live_count() const { return members_.size() + execs_.size(); }
   // The monotonic time at which a sample of memory is due.
-  [[nodiscard]] uint64_t next_sample_ns() const { return next_sample_ns_; }
+  [[nodiscard]] uint64_t next_sample_ns() const {
+    return samples_due_.empty() ? UINT64_MAX : samples_due_.begin()->first;
+  }
 
  private:
   // An address space with rings, or an image without the agent. A member outlives its image while its rings are used.
   struct Member {
+    uint64_t serial = 0;  // A parent's is lower than its children's.
     std::optional<uint32_t> key;
     ProcessId id;
     std::unique_ptr<Image> image;
@@ -59,28 +62,38 @@ class ProcessTree {
     bool ended = false;
     std::optional<int> exit_code;
     std::optional<uint64_t> exiting_since_ns;
+    uint64_t sample_due_ns = 0;
     bool missed = false;  // The last look did not find the process.
   };
+  struct Slot {
+    Member* member = nullptr;
+    bool divided = false;
+    std::array<std::optional<uint32_t>, channel::rings_in_divided_slot> rings;  // Their numbers in the merge.
+  };
   struct Death {
-    ProcessId reporter;
-    pid_t pid;
+    NamespacedPid process;
     std::optional<int> exit_code;
   };
+  using Members = std::map<uint64_t, Member*>;  // By serial.
 
-  void adopt_rings();
+  Member& add_member();
+  void take_offers();
+  void poll_memory(Member& member);
   uint64_t read(Member& member, bool ended);
   void take_message(Member& member, const Record& record);
   void begin_image(Member& member, const Record& record);
+  void start_ledger(Member& member, ledger::ProcessNote process, channel::Obstacle obstacle, bool has_agent,
+                    uint64_t time_ns);
   void announce_exec(const Member& member, const Record& record);
-  void give_up_on_agent(std::list<Exec>::iterator exec);
-  void end_earlier_images(const Member& successor, const std::string& how);
+  void give_up_on_agent(Exec& exec);
   void end(Member& member, const std::string& how);
   void end_ledger(Member& member, const std::string& how);
   void take_census(Census& census);
+  void look_for_ends();
   void apply(const Death& death);
   void count_losses_everywhere();
-  std::list<Exec>::iterator exec_of(const ProcessId& reporter, pid_t pid);
-  [[nodiscard]] uint32_t image_number_of(const ProcessId& reporter, pid_t pid) const;
+  void declare_refusals();
+  [[nodiscard]] uint32_t image_number_of(NamespacedPid process) const;
   [[nodiscard]] bool is_command(const ProcessId& id) const;
 
   const CollectorOptions& options_;
@@ -89,12 +102,21 @@ class ProcessTree {
   std::optional<ProcessId> command_;
   bool command_ended_ = false;
   uint64_t now_ns_ = 0;
-  uint64_t next_sample_ns_ = UINT64_MAX;
+  uint64_t looked_for_ends_ns_ = 0;
   std::optional<Census> census_;  // In a run with no agent.
-  std::list<Member> members_;     // A parent comes before its children.
-  std::map<uint32_t, Member*> members_by_key_;
-  std::map<uint32_t, uint32_t> image_numbers_by_key_;
-  std::list<Exec> execs_;
+  ProcessFinder finder_;
+
+  std::map<uint64_t, Member> members_;  // By serial.
+  uint64_t last_serial_ = 0;
+  std::vector<uint64_t> ended_;  // They are removed after the round.
+  Members active_;               // With a ring that is watched, or a sample to write.
+  Members untended_;             // With events or names that are not in the file yet.
+  std::set<std::pair<uint64_t, Member*>> samples_due_;
+  ProcessIndex<Member> members_by_process_;
+  std::unordered_map<uint32_t, Member*> members_by_key_;
+  std::unordered_map<uint32_t, Slot> slots_;
+  std::unordered_map<uint32_t, uint32_t> image_numbers_by_key_;
+  PendingExecs execs_;
   std::vector<Death> deaths_;
 };
 

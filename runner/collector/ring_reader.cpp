@@ -41,11 +41,11 @@ std::vector<std::string> Record::texts(size_t least) const {
   return texts;
 }
 
-RingReader::RingReader(channel::RingHeader* ring, uint32_t number) : ring_(ring) {
+RingReader::RingReader(channel::RingHeader* ring, uint32_t number, uint64_t room) : ring_(ring) {
   record_.ring = number;
   record_.words = record_.end = channel::words_of(ring);
-  const uint32_t bytes = __atomic_load_n(&ring->bytes, __ATOMIC_RELAXED);
-  if (bytes < channel::min_ring_bytes || bytes > channel::slot_bytes) {
+  const uint32_t bytes = ring->bytes.load(std::memory_order_relaxed);
+  if (bytes < channel::min_ring_bytes || bytes > room) {
     give_up();
   } else {
     capacity_ = channel::ring_words(bytes);
@@ -101,6 +101,28 @@ bool RingReader::give_up() {
 // A record that look() covered cannot be newer than the stamp that it gave, and would hold up the ring for ever.
 void RingReader::postpone() {
   if (position_ < looked_at_ && record_.stamp > newest_stamp_) give_up();
+}
+
+// The writer stores `head` and then loads `watched`, with no fence between, so it may miss the flag while we miss its
+// record. A store is not delayed for long, though: the ring is read once more, well after the flag was cleared.
+bool RingReader::settle_down(uint64_t now_ns) {
+  constexpr uint64_t store_delay_ns = 500'000;
+  const bool idle = std::exchange(head_after_last_round_, head_) == head_ && position_ == head_ &&
+                    (lost_ != 0 || ring_->hold.load() == 0);
+  if (!idle) {
+    unwatched_since_ns_.reset();
+  } else if (!unwatched_since_ns_) {
+    ring_->watched.store(0);
+    unwatched_since_ns_ = now_ns;
+  } else if (now_ns - *unwatched_since_ns_ >= store_delay_ns) {
+    left_out_ = true;
+  }
+  return left_out_;
+}
+
+bool RingReader::wake_up() {
+  unwatched_since_ns_.reset();
+  return std::exchange(left_out_, false);
 }
 
 void RingReader::release() {

@@ -6,6 +6,7 @@
 #include <bit>
 #include <cstdint>
 #include <cstring>
+#include <optional>
 #include <span>
 #include <string>
 #include <utility>
@@ -37,8 +38,8 @@ struct Record {
 
 class RingReader {
  public:
-  // `ring` is followed by the rest of its slot.
-  RingReader(channel::RingHeader* ring, uint32_t number);
+  // The ring may say that it has up to `room` bytes.
+  RingReader(channel::RingHeader* ring, uint32_t number, uint64_t room);
 
   // A round is look(), open(), any number of advance(), and release(). This gives the newest stamp so far.
   uint64_t look();
@@ -54,6 +55,11 @@ class RingReader {
   void postpone();
   // Gives the agent the room of the records before this one, which tells it that they have been dealt with.
   void release();
+
+  // After a round: whether later rounds may leave this ring out, because its writer will offer it when it goes on.
+  bool settle_down(uint64_t now_ns);
+  // For a ring that has been offered. True if it had been left out.
+  bool wake_up();
 
   [[nodiscard]] channel::RingHeader& header() const { return *ring_; }
   // An estimate, and at least 1 for a ring that was written over. Nothing more is read from such a ring.
@@ -114,6 +120,9 @@ class RingReader {
   uint64_t newest_stamp_ = 0;
   uint64_t released_ = 0;
   uint64_t lost_ = 0;
+  uint64_t head_after_last_round_ = 0;
+  std::optional<uint64_t> unwatched_since_ns_;
+  bool left_out_ = false;
 };
 
 }  // namespace tinyprof::runner

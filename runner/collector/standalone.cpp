@@ -3,15 +3,15 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include <algorithm>
-#include <array>
 #include <chrono>
 #include <csignal>
 #include <mutex>
 #include <thread>
 
+#include "runner/proc/namespaces.h"
 #include "runner/proc/process.h"
 #include "runner/recording/receipt_keeper.h"
+#include "runner/recording/stream_copy.h"
 #include "shared/support/clock.h"
 #include "shared/support/file.h"
 #include "shared/support/text.h"
@@ -23,12 +23,18 @@ constexpr auto poll_interval = std::chrono::milliseconds(200);
 // A child that was forked just before its parent ended may not have reported yet.
 constexpr int polls_after_last_image = 5;
 
-Receipt receipt_for(pid_t pid) {
+// Everything in a pid namespace is killed when its first process ends, the collector too.
+constexpr uint64_t flush_interval_in_container_ns = 24'000'000;
+constexpr uint64_t reader_wait_ns = 10'000'000'000;
+
+bool is_in_container() {
+  constexpr uint64_t first_pid_namespace = 0xEFFFFFFC;  // The kernel's PROC_PID_INIT_INO.
+  return proc::own_pid_namespace() != first_pid_namespace;
+}
+
+Receipt receipt_for(pid_t pid, std::vector<std::string> argv) {
   Receipt receipt;
-  const std::string arguments = proc::read(pid, "cmdline").value_or("");
-  for (size_t start = 0; start < arguments.size(); start += receipt.argv.back().size() + 1) {
-    receipt.argv.emplace_back(arguments.c_str() + start);
-  }
+  receipt.argv = std::move(argv);
   receipt.command = shell_command(receipt.argv);
   receipt.cwd = std::filesystem::current_path();
   receipt.pid = pid;
@@ -46,8 +52,13 @@ void note_command_end(Receipt& receipt, const CollectorResult& result) {
   }
 }
 
-size_t count_ended(const CollectorResult& result) {
-  return std::ranges::count_if(result.images, [](const ImageSummary& image) { return !image.end.how.empty(); });
+// A service manager sends SIGTERM to every process of a service, and the program's last moments are wanted too. The
+// agent had them blocked, and so they would stay pending.
+void ignore_signals() {
+  for (const int signal : {SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGXFSZ, SIGPIPE}) std::signal(signal, SIG_IGN);
+  sigset_t none;
+  sigemptyset(&none);
+  pthread_sigmask(SIG_SETMASK, &none, nullptr);
 }
 
 // Whoever waits for the end of the program's output must not wait for the collector too.
@@ -60,46 +71,46 @@ void leave_standard_streams() {
 
 int collect_for(pid_t pid, const std::filesystem::path& output_pattern) {
   closefrom(STDERR_FILENO + 1);
-  // A service manager sends SIGTERM to every process of a service, and the program's last moments are wanted too.
-  for (const int signal : {SIGTERM, SIGINT, SIGHUP, SIGXFSZ, SIGPIPE}) std::signal(signal, SIG_IGN);
-  std::optional<Output> output(std::in_place, expand_output_pattern(output_pattern.native(), pid), true);
-  ReceiptKeeper keeper(*output, receipt_for(pid));
+  ignore_signals();
+  // The recording that is there may be that of the crash which led to this start.
+  const Output output(expand_output_pattern(output_pattern.native(), pid), IfTaken::next_name);
+  CollectorOptions options;
+  options.secrets = secrets_in_environment();
+  ReceiptKeeper keeper(output,
+                       receipt_for(pid, options.secrets.masked(proc::strings_of(proc::listed_as(pid), "cmdline"))));
   std::mutex keeper_mutex;
   const auto write = [&](const CollectorResult& result) {
     const std::lock_guard lock(keeper_mutex);
-    if (!output) return;
     note_command_end(keeper.receipt, result);
     keeper.finish(result);
   };
 
-  CollectorOptions options;
-  options.directory = output->directory();
-  options.main_ledger = output->main_ledger();
+  options.destination = &output.destination();
   options.heap = true;
-  options.before_command_exits = [&](const CollectorResult& result) {
-    write(result);
-    // With nothing left to record, the next run may take the name at once.
-    const auto left = proc::descendants_of(pid, std::array{getpid()});
-    const std::lock_guard lock(keeper_mutex);
-    if (left.empty() && count_ended(result) == result.images.size()) output.reset();
-  };
+  if (is_in_container()) options.flush_interval_ns = flush_interval_in_container_ns;
+  options.before_command_exits = write;
   const std::unique_ptr<Collector> collector = start_collector(options);
-  collector->prepare(proc::executable_of(pid), keeper.receipt.argv, {});
+  collector->prepare(proc::executable_of(proc::listed_as(pid)), keeper.receipt.argv, {});
   collector->started(pid);
   write_all(STDOUT_FILENO, collector->session_entry(), "the program's pipe");
   leave_standard_streams();
 
-  size_t changes_written = 0;
-  for (int idle_polls = 0; idle_polls < polls_after_last_image;) {
+  CollectorProgress written;
+  uint64_t write_due_ns = 0;
+  for (int idle_polls = 0; idle_polls < polls_after_last_image && !written.failed;) {
     std::this_thread::sleep_for(poll_interval);
-    const CollectorResult result = collector->so_far();
-    if (result.failure) break;
-    const size_t ended = count_ended(result);
-    idle_polls = ended == result.images.size() ? idle_polls + 1 : 0;
-    if (std::exchange(changes_written, ended + result.images.size()) != changes_written) write(result);
+    const CollectorProgress progress = collector->progress();
+    idle_polls = progress.ended == progress.begun ? idle_polls + 1 : 0;
+    const uint64_t start_ns = monotonic_ns();
+    if (progress == written || (start_ns < write_due_ns && idle_polls == 0)) continue;
+    written = progress;
+    write(collector->so_far());
+    // However large the tree grows, this takes at most a hundredth of the time.
+    write_due_ns = start_ns + 100 * (monotonic_ns() - start_ns);
   }
   write(collector->finish());
-  return keeper.receipt.failure ? 1 : 0;
+  const bool copied = copy_to_stream(output, keeper.receipt, monotonic_ns() + reader_wait_ns);
+  return keeper.receipt.failure || !copied ? 1 : 0;
 }
 
 }  // namespace tinyprof::runner

@@ -57,7 +57,7 @@ fs::path trace_folder_in(const fs::path& recording) {
   return folder;
 }
 
-TraceFolder::TraceFolder(const fs::path& recording) : path_(trace_folder_in(recording)) {
+TraceFolder::TraceFolder(const Folder& recording) : recording_(recording), path_(trace_folder_in(recording.path())) {
   std::error_code error;
   create_directory(path_, error);
   if (error) throw Error("CannotWrite", error.message(), path_);
@@ -65,7 +65,7 @@ TraceFolder::TraceFolder(const fs::path& recording) : path_(trace_folder_in(reco
 
 TraceFolder::~TraceFolder() {
   std::error_code ignored;
-  remove_all(path_, ignored);
+  remove_all(recording_.path() / path_.filename(), ignored);
 }
 
 std::optional<ledger::Note> FileSettings::note() const {

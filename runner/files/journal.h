@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include "runner/collector/destination.h"
 #include "shared/channel/records.h"
 #include "shared/ledger/event.h"
 
@@ -23,7 +24,7 @@ std::filesystem::path trace_folder_in(const std::filesystem::path& recording);
 class TraceFolder {
  public:
   // Throws Error.
-  explicit TraceFolder(const std::filesystem::path& recording);
+  explicit TraceFolder(const Folder& recording);
   TraceFolder(const TraceFolder&) = delete;
   TraceFolder& operator=(const TraceFolder&) = delete;
   ~TraceFolder();
@@ -31,7 +32,8 @@ class TraceFolder {
   [[nodiscard]] const std::filesystem::path& path() const { return path_; }
 
  private:
-  std::filesystem::path path_;
+  const Folder& recording_;
+  std::filesystem::path path_;  // As the agents know it.
 };
 
 // The same for every image of a run.

@@ -14,6 +14,7 @@
 
 #include "runner/proc/fields.h"
 #include "shared/support/fd.h"
+#include "shared/support/text.h"
 
 namespace tinyprof::proc {
 namespace {
@@ -46,6 +47,23 @@ std::optional<std::string> read(pid_t pid, std::string_view name) {
   }
 }
 
+std::string field_in(std::string_view text, std::string_view name) {
+  while (!text.empty()) {
+    std::string_view line = take_until(text, '\n');
+    if (take_until(line, ':') == name) return std::string(trim(line));
+  }
+  return {};
+}
+
+std::string status_field(pid_t pid, std::string_view name) { return field_in(read(pid, "status").value_or(""), name); }
+
+std::vector<std::string> strings_of(pid_t pid, std::string_view name) {
+  const std::string content = read(pid, name).value_or("");
+  std::vector<std::string> strings;
+  for (std::string_view rest = content; !rest.empty();) strings.emplace_back(take_until(rest, '\0'));
+  return strings;
+}
+
 std::optional<Process> parse_stat(std::string_view stat) {
   // The name may hold spaces and brackets of its own.
   const size_t open = stat.find('(');
@@ -55,20 +73,24 @@ std::optional<Process> parse_stat(std::string_view stat) {
   std::array<std::string_view, 25> field;  // Numbered as in proc(5).
   for (size_t i = 3; i < field.size(); ++i) field[i] = take_word(rest);
   if (field.back().empty()) return std::nullopt;
+  constexpr uint64_t pf_forknoexec = 0x40;
   return Process{.pid = static_cast<pid_t>(number(stat)),
                  .parent = static_cast<pid_t>(number(field[4])),
                  .group = static_cast<pid_t>(number(field[5])),
                  .name = std::string(stat.substr(open + 1, close - open - 1)),
                  .ended = (field[3] == "Z" || field[3] == "X") && number(field[20]) <= 1,
+                 .forked_without_exec = (number(field[9]) & pf_forknoexec) != 0,
                  .threads = number(field[20]),
                  .rss_bytes = number(field[24]) * getpagesize()};
 }
 
 std::optional<Process> read_process(pid_t pid) { return parse_stat(read(pid, "stat").value_or("")); }
 
+std::vector<pid_t> all_processes() { return numbers_in("/proc").value_or(std::vector<int>()); }
+
 std::vector<Process> descendants_of(pid_t ancestor, std::span<const pid_t> except) {
   std::multimap<pid_t, Process> by_parent;
-  for (const pid_t pid : numbers_in("/proc").value_or(std::vector<int>())) {
+  for (const pid_t pid : all_processes()) {
     if (pid == ancestor || std::ranges::find(except, pid) != except.end()) continue;
     if (const auto process = read_process(pid)) by_parent.emplace(process->parent, *process);
   }

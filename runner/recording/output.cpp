@@ -1,8 +1,10 @@
 #include "runner/recording/output.h"
 
 #include <fcntl.h>
+#include <fmt/core.h>
 #include <fnmatch.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <sys/utsname.h>
 #include <zstd.h>
 
@@ -12,8 +14,9 @@
 #include <memory>
 #include <vector>
 
+#include "shared/ledger/executable_copy.h"
 #include "shared/support/error.h"
-#include "shared/support/receipt.h"
+#include "shared/support/private_file.h"
 
 namespace tinyprof::runner {
 namespace {
@@ -54,7 +57,8 @@ bool is_ledger(const fs::path& path, bool beside_recording) {
 bool proves_recording(const fs::path& file) {
   const fs::path name = file.filename();
   if (fnmatch("+([0-9]).+([0-9]).ledger", name.c_str(), FNM_EXTMATCH) == 0) return true;
-  if (name.native() == std::string(Receipt::file_name) + ".new") return true;
+  if (name.extension() == ".new" && (name.stem() == Receipt::file_name || name.stem() == file_names::startup))
+    return true;
   return (name == Receipt::file_name || name == file_names::startup) && fs::is_regular_file(file) &&
          head_of(file).find("\"tinyprof_version\"") != std::string::npos;
 }
@@ -63,6 +67,49 @@ bool belongs_to_recording(const fs::path& file) {
   const std::string name = file.filename();
   return proves_recording(file) || name == Receipt::file_name ||
          std::ranges::find(file_names::all, name) != file_names::all.end();
+}
+
+// It begins with the given one, and asks for the same encoding.
+fs::path numbered(const fs::path& name, unsigned number) {
+  const std::string given = name.has_filename() ? name : name.parent_path();
+  const char* ending = !names_ledger(name) ? "" : given.ends_with(".zst") ? ".jsonl.zst" : ".jsonl";
+  return fmt::format("{}.{}{}", given, number, ending);
+}
+
+Error in_the_way(const fs::path& path) {
+  return {"NotARecording", "this exists and is no recording, so it is never replaced; choose another name", path};
+}
+
+// The files of an older recording of this name. Throws Error if anything else is in the way.
+std::vector<fs::path> older_files(const fs::path& name) {
+  const fs::path folder = folder_for(name);
+  std::vector<fs::path> older;
+  if (fs::exists(fs::symlink_status(folder))) {
+    if (!fs::is_directory(folder)) throw in_the_way(folder);
+    older.assign(fs::directory_iterator(folder), {});
+    if (!older.empty() && std::ranges::none_of(older, proves_recording)) throw in_the_way(folder);
+    std::erase_if(older, [](const fs::path& file) { return !belongs_to_recording(file); });
+  }
+  if (!names_ledger(name)) return older;
+
+  if (fs::is_directory(name)) throw in_the_way(name);
+  const bool has_ledger = fs::is_regular_file(name) && !fs::is_empty(name);
+  if (has_ledger && !is_ledger(name, !older.empty())) throw in_the_way(name);
+  if (const fs::path copy = ledger::executable_copy_of(name); fs::exists(fs::symlink_status(copy))) {
+    // With no ledger to give the digest, the folder shows that a recording of this name made the copy.
+    if (has_ledger ? !ledger::owns_executable_copy(name) : older.empty()) throw in_the_way(copy);
+    older.push_back(copy);
+  }
+  if (has_ledger) older.push_back(fs::canonical(name));  // A link stays, and is written through.
+  return older;
+}
+
+// Those that are missing. Under sudo, the caller must be able to move and remove the recording.
+void create_parents(const fs::path& folder) {
+  const fs::path parent = (folder.has_filename() ? folder : folder.parent_path()).parent_path();
+  if (parent.empty() || fs::exists(parent)) return;
+  create_parents(parent);
+  if (fs::create_directory(parent)) give_to_sudo_user(Fd(open(parent.c_str(), O_RDONLY | O_CLOEXEC)).get());
 }
 
 std::string variable_in(std::string_view& rest) {
@@ -110,53 +157,73 @@ fs::path output_name(std::string_view pattern, const fs::path& program, pid_t pi
   return "tinyprof." + program.filename().native().substr(0, longest_name) + "." + std::to_string(pid);
 }
 
-Output::Output(fs::path name, bool replace) try : name_(std::move(name)) {
+Output::Output(const fs::path& name, IfTaken if_taken) try : name_(name) {
   if (name_.empty() || name_ == "-") throw Error("InvalidOutput", "-o needs the name of a folder or of a .jsonl file");
-  const fs::path folder = folder_for(name_);
-  directory_ = fs::absolute(folder);
-  if (names_ledger(name_)) main_ledger_ = fs::absolute(name_);
-  const auto in_the_way = [](const fs::path& path) {
-    return Error("NotARecording", "this exists and is no recording, so it is never replaced; choose another name",
-                 path);
-  };
-
-  std::vector<fs::path> older;
-  if (fs::exists(folder)) {
-    if (!fs::is_directory(folder)) throw in_the_way(folder);
-    older.assign(fs::directory_iterator(folder), {});
-    if (!older.empty() && std::ranges::none_of(older, proves_recording)) throw in_the_way(folder);
-    std::erase_if(older, [](const fs::path& file) { return !belongs_to_recording(file); });
+  for (unsigned number = 2;; name_ = numbered(name, number++)) {
+    try {
+      claim(if_taken == IfTaken::replace);
+      return;
+    } catch (const Error& error) {
+      if (if_taken != IfTaken::next_name || error.name() == "InvalidOutput") throw;
+    } catch (const fs::filesystem_error& error) {
+      // Another user's recording.
+      if (if_taken != IfTaken::next_name || error.code() != std::errc::permission_denied ||
+          !fs::exists(folder_for(name_)))
+        throw;
+    }
   }
-  if (!main_ledger_.empty() && fs::is_directory(name_)) throw in_the_way(name_);
-  if (!main_ledger_.empty() && fs::is_regular_file(name_) && !fs::is_empty(name_)) {
-    if (!is_ledger(name_, !older.empty())) throw in_the_way(name_);
-    older.push_back(fs::canonical(name_));  // A link stays, and is written through.
-    older.emplace_back(name_.native() + ".exe");
-  }
-  if (!older.empty() && !replace) {
-    throw Error("RecordingExists", "there is a recording of this name; add --force to replace it",
-                fs::exists(name_) ? name_ : folder);
-  }
-
-  fs::create_directories(folder);
-  lock_ = Fd(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-  if (flock(lock_.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
-    throw Error("RecordingInUse", "another tinyprof-run is writing here; put %p in the name to give each its own",
-                name_);
-  }
-  for (const fs::path& file : older) fs::remove(file);
 } catch (const fs::filesystem_error& error) {
   throw Error("InvalidOutput", "cannot record here: " + error.code().message(), error.path1());
 }
 
-fs::path Output::shown(std::string_view file) const { return folder_for(name_) / file; }
+void Output::claim(bool replace) {
+  const fs::path folder = folder_for(name_);
+  const auto check = [&] {
+    std::vector<fs::path> older = older_files(name_);
+    if (older.empty() || replace) return older;
+    throw Error("RecordingExists", "there is a recording of this name; add --force to replace it",
+                fs::exists(name_) ? name_ : folder);
+  };
+  if (!fs::exists(folder)) check();  // A refusal leaves no empty folder behind.
+  create_parents(folder);
+  const bool created = mkdir(folder.c_str(), S_IRWXU) == 0;
+  if (!created && errno != EEXIST) throw_errno("InvalidOutput", "cannot record here", folder);
+  lock_ = Fd(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  const bool in_use = flock(lock_.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+  // Under the lock, so that no other runner can begin and finish in between.
+  const std::vector<fs::path> older = check();
+  if (in_use) {
+    throw Error("RecordingInUse", "another tinyprof-run is writing here; put %p in the name to give each its own",
+                name_);
+  }
+  for (const fs::path& file : older) fs::remove(file);
+  // A folder that the user has made, or keeps other files in, keeps its rights.
+  if (created || (!older.empty() && fs::is_empty(folder))) make_private(lock_.get());
+
+  destination_ = Destination{Folder(folder), {}};
+  if (!names_ledger(name_)) return;
+  const bool is_stream = fs::exists(name_) && !fs::is_regular_file(name_);
+  destination_->main_ledger = {Folder(fs::absolute(name_).parent_path()), name_.filename(), is_stream};
+}
+
+fs::path Output::shown_folder() const {
+  std::error_code moved;
+  return fs::equivalent(folder_for(name_), directory(), moved) ? folder_for(name_) : directory();
+}
+
+fs::path Output::name() const { return shown_folder() == folder_for(name_) ? name_ : shown_folder(); }
+
+fs::path Output::name_to_read() const {
+  return destination_->main_ledger && destination_->main_ledger->is_stream ? shown_folder() : name();
+}
 
 fs::path Output::reset_file(std::string_view file) const {
-  fs::path path = directory_ / file;
-  if (!Fd(open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666))) {
-    throw_errno("WriteFailed", "cannot create the file", path);
-  }
-  return path;
+  folder().create(std::string(file));
+  return directory() / file;
+}
+
+void Output::write(const Receipt& receipt) const {
+  folder().replace(std::string(Receipt::file_name), text_of(receipt));
 }
 
 }  // namespace tinyprof::runner

@@ -5,10 +5,13 @@
 
 #include <array>
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <string_view>
 
+#include "runner/collector/destination.h"
 #include "shared/support/fd.h"
+#include "shared/support/receipt.h"
 
 namespace tinyprof::runner {
 
@@ -36,26 +39,41 @@ std::string expand_output_pattern(std::string_view pattern, pid_t pid);
 // The expanded pattern or, if that is empty, tinyprof.PROGRAM.PID.
 std::filesystem::path output_name(std::string_view pattern, const std::filesystem::path& program, pid_t pid);
 
+// What to do if the name is taken.
+enum class IfTaken : uint8_t {
+  refuse,
+  replace,    // Only an older recording.
+  next_name,  // NAME.2, NAME.3 and so on. After FILE.jsonl comes FILE.jsonl.2.jsonl.
+};
+
 // An empty folder for a recording, which no other runner can take while this object lives.
 class Output {
  public:
-  // `name` is a folder, or FILE.jsonl or FILE.jsonl.zst, whose folder is the name plus ".d". An older recording is
-  // removed if `replace` is set. Throws Error, having changed nothing, if anything else is in the way.
-  Output(std::filesystem::path name, bool replace);
+  // `name` is a folder, or FILE.jsonl or FILE.jsonl.zst, whose folder is the name plus ".d". Throws Error, having
+  // changed nothing, if something is in the way.
+  Output(const std::filesystem::path& name, IfTaken if_taken);
 
-  [[nodiscard]] const std::filesystem::path& name() const { return name_; }  // As the user knows it.
-  [[nodiscard]] std::filesystem::path shown(std::string_view file) const;    // One of its files, likewise.
-  // These two are absolute. The second is empty unless `name` is a JSONL file.
-  [[nodiscard]] const std::filesystem::path& directory() const { return directory_; }
-  [[nodiscard]] const std::filesystem::path& main_ledger() const { return main_ledger_; }
+  [[nodiscard]] const Destination& destination() const { return *destination_; }
+  [[nodiscard]] const Folder& folder() const { return destination_->folder; }
+  [[nodiscard]] std::filesystem::path directory() const { return folder().path(); }
+
+  // As the user knows them, unless the folder has been renamed.
+  [[nodiscard]] std::filesystem::path name() const;
+  [[nodiscard]] std::filesystem::path shown_folder() const;
+  [[nodiscard]] std::filesystem::path shown(std::string_view file) const { return shown_folder() / file; }
+  // What to give to tinyprof-analyze.
+  [[nodiscard]] std::filesystem::path name_to_read() const;
 
   // Makes an empty file in the folder, and gives its absolute path. Throws Error.
   std::filesystem::path reset_file(std::string_view file) const;  // NOLINT(modernize-use-nodiscard)
+  // Throws Error.
+  void write(const Receipt& receipt) const;
 
  private:
+  void claim(bool replace);
+
   std::filesystem::path name_;
-  std::filesystem::path directory_;
-  std::filesystem::path main_ledger_;
+  std::optional<Destination> destination_;
   Fd lock_;
 };
 

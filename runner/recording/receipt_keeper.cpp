@@ -7,6 +7,7 @@
 #include "runner/messages.h"
 #include "shared/support/clock.h"
 #include "shared/support/error.h"
+#include "shared/support/out_of_memory.h"
 
 namespace tinyprof::runner {
 namespace {
@@ -14,7 +15,7 @@ namespace {
 constexpr uint64_t refresh_interval_ns = 1'000'000'000;
 constexpr off_t reserved_bytes = 64 << 10;
 
-Receipt::Process entry_for(const ImageSummary& image, const std::filesystem::path& directory) {
+Receipt::Process entry_for(const ImageSummary& image) {
   Receipt::Process entry;
   entry.image = image.process.image;
   entry.parent_image = image.process.parent_image;
@@ -22,12 +23,13 @@ Receipt::Process entry_for(const ImageSummary& image, const std::filesystem::pat
   entry.parent_pid = image.process.parent_pid;
   entry.origin = image.process.origin;
   entry.argv = image.process.argv;
+  entry.argv_image = image.process.argv_image;
   entry.cwd = image.process.cwd;
   entry.start_ns = image.start_ns;
   entry.end_ns = image.end_ns;
   entry.ended = image.end.how;
   entry.exit_code = image.end.exit_code;
-  if (!image.ledger.empty()) entry.ledger = image.ledger.lexically_proximate(directory);
+  if (!image.ledger.empty()) entry.ledger = image.ledger;
   entry.calls = image.heap.calls;
   entry.peak_bytes = image.heap.peak_bytes;
   entry.leaked_bytes = image.heap.leaked_bytes;
@@ -39,18 +41,23 @@ Receipt::Process entry_for(const ImageSummary& image, const std::filesystem::pat
 }  // namespace
 
 ReceiptKeeper::ReceiptKeeper(const Output& output, Receipt first)
-    : receipt(std::move(first)),
-      directory_(output.directory()),
-      refresh_due_ns_(monotonic_ns() + refresh_interval_ns / 5) {
-  write_receipt(directory_, receipt);
-  reserve_ = Fd(open(directory_.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600));
+    : receipt(std::move(first)), output_(output), refresh_due_ns_(monotonic_ns() + refresh_interval_ns / 5) {
+  output_.write(receipt);
+  reserve_ = Fd(openat(output.folder().descriptor(), ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600));
   fallocate(reserve_.get(), 0, 0, reserved_bytes);
 }
 
-void ReceiptKeeper::refresh(const CollectorResult& so_far) {
+void ReceiptKeeper::refresh(const Collector& collector) {
   const uint64_t start = monotonic_ns();
-  if (so_far.failure) fail(*so_far.failure);
-  if (so_far.images.size() != receipt.processes.size() && !receipt.failure) write(so_far);
+  const CollectorProgress progress = collector.progress();
+  if (!receipt.failure && (progress.failed || progress.begun != receipt.processes.size())) {
+    try {
+      const CollectorResult so_far = collector.so_far();
+      so_far.failure ? fail(*so_far.failure) : void(write(so_far));
+    } catch (const std::bad_alloc& error) {
+      fail(message_of(error));
+    }
+  }
   // However large the tree grows, this takes at most a hundredth of the time.
   const uint64_t now = monotonic_ns();
   refresh_due_ns_ = now + std::max(refresh_interval_ns, (now - start) * 100);
@@ -64,20 +71,20 @@ void ReceiptKeeper::finish(const CollectorResult& result) {
   Receipt shorter = receipt;
   shorter.processes.resize(1);
   try {
-    write_receipt(directory_, shorter);
+    output_.write(shorter);
   } catch (const Error& error) {
     complain(error.what());
   }
 }
 
 bool ReceiptKeeper::write(const CollectorResult& result) {
-  receipt.processes.clear();
-  for (const ImageSummary& image : result.images) receipt.processes.push_back(entry_for(image, directory_));
   try {
-    write_receipt(directory_, receipt);
+    receipt.processes.clear();
+    for (const ImageSummary& image : result.images) receipt.processes.push_back(entry_for(image));
+    output_.write(receipt);
     return true;
-  } catch (const Error& error) {
-    fail(error.what());
+  } catch (const std::exception& error) {
+    fail(message_of(error));
     return false;
   }
 }

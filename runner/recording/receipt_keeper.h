@@ -20,7 +20,7 @@ class ReceiptKeeper {
   // When to call refresh next, on the monotonic clock: about once a second.
   [[nodiscard]] uint64_t refresh_due_ns() const { return refresh_due_ns_; }
   // Writes it again if there are new images. Says at once if the recording has failed.
-  void refresh(const CollectorResult& so_far);
+  void refresh(const Collector& collector);
   // Writes it for the last time. A failure, the collector's or its own, is said and kept in `receipt.failure`.
   void finish(const CollectorResult& result);
 
@@ -28,7 +28,7 @@ class ReceiptKeeper {
   bool write(const CollectorResult& result);
   void fail(const std::string& cause);
 
-  std::filesystem::path directory_;
+  const Output& output_;
   Fd reserve_;  // Disk space for the last write.
   uint64_t refresh_due_ns_;
 };

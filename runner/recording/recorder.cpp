@@ -12,10 +12,10 @@ Receipt with_pid(Receipt receipt, pid_t pid) {
 
 }  // namespace
 
-CollectorOptions collector_options(const Options& options, const Output& output) {
+CollectorOptions collector_options(const Options& options, const Output& output, Secrets secrets) {
   CollectorOptions collector;
-  collector.directory = output.directory();
-  collector.main_ledger = output.main_ledger();
+  collector.destination = &output.destination();
+  collector.secrets = std::move(secrets);
   collector.heap = options.preload;
   collector.files = options.files;
   collector.compiler_traces = options.compiler_traces;
@@ -24,7 +24,25 @@ CollectorOptions collector_options(const Options& options, const Output& output)
   return collector;
 }
 
-Receipt first_receipt(const Options& options, const Plan& plan) {
+Secrets secrets_of(const Plan& plan) {
+  Secrets secrets = secrets_in_environment();
+  for (const auto& [name, value] : plan.command.environment) (void)secrets.masked(name, value.value_or(""));
+  (void)secrets.masked(plan.command.argv);
+  return secrets;
+}
+
+Plan without_secrets(Plan plan) {
+  Secrets secrets = secrets_of(plan);
+  for (auto& [name, value] : plan.command.environment) {
+    if (value) value = secrets.masked(name, *value);
+  }
+  plan.command.argv = secrets.masked(std::move(plan.command.argv));
+  for (std::vector<std::string>& step : plan.setup) step = secrets.masked(std::move(step));
+  return plan;
+}
+
+Receipt first_receipt(const Options& options, const Plan& given) {
+  const Plan plan = without_secrets(given);
   Receipt receipt;
   receipt.argv = plan.command.argv;
   receipt.cwd = folder_of(plan.command);
@@ -41,7 +59,7 @@ Recorder::Recorder(const Options& options, const Plan& plan, const Output& outpu
     : command_(plan.command),
       pid_(pid),
       keeper_(output, with_pid(first_receipt(options, plan), pid)),
-      collector_(start_collector(collector_options(options, output))) {}
+      collector_(start_collector(collector_options(options, output, secrets_of(plan)))) {}
 
 int Recorder::start(Supervisor& supervisor, Launch launch) {
   launch.environment = collector_->prepare(find_program(command_).path, command_.argv, std::move(launch.environment));
@@ -59,7 +77,7 @@ int Recorder::start(Supervisor& supervisor, Launch launch) {
 }
 
 void Recorder::refresh() {
-  if (monotonic_ns() >= keeper_.refresh_due_ns()) keeper_.refresh(collector_->so_far());
+  if (monotonic_ns() >= keeper_.refresh_due_ns()) keeper_.refresh(*collector_);
 }
 
 const Receipt& Recorder::finish(const Supervisor& supervisor, const std::string& status) {

@@ -9,8 +9,12 @@
 
 namespace tinyprof::runner {
 
-// All but the paths come from the flags.
-CollectorOptions collector_options(const Options& options, const Output& output);
+CollectorOptions collector_options(const Options& options, const Output& output, Secrets secrets);
+
+// Those in the runner's environment, and in the plan's variables and arguments.
+Secrets secrets_of(const Plan& plan);
+// The plan as a recording may hold it.
+Plan without_secrets(Plan plan);
 
 // The receipt of a plan that has not started yet.
 Receipt first_receipt(const Options& options, const Plan& plan);

@@ -27,8 +27,7 @@ ledger::ProcessNote describe(pid_t pid, const std::filesystem::path& executable,
   process.executable = executable;
   std::error_code unknown;
   process.cwd = std::filesystem::read_symlink(fmt::format("/proc/{}/cwd", pid), unknown);
-  const std::string arguments = proc::read(pid, "cmdline").value_or("");
-  for (std::string_view rest = arguments; !rest.empty();) process.argv.emplace_back(proc::take_until(rest, '\0'));
+  process.argv = proc::strings_of(pid, "cmdline");
   return process;
 }
 

@@ -7,6 +7,7 @@
 #include "runner/catalog/artifacts.h"
 #include "runner/recording/closing_lines.h"
 #include "runner/recording/recorder.h"
+#include "runner/recording/stream_copy.h"
 #include "runner/rounds/homes.h"
 #include "runner/rounds/real_program.h"
 #include "shared/support/clock.h"
@@ -184,7 +185,8 @@ class Round {
     const char* status = timed_out_ ? "timed_out" : outcome().terminate_sent ? "stopped" : "exited";
     const Receipt& receipt = recorder_->finish(supervisor_, status);
     if (receipt.failure) fail(*receipt.failure);
-    result_.closing_lines = closing_lines(receipt, settings_.output.name());
+    if (!copy_to_stream(settings_.output, receipt, failure_ ? 0 : no_deadline)) fail("its ledger was not read");
+    result_.closing_lines = closing_lines(receipt, settings_.output.name_to_read());
   }
 
   const RoundSettings& settings_;

@@ -6,7 +6,6 @@
 #include "runner/messages.h"
 #include "runner/rounds/startup_report.h"
 #include "shared/support/error.h"
-#include "shared/support/file.h"
 #include "shared/support/receipt.h"
 
 namespace tinyprof::runner {
@@ -51,7 +50,7 @@ class Rounds {
   }
 
  private:
-  void save() const { write_file_atomically(settings_.output.directory() / file_names::startup, report_.json()); }
+  void save() const { settings_.output.folder().replace(std::string(file_names::startup), report_.json()); }
 
   void measure_one() {
     const RoundsOptions& startup = settings_.options.startup;
@@ -112,9 +111,9 @@ int run_rounds(const Options& options, const Plan& plan) try {
   const Inheritance inheritance;
   Identity identity = identify(options, plan.command, inheritance);  // Before the output makes a repository dirty.
   const Output output(output_name(options.output, options.catalog.workload.value_or(plan.command.argv[0]), getpid()),
-                      options.force);
+                      options.force ? IfTaken::replace : IfTaken::refuse);
   if (const int status = run_setup(options, plan, output, inheritance); status != 0) return status;
-  std::filesystem::remove(output.directory() / Receipt::file_name);  // The set-up's. Only a recorded round has one.
+  output.folder().remove(std::string(Receipt::file_name));  // The set-up's. Only a recorded round has one.
   identity.add_file("binary", find_program(plan.command).path);
   if (options.capture) {
     output.reset_file(file_names::captured_stdout);

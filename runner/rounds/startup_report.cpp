@@ -8,6 +8,7 @@
 #include <nlohmann/json.hpp>
 #include <numeric>
 
+#include "runner/recording/recorder.h"
 #include "shared/support/text.h"
 #include "shared/support/units.h"
 
@@ -156,8 +157,9 @@ Json summary_of(const std::vector<RoundResult>& runs, const RoundsOptions& optio
 
 Json text_or_null(const std::optional<std::string>& text) { return text ? Json(*text) : Json(); }
 
-Json configuration_of(const Options& options, const Plan& plan, const std::string& ready_name) {
+Json configuration_of(const Options& options, const Plan& given, const std::string& ready_name) {
   const RoundsOptions& startup = options.startup;
+  const Plan plan = without_secrets(given);
   return {{"argv", plan.command.argv},
           {"command", command_text(plan)},
           {"workload", text_or_null(options.catalog.workload)},

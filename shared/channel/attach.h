@@ -8,7 +8,7 @@ namespace tinyprof::channel {
 
 inline constexpr char attach_port_symbol[] = "tinyprof_attach_port";
 // An agent stays loaded, so a later runner may meet an older one. This changes with these types and with the layout.
-inline constexpr uint32_t attach_version = 1;
+inline constexpr uint32_t attach_version = 2;
 
 enum class AttachStep : uint32_t {
   begin,    // Makes a memfd, which the runner sets up before that call returns; then hooks and records.
@@ -31,8 +31,9 @@ struct AttachRequest {
   uint64_t token = 0;        // Tells this attach from others, in forked children too.
   // What the process may be unable to find out, or may have overwritten.
   uint64_t pid_namespace = 0;
-  uint64_t executable = 0;  // A string.
-  uint64_t argv = 0;        // Pointers to strings, and a null.
+  uint64_t forbidden_calls = 0;  // A CallSet, for the seccomp filters of all its threads.
+  uint64_t executable = 0;       // A string.
+  uint64_t argv = 0;             // Pointers to strings, and a null.
   // Two arrays of words: every address at which a thread will go on, sorted, and each thread's thread pointer.
   uint64_t places = 0;
   uint64_t place_count = 0;

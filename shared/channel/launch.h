@@ -1,59 +1,86 @@
-// Decides whether a program can take the agent, and puts the agent into its environment. The runner does this for the
-// command and the agent for every exec, so there is no allocation and little use of the stack.
+// Decides whether a program can take the agent. The runner does this for the command and the agent for every exec, so
+// there is no allocation and little use of the stack.
 #pragma once
 
 #include <elf.h>
-#include <fcntl.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
 #include <sys/statvfs.h>
 
 #include <cerrno>
-#include <cstddef>
-#include <cstring>
 #include <initializer_list>
 
-#include "shared/channel/layout.h"
+#include "shared/channel/environment.h"
+#include "shared/channel/own_calls.h"
 #include "shared/channel/records.h"
+#include "shared/channel/text.h"
 
 namespace tinyprof::channel {
 
-inline bool starts_with(const char* text, const char* prefix) {
-  for (; *prefix != '\0'; ++text, ++prefix) {
-    if (*text != *prefix) return false;
+// The arguments of execveat.
+struct Launch {
+  int directory;
+  const char* path;
+  char* const* argv = nullptr;
+  char* const* environment = nullptr;
+};
+
+// A sanitizer's runtime must own malloc, and some end the program unless they are the first library.
+inline bool is_sanitizer_runtime(const char* name) {
+  for (const char* prefix : {"libasan.", "libtsan.", "liblsan.", "libhwasan.", "libclang_rt.asan"}) {
+    if (starts_with(name, prefix)) return true;
   }
-  return true;
+  return false;
 }
 
-inline const char* base_name(const char* path) {
-  const char* name = path;
-  for (; *path != '\0'; ++path) {
-    if (*path == '/') name = path + 1;
+inline bool preloads_sanitizer(char* const* environment) {
+  const char* const list = value_of(environment, preload_variable);
+  for (const char* at = list; *at != '\0'; ++at) {
+    if ((at == list || at[-1] == '/' || at[-1] == ':' || at[-1] == ' ') && is_sanitizer_runtime(at)) return true;
   }
-  return name;
+  return false;
+}
+
+// For `ld.so [OPTION...] PROGRAM`: whether an option makes it print something in place of running the program.
+inline bool loader_only_prints(char* const* argv) {
+  for (unsigned index = 1; argv != nullptr && argv[0] != nullptr && argv[index] != nullptr; ++index) {
+    const char* option = after_prefix(argv[index], "--");
+    if (option == nullptr) return false;
+    for (const char* name : {"list", "verify", "help", "version"}) {
+      if (starts_with(option, name)) return true;
+    }
+    if (!equal(option, "inhibit-cache") && argv[++index] == nullptr) break;  // The others have a value.
+  }
+  return false;
 }
 
 class ProgramFile {
  public:
   explicit ProgramFile(long fd) : fd_(fd) {}
 
-  // For an ELF file.
-  [[nodiscard]] Obstacle obstacle() {
-    if (!read(0, header_) || !starts_with(reinterpret_cast<const char*>(header_.e_ident), ELFMAG)) {
-      return Obstacle::none;
-    }
-    if (header_.e_ident[EI_CLASS] != ELFCLASS64 || header_.e_machine != EM_X86_64) return Obstacle::other_architecture;
+  // For an ELF file, or one that may be run and not read.
+  [[nodiscard]] Obstacle obstacle(const Launch& launch) {
+    if (!read(0, header_)) return gains_privilege() ? Obstacle::privileged : Obstacle::none;
+    if (!starts_with(reinterpret_cast<const char*>(header_.e_ident), ELFMAG)) return Obstacle::none;
+    Elf64_Phdr interpreter{};
+    const bool native = header_.e_ident[EI_CLASS] == ELFCLASS64 && header_.e_machine == EM_X86_64;
+    const bool dynamic = native && find(interpreter, [](const Elf64_Phdr& s) { return s.p_type == PT_INTERP; });
+    // The loader has no interpreter either, and can be run as `ld.so PROGRAM`.
+    const bool is_loader =
+        native && !dynamic && has_name(DT_SONAME, [](const char* name) { return starts_with(name, "ld-linux"); });
+
+    // ldd tries the loader of each architecture.
+    const bool other_loader_prints = starts_with(base_name(launch.path), "ld-linux") && loader_only_prints(launch.argv);
+    if (!native) return other_loader_prints ? Obstacle::nothing_runs : Obstacle::other_architecture;
     if (gains_privilege()) return Obstacle::privileged;
-    Elf64_Phdr segment{};
-    if (!find(segment, [](const Elf64_Phdr& s) { return s.p_type == PT_INTERP; })) {
-      // The loader has no interpreter either, and can be run as `ld.so PROGRAM`.
-      return has_name(DT_SONAME, {"ld-linux"}) ? Obstacle::none : Obstacle::statically_linked;
+    if (!dynamic && !is_loader) return Obstacle::statically_linked;
+    if (dynamic && !starts_with(base_name(text_at(interpreter.p_offset)), "ld-linux")) return Obstacle::other_libc;
+    if (find_entry(launch.environment, "LD_TRACE_LOADED_OBJECTS=") != nullptr ||
+        (is_loader && loader_only_prints(launch.argv))) {
+      return Obstacle::nothing_runs;
     }
-    if (!starts_with(base_name(text_at(segment.p_offset)), "ld-linux")) return Obstacle::other_libc;
-    // A sanitizer's runtime ends the program unless it is the first library.
-    return has_name(DT_NEEDED, {"libasan.", "libtsan.", "liblsan.", "libhwasan.", "libclang_rt.asan"})
-               ? Obstacle::sanitizer
-               : Obstacle::none;
+    return preloads_sanitizer(launch.environment) || has_name(DT_NEEDED, is_sanitizer_runtime) ? Obstacle::sanitizer
+                                                                                               : Obstacle::none;
   }
 
   // The interpreter that a script names, or null.
@@ -70,11 +97,11 @@ class ProgramFile {
  private:
   template <class Value>
   bool read(uint64_t offset, Value& value) const {
-    return sys(SYS_pread64, fd_, &value, sizeof value, offset) == sizeof value;
+    return own<OwnCall::read_at>(fd_, &value, sizeof value, offset) == sizeof value;
   }
 
   const char* text_at(uint64_t offset) {
-    const long size = sys(SYS_pread64, fd_, text_, sizeof text_ - 1, offset);
+    const long size = own<OwnCall::read_at>(fd_, text_, sizeof text_ - 1, offset);
     text_[size < 0 ? 0 : size] = '\0';
     return text_;
   }
@@ -91,17 +118,25 @@ class ProgramFile {
   [[nodiscard]] bool gains_privilege() const {
     struct stat file = {};
     struct statfs mount = {};
-    sys(SYS_fstat, fd_, &file);
-    sys(SYS_fstatfs, fd_, &mount);
+    uid_t user = 0;
+    uid_t effective_user = 0;
+    gid_t group = 0;
+    gid_t effective_group = 0;
+    uint32_t saved = 0;
+    if (own<OwnCall::stat_file>(fd_, &file) != 0 || own<OwnCall::get_users>(&user, &effective_user, &saved) != 0 ||
+        own<OwnCall::get_groups>(&group, &effective_group, &saved) != 0) {
+      return false;
+    }
+    own<OwnCall::stat_mount>(fd_, &mount);
     const bool honoured = (mount.f_flags & ST_NOSUID) == 0;
-    const long user = honoured && (file.st_mode & S_ISUID) != 0 ? file.st_uid : sys(SYS_geteuid);
-    const long group = honoured && (file.st_mode & S_ISGID) != 0 ? file.st_gid : sys(SYS_getegid);
-    if (user != sys(SYS_getuid) || group != sys(SYS_getgid)) return true;
-    return honoured && user != 0 && sys(SYS_fgetxattr, fd_, "security.capability", 0, 0) > 0;
+    if (honoured && (file.st_mode & S_ISUID) != 0) effective_user = file.st_uid;
+    if (honoured && (file.st_mode & S_ISGID) != 0) effective_group = file.st_gid;
+    if (effective_user != user || effective_group != group) return true;
+    return honoured && user != 0 && own<OwnCall::get_attribute>(fd_, "security.capability") > 0;
   }
 
-  // Whether a dynamic entry with this tag has a name with one of the prefixes.
-  bool has_name(Elf64_Sxword tag, std::initializer_list<const char*> prefixes) {
+  // Whether a dynamic entry with this tag has such a name.
+  bool has_name(Elf64_Sxword tag, bool (*wanted)(const char*)) {
     Elf64_Phdr dynamic{};
     if (!find(dynamic, [](const Elf64_Phdr& s) { return s.p_type == PT_DYNAMIC; })) return false;
     Elf64_Dyn entry{};
@@ -113,11 +148,7 @@ class ProgramFile {
       return false;
     }
     for (at = dynamic.p_offset; read(at, entry) && entry.d_tag != DT_NULL; at += sizeof entry) {
-      if (entry.d_tag != tag) continue;
-      const char* name = text_at(address - load.p_vaddr + load.p_offset + entry.d_un.d_val);
-      for (const char* prefix : prefixes) {
-        if (starts_with(name, prefix)) return true;
-      }
+      if (entry.d_tag == tag && wanted(text_at(address - load.p_vaddr + load.p_offset + entry.d_un.d_val))) return true;
     }
     return false;
   }
@@ -127,88 +158,48 @@ class ProgramFile {
   char text_[256] = {};
 };
 
-// Follows `#!` as the kernel does. A file that cannot be read is given the benefit of the doubt.
-inline Obstacle obstacle_of(int directory, const char* path) {
-  constexpr int flags = O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY;
+// Follows `#!` as the kernel does. A file that cannot be examined is given the benefit of the doubt.
+inline Obstacle obstacle_of(const Launch& launch) {
   constexpr int max_scripts = 5;
-  long fd = *path == '\0' ? sys(SYS_fcntl, directory, F_DUPFD_CLOEXEC, 0) : sys(SYS_openat, directory, path, flags);
-  for (int scripts = 0; fd >= 0; ++scripts) {
+  const auto open = [](int directory, const char* path) {
+    const long fd = own<OwnCall::open_program>(directory, path);
+    return fd == -EACCES ? own<OwnCall::open_path>(directory, path) : fd;
+  };
+  bool borrowed = *launch.path == '\0';
+  long fd = borrowed ? launch.directory : open(launch.directory, launch.path);
+  for (int scripts = 0; fd >= 0; ++scripts, borrowed = false) {
     ProgramFile file(fd);
     const char* interpreter = scripts < max_scripts ? file.interpreter() : nullptr;
-    const Obstacle obstacle = interpreter == nullptr ? file.obstacle() : Obstacle::none;
-    sys(SYS_close, fd);
+    const Obstacle obstacle = interpreter == nullptr ? file.obstacle(launch) : Obstacle::none;
+    if (!borrowed) own<OwnCall::close>(fd);
     if (interpreter == nullptr) return obstacle;
-    fd = sys(SYS_openat, AT_FDCWD, interpreter, flags);
+    fd = open(AT_FDCWD, interpreter);
   }
   return Obstacle::none;
+}
+
+// Does what the loader will do, which would complain on the program's standard error. A change of user or of root
+// folder, a sandbox or a mount with `noexec` may be in the way.
+inline bool can_load(const char* agent_path, CallSet forbidden) {
+  const long fd = own<OwnCall::open_to_read>(agent_path);
+  if (fd < 0) return fd == -EMFILE || fd == -ENFILE;  // The exec may close some.
+  const long code = own<OwnCall::map_file_as_code>(fd);
+  if (!failed(code)) own<OwnCall::unmap>(code, page_size);
+  own<OwnCall::close>(fd);
+  return (code != -EPERM && code != -EACCES) || (forbidden & set_of(OwnCall::map_file_as_code)) != 0;
+}
+
+// The same, with what keeps the agent out of any program.
+inline Obstacle obstacle_of(const Launch& launch, const char* agent_path, CallSet forbidden) {
+  const Obstacle obstacle = obstacle_of(launch);
+  if (obstacle != Obstacle::none && obstacle != Obstacle::statically_linked) return obstacle;
+  if (!can_start_without(forbidden)) return Obstacle::seccomp;
+  return can_load(agent_path, forbidden) ? obstacle : Obstacle::agent_unreachable;
 }
 
 // A static program ignores the variables, and hands them on to its children.
 constexpr bool takes_variables(Obstacle obstacle) {
   return obstacle == Obstacle::none || obstacle == Obstacle::statically_linked;
 }
-
-inline constexpr char preload_variable[] = "LD_PRELOAD=";
-// Holds the user's whole LD_PRELOAD entry, if there was one, for the agent to put back.
-inline constexpr char saved_preload_variable[] = "TINYPROF_SAVED=";
-
-// The last entry with this prefix, as the loader takes it.
-inline char* const* find_entry(char* const* environment, const char* prefix) {
-  char* const* found = nullptr;
-  for (; environment != nullptr && *environment != nullptr; ++environment) {
-    if (starts_with(*environment, prefix)) found = environment;
-  }
-  return found;
-}
-
-// An environment with the agent in it. Our entries come first and the others keep their order.
-class AgentEnvironment {
- public:
-  AgentEnvironment(char* const* original, const char* session_entry, const char* agent_path)
-      : original_(original),
-        preload_(find_entry(original, preload_variable)),
-        session_entry_(session_entry),
-        agent_path_(agent_path) {
-    while (original != nullptr && original[count_] != nullptr) ++count_;
-  }
-
-  [[nodiscard]] size_t bytes() const {
-    const size_t user = preload_ == nullptr ? 0 : strlen(*preload_);
-    return pointer_bytes() + sizeof preload_variable + strlen(agent_path_) + sizeof saved_preload_variable + 2 * user;
-  }
-
-  // `memory` has bytes() bytes.
-  char* const* build(void* memory) const {
-    auto** entries = static_cast<const char**>(memory);
-    char* text = static_cast<char*>(memory) + pointer_bytes();
-    const auto join = [&text](std::initializer_list<const char*> pieces) {
-      const char* start = text;
-      for (const char* piece : pieces) {
-        while (*piece != '\0') *text++ = *piece++;
-      }
-      *text++ = '\0';
-      return start;
-    };
-    *entries++ = session_entry_;
-    *entries++ =
-        preload_ == nullptr ? join({preload_variable, agent_path_}) : join({saved_preload_variable, *preload_});
-    for (size_t i = 0; i < count_; ++i) {
-      *entries++ = original_ + i == preload_
-                       ? join({preload_variable, agent_path_, ":", *preload_ + sizeof preload_variable - 1})
-                       : original_[i];
-    }
-    *entries = nullptr;
-    return static_cast<char* const*>(memory);
-  }
-
- private:
-  [[nodiscard]] size_t pointer_bytes() const { return (count_ + 3) * sizeof(char*); }
-
-  char* const* original_;
-  char* const* preload_;
-  const char* session_entry_;
-  const char* agent_path_;
-  size_t count_ = 0;
-};
 
 }  // namespace tinyprof::channel

@@ -1,7 +1,8 @@
-// The memory that a run's agents share with its collector: one control block, then a slot for each ring.
+// The memory that a run's agents share with its collector: one control block, then slots for the rings.
 //
 //   | Control | slot 0: RingHeader, words... | slot 1: RingHeader, words... | ...
 //
+// A slot holds one ring or, in a process with very many threads, is divided among several of the smallest size.
 // A process maps the control block and its own rings. The profiled program can overwrite both, so the collector
 // checks whatever it reads, and the agent keeps private copies of all that it steers by.
 #pragma once
@@ -9,29 +10,21 @@
 #include <linux/futex.h>
 
 #include <atomic>
+#include <cerrno>
 #include <cstdint>
 #include <ctime>
 
-#include "shared/channel/x86_64/syscall.h"
+#include "shared/channel/own_calls.h"
 
 namespace tinyprof::channel {
 
-inline constexpr uint32_t layout_version = 1;
+inline constexpr uint32_t layout_version = 2;
 inline constexpr uint32_t max_slots = 32768;
 inline constexpr uint64_t slot_bytes = 2 << 20;
 inline constexpr uint64_t min_ring_bytes = 128 << 10;           // Header included.
 inline constexpr uint64_t first_release_allowance = 256 << 10;  // While RingHeader::release_allowance is 0.
+inline constexpr uint32_t rings_in_divided_slot = slot_bytes / min_ring_bytes;
 inline constexpr char memory_name[] = "tinyprof";
-
-// The variable that leads a new image to the channel: "PID:FD:DOOR:KEY:PROOF", each in hex.
-inline constexpr char session_variable[] = "TINYPROF_SESSION=";
-struct Session {
-  uint64_t pid = 0;    // The collector's. 0: `fd` is the id of a System V segment.
-  uint64_t fd = 0;     // /proc/PID/fd/FD is the memory.
-  uint64_t door = 0;   // Names the abstract socket that hands out the memory where /proc does not.
-  uint64_t key = 0;    // Opens that door.
-  uint64_t proof = 0;  // Never sent. The right memory holds it.
-};
 
 struct Settings {
   uint64_t proof = 0;
@@ -47,35 +40,53 @@ struct Settings {
   char trace_folder[1024] = {};  // Where compilers write their time traces. Empty: they are not asked to.
 };
 
-enum class SlotState : uint8_t {
-  free,
-  claimed,  // By an agent that is filling in the header.
-  ready,    // Release by the agent, acquire by the collector.
-  adopted,
+// Why a process was not recorded, where it has no ring in which to say so.
+enum class Refusal : uint8_t {
+  no_ring,         // No slot was free, or none could be mapped.
+  seccomp,         // Its filter forbids the calls that map one.
+  no_fork_guard,   // The kernel refused MADV_WIPEONFORK.
+  ring_gone,       // The ring was taken from it, or overwritten.
+  unknown_filter,  // Counted through Session::tally_fd.
+  count,
 };
+
+// A bit for each slot.
+using SlotBitmap = std::atomic<uint64_t>[max_slots / 64];
 
 struct alignas(page_size) Control {
   Settings settings;
   // A robust futex of the collector's thread: the kernel sets FUTEX_OWNER_DIED in it if that thread is killed.
   alignas(64) std::atomic<uint32_t> collector;
-  std::atomic<uint32_t> images;                // Hands out image keys.
-  std::atomic<uint32_t> slots_used;            // One past the highest slot ever claimed.
-  std::atomic<uint32_t> rings_offered;         // Changes after a slot has become ready.
-  std::atomic<uint32_t> images_refused;        // Processes that could get no ring at all.
-  alignas(64) std::atomic<uint32_t> doorbell;  // A futex. 1 while the collector sleeps.
-  alignas(64) std::atomic<SlotState> states[max_slots];
+  std::atomic<uint32_t> images;      // Hands out image keys.
+  std::atomic<uint32_t> slots_used;  // One past the highest slot ever claimed.
+  std::atomic<uint32_t> offers;      // Changes after a bit of `offered` has been set.
+  std::atomic<uint32_t> refused[static_cast<unsigned>(Refusal::count)];  // Processes.
+  alignas(64) std::atomic<uint32_t> doorbell;                            // A futex. 1 while the collector sleeps.
+  alignas(64) SlotBitmap claimed;                                        // Set by an agent, cleared by the collector.
+  // The slot has a ring that is new, or that was written to while nobody watched it. Release by the agent, acquire and
+  // cleared by the collector.
+  SlotBitmap offered;
+
+  void offer(uint32_t slot) {
+    offered[slot / 64] |= 1ULL << slot % 64;
+    ++offers;
+  }
+  void refuse(Refusal why) { ++refused[static_cast<unsigned>(why)]; }
 };
 
 struct alignas(page_size) RingHeader {
-  // Written before the slot is ready.
+  // Written before the slot is offered.
   uint32_t image_key;
-  uint32_t bytes;         // Of this header and the words.
-  uint64_t lane_address;  // The agent's private memory for this ring, so that reports can set it apart.
+  std::atomic<uint32_t> bytes;  // Of this header and the words. Stored last: 0 marks a ring that is not in use.
+  uint8_t slot_divided;         // In a slot's first ring.
+  uint64_t lane_address;        // The agent's private memory for this ring, so that reports can set it apart.
   uint64_t lane_bytes;
 
   // Positions count words and never wrap. Storing `head` is the commit mark of all before it.
   alignas(64) std::atomic<uint64_t> head;  // Release by the agent, acquire by the collector.
   std::atomic<uint64_t> newest_stamp;      // The greatest stamp of any record, stored before `head`.
+  // The collector clears this in an idle ring, and soon stops looking at it. A writer that finds 0 offers the slot.
+  std::atomic<uint32_t> watched;
   alignas(64) std::atomic<uint64_t> tail;  // Release by the collector, acquire by the agent.
   std::atomic<uint32_t> waiting;           // A futex. 1 while the agent sleeps for `tail` to move.
   // Not 0 while a call that unmaps pages is unrecorded: the merge stays before this stamp.
@@ -83,6 +94,7 @@ struct alignas(page_size) RingHeader {
   // These count for the whole image, in its first ring.
   std::atomic<uint64_t> release_allowance;  // Bytes to give back to the kernel between two waits for the collector.
   std::atomic<uint64_t> lost;
+  std::atomic<uint64_t> hindered;  // Not 0 once a seccomp filter has cost an event, a frame or a path.
   std::atomic<uint64_t> stacks_checked;
   std::atomic<uint64_t> stacks_differing;
 };
@@ -91,14 +103,14 @@ constexpr uint64_t slot_offset(uint32_t slot) { return sizeof(Control) + slot * 
 constexpr uint64_t ring_words(uint32_t bytes) { return (bytes - sizeof(RingHeader)) / sizeof(uint64_t); }
 inline uint64_t* words_of(RingHeader* ring) { return reinterpret_cast<uint64_t*>(ring + 1); }
 
-// Sleeps while the word is 1.
-inline void sleep_on(std::atomic<uint32_t>& word, long nanoseconds) {
+// Sleeps while the word is 1. False if the process may not.
+inline bool sleep_on(std::atomic<uint32_t>& word, long nanoseconds) {
   const timespec timeout{0, nanoseconds};
-  sys(SYS_futex, &word, FUTEX_WAIT, 1, &timeout);
+  return own<OwnCall::futex_wait>(&word, &timeout) != -EPERM;
 }
 
 inline void wake(std::atomic<uint32_t>& word) {
-  if (word.load() != 0 && word.exchange(0) != 0) sys(SYS_futex, &word, FUTEX_WAKE, 1);
+  if (word.load() != 0 && word.exchange(0) != 0) own<OwnCall::futex_wake>(&word);
 }
 
 // Writes the abstract socket's name, and gives its length.

@@ -99,7 +99,7 @@ struct Annotation {
 
 // Everything that is rare and has no stack. The text is strings, each ended by a NUL.
 enum class Topic : uint32_t {
-  image,        // pid, parent pid, parent's image key, pid namespace; executable, cwd, allocator, argv...
+  image,        // pid, parent pid, parent's image key, pid namespace or 0; executable, cwd, allocator, argv...
   thread,       // thread id. The detail is 1 on a ring for the signal handlers of a known thread.
   module,       // start, end, bias, 1 for the agent itself; build id in hex, path
   unload,       // start
@@ -139,7 +139,16 @@ enum class Obstacle : uint32_t {
   files_unseen,
   saved_pointers,
   not_followed,
+  old_glibc,
+  seccomp,
+  no_room,       // For our variables.
+  nothing_runs,  // The loader only lists the libraries, as for ldd. Nothing is missed.
 };
+
+// With these the agent may be there to report the image, and hooks no allocator.
+constexpr bool hides_heap(Obstacle obstacle) {
+  return obstacle == Obstacle::sanitizer || obstacle == Obstacle::other_libc || obstacle == Obstacle::old_glibc;
+}
 
 template <class Fixed>
 inline constexpr uint32_t words_in = 2 + sizeof(Fixed) / sizeof(uint64_t);

@@ -11,6 +11,7 @@
 #include "shared/ledger/file_notes.h"
 #include "shared/support/error.h"
 #include "shared/support/member_pointer.h"
+#include "shared/support/out_of_memory.h"
 #include "shared/support/text.h"
 
 namespace tinyprof::ledger {
@@ -34,7 +35,8 @@ constexpr auto keys = nullptr;
 template <> constexpr auto keys<ProcessNote> = std::tuple{
     NoteKey{"image", &ProcessNote::image}, NoteKey{"parent_image", &ProcessNote::parent_image},
     NoteKey{"pid", &ProcessNote::pid}, NoteKey{"parent_pid", &ProcessNote::parent_pid}, NoteKey{"origin", &ProcessNote::origin},
-    NoteKey{"argv", &ProcessNote::argv}, NoteKey{"cwd", &ProcessNote::cwd}, NoteKey{"executable", &ProcessNote::executable},
+    NoteKey{"argv", &ProcessNote::argv}, NoteKey{"argv_image", &ProcessNote::argv_image},
+    NoteKey{"cwd", &ProcessNote::cwd}, NoteKey{"executable", &ProcessNote::executable},
     NoteKey{"allocator", &ProcessNote::allocator}, NoteKey{"heap_recorded", &ProcessNote::heap_recorded},
     NoteKey{"sample_bytes", &ProcessNote::sample_bytes}, NoteKey{"run_start_unix_ns", &ProcessNote::run_start_unix_ns}};
 template <> constexpr auto keys<EndNote> = std::tuple{NoteKey{"how", &EndNote::how}, NoteKey{"exit_code", &EndNote::exit_code}};
@@ -187,6 +189,7 @@ Typed from_note(const Note& note) {
   try {
     load(parser.parse(note.json).value(), typed);
   } catch (const simdjson::simdjson_error& error) {
+    if (error.error() == simdjson::MEMALLOC) throw_out_of_memory();
     throw Error("InvalidNote", fmt::format("this {} note is malformed: {}", Typed::topic, error.what()));
   }
   return typed;

@@ -20,6 +20,8 @@ struct ProcessNote {
   int32_t parent_pid = 0;
   std::string origin;  // "exec", "fork" or "attach". After the last two, frees of unknown blocks are expected.
   std::vector<std::string> argv;
+  // Not 0 in a fork of an image with a long command line. `argv` is then cut, and that image has the whole of it.
+  uint32_t argv_image = 0;
   std::string cwd;
   std::string executable;
   std::string allocator;           // The file that serves malloc; empty without the agent.

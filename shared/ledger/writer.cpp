@@ -11,8 +11,12 @@ Encoding encoding_for(const std::filesystem::path& path) {
 }
 
 std::unique_ptr<Writer> open_writer(const std::filesystem::path& path, Encoding encoding) {
-  if (encoding == Encoding::packed) return packed::make_writer(Output(path));
-  return jsonl::make_writer(Output(path), encoding == Encoding::jsonl_zstd);
+  return open_writer(Output(path), encoding);
+}
+
+std::unique_ptr<Writer> open_writer(Output output, Encoding encoding) {
+  if (encoding == Encoding::packed) return packed::make_writer(std::move(output));
+  return jsonl::make_writer(std::move(output), encoding == Encoding::jsonl_zstd);
 }
 
 }  // namespace tinyprof::ledger

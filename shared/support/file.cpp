@@ -1,7 +1,6 @@
 #include "shared/support/file.h"
 
 #include <fcntl.h>
-#include <fmt/core.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -12,18 +11,8 @@
 #include "shared/support/units.h"
 
 namespace tinyprof {
-namespace {
 
 namespace fs = std::filesystem;
-
-void write_to(const fs::path& path, int flags, std::string_view content, const fs::path& shown) {
-  Fd fd(open(path.c_str(), O_WRONLY | O_CLOEXEC | flags, 0666));
-  if (!fd) throw_errno("FileUnwritable", "cannot create the file", shown);
-  write_all(fd.get(), content, shown);
-  if (close(fd.release()) != 0) throw_errno("FileUnwritable", "cannot write", shown);
-}
-
-}  // namespace
 
 void read_pieces(const fs::path& path, const std::function<void(std::string_view)>& consume) {
   const Fd fd(open(path.c_str(), O_RDONLY | O_CLOEXEC));
@@ -78,23 +67,6 @@ void write_all(int fd, std::string_view bytes, const fs::path& path) {
     } else if (errno != EINTR) {
       throw_errno("FileUnwritable", "cannot write", path);
     }
-  }
-}
-
-void write_file_atomically(const fs::path& path, std::string_view content) {
-  std::error_code ignored;
-  const fs::file_status status = fs::status(path, ignored);
-  if (fs::exists(status) && !fs::is_regular_file(status)) return write_to(path, 0, content, path);
-
-  // Renaming over a symbolic link would replace the link.
-  const fs::path target = fs::exists(status) ? fs::canonical(path) : path;
-  const fs::path draft = target.parent_path() / fmt::format(".tinyprof.{}.tmp", gettid());
-  try {
-    write_to(draft, O_CREAT | O_TRUNC | O_NOFOLLOW, content, path);
-    if (rename(draft.c_str(), target.c_str()) != 0) throw_errno("FileUnwritable", "cannot replace the file", path);
-  } catch (const Error&) {
-    fs::remove(draft, ignored);
-    throw;
   }
 }
 

@@ -22,7 +22,4 @@ std::string read_text_file(const std::filesystem::path& path, uint64_t max_bytes
 // Writes every byte, across signals and short writes. `path` is for the message.
 void write_all(int fd, std::string_view bytes, const std::filesystem::path& path);
 
-// A reader sees the old content or the new, never a part. A device or a pipe is written in place.
-void write_file_atomically(const std::filesystem::path& path, std::string_view content);
-
 }  // namespace tinyprof

@@ -24,6 +24,7 @@ void fields(Receipt::Process& process, auto&& field) {
   field("parent_pid", process.parent_pid);
   field("origin", process.origin);
   field("argv", process.argv);
+  field("argv_image", process.argv_image);
   field("cwd", process.cwd);
   field("start_ns", process.start_ns);
   field("end_ns", process.end_ns);
@@ -108,6 +109,8 @@ void decode(const Json& json, T& value) {
   }
 }
 
+}  // namespace
+
 std::string text_of(Receipt receipt) {
   Json json{{"schema_version", Receipt::current_schema_version}, {"tinyprof_version", TINYPROF_VERSION}};
   Json body = encode(receipt);
@@ -119,21 +122,6 @@ std::string text_of(Receipt receipt) {
   fields(usage, [&](const char* key, auto& member) { json[key] = receipt.usage ? Json(member) : Json(); });
   json["processes"] = std::move(processes);
   return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
-}
-
-}  // namespace
-
-void write_receipt(const std::filesystem::path& directory, const Receipt& receipt) {
-  const std::filesystem::path path = directory / Receipt::file_name;
-  const std::string draft = path.string() + ".new";
-  std::ofstream file(draft);
-  file << text_of(receipt);
-  file.close();
-  if (file && std::rename(draft.c_str(), path.c_str()) == 0) return;
-  const int cause = errno;
-  (void)std::remove(draft.c_str());
-  errno = cause;
-  throw_errno("WriteFailed", "cannot write the receipt", path);
 }
 
 Receipt read_receipt(const std::filesystem::path& directory) {

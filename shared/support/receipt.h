@@ -29,6 +29,7 @@ struct Receipt {
     int32_t parent_pid = 0;
     std::string origin;  // "exec", "fork" or "attach".
     std::vector<std::string> argv;
+    uint32_t argv_image = 0;  // If not 0, `argv` is cut, and that image has the whole of it.
     std::string cwd;
     uint64_t start_ns = 0;
     uint64_t end_ns = 0;
@@ -75,8 +76,8 @@ struct Receipt {
   std::vector<Process> processes;
 };
 
-// Replaces `directory`/run.json in one step, so that a reader never sees half of it. Throws Error.
-void write_receipt(const std::filesystem::path& directory, const Receipt& receipt);
+// The content of the file.
+std::string text_of(Receipt receipt);
 
 // Reads `directory`/run.json. Throws Error "InvalidReceipt" if it cannot be read or is not a receipt.
 Receipt read_receipt(const std::filesystem::path& directory);

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "shared/support/error.h"
+#include "shared/support/out_of_memory.h"
 
 namespace tinyprof::symbols {
 namespace {
@@ -71,6 +72,8 @@ Buffer build_image(const ElfFile& elf) {
   return image;
 }
 
+[[gnu::noreturn]] void throw_from_libdw() { throw_out_of_memory(); }
+
 }  // namespace
 
 DwarfImage::DwarfImage(const ElfFile& elf)
@@ -78,6 +81,7 @@ DwarfImage::DwarfImage(const ElfFile& elf)
       elf_(elf_memory(image_.bytes().data(), image_.bytes().size()), &elf_end),
       dwarf_(elf_ ? dwarf_begin_elf(elf_.get(), DWARF_C_READ, nullptr) : nullptr, &dwarf_end) {
   if (!dwarf_) throw Error("DamagedElf", "cannot read the debug information", elf.file().path());
+  dwarf_new_oom_handler(dwarf_.get(), throw_from_libdw);  // Its own ends the process.
 }
 
 uint64_t DwarfImage::bytes_to_copy(const ElfFile& elf) {

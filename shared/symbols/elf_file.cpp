@@ -9,6 +9,7 @@
 #include <algorithm>
 
 #include "shared/support/error.h"
+#include "shared/support/out_of_memory.h"
 
 namespace tinyprof::symbols {
 namespace {
@@ -43,8 +44,9 @@ Section describe(const Elf64_Shdr& header, const char* name, const HeldFile& fil
 bool inflate(std::span<const char> from, std::span<char> to) {
   const std::unique_ptr<libdeflate_decompressor, decltype(&libdeflate_free_decompressor)> inflater(
       libdeflate_alloc_decompressor(), &libdeflate_free_decompressor);
-  return inflater && libdeflate_zlib_decompress(inflater.get(), from.data(), from.size(), to.data(), to.size(),
-                                                nullptr) == LIBDEFLATE_SUCCESS;
+  if (!inflater) throw_out_of_memory();
+  return libdeflate_zlib_decompress(inflater.get(), from.data(), from.size(), to.data(), to.size(), nullptr) ==
+         LIBDEFLATE_SUCCESS;
 }
 
 }  // namespace
@@ -55,7 +57,7 @@ Buffer::Buffer(size_t size) {
   const bool huge = size >= huge_page / 4;
   size_t mapped = huge ? size + 2 * huge_page : size;
   void* mapping = mmap(nullptr, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (mapping == MAP_FAILED) throw_errno("OutOfMemory", "cannot hold a section");
+  if (mapping == MAP_FAILED) throw_out_of_memory();
   mapping_ = {mapping, Release{mapped}};
   if (huge) madvise(mapping, mapped, MADV_HUGEPAGE);
   bytes_ = {static_cast<char*>(std::align(huge ? huge_page : 1, size, mapping, mapped)), size};

@@ -75,11 +75,20 @@ void Module::load(DebugFiles& debug_files) {
 
 const std::vector<ledger::SourceFrame>& Module::frames_at(uint64_t address, DebugFiles& debug_files) {
   const std::lock_guard lock(mutex_);
-  if (!loaded_.exchange(true)) load(debug_files);
-  const auto [entry, is_new] = results_.try_emplace(address);
-  std::vector<ledger::SourceFrame>& frames = entry->second;
-  if (!is_new) return frames;
+  if (const auto known = results_.find(address); known != results_.end()) return known->second;
+  try {
+    if (!loaded_.exchange(true)) load(debug_files);
+    return results_.emplace(address, look_up(address)).first->second;
+  } catch (const std::bad_alloc&) {
+    // The next call has the room, and still the symbol table.
+    debug_info_.reset();
+    dwarf_.reset();
+    throw;
+  }
+}
 
+std::vector<ledger::SourceFrame> Module::look_up(uint64_t address) {
+  std::vector<ledger::SourceFrame> frames;
   const std::string* symbol = symbols_ ? symbols_->function_at(address) : nullptr;
   if (debug_info_) frames = debug_info_->frames_at(address, symbol);
   if (frames.size() == 1 && frames[0] == ledger::SourceFrame{}) frames.clear();

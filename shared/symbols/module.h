@@ -47,6 +47,7 @@ class Module {
 
  private:
   void copy_tables_of(const ElfFile& elf);
+  std::vector<ledger::SourceFrame> look_up(uint64_t address);
   void load(DebugFiles& debug_files);
 
   std::unique_ptr<ElfFile> elf_;

@@ -1,4 +1,4 @@
-// Runs each program in fixtures/hazards, and holds the recording to the answer in the program's header.
+// Runs each program in fixtures/hazards natively and recorded, and holds the recording to the answer in its header.
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
@@ -41,14 +41,22 @@ class Hazard : public testing::TestWithParam<std::string> {
   }
 
   void run_and_check(const std::string& more_arguments = "", std::optional<int> status = {}) {
-    const Outcome outcome =
-        sandbox.run("set -o pipefail; tinyprof-run --preload --force --timeout 120s -o r -- ./hazard" + arguments +
-                    more_arguments + " | cat");
+    const auto run_under = [&](const std::string& parent) {
+      return sandbox.run("set -o pipefail; ulimit -c 0; " + parent + " ./hazard" + arguments + more_arguments +
+                         " 2>program.err | cat");
+    };
+    const Outcome native = run_under("timeout 120s");
+    const std::string native_errors = sandbox.read("program.err");
+    const Outcome outcome = run_under("tinyprof-run --preload --force --timeout 120s -o r --");
+    errors = sandbox.read("program.err");
+    EXPECT_EQ(outcome.status, native.status);
+    EXPECT_EQ(outcome.out, native.out);
+    EXPECT_EQ(std::regex_replace(errors, std::regex("tinyprof-run: .*\n"), ""), native_errors);
+
     std::smatch match;
     ASSERT_TRUE(std::regex_search(expected, match, std::regex(R"(exit status (\d+); stdout '(\w+)')")));
-    EXPECT_EQ(outcome.status, status.value_or(std::stoi(match[1]))) << outcome.err;
+    EXPECT_EQ(outcome.status, status.value_or(std::stoi(match[1]))) << errors;
     EXPECT_EQ(outcome.out, match[2].str() + "\n");
-    errors = outcome.err;
   }
 
   void check_figures() {

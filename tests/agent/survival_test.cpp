@@ -23,7 +23,7 @@ class Survival : public testing::Test {
 TEST_F(Survival, TheAgentExportsImportsAndNeedsOnlyWhatItsListAllows) {
   EXPECT_EQ(sandbox.must(R"(agent=$BUILD/lib/tinyprof/libtinyprof.so; export LC_ALL=C
                             { readelf -d $agent | sed -n 's/.*NEEDED.*\[\(.*\)\]/needs \1/p'
-                              nm -D $agent | sed -n 's/@.*//; s/.* U /imports /p; s/.* [A-Z] /exports /p'; } | sort)"),
+                              nm -D $agent | sed -n 's/.* U /imports /p; s/.* w /may import /p; s/.* [A-Z] /exports /p'; } | sort)"),
             sandbox.must("cat $SOURCE/tests/agent/linkage.txt"));
 }
 
@@ -49,6 +49,47 @@ TEST_F(Survival, AThousandLiveThreadsLoseNothing) {
   sandbox.must("ulimit -n 1024; tinyprof-run --preload -o r -- ./many threads 1000");
   EXPECT_EQ(recording.in("leak_one", "leaked"), 64'000);
   EXPECT_EQ(recording.overview()["integrity"], "complete");
+}
+
+// The kernel's usual limit of 65,530 mappings would not allow two more for each.
+TEST_F(Survival, TwentyThousandLiveThreadsStillStart) {
+  build("many");
+  sandbox.must("ulimit -s 256; ./many threads 20000; tinyprof-run --preload -o r -- ./many threads 20000");
+  EXPECT_EQ(recording.in("leak_one", "leaked"), 20'000 * 64);
+  EXPECT_EQ(recording.overview()["integrity"], "complete");
+}
+
+TEST_F(Survival, OutOfMemoryTheAnalyzerSaysSoAndLeavesNothingBehind) {
+  build("service");
+  sandbox.must("tinyprof-run --preload -o r -- ./service 1000000");
+  int refusals = 0;
+  for (int mib = 24; mib <= 144; mib += 12) {
+    const Outcome outcome =
+        sandbox.run("ulimit -v " + std::to_string(mib << 10) + "; tinyprof-analyze export r --to html -o p");
+    if (outcome.status == 0) continue;
+    EXPECT_EQ(outcome.status, 2) << mib;
+    EXPECT_THAT(outcome.err, HasSubstr("tinyprof-analyze: OutOfMemory: ")) << mib;
+    ++refusals;
+  }
+  EXPECT_GT(refusals, 0);
+  EXPECT_EQ(sandbox.must("find . -name '*.part'"), "");
+}
+
+TEST_F(Survival, OutOfMemoryTheRunnerSaysSoAndTheProgramRunsOn) {
+  build("service");
+  int failures = 0;
+  for (int mib = 56; mib <= 128; mib += 8) {
+    const Outcome outcome = sandbox.run(
+        "ulimit -S -v " + std::to_string(mib << 10) +
+        "; tinyprof-run --preload --force -o r -- prlimit --as=unlimited: ./service 1000000 | cat; exit $PIPESTATUS");
+    EXPECT_EQ(outcome.out, "done\n") << mib;
+    if (outcome.status == 0) continue;
+    EXPECT_EQ(outcome.status, 125) << mib;
+    EXPECT_THAT(outcome.err, HasSubstr("OutOfMemory: ")) << mib;
+    EXPECT_EQ(sandbox.run("tinyprof-analyze validate r").status, 1) << mib;
+    ++failures;
+  }
+  EXPECT_GT(failures, 0);
 }
 
 TEST_F(Survival, RubbishOverTheSharedMemoryHarmsNobodyAndIsReported) {
@@ -99,7 +140,8 @@ TEST_F(Survival, OnlyTheCommandsLastImageIsInTheMainLedger) {
 TEST_F(Survival, WithoutTheRunnerTheLedgerIsWholeAsSoonAsTheProgramHasGone) {
   build("many");
   for (int run = 0; run < 2; ++run) {
-    sandbox.must(preload + "TINY_PROFILE_ALLOCATIONS_PATH=e.jsonl ./many threads 5; cp e.jsonl copy.jsonl");
+    sandbox.must("name=" + std::to_string(run) + ".jsonl; " + preload +
+                 "TINY_PROFILE_ALLOCATIONS_PATH=$name ./many threads 5; cp $name copy.jsonl");
     Recording copy(sandbox, "copy.jsonl");
     EXPECT_EQ(copy.overview()["integrity"], "complete");
     EXPECT_EQ(copy.in("leak_one", "calls"), 5);

@@ -36,7 +36,7 @@ class Overview : public AnalyzerTest {
     process.ledger = name;
   }
 
-  void save_receipt() { write_receipt(sandbox.path() / "run", receipt); }
+  void save_receipt() { sandbox.write("run/run.json", text_of(receipt)); }
 
   Receipt receipt;
 };

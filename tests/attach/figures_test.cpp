@@ -133,6 +133,22 @@ TEST_F(AttachFigures, AnExitOrAnExecEndsTheRecording) {
   EXPECT_THAT(folded("leaked"), HasSubstr(" 37037\n"));
 }
 
+TEST_F(AttachFigures, AnExecThatFailsSlowlyDoesNotEndTheRecording) {
+  must(R"(echo 'int main() {}' | cc -static -x c - -o refused; chmod 644 refused
+          cc -O1 -g $FIXTURES/hazards/exec_fails_slowly.c -o slow
+          launch ./slow --password=hunter2; await runs slow; await is_asleep; attach; finish; wait $runner)");
+  EXPECT_THAT(folded("calls"), HasSubstr(";leak_afterwards 200000\n"));
+  EXPECT_EQ(overview()["integrity"], "complete");
+  EXPECT_EQ(
+      must("tinyprof-analyze export recording --to jsonl -o - | cat - recording/run.json | grep -c hunter2 || true"),
+      "0\n");
+}
+
+TEST_F(AttachFigures, AFilterThatIsInstalledMeanwhileIsObeyed) {
+  must("start obedient; attach; tell kill_sigprocmask large leak; finish; wait $runner");
+  EXPECT_EQ(overview()["leaked_bytes"], planted_bytes + (64 << 20));
+}
+
 TEST_F(AttachFigures, WhereCodeCannotBeChangedTheRecordingSaysWhatItMisses) {
   must("start obedient; tell deny_writable_code; attach --trust-seccomp; tell saved; detach; finish");
   EXPECT_EQ(overview()["leaked_bytes"], 5003);

@@ -1,8 +1,6 @@
 // Each refusal names its cause and leaves the program untouched.
-#include <linux/filter.h>
 #include <unistd.h>
 
-#include "runner/attach/seccomp.h"
 #include "runner/attach/target.h"
 #include "tests/attach/session.h"
 
@@ -95,24 +93,6 @@ TEST_F(AttachRefusals, SeccompThatWouldKill) {
   // Strict mode cannot be entered under a container's filter.
   const std::string strict = can_read_filters ? "strict" : "kill_memfd";
   EXPECT_THAT(refusal("start obedient; tell " + strict), HasSubstr("seccomp"));
-}
-
-TEST(SeccompFilter, IsRunAsTheKernelRunsIt) {
-  // Gives (arguments[1] & 0xff) * 3 + number if that is over 100, and else 7.
-  const sock_filter filter[] = {
-      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
-      BPF_STMT(BPF_ST, 2),
-      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, args[1])),
-      BPF_STMT(BPF_ALU | BPF_AND | BPF_K, 0xff),
-      BPF_STMT(BPF_ALU | BPF_MUL | BPF_K, 3),
-      BPF_STMT(BPF_LDX | BPF_MEM, 2),
-      BPF_STMT(BPF_ALU | BPF_ADD | BPF_X, 0),
-      BPF_JUMP(BPF_JMP | BPF_JGT | BPF_K, 100, 1, 0),
-      BPF_STMT(BPF_RET | BPF_K, 7),
-      BPF_STMT(BPF_RET | BPF_A, 0),
-  };
-  EXPECT_EQ(runner::attach::run_filter(filter, {11, 0, 0, {0, 0x11e}}), 101);
-  EXPECT_EQ(runner::attach::run_filter(filter, {10, 0, 0, {0, 0x11e}}), 7);
 }
 
 }  // namespace

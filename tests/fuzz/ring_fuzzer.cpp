@@ -20,7 +20,7 @@ struct NoNames final : runner::ImageNames {
   [[nodiscard]] std::optional<Digest> digest() const override { return {}; }
   [[nodiscard]] std::optional<std::string> embedded_allocator() const override { return {}; }
   [[nodiscard]] bool settled() const override { return true; }
-  void copy_executable(const std::filesystem::path& /*to*/) const override {}
+  void copy_executable(int /*fd*/, const std::filesystem::path& /*path*/) const override {}
   uint32_t modules = 0;
 };
 
@@ -37,11 +37,11 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   memcpy(input.data(), data, input.size() * sizeof(uint64_t));
 
   runner::ImageSummary summary;
-  summary.ledger = "/dev/null";
   summary.process.heap_recorded = true;
   summary.process.sample_bytes = size % 2 * 4096;
   const runner::FileSettings files;
-  runner::Image image(summary, 0, std::make_unique<NoNames>(), channel::Obstacle::none, true, files);
+  runner::Image image(summary, 0, ledger::open_writer("/dev/null", ledger::Encoding::packed),
+                      std::make_unique<NoNames>(), channel::Obstacle::none, true, files);
   runner::Merge merge;
   const std::unique_ptr<Ring> rings[] = {std::make_unique<Ring>(), std::make_unique<Ring>()};
   const uint64_t* header = input.data();
@@ -63,6 +63,6 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     merge.release();
   }
   image.end({"exit", 0});
-  image.close(false);
+  image.close();
   return 0;
 }

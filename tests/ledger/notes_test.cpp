@@ -25,10 +25,11 @@ size_t line_bytes(const Note& note) {
 }
 
 TEST(Notes, EachHasItsKeys) {
-  expect_json(ProcessNote{1, 2, 3, -4, "exec", {"a", "b c"}, "/d", "/e", "libc", false, 5, UINT64_MAX},
-              R"({"image":1,"parent_image":2,"pid":3,"parent_pid":-4,"origin":"exec","argv":["a","b c"],"cwd":"/d",)"
-              R"("executable":"/e","allocator":"libc","heap_recorded":false,"sample_bytes":5,)"
-              R"("run_start_unix_ns":18446744073709551615})");
+  expect_json(
+      ProcessNote{1, 2, 3, -4, "exec", {"a", "b c"}, 0, "/d", "/e", "libc", false, 5, UINT64_MAX},
+      R"({"image":1,"parent_image":2,"pid":3,"parent_pid":-4,"origin":"exec","argv":["a","b c"],"argv_image":0,"cwd":"/d",)"
+      R"("executable":"/e","allocator":"libc","heap_recorded":false,"sample_bytes":5,)"
+      R"("run_start_unix_ns":18446744073709551615})");
   expect_json(EndNote{"exit", 0}, R"({"how":"exit","exit_code":0})");
   expect_json(EndNote{"exec", {}}, R"({"how":"exec","exit_code":null})");
   expect_json(BlindSpotNote{"a", "b", "c"}, R"({"code":"a","cause":"b","remedy":"c"})");

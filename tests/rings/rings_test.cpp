@@ -11,6 +11,9 @@
 #include "runner/collector/merge.h"
 
 namespace tinyprof {
+
+long channel::call_unless_forbidden(OwnCall call, const CallArguments& arguments) { return make_call(call, arguments); }
+
 namespace {
 
 using channel::Type;
@@ -18,7 +21,9 @@ using channel::Type;
 struct Ring {
   explicit Ring(channel::Control* control) {
     header.bytes = channel::min_ring_bytes;
-    writer.open(control, &header, header.bytes);
+    header.image_key = 1;
+    header.watched = 1;
+    writer.open(control, &header, header.bytes, 0);
   }
 
   // The frames repeat the record's first fixed word.
@@ -104,6 +109,28 @@ TEST_F(Rings, NothingPassesAnUnmappingThatIsUnderWayUnlessItTakesTooLong) {
   EXPECT_EQ(stamps_of_round(), std::vector<uint64_t>{1});
   EXPECT_TRUE(stamps_of_round(1'000'000).empty());
   EXPECT_EQ(stamps_of_round(5'000'000'000), std::vector<uint64_t>{3});
+}
+
+TEST_F(Rings, AnIdleRingIsLeftOutUntilItsWriterOffersIt) {
+  for (const uint64_t now_ns : {0, 1'000'000, 2'000'000}) {
+    round([](const runner::Record&) {}, now_ns);
+    merge.unwatch_idle_rings(now_ns);
+  }
+  EXPECT_TRUE(merge.is_idle());
+  EXPECT_EQ(control->offers, 0);
+  rings[2]->write(Type::free, Call::free, 7, channel::Free{});
+  EXPECT_EQ(control->offers, 1);
+  merge.watch(2);
+  EXPECT_EQ(stamps_of_round(), std::vector<uint64_t>{7});
+}
+
+TEST_F(Rings, AWriterWhoseRingIsGoneFindsOutAndSaysSo) {
+  Ring& ring = *rings[0];
+  ring.write(Type::free, Call::free, 1, channel::Free{});
+  memset(static_cast<void*>(&ring.header), 0, sizeof ring.header);  // As the collector leaves a slot.
+  ring.write(Type::free, Call::free, 2, channel::Free{});
+  EXPECT_EQ(ring.writer.reserve(3), nullptr);
+  EXPECT_EQ(control->refused[static_cast<unsigned>(channel::Refusal::ring_gone)], 1);
 }
 
 TEST_F(Rings, AMoveComesBeforeAMappingOfThePagesThatItLeft) {

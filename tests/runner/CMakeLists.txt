@@ -1,1 +1,1 @@
-tinyprof_test(runner_test DEPENDS tinyprof-run tinyprof-analyze)
+tinyprof_test(runner_test LINK tinyprof_runner DEPENDS tinyprof-run tinyprof-analyze)

@@ -88,13 +88,6 @@ TEST(Files, TextLosesItsByteOrderMarkAndCarriageReturns) {
   EXPECT_THAT([&] { read_text_file(box.path() / "wide", 100); }, ThrowsMessage<Error>(HasSubstr("UTF-16")));
 }
 
-TEST(Files, AnAtomicWriteKeepsALinkAndLeavesNoDraft) {
-  const test::Sandbox box;
-  box.must("echo old > real; ln -s real link");
-  write_file_atomically(box.path() / "link", "new");
-  EXPECT_EQ(box.must("ls -A; readlink link; cat real"), "link\nreal\nreal\nnew");
-}
-
 TEST(Digests, AgreeWithSha256sum) {
   const test::Sandbox box;
   const std::string expected = box.must("seq 100000 > numbers; sha256sum numbers").substr(0, 64);

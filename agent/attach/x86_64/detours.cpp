@@ -6,10 +6,10 @@
 #include <cstring>
 
 #include "agent/attach/x86_64/prologue.h"
+#include "agent/link/imports.h"
 #include "agent/link/redirect.h"
 #include "agent/x86_64/jump.h"
 
-extern "C" void* __libc_stack_end;
 extern "C" [[gnu::visibility("hidden")]] const char tinyprof_detour[];
 
 namespace tinyprof::agent {
@@ -57,7 +57,7 @@ tinyprof_detour:
 constexpr unsigned max_stubs = channel::page_size / sizeof(Stub);
 
 uint64_t stub_page = 0;
-Stub stubs[max_stubs];
+constinit Stub stubs[max_stubs] = {};
 uint64_t stubbed_functions[max_stubs];
 unsigned stub_count = 0;
 
@@ -69,11 +69,10 @@ uint64_t map_near(Range code) {
   for (int64_t distance = 0; distance < reach; distance = distance < 0 ? -distance : -distance - step) {
     const uint64_t hint = distance == 0 ? 0 : code.start + distance;
     if (reinterpret_cast<uint64_t>(__libc_stack_end) - hint < room_for_stack) continue;
-    const long page =
-        sys(SYS_mmap, hint, channel::page_size, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    const long page = own<OwnCall::map_code>(hint);
     if (failed(page)) return 0;
     if (Range{code.start - reach, 2 * reach}.contains(page)) return page;
-    sys(SYS_munmap, page, channel::page_size);
+    own<OwnCall::unmap>(page, channel::page_size);
   }
   return 0;
 }

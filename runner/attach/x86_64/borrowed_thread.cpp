@@ -13,6 +13,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "runner/proc/process.h"
 #include "shared/channel/x86_64/syscall.h"
 #include "shared/support/error.h"
 
@@ -107,7 +108,7 @@ bool BorrowedThread::can_borrow(const Target& target, pid_t thread, const Regist
 
 BorrowedThread::BorrowedThread(const Target& target, const Libc& libc, Pause& pause, pid_t thread, size_t data_bytes)
     : target_(target), libc_(libc), pause_(pause), id_(thread) {
-  if (status_field(id_, "x86_Thread_features").find("shstk") != std::string::npos) {
+  if (proc::status_field(id_, "x86_Thread_features").find("shstk") != std::string::npos) {
     target_.refuse("ShadowStack", "it runs with a shadow stack, which forbids calls from outside; use --preload");
   }
   const std::optional<Registers> registers = Registers::of(id_);

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <elf.h>
-#include <linux/audit.h>
 #include <sys/types.h>
 #include <sys/user.h>
 
@@ -13,7 +12,6 @@
 
 namespace tinyprof::runner::attach {
 
-inline constexpr uint32_t seccomp_architecture = AUDIT_ARCH_X86_64;
 inline constexpr uint64_t chosen_function_relocation = ELF64_R_INFO(0, R_X86_64_IRELATIVE);
 inline constexpr uint64_t own_storage_relocation = ELF64_R_INFO(0, R_X86_64_TPOFF64);
 

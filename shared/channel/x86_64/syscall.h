@@ -1,6 +1,7 @@
 // System calls that bypass libc: they leave errno alone, are no cancellation points and meet no hook.
 #pragma once
 
+#include <linux/audit.h>
 #include <sys/syscall.h>
 
 #include <cstdint>
@@ -24,6 +25,11 @@ long sys(long number, Arguments... arguments) {
 }
 
 constexpr bool failed(long result) { return static_cast<unsigned long>(result) > -4096UL; }
+
+// For a loop that waits without a system call.
+inline void relax() { __builtin_ia32_pause(); }
+
+inline constexpr uint32_t seccomp_architecture = AUDIT_ARCH_X86_64;
 
 inline constexpr uint64_t page_size = 4096;
 constexpr uint64_t page_floor(uint64_t value) { return value & ~(page_size - 1); }

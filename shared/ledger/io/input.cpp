@@ -12,9 +12,11 @@
 #include <cstring>
 #include <limits>
 
+#include "shared/ledger/io/zstd_result.h"
 #include "shared/ledger/limits.h"
 #include "shared/support/error.h"
 #include "shared/support/fd.h"
+#include "shared/support/out_of_memory.h"
 
 namespace tinyprof::ledger {
 namespace {
@@ -53,7 +55,7 @@ class FileInput final : public Input {
 class ZstdInput final : public Input {
  public:
   explicit ZstdInput(std::unique_ptr<Input> source) : Input(source->name()), source_(std::move(source)) {
-    if (!context_) throw std::bad_alloc();
+    if (!context_) throw_out_of_memory();
     ZSTD_DCtx_setParameter(context_.get(), ZSTD_d_windowLogMax, max_zstd_window_log);
   }
 
@@ -86,7 +88,7 @@ class ZstdInput final : public Input {
                               1 << (max_zstd_window_log - 20)),
                   name());
     }
-    if (ZSTD_isError(result) != 0) {
+    if (is_zstd_error(result)) {
       throw Error("DamagedLedger", fmt::format("zstd cannot read the file: {}", ZSTD_getErrorName(result)), name());
     }
     return result;

@@ -2,25 +2,29 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <string>
 #include <string_view>
-
-#include "shared/support/fd.h"
+#include <utility>
 
 namespace tinyprof::ledger {
 
-// A regular file is opened for each append, since a run has more writers than descriptors.
 class Output {
  public:
+  // Writes every byte, or throws Error.
+  using Append = std::function<void(std::string_view)>;
+
   // Creates or empties the file. The path `-` is standard output.
   explicit Output(const std::filesystem::path& path);
+  // `name` is for messages.
+  Output(Append append, std::filesystem::path name) : name_(std::move(name)), append_(std::move(append)) {}
 
   // After one failure every call fails, so that the file stays a prefix of the ledger.
   void append(std::string_view bytes);
 
  private:
-  std::filesystem::path path_;
-  Fd stream_;  // A pipe or a device, which would not survive being closed.
+  std::filesystem::path name_;
+  Append append_;
   bool failed_ = false;
 };
 

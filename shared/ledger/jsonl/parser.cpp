@@ -14,6 +14,7 @@
 #include "shared/ledger/limits.h"
 #include "shared/ledger/names.h"
 #include "shared/support/error.h"
+#include "shared/support/out_of_memory.h"
 #include "shared/support/text.h"
 
 namespace tinyprof::ledger::jsonl {
@@ -229,6 +230,7 @@ class Parser::State {
       if (line_.type == Line::Type::coverage) read_coverage(text);
       return line_;
     } catch (const simdjson_error& error) {
+      if (error.error() == simdjson::MEMALLOC) throw_out_of_memory();
       if (error.error() == simdjson::UTF8_ERROR) return parse(as_utf8(text));
       throw Error(syntax_error_name(text), syntax_error_cause(text));
     }

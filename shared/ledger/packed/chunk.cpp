@@ -5,9 +5,11 @@
 
 #include <vector>
 
+#include "shared/ledger/io/zstd_result.h"
 #include "shared/ledger/limits.h"
 #include "shared/ledger/packed/packed.h"
 #include "shared/support/error.h"
+#include "shared/support/out_of_memory.h"
 
 namespace tinyprof::ledger::packed {
 namespace {
@@ -35,7 +37,7 @@ void check_size(uint64_t bytes) {
 }
 
 size_t checked(size_t zstd_result) {
-  if (ZSTD_isError(zstd_result) == 0) return zstd_result;
+  if (!is_zstd_error(zstd_result)) return zstd_result;
   throw_damaged(fmt::format("zstd cannot read this chunk: {}", ZSTD_getErrorName(zstd_result)));
 }
 
@@ -62,7 +64,7 @@ void ChunkWriter::write(ColumnWriters& columns) {
 }
 
 ChunkReader::ChunkReader(Input& input) : input_(input), zstd_(ZSTD_createDCtx(), ZSTD_freeDCtx) {
-  if (!zstd_) throw std::bad_alloc();
+  if (!zstd_) throw_out_of_memory();
 }
 
 bool ChunkReader::read_header() {

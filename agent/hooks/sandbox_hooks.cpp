@@ -1,0 +1,32 @@
+// prctl and seccomp, by which a program takes away what the agent relies on: system calls, and the time stamp counter.
+#include <linux/seccomp.h>
+#include <sys/prctl.h>
+
+#include "agent/hooks/system_calls.h"
+#include "agent/seccomp.h"
+#include "agent/x86_64/stamp.h"
+
+namespace tinyprof::agent {
+
+long sandbox_operation(long number, const Arguments& arguments) {
+  const auto& [a, b, c, d, e, f] = arguments.values;
+  const auto operation = static_cast<int>(a);
+  const bool is_prctl = number == SYS_prctl;
+  const bool strict =
+      is_prctl ? operation == PR_SET_SECCOMP && b == SECCOMP_MODE_STRICT : operation == SECCOMP_SET_MODE_STRICT;
+  const bool filter =
+      is_prctl ? operation == PR_SET_SECCOMP && b == SECCOMP_MODE_FILTER : operation == SECCOMP_SET_MODE_FILTER;
+  // Strict mode turns the counter off too.
+  if (strict || (is_prctl && operation == PR_SET_TSC && b == PR_TSC_SIGSEGV)) stamps.forgo_cycles();
+  if (strict) return install_filter(number, arguments.values, nullptr, false);
+  // Libraries pass no program to find out which flags the kernel has.
+  if (!filter || c == 0) return sys(number, a, b, c, d, e, f);
+  return install_filter(number, arguments.values, reinterpret_cast<const void*>(c),
+                        !is_prctl && (b & SECCOMP_FILTER_FLAG_TSYNC) != 0);
+}
+
+extern "C" long hook_prctl(unsigned option, long a, long b, long c, long d) {
+  return libc_result(sandbox_operation(SYS_prctl, {{option, a, b, c, d}}));
+}
+
+}  // namespace tinyprof::agent

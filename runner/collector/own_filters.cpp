@@ -1,0 +1,24 @@
+#include "runner/collector/own_filters.h"
+
+#include <atomic>
+
+#include "shared/channel/inherited_filters.h"
+
+namespace tinyprof {
+namespace {
+
+std::atomic<channel::CallSet> fatal_calls = 0;
+
+}  // namespace
+
+void runner::judge_own_filters(channel::Session& session) {
+  session.filters = channel::read_seccomp_status().filters;
+  if (session.filters != 0) fatal_calls = channel::find_fatal_calls();
+  session.forbidden = fatal_calls;
+}
+
+long channel::call_unless_forbidden(OwnCall call, const CallArguments& arguments) {
+  return (fatal_calls.load() & set_of(call)) != 0 ? -EPERM : make_call(call, arguments);
+}
+
+}  // namespace tinyprof

@@ -1,0 +1,133 @@
+// The variables that carry the agent into a new program. The runner adds them for the command, and the agent for every
+// exec, so there is no allocation here.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <initializer_list>
+
+#include "shared/channel/own_calls.h"
+#include "shared/channel/text.h"
+
+namespace tinyprof::channel {
+
+inline constexpr char preload_variable[] = "LD_PRELOAD=";
+inline constexpr char session_variable[] = "TINYPROF_SESSION=";
+// Stands in the place of our LD_PRELOAD when the user has one, so that there are always two entries to take out.
+inline constexpr char spacer_variable[] = "TINYPROF_SPACER=";
+
+// What leads a new image to the channel. The variable holds these numbers, with a colon after each.
+struct Session {
+  uint64_t pid = 0;      // The collector's, as /proc numbers it.
+  uint64_t fd = 0;       // /proc/PID/fd/FD is the memory.
+  uint64_t segment = 0;  // If not 0, the memory is a System V segment instead, whose id is one less.
+  uint64_t door = 0;     // Names the abstract socket that hands out the memory where /proc does not.
+  uint64_t key = 0;      // Opens that door.
+  uint64_t proof = 0;    // Never sent. The right memory holds it.
+  // A pipe among the collector's descriptors. A process that dare not connect says so by reading one byte of it.
+  uint64_t tally_fd = 0;
+  uint64_t filters = 0;   // The number of seccomp filters that have been judged,
+  CallSet forbidden = 0;  // and what they forbid.
+
+  static constexpr size_t max_entry_bytes = 256;
+
+  // `entry` is the variable with its value.
+  static Session parse(const char* entry) {
+    Session session;
+    entry += sizeof session_variable - 1;
+    each_field(session, [&](uint64_t& field) { field = take_number(entry); });
+    return session;
+  }
+
+  void write(char (&entry)[max_entry_bytes]) const {
+    TextBuffer text(entry);
+    text << session_variable;
+    each_field(*this, [&](uint64_t field) { text << field << ':'; });
+  }
+
+ private:
+  static void each_field(auto& s, auto visit) {
+    for (auto* field : {&s.pid, &s.fd, &s.segment, &s.door, &s.key, &s.proof, &s.tally_fd, &s.filters, &s.forbidden}) {
+      visit(*field);
+    }
+  }
+};
+
+// The last entry with this prefix, as the loader takes it.
+inline char* const* find_entry(char* const* environment, const char* prefix) {
+  char* const* found = nullptr;
+  for (; environment != nullptr && *environment != nullptr; ++environment) {
+    if (starts_with(*environment, prefix)) found = environment;
+  }
+  return found;
+}
+
+// Empty if the variable is not set.
+inline const char* value_of(char* const* environment, const char* prefix) {
+  char* const* entry = find_entry(environment, prefix);
+  return entry == nullptr ? "" : after_prefix(*entry, prefix);
+}
+
+inline bool is_hidden_variable(const char* entry) {
+  return starts_with(entry, session_variable) || starts_with(entry, spacer_variable);
+}
+
+// Builds the environment of an exec. The user's entries keep their order, and ours come last.
+class ExecEnvironment {
+ public:
+  // `original` may have our variables already, as in a Go program. With no `session`, they are only taken out.
+  ExecEnvironment(char* const* original, const Session* session, const char* agent_path)
+      : original_(original),
+        preload_(find_entry(original, preload_variable)),
+        session_(session),
+        agent_path_(agent_path) {
+    while (original != nullptr && original[count_] != nullptr) ++count_;
+    if (preload_ == nullptr) return;
+    user_preload_ = after_prefix(*preload_, preload_variable);
+    const char* rest = after_prefix(user_preload_, agent_path);
+    if (rest == nullptr || find_entry(original, session_variable) == nullptr) return;
+    if (*rest == '\0') user_preload_ = nullptr;
+    if (*rest == ':') user_preload_ = rest + 1;
+  }
+
+  [[nodiscard]] size_t bytes() const {
+    const size_t user = user_preload_ == nullptr ? 0 : strlen(user_preload_) + 1;
+    return pointer_bytes() + Session::max_entry_bytes + sizeof preload_variable + strlen(agent_path_) + user;
+  }
+
+  // `memory` has bytes() bytes.
+  char* const* build(void* memory) const {
+    auto** entries = static_cast<const char**>(memory);
+    auto& session = *reinterpret_cast<char(*)[Session::max_entry_bytes]>(static_cast<char*>(memory) + pointer_bytes());
+    char* const preload = session + sizeof session;
+    TextBuffer text(preload, bytes() - pointer_bytes() - sizeof session);
+    text << preload_variable;
+    if (session_ != nullptr) text << agent_path_ << (user_preload_ != nullptr ? ":" : "");
+    if (user_preload_ != nullptr) text << user_preload_;
+
+    for (char* const* entry = original_; entry != original_ + count_; ++entry) {
+      if (entry != preload_ && !is_hidden_variable(*entry)) *entries++ = *entry;
+      if (entry == preload_ && user_preload_ != nullptr) *entries++ = preload;
+    }
+    if (session_ != nullptr) {
+      session_->write(session);
+      *entries++ = user_preload_ == nullptr ? preload : spacer_variable;
+      *entries++ = session;
+    }
+    *entries = nullptr;
+    return static_cast<char* const*>(memory);
+  }
+
+ private:
+  [[nodiscard]] size_t pointer_bytes() const { return (count_ + 3) * sizeof(char*); }
+
+  char* const* original_;
+  char* const* preload_;
+  const char* user_preload_ = nullptr;  // Null if the user has no LD_PRELOAD.
+  const Session* session_;
+  const char* agent_path_;
+  size_t count_ = 0;
+};
+
+}  // namespace tinyprof::channel

@@ -1,0 +1,60 @@
+// Finds out about seccomp filters that the process was started under. It cannot read them: that takes a tracer.
+#pragma once
+
+#include <sys/resource.h>
+
+#include <cerrno>
+
+#include "shared/channel/line_reader.h"
+#include "shared/channel/text.h"
+
+namespace tinyprof::channel {
+
+struct SeccompStatus {
+  bool known = false;    // There is a /proc to ask.
+  uint64_t filters = 0;  // Before Linux 5.9, 1 stands for any number.
+  uint64_t parent = 0;   // As that /proc numbers it.
+};
+
+// `path` is a /proc/PID/status.
+inline SeccompStatus read_seccomp_status(const char* path = "/proc/self/status") {
+  SeccompStatus status;
+  status.known = each_line_of(path, [&](const char* line) {
+    if (const char* value = after_prefix(line, "PPid:\t")) status.parent = take_number(value);
+    if (const char* value = after_prefix(line, "Seccomp:\t")) status.filters = take_number(value) != 0 ? 1 : 0;
+    if (const char* value = after_prefix(line, "Seccomp_filters:\t")) status.filters = take_number(value);
+  });
+  return status;
+}
+
+// Has a child make these calls, with -1 for each argument that varies so that they do nothing.
+inline bool child_survives(CallSet calls) {
+  const long child = own<OwnCall::clone>();
+  if (child == 0) {
+    const rlimit no_core{1, 1};  // Unlike 0, this also keeps the dump from a crash reporter.
+    sys(SYS_prlimit64, 0, RLIMIT_CORE, &no_core, 0);
+    for (unsigned index = 0; index < std::size(own_calls); ++index) {
+      CallArguments arguments = own_calls[index].arguments;
+      std::ranges::replace(arguments, varies, ~0ULL);
+      if ((calls >> index & 1) != 0) make_call(static_cast<OwnCall>(index), arguments);
+    }
+    for (;;) sys(SYS_exit_group, 0);
+  }
+  int status = -1;
+  while (child > 0 && own<OwnCall::wait>(child, &status) == -EINTR) {
+  }
+  return status == 0;
+}
+
+// The agent's calls that the filters kill for, found by trying. They must allow `clone` and `wait4`.
+inline CallSet find_fatal_calls() {
+  const CallSet all = calls_where([](const CallShape& call) { return call.number != SYS_clone; });
+  if (child_survives(all)) return 0;
+  CallSet fatal = 0;
+  for (CallSet call = 1; call != 0; call <<= 1) {
+    if ((all & call) != 0 && !child_survives(call)) fatal |= call;
+  }
+  return fatal;
+}
+
+}  // namespace tinyprof::channel

@@ -1,0 +1,32 @@
+// Reads a file of /proc line by line, with the loader's own system calls and a few hundred bytes of stack.
+#pragma once
+
+#include "shared/channel/own_calls.h"
+
+namespace tinyprof::channel {
+
+// Calls visit(const char*) with the start of each line. False if the file cannot be read.
+template <class Visit>
+bool each_line_of(const char* path, Visit visit) {
+  const long fd = own<OwnCall::open_to_read>(path);
+  if (fd < 0) return false;
+  char piece[512];
+  char line[96];
+  unsigned length = 0;
+  long size = 0;
+  while ((size = own<OwnCall::read>(fd, piece, sizeof piece)) > 0) {
+    for (long at = 0; at < size; ++at) {
+      if (piece[at] == '\n') {
+        line[length] = '\0';
+        length = 0;
+        visit(static_cast<const char*>(line));
+      } else if (length < sizeof line - 1) {
+        line[length++] = piece[at];
+      }
+    }
+  }
+  own<OwnCall::close>(fd);
+  return size == 0;
+}
+
+}  // namespace tinyprof::channel
