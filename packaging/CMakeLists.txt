@@ -14,7 +14,7 @@ add_custom_command(OUTPUT ${share}/man/man1/tinyprof-run.1
   VERBATIM)
 add_custom_target(tinyprof_documents ALL DEPENDS ${share}/man/man1/tinyprof-run.1)
 install(DIRECTORY ${share}/ DESTINATION share)
-install(FILES ${PROJECT_SOURCE_DIR}/README.md DESTINATION share/doc/tinyprof)
+install(FILES ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/CHANGELOG.md DESTINATION share/doc/tinyprof)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs DESTINATION share/doc/tinyprof)
 
 include(CMakePackageConfigHelpers)
