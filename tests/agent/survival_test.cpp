@@ -44,6 +44,14 @@ TEST_F(Survival, TwoThousandProcessesLoseNothing) {
   EXPECT_EQ(recording.overview()["processes"], 2001);
 }
 
+TEST_F(Survival, MoreProcessesAreAliveThanTheRunnerMayHaveDescriptors) {
+  sandbox.write("crowd.sh", R"(mkfifo gate; exec 3<>gate 4<gate
+                               for i in $(seq 200); do (exec 3>&-; read -r <&4) & done; exec 3>&-; wait)");
+  sandbox.must("ulimit -n 64; tinyprof-run --preload -o r -- bash crowd.sh");
+  EXPECT_GT(recording.overview()["processes"], 200);
+  EXPECT_EQ(recording.overview()["integrity"], "complete");
+}
+
 TEST_F(Survival, AThousandLiveThreadsLoseNothing) {
   build("many");
   sandbox.must("ulimit -n 1024; tinyprof-run --preload -o r -- ./many threads 1000");

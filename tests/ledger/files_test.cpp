@@ -91,17 +91,6 @@ TEST(LedgerFiles, ALedgerStillBeingWrittenOpensAsFarAsItWasFlushed) {
   }
 }
 
-TEST(LedgerFiles, AWriterHoldsNoDescriptor) {
-  const Sandbox sandbox;
-  const int lowest_free = Fd(dup(STDERR_FILENO)).get();
-  for (const Encoding encoding : all_encodings) {
-    const auto writer = open_writer(sandbox.path() / "f", encoding);
-    write_events(*writer, 1, 10);
-    writer->flush();
-    EXPECT_EQ(Fd(dup(STDERR_FILENO)).get(), lowest_free);
-  }
-}
-
 TEST(LedgerFiles, WhatWasWrittenBeforeTheDiskFilledStillOpens) {
   const Sandbox sandbox;
   for (const Encoding encoding : all_encodings) {
