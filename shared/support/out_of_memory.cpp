@@ -5,6 +5,7 @@
 
 #include <atomic>
 #include <cerrno>
+#include <csignal>
 #include <cstdio>
 #include <new>
 #include <system_error>
@@ -18,6 +19,14 @@ constexpr size_t reserve_bytes = 4 << 20;  // Of address space. It is never touc
 std::atomic<void*> reserve = MAP_FAILED;
 int exit_status = 2;
 const char* unfinished_file = nullptr;
+std::atomic<bool> has_run_out = false;
+
+// libdw does not check every allocation, and crashes or fails an assertion after one has failed.
+void on_crash(int signal) {
+  if (errno == ENOMEM || has_run_out) exit_out_of_memory();
+  (void)std::signal(signal, SIG_DFL);
+  (void)std::raise(signal);
+}
 
 }  // namespace
 
@@ -33,9 +42,16 @@ void prepare_for_out_of_memory(int status) {
   exit_status = status;
   reserve = mmap(nullptr, reserve_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   std::set_new_handler(throw_out_of_memory);
+  for (const int signal : {SIGSEGV, SIGABRT}) {
+    // A command inherits a signal that is ignored, and a sanitizer has handlers of its own.
+    struct sigaction inherited = {};
+    sigaction(signal, nullptr, &inherited);
+    if (inherited.sa_handler == SIG_DFL) (void)std::signal(signal, on_crash);
+  }
 }
 
 void throw_out_of_memory() {
+  has_run_out = true;
   std::set_terminate(exit_out_of_memory);  // Here, since this may come before `main`.
   if (void* pages = reserve.exchange(MAP_FAILED); pages != MAP_FAILED) munmap(pages, reserve_bytes);
   throw std::bad_alloc();
