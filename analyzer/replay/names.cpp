@@ -4,9 +4,11 @@
 
 #include <map>
 #include <optional>
+#include <tuple>
 #include <unordered_map>
 
 #include "shared/support/error.h"
+#include "shared/support/text.h"
 #include "shared/symbols/module.h"
 
 namespace tinyprof::analyzer {
@@ -20,16 +22,34 @@ class DebugFolders {
   symbols::DebugFiles& files() { return files_; }
 
   Frames frames_at(const ledger::ModuleNote& note, uint64_t address) {
-    const auto [entry, added] = modules_.try_emplace(note.build_id);
+    const auto [entry, added] = modules_.try_emplace(identity_of(note));
     if (added) {
-      if (auto elf = files_.by_build_id(note.build_id)) entry->second.emplace(std::move(elf));
+      if (auto elf = find(note)) entry->second.emplace(std::move(elf));
     }
     return entry->second ? entry->second->frames_at(address - note.bias, files_) : Frames{};
   }
 
  private:
+  using Identity = std::tuple<std::string, uint32_t, uint32_t>;
+
+  static Identity identity_of(const ledger::ModuleNote& note) {
+    return {note.build_id.empty() ? note.path : note.build_id, note.debug_link_crc, note.code_crc};
+  }
+
+  std::unique_ptr<symbols::ElfFile> find(const ledger::ModuleNote& note) {
+    if (!note.build_id.empty()) return files_.by_build_id(note.build_id);
+    auto elf = files_.by_checksums({note.debug_link_crc, note.code_crc});
+    if (elf) return elf;
+    const bool has_checksum = note.debug_link_crc != 0 || note.code_crc != 0;
+    fmt::print(stderr, "tinyprof-analyze: --debug-dir is of no use for {}: it has no build id, and {}\n",
+               terminal_safe(note.path),
+               has_checksum ? "no file there is its unstripped copy or the target of its debug link"
+                            : "the recording has no checksum of it. Link it with -Wl,--build-id and record again");
+    return nullptr;
+  }
+
   symbols::DebugFiles files_;
-  std::map<std::string, std::optional<symbols::Module>> modules_;  // By build id.
+  std::map<Identity, std::optional<symbols::Module>> modules_;
 };
 
 std::shared_ptr<DebugFolders> open_debug_folders(std::vector<std::filesystem::path> folders) {
@@ -77,7 +97,7 @@ struct Names::State {
     Frames frames = entry ? std::move(entry.mapped()) : Frames{};
     const ledger::ModuleNote* note = module(address);
     const bool has_line = !frames.empty() && frames.front().line != 0;
-    if (has_line || !debug_folders || note == nullptr || note->build_id.empty()) return frames;
+    if (has_line || !debug_folders || note == nullptr) return frames;
     Frames better = debug_folders->frames_at(*note, address);
     return better.empty() ? frames : better;
   }

@@ -20,11 +20,21 @@ namespace {
 // With the rest of its event, a note of this size fits v3's line of 64 KiB.
 constexpr size_t max_note_bytes = size_t{60} << 10;
 
+enum class Written : uint8_t { always, unless_zero };
+
 template <class Owner, class Value>
 struct NoteKey {
-  constexpr NoteKey(std::string_view name, MemberPointer<Owner, Value> member) : name(name), member(member) {}
+  constexpr NoteKey(std::string_view name, MemberPointer<Owner, Value> member, Written written = Written::always)
+      : name(name), member(member), written(written) {}
+
+  [[nodiscard]] bool is_left_out(const Owner& owner) const {
+    if constexpr (std::integral<Value>) return written == Written::unless_zero && owner.*member == 0;
+    return false;
+  }
+
   std::string_view name;
   MemberPointer<Owner, Value> member;
+  Written written;
 };
 
 // Each type's JSON keys, in the order written.
@@ -44,7 +54,9 @@ template <> constexpr auto keys<BlindSpotNote> = std::tuple{
     NoteKey{"code", &BlindSpotNote::code}, NoteKey{"cause", &BlindSpotNote::cause}, NoteKey{"remedy", &BlindSpotNote::remedy}};
 template <> constexpr auto keys<ModuleNote> = std::tuple{
     NoteKey{"path", &ModuleNote::path}, NoteKey{"build_id", &ModuleNote::build_id}, NoteKey{"start", &ModuleNote::start},
-    NoteKey{"end", &ModuleNote::end}, NoteKey{"bias", &ModuleNote::bias}};
+    NoteKey{"end", &ModuleNote::end}, NoteKey{"bias", &ModuleNote::bias},
+    NoteKey{"debug_link_crc", &ModuleNote::debug_link_crc, Written::unless_zero},
+    NoteKey{"code_crc", &ModuleNote::code_crc, Written::unless_zero}};
 template <> constexpr auto keys<SourceFrame> = std::tuple{
     NoteKey{"function", &SourceFrame::function}, NoteKey{"file", &SourceFrame::file}, NoteKey{"line", &SourceFrame::line},
     NoteKey{"column", &SourceFrame::column}};
@@ -92,6 +104,7 @@ void append(std::string& out, const Value& value) {
   } else {
     char separator = '{';
     const auto append_member = [&](const auto& key) {
+      if (key.is_left_out(value)) return;
       out.append(1, std::exchange(separator, ',')).append(1, '"').append(key.name).append("\":");
       append(out, value.*key.member);
     };

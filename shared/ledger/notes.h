@@ -53,6 +53,9 @@ struct ModuleNote {
   uint64_t start = 0;
   uint64_t end = 0;
   uint64_t bias = 0;  // A call address minus this is an address in the ELF file.
+  // For a file with no build id, what identifies its debug file (symbols::Checksums). Otherwise 0.
+  uint32_t debug_link_crc = 0;
+  uint32_t code_crc = 0;
 };
 
 struct SourceFrame {

@@ -1,7 +1,9 @@
 #include "shared/symbols/debug_files.h"
 
+#include <elf.h>
 #include <libdeflate.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "shared/support/error.h"
@@ -52,6 +54,22 @@ std::multimap<std::string, fs::path> index_by_build_id(const std::vector<fs::pat
 
 }  // namespace
 
+Checksums checksums_of(const ElfFile& elf) {
+  Checksums checksums{.debug_link = elf.debug_link().value_or(DebugLink()).crc};
+  std::vector<char> buffer(size_t{256} << 10);
+  for (const Section& section : elf.sections()) {
+    if (section.type != SHT_PROGBITS || section.address == 0) continue;
+    checksums.code = libdeflate_crc32(checksums.code, &section.address, sizeof section.address);
+    for (uint64_t done = 0; done < section.stored_size; done += buffer.size()) {
+      const std::span piece(buffer.data(), std::min<uint64_t>(buffer.size(), section.stored_size - done));
+      elf.file().read(section.offset + done, piece);
+      checksums.code = libdeflate_crc32(checksums.code, piece.data(), piece.size());
+    }
+  }
+  elf.file().check_unchanged();
+  return checksums;
+}
+
 DebugFiles::DebugFiles(std::vector<fs::path> folders, bool debuginfod)
     : folders_(std::move(folders)), debuginfod_(debuginfod) {
   for (const fs::path& folder : folders_) {
@@ -65,12 +83,29 @@ std::unique_ptr<ElfFile> DebugFiles::by_build_id(const std::string& build_id) {
   return best_of(local_candidates(build_id), build_id);
 }
 
+std::unique_ptr<ElfFile> DebugFiles::by_checksums(const Checksums& wanted) {
+  std::unique_ptr<ElfFile> symbols_only;
+  for (auto [file, end] = in_folders_.equal_range(""); file != end; ++file) {
+    std::unique_ptr<ElfFile> elf = try_open_elf(file->second);
+    if (!elf || (!elf->has_dwarf() && elf->find(".symtab") == nullptr)) continue;
+    const bool matches = (wanted.code != 0 && checksums_of(*elf).code == wanted.code) ||
+                         (wanted.debug_link != 0 && crc_of(*elf) == wanted.debug_link);
+    if (!matches) continue;
+    if (elf->has_dwarf()) return elf;
+    symbols_only = std::move(elf);
+  }
+  return symbols_only;
+}
+
 std::unique_ptr<ElfFile> DebugFiles::for_module(const ElfFile& elf, const fs::path& path, const fs::path& root) {
   const std::string& build_id = elf.build_id();
   std::vector<fs::path> candidates = local_candidates(build_id);
   if (!root.empty() && is_build_id(build_id)) candidates.push_back(in_tree(under(root, system_folder), build_id));
 
   const std::optional<DebugLink>& link = elf.debug_link();
+  if (build_id.empty() && in_folders_.contains("")) {
+    if (auto debug = by_checksums(checksums_of(elf))) return debug;
+  }
   if (!link) return best_of(candidates, build_id);
   std::vector<fs::path> places = folders_;
   for (const fs::path& folder : {path.parent_path(), real_folder_of(path)}) {

@@ -11,6 +11,14 @@
 
 namespace tinyprof::symbols {
 
+// What identifies the debug file of a module that has no build id. Each is a CRC-32, or 0 if there is none.
+struct Checksums {
+  uint32_t debug_link = 0;  // Of the whole debug file, from .gnu_debuglink.
+  uint32_t code = 0;        // Of the loaded code and data with their addresses, which stripping leaves as they are.
+};
+
+Checksums checksums_of(const ElfFile& elf);  // Throws Error.
+
 // For any thread. Each search gives null if it finds nothing.
 class DebugFiles {
  public:
@@ -21,6 +29,9 @@ class DebugFiles {
 
   // The file with this build id that has DWARF or, failing that, a full symbol table.
   std::unique_ptr<ElfFile> by_build_id(const std::string& build_id);
+
+  // The same for a file in the folders that has no build id: the linked debug file, or the module before stripping.
+  std::unique_ptr<ElfFile> by_checksums(const Checksums& wanted);
 
   // The debug file of `elf`, whose path is `path` in the file system at `root` (empty for our own).
   std::unique_ptr<ElfFile> for_module(const ElfFile& elf, const std::filesystem::path& path,

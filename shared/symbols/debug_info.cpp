@@ -6,8 +6,10 @@
 #include <filesystem>
 #include <optional>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "shared/symbols/demangle.h"
+#include "shared/symbols/dropped_code.h"
 #include "shared/symbols/range_index.h"
 
 namespace tinyprof::symbols {
@@ -85,6 +87,13 @@ class Scopes {
   }
 
   [[nodiscard]] const Scope* at(uint64_t address) const { return get(code_.find(address)); }
+  // gold gives a dropped function its offset in the dropped section, which may be an address of live code. The live
+  // function is the one that agrees with the symbol table.
+  [[nodiscard]] const Scope* function_at(uint64_t address, const FunctionSymbol* symbol) const {
+    const auto agrees = [&](AddressRange code, uint32_t) { return symbol != nullptr && code == symbol->code; };
+    const Scope* function = get(code_.find_if(address, agrees));
+    return function != nullptr ? function : at(address);
+  }
   [[nodiscard]] const Scope* parent(const Scope& scope) const { return get(scope.parent); }
   [[nodiscard]] const Scope* parent(const Dwarf_Die& die) const {
     const auto found = std::ranges::lower_bound(scopes_, die.addr, {}, &Scope::entry);
@@ -128,10 +137,10 @@ class Scopes {
 // Which unit describes an address.
 class Units {
  public:
-  explicit Units(Dwarf* dwarf) : dwarf_(dwarf) {
+  explicit Units(const DwarfImage& image) : dwarf_(image.dwarf()), line_tables_(image.line_tables()) {
     Dwarf_Aranges* table = nullptr;
     size_t count = 0;
-    if (dwarf_getaranges(dwarf, &table, &count) != 0) return;
+    if (dwarf_getaranges(dwarf_, &table, &count) != 0) return;
     for (size_t i = 0; i < count; ++i) {
       Dwarf_Addr low = 0;
       Dwarf_Word length = 0;
@@ -141,15 +150,25 @@ class Units {
     listed_.sort();
   }
 
+  // The ranges of a unit's dropped code may hold the address too, but only the right unit has a line for it.
   std::optional<Dwarf_Die> at(uint64_t address) {
-    uint32_t unit = listed_.find(address);
-    if (unit == none) unit = unlisted().find(address);
     Dwarf_Die die;
-    if (unit == none || dwarf_offdie(dwarf_, offsets_[unit], &die) == nullptr) return std::nullopt;
+    const auto has_line = [&](AddressRange, uint32_t unit) {
+      if (dwarf_offdie(dwarf_, offsets_[unit], &die) == nullptr) return false;
+      prepare_lines(die);
+      return dwarf_getsrc_die(&die, address) != nullptr;
+    };
+    if (listed_.find_if(address, has_line) == none && unlisted().find_if(address, has_line) == none)
+      return std::nullopt;
     return die;
   }
 
  private:
+  void prepare_lines(Dwarf_Die unit) {
+    const std::optional<Dwarf_Word> table = number_of(unit, DW_AT_stmt_list);
+    if (table && prepared_tables_.insert(*table).second) move_dropped_sequences(line_tables_, *table);
+  }
+
   // Clang leaves its units out of .debug_aranges, also in a file that has the section for GCC's.
   const RangeIndex& unlisted() {
     if (unlisted_) return *unlisted_;
@@ -169,6 +188,8 @@ class Units {
   }
 
   Dwarf* dwarf_;
+  std::span<char> line_tables_;
+  std::unordered_set<Dwarf_Word> prepared_tables_;
   std::vector<Dwarf_Off> offsets_;
   RangeIndex listed_;
   std::optional<RangeIndex> unlisted_;
@@ -193,15 +214,15 @@ bool is_c(Dwarf_Die unit) {
 
 class DebugInfo::Index {
  public:
-  explicit Index(Dwarf* dwarf) : units_(dwarf) {}
+  explicit Index(const DwarfImage& image) : units_(image) {}
 
-  std::vector<ledger::SourceFrame> frames_at(uint64_t address, const std::string* symbol) {
+  std::vector<ledger::SourceFrame> frames_at(uint64_t address, const FunctionSymbol* symbol) {
     const std::optional<Dwarf_Die> unit = units_.at(address);
     if (!unit) return {};
     std::vector<ledger::SourceFrame> frames{line_at(*unit, address)};
     const Scopes& scopes = scopes_of(full_unit(*unit));
     Name name;
-    if (const Scopes::Scope* function = scopes.at(address)) {
+    if (const Scopes::Scope* function = scopes.function_at(address, symbol)) {
       const Dwarf_Die die = scopes.die(*function);
       const Scopes& calls = calls_.try_emplace(die.addr, die, Scopes::Kinds::inlined_calls).first->second;
       for (const Scopes::Scope* call = calls.at(address); call != nullptr; call = calls.parent(*call)) {
@@ -212,7 +233,7 @@ class DebugInfo::Index {
     }
     // A symbol has the parameters of a static C++ function, and the public alias of a C library's __function.
     const bool complete = name.from_linkage || (is_c(*unit) && !name.text.empty() && name.text[0] != '_');
-    frames.back().function = complete || symbol == nullptr ? name.text : *symbol;
+    frames.back().function = complete || symbol == nullptr ? name.text : symbol->name;
     return frames;
   }
 
@@ -295,12 +316,12 @@ class DebugInfo::Index {
 DebugInfo::DebugInfo(std::unique_ptr<DwarfImage> image, std::unique_ptr<DwarfImage> supplement)
     : supplement_(std::move(supplement)), image_(std::move(image)) {
   if (supplement_) dwarf_setalt(image_->dwarf(), supplement_->dwarf());
-  index_ = std::make_unique<Index>(image_->dwarf());
+  index_ = std::make_unique<Index>(*image_);
 }
 
 DebugInfo::~DebugInfo() = default;
 
-std::vector<ledger::SourceFrame> DebugInfo::frames_at(uint64_t address, const std::string* symbol) {
+std::vector<ledger::SourceFrame> DebugInfo::frames_at(uint64_t address, const FunctionSymbol* symbol) {
   return index_->frames_at(address, symbol);
 }
 

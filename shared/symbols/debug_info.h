@@ -7,6 +7,7 @@
 
 #include "shared/ledger/notes.h"
 #include "shared/symbols/dwarf_image.h"
+#include "shared/symbols/symbol_table.h"
 
 namespace tinyprof::symbols {
 
@@ -16,9 +17,9 @@ class DebugInfo {
   DebugInfo(std::unique_ptr<DwarfImage> image, std::unique_ptr<DwarfImage> supplement);
   ~DebugInfo();
 
-  // Innermost inlined frame first; empty if the address is not described. `symbol` is the symbol table's name for
+  // Innermost inlined frame first; empty if the address is not described. `symbol` is the symbol table's entry for
   // the address, or null. It names the outermost frame where it says more than DWARF does.
-  std::vector<ledger::SourceFrame> frames_at(uint64_t address, const std::string* symbol);
+  std::vector<ledger::SourceFrame> frames_at(uint64_t address, const FunctionSymbol* symbol);
 
  private:
   class Index;

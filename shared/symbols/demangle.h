@@ -6,7 +6,8 @@
 
 namespace tinyprof::symbols {
 
-// A name that is not mangled comes back as it is.
+// A name that is not mangled comes back as it is, and so does one that would take too much stack or time. One that is
+// too long to print is cut, with "..." for the rest.
 std::string demangle(const char* symbol);
 
 inline bool is_mangled(std::string_view symbol) { return symbol.starts_with("_Z") || symbol.starts_with("_R"); }

@@ -15,6 +15,7 @@ namespace {
 
 // A short program has ended long before its C library's DWARF is decompressed.
 constexpr uint64_t worth_a_thread = uint64_t{2} << 20;
+constexpr size_t names_section = 1;
 
 std::vector<const Section*> needed_sections(const ElfFile& elf) {
   std::vector<const Section*> sections;
@@ -39,8 +40,8 @@ Buffer build_image(const ElfFile& elf) {
     header.sh_size = section->size;
     names.append(section->name).push_back('\0');
   }
-  headers[1].sh_type = SHT_STRTAB;
-  headers[1].sh_size = names.size();
+  headers[names_section].sh_type = SHT_STRTAB;
+  headers[names_section].sh_size = names.size();
   uint64_t size = sizeof(Elf64_Ehdr) + headers.size() * sizeof(Elf64_Shdr);
   for (Elf64_Shdr& header : std::span(headers).subspan(1)) {
     header.sh_offset = size;
@@ -52,13 +53,13 @@ Buffer build_image(const ElfFile& elf) {
   header.e_phoff = header.e_phnum = 0;
   header.e_shoff = sizeof header;
   header.e_shnum = headers.size();
-  header.e_shstrndx = 1;
+  header.e_shstrndx = names_section;
 
   Buffer image(size);
   const auto content = [&](size_t i) { return image.bytes().subspan(headers[i].sh_offset, headers[i].sh_size); };
   std::memcpy(image.bytes().data(), &header, sizeof header);
   std::memcpy(&image.bytes()[header.e_shoff], headers.data(), headers.size() * sizeof(Elf64_Shdr));
-  names.copy(content(1).data(), names.size());
+  names.copy(content(names_section).data(), names.size());
   std::vector<std::future<void>> inflating;
   for (size_t i = 0; i < sections.size(); ++i) {
     const auto read = [&, i] { elf.read(*sections[i], content(i + 2)); };
@@ -82,6 +83,16 @@ DwarfImage::DwarfImage(const ElfFile& elf)
       dwarf_(elf_ ? dwarf_begin_elf(elf_.get(), DWARF_C_READ, nullptr) : nullptr, &dwarf_end) {
   if (!dwarf_) throw Error("DamagedElf", "cannot read the debug information", elf.file().path());
   dwarf_new_oom_handler(dwarf_.get(), throw_from_libdw);  // Its own ends the process.
+}
+
+std::span<char> DwarfImage::line_tables() const {
+  for (Elf_Scn* section = nullptr; (section = elf_nextscn(elf_.get(), section)) != nullptr;) {
+    const char* name = elf_strptr(elf_.get(), names_section, elf64_getshdr(section)->sh_name);
+    if (name == nullptr || !std::string_view(name).ends_with("debug_line")) continue;
+    const Elf_Data* data = elf_getdata(section, nullptr);
+    if (data != nullptr && data->d_buf != nullptr) return {static_cast<char*>(data->d_buf), data->d_size};
+  }
+  return {};
 }
 
 uint64_t DwarfImage::bytes_to_copy(const ElfFile& elf) {

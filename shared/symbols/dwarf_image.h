@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <span>
 
 #include "shared/symbols/elf_file.h"
 
@@ -18,6 +19,8 @@ class DwarfImage {
   static uint64_t bytes_to_copy(const ElfFile& elf);
 
   [[nodiscard]] Dwarf* dwarf() const { return dwarf_.get(); }
+  // The bytes of .debug_line that libdw will read, uncompressed.
+  [[nodiscard]] std::span<char> line_tables() const;
 
  private:
   Buffer image_;

@@ -26,6 +26,7 @@ std::string hex(const void* bytes, size_t size) {
 Section describe(const Elf64_Shdr& header, const char* name, const HeldFile& file) {
   Section section{
       name != nullptr ? name : "", header.sh_type, header.sh_link, header.sh_offset, header.sh_size, header.sh_size};
+  if ((header.sh_flags & SHF_ALLOC) != 0) section.address = header.sh_addr;
   const uint64_t file_size = file.version().size;
   if (section.offset > file_size || section.size > file_size - section.offset) section.type = SHT_NOBITS;
   Elf64_Chdr compressed{};

@@ -38,6 +38,7 @@ struct Section {
   uint64_t stored_size = 0;
   uint64_t size = 0;         // Once it is uncompressed.
   uint32_t compression = 0;  // ELFCOMPRESS_*, or 0.
+  uint64_t address = 0;      // 0 if it is not loaded.
 };
 
 struct DebugLink {

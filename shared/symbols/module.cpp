@@ -52,6 +52,13 @@ void Module::for_each_function(const std::function<void(std::string_view)>& visi
   if (symbols_) symbols_->for_each_function(visit);
 }
 
+void Module::add_checksums(ledger::ModuleNote& note) {
+  if (!elf_->build_id().empty()) return;
+  std::call_once(checksummed_, [&] { unless_unreadable([&] { checksums_ = checksums_of(*elf_); }); });
+  note.debug_link_crc = checksums_.debug_link;
+  note.code_crc = checksums_.code;
+}
+
 void Module::load(DebugFiles& debug_files) {
   copy_tables();
   std::unique_ptr<ElfFile> debug_file;
@@ -89,10 +96,10 @@ const std::vector<ledger::SourceFrame>& Module::frames_at(uint64_t address, Debu
 
 std::vector<ledger::SourceFrame> Module::look_up(uint64_t address) {
   std::vector<ledger::SourceFrame> frames;
-  const std::string* symbol = symbols_ ? symbols_->function_at(address) : nullptr;
+  const FunctionSymbol* symbol = symbols_ ? symbols_->function_at(address) : nullptr;
   if (debug_info_) frames = debug_info_->frames_at(address, symbol);
   if (frames.size() == 1 && frames[0] == ledger::SourceFrame{}) frames.clear();
-  if (frames.empty() && symbol != nullptr) frames.emplace_back().function = *symbol;
+  if (frames.empty() && symbol != nullptr) frames.emplace_back().function = symbol->name;
   return frames;
 }
 

@@ -35,6 +35,9 @@ class Module {
   // For an address in the ELF file: innermost inlined frame first, or empty if it has no name.
   const std::vector<ledger::SourceFrame>& frames_at(uint64_t address, DebugFiles& debug_files);
 
+  // If the file has no build id, gives its note what DebugFiles::by_checksums needs.
+  void add_checksums(ledger::ModuleNote& note);
+
   // Gives the symbol of each function that the file defines.
   void for_each_function(const std::function<void(std::string_view)>& visit);
 
@@ -55,6 +58,8 @@ class Module {
   std::filesystem::path root_;
   std::atomic<uint64_t> table_bytes_;
   std::once_flag copied_;
+  std::once_flag checksummed_;
+  Checksums checksums_;
   std::atomic<bool> loaded_ = false;
   std::mutex mutex_;  // For the rest, once they are copied.
   std::optional<SymbolTable> symbols_;

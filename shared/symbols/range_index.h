@@ -6,15 +6,23 @@
 #include <tuple>
 #include <vector>
 
+#include "shared/symbols/dropped_code.h"
+
 namespace tinyprof::symbols {
+
+struct AddressRange {
+  uint64_t low = 0;
+  uint64_t high = 0;
+  bool operator==(const AddressRange&) const = default;
+};
 
 class RangeIndex {
  public:
   static constexpr uint32_t none = UINT32_MAX;
 
-  // An empty range is left out, and so is one at address 0, where linkers put the code that they have dropped.
+  // An empty range is left out, and so is one that begins where linkers put the code that they have dropped.
   void add(uint64_t low, uint64_t high, uint32_t value) {
-    if (low == 0 || high <= low) return;
+    if (is_tombstone(low) || high <= low) return;
     if (!ranges_.empty() && ranges_.back().value == value && ranges_.back().high == low) {
       ranges_.back().high = high;
     } else {
@@ -35,7 +43,16 @@ class RangeIndex {
     return index == none ? none : ranges_[index].value;
   }
 
-  // The values of that range and of all that equal it.
+  // The innermost of the ranges that hold the address for which accept(range, value) is true.
+  template <class Accept>
+  [[nodiscard]] uint32_t find_if(uint64_t address, const Accept& accept) const {
+    for (uint32_t i = innermost(address); i != none; i = holder(ranges_[i].outer, address)) {
+      if (accept(AddressRange{ranges_[i].low, ranges_[i].high}, ranges_[i].value)) return ranges_[i].value;
+    }
+    return none;
+  }
+
+  // The values of the innermost range and of all that equal it.
   [[nodiscard]] std::vector<uint32_t> find_all(uint64_t address) const {
     std::vector<uint32_t> values;
     const uint32_t last = innermost(address);

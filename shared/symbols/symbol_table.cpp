@@ -45,7 +45,7 @@ uint64_t SymbolTable::bytes_to_copy(const ElfFile& elf) {
   return table == nullptr ? 0 : table->size + elf.sections()[table->link].size;
 }
 
-const std::string* SymbolTable::function_at(uint64_t address) {
+const FunctionSymbol* SymbolTable::function_at(uint64_t address) {
   if (!index_) index_ = build_index();
   const uint32_t symbol = index_->find(address);
   if (symbol == RangeIndex::none) return nullptr;
@@ -53,9 +53,10 @@ const std::string* SymbolTable::function_at(uint64_t address) {
   if (is_new) {
     const std::span<const Elf64_Sym> symbols = entries(symbols_);
     const auto rank = [&](uint32_t alias) { return obscurity(symbols[alias], name_at(symbols[alias].st_name)); };
-    entry->second = function_name(name_at(symbols[std::ranges::min(index_->find_all(address), {}, rank)].st_name));
+    const Elf64_Sym& best = symbols[std::ranges::min(index_->find_all(address), {}, rank)];
+    entry->second = {function_name(name_at(best.st_name)), {best.st_value, best.st_value + best.st_size}};
   }
-  return entry->second.empty() ? nullptr : &entry->second;
+  return entry->second.name.empty() ? nullptr : &entry->second;
 }
 
 void SymbolTable::for_each_function(const std::function<void(std::string_view)>& visit) const {

@@ -11,6 +11,11 @@
 
 namespace tinyprof::symbols {
 
+struct FunctionSymbol {
+  std::string name;
+  AddressRange code;
+};
+
 class SymbolTable {
  public:
   // Copies the full table or, from a stripped file, the exported one. Throws Error.
@@ -18,7 +23,7 @@ class SymbolTable {
   static uint64_t bytes_to_copy(const ElfFile& elf);
 
   // The demangled name of the function that holds the address, or null: being near one is not enough.
-  const std::string* function_at(uint64_t address);
+  const FunctionSymbol* function_at(uint64_t address);
   void for_each_function(const std::function<void(std::string_view)>& visit) const;
 
  private:
@@ -28,7 +33,7 @@ class SymbolTable {
   Buffer symbols_;
   Buffer strings_;
   std::optional<RangeIndex> index_;
-  std::unordered_map<uint32_t, std::string> demangled_;
+  std::unordered_map<uint32_t, FunctionSymbol> demangled_;
 };
 
 }  // namespace tinyprof::symbols

@@ -75,6 +75,26 @@ TEST_F(InlinedProgram, ADebugLinkIsFollowedOnlyToTheSameBuild) {
   }
 }
 
+TEST_F(InlinedProgram, WithNoBuildIdChecksumsFindTheDebugFileOfTheSameBuild) {
+  build("g++ -g -Wl,--build-id=none", R"(mkdir whole linked other && cp program whole/any-name &&
+      g++ -g -O1 -Wl,--build-id=none $FIXTURES/names/inlined.cpp -o other/program.debug &&
+      objcopy --only-keep-debug program linked/program.debug &&
+      objcopy --strip-all --add-gnu-debuglink=linked/program.debug program)");
+  ledger::ModuleNote note;
+  open().add_checksums(note);
+  note = ledger::from_note<ledger::ModuleNote>(ledger::to_note(note));
+  const auto find_in = [&](const char* folder) {
+    return DebugFiles({box.path() / folder}).by_checksums({note.debug_link_crc, note.code_crc});
+  };
+  EXPECT_FALSE(find_in("other"));
+  for (const char* folder : {"whole", "linked"}) {
+    auto elf = find_in(folder);
+    ASSERT_TRUE(elf) << folder;
+    Module module(std::move(elf));
+    EXPECT_EQ(names(module), expected()) << folder;
+  }
+}
+
 TEST_F(InlinedProgram, WithoutDwarfTheSymbolNamesIt) {
   build("g++");
   EXPECT_THAT(names(), ElementsAre("shop::checkout(int) :0"));
@@ -129,6 +149,46 @@ TEST(Demangling, CopiesOfAFunctionHaveItsName) {
 TEST(Demangling, RustNamesLoseTheirHashes) {
   EXPECT_EQ(function_name("_ZN4shop6basket4grow17h0123456789abcdefE.llvm.42"), "shop::basket::grow");
   EXPECT_EQ(function_name("_RNvNtCs1234_4shop6basket4grow"), "shop::basket::grow");
+}
+
+std::string repeated(const std::string& text, int times) {
+  std::string all;
+  while (times-- > 0) all += text;
+  return all;
+}
+
+// Instances of a template, of which each has the one before as both arguments: a tree of 2^count nodes.
+std::string doubling_types(int count) {
+  const std::string digits = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ";
+  std::string types = "1aS_IS_S_E";
+  for (int i = 0; i < count; ++i) {
+    const std::string before = fmt::format("S{}{}_", digits[i / 36], digits[i % 36]);
+    types += fmt::format("S_I{0}{0}E", before);
+  }
+  return types;
+}
+
+TEST(Demangling, ALongSymbolIsDemangled) {
+  const std::string type(60, 'x');
+  EXPECT_EQ(function_name("_Z1fIJ" + repeated("60" + type, 500) + "EEvv"),
+            "void f<" + repeated(type + ", ", 499) + type + ">()");
+}
+
+TEST(Demangling, ANameTooLongToPrintKeepsItsStart) {
+  for (const std::string& symbol :
+       {"_Z1f" + repeated("3tag", 20'000), "_Z1f" + doubling_types(60), "_Z1f90000" + std::string(90'000, 'x')}) {
+    const std::string name = function_name(symbol);
+    EXPECT_THAT(name, testing::AllOf(testing::StartsWith("f("), testing::ContainsRegex("\\.\\.\\.>*\\)$")));
+    EXPECT_LT(name.size(), 60U << 10);
+  }
+}
+
+TEST(Demangling, ASymbolThatWouldExhaustTheStackOrNeverEndStaysAsItIs) {
+  for (const std::string& symbol :
+       {"_Z1f" + repeated("P", 200'000), "_Z1f" + repeated("F", 200'000), "_Z1f" + repeated("P", 5'000'000) + "i",
+        "_Z1fIiEv" + repeated("1aIRT_E", 20'000), "_Z1fDpFv" + doubling_types(60) + "E"}) {
+    EXPECT_TRUE(function_name(symbol) == symbol) << symbol.substr(0, 20);
+  }
 }
 
 TEST(PerfMaps, ALaterLineReplacesWhatItOverlaps) {

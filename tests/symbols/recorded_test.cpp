@@ -39,6 +39,16 @@ TEST(RecordedNames, ADebugFolderNamesAStrippedProgramLater) {
   EXPECT_THAT(box.must("tinyprof-analyze top r --debug-dir debug"), ContainsRegex("load_rows\\(\\) +shop.cpp:[0-9]+"));
 }
 
+TEST(RecordedNames, ADebugFolderThatCannotNameAModuleWithNoBuildIdSaysSo) {
+  const test::Sandbox box;
+  box.must(R"(mkdir other; g++ -g -O1 -pthread -Wl,--build-id=none -DROWS=5 $FIXTURES/names/shop.cpp -o other/shop
+              g++ -s -O1 -pthread -Wl,--build-id=none $FIXTURES/names/shop.cpp -o shop
+              tinyprof-run --preload -o r -- ./shop)");
+  const test::Outcome outcome = box.run("tinyprof-analyze top r --debug-dir other");
+  EXPECT_THAT(outcome.out, AllOf(HasSubstr("shop+0x"), Not(HasSubstr("load_rows"))));
+  EXPECT_THAT(outcome.err, ContainsRegex("--debug-dir is of no use for .*shop: it has no build id"));
+}
+
 TEST(RecordedNames, GeneratedCodeIsNamedFromItsPerfMap) {
   const test::Sandbox box;
   box.write("jit.c", R"(#include <stdio.h>
