@@ -14,7 +14,7 @@ struct TraceClock {
   uint64_t image_start_ns = 0;  // Since the run began. Stands in for a trace's own start if it gives none.
 };
 
-// The phases in file order, without the totals. Throws Error.
+// The phases in the order in which the file ends them, without the totals. Throws Error.
 std::vector<ledger::CompilerPhasesNote::Phase> read_time_trace(const std::filesystem::path& path,
                                                                const TraceClock& clock);
 
