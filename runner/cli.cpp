@@ -1,8 +1,9 @@
 #include "runner/cli.h"
 
+#include <fmt/core.h>
+
 #include <CLI/CLI.hpp>
 #include <algorithm>
-#include <array>
 #include <charconv>
 #include <cstring>
 
@@ -58,8 +59,18 @@ class Group {
         ->group(heading_);
   }
 
+  // An empty value, as from a shell variable that is not set, would read as if the flag had not been given.
   template <class Text>
   CLI::Option* text(const char* name, const char* type, Text& target, const char* help) {
+    const auto take = [&target](const std::string& text) {
+      require(!text.empty(), "the value is empty");
+      target = text;
+    };
+    return value(name, type, take, help);
+  }
+
+  template <class Text>
+  CLI::Option* text_or_empty(const char* name, const char* type, Text& target, const char* help) {
     const auto take = [&target](const std::string& text) { target = text; };
     return value(name, type, take, help);
   }
@@ -125,9 +136,13 @@ void define_recording(Group group, Options& options) {
 }
 
 void define_attach(Group group, Options& options) {
-  CLI::Option* attach = group.value(
-      "--attach", "PID", [&](const std::string& text) { options.attach = positive_number(text); },
-      "Record a running process instead of a command; SIGINT or SIGTERM detaches, and SIGUSR1 sets a mark");
+  const auto set_pid = [&](const std::string& text) {
+    require(options.attach == 0, "it is given twice; start one tinyprof-run for each process");
+    options.attach = positive_number(text);
+  };
+  CLI::Option* attach =
+      group.value("--attach", "PID", set_pid,
+                  "Record a running process instead of a command; SIGINT or SIGTERM detaches, and SIGUSR1 sets a mark");
   group.duration("--duration", options.duration, "Detach after this long")->needs(attach);
   group.flag("--trust-seccomp", options.trust_seccomp, "Attach although the process's seccomp filter cannot be read")
       ->needs(attach);
@@ -171,7 +186,7 @@ void define_artifacts(Group group, Options& options) {
   BenchControl& bench = options.bench;
   group.flag("--artifacts", options.artifacts,
              "Give a plain command BENCH_JSONL and the other files that workloads get");
-  group.text("--bench-filter", "TEXT", bench.filter, "Set BENCH_FILTER");
+  group.text_or_empty("--bench-filter", "TEXT", bench.filter, "Set BENCH_FILTER");
   group.duration("--bench-min-time", bench.min_time, "Set BENCH_MIN_TIME_NS");
   group.flag("--causal", bench.causal, "Set BENCH_COZ_EXPERIMENTS");
   group.flag("--tracy", bench.tracy, "Set BENCH_TRACY_JSONL and BENCH_TRACY_SUMMARY_JSONL");
@@ -186,10 +201,10 @@ void define_rounds(Group group, RoundsOptions& startup) {
   CLI::Option* ready = group.text("--ready", "EVENT", startup.ready_event, "The milestone that ends start-up");
   for (CLI::Option* option : {
            ready,
-           group.text("--ready-line", "REGEX", startup.ready_line, "Or the line of output that ends it")
+           group.text_or_empty("--ready-line", "REGEX", startup.ready_line, "Or the line of output that ends it")
                ->excludes(ready),
-           group.text("--metric-prefix", "TEXT", startup.metric_prefix,
-                      "What comes before a milestone's JSON (default: TINYPROF_METRIC)"),
+           group.text_or_empty("--metric-prefix", "TEXT", startup.metric_prefix,
+                               "What comes before a milestone's JSON (default: TINYPROF_METRIC)"),
            group.settings("--event-prefix", "NAME=TEXT", startup.event_prefixes,
                           "A further prefix, whose event E is called NAME_E"),
            group.settings("--expect", "EVENT.KEY=VALUE", startup.expectations, "Fail unless the event has this value"),
@@ -214,32 +229,47 @@ void define_rounds(Group group, RoundsOptions& startup) {
   }
 }
 
+// For a mode that runs no command: refuses a command, and every flag that would have no effect.
+void allow_only(const CLI::App& app, const Options& options, const std::string& mode,
+                std::initializer_list<std::string_view> usable) {
+  for (const CLI::Option* option : app.parse_order()) {
+    const std::string name = "--" + option->get_single_name();
+    require(name == mode || std::ranges::count(usable, name) != 0, fmt::format("{} excludes {}", mode, name));
+  }
+  require(options.arguments.empty(), mode + " takes no command");
+}
+
 void check_attach(const CLI::App& app, const Options& options) {
-  constexpr std::array<std::string_view, 8> usable{"--attach", "--duration", "--trust-seccomp", "--output",
-                                                   "--force",  "--sample",   "--debuginfod",    "--quiet"};
   require(!options.timeout,
           "--attach never stops the process, so it excludes --timeout; --duration ends the recording");
-  for (const CLI::Option* option : app.parse_order()) {
-    require(std::ranges::count(usable, option->get_name()) != 0, "--attach excludes " + option->get_name());
-  }
-  require(options.arguments.empty(), "--attach takes no command");
+  allow_only(app, options, "--attach",
+             {"--duration", "--trust-seccomp", "--output", "--force", "--sample", "--debuginfod", "--quiet"});
   require(options.duration != Duration::zero(), "--duration must be above 0");
 }
 
-void check_together(const Options& options) {
+void check_command(const CLI::App& app, const Options& options) {
   require(options.preload || options.sample_bytes == 0, "--sample requires --preload or --attach");
-  const bool uses_catalog = options.catalog.list || options.catalog.workload;
-  require(uses_catalog || options.catalog.file.empty(), "--catalog needs --workload or --list");
-  require(uses_catalog || options.collect_for != 0 || !options.arguments.empty(),
+  require(options.preload || !options.debuginfod, "--debuginfod requires --preload or --attach");
+  require(options.catalog.workload || options.catalog.file.empty(), "--catalog needs --workload or --list");
+  require(options.catalog.workload || !options.arguments.empty(),
           "there is no command to run; try: tinyprof-run --preload -- ./program");
-  require(!options.catalog.list || options.arguments.empty(), "--list takes no command");
-  require(options.format == "text" || options.catalog.list || options.dry_run, "--format needs --list or --dry-run");
+  require(app.count("--format") == 0 || options.dry_run, "--format needs --list or --dry-run");
   require(options.grace <= std::chrono::seconds(60), "--grace is at most 60s");
   require(options.timeout != Duration::zero(), "--timeout must be above 0");
   require(options.startup.idle > Duration::zero(), "--idle must be above 0");
   const std::filesystem::path app_name = options.startup.app_name;
   require(app_name.is_relative() && std::ranges::count(app_name, "..") == 0, "--app-name must stay inside the homes");
   require(options.startup.rounds == 0 || !options.no_wait, "--rounds stops every process, so it excludes --no-wait");
+  const bool awaits_ready = !options.startup.ready_event.empty() || options.startup.ready_line;
+  require(options.startup.rounds == 0 || !options.timeout || awaits_ready,
+          "with --rounds, --timeout is the time to get ready, so it needs --ready or --ready-line");
+}
+
+void check_together(const CLI::App& app, const Options& options) {
+  if (options.attach != 0) return check_attach(app, options);
+  if (options.collect_for != 0) return allow_only(app, options, "--collect-for", {"--output"});
+  if (options.catalog.list) return allow_only(app, options, "--list", {"--catalog", "--format", "--quiet"});
+  check_command(app, options);
 }
 
 // The headings already tell which flags go together, and long explanations are folded.
@@ -304,7 +334,7 @@ std::optional<int> parse_command_line(int argc, char** argv, Options& options) {
     const bool dashes_are_ours = options.arguments.empty() && dashes != end;
     options.arguments.insert(options.arguments.end(), dashes_are_ours ? dashes + 1 : dashes, end);
     if (options.startup.rounds > 0 && app.count("--grace") == 0) options.grace = std::chrono::seconds(3);
-    options.attach != 0 ? check_attach(app, options) : check_together(options);
+    check_together(app, options);
     return std::nullopt;
   } catch (const CLI::CallForHelp&) {
     // CLI11's own usage line cannot show the command.
