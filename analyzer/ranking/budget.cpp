@@ -36,7 +36,9 @@ class BudgetObject {
   const nlohmann::json* find(const std::string& key) {
     known_.push_back(key);
     const auto found = object_.find(key);
-    return found == object_.end() || found->is_null() ? nullptr : &*found;
+    if (found == object_.end()) return nullptr;
+    if (found->is_null()) throw fault(fmt::format("has null for \"{}\"; give it a value, or leave the key out", key));
+    return &*found;
   }
 
   // Empty if it is absent.
@@ -153,6 +155,9 @@ Budget::Budget(const std::filesystem::path& path) {
     }
   }
   budget.finish();
+  if (rules.empty() && totals == Maxima()) {
+    throw budget.fault(R"(checks nothing; give it a limit in "totals" or a rule in "sources")");
+  }
 }
 
 std::vector<Budget::Check> Budget::check(const Ledger& ledger, const RootCounters& all,
