@@ -44,8 +44,8 @@ void CodeMap::load(ledger::ModuleNote module, bool is_agent) {
   module.end += shift;
   module.bias += shift;
   loaded_by_start_[start] = by_ledger_start_[module.start] = modules_.size();
-  events_.note(module);
   names_.add_module(module);
+  events_.note(module);
   modules_.push_back({std::move(module), shift});
 }
 

@@ -155,8 +155,9 @@ class Image final : public ImageNames {
     });
   }
 
-  void add_module(const ledger::ModuleNote& module) override {
+  void add_module(ledger::ModuleNote& module) override {
     modules_.push_back({run_->files.module(owner_, module), module.bias, {}});
+    if (modules_.back().module) modules_.back().module->add_checksums(module);
   }
 
   void want(uint32_t module, uint64_t address) override {

@@ -21,7 +21,8 @@ class ImageNames {
   virtual ~ImageNames() = default;
 
   // Opens the file at once, unless the run already has it. Module numbers count these calls, from 0.
-  virtual void add_module(const ledger::ModuleNote& module) = 0;
+  // Adds the checksums of a file that has no build id to the note.
+  virtual void add_module(ledger::ModuleNote& module) = 0;
 
   // Each address is asked for once. It is a ledger address inside that module.
   virtual void want(uint32_t module, uint64_t address) = 0;

@@ -10,7 +10,7 @@ namespace {
 using namespace tinyprof;
 
 struct NoNames final : runner::ImageNames {
-  void add_module(const ledger::ModuleNote& /*module*/) override { ++modules; }
+  void add_module(ledger::ModuleNote& /*module*/) override { ++modules; }
   void want(uint32_t module, uint64_t /*address*/) override {
     if (module >= modules) std::abort();
   }

@@ -39,6 +39,18 @@ TEST(RecordedNames, ADebugFolderNamesAStrippedProgramLater) {
   EXPECT_THAT(box.must("tinyprof-analyze top r --debug-dir debug"), ContainsRegex("load_rows\\(\\) +shop.cpp:[0-9]+"));
 }
 
+TEST(RecordedNames, ADebugFolderNamesAProgramThatHasNoBuildId) {
+  const test::Sandbox box;
+  box.must(R"(mkdir whole linked; g++ -g -O1 -pthread -Wl,--build-id=none $FIXTURES/names/shop.cpp -o whole/any-name
+              objcopy --only-keep-debug whole/any-name linked/shop.debug
+              objcopy --strip-all --add-gnu-debuglink=linked/shop.debug whole/any-name shop
+              tinyprof-run --preload -o r -- ./shop; rm shop)");
+  for (const std::string folder : {"whole", "linked"}) {
+    EXPECT_THAT(box.must("tinyprof-analyze top r --debug-dir " + folder),
+                ContainsRegex("load_rows\\(\\) +shop.cpp:[0-9]+"));
+  }
+}
+
 TEST(RecordedNames, ADebugFolderThatCannotNameAModuleWithNoBuildIdSaysSo) {
   const test::Sandbox box;
   box.must(R"(mkdir other; g++ -g -O1 -pthread -Wl,--build-id=none -DROWS=5 $FIXTURES/names/shop.cpp -o other/shop
