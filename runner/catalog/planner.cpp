@@ -21,6 +21,11 @@ class Planner {
       : catalog_(catalog), workload_(workload), options_(options) {
     // A catalog that comes through a pipe has no folder of its own.
     root_ = fs::is_regular_file(catalog.file) ? resolved(fs::absolute(catalog.file).parent_path()) : resolved(".");
+    const CatalogOptions& flags = options.catalog;
+    if (workload.step.empty() && !(flags.scope.empty() && flags.mode.empty() && flags.build_options.empty())) {
+      throw Error("Usage", fmt::format("'{}' has no build step, so it excludes --scope, --mode and --build-option",
+                                       workload.name));
+    }
     if (workload.forwards_args) {
       forwarded_ = options.arguments;
     } else if (!options.arguments.empty()) {

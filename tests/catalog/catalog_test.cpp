@@ -120,6 +120,7 @@ TEST(Catalog, ALineOfTextGetsAShellOnlyIfItNeedsOne) {
     workload.piped = { command = "echo abc | tr a", forwards_args = true }
     workload.slow = { command = "sleep 60", timeout = "50ms" })");
   EXPECT_EQ(box.must("tinyprof-run --dry-run --workload plain"), "echo one --two=2\n");
+  EXPECT_THAT(box.run("tinyprof-run --workload plain --mode debug").err, HasSubstr("has no build step"));
   EXPECT_EQ(box.must("tinyprof-run --workload piped -- X"), "Xbc\n");
   EXPECT_EQ(box.run("tinyprof-run --workload slow").status, 124);
 }
