@@ -51,11 +51,12 @@ constexpr const PartInfo& info(Part part) { return all_parts[static_cast<size_t>
 
 // Some bytes, and who they are for.
 struct Share {
-  // Bytes that no call accounts for.
+  // Bytes of a file, or that no call accounts for.
   struct Mapped {
     std::string kind;
     std::string path;
     uint64_t bytes = 0;
+    StackIndex stack = 0;  // For a file that the program mapped itself: that call's.
   };
 
   uint64_t bytes = 0;
@@ -97,6 +98,12 @@ struct Occasion {
   [[nodiscard]] bool is_end() const { return cause == "exit" || cause == "exec" || cause == "detach"; }
 };
 
+// Resident bytes, by the stack that asked for them. A stack may come more than once.
+struct ResidentCharges {
+  std::vector<Charge> blocks;    // The live heap. Where blocks are labelled, `stack` is the label, and 0 is left out.
+  std::vector<Charge> mappings;  // The program's own, anonymous or of files, and its threads' stacks.
+};
+
 struct Breakdown {
   Occasion occasion;
   uint64_t high_water = 0;  // The kernel's, over the whole image.
@@ -120,6 +127,7 @@ struct Breakdown {
   const Share& operator[](Part part) const { return parts[static_cast<size_t>(part)]; }
   // What the program has asked of the heap and not freed.
   [[nodiscard]] uint64_t heap() const { return (*this)[Part::heap_live].bytes + untouched_heap.bytes; }
+  [[nodiscard]] ResidentCharges resident_by_stack() const;
 };
 
 }  // namespace tinyprof::analyzer

@@ -80,10 +80,7 @@ class Division {
       if (region.is_anonymous()) {
         add_anonymous(region);
       } else {
-        const Part part = contains(snapshot_.profiler, region.span.start) ? Part::profiler : Part::files;
-        add(breakdown_[part], region.resident, region.kind, 0, region.path);
-        breakdown_.rss += region.resident;
-        if (part == Part::files && !region.path.empty()) last_file_ = region.path;
+        add_file(region);
       }
     }
     if (scene_.heap_recorded) add_inherited(divide_heap(scene_, areas_, breakdown_));
@@ -136,6 +133,30 @@ class Division {
       if (end > span.start) areas_.push_back({{span.start, end}, arena_at(region, span.start), inherited});
       span.start = end;
     }
+  }
+
+  // The kernel may have joined the mappings of several calls, which then share its bytes by their sizes.
+  void add_file_pages(Part part, const Region& region, uint64_t bytes) {
+    if (bytes == 0) return;
+    Share& share = breakdown_[part];
+    share.bytes += bytes;
+    uint64_t size = region.span.size();
+    each_zone(region.span, [&](Span span, const Zone& zone) {
+      const auto piece = static_cast<uint64_t>(static_cast<unsigned __int128>(bytes) * span.size() / size);
+      const StackIndex stack = zone.part == Part::mappings ? zone.stack : 0;
+      if (piece != 0) share.mappings.push_back({region.kind, region.path, piece, stack});
+      bytes -= piece;
+      size -= span.size();
+    });
+  }
+
+  void add_file(const Region& region) {
+    breakdown_.rss += region.resident;
+    if (contains(snapshot_.profiler, region.span.start)) {
+      return add(breakdown_[Part::profiler], region.resident, region.kind, 0, region.path);
+    }
+    add_file_pages(Part::files, region, region.resident);
+    if (!region.path.empty()) last_file_ = region.path;
   }
 
   void add_anonymous(const Region& region) {

@@ -8,6 +8,7 @@
 #include "analyzer/replay/block_table.h"
 #include "analyzer/resident/samples.h"
 #include "analyzer/resident/scene.h"
+#include "shared/support/saturating.h"
 
 namespace tinyprof::analyzer {
 namespace {
@@ -22,8 +23,6 @@ struct Merit {
   uint64_t heap = 0;
   bool in_window = true;
 };
-
-uint64_t distance(uint64_t one, uint64_t other) { return std::max(one, other) - std::min(one, other); }
 
 bool is_better(const At& at, const Merit& next, const Merit* best) {
   if (at.which == At::Which::mark) {

@@ -47,8 +47,9 @@ Image::Image(ImageSummary& summary, pid_t pid, std::unique_ptr<ledger::Writer> w
       scopes_(events_),
       files_(files),
       sees_heap_(summary.process.heap_recorded && has_agent && !channel::hides_heap(obstacle)),
-      memory_({pid, sees_heap_, summary.process.origin == "exec"},
-              [this](ledger::Note note) { events_.add_note(std::move(note)); }),
+      memory_(
+          pid, summary.process, sees_heap_, [this](ledger::Note note) { events_.add_note(std::move(note)); },
+          [this] { return events_.time_ns(); }),
       flushed_ns_(summary.start_ns) {
   heap_.at_each_peak([this] { memory_.at_heap_peak(); });
   events_.set_time(summary.start_ns);

@@ -1,5 +1,9 @@
 #include "runner/proc/memory.h"
 
+#include <linux/kcmp.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
 #include <cctype>
@@ -148,5 +152,16 @@ std::optional<std::vector<Mapping>> read_smaps(pid_t pid) {
   if (mappings.empty()) return std::nullopt;
   return mappings;
 }
+
+std::optional<uint64_t> read_minor_faults(pid_t pid) {
+  const std::string stat = read(pid, "stat").value_or("");
+  const size_t name_end = stat.rfind(')');
+  if (name_end == std::string::npos) return std::nullopt;
+  std::string_view rest = std::string_view(stat).substr(name_end + 1);
+  for (int field = 3; field < 10; ++field) take_word(rest);  // Numbered as in proc(5).
+  return number(rest);
+}
+
+bool share_address_space(pid_t one, pid_t other) { return syscall(SYS_kcmp, one, other, KCMP_VM, 0, 0) == 0; }
 
 }  // namespace tinyprof::proc

@@ -79,5 +79,10 @@ std::vector<Mapping> parse_smaps(std::string_view text);
 std::optional<Status> read_status(pid_t pid);
 std::optional<Pages> read_rollup(pid_t pid);
 std::optional<std::vector<Mapping>> read_smaps(pid_t pid);
+// Those of all its threads that needed no disk, since its fork.
+std::optional<uint64_t> read_minor_faults(pid_t pid);
+
+// As a child of vfork does with its parent. False if the kernel will not say.
+bool share_address_space(pid_t one, pid_t other);
 
 }  // namespace tinyprof::proc

@@ -33,26 +33,28 @@ struct ScanResult {
   uint64_t categories;
 };
 constexpr unsigned long scan_request = _IOWR('f', 16, ScanRequest);
+constexpr uint64_t is_file = 1 << 2;
 constexpr uint64_t is_present = 1 << 3;
 constexpr uint64_t is_zero_page = 1 << 5;
 constexpr uint64_t address_space_end = (1ULL << 47) - page_bytes;
 
 // Bits of a word of the file.
 constexpr uint64_t present_bit = 1ULL << 63;
+constexpr uint64_t file_bit = 1ULL << 61;
 constexpr uint64_t exclusive_bit = 1ULL << 56;
 
 }  // namespace
 
 PageMap::PageMap(pid_t pid) : file_(open(fmt::format("/proc/{}/pagemap", pid).c_str(), O_RDONLY | O_CLOEXEC)) {}
 
-bool PageMap::scan_range(Span range, std::vector<Span>& present) const {
+bool PageMap::scan_range(Span range, std::vector<Span>& present, uint64_t excluded) const {
   std::array<ScanResult, 512> results;
   ScanRequest request{.start = range.start,
                       .end = range.end,
                       .results = reinterpret_cast<uint64_t>(results.data()),
                       .capacity = results.size(),
-                      .inverted = is_zero_page,
-                      .required = is_present | is_zero_page,
+                      .inverted = is_zero_page | excluded,
+                      .required = is_present | is_zero_page | excluded,
                       .reported = is_present};
   while (request.start < range.end) {
     const int count = ioctl(file_.get(), scan_request, &request);
@@ -74,6 +76,34 @@ std::optional<std::vector<Span>> PageMap::scan(std::span<const Span> known) cons
   }
   if (!scan_range({from, address_space_end}, present)) return std::nullopt;
   return present;
+}
+
+uint64_t PageMap::written_bytes(Span span) const {
+  std::vector<Span> written;
+  scan_range(span, written, is_file);
+  return bytes_within(written, span);
+}
+
+std::optional<PageMap::Counts> PageMap::count(Span span) const {
+  Counts counts;
+  std::array<uint64_t, 2048> words;
+  for (uint64_t page = span.start / page_bytes; page < span.end / page_bytes; page += words.size()) {
+    const std::span wanted = std::span(words).first(std::min<uint64_t>(words.size(), span.end / page_bytes - page));
+    if (pread(file_.get(), wanted.data(), wanted.size_bytes(), static_cast<off_t>(page * sizeof words[0])) !=
+        static_cast<ssize_t>(wanted.size_bytes())) {
+      return std::nullopt;
+    }
+    for (const uint64_t word : wanted) {
+      if ((word & present_bit) == 0) continue;
+      // The page of zeros is neither a file's nor exclusive.
+      if ((word & file_bit) != 0) {
+        counts.mapped += page_bytes;
+      } else if ((word & exclusive_bit) != 0) {
+        counts.anonymous += page_bytes;
+      }
+    }
+  }
+  return counts;
 }
 
 void PageMap::locate(const proc::Mapping& mapping, std::vector<Span>& present) const {

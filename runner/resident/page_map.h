@@ -29,8 +29,17 @@ class PageMap {
   // space, so in a vast mapping with few resident pages it gives up on those that are far from both ends.
   void locate(const proc::Mapping& mapping, std::vector<ledger::Span>& present) const;
 
+  struct Counts {
+    uint64_t anonymous = 0;
+    uint64_t mapped = 0;  // Files and shared memory.
+  };
+  // For any kernel and a small span: its resident bytes. None if the process has gone.
+  [[nodiscard]] std::optional<Counts> count(ledger::Span span) const;
+  // The resident bytes of a private mapping of a file that are no longer the file's pages. 0 before Linux 6.7.
+  [[nodiscard]] uint64_t written_bytes(ledger::Span span) const;
+
  private:
-  bool scan_range(ledger::Span range, std::vector<ledger::Span>& present) const;
+  bool scan_range(ledger::Span range, std::vector<ledger::Span>& present, uint64_t excluded = 0) const;
 
   Fd file_;
 };

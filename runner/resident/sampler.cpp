@@ -5,6 +5,7 @@
 
 #include "runner/proc/process.h"
 #include "shared/support/clock.h"
+#include "shared/support/saturating.h"
 
 namespace tinyprof::runner {
 namespace {
@@ -22,15 +23,20 @@ bool is_turned_off() {
 
 }  // namespace
 
-MemorySampler::MemorySampler(const Options& options, Write write)
-    : pid_(options.pid),
-      reader_(options.pid),
+MemorySampler::MemorySampler(pid_t pid, const ledger::ProcessNote& process, bool sees_heap, Write write, Clock clock)
+    : pid_(pid),
+      reader_(pid),
+      vfork_parent_(process.origin == "fork" && !process.heap_recorded ? process.parent_pid : 0),
       write_(std::move(write)),
+      clock_(std::move(clock)),
       start_(monotonic_ns()),
-      schedule_(options.heap_recorded),
-      survey_(!options.heap_recorded || !options.from_start),
-      wants_initial_(options.heap_recorded && !options.from_start) {
-  if (options.heap_recorded && options.from_start) survey_.note_initial(pid_);
+      schedule_(sees_heap),
+      survey_(!sees_heap || process.origin != "exec"),
+      wants_initial_(sees_heap && process.origin != "exec") {
+  history_.add(process);
+  if (process.origin == "fork") fork_.emplace();
+  if (sees_heap && process.origin == "exec") survey_.note_initial(pid_);
+  if (process.origin == "attach" || (!sees_heap && process.image == 1)) schedule_.poll_at_once();
 }
 
 uint64_t MemorySampler::age() const { return monotonic_ns() - start_; }
@@ -38,11 +44,13 @@ uint64_t MemorySampler::age() const { return monotonic_ns() - start_; }
 void MemorySampler::add_profiler_memory(uint64_t start, uint64_t bytes) {
   constexpr uint64_t limit = 1ULL << 47;  // These numbers come from the process.
   if (start >= limit || bytes >= limit) return;
-  survey_.add_profiler_memory({ledger::page_floor(start), ledger::page_ceil(start + bytes)});
+  profiler_.add_thread_state({ledger::page_floor(start), ledger::page_ceil(start + bytes)});
 }
 
-std::optional<proc::Status> MemorySampler::read_status() {
+std::optional<proc::Status> MemorySampler::read_status(bool at_end) {
   if (paused_ || is_turned_off()) return std::nullopt;
+  if (vfork_parent_ != 0 && proc::share_address_space(pid_, vfork_parent_)) return std::nullopt;
+  vfork_parent_ = 0;
   auto status = proc::read_status(reader_);
   if (!status) {
     for (const uint32_t thread : proc::threads_of(pid_)) {
@@ -51,13 +59,20 @@ std::optional<proc::Status> MemorySampler::read_status() {
       if (status) break;
     }
   }
+  if (!status) return std::nullopt;
+  has_been_read_ = true;
+  if (const auto faults = fork_ && !totals_only_ ? proc::read_minor_faults(pid_) : std::nullopt) {
+    fork_->polled(status->rss_anon << 10, *faults);
+  }
   // Not at the fork itself, since most forked children exec before anything is asked of them.
-  if (status && std::exchange(wants_initial_, false)) survey_.note_initial(reader_);
+  if (std::exchange(wants_initial_, false)) {
+    survey_.note_initial(reader_);
+    if (!at_end) survey_.note_initial_pages(reader_, *status);
+  }
   return status;
 }
 
-void MemorySampler::write_sample(const proc::Status& status, std::optional<uint64_t> pss,
-                                 std::optional<uint64_t> sampling_ns) {
+MemorySampler::Reading& MemorySampler::add_sample(const proc::Status& status, std::optional<uint64_t> pss) {
   // An old kernel lists a server's many descriptors slowly.
   std::optional<uint64_t> descriptors;
   if (descriptor_budget_.allows(age() + one_second)) {
@@ -73,10 +88,40 @@ void MemorySampler::write_sample(const proc::Status& status, std::optional<uint6
                   .threads = status.threads,
                   .descriptors = descriptors,
                   .pss = pss,
-                  .sampling_ns = sampling_ns};
+                  .sampling_ns = {}};
+  if (fork_ && !totals_only_) {
+    last_sample_.shared_anonymous = fork_->shared_anonymous();
+    last_sample_.most_copied = fork_->most_copied();
+  }
   last_sample_age_ = age();
+  highest_rss_ = std::max(highest_rss_, last_sample_.rss);
   if (pss) last_pss_age_ = last_sample_age_;
-  pending_.push_back(note_of(last_sample_));
+  return pending_.emplace_back(Reading{last_sample_, {}, {}});
+}
+
+// The longer a run, the fewer of its readings are kept.
+bool MemorySampler::is_worth_keeping(const proc::Status& status, uint64_t age) const {
+  const uint64_t change = distance(status.rss << 10, last_sample_.rss);
+  const bool changed = change != 0 || status.threads != last_sample_.threads;
+  const uint64_t rest =
+      changed ? std::clamp(age / 100, 10 * ms, one_second) : std::clamp(age / 20, one_second / 10, 10 * one_second);
+  // Any reading may be the last, and the high-water mark goes with the process.
+  const bool new_high = status.peak_rss << 10 > last_sample_.peak_rss + last_sample_.peak_rss / 100;
+  return new_high || change > last_sample_.rss / 10 || age >= last_sample_age_ + rest;
+}
+
+// True if the figure has changed by much.
+bool MemorySampler::measure_sharing(const proc::Status& status, uint64_t images) {
+  if (!fork_ || totals_only_) return false;
+  // Its pages also become its own, with no fault here, when the parent writes to them.
+  const bool routine = !Schedule::is_slight(age(), status.rss_anon << 10) && fork_->shared_anonymous() != 0U &&
+                       sharing_budget_.allows(age(), images) && Schedule::affords_counters(age(), status.rss << 10);
+  if (!routine && !fork_->is_due()) return false;
+  const Budget::Use use(sharing_budget_);
+  const auto shared = read_shared_anonymous(reader_);
+  if (!shared) return false;
+  fork_->measured(*shared);
+  return distance(*shared, last_sample_.shared_anonymous.value_or(0)) > last_sample_.rss / 100;
 }
 
 uint64_t MemorySampler::poll(uint64_t now, uint64_t images) {
@@ -84,56 +129,83 @@ uint64_t MemorySampler::poll(uint64_t now, uint64_t images) {
   const Budget::Use use(total_);
   const uint64_t age = now - start_;
   const auto status = read_status();
-  // To the schedule, an empty process in a crowd needs neither snapshots nor haste.
+  // Report RSS 0 and many processes, so that the schedule polls slowly and takes no snapshots.
   if (totals_only_) images = std::max<uint64_t>(images, 16);
   const Due due = schedule_.polled(age, status && !totals_only_ ? status->rss << 10 : 0, images);
   if (!status) return start_ + schedule_.next_poll();
 
   if (due != Due::nothing && !totals_only_) {
     snapshot(*status, due, due == Due::high ? "high" : "periodic", 0);
-    return start_ + schedule_.next_poll();
-  }
-  // The longer a run, the fewer of its readings are kept.
-  const uint64_t rss = status->rss << 10;
-  const uint64_t change = std::max(rss, last_sample_.rss) - std::min(rss, last_sample_.rss);
-  const bool changed = change != 0 || status->threads != last_sample_.threads;
-  const uint64_t rest =
-      changed ? std::clamp(age / 100, 10 * ms, one_second) : std::clamp(age / 20, one_second / 10, 10 * one_second);
-  if (change > last_sample_.rss / 10 || age >= last_sample_age_ + rest) {
+  } else if (measure_sharing(*status, images) || is_worth_keeping(*status, age)) {
     std::optional<uint64_t> pss;
     if (!totals_only_ && age >= last_pss_age_ + one_second / 10 && pss_budget_.allows(age, images) &&
-        Schedule::affords_counters(age, rss)) {
+        Schedule::affords_counters(age, status->rss << 10)) {
       const Budget::Use use(pss_budget_);
       if (const auto rollup = proc::read_rollup(reader_)) pss = rollup->pss << 10;
     }
-    write_sample(*status, pss);
+    add_sample(*status, pss);
   }
   return start_ + schedule_.next_poll();
 }
 
+// The profiler's own is counted only now, when the threads that had started by the reading have made themselves known.
+void MemorySampler::write(Reading& reading) {
+  ledger::SampleNote& sample = reading.sample;
+  if (reading.snapshot) {
+    sample.profiler = profiler_.count_in(*reading.snapshot, sample);
+  } else if (totals_only_ || sample.sampling_ns) {
+    sample.profiler = profiler_.estimate(sample);
+  } else {
+    const Budget::Use use(total_);
+    sample.profiler = profiler_.count(reader_, sample, age());
+  }
+  history_.add(clock_(), sample);
+  write_(note_of(sample));
+  for (const ledger::RefusalNote& refusal : reading.refusals) {
+    if (refused_.insert(refusal.file).second) write_(note_of(refusal));
+  }
+  if (!reading.snapshot) return;
+  for (ledger::Note& note : notes_of(*reading.snapshot)) write_(std::move(note));
+}
+
 void MemorySampler::caught_up() {
-  for (ledger::Note& note : pending_) write_(std::move(note));
+  if (std::exchange(has_been_read_, false)) last_seen_ns_ = clock_();
+  for (Reading& reading : pending_) write(reading);
   pending_.clear();
 }
 
 void MemorySampler::pause() {
   caught_up();
   paused_ = true;
+  if (!last_seen_ns_) return;
+  const ledger::LastSeenNote note{*std::exchange(last_seen_ns_, std::nullopt)};
+  history_.add(note);
+  write_(note_of(note));
 }
 
 void MemorySampler::at_mark(const std::string& name, uint32_t waiter) {
   // A program may set one mark for each request that it serves.
   if (!marks_.insert(std::hash<std::string>()(name)).second && !repeated_marks_.allows(age() + 5 * one_second)) return;
   const Budget::Use use(repeated_marks_);
-  snapshot_now("mark", waiter);
+  const Budget::Use use_of_total(total_);
+  if (const auto status = read_status()) snapshot(*status, Due::nothing, "mark", waiter);
+  caught_up();
 }
 
 void MemorySampler::at_end(const std::string& how, uint32_t waiter) {
+  const uint64_t before = thread_time_ns();
   // A child that is forked only to exec holds nothing of its own.
-  if (how != "exec" || !wants_initial_) {
-    snapshot_now(how, waiter);
-  } else if (const auto status = proc::read_status(reader_)) {
-    write_sample(*status, std::nullopt);
+  const bool only_forked = how == "exec" && wants_initial_;
+  if (const auto status = only_forked ? proc::read_status(reader_) : read_status(true)) {
+    if (only_forked) {
+      add_sample(*status);
+    } else {
+      snapshot(*status, Due::nothing, how, waiter);
+    }
+    total_.charge(thread_time_ns() - before);
+    pending_.back().sample.sampling_ns = total_.spent();
+    caught_up();
+    last_seen_ns_.reset();
   }
   pause();
 }
@@ -144,6 +216,8 @@ void MemorySampler::before_release(uint64_t bytes, uint32_t waiter) {
   if (!status) schedule_.allow_any_release();
   if (status && schedule_.before_release(age(), status->rss << 10, status->peak_rss << 10, bytes)) {
     snapshot(*status, Due::turn, "high", waiter);
+  } else if (status && status->rss << 10 > highest_rss_ + highest_rss_ / 100) {
+    add_sample(*status);
   }
   caught_up();
 }
@@ -156,32 +230,31 @@ void MemorySampler::at_heap_peak() {
   caught_up();
 }
 
-void MemorySampler::snapshot_now(const std::string& cause, uint32_t waiter) {
-  const Budget::Use use(total_);
-  if (const auto status = read_status()) snapshot(*status, Due::nothing, cause, waiter);
-  caught_up();
+Depth MemorySampler::depth_for(const proc::Status& status, Due why, const std::string& cause, uint32_t waiter) const {
+  if (fork_ && fork_->may_have_copied() && fork_->shared_anonymous() != 0U) return Depth::counters;
+  const bool slight = cause != "mark" && Schedule::is_slight(age(), status.rss_anon << 10);
+  const Depth depth = !slight && Schedule::affords_counters(age(), status.rss << 10) ? Depth::counters : Depth::pages;
+  const bool on_the_way_up = why == Due::high || why == Due::turn;
+  return on_the_way_up && (waiter == 0 || depth == Depth::pages) ? Depth::growth : depth;
 }
 
 void MemorySampler::snapshot(const proc::Status& status, Due why, const std::string& cause, uint32_t waiter) {
-  if (totals_only_) return write_sample(status, std::nullopt);
-  const uint64_t before = thread_time_ns();
-  const uint64_t rss = status.rss << 10;
-  const bool slight = cause != "mark" && Schedule::is_slight(age(), status.rss_anon << 10);
-  Depth depth = !slight && Schedule::affords_counters(age(), rss) ? Depth::counters : Depth::pages;
-  if ((why == Due::high || why == Due::turn) && (waiter == 0 || depth == Depth::pages)) depth = Depth::growth;
-
-  Survey::Result result = survey_.take(reader_, status, depth);
-  const bool is_last = why == Due::nothing && cause != "mark";
-  write_sample(status, result.pss, is_last ? std::optional(total_.spent() + thread_time_ns() - before) : std::nullopt);
-  for (const ledger::RefusalNote& refusal : result.refusals) {
-    if (refused_.insert(refusal.file).second) pending_.push_back(note_of(refusal));
+  if (totals_only_) {
+    add_sample(status);
+    return;
   }
+  const uint64_t before = thread_time_ns();
+  Survey::Result result = survey_.take(reader_, status, depth_for(status, why, cause, waiter));
   if (result.snapshot) {
     result.snapshot->cause = cause;
     result.snapshot->waiter = waiter;
-    for (ledger::Note& note : notes_of(*result.snapshot)) pending_.push_back(std::move(note));
+    if (fork_ && result.snapshot->sharing) fork_->measured(result.snapshot->sharing->shared_anonymous);
   }
-  schedule_.snapshot_taken(why, age(), rss, thread_time_ns() - before);
+  Reading& reading = add_sample(status, result.pss);
+  if (result.snapshot) reading.sample.files = std::move(result.files);
+  reading.refusals = std::move(result.refusals);
+  reading.snapshot = std::move(result.snapshot);
+  schedule_.snapshot_taken(why, age(), status.rss << 10, thread_time_ns() - before);
 }
 
 }  // namespace tinyprof::runner

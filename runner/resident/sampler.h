@@ -10,8 +10,11 @@
 #include <string>
 #include <vector>
 
+#include "runner/resident/fork_sharing.h"
+#include "runner/resident/profiler_memory.h"
 #include "runner/resident/schedule.h"
 #include "runner/resident/survey.h"
+#include "shared/ledger/rss_history.h"
 
 namespace tinyprof::runner {
 
@@ -19,14 +22,14 @@ namespace tinyprof::runner {
 // thread that stands still until the call returns, or 0. Nothing here fails because the process has gone.
 class MemorySampler {
  public:
-  struct Options {
-    pid_t pid = 0;
-    bool heap_recorded = false;  // The agent reports page operations and waits before releases.
-    bool from_start = false;     // It has done so since the exec, and waits now.
-  };
   using Write = std::function<void(ledger::Note)>;
+  using Clock = std::function<uint64_t()>;  // The time that a note gets in the ledger if it is written now.
 
-  MemorySampler(const Options& options, Write write);
+  // `sees_heap`: the agent reports page operations and waits before releases. After an exec, it waits now.
+  MemorySampler(pid_t pid, const ledger::ProcessNote& process, bool sees_heap, Write write, Clock clock);
+
+  // Of exactly the notes that have been written. The caller tells its copy when the image ended.
+  [[nodiscard]] const ledger::RssHistory& history() const { return history_; }
 
   // From here on, reads only the kernel's totals and never walks the pages, which takes milliseconds for a compiler.
   void keep_to_totals() { totals_only_ = true; }
@@ -51,27 +54,47 @@ class MemorySampler {
   void add_profiler_memory(uint64_t start, uint64_t bytes);
 
  private:
+  // What has been read and not yet written.
+  struct Reading {
+    ledger::SampleNote sample;
+    std::vector<ledger::RefusalNote> refusals;
+    std::optional<ledger::Snapshot> snapshot;
+  };
+
   [[nodiscard]] uint64_t age() const;
-  std::optional<proc::Status> read_status();
-  void write_sample(const proc::Status& status, std::optional<uint64_t> pss, std::optional<uint64_t> sampling_ns = {});
-  void snapshot_now(const std::string& cause, uint32_t waiter);
+  std::optional<proc::Status> read_status(bool at_end = false);
+  [[nodiscard]] bool is_worth_keeping(const proc::Status& status, uint64_t age) const;
+  bool measure_sharing(const proc::Status& status, uint64_t images);
+  Reading& add_sample(const proc::Status& status, std::optional<uint64_t> pss = {});
+  void write(Reading& reading);
+  [[nodiscard]] Depth depth_for(const proc::Status& status, Schedule::Due why, const std::string& cause,
+                                uint32_t waiter) const;
   void snapshot(const proc::Status& status, Schedule::Due why, const std::string& cause, uint32_t waiter);
 
   pid_t pid_;
   pid_t reader_;  // The thread whose /proc files are read: the first, until that ends.
+  pid_t vfork_parent_;  // Until it is certain that this process has memory of its own. Otherwise 0.
   Write write_;
-  std::vector<ledger::Note> pending_;
+  Clock clock_;
+  std::vector<Reading> pending_;
+  ledger::RssHistory history_;
   uint64_t start_;
   Schedule schedule_;
   Survey survey_;
+  ProfilerMemory profiler_;
+  std::optional<ForkSharing> fork_;
   bool wants_initial_;
   bool paused_ = false;
   bool totals_only_ = false;
+  bool has_been_read_ = false;            // Since the last call of caught_up().
+  std::optional<uint64_t> last_seen_ns_;  // None once the ledger says when the image was last there.
   ledger::SampleNote last_sample_;
   uint64_t last_sample_age_ = 0;
+  uint64_t highest_rss_ = 0;  // Of the samples.
   Budget total_{1};  // Only counts.
   Budget descriptor_budget_{500};
   Budget pss_budget_{1000};
+  Budget sharing_budget_{1000};
   uint64_t last_pss_age_ = 0;
   std::set<size_t> marks_;  // Hashes of their names.
   Budget repeated_marks_{100};

@@ -20,6 +20,11 @@ constexpr uint64_t base_allowance(uint64_t rss) { return std::max(least_allowanc
 
 }  // namespace
 
+void Schedule::poll_at_once() {
+  eager_ = true;
+  next_poll_ = 0;
+}
+
 Schedule::Due Schedule::polled(uint64_t age, uint64_t rss, uint64_t images) {
   const bool rising = exceeds(rss, polled_rss_, 0);
   const bool uncaptured = exceeds(rss, best_rss_, 4);
@@ -27,7 +32,7 @@ Schedule::Due Schedule::polled(uint64_t age, uint64_t rss, uint64_t images) {
   const uint64_t interval =
       racing ? 3 * millisecond : std::clamp(age / 50, (guarded_ ? 20 : 10) * millisecond, 100 * millisecond);
   const uint64_t crowd = std::max<uint64_t>(1, images / 4);
-  next_poll_ = age + interval * crowd;
+  next_poll_ = age + (eager_ ? std::min(interval, std::max(age / 2, millisecond / 4)) : interval) * crowd;
 
   const uint64_t faded = percent(allowance_, std::min<uint64_t>(100, (age - last_poll_) * 100 / allowance_life));
   allowance_ = uncaptured ? base_allowance(rss) : std::max(base_allowance(rss), allowance_ - faded);

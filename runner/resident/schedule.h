@@ -18,6 +18,8 @@ class Schedule {
   // `guarded`: the agent announces releases and the exit, so snapshots on the way up are only for a sudden death.
   explicit Schedule(bool guarded) : guarded_(guarded), highs_(guarded ? 150 : 50) {}
 
+  // For a command that may end within milliseconds and announces nothing, and for an attach.
+  void poll_at_once();
   // Is told each reading of RSS. `images` are being sampled in all.
   Due polled(uint64_t age, uint64_t rss, uint64_t images);
   [[nodiscard]] uint64_t next_poll() const { return next_poll_; }
@@ -39,6 +41,7 @@ class Schedule {
 
  private:
   bool guarded_;
+  bool eager_ = false;
   Budget highs_;
   Budget turns_{300};
   Budget periodic_{600};

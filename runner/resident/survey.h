@@ -21,11 +21,15 @@ enum class Depth : uint8_t {
   counters,  // Reads smaps too. A kernel that cannot scan always needs this.
 };
 
+// The anonymous bytes that another process has too, from smaps.
+std::optional<uint64_t> read_shared_anonymous(pid_t reader);
+
 class Survey {
  public:
   struct Result {
     std::optional<ledger::Snapshot> snapshot;  // None if the process has gone, or its mappings were refused.
     std::optional<uint64_t> pss;
+    std::vector<ledger::MappedFile> files;  // The largest.
     std::vector<ledger::RefusalNote> refusals;
   };
 
@@ -37,7 +41,8 @@ class Survey {
 
   // Notes the anonymous memory that exists now as older than the ledger.
   void note_initial(pid_t reader);
-  void add_profiler_memory(ledger::Span span) { profiler_.push_back(span); }
+  // Notes which of it is resident now, so that snapshots can tell what is first touched later.
+  void note_initial_pages(pid_t reader, const proc::Status& status);
   // As on a kernel before 6.7.
   void forgo_scanning() { can_scan_ = false; }
 
@@ -48,7 +53,7 @@ class Survey {
   bool can_scan_ = true;
   std::vector<ledger::Span> long_runs_;  // Of the last scan.
   std::vector<ledger::Span> initial_;
-  std::vector<ledger::Span> profiler_;
+  std::vector<ledger::Span> initially_absent_;  // The part of `initial_` that was not resident.
 };
 
 }  // namespace tinyprof::runner

@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 #include <utility>
 
+#include "shared/ledger/spans.h"
 #include "shared/support/error.h"
 #include "shared/support/text.h"
 
@@ -29,12 +30,13 @@ constexpr auto sample_keys = std::to_array<Key<SampleNote, uint64_t>>({{"rss", &
                                                                        {"swap", &SampleNote::swap},
                                                                        {"threads", &SampleNote::threads}});
 constexpr auto optional_sample_keys = std::to_array<Key<SampleNote, std::optional<uint64_t>>>(
-    {{"descriptors", &SampleNote::descriptors}, {"pss", &SampleNote::pss}, {"sampling_ns", &SampleNote::sampling_ns}});
+    {{"descriptors", &SampleNote::descriptors}, {"pss", &SampleNote::pss}, {"sampling_ns", &SampleNote::sampling_ns}, {"shared_anonymous", &SampleNote::shared_anonymous}, {"most_copied", &SampleNote::most_copied}});
 constexpr auto span_keys = std::to_array<Key<Snapshot, std::vector<Span>>>({{"present", &Snapshot::present},
                                                                             {"statics", &Snapshot::statics},
                                                                             {"stacks", &Snapshot::stacks},
                                                                             {"initial", &Snapshot::initial},
-                                                                            {"profiler", &Snapshot::profiler}});
+                                                                            {"touched", &Snapshot::touched},
+{"profiler", &Snapshot::profiler}});
 
 // Writes a snapshot's lists, and begins a new note whenever one is full. This is on the path of every process's
 // exit, so it builds no document.
@@ -97,9 +99,9 @@ auto parse(const Note& note, Read read) {
   }
 }
 
-uint64_t bytes_of(const json& pages, uint64_t most) {
+uint64_t bytes_of(const json& pages, uint64_t most, std::string_view topic = Snapshot::topic) {
   if (!pages.is_number_unsigned() || pages.get<uint64_t>() > most / page_bytes) {
-    refuse(Snapshot::topic, "a count of pages is out of range");
+    refuse(topic, "a count of pages is out of range");
   }
   return pages.get<uint64_t>() * page_bytes;
 }
@@ -121,7 +123,30 @@ const json& list(const json& object, const char* key) {
   return found == object.end() ? none : *found;
 }
 
+MappedFile parse_mapped_file(const json& item) {
+  const uint64_t start = bytes_of(item.at(1), max_pages * page_bytes, SampleNote::topic);
+  const uint64_t size = bytes_of(item.at(2), max_pages * page_bytes, SampleNote::topic);
+  return {item.at(0), start, start + size, bytes_of(item.at(3), size, SampleNote::topic)};
+}
+
 }  // namespace
+
+uint64_t resident_bytes_of(std::span<const MappedFile> files) {
+  uint64_t bytes = 0;
+  for (const MappedFile& file : files) bytes += file.resident;
+  return bytes;
+}
+
+ProfilerBytes profiler_bytes_of(const Snapshot& snapshot) {
+  ProfilerBytes bytes;
+  for (const Span span : snapshot.profiler) bytes.anonymous += bytes_within(snapshot.present, span);
+  for (const Snapshot::Region& region : snapshot.regions) {
+    if (region.is_anonymous() || !contains(snapshot.profiler, region.span.start)) continue;
+    bytes.anonymous += region.written;
+    bytes.mapped += region.resident - region.written;
+  }
+  return bytes;
+}
 
 Note note_of(const SampleNote& sample) {
   std::string text;
@@ -129,8 +154,20 @@ Note note_of(const SampleNote& sample) {
   for (const auto& [key, member] : optional_sample_keys) {
     if (const auto& value = sample.*member) text += fmt::format(",\"{}\":{}", key, *value);
   }
+  if (const auto& profiler = sample.profiler) {
+    text += fmt::format(R"(,"profiler_anonymous":{},"profiler_mapped":{})", profiler->anonymous, profiler->mapped);
+  }
+  for (const MappedFile& file : sample.files) {
+    text += fmt::format("{}[{},{},{},{}]", &file == &sample.files.front() ? R"(,"files":[)" : ",", file.id,
+                        file.start / page_bytes, (file.end - file.start) / page_bytes, file.resident / page_bytes);
+  }
+  if (!sample.files.empty()) text += ']';
   text.front() = '{';
   return {std::string(SampleNote::topic), text + '}'};
+}
+
+Note note_of(const LastSeenNote& last_seen) {
+  return {std::string(LastSeenNote::topic), fmt::format(R"({{"time_ns":{}}})", last_seen.time_ns)};
 }
 
 Note note_of(const RefusalNote& refusal) {
@@ -148,6 +185,9 @@ std::vector<Note> notes_of(const Snapshot& snapshot) {
   for (const Snapshot::Region& region : snapshot.regions) {
     text = fmt::format(R"(,{},"{}","{}",)", region.resident / page_bytes, region.permissions, region.kind);
     append_json_string(text, region.path);
+    if (region.written + region.shared != 0) {
+      text += fmt::format(",{},{}", region.written / page_bytes, region.shared / page_bytes);
+    }
     pieces.span_item(region.span, text);
   }
   for (const auto& [key, member] : span_keys) {
@@ -170,8 +210,18 @@ SampleNote parse_sample(const Note& note) {
     for (const auto& [key, member] : optional_sample_keys) {
       if (object.contains(key)) sample.*member = object.at(key).get<uint64_t>();
     }
+    if (object.contains("profiler_mapped")) {
+      sample.profiler = {object.at("profiler_anonymous"), object.at("profiler_mapped")};
+    }
+    for (const json& item : list(object, "files")) {
+      if (sample.files.size() < max_mapped_files) sample.files.push_back(parse_mapped_file(item));
+    }
     return sample;
   });
+}
+
+LastSeenNote parse_last_seen(const Note& note) {
+  return parse(note, [](const json& object) { return LastSeenNote{object.at("time_ns")}; });
 }
 
 RefusalNote parse_refusal(const Note& note) {
@@ -191,6 +241,10 @@ bool add_piece(Snapshot& snapshot, const Note& note) {
     for (const json& item : list(object, "regions")) {
       const Span span = next_span(snapshot.regions, item);
       snapshot.regions.push_back({span, item.at(3), item.at(4), item.at(5), bytes_of(item.at(2), span.size())});
+      if (Snapshot::Region& region = snapshot.regions.back(); item.size() > 6) {
+        region.written = bytes_of(item.at(6), region.resident);
+        region.shared = bytes_of(item.at(7), region.resident);
+      }
     }
     for (const auto& [key, member] : span_keys) {
       std::vector<Span>& spans = snapshot.*member;

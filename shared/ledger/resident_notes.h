@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -13,6 +14,28 @@
 namespace tinyprof::ledger {
 
 inline constexpr uint64_t page_bytes = 4096;
+
+// The profiler's own part of RSS.
+struct ProfilerBytes {
+  uint64_t anonymous = 0;  // The agent's data and tables.
+  uint64_t mapped = 0;     // Its code and rings.
+  [[nodiscard]] uint64_t total() const { return anonymous + mapped; }
+  bool operator==(const ProfilerBytes&) const = default;
+};
+
+// The resident pages of one file or piece of shared memory, so that a tree can count them once.
+struct MappedFile {
+  uint64_t id = 0;  // The same in every process.
+  // The offsets between which the pages lie. Processes use much the same pages of a program or library, so there these
+  // are 0 and `resident`.
+  uint64_t start = 0;
+  uint64_t end = 0;
+  uint64_t resident = 0;
+  bool operator==(const MappedFile&) const = default;
+};
+inline constexpr size_t max_mapped_files = 16;
+
+uint64_t resident_bytes_of(std::span<const MappedFile> files);
 
 struct SampleNote {
   static constexpr std::string_view topic = "memory_sample";
@@ -26,7 +49,17 @@ struct SampleNote {
   std::optional<uint64_t> descriptors;  // None if /proc refused, or is slow to count them.
   std::optional<uint64_t> pss;          // Dear to measure, so only some samples have it.
   std::optional<uint64_t> sampling_ns;  // In an image's last sample: the processor time that sampling it took.
+  std::optional<ProfilerBytes> profiler = {};  // None in recordings of earlier releases.
+  std::optional<uint64_t> shared_anonymous = {};  // In a fork: what another process has too, as last measured.
+  std::optional<uint64_t> most_copied = {};  // In a fork: the most that its page faults can have copied.
+  std::vector<MappedFile> files = {};  // The largest, in a sample that comes with a snapshot.
   bool operator==(const SampleNote&) const = default;
+};
+
+// For an image that ended with no sample at its end, which may be noticed much later.
+struct LastSeenNote {
+  static constexpr std::string_view topic = "memory_last_seen";
+  uint64_t time_ns = 0;  // Of the last reading of its memory.
 };
 
 // A file of /proc that could not be read. Once for each.
@@ -55,6 +88,8 @@ struct Snapshot {
     std::string kind;  // "anonymous", "shared_library", ...
     std::string path;
     uint64_t resident = 0;  // For anonymous memory, `present` says where, or as much of that as could be found.
+    uint64_t written = 0;  // Of a file's resident bytes: the private copies that writes have made.
+    uint64_t shared = 0;   // Of anonymous memory in a fork, if there is `sharing`: what another process has too.
     bool operator==(const Region&) const = default;
 
     [[nodiscard]] bool is_anonymous() const { return kind == "anonymous" || kind == "heap" || kind == "stack"; }
@@ -84,19 +119,24 @@ struct Snapshot {
   std::vector<Span> statics;   // The zero-filled ends of programs and libraries.
   std::vector<Span> stacks;    // Of threads whose creation the ledger may not have.
   std::vector<Span> initial;   // Anonymous memory that is older than the ledger.
+  std::vector<Span> touched;  // The present pages of `initial` that were not so at the fork or the attach.
   std::vector<Span> profiler;  // The agent's code, data and rings.
   std::vector<ArenaHeap> arena_heaps;
   std::vector<uint32_t> threads;  // The living ones.
   bool operator==(const Snapshot&) const = default;
 };
 
+ProfilerBytes profiler_bytes_of(const Snapshot& snapshot);
+
 Note note_of(const SampleNote& sample);
+Note note_of(const LastSeenNote& last_seen);
 Note note_of(const RefusalNote& refusal);
 // As many as it takes to keep each JSONL line below v3's 64 KiB.
 std::vector<Note> notes_of(const Snapshot& snapshot);
 
 // These throw the Error InvalidNote.
 SampleNote parse_sample(const Note& note);
+LastSeenNote parse_last_seen(const Note& note);
 RefusalNote parse_refusal(const Note& note);
 // Adds one of a snapshot's notes to `snapshot`, which starts empty. True if it was the last.
 bool add_piece(Snapshot& snapshot, const Note& note);

@@ -44,6 +44,17 @@ inline uint64_t bytes_within(std::span<const Span> spans, Span bounds) {
   return bytes;
 }
 
+// Calls visit(Span) with each piece of `bounds` that lies in none of the spans.
+template <class Visit>
+void each_outside(std::span<const Span> spans, Span bounds, Visit visit) {
+  uint64_t from = bounds.start;
+  each_within(spans, bounds, [&](Span piece) {
+    if (from < piece.start) visit(Span{from, piece.start});
+    from = piece.end;
+  });
+  if (from < bounds.end) visit(Span{from, bounds.end});
+}
+
 inline bool contains(std::span<const Span> spans, uint64_t address) {
   return bytes_within(spans, {address, address + 1}) != 0;
 }

@@ -1,0 +1,109 @@
+#include "runner/resident/profiler_memory.h"
+
+#include "runner/proc/process.h"
+#include "runner/resident/landmarks.h"
+#include "runner/resident/page_map.h"
+#include "shared/channel/layout.h"
+#include "shared/support/saturating.h"
+
+namespace tinyprof::runner {
+namespace {
+
+using ledger::Span;
+
+bool is_agent_library(const proc::Mapping& mapping) { return mapping.path.ends_with("libtinyprof.so"); }
+
+bool is_rings(const proc::Mapping& mapping) {
+  static const std::string rings = std::string("/memfd:") + channel::memory_name;
+  return mapping.path == rings;
+}
+
+}  // namespace
+
+std::vector<Span> agent_spans(std::span<const proc::Mapping> mappings, std::span<const Span> statics) {
+  std::vector<Span> spans;
+  for (const proc::Mapping& mapping : mappings) {
+    if (!is_agent_library(mapping) && !is_rings(mapping)) continue;
+    spans.push_back({mapping.start, mapping.end});
+    const auto data = std::ranges::find(statics, mapping.end, &Span::start);
+    if (data != statics.end()) spans.push_back(*data);
+  }
+  return ledger::united(std::move(spans));
+}
+
+void ProfilerMemory::add_thread_state(Span span) {
+  thread_state_.push_back(span);
+  ++groups_;
+}
+
+void ProfilerMemory::remember(ledger::ProfilerBytes bytes, const ledger::SampleNote& sample) {
+  measured_ = bytes;
+  groups_measured_ = groups_;
+  most_threads_ = std::max(most_threads_, sample.threads);
+  anonymous_ = sample.anonymous;
+  shared_memory_ = sample.shared;
+}
+
+ledger::ProfilerBytes ProfilerMemory::count_in(ledger::Snapshot& snapshot, const ledger::SampleNote& sample) {
+  snapshot.profiler.insert(snapshot.profiler.end(), thread_state_.begin(), thread_state_.end());
+  snapshot.profiler = ledger::united(std::move(snapshot.profiler));
+  remember(profiler_bytes_of(snapshot), sample);
+  return measured_;
+}
+
+bool ProfilerMemory::has_more_threads(const ledger::SampleNote& sample) const {
+  return groups_ != groups_measured_ || sample.threads > most_threads_;
+}
+
+ledger::ProfilerBytes ProfilerMemory::count(pid_t reader, const ledger::SampleNote& sample, uint64_t age) {
+  constexpr uint64_t credit_ns = 1'000'000'000;
+  if (groups_ == 0) return measured_;
+  if (has_more_threads(sample) && for_new_threads_.allows(age + credit_ns)) {
+    const Budget::Use use(for_new_threads_);
+    measure(reader, sample);
+  } else if (routine_.allows(age)) {
+    const Budget::Use use(routine_);
+    measure(reader, sample);
+  }
+  return estimate(sample);
+}
+
+ledger::ProfilerBytes ProfilerMemory::estimate(const ledger::SampleNote& sample) const {
+  ledger::ProfilerBytes bytes = measured_;
+  bytes.mapped += std::min(excess(sample.shared, shared_memory_), groups_ * channel::slot_bytes);
+  if (has_more_threads(sample)) {
+    uint64_t room = 0;
+    for (const Span span : thread_state_) room += span.size();
+    bytes.anonymous += std::min(excess(sample.anonymous, anonymous_), room);
+  }
+  return bytes;
+}
+
+void ProfilerMemory::find_mappings(pid_t reader) {
+  const std::vector<proc::Mapping> mappings = proc::parse_smaps(proc::read(reader, "maps").value_or(""));
+  mapped_ = agent_spans(mappings, {});
+  groups_mapped_ = groups_;
+  const auto first = std::ranges::find_if(mappings, is_agent_library);
+  const auto after = std::find_if_not(first, mappings.end(), is_agent_library);
+  if (data_.empty() && after != mappings.end()) data_ = Landmarks(reader, {first, std::next(after)}).statics();
+}
+
+void ProfilerMemory::measure(pid_t reader, const ledger::SampleNote& sample) {
+  const PageMap page_map(reader);
+  if (!page_map) return;
+  if (groups_mapped_ != groups_) find_mappings(reader);
+  thread_state_ = ledger::united(std::move(thread_state_));
+  ledger::ProfilerBytes bytes;
+  for (const auto* spans : {&mapped_, &data_, &thread_state_}) {
+    for (const Span span : *spans) {
+      const std::optional<PageMap::Counts> counts = page_map.count(span);
+      if (!counts) return;
+      bytes.anonymous += counts->anonymous;
+      bytes.mapped += counts->mapped;
+    }
+  }
+  // Otherwise the process has begun another program.
+  if (bytes.mapped != 0) remember(bytes, sample);
+}
+
+}  // namespace tinyprof::runner
