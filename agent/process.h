@@ -67,6 +67,10 @@ struct alignas(channel::page_size) ForkGuard {
 };
 extern ForkGuard fork_guard;
 
+// In Thread::enclosing: the allocator is working for itself. Its heap calls are only forwarded, and its page operations
+// have no parent.
+inline constexpr Call unrecorded_call{0xff};
+
 struct Thread {
   Lane* lane = nullptr;
   channel::Enclosing enclosing{};
@@ -77,6 +81,7 @@ struct Thread {
   bool in_own_call = false;     // The agent itself is calling a library, whose memory is not the program's.
   bool finding_lane = false;    // A signal handler that finds this set cannot have a lane.
   bool installing_filter = false;
+  bool libc_serves_allocator = false;  // As realpath does mi_realpath: what libc allocates is part of that call.
   uint8_t own_call_depth = 0;  // This thread's share of ForkGuard::calls_under_way.
 };
 extern constinit thread_local Thread self;

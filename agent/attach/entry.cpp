@@ -86,7 +86,7 @@ AttachAnswer begin(AttachRequest& request) {
   request.obstructed = plan_hooks(words_at(request.places, request.place_count));
   if (request.obstructed != 0) return AttachAnswer::in_the_way;
   if (!connect_to_runner()) {
-    remove_hooks(false);
+    drop_planned_hooks();
     return AttachAnswer::no_channel;
   }
   tinyprof_attach_port.token = request.token;

@@ -4,6 +4,7 @@
 
 #include "agent/attach/detours.h"
 #include "agent/attach/patches.h"
+#include "agent/hooks/allocator_libraries.h"
 #include "agent/hooks/install.h"
 #include "agent/hooks/table.h"
 #include "agent/image.h"
@@ -18,8 +19,10 @@ constexpr char annotation_entry[] = "tinyprof_annotate_v1";
 constexpr unsigned max_hooks = static_cast<unsigned>(Hook::count);
 
 Patches detour_patches;
+Patches entry_point_patches;  // In libraries that may be unloaded.
 Patches replacement_patches;
 uint64_t detoured[max_hooks];  // Where each function goes on past its detour; 0 if it has none.
+uint64_t detoured_entry_points[max_hooked_functions];
 Redirection redirections[max_hooks];
 unsigned redirection_count = 0;
 
@@ -45,13 +48,30 @@ void plan_own_slots(const ElfImage& allocator) {
 
 void plan_detours() {
   const ElfImage allocator(provider_of(0));
-  if (real.own_malloc || !open_detours(allocator)) return;
+  if (real.own_malloc) return;
   for (unsigned index = 0; index < heap_hooks().size(); ++index) {
     if (provider_of(index) != allocator.map()) continue;
     const HookEntry& entry = heap_hooks()[index];
-    detoured[index] = plan_detour(allocator, *allocator.definition(entry.symbol), entry.hook, detour_patches);
+    detoured[index] = plan_detour(allocator, *allocator.definition(entry.symbol), entry.hook, allocator.extent(), detour_patches);
   }
   plan_own_slots(allocator);
+}
+
+void plan_entry_point_detours() {
+  for (const HookedFunction& function : found_functions()) {
+    uint64_t& detour = detoured_entry_points[&function - hooked_functions] = 0;
+    if (function.library == nullptr || !loaded_late()) continue;
+    const auto* thunk = reinterpret_cast<const void*>(thunk_of(function));
+    detour = plan_detour(ElfImage(function.library), *function.symbol, thunk, {}, entry_point_patches);
+  }
+}
+
+// One that has no detour is redirected instead.
+void install_entry_point_detours(bool has_stubs) {
+  if (!has_stubs || !entry_point_patches.apply()) return entry_point_patches.drop_plan();
+  for (HookedFunction& function : found_functions()) {
+    if (const uint64_t detour = detoured_entry_points[&function - hooked_functions]) function.next = detour;
+  }
 }
 
 bool plan_replacements(std::span<const HookEntry> entries) {
@@ -112,22 +132,30 @@ uint64_t annotations() { return ElfImage(agent_map()).address_of(annotation_entr
 
 uint64_t plan_hooks(std::span<const uint64_t> places) {
   std::ranges::fill(detoured, 0);
+  forget_planned_detours();
   // An agent that was preloaded has been the program's malloc from the start.
   if (loaded_late()) {
     find_real_functions();
     plan_detours();
   }
+  find_all_entry_points();
+  plan_entry_point_detours();
   if (!plan_replacements(page_hooks()) || !plan_replacements(process_hooks())) replacement_patches.drop_plan();
-  const uint64_t place = std::max(detour_patches.obstructed(places), replacement_patches.obstructed(places));
-  if (place != 0) {
-    detour_patches.drop_plan();
-    replacement_patches.drop_plan();
-  }
+  const uint64_t place = std::max({detour_patches.obstructed(places), entry_point_patches.obstructed(places), replacement_patches.obstructed(places)});
+  if (place != 0) drop_planned_hooks();
   return place;
 }
 
+void drop_planned_hooks() {
+  detour_patches.drop_plan();
+  entry_point_patches.drop_plan();
+  replacement_patches.drop_plan();
+}
+
 bool install_planned_hooks() {
-  if (!write_detours() || !detour_patches.apply()) {
+  const bool has_stubs = write_detours();
+  install_entry_point_detours(has_stubs);
+  if (!has_stubs || !detour_patches.apply()) {
     detour_patches.drop_plan();
     std::ranges::fill(detoured, 0);
   }
@@ -138,6 +166,7 @@ bool install_planned_hooks() {
   }
   choose_redirections(true);
   redirect_modules(0, annotations());
+  install_entry_point_hooks();
   real.libc_replaced = replacement_patches.apply();
   if (!real.libc_replaced && image.obstacle == channel::Obstacle::none)
     image.obstacle = channel::Obstacle::patching_refused;
@@ -151,7 +180,8 @@ bool remove_hooks(bool loader_idle) {
   if (!loader_idle) return false;
   choose_redirections(false);
   redirect_modules(annotations(), 0);
-  return restored;
+  redirect_all_entry_points(false);
+  return entry_point_patches.undo() && restored;
 }
 
 }  // namespace tinyprof::agent

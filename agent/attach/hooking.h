@@ -8,6 +8,7 @@ namespace tinyprof::agent {
 
 // Changes nothing yet. Gives one of the sorted `places` if it lies in code that would be overwritten, or 0.
 uint64_t plan_hooks(std::span<const uint64_t> places);
+void drop_planned_hooks();
 
 // False if pointers to the allocator that the program has saved stay unseen.
 bool install_planned_hooks();

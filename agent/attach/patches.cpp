@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "agent/link/imports.h"
 #include "agent/link/redirect.h"
 
 namespace tinyprof::agent {
@@ -36,11 +37,23 @@ bool Patches::apply() {
   return whole;
 }
 
+// Its module may have been unloaded, and another may lie there.
+bool Patches::Patch::is_in_place() const {
+  dl_find_object object{};
+  auto* const code = reinterpret_cast<uint8_t*>(address);
+  if (!applied || _dl_find_object(code, &object) != 0) return false;
+  if (ElfImage(object.dlfo_link_map).protection_at(address) != protection) return false;
+  for (unsigned index = 0; index < size; ++index) {
+    if (code[index] != bytes[index]) return false;
+  }
+  return true;
+}
+
 bool Patches::undo() {
   Overwriter memory;
   bool whole = true;
   for (Patch& patch : std::span(patches_, count_)) {
-    patch.applied = patch.applied && !memory.write(patch.protection, patch.address, patch.original, patch.size);
+    patch.applied = patch.is_in_place() && !memory.write(patch.protection, patch.address, patch.original, patch.size);
     whole &= !patch.applied;
   }
   if (whole) count_ = 0;

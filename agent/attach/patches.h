@@ -12,14 +12,13 @@ class Patches {
  public:
   static constexpr unsigned max_size = 14;
 
-  // Only in a module that is never unloaded.
   void plan(const ElfImage& module, uint64_t address, const void* bytes, unsigned size);
   void drop_plan() { count_ = 0; }
   // One of the sorted `places` that lies inside a planned patch, past its first byte; 0 if none does.
   [[nodiscard]] uint64_t obstructed(std::span<const uint64_t> places) const;
   // All or none.
   bool apply();
-  // False if the system refuses by now. The rest can be tried again.
+  // False if the system refuses by now. The rest can be tried again. No thread may be unloading a patched module.
   bool undo();
 
  private:
@@ -30,9 +29,11 @@ class Patches {
     bool applied;
     uint8_t bytes[max_size];
     uint8_t original[max_size];
+
+    [[nodiscard]] bool is_in_place() const;
   };
 
-  Patch patches_[128]{};
+  Patch patches_[512]{};
   unsigned count_ = 0;
   bool overflowed_ = false;
 };

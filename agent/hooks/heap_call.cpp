@@ -1,5 +1,6 @@
 #include "agent/hooks/heap_call.h"
 
+#include "agent/hooks/allocator_libraries.h"
 #include "agent/lane.h"
 
 namespace tinyprof::agent {
@@ -53,7 +54,8 @@ bool is_only_forwarded(const HookFrame* hook) {
   for (const Range& allocator : real.allocators) {
     if (allocator.contains(hook->return_address)) return true;
   }
-  return false;
+  return is_allocator_library(hook->return_address) ||
+         (self.libc_serves_allocator && real.libc_code.contains(hook->return_address));
 }
 
 }  // namespace tinyprof::agent

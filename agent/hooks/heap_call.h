@@ -50,6 +50,14 @@ template <Way way, class Real>
   return result;
 }
 
+// A size that overflows is refused by the real call. It is recorded as the largest.
+inline size_t size_of_array(size_t count, size_t size) {
+  return __builtin_mul_overflow(count, size, &size) ? SIZE_MAX : size;
+}
+inline size_t size_in_whole_pages(size_t size) {
+  return channel::page_ceil(size) < size ? SIZE_MAX : channel::page_ceil(size);
+}
+
 constexpr uint8_t alignment_log2(size_t alignment) { return alignment == 0 ? 0 : std::countr_zero(alignment); }
 
 [[gnu::always_inline]] inline void* finish_allocate(channel::Head head, void* block, size_t size,
@@ -62,8 +70,7 @@ constexpr uint8_t alignment_log2(size_t alignment) { return alignment == 0 ? 0 :
 // `may_be_record` is for loader_allocated.
 template <class Real>
 [[gnu::always_inline]] inline void* allocate(Call call, uint8_t flags, size_t size, size_t alignment, Real real_call,
-                                             bool may_be_record = false) {
-  const HookFrame* hook = TINYPROF_HOOK_FRAME();
+                                             bool may_be_record = false, const HookFrame* hook = TINYPROF_HOOK_FRAME()) {
   channel::Head head{channel::Type::allocate, call, flags, alignment_log2(alignment), 0, 0};
   void* block = nullptr;
   if (is_ordinary(hook)) [[likely]] {
@@ -102,8 +109,7 @@ template <Way way, class Real>
 }
 
 template <class Real>
-[[gnu::always_inline]] inline void deallocate(Call call, uint8_t flags, void* block, Real real_call) {
-  const HookFrame* hook = TINYPROF_HOOK_FRAME();
+[[gnu::always_inline]] inline void deallocate(Call call, uint8_t flags, void* block, Real real_call, const HookFrame* hook = TINYPROF_HOOK_FRAME()) {
   const channel::Head head{channel::Type::free, call, flags, 0, 0, 0};
   const auto address = reinterpret_cast<uint64_t>(block);
   if (block == nullptr) return real_call();
@@ -129,10 +135,10 @@ template <class Real>
   keep_frame();
 }
 
-template <class Real>
-[[gnu::always_inline]] inline void* reallocate(Call call, void* old_block, size_t size, Real real_call) {
-  if (old_block == nullptr) return allocate(call, 0, size, 0, real_call);
-  const HookFrame* hook = TINYPROF_HOOK_FRAME();
+// The real call may change `size`. If it gives no block, is_kept() tells whether the old one lives on.
+template <class Real, class IsKept>
+[[gnu::always_inline]] inline void* reallocate(Call call, void* old_block, const size_t& size, Real real_call, IsKept is_kept, const HookFrame* hook) {
+  if (old_block == nullptr) return allocate(call, 0, size, 0, real_call, false, hook);
   if (!is_ordinary(hook) && is_only_forwarded(hook)) return real_call();
   const auto old_address = reinterpret_cast<uint64_t>(old_block);
   const bool sampling = process.sampling;
@@ -140,7 +146,7 @@ template <class Real>
   const uint64_t stamp = old_recorded ? stamps.next() : 0;
   channel::Head head{channel::Type::reallocate, call, 0, 0, 0, 0};
   void* block = as_parent<Way::any>(head, size, real_call);
-  const bool refused = block == nullptr && size != 0;
+  const bool refused = block == nullptr && is_kept();
   if (sampling) {
     // The old and the new block are sampled apart, so that each has the weight of its own size.
     if (old_recorded && refused) sampled_blocks.add(old_address);
@@ -153,6 +159,11 @@ template <class Real>
   }
   keep_frame();
   return block;
+}
+
+template <class Real>
+[[gnu::always_inline]] inline void* reallocate(Call call, void* old_block, size_t size, Real real_call) {
+  return reallocate(call, old_block, size, real_call, [=] { return size != 0; }, TINYPROF_HOOK_FRAME());
 }
 
 }  // namespace tinyprof::agent

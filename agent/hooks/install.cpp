@@ -4,6 +4,7 @@
 #include <initializer_list>
 #include <iterator>
 
+#include "agent/hooks/allocator_libraries.h"
 #include "agent/hooks/table.h"
 #include "agent/image.h"
 #include "agent/link/imports.h"
@@ -192,6 +193,7 @@ void find_real_functions() {
     }
     if (map->l_addr == loader_state().r_ldbase) process.loader = module.extent();
     if (libc == nullptr && module.definition("gnu_get_libc_version") != nullptr) libc = map;
+    if (map == libc) real.libc_code = module.extent();
     if (has_sanitizer(module)) note_obstacle(Obstacle::sanitizer);
     // With the agent loaded after libc, as by an attach, only the executable's definitions stay ahead of it.
     if (after_agent || (late && map != executable_map())) {
@@ -225,6 +227,16 @@ void make_way_for_sanitizer() {
   const_cast<link_map*>(agent_map())->l_name = const_cast<char*>("");
 }
 
+void install_entry_point_hooks() {
+  redirect_all_entry_points(true);
+  if (real.operators != Operators::replaced || loaded_late()) return;
+  // The operators that the executable has left out are only forwarded. An allocator's symbols for them lead to hooks.
+  for (unsigned index = first_operator; index < first_extension; ++index) {
+    if (is_allocator_library(real.addresses[index]))
+      real.addresses[index] = ElfImage(providers[index]).address_of(forwarding[index].symbol);
+  }
+}
+
 void install_heap_hooks() {
   Redirection redirections[heap_hook_count];
   unsigned count = 0;
@@ -235,11 +247,13 @@ void install_heap_hooks() {
   for (const link_map* map = executable_map(); map != nullptr; map = map->l_next) {
     if (map == agent_map()) continue;
     const ElfImage module(map);
+    find_entry_points(module);
     if (std::find(providers, providers + heap_hook_count, map) != providers + heap_hook_count) {
       redirect_symbols(module, {redirections, count});
     }
     redirect_slots(module, {redirections, count});
   }
+  install_entry_point_hooks();
   real.libc_replaced = replace_in_libc(page_replacements);
   if (!real.libc_replaced) note_obstacle(Obstacle::patching_refused);
 }
@@ -252,10 +266,11 @@ void install_process_hooks() {
 
 bool install_file_hooks() { return replace_in_libc(file_replacements); }
 
-// Only the basic operators are redirected. The others call those, unless the plugin has replaced them.
 void library_loaded(const link_map* map) {
-  if (providers[first_operator] != nullptr || real.operators != Operators::standard || !is_cxx_library(map)) return;
   const ElfImage module(map);
+  if (find_entry_points(module)) redirect_entry_points(module);
+  if (providers[first_operator] != nullptr || real.operators != Operators::standard || !is_cxx_library(map)) return;
+  // Only the basic operators are redirected. The others call those, unless the plugin has replaced them.
   Redirection redirections[first_derived_operator - first_operator];
   for (unsigned index = first_operator; index < first_derived_operator; ++index) {
     real.addresses[index] = module.address_of(forwarding[index].symbol);
@@ -268,6 +283,7 @@ void library_loaded(const link_map* map) {
 }
 
 void library_unloaded(const link_map* map) {
+  forget_entry_points(map);
   if (map == late_cxx_library) late_cxx_library = providers[first_operator] = nullptr;
 }
 

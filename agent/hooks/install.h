@@ -23,6 +23,8 @@ void make_way_for_sanitizer();
 
 // Leads the remaining references to the allocator into the hooks, and replaces libc's page operations.
 void install_heap_hooks();
+// The part of that for the functions of entry_points.h, once they have been found.
+void install_entry_point_hooks();
 // Replaces libc's exec and _exit, and the calls by which a program restricts itself.
 void install_process_hooks();
 // Replaces libc's opens and renames, after the above. False if the system refuses.
@@ -35,7 +37,7 @@ std::span<const HookEntry> process_hooks();
 const link_map* provider_of(unsigned heap_hook);  // Null if the function is to be left alone.
 const link_map* libc_map();
 
-// For a C program that loads C++ later. The library is mapped, and not yet relocated.
+// For a program that loads C++ or an allocator later. The library is mapped, and not yet relocated.
 void library_loaded(const link_map* map);
 void library_unloaded(const link_map* map);
 

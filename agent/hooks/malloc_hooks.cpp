@@ -6,9 +6,6 @@
 namespace tinyprof::agent {
 namespace {
 
-// A product that overflows is refused by the real call. It is recorded as the largest size.
-size_t product(size_t count, size_t size) { return __builtin_mul_overflow(count, size, &size) ? SIZE_MAX : size; }
-
 [[gnu::always_inline]] inline void* allocate_aligned(Hook hook, Call call, size_t alignment, size_t size) {
   return allocate(call, 0, size, alignment, [=] { return next<void*(size_t, size_t)>(hook)(alignment, size); });
 }
@@ -33,7 +30,7 @@ void hook_free(void* block) {
 void* hook_calloc(size_t count, size_t size) {
   constexpr size_t least_library_record = 1024;
   return allocate(
-      Call::calloc, 0, product(count, size), 0, [=] { return next<void*(size_t, size_t)>(Hook::calloc)(count, size); },
+      Call::calloc, 0, size_of_array(count, size), 0, [=] { return next<void*(size_t, size_t)>(Hook::calloc)(count, size); },
       size == 1 && count >= least_library_record);
 }
 
@@ -45,7 +42,7 @@ void* hook_realloc(void* block, size_t size) {
 void* hook_reallocarray(void* block, size_t count, size_t size) {
   started_mode();
   if (real.own_malloc) return next<void*(void*, size_t, size_t)>(Hook::reallocarray)(block, count, size);
-  const size_t bytes = product(count, size);
+  const size_t bytes = size_of_array(count, size);
   return reallocate(Call::reallocarray, block, bytes,
                     [=] { return next<void*(void*, size_t)>(Hook::realloc)(block, bytes); });
 }
@@ -73,8 +70,7 @@ void* hook_valloc(size_t size) {
 
 // The caller owns the whole pages.
 void* hook_pvalloc(size_t size) {
-  const size_t whole = channel::page_ceil(size) < size ? SIZE_MAX : channel::page_ceil(size);
-  return allocate(Call::pvalloc, 0, whole, channel::page_size,
+  return allocate(Call::pvalloc, 0, size_in_whole_pages(size), channel::page_size,
                   [=] { return next<void*(size_t)>(Hook::pvalloc)(size); });
 }
 

@@ -23,7 +23,7 @@ uint64_t whole_pages(uint64_t size) { return page_ceil(size) < size ? size : pag
 // Whether the heap call that this thread is in made this call. It did not if a signal handler lies between the two,
 // or if an exception or a longjmp has left it.
 bool is_inside_heap_call(const Unwinder& stack) {
-  if (self.enclosing.call == Call::unknown) return false;
+  if (self.enclosing.call == Call::unknown || self.enclosing.call == unrecorded_call) return false;
   for (uint32_t index = stack.depth(); index-- > 0;) {
     if ((stack.address(index) & channel::signal_frame_bit) != 0) return false;
     if (process.agent.contains(stack.address(index))) return true;

@@ -1,4 +1,5 @@
-// The one list of hooks, for preloading and attaching alike. X(id, symbol) is the function hook_ID.
+// The one list of hooks, for preloading and attaching alike. X(id, symbol) is the function hook_ID. The functions that
+// allocators have under names of their own are in entry_points.h.
 #pragma once
 
 #include <cstdint>
@@ -129,6 +130,7 @@ struct RealFunctions {
   void** current_break = nullptr;  // libc's __curbrk.
   // The libraries, other than libc, that are forwarded to. What they call while serving a call is part of that call.
   Range allocators[4];
+  Range libc_code;
 };
 extern constinit RealFunctions real;
 

@@ -79,6 +79,10 @@ ledger::BlindSpotNote blind_spot(channel::Obstacle obstacle, const std::string& 
     case Obstacle::no_room:
       return {"no_room", unobserved("was started with no room left for the agent's variables"),
               "give it fewer arguments, or raise `ulimit -s`"};
+    case Obstacle::heap_destroyed:
+      return {"heap_destroyed",
+              fmt::format("{} freed a whole heap at once, as mi_heap_destroy does, so its blocks still count as live", name),
+              "the peak and the leaks may be too high; free each block before its heap is destroyed"};
     default:
       return {"agent_absent",
               unobserved("ended before the agent had started, or ran where the agent could not reach the runner"),

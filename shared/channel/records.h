@@ -143,6 +143,7 @@ enum class Obstacle : uint32_t {
   seccomp,
   no_room,       // For our variables.
   nothing_runs,  // The loader only lists the libraries, as for ldd. Nothing is missed.
+  heap_destroyed,
 };
 
 // With these the agent may be there to report the image, and hooks no allocator.

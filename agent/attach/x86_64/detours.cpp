@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <cstddef>
 #include <cstring>
 
@@ -20,10 +21,10 @@ struct alignas(32) Stub {
   uint8_t arrival[16];  // Goes to tinyprof_detour with this stub's address in r11.
   const void* dispatch;
   const void* hook;
-  Range allocator;
+  Range own_code;
 };
 static_assert(offsetof(Stub, arrival) == 48 && offsetof(Stub, dispatch) == 64 && offsetof(Stub, hook) == 72 &&
-              offsetof(Stub, allocator) == 80);
+              offsetof(Stub, own_code) == 80);
 
 // The allocator calls its own entry points too: realloc calls malloc, and a thread's end frees its cached blocks a
 // second time. Those calls are direct ones from its own code, and go on unseen. What the library asks for as a client
@@ -54,16 +55,20 @@ tinyprof_detour:
   .popsection
 )");
 
-constexpr unsigned max_stubs = channel::page_size / sizeof(Stub);
+constexpr int64_t reach = 1536 << 20;  // Leaves a rel32 room for the module's own size.
 
-uint64_t stub_page = 0;
-constinit Stub stubs[max_stubs] = {};
-uint64_t stubbed_functions[max_stubs];
-unsigned stub_count = 0;
+struct StubPage {
+  uint64_t address;  // 0 until it is mapped.
+  unsigned count;
+  uint64_t functions[channel::page_size / sizeof(Stub)];
+  Stub stubs[channel::page_size / sizeof(Stub)];
+};
+constinit StubPage stub_pages[12] = {};
+
+bool is_in_reach(Range code, uint64_t page) { return Range{code.start - reach, 2 * reach}.contains(page); }
 
 uint64_t map_near(Range code) {
   constexpr int64_t step = 16 << 20;
-  constexpr int64_t reach = 1536 << 20;
   constexpr uint64_t room_for_stack = 256 << 20;
   // First wherever the kernel likes, then ever further below and above.
   for (int64_t distance = 0; distance < reach; distance = distance < 0 ? -distance : -distance - step) {
@@ -71,41 +76,59 @@ uint64_t map_near(Range code) {
     if (reinterpret_cast<uint64_t>(__libc_stack_end) - hint < room_for_stack) continue;
     const long page = own<OwnCall::map_code>(hint);
     if (failed(page)) return 0;
-    if (Range{code.start - reach, 2 * reach}.contains(page)) return page;
+    if (is_in_reach(code, page)) return page;
     own<OwnCall::unmap>(page, channel::page_size);
   }
   return 0;
 }
 
-}  // namespace
-
-bool open_detours(const ElfImage& allocator) {
-  stub_count = 0;
-  if (stub_page == 0) stub_page = map_near(allocator.extent());
-  return stub_page != 0;
+StubPage* page_with_room_near(Range code) {
+  for (StubPage& page : stub_pages) {
+    if (page.address == 0) page.address = map_near(code);
+    if (page.address == 0) break;
+    if (page.count < std::size(page.stubs) && is_in_reach(code, page.address)) return &page;
+  }
+  return nullptr;
 }
 
-uint64_t plan_detour(const ElfImage& allocator, const Elf64_Sym& symbol, const void* hook, Patches& patches) {
-  const uint64_t function = allocator.bias() + symbol.st_value;
-  for (unsigned index = 0; index < stub_count; ++index) {
-    if (stubbed_functions[index] == function) return stub_page + index * sizeof(Stub);  // An alias.
+}  // namespace
+
+void forget_planned_detours() {
+  for (StubPage& page : stub_pages) {
+    if (page.address != 0) page.count = 0;
   }
-  if (stub_count == max_stubs || ELF64_ST_TYPE(symbol.st_info) != STT_FUNC) return 0;
-  const uint64_t address = stub_page + stub_count * sizeof(Stub);
+}
+
+uint64_t plan_detour(const ElfImage& allocator, const Elf64_Sym& symbol, const void* hook, Range own_code, Patches& patches) {
+  const uint64_t function = allocator.bias() + symbol.st_value;
+  for (const StubPage& page : stub_pages) {
+    for (unsigned index = 0; index < page.count; ++index) {
+      if (page.functions[index] == function) return page.address + index * sizeof(Stub);  // An alias.
+    }
+  }
+  const Range extent = allocator.extent();
+  if (ELF64_ST_TYPE(symbol.st_info) != STT_FUNC || !extent.contains(function)) return 0;
+  StubPage* page = page_with_room_near(extent);
+  if (page == nullptr) return 0;
+  const uint64_t address = page->address + page->count * sizeof(Stub);
   const Jump jump = jump_from(function, address + offsetof(Stub, arrival));
   if (jump.size != near_jump_size || symbol.st_size < jump.address - function) return 0;
 
   // lea -55(%rip), %r11; jmp *64(%r11)
-  Stub& stub = stubs[stub_count];
+  Stub& stub = page->stubs[page->count];
   stub = {
-      {}, {0x4c, 0x8d, 0x1d, 0xc9, 0xff, 0xff, 0xff, 0x41, 0xff, 0x63, 64}, tinyprof_detour, hook, allocator.extent()};
+      {}, {0x4c, 0x8d, 0x1d, 0xc9, 0xff, 0xff, 0xff, 0x41, 0xff, 0x63, 64}, tinyprof_detour, hook, own_code};
   const std::span code(reinterpret_cast<const uint8_t*>(jump.address), function + symbol.st_size - jump.address);
   if (!move_prologue(code, address, stub.moved)) return 0;
-  stubbed_functions[stub_count++] = function;
+  page->functions[page->count++] = function;
   patches.plan(allocator, jump.address, jump.code, jump.size);
   return address;
 }
 
-bool write_detours() { return Overwriter().write(PROT_READ | PROT_EXEC, stub_page, stubs, stub_count * sizeof(Stub)); }
+bool write_detours() {
+  return std::ranges::all_of(stub_pages, [](const StubPage& page) {
+    return page.count == 0 || Overwriter().write(PROT_READ | PROT_EXEC, page.address, page.stubs, page.count * sizeof(Stub));
+  });
+}
 
 }  // namespace tinyprof::agent

@@ -1,0 +1,45 @@
+// Finds the functions of entry_points.h in the libraries that have them, and gives each a thunk to be called through.
+// Only under the loader's lock, or while no other thread runs.
+#pragma once
+
+#include <link.h>
+
+#include <cstdint>
+#include <span>
+
+#include "agent/hooks/entry_points.h"
+#include "agent/link/elf_image.h"
+
+namespace tinyprof::agent {
+
+// A function keeps its place for as long as its library is loaded: the program may have saved the thunk's address.
+struct HookedFunction {
+  const link_map* library;  // Null if the place is free.
+  const Elf64_Sym* symbol;
+  const EntryPoints* kind;
+  uint64_t address;
+  uint64_t next;  // What the hook calls: `address`, or the way past a detour.
+
+  [[nodiscard]] bool is_detoured() const { return next != address; }
+};
+inline constexpr unsigned max_hooked_functions = 512;
+extern HookedFunction hooked_functions[max_hooked_functions];
+
+// Those in use, and perhaps some free places.
+std::span<HookedFunction> found_functions();
+uint64_t thunk_of(const HookedFunction& function);
+
+// Changes nothing in the module. True if it is an allocator. Functions that the hooks of table.h serve are left out.
+bool find_entry_points(const ElfImage& module);
+// For an attach: libraries may have come and gone since the last one.
+void find_all_entry_points();
+void forget_entry_points(const link_map* unloaded);
+
+bool is_allocator_library(uint64_t address);
+
+// Leads the library's symbols to the thunks. For one that is not yet relocated.
+void redirect_entry_points(const ElfImage& library);
+// The same for all, and for every GOT entry that is bound; or back again. Functions with a detour are left alone.
+void redirect_all_entry_points(bool to_thunks);
+
+}  // namespace tinyprof::agent
