@@ -4,6 +4,8 @@
 
 #include <filesystem>
 
+#include "shared/support/units.h"
+
 namespace tinyprof::runner {
 namespace {
 
@@ -38,7 +40,7 @@ ledger::BlindSpotNote blind_spot(channel::Obstacle obstacle, const std::string& 
       return {"sanitizer", unobserved("is built with a sanitizer or preloads one, which has its own allocator"),
               "use a build without -fsanitize"};
     case Obstacle::own_allocator:
-      return {"own_allocator", fmt::format("{} defines its own malloc, and that allocator was not observed", name),
+      return {own_allocator_code, fmt::format("{} defines its own malloc, and that allocator was not observed", name),
               "link the allocator as a shared library, or report its blocks through tinyprof.h; `top --by mapped` "
               "shows where it took pages"};
     case Obstacle::patching_refused:
@@ -91,12 +93,19 @@ ledger::BlindSpotNote blind_spot(channel::Obstacle obstacle, const std::string& 
 }
 
 ledger::BlindSpotNote embedded_allocator_spot(const std::string& allocator, const std::string& program) {
-  return {"own_allocator",
+  return {own_allocator_code,
           fmt::format("{} has its own allocator built in ({}), and that allocator was not observed",
                       program_name(program), allocator),
           allocator.starts_with("Go")
               ? "use Go's own heap profile for that; the figures here are those of its C code"
               : "build it with the system's allocator; `top --by mapped` shows where it took pages"};
+}
+
+ledger::BlindSpotNote unseen_heap_spot(const std::string& module, uint64_t bytes) {
+  return {"unseen_heap",
+          fmt::format("an allocator in {} grew by about {} of resident memory through calls that were not observed",
+                      program_name(module), format_bytes(bytes)),
+          "have it use malloc, or report its blocks through tinyprof.h; `tinyprof-analyze resident` shows its pages"};
 }
 
 ledger::BlindSpotNote unseen_frees_spot(uint64_t count) {

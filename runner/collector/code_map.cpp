@@ -11,6 +11,12 @@ constexpr uint64_t generation = 1ULL << 47;  // Above every address of a process
 // For generated code where a library has been. The greatest shift that keeps an address below 2^63.
 constexpr uint64_t last_shift = (1ULL << 63) - generation;
 
+CodeMap::Role role_of_library(std::string_view path) {
+  const std::string_view name = path.substr(path.rfind('/') + 1);
+  if (name.starts_with("ld-linux")) return CodeMap::Role::loader;
+  return name.starts_with("libc.so") ? CodeMap::Role::libc : CodeMap::Role::library;
+}
+
 }  // namespace
 
 struct CodeMap::Wanted : absl::flat_hash_set<uint64_t> {};
@@ -46,7 +52,8 @@ void CodeMap::load(ledger::ModuleNote module, bool is_agent) {
   loaded_by_start_[start] = by_ledger_start_[module.start] = modules_.size();
   names_.add_module(module);
   events_.note(module);
-  modules_.push_back({std::move(module), shift});
+  const Role role = modules_.empty() ? Role::executable : role_of_library(module.path);
+  modules_.push_back({std::move(module), shift, role});
 }
 
 void CodeMap::unload(uint64_t start) {
@@ -76,6 +83,12 @@ uint64_t CodeMap::shift_of(uint64_t address) const {
     if (address + module.shift < module.note.end) return module.shift;
   }
   return is_taken(address, address + 1) ? last_shift : 0;
+}
+
+CodeMap::Place CodeMap::place_of(uint64_t address) const {
+  if (!is_taken(address, address + 1)) return {};
+  const uint32_t number = std::prev(by_ledger_start_.upper_bound(address))->second;
+  return {modules_[number].role, number, address - modules_[number].note.bias};
 }
 
 void CodeMap::want_name(uint64_t address) {

@@ -13,6 +13,13 @@ namespace tinyprof::runner {
 
 class CodeMap {
  public:
+  enum class Role : uint8_t { no_module, executable, loader, libc, library };
+  struct Place {
+    Role role = Role::no_module;
+    uint32_t module = 0;  // As ImageNames numbers them.
+    uint64_t file_address = 0;
+  };
+
   CodeMap(EventStream& events, ImageNames& names);
   ~CodeMap();
 
@@ -27,11 +34,15 @@ class CodeMap {
   }
   // Asks for the name of a ledger address, unless that has been done.
   void want_name(uint64_t address);
+  // Of a ledger address.
+  [[nodiscard]] Place place_of(uint64_t address) const;
+  [[nodiscard]] const std::string& path_of(uint32_t module) const { return modules_[module].note.path; }
 
  private:
   struct Module {
     ledger::ModuleNote note;  // With the ledger's addresses.
     uint64_t shift = 0;       // What they add to the process's.
+    Role role = Role::library;
   };
   struct Wanted;
 

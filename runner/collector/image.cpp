@@ -44,11 +44,16 @@ Image::Image(ImageSummary& summary, pid_t pid, std::unique_ptr<ledger::Writer> w
       operations_(stacks_),
       heap_(events_, stacks_, operations_, summary.process.sample_bytes),
       custom_allocators_(events_, stacks_, operations_),
+      mappings_(code_, stacks_, summary.process.sample_bytes),
       scopes_(events_),
       files_(files),
       sees_heap_(summary.process.heap_recorded && has_agent && !channel::hides_heap(obstacle)),
       memory_(
-          pid, summary.process, sees_heap_, [this](ledger::Note note) { events_.add_note(std::move(note)); },
+          pid, summary.process, sees_heap_,
+          [this](ledger::Note note) {
+            mappings_.add_memory_note(note, events_.time_ns());
+            events_.add_note(std::move(note));
+          },
           [this] { return events_.time_ns(); }),
       flushed_ns_(summary.start_ns) {
   heap_.at_each_peak([this] { memory_.at_heap_peak(); });
@@ -101,6 +106,7 @@ const Record* Image::take_records(Merge& merge, uint64_t& count) {
     Lane& lane = *lanes_[record->ring];
     if (record->head.type <= Type::reallocate) [[likely]] {
       heap_.add(*record, *lane.thread, stacks_.follow_or_look_up(lane.path, *record));
+      mappings_.add_heap_call(*record);
     } else if (!take_rare(*record, lane)) {
       break;
     }
@@ -119,8 +125,11 @@ bool Image::take_rare(const Record& record, Lane& lane) {
   if (record.head.type == Type::message) return take_message(record, lane);
   const uint32_t node = stacks_.follow(lane.path, record);
   if (record.head.type == Type::page) {
-    add_page_event(record, *lane.thread, lane.path, stacks_, operations_, events_);
+    const ledger::Event& event = add_page_event(record, *lane.thread, lane.path, stacks_, operations_, events_);
+    mappings_.add_page_operation(record, event, lane.path);
   } else {
+    const auto annotation = record.fixed<channel::Annotation>();
+    if (annotation.action == channel::Action::allocated) mappings_.add_block(annotation.address, annotation.size, 0);
     custom_allocators_.add(record, *lane.thread, node);
   }
   return true;
@@ -171,8 +180,12 @@ void Image::mark(const std::string& name, uint32_t waiter) {
   memory_.at_mark(name, waiter);
 }
 
+bool Image::has_blind_spot(std::string_view code) const {
+  return std::ranges::count(summary_.blind_spots, code, &ledger::BlindSpotNote::code) != 0;
+}
+
 void Image::add_blind_spot(const ledger::BlindSpotNote& spot) {
-  if (std::ranges::count(summary_.blind_spots, spot.code, &ledger::BlindSpotNote::code) != 0) return;
+  if (has_blind_spot(spot.code)) return;
   summary_.blind_spots.push_back(spot);
   events_.note(spot);
 }
@@ -213,13 +226,21 @@ void Image::end(ledger::EndNote how) {
   if (scopes_.overflowed()) add_blind_spot(scope_limit_spot());
   for (ledger::Note& note : files_.finish(summary_.start_ns)) events_.add_note(std::move(note));
   names_->submit(true);
+  unseen_heaps_ = find_unseen_heaps(mappings_.sites(), summary_.process, lanes_.size(), *names_);
+}
+
+void Image::declare_unseen_heaps() {
+  std::optional<std::string> allocator = names_->embedded_allocator();
+  if (!allocator) allocator = unseen_heaps_->embedded_allocator;
+  if (allocator) add_blind_spot(embedded_allocator_spot(*allocator, summary_.process.executable));
+  const bool is_declared = unseen_heaps_->is_in_executable && has_blind_spot(own_allocator_code);
+  if (unseen_heaps_->bytes != 0 && !is_declared)
+    add_blind_spot(unseen_heap_spot(unseen_heaps_->path, unseen_heaps_->bytes));
 }
 
 void Image::close() {
   write_names();
-  if (const auto allocator = sees_heap_ ? names_->embedded_allocator() : std::nullopt) {
-    add_blind_spot(embedded_allocator_spot(*allocator, summary_.process.executable));
-  }
+  if (sees_heap_) declare_unseen_heaps();
   events_.note(summary_.end);
   events_.detail_of(events_.add(Kind::trace_stop)).recording_failures = summary_.lost_events;
   events_.send();

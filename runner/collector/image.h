@@ -7,6 +7,7 @@
 #include <optional>
 #include <vector>
 
+#include "runner/collector/anonymous_mappings.h"
 #include "runner/collector/collector.h"
 #include "runner/collector/custom_allocators.h"
 #include "runner/collector/heap_events.h"
@@ -69,6 +70,8 @@ class Image {
   void begin_thread(Lane& lane, uint32_t id, bool nested);
   void end_thread(Thread& thread);
   void declare_allocators();
+  void declare_unseen_heaps();
+  [[nodiscard]] bool has_blind_spot(std::string_view code) const;
   void write_names();
 
   ImageSummary& summary_;
@@ -80,6 +83,8 @@ class Image {
   OperationCounter operations_;
   HeapEvents heap_;
   CustomAllocators custom_allocators_;
+  AnonymousMappings mappings_;
+  std::shared_ptr<const UnseenHeaps> unseen_heaps_;  // From the end on.
   Scopes scopes_;
   FileJournal files_;
   std::vector<std::unique_ptr<Lane>> lanes_;  // By ring.

@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -12,6 +13,11 @@
 
 #include "shared/ledger/notes.h"
 #include "shared/support/digest.h"
+
+namespace tinyprof::symbols {
+class DebugFiles;
+class Module;
+}  // namespace tinyprof::symbols
 
 namespace tinyprof::runner {
 
@@ -30,6 +36,9 @@ class ImageNames {
   virtual void want_generated(uint64_t address) = 0;
   // Hands what was wanted since the last call to the naming thread. `last`: the image has ended.
   virtual void submit(bool last) = 0;
+  // Runs the job on the naming thread, unless the module's file could not be opened.
+  using Inspection = std::function<void(symbols::Module&, symbols::DebugFiles&)>;
+  virtual void inspect(uint32_t module, Inspection job) = 0;
 
   // The notes that are ready and have not been taken.
   virtual std::vector<ledger::Note> take() = 0;

@@ -44,7 +44,7 @@ OperationIds begin_page_operation(const Record& record, channel::Enclosing paren
 
 }  // namespace
 
-void add_page_event(const Record& record, Thread& thread, const StackPath& path, StackTree& stacks,
+const ledger::Event& add_page_event(const Record& record, Thread& thread, const StackPath& path, StackTree& stacks,
                     OperationCounter& operations, EventStream& events) {
   const auto page = record.fixed<channel::Page>();
   const uint32_t stack_id = stacks.stack_id(path.leaf());
@@ -70,6 +70,7 @@ void add_page_event(const Record& record, Thread& thread, const StackPath& path,
     detail.protection = page.protection;
     detail.page_flags = page.page_flags;
   }
+  return event;
 }
 
 }  // namespace tinyprof::runner

@@ -6,7 +6,8 @@
 
 namespace tinyprof::runner {
 
-void add_page_event(const Record& record, Thread& thread, const StackPath& path, StackTree& stacks,
+// The event is valid until the next is added.
+const ledger::Event& add_page_event(const Record& record, Thread& thread, const StackPath& path, StackTree& stacks,
                     OperationCounter& operations, EventStream& events);
 
 }  // namespace tinyprof::runner

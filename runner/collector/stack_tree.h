@@ -62,6 +62,7 @@ class StackTree {
     return id != 0 ? id : define(leaf);
   }
 
+  [[nodiscard]] const ledger::FrameNode& frame(uint32_t node) const { return tree_[node]; }
   // How many signal handlers are running at this node.
   [[nodiscard]] uint32_t signal_frames(uint32_t node) const;
 

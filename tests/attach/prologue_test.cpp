@@ -18,11 +18,11 @@ class Prologue : public testing::Test {
   ~Prologue() override { munmap(page_, page_size); }
 
   // Null if it is refused. The function's own first five bytes become traps.
-  Function* moved(const std::vector<uint8_t>& code) {
+  Function* moved(const std::vector<uint8_t>& code, agent::Calls calls = agent::Calls::refused) {
     std::ranges::copy(code, page_);
     uint8_t* destination = page_ + page_size / 2;
     const std::span<uint8_t, agent::max_moved_size> room(destination, agent::max_moved_size);
-    if (!agent::move_prologue({page_, code.size()}, reinterpret_cast<uint64_t>(destination), room)) return nullptr;
+    if (!agent::move_prologue({page_, code.size()}, reinterpret_cast<uint64_t>(destination), room, calls)) return nullptr;
     std::fill_n(page_, agent::near_jump_size, 0xcc);
     return reinterpret_cast<Function*>(destination);
   }
@@ -58,6 +58,23 @@ TEST_F(Prologue, AnOperandThatLooksLikeAJumpToTheStartIsNone) {
   Function* function = moved({0x48, 0x8d, 0x47, 1, 0x90, 0x48, 0x05, 0x75, 0xf7, 0, 0, 0xc3});
   ASSERT_NE(function, nullptr);
   EXPECT_EQ(function(2), 3 + 0xf775);
+}
+
+TEST_F(Prologue, ACallReturnsIntoTheFunction) {
+  // push %rbx; call 1f; pop %rbx; ret; 1: mov (%rsp), %rax; ret
+  Function* function = moved({0x53, 0xe8, 2, 0, 0, 0, 0x5b, 0xc3, 0x48, 0x8b, 0x04, 0x24, 0xc3}, agent::Calls::moved);
+  ASSERT_NE(function, nullptr);
+  EXPECT_EQ(function(0), reinterpret_cast<long>(page_ + 6));
+}
+
+TEST_F(Prologue, AJumpThroughAGotEntryMoves) {
+  // jmp *1f(%rip); 1: .quad target
+  std::vector<uint8_t> code{0xff, 0x25, 0, 0, 0, 0};
+  const auto target = reinterpret_cast<uint64_t>(static_cast<Function*>([](long value) { return -value; }));
+  for (unsigned shift = 0; shift < 64; shift += 8) code.push_back(target >> shift);
+  Function* function = moved(code);
+  ASSERT_NE(function, nullptr);
+  EXPECT_EQ(function(7), -7);
 }
 
 TEST_F(Prologue, WhatIsNotCertainIsRefused) {

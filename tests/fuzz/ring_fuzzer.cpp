@@ -16,6 +16,7 @@ struct NoNames final : runner::ImageNames {
   }
   void want_generated(uint64_t /*address*/) override {}
   void submit(bool /*last*/) override {}
+  void inspect(uint32_t /*module*/, Inspection /*job*/) override {}
   std::vector<ledger::Note> take() override { return {}; }
   [[nodiscard]] std::optional<Digest> digest() const override { return {}; }
   [[nodiscard]] std::optional<std::string> embedded_allocator() const override { return {}; }

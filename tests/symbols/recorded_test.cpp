@@ -90,7 +90,7 @@ TEST(RecordedNames, AnAllocatorUnderAnotherNameIsABlindSpot) {
     return box.run("gcc program.c -o program " + flags +
                    "; tinyprof-run --preload --force -o r -- ./program; tinyprof-analyze validate r");
   };
-  EXPECT_THAT(verdict("void _rjem_malloc(void) {}", "").out, HasSubstr("jemalloc"));
+  EXPECT_THAT(verdict("char heap[1 << 20]; void* _rjem_malloc(void) { return heap; }", "").out, HasSubstr("jemalloc"));
   EXPECT_THAT(verdict(R"(const char text[] = "mimalloc: warning: ";)", "-s").out, HasSubstr("mimalloc"));
   EXPECT_EQ(verdict("void je_malloc_like(void) {}", "").status, 0);
 }

@@ -119,7 +119,7 @@ uint64_t plan_detour(const ElfImage& allocator, const Elf64_Sym& symbol, const v
   stub = {
       {}, {0x4c, 0x8d, 0x1d, 0xc9, 0xff, 0xff, 0xff, 0x41, 0xff, 0x63, 64}, tinyprof_detour, hook, own_code};
   const std::span code(reinterpret_cast<const uint8_t*>(jump.address), function + symbol.st_size - jump.address);
-  if (!move_prologue(code, address, stub.moved)) return 0;
+  if (!move_prologue(code, address, stub.moved, own_code.size == 0 ? Calls::moved : Calls::refused)) return 0;
   page->functions[page->count++] = function;
   patches.plan(allocator, jump.address, jump.code, jump.size);
   return address;

@@ -8,12 +8,16 @@ namespace {
 
 constexpr uint8_t two_byte_opcode = 0x0f;
 constexpr uint8_t jump_near = 0xe9;
+constexpr uint8_t call_near = 0xe8;
+constexpr uint8_t indirect = 0xff;  // A call or a jump, by the next byte. These two read their target relative to rip.
+constexpr uint8_t call_relative = 0x15;
+constexpr uint8_t jump_relative = 0x25;
 constexpr uint8_t jump_short = 0xeb;
 constexpr uint8_t branch_short = 0x70;  // These two have the condition in their low four bits.
 constexpr uint8_t branch_near = 0x80;
 
 struct Instruction {
-  unsigned size = 0;            // 0: unknown, or a call, whose return address would have no unwind information.
+  unsigned size = 0;            // 0: unknown, or a call.
   unsigned distance_at = 0;     // Of four bytes that count from the instruction's end; 0 if there are none.
   bool short_distance = false;  // A jump with one such byte.
   bool leaves = false;          // The next instruction is not reached from here.
@@ -73,8 +77,16 @@ Instruction decode(const uint8_t* code) {
     case 0xf6: return with_operand(code, at, extension < 2 ? 1 : 0);  // test; not, neg, mul, div
     case 0xf7: return with_operand(code, at, extension < 2 ? 4 : 0);
     case jump_near: return {at + 4, at, false, true};
+    case indirect: return code[at] == jump_relative ? Instruction{at + 5, at + 1, false, true} : Instruction{};
     default: return {};
   }
+}
+
+// 0 if it is none. A linker pads a call that it has made direct with a prefix.
+unsigned size_of_call(const uint8_t* code) {
+  constexpr uint8_t padding = 0x67;
+  if (code[0] == call_near) return 5;
+  return (code[0] == padding && code[1] == call_near) || (code[0] == indirect && code[1] == call_relative) ? 6 : 0;
 }
 
 int32_t distance_in(const uint8_t* bytes) {
@@ -132,6 +144,19 @@ class Assembler {
     const uint8_t bytes[6] = {two_byte_opcode, static_cast<uint8_t>(branch_near | condition)};
     add(bytes, sizeof bytes, 2, target);
   }
+  // The callee returns to the end of the original, which has unwind information.
+  void call_in_place_of(std::span<const uint8_t> call) {
+    const auto end = reinterpret_cast<uint64_t>(call.data() + call.size());
+    uint8_t push[13] = {0x68, 0, 0, 0, 0, 0xc7, 0x44, 0x24, 4};  // push $low; movl $high, 4(%rsp)
+    const auto high = static_cast<uint32_t>(end >> 32);
+    memcpy(push + 1, &end, 4);
+    memcpy(push + 9, &high, 4);
+    add(push, sizeof push, 0, 0);
+    const uint64_t target = end + distance_in(&call[call.size() - 4]);
+    if (call[0] != indirect) return jump(target);
+    const uint8_t bytes[6] = {indirect, jump_relative};
+    add(bytes, sizeof bytes, 2, target);
+  }
   [[nodiscard]] bool in_reach() const { return in_reach_; }
 
  private:
@@ -142,12 +167,16 @@ class Assembler {
 
 }  // namespace
 
-bool move_prologue(std::span<const uint8_t> code, uint64_t destination, std::span<uint8_t, max_moved_size> moved) {
+bool move_prologue(std::span<const uint8_t> code, uint64_t destination, std::span<uint8_t, max_moved_size> moved, Calls calls) {
   if (code.size() < near_jump_size || jumps_into_start(code)) return false;
   Assembler out(moved.data(), destination);
   size_t offset = 0;
   while (offset < near_jump_size) {
     const uint8_t* bytes = code.data() + offset;
+    if (const unsigned size = size_of_call(bytes); size != 0 && calls == Calls::moved && offset + size < code.size()) {
+      out.call_in_place_of({bytes, size});
+      return out.in_reach();
+    }
     const Instruction instruction = decode(bytes);
     offset += instruction.size;
     if (instruction.size == 0 || offset > code.size() || (instruction.leaves && offset < near_jump_size)) return false;
