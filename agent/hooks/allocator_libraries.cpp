@@ -34,9 +34,11 @@ bool is_allocator(const ElfImage& module) {
          std::ranges::any_of(allocator_signs, [&](const char* sign) { return module.definition(sign) != nullptr; });
 }
 
+// After an attach, those hooks see calls through saved pointers only in the library that serves malloc.
 bool has_standard_hook(uint64_t address) {
   for (unsigned index = 0; index < heap_hooks().size(); ++index) {
-    if (real.addresses[index] == address && provider_of(index) != nullptr) return true;
+    if (real.addresses[index] != address || provider_of(index) == nullptr) continue;
+    if (provider_of(index) == provider_of(0) || !loaded_late()) return true;
   }
   return false;
 }

@@ -45,12 +45,18 @@ TEST(EntryPoints, TheyAreSampled) { expect_every_entry_point_exact("--sample 1",
 
 TEST(EntryPoints, AnExecutableMayBuildItsOperatorsOnThem) {
   const Sandbox sandbox;
-  sandbox.must("c++ -O1 -g $FIXTURES/allocators/replaced_new.cpp -lmimalloc -o p");
-  EXPECT_EQ(sandbox.must("tinyprof-run --preload -o r -- ./p"), "caught\n");
-  Recording recording(sandbox, "r");
-  EXPECT_EQ(recording.under("leak", "calls"), 3000);
-  EXPECT_EQ(recording.under("leak", "leaked"), 2'300'000);
-  EXPECT_EQ(recording.overview()["integrity"], "complete");
+  const auto expect_exact = [&](const std::string& flags, const std::string& argument) {
+    std::string output = sandbox.must("c++ -O1 -g $FIXTURES/allocators/replaced_new.cpp -o p " + flags +
+                                      "; tinyprof-run --preload --force -o r -- ./p " + argument);
+    Recording recording(sandbox, "r");
+    EXPECT_EQ(recording.under("leak", "calls"), 3000) << flags;
+    EXPECT_EQ(recording.under("leak", "leaked"), 2'300'000);
+    EXPECT_EQ(recording.overview()["integrity"], "complete");
+    return output;
+  };
+  expect_exact("-DNEW=mi_new -DDELETE=mi_free -lmimalloc", "");
+  // Debian's mimalloc aborts where tcmalloc throws.
+  EXPECT_EQ(expect_exact("-DNEW=tc_new -DDELETE=tc_delete -l:libtcmalloc_minimal.so.4", "fail"), "caught\n");
 }
 
 TEST(EntryPoints, DestroyingAWholeHeapIsABlindSpot) {
