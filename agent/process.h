@@ -82,7 +82,7 @@ struct Thread {
   bool finding_lane = false;    // A signal handler that finds this set cannot have a lane.
   bool installing_filter = false;
   bool libc_serves_allocator = false;  // As realpath does mi_realpath: what libc allocates is part of that call.
-  uint8_t own_call_depth = 0;  // This thread's share of ForkGuard::calls_under_way.
+  uint8_t own_call_depth = 0;          // This thread's share of ForkGuard::calls_under_way.
 };
 extern constinit thread_local Thread self;
 

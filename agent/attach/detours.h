@@ -14,7 +14,8 @@ void forget_planned_detours();
 // Plans the jump from `symbol` to `hook`. Gives the address at which the function can then still be called, or 0 if its
 // first instructions cannot be moved, or no memory for code can be had near it. Direct calls from within `own_code` go
 // on without the hook.
-uint64_t plan_detour(const ElfImage& allocator, const Elf64_Sym& symbol, const void* hook, Range own_code, Patches& patches);
+uint64_t plan_detour(const ElfImage& allocator, const Elf64_Sym& symbol, const void* hook, Range own_code,
+                     Patches& patches);
 
 // Writes the code that the planned jumps lead to. It stays for good, as a thread may stand in it at the detach.
 bool write_detours();

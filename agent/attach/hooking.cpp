@@ -52,7 +52,8 @@ void plan_detours() {
   for (unsigned index = 0; index < heap_hooks().size(); ++index) {
     if (provider_of(index) != allocator.map()) continue;
     const HookEntry& entry = heap_hooks()[index];
-    detoured[index] = plan_detour(allocator, *allocator.definition(entry.symbol), entry.hook, allocator.extent(), detour_patches);
+    detoured[index] =
+        plan_detour(allocator, *allocator.definition(entry.symbol), entry.hook, allocator.extent(), detour_patches);
   }
   plan_own_slots(allocator);
 }
@@ -141,7 +142,8 @@ uint64_t plan_hooks(std::span<const uint64_t> places) {
   find_all_entry_points();
   plan_entry_point_detours();
   if (!plan_replacements(page_hooks()) || !plan_replacements(process_hooks())) replacement_patches.drop_plan();
-  const uint64_t place = std::max({detour_patches.obstructed(places), entry_point_patches.obstructed(places), replacement_patches.obstructed(places)});
+  const uint64_t place = std::max({detour_patches.obstructed(places), entry_point_patches.obstructed(places),
+                                   replacement_patches.obstructed(places)});
   if (place != 0) drop_planned_hooks();
   return place;
 }

@@ -70,7 +70,8 @@ constexpr uint8_t alignment_log2(size_t alignment) { return alignment == 0 ? 0 :
 // `may_be_record` is for loader_allocated.
 template <class Real>
 [[gnu::always_inline]] inline void* allocate(Call call, uint8_t flags, size_t size, size_t alignment, Real real_call,
-                                             bool may_be_record = false, const HookFrame* hook = TINYPROF_HOOK_FRAME()) {
+                                             bool may_be_record = false,
+                                             const HookFrame* hook = TINYPROF_HOOK_FRAME()) {
   channel::Head head{channel::Type::allocate, call, flags, alignment_log2(alignment), 0, 0};
   void* block = nullptr;
   if (is_ordinary(hook)) [[likely]] {
@@ -109,7 +110,8 @@ template <Way way, class Real>
 }
 
 template <class Real>
-[[gnu::always_inline]] inline void deallocate(Call call, uint8_t flags, void* block, Real real_call, const HookFrame* hook = TINYPROF_HOOK_FRAME()) {
+[[gnu::always_inline]] inline void deallocate(Call call, uint8_t flags, void* block, Real real_call,
+                                              const HookFrame* hook = TINYPROF_HOOK_FRAME()) {
   const channel::Head head{channel::Type::free, call, flags, 0, 0, 0};
   const auto address = reinterpret_cast<uint64_t>(block);
   if (block == nullptr) return real_call();
@@ -137,7 +139,8 @@ template <class Real>
 
 // The real call may change `size`. If it gives no block, is_kept() tells whether the old one lives on.
 template <class Real, class IsKept>
-[[gnu::always_inline]] inline void* reallocate(Call call, void* old_block, const size_t& size, Real real_call, IsKept is_kept, const HookFrame* hook) {
+[[gnu::always_inline]] inline void* reallocate(Call call, void* old_block, const size_t& size, Real real_call,
+                                               IsKept is_kept, const HookFrame* hook) {
   if (old_block == nullptr) return allocate(call, 0, size, 0, real_call, false, hook);
   if (!is_ordinary(hook) && is_only_forwarded(hook)) return real_call();
   const auto old_address = reinterpret_cast<uint64_t>(old_block);
@@ -163,7 +166,8 @@ template <class Real, class IsKept>
 
 template <class Real>
 [[gnu::always_inline]] inline void* reallocate(Call call, void* old_block, size_t size, Real real_call) {
-  return reallocate(call, old_block, size, real_call, [=] { return size != 0; }, TINYPROF_HOOK_FRAME());
+  return reallocate(
+      call, old_block, size, real_call, [=] { return size != 0; }, TINYPROF_HOOK_FRAME());
 }
 
 }  // namespace tinyprof::agent

@@ -30,7 +30,8 @@ void hook_free(void* block) {
 void* hook_calloc(size_t count, size_t size) {
   constexpr size_t least_library_record = 1024;
   return allocate(
-      Call::calloc, 0, size_of_array(count, size), 0, [=] { return next<void*(size_t, size_t)>(Hook::calloc)(count, size); },
+      Call::calloc, 0, size_of_array(count, size), 0,
+      [=] { return next<void*(size_t, size_t)>(Hook::calloc)(count, size); },
       size == 1 && count >= least_library_record);
 }
 

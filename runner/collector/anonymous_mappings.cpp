@@ -75,7 +75,8 @@ std::shared_ptr<AnonymousMappings::Origin> AnonymousMappings::origin_of(const Re
     site.cause = is_hooked                   ? MappingSite::hooked_call
                  : is_in_constructor(places) ? MappingSite::constructor
                                              : MappingSite::other_call;
-    for (auto place = mapper; place != places.end() && place->role == mapper->role && place->module == site.module; ++place) {
+    for (auto place = mapper; place != places.end() && place->role == mapper->role && place->module == site.module;
+         ++place) {
       if (site.addresses.size() < max_site_frames) site.addresses.push_back(place->file_address);
     }
     if (site.cause != MappingSite::other_call) return origin;
@@ -139,7 +140,8 @@ void AnonymousMappings::add_block(uint64_t address, uint64_t size, uint8_t align
     if (next != mappings_.end()) known.end = std::min(known.end, is_inside ? next->second.end : next->first);
   } else if (next != mappings_.end() && next->first <= address) {
     const double footprint = 2 * static_cast<double>(size) + 32 + static_cast<double>(1ULL << (alignment_log2 & 31));
-    next->second.origin->site.sampled_footprint += footprint * ledger::sample_weight(std::max<uint64_t>(size, 1), sample_bytes_);
+    next->second.origin->site.sampled_footprint +=
+        footprint * ledger::sample_weight(std::max<uint64_t>(size, 1), sample_bytes_);
   }
   for (; next != mappings_.end() && next->first < end; ++next) {
     Origin& origin = *next->second.origin;
@@ -175,7 +177,8 @@ void AnonymousMappings::add_snapshot(uint64_t time_ns) {
     });
     if (resident == 0 || origin->site.cause == MappingSite::other_call) continue;
     if (!std::exchange(origin->has_been_resident, true)) other_resident_origins_.push_back(mapping.origin);
-    // A range that is reserved for a heap is used bit by bit. A table, or a pool under mlockall, is resident throughout.
+    // A range that is reserved for a heap is used bit by bit. A table, or a pool under mlockall, is resident
+    // throughout.
     const uint64_t size = mapping.end - start;
     origin->is_accounted_for |= size >= granule_bytes && resident >= size - size / 64;
   }

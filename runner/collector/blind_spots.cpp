@@ -83,7 +83,8 @@ ledger::BlindSpotNote blind_spot(channel::Obstacle obstacle, const std::string& 
               "give it fewer arguments, or raise `ulimit -s`"};
     case Obstacle::heap_destroyed:
       return {"heap_destroyed",
-              fmt::format("{} freed a whole heap at once, as mi_heap_destroy does, so its blocks still count as live", name),
+              fmt::format("{} freed a whole heap at once, as mi_heap_destroy does, so its blocks still count as live",
+                          name),
               "the peak and the leaks may be too high; free each block before its heap is destroyed"};
     default:
       return {"agent_absent",

@@ -185,7 +185,8 @@ class Image final : public ImageNames {
 
   void inspect(uint32_t module, Inspection job) override {
     if (module >= modules_.size() || !modules_[module].module) return;
-    post(run_->naming, [job = std::move(job), file = modules_[module].module, &debug_files = run_->debug_files](Results&) { job(*file, debug_files); });
+    post(run_->naming, [job = std::move(job), file = modules_[module].module,
+                        &debug_files = run_->debug_files](Results&) { job(*file, debug_files); });
   }
 
   std::vector<ledger::Note> take() override {

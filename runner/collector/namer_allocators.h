@@ -1,4 +1,5 @@
-// Recognises allocators whose calls no hook sees, by the symbols and the messages of the file that they are linked into.
+// Recognises allocators whose calls no hook sees, by the symbols and the messages of the file that they are linked
+// into.
 #pragma once
 
 #include <cstdint>

@@ -45,7 +45,7 @@ OperationIds begin_page_operation(const Record& record, channel::Enclosing paren
 }  // namespace
 
 const ledger::Event& add_page_event(const Record& record, Thread& thread, const StackPath& path, StackTree& stacks,
-                    OperationCounter& operations, EventStream& events) {
+                                    OperationCounter& operations, EventStream& events) {
   const auto page = record.fixed<channel::Page>();
   const uint32_t stack_id = stacks.stack_id(path.leaf());
   ledger::Event& event = events.add(kind_of(record.head.call, page));

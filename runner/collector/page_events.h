@@ -8,6 +8,6 @@ namespace tinyprof::runner {
 
 // The event is valid until the next is added.
 const ledger::Event& add_page_event(const Record& record, Thread& thread, const StackPath& path, StackTree& stacks,
-                    OperationCounter& operations, EventStream& events);
+                                    OperationCounter& operations, EventStream& events);
 
 }  // namespace tinyprof::runner

@@ -76,9 +76,9 @@ class UnseenHeap : public testing::Test {
  protected:
   // Builds `grow` to call `entry`, and bump_allocator.c as a library that it needs.
   void build(const std::string& entry, const std::string& library_flags) const {
-    sandbox.must("cc -shared -fPIC -fno-builtin $FIXTURES/allocators/bump_allocator.c -o libbump.so " + library_flags +
-                 "\ncc -g -fno-builtin $FIXTURES/allocators/grow.c -o grow -Wl,--no-as-needed ./libbump.so -DENTRY=" +
-                 entry);
+    sandbox.must(
+        "cc -shared -fPIC -fno-builtin $FIXTURES/allocators/bump_allocator.c -o libbump.so " + library_flags +
+        "\ncc -g -fno-builtin $FIXTURES/allocators/grow.c -o grow -Wl,--no-as-needed ./libbump.so -DENTRY=" + entry);
   }
 
   Sandbox sandbox;
@@ -116,8 +116,8 @@ TEST_F(UnseenHeap, ASecondAllocatorIsDeclaredInALibraryOrInTheExecutable) {
 TEST_F(UnseenHeap, AJemallocThatALibraryHidesIsDeclared) {
   sandbox.write("plugin.c", "#include <stdlib.h>\nvoid* make(size_t size) { return malloc(size); }");
   for (const std::string strip : {"", "-s"}) {
-    sandbox.must("cc -shared -fPIC plugin.c -ljemalloc_pic -lm -lstdc++ -Wl,--exclude-libs,ALL -o libplugin.so " + strip +
-                 "\ncc -DENTRY=make $FIXTURES/allocators/grow.c ./libplugin.so -o grow");
+    sandbox.must("cc -shared -fPIC plugin.c -ljemalloc_pic -lm -lstdc++ -Wl,--exclude-libs,ALL -o libplugin.so " +
+                 strip + "\ncc -DENTRY=make $FIXTURES/allocators/grow.c ./libplugin.so -o grow");
     EXPECT_EQ(blind_spots_of(sandbox, "-- ./grow 20"), "unseen_heap ") << strip;
   }
 }

@@ -47,9 +47,9 @@ TEST_F(AttachFigures, PointersSavedBeforeAreSeenAndStayEqualHoweverTheProgramIsL
 
 TEST_F(AttachFigures, AnAllocatorsOwnEntryPointsAreSeenThroughSavedPointers) {
   must("cc -g $FIXTURES/allocators/every_entry_point.c -o every");
-  for (const std::string command : {"env LD_PRELOAD=libjemalloc.so.2 ./every", "./every libmimalloc.so",
-                                    "env LD_PRELOAD=libtcmalloc_minimal.so.4 ./every",
-                                    "env LD_PRELOAD=libmimalloc.so ./every"}) {
+  for (const std::string command :
+       {"env LD_PRELOAD=libjemalloc.so.2 ./every", "./every libmimalloc.so",
+        "env LD_PRELOAD=libtcmalloc_minimal.so.4 ./every", "env LD_PRELOAD=libmimalloc.so ./every"}) {
     SCOPED_TRACE(command);
     const std::string truth =
         must("start " + command + "; tell go; visit 1; attach; tell go; detach; tell go; finish; tail -n 1 said");

@@ -22,7 +22,8 @@ class Prologue : public testing::Test {
     std::ranges::copy(code, page_);
     uint8_t* destination = page_ + page_size / 2;
     const std::span<uint8_t, agent::max_moved_size> room(destination, agent::max_moved_size);
-    if (!agent::move_prologue({page_, code.size()}, reinterpret_cast<uint64_t>(destination), room, calls)) return nullptr;
+    if (!agent::move_prologue({page_, code.size()}, reinterpret_cast<uint64_t>(destination), room, calls))
+      return nullptr;
     std::fill_n(page_, agent::near_jump_size, 0xcc);
     return reinterpret_cast<Function*>(destination);
   }

@@ -99,7 +99,8 @@ void forget_planned_detours() {
   }
 }
 
-uint64_t plan_detour(const ElfImage& allocator, const Elf64_Sym& symbol, const void* hook, Range own_code, Patches& patches) {
+uint64_t plan_detour(const ElfImage& allocator, const Elf64_Sym& symbol, const void* hook, Range own_code,
+                     Patches& patches) {
   const uint64_t function = allocator.bias() + symbol.st_value;
   for (const StubPage& page : stub_pages) {
     for (unsigned index = 0; index < page.count; ++index) {
@@ -116,8 +117,7 @@ uint64_t plan_detour(const ElfImage& allocator, const Elf64_Sym& symbol, const v
 
   // lea -55(%rip), %r11; jmp *64(%r11)
   Stub& stub = page->stubs[page->count];
-  stub = {
-      {}, {0x4c, 0x8d, 0x1d, 0xc9, 0xff, 0xff, 0xff, 0x41, 0xff, 0x63, 64}, tinyprof_detour, hook, own_code};
+  stub = {{}, {0x4c, 0x8d, 0x1d, 0xc9, 0xff, 0xff, 0xff, 0x41, 0xff, 0x63, 64}, tinyprof_detour, hook, own_code};
   const std::span code(reinterpret_cast<const uint8_t*>(jump.address), function + symbol.st_size - jump.address);
   if (!move_prologue(code, address, stub.moved, own_code.size == 0 ? Calls::moved : Calls::refused)) return 0;
   page->functions[page->count++] = function;
@@ -127,7 +127,8 @@ uint64_t plan_detour(const ElfImage& allocator, const Elf64_Sym& symbol, const v
 
 bool write_detours() {
   return std::ranges::all_of(stub_pages, [](const StubPage& page) {
-    return page.count == 0 || Overwriter().write(PROT_READ | PROT_EXEC, page.address, page.stubs, page.count * sizeof(Stub));
+    return page.count == 0 ||
+           Overwriter().write(PROT_READ | PROT_EXEC, page.address, page.stubs, page.count * sizeof(Stub));
   });
 }
 

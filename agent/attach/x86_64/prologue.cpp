@@ -167,7 +167,8 @@ class Assembler {
 
 }  // namespace
 
-bool move_prologue(std::span<const uint8_t> code, uint64_t destination, std::span<uint8_t, max_moved_size> moved, Calls calls) {
+bool move_prologue(std::span<const uint8_t> code, uint64_t destination, std::span<uint8_t, max_moved_size> moved,
+                   Calls calls) {
   if (code.size() < near_jump_size || jumps_into_start(code)) return false;
   Assembler out(moved.data(), destination);
   size_t offset = 0;

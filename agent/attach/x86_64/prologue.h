@@ -14,6 +14,7 @@ inline constexpr unsigned max_moved_size = 48;
 // start functions with are known. A moved call returns into the function, where its instruction no longer precedes the
 // return address; so whoever looks for it there must not allow that.
 enum class Calls : bool { refused, moved };
-bool move_prologue(std::span<const uint8_t> code, uint64_t destination, std::span<uint8_t, max_moved_size> moved, Calls calls = Calls::refused);
+bool move_prologue(std::span<const uint8_t> code, uint64_t destination, std::span<uint8_t, max_moved_size> moved,
+                   Calls calls = Calls::refused);
 
 }  // namespace tinyprof::agent
