@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "agent/connection.h"
+#include "agent/hooks/table.h"
 #include "agent/lane.h"
 #include "agent/modules.h"
 #include "agent/sampler.h"
@@ -71,10 +72,12 @@ bool begin_image(Origin origin) {
   }
   image.first_ring = lane->ring();
   char* const text = lane->text();
+  const char* const executable = executable_path(text, PATH_MAX);
   lane->send({Topic::image,
               static_cast<uint32_t>(origin) | static_cast<uint32_t>(image.obstacle) << 8,
               {static_cast<uint64_t>(image.pid), parent, parent_key, image.pid_namespace}},
-             {executable_path(text, PATH_MAX), working_folder(text + PATH_MAX, PATH_MAX), image.allocator},
+             {executable, working_folder(text + PATH_MAX, PATH_MAX),
+              real.linked_allocator.size != 0 ? executable : image.allocator},
              origin == Origin::fork ? nullptr : image.argv);
   lane->send({Topic::thread, 0, {current_thread_id()}});
   if (connection.settings.heap && !channel::hides_heap(image.obstacle)) announce_modules(*lane, origin);

@@ -18,7 +18,9 @@ void ensure_announced(const link_map* map, Lane& lane);
 // For a detach, after which libraries come and go unseen. No thread is in a hook.
 void forget_modules();
 
-// The loader has allocated `block`. `may_be_record`: by calloc, as one element of a size that a library's record has.
+// Whether the loader might ask for a library's record with these arguments of calloc.
+inline bool may_be_library_record(uint64_t count, uint64_t size) { return size == 1 && count >= 1024; }
+// The loader has allocated `block`.
 void loader_allocated(void* block, bool may_be_record);
 // The loader is about to free `block`.
 void loader_freeing(void* block);

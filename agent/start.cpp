@@ -1,6 +1,7 @@
 // Starts the agent in a process that was given it by LD_PRELOAD.
 #include <cerrno>
 
+#include "agent/attach/hooking.h"
 #include "agent/connection.h"
 #include "agent/environment.h"
 #include "agent/hooks/file_hooks.h"
@@ -77,7 +78,10 @@ void start() {
     const bool supported = !channel::hides_heap(image.obstacle);
     const bool heap = settings.heap && supported;
     if (!settings.heap) image.obstacle = Obstacle::none;
-    if (heap) install_heap_hooks();
+    if (heap) {
+      hook_linked_allocator();
+      install_heap_hooks();
+    }
     install_process_hooks();
     process.check_unwinder = settings.check_unwinder && heap;
     process.connected.store(true);

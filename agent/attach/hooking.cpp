@@ -6,6 +6,7 @@
 #include "agent/attach/patches.h"
 #include "agent/hooks/allocator_libraries.h"
 #include "agent/hooks/install.h"
+#include "agent/hooks/linked_allocator.h"
 #include "agent/hooks/table.h"
 #include "agent/image.h"
 #include "agent/link/imports.h"
@@ -20,6 +21,7 @@ constexpr unsigned max_hooks = static_cast<unsigned>(Hook::count);
 
 Patches detour_patches;
 Patches entry_point_patches;  // In libraries that may be unloaded.
+Patches linked_patches;       // In the executable.
 Patches replacement_patches;
 uint64_t detoured[max_hooks];  // Where each function goes on past its detour; 0 if it has none.
 uint64_t detoured_entry_points[max_hooked_functions];
@@ -58,21 +60,54 @@ void plan_detours() {
   plan_own_slots(allocator);
 }
 
-void plan_entry_point_detours() {
+bool is_linked_in(const HookedFunction& function) { return function.library == executable_map(); }
+bool is_in_library(const HookedFunction& function) { return function.library != nullptr && !is_linked_in(function); }
+
+// False if one of the chosen functions can have none.
+bool plan_entry_point_detours(bool (*is_chosen)(const HookedFunction&), Patches& patches) {
+  bool whole = true;
   for (const HookedFunction& function : found_functions()) {
-    uint64_t& detour = detoured_entry_points[&function - hooked_functions] = 0;
-    if (function.library == nullptr || !loaded_late()) continue;
+    if (!is_chosen(function)) continue;
     const auto* thunk = reinterpret_cast<const void*>(thunk_of(function));
-    detour = plan_detour(ElfImage(function.library), *function.symbol, thunk, {}, entry_point_patches);
+    const uint64_t detour = plan_detour(ElfImage(function.library), function.symbol, thunk, {}, patches);
+    detoured_entry_points[&function - hooked_functions] = detour;
+    whole &= detour != 0;
   }
+  return whole;
 }
 
-// One that has no detour is redirected instead.
-void install_entry_point_detours(bool has_stubs) {
-  if (!has_stubs || !entry_point_patches.apply()) return entry_point_patches.drop_plan();
+bool apply_entry_point_detours(bool (*is_chosen)(const HookedFunction&), Patches& patches) {
+  if (!patches.apply()) return false;
   for (HookedFunction& function : found_functions()) {
-    if (const uint64_t detour = detoured_entry_points[&function - hooked_functions]) function.next = detour;
+    const uint64_t detour = detoured_entry_points[&function - hooked_functions];
+    if (is_chosen(function) && detour != 0) function.next = detour;
   }
+  return true;
+}
+
+// A library's function that has no detour is redirected instead.
+void plan_library_detours() { plan_entry_point_detours(is_in_library, entry_point_patches); }
+
+void install_library_detours(bool has_stubs) {
+  if (!has_stubs || !apply_entry_point_detours(is_in_library, entry_point_patches)) entry_point_patches.drop_plan();
+}
+
+void leave_linked_allocator_unhooked() {
+  linked_patches.drop_plan();
+  forget_entry_points(executable_map());
+}
+
+// The executable calls its functions directly, so each needs a detour. With only some, the figures would be wrong.
+bool plan_linked_detours() {
+  if (find_linked_entry_points() && plan_entry_point_detours(is_linked_in, linked_patches)) return true;
+  leave_linked_allocator_unhooked();
+  return false;
+}
+
+void install_linked_detours(bool has_stubs) {
+  if (!has_stubs || !apply_entry_point_detours(is_linked_in, linked_patches)) return leave_linked_allocator_unhooked();
+  real.linked_allocator = ElfImage(executable_map()).extent();
+  if (image.obstacle == channel::Obstacle::own_allocator) image.obstacle = channel::Obstacle::none;
 }
 
 bool plan_replacements(std::span<const HookEntry> entries) {
@@ -140,10 +175,13 @@ uint64_t plan_hooks(std::span<const uint64_t> places) {
     plan_detours();
   }
   find_all_entry_points();
-  plan_entry_point_detours();
+  if (loaded_late()) {
+    plan_library_detours();
+    plan_linked_detours();
+  }
   if (!plan_replacements(page_hooks()) || !plan_replacements(process_hooks())) replacement_patches.drop_plan();
   const uint64_t place = std::max({detour_patches.obstructed(places), entry_point_patches.obstructed(places),
-                                   replacement_patches.obstructed(places)});
+                                   linked_patches.obstructed(places), replacement_patches.obstructed(places)});
   if (place != 0) drop_planned_hooks();
   return place;
 }
@@ -151,12 +189,16 @@ uint64_t plan_hooks(std::span<const uint64_t> places) {
 void drop_planned_hooks() {
   detour_patches.drop_plan();
   entry_point_patches.drop_plan();
+  linked_patches.drop_plan();
   replacement_patches.drop_plan();
 }
 
 bool install_planned_hooks() {
   const bool has_stubs = write_detours();
-  install_entry_point_detours(has_stubs);
+  if (loaded_late()) {
+    install_library_detours(has_stubs);
+    install_linked_detours(has_stubs);
+  }
   if (!has_stubs || !detour_patches.apply()) {
     detour_patches.drop_plan();
     std::ranges::fill(detoured, 0);
@@ -175,11 +217,15 @@ bool install_planned_hooks() {
   return whole || !loaded_late() || real.own_malloc;
 }
 
+void hook_linked_allocator() {
+  if (real.own_malloc && plan_linked_detours()) install_linked_detours(write_detours());
+}
+
 bool remove_hooks(bool loader_idle) {
   const bool pages_restored = replacement_patches.undo();
   const bool restored = detour_patches.undo() && pages_restored;
   if (!loaded_late()) return restored;
-  if (!loader_idle) return false;
+  if (!linked_patches.undo() || !loader_idle) return false;
   choose_redirections(false);
   redirect_modules(annotations(), 0);
   redirect_all_entry_points(false);

@@ -13,6 +13,9 @@ void drop_planned_hooks();
 // False if pointers to the allocator that the program has saved stay unseen.
 bool install_planned_hooks();
 
+// For a preloaded agent, while there is one thread: detours an allocator that is linked into the executable, for good.
+void hook_linked_allocator();
+
 // False if some stay: code that may no longer be written or, unless the loader is idle, the slots of other modules.
 bool remove_hooks(bool loader_idle);
 

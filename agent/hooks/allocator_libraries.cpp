@@ -26,7 +26,7 @@ AllocatorLibrary* find_library(const link_map* map) {
   return library == std::end(allocator_libraries) ? nullptr : library;
 }
 
-// The executable calls its own functions directly, so hooks would see only some of the calls.
+// The executable's symbols lead none of its own calls; see linked_allocator.h.
 bool is_allocator(const ElfImage& module) {
   const link_map* map = module.map();
   if (map == executable_map() || map == libc_map() || map == agent_map()) return false;
@@ -41,31 +41,6 @@ bool has_standard_hook(uint64_t address) {
     if (provider_of(index) == provider_of(0) || !loaded_late()) return true;
   }
   return false;
-}
-
-// With no room left it stays unhooked, and the runner reports it if its heap grows.
-void add_function(const HookedFunction& function) {
-  const std::span<HookedFunction> found = found_functions();
-  auto place = std::ranges::find(found, function.address, &HookedFunction::address);
-  if (place != found.end() && place->library != nullptr) return;  // An alias.
-  if (place == found.end()) place = std::ranges::find(found, uint64_t{0}, &HookedFunction::address);
-  if (place != found.end()) {
-    *place = function;
-  } else if (places_used < max_hooked_functions) {
-    hooked_functions[places_used++] = function;
-  }
-}
-
-// Calls visit(const char*) with each.
-void each_word(const char* words, auto visit) {
-  char word[48];
-  for (unsigned length = 0;; ++words) {
-    word[length++] = *words == ' ' ? '\0' : *words;
-    if (word[length - 1] != '\0') continue;
-    visit(word);
-    length = 0;
-    if (*words == '\0') return;
-  }
 }
 
 // `library` is null for all.
@@ -86,30 +61,45 @@ std::span<HookedFunction> found_functions() { return {hooked_functions, places_u
 
 uint64_t thunk_of(const HookedFunction& function) { return entry_point_thunk(&function - hooked_functions); }
 
+bool add_function(const HookedFunction& function) {
+  const std::span<HookedFunction> found = found_functions();
+  auto place = std::ranges::find(found, function.address, &HookedFunction::address);
+  if (place != found.end() && place->library != nullptr) {  // An alias.
+    place->kind = std::min(place->kind, function.kind);
+    return true;
+  }
+  if (place == found.end()) place = std::ranges::find(found, uint64_t{0}, &HookedFunction::address);
+  if (place == found.end() && places_used == max_hooked_functions) return false;
+  (place != found.end() ? *place : hooked_functions[places_used++]) = function;
+  return true;
+}
+
 bool find_entry_points(const ElfImage& module) {
   if (!is_allocator(module)) return false;
   AllocatorLibrary* library = find_library(module.map());
   if (library == nullptr) library = find_library(nullptr);
   if (library == nullptr) return false;
   *library = {module.map(), module.extent()};
-  for (const EntryPoints& kind : entry_points) {
-    each_word(kind.symbols, [&](const char* name) {
-      const Elf64_Sym* symbol = module.definition(name);
-      if (symbol == nullptr || ELF64_ST_TYPE(symbol->st_info) != STT_FUNC) return;
-      uint64_t address = module.bias() + symbol->st_value;
-      // The symbol still leads to its thunk, from the start or from an attach that could not take it back.
-      const uint64_t number = entry_point_number(address);
-      if (number < places_used) address = hooked_functions[number].address;
-      if (library->extent.contains(address) && !has_standard_hook(address))
-        add_function({module.map(), symbol, &kind, address, address});
-    });
-  }
+  each_entry_point([&](const EntryPoints& kind, const char* name) {
+    const Elf64_Sym* symbol = module.definition(name);
+    if (symbol == nullptr || ELF64_ST_TYPE(symbol->st_info) != STT_FUNC) return;
+    uint64_t address = module.bias() + symbol->st_value;
+    // The symbol still leads to its thunk, from the start or from an attach that could not take it back.
+    const uint64_t number = entry_point_number(address);
+    if (number < places_used) address = hooked_functions[number].address;
+    // With no room left it stays unhooked, and the runner reports it if its heap grows.
+    if (library->extent.contains(address) && !has_standard_hook(address))
+      add_function({module.map(), *symbol, &kind, address, address});
+  });
   return true;
 }
 
 void find_all_entry_points() {
   if (places_used != 0) std::ranges::fill(allocator_libraries, AllocatorLibrary{});
-  for (HookedFunction& function : found_functions()) function.library = nullptr;
+  for (HookedFunction& function : found_functions()) {
+    // The detours that a preloaded agent has put into the executable stay for good.
+    if (function.library != executable_map() || loaded_late()) function.library = nullptr;
+  }
   for (const link_map* map = executable_map(); map != nullptr; map = map->l_next) find_entry_points(ElfImage(map));
   for (HookedFunction& function : found_functions()) {
     if (function.library != nullptr) continue;
@@ -120,9 +110,8 @@ void find_all_entry_points() {
 }
 
 void forget_entry_points(const link_map* unloaded) {
-  AllocatorLibrary* library = places_used == 0 ? nullptr : find_library(unloaded);
-  if (library == nullptr) return;
-  *library = {};
+  if (places_used == 0 || unloaded == nullptr) return;
+  if (AllocatorLibrary* library = find_library(unloaded)) *library = {};
   for (HookedFunction& function : found_functions()) {
     if (function.library == unloaded) function = {};
   }

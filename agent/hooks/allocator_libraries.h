@@ -15,7 +15,7 @@ namespace tinyprof::agent {
 // A function keeps its place for as long as its library is loaded: the program may have saved the thunk's address.
 struct HookedFunction {
   const link_map* library;  // Null if the place is free.
-  const Elf64_Sym* symbol;
+  Elf64_Sym symbol;
   const EntryPoints* kind;
   uint64_t address;
   uint64_t next;  // What the hook calls: `address`, or the way past a detour.
@@ -28,6 +28,8 @@ extern HookedFunction hooked_functions[max_hooked_functions];
 // Those in use, and perhaps some free places.
 std::span<HookedFunction> found_functions();
 uint64_t thunk_of(const HookedFunction& function);
+// False if there is no room.
+bool add_function(const HookedFunction& function);
 
 // Changes nothing in the module. True if it is an allocator. Functions that the hooks of table.h serve are left out.
 bool find_entry_points(const ElfImage& module);

@@ -124,8 +124,10 @@ uint64_t tinyprof_serve_entry_point(unsigned number, const uint64_t* arguments, 
   const EntryCall call{*function.kind, function.next, arguments, hook};
   const auto real_call = [call] { return as_block(call.forward()); };
   switch (call.kind.effect) {
-    case Effect::allocates:
-      return as_word(allocate(call.kind.call, 0, call.size(), call.alignment(), real_call, false, hook));
+    case Effect::allocates: {
+      const bool may_be_record = call.kind.call == Call::calloc && may_be_library_record(arguments[0], arguments[1]);
+      return as_word(allocate(call.kind.call, 0, call.size(), call.alignment(), real_call, may_be_record, hook));
+    }
     case Effect::frees:
       deallocate(
           call.kind.call, 0, call.block(), [call] { call.forward(); }, hook);
@@ -141,6 +143,12 @@ uint64_t tinyprof_serve_entry_point(unsigned number, const uint64_t* arguments, 
     case Effect::resolves_path: return copy_string(call);
     default: return keep_books(call);
   }
+}
+
+// Otherwise an executable's later calls of the allocator that is linked into it would look like parts of this one.
+_Unwind_Reason_Code tinyprof_unwind_entry_point(int /*version*/, _Unwind_Action actions) {
+  if ((actions & _UA_CLEANUP_PHASE) != 0) self.enclosing.call = Call::unknown;
+  return _URC_CONTINUE_UNWIND;
 }
 
 }  // namespace tinyprof::agent

@@ -140,4 +140,20 @@ inline constexpr EntryPoints entry_points[] = {
 };
 // clang-format on
 
+inline constexpr unsigned max_entry_point_name = 48;
+
+// Calls visit(const EntryPoints&, const char* name) for each name.
+void each_entry_point(auto visit) {
+  char name[max_entry_point_name];
+  for (const EntryPoints& kind : entry_points) {
+    for (const char* letter = kind.symbols; *letter != '\0';) {
+      unsigned length = 0;
+      while (*letter != '\0' && *letter != ' ') name[length++] = *letter++;
+      name[length] = '\0';
+      if (*letter == ' ') ++letter;
+      visit(kind, name);
+    }
+  }
+}
+
 }  // namespace tinyprof::agent

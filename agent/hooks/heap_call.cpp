@@ -54,7 +54,7 @@ bool is_only_forwarded(const HookFrame* hook) {
   for (const Range& allocator : real.allocators) {
     if (allocator.contains(hook->return_address)) return true;
   }
-  return is_allocator_library(hook->return_address) ||
+  return is_allocator_library(hook->return_address) || real.linked_allocator.contains(hook->return_address) ||
          (self.libc_serves_allocator && real.libc_code.contains(hook->return_address));
 }
 

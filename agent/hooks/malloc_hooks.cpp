@@ -28,11 +28,9 @@ void hook_free(void* block) {
 }
 
 void* hook_calloc(size_t count, size_t size) {
-  constexpr size_t least_library_record = 1024;
   return allocate(
       Call::calloc, 0, size_of_array(count, size), 0,
-      [=] { return next<void*(size_t, size_t)>(Hook::calloc)(count, size); },
-      size == 1 && count >= least_library_record);
+      [=] { return next<void*(size_t, size_t)>(Hook::calloc)(count, size); }, may_be_library_record(count, size));
 }
 
 void* hook_realloc(void* block, size_t size) {

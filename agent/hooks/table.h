@@ -130,6 +130,7 @@ struct RealFunctions {
   void** current_break = nullptr;  // libc's __curbrk.
   // The libraries, other than libc, that are forwarded to. What they call while serving a call is part of that call.
   Range allocators[4];
+  Range linked_allocator;  // The executable, once the allocator that is linked into it has been hooked.
   Range libc_code;
 };
 extern constinit RealFunctions real;

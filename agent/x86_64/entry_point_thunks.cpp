@@ -4,7 +4,7 @@
 
 static_assert(tinyprof::agent::max_hooked_functions == 512 && tinyprof::agent::thunk_size == 16);
 
-// The unwind information lets an exception from `operator new` pass.
+// The unwind information lets an exception from `operator new` pass. The encoding 0x1b is four bytes relative to pc.
 asm(R"(
   .pushsection .text
   .globl tinyprof_entry_point_thunks
@@ -13,6 +13,7 @@ asm(R"(
   .balign 16
 tinyprof_entry_point_thunks:
   .cfi_startproc
+  .cfi_personality 0x1b, tinyprof_unwind_entry_point
   .set .Lthunk_number, 0
   .rept 512
   endbr64

@@ -1,6 +1,8 @@
 // A row of small functions, each of which calls tinyprof_serve_entry_point with its own number.
 #pragma once
 
+#include <unwind.h>
+
 #include <cstdint>
 
 #include "agent/x86_64/frame.h"
@@ -19,5 +21,7 @@ inline uint64_t entry_point_number(uint64_t address) { return (address - entry_p
 
 // `arguments` are the six that registers hold.
 extern "C" uint64_t tinyprof_serve_entry_point(unsigned number, const uint64_t* arguments, const HookFrame* hook);
+// The thunks' personality routine, which the C++ runtime calls for an exception that passes one.
+extern "C" _Unwind_Reason_Code tinyprof_unwind_entry_point(int version, _Unwind_Action actions);
 
 }  // namespace tinyprof::agent

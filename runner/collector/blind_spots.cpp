@@ -41,8 +41,8 @@ ledger::BlindSpotNote blind_spot(channel::Obstacle obstacle, const std::string& 
               "use a build without -fsanitize"};
     case Obstacle::own_allocator:
       return {own_allocator_code, fmt::format("{} defines its own malloc, and that allocator was not observed", name),
-              "link the allocator as a shared library, or report its blocks through tinyprof.h; `top --by mapped` "
-              "shows where it took pages"};
+              "link the allocator as a shared library, or report its blocks through tinyprof.h; jemalloc, tcmalloc and "
+              "mimalloc are also seen in an unstripped build without LTO; `top --by mapped` shows where it took pages"};
     case Obstacle::patching_refused:
       return {"patching_refused",
               "the system forbids changes to libc's code, so the page operations inside malloc, and children started "

@@ -232,7 +232,8 @@ void Image::end(ledger::EndNote how) {
 void Image::declare_unseen_heaps() {
   std::optional<std::string> allocator = names_->embedded_allocator();
   if (!allocator) allocator = unseen_heaps_->embedded_allocator;
-  if (allocator) add_blind_spot(embedded_allocator_spot(*allocator, summary_.process.executable));
+  const bool is_hooked = summary_.process.allocator == summary_.process.executable;
+  if (allocator && !is_hooked) add_blind_spot(embedded_allocator_spot(*allocator, summary_.process.executable));
   const bool is_declared = unseen_heaps_->is_in_executable && has_blind_spot(own_allocator_code);
   if (unseen_heaps_->bytes != 0 && !is_declared)
     add_blind_spot(unseen_heap_spot(unseen_heaps_->path, unseen_heaps_->bytes));

@@ -88,6 +88,7 @@ enum Need : uint8_t {
   X(protect_code, mprotect, dispensable, varies, varies, PROT_READ | PROT_EXEC)                                   \
   X(unprotect_code, mprotect, dispensable, varies, varies, PROT_READ | PROT_WRITE | PROT_EXEC)                    \
   X(map_code, mmap, dispensable, varies, page_size, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, no_fd, 0) \
+  X(map_file, mmap, dispensable, 0, varies, PROT_READ, MAP_PRIVATE, varies, 0)                                    \
   X(open_to_write, openat, dispensable, at_cwd, varies, O_WRONLY | O_CLOEXEC)                                     \
   X(write_at, pwrite64, dispensable, varies, varies, varies, varies)                                              \
   /* Before an exec. */                                                                                           \

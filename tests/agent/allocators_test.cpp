@@ -2,6 +2,8 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <sstream>
+
 #include "tests/agent/recording.h"
 
 namespace tinyprof::test {
@@ -17,11 +19,12 @@ std::string blind_spots_of(const Sandbox& sandbox, const std::string& flags_and_
 }
 
 void expect_every_entry_point_exact(const std::string& flags, const std::string& environment,
-                                    const std::string& argument) {
+                                    const std::string& argument, const std::string& libraries = "") {
   SCOPED_TRACE(flags + environment + argument);
   const Sandbox sandbox;
   const std::string command = "env " + environment + " ./every " + argument;
-  const std::string native = sandbox.must("cc -g $FIXTURES/allocators/every_entry_point.c -o every; echo | " + command);
+  const std::string native =
+      sandbox.must("cc -g $FIXTURES/allocators/every_entry_point.c -o every " + libraries + "; echo | " + command);
   EXPECT_EQ(sandbox.must("echo | tinyprof-run --preload -o r " + flags + " -- " + command), native);
   Recording recording(sandbox, "r");
   EXPECT_THAT(native, testing::EndsWith("\n" + std::to_string(recording.under("call_all", "calls")) + " " +
@@ -70,6 +73,49 @@ TEST(EntryPoints, DestroyingAWholeHeapIsABlindSpot) {
   sandbox.must("cc mi.c -lmimalloc -o mi; cc je.c -ljemalloc -o je");
   EXPECT_EQ(blind_spots_of(sandbox, "-- ./mi"), "heap_destroyed ");
   EXPECT_EQ(blind_spots_of(sandbox, "-- ./je"), "heap_destroyed ");
+}
+
+TEST(BlindSpots, TheManualListsEveryCode) {
+  const Sandbox sandbox;
+  const std::string page = sandbox.must("cat $SOURCE/docs/limits.md");
+  std::istringstream codes(
+      sandbox.must(R"sh(grep -ohP '(\{|code\[\] = )"\K[a-z_]+(?="[,;])' $SOURCE/runner/collector/blind_spots.*)sh"));
+  int count = 0;
+  for (std::string code; codes >> code; ++count) EXPECT_THAT(page, HasSubstr("`" + code + "`"));
+  EXPECT_GT(count, 20);
+}
+
+TEST(LinkedAllocator, EachEntryPointIsOneExactOperation) {
+  for (const char* flags : {"", "--sample 1"}) {
+    expect_every_entry_point_exact(flags, "", "", "-rdynamic -ljemalloc_pic -lm");
+  }
+}
+
+TEST(LinkedAllocator, ItsOperatorsAreSeenAfterAnExceptionAndAStrippedCopyIsDeclared) {
+  const Sandbox sandbox;
+  sandbox.must("c++ -O1 -g -no-pie $FIXTURES/allocators/replaced_new.cpp -ljemalloc_pic -o p; strip p -o stripped");
+  EXPECT_EQ(sandbox.must("tinyprof-run --preload -o r -- ./p fail"), "caught\n");
+  Recording recording(sandbox, "r");
+  EXPECT_EQ(recording.under("leak", "calls"), 3000);
+  EXPECT_EQ(recording.under("leak", "leaked"), 2'300'000);
+  EXPECT_EQ(recording.overview()["integrity"], "complete");
+  EXPECT_EQ(blind_spots_of(sandbox, "-- ./stripped"), "own_allocator ");
+}
+
+TEST(LinkedAllocator, OneThatMayHaveBeenInlinedIsDeclared) {
+  const Sandbox sandbox;
+  sandbox.must("cp $FIXTURES/allocators/bump_allocator.c alloc.c");
+  const auto spots_with = [&](const std::string& flags) {
+    sandbox.must(
+        "cc -rdynamic -fno-builtin -DSERVES_MALLOC -DENTRY=mi_malloc -Dtake=mi_take alloc.c "
+        "$FIXTURES/allocators/grow.c -o grow " +
+        flags);
+    return blind_spots_of(sandbox, "-- ./grow 1");
+  };
+  EXPECT_EQ(spots_with(""), "");
+  EXPECT_EQ(spots_with("-flto"), "own_allocator ");
+  // Its `free` is then too short for a jump.
+  EXPECT_EQ(spots_with("-O2 -fno-inline"), "own_allocator ");
 }
 
 class UnseenHeap : public testing::Test {

@@ -46,9 +46,11 @@ TEST_F(AttachFigures, PointersSavedBeforeAreSeenAndStayEqualHoweverTheProgramIsL
 }
 
 TEST_F(AttachFigures, AnAllocatorsOwnEntryPointsAreSeenThroughSavedPointers) {
-  must("cc -g $FIXTURES/allocators/every_entry_point.c -o every");
+  must(
+      "cc -g $FIXTURES/allocators/every_entry_point.c -o every\n"
+      "cc -g $FIXTURES/allocators/every_entry_point.c -o linked -rdynamic -ljemalloc_pic -lm");
   for (const std::string command :
-       {"env LD_PRELOAD=libjemalloc.so.2 ./every", "./every libmimalloc.so",
+       {"env LD_PRELOAD=libjemalloc.so.2 ./every", "./every libmimalloc.so", "./linked",
         "env LD_PRELOAD=libtcmalloc_minimal.so.4 ./every", "env LD_PRELOAD=libmimalloc.so ./every"}) {
     SCOPED_TRACE(command);
     const std::string truth =

@@ -67,17 +67,35 @@ constinit StubPage stub_pages[12] = {};
 
 bool is_in_reach(Range code, uint64_t page) { return Range{code.start - reach, 2 * reach}.contains(page); }
 
+uint64_t map_in_reach(Range code, uint64_t hint) {
+  const long page = own<OwnCall::map_code>(hint);
+  if (failed(page)) return 0;
+  if (is_in_reach(code, page)) return page;
+  own<OwnCall::unmap>(page, channel::page_size);
+  return 0;
+}
+
+// The instruction does nothing where there is none.
+bool has_shadow_stack() {
+  uint64_t pointer = 0;
+  asm volatile("rdsspq %0" : "+r"(pointer));
+  return pointer != 0;
+}
+
 uint64_t map_near(Range code) {
   constexpr int64_t step = 16 << 20;
   constexpr uint64_t room_for_stack = 256 << 20;
+  // Above an executable, a page would be in the way of brk.
+  const bool is_executable = code.start == ElfImage(executable_map()).extent().start;
+  for (uint64_t pages = 1; is_executable && pages <= std::size(stub_pages); ++pages) {
+    if (const uint64_t page = map_in_reach(code, code.start - pages * channel::page_size)) return page;
+  }
+  if (is_executable) return 0;
   // First wherever the kernel likes, then ever further below and above.
   for (int64_t distance = 0; distance < reach; distance = distance < 0 ? -distance : -distance - step) {
     const uint64_t hint = distance == 0 ? 0 : code.start + distance;
     if (reinterpret_cast<uint64_t>(__libc_stack_end) - hint < room_for_stack) continue;
-    const long page = own<OwnCall::map_code>(hint);
-    if (failed(page)) return 0;
-    if (is_in_reach(code, page)) return page;
-    own<OwnCall::unmap>(page, channel::page_size);
+    if (const uint64_t page = map_in_reach(code, hint)) return page;
   }
   return 0;
 }
@@ -119,7 +137,8 @@ uint64_t plan_detour(const ElfImage& allocator, const Elf64_Sym& symbol, const v
   Stub& stub = page->stubs[page->count];
   stub = {{}, {0x4c, 0x8d, 0x1d, 0xc9, 0xff, 0xff, 0xff, 0x41, 0xff, 0x63, 64}, tinyprof_detour, hook, own_code};
   const std::span code(reinterpret_cast<const uint8_t*>(jump.address), function + symbol.st_size - jump.address);
-  if (!move_prologue(code, address, stub.moved, own_code.size == 0 ? Calls::moved : Calls::refused)) return 0;
+  const Calls calls = own_code.size == 0 && !has_shadow_stack() ? Calls::moved : Calls::refused;
+  if (!move_prologue(code, address, stub.moved, calls)) return 0;
   page->functions[page->count++] = function;
   patches.plan(allocator, jump.address, jump.code, jump.size);
   return address;

@@ -1,0 +1,40 @@
+// The full symbol table of the running executable, which the loader does not map.
+#pragma once
+
+#include <elf.h>
+
+#include <cstdint>
+#include <span>
+
+#include "agent/process.h"
+
+namespace tinyprof::agent {
+
+class ExecutableSymbols {
+ public:
+  // Empty if the file is stripped or cannot be read.
+  ExecutableSymbols();
+  ~ExecutableSymbols();
+  ExecutableSymbols(const ExecutableSymbols&) = delete;
+  ExecutableSymbols& operator=(const ExecutableSymbols&) = delete;
+
+  // Calls visit(const Elf64_Sym&, const char* name) for each defined symbol, in the file's order.
+  void for_each(auto visit) const {
+    constexpr uint64_t symbols_kept_resident = 4096;
+    for (uint64_t index = 0; index < symbols_.size(); ++index) {
+      if (index % symbols_kept_resident == symbols_kept_resident - 1) own<OwnCall::discard>(file_.start, file_.size);
+      const Elf64_Sym& symbol = symbols_[index];
+      if (symbol.st_shndx != SHN_UNDEF && symbol.st_name < strings_.size()) visit(symbol, &strings_[symbol.st_name]);
+    }
+  }
+
+ private:
+  template <class Item>
+  [[nodiscard]] std::span<const Item> items_at(uint64_t offset, uint64_t bytes) const;
+
+  Range file_;
+  std::span<const Elf64_Sym> symbols_;
+  std::span<const char> strings_;
+};
+
+}  // namespace tinyprof::agent
