@@ -61,6 +61,14 @@ TEST_F(Prologue, AnOperandThatLooksLikeAJumpToTheStartIsNone) {
   EXPECT_EQ(function(2), 3 + 0xf775);
 }
 
+// A linker makes this of a load of a thread-local variable's offset.
+TEST_F(Prologue, AMoveOfASignExtendedConstantMoves) {
+  // mov $-2632, %rax; add %rdi, %rax; ret
+  Function* function = moved({0x48, 0xc7, 0xc0, 0xb8, 0xf5, 0xff, 0xff, 0x48, 0x01, 0xf8, 0xc3});
+  ASSERT_NE(function, nullptr);
+  EXPECT_EQ(function(32), -2600);
+}
+
 TEST_F(Prologue, ACallReturnsIntoTheFunction) {
   // push %rbx; call 1f; pop %rbx; ret; 1: mov (%rsp), %rax; ret
   Function* function = moved({0x53, 0xe8, 2, 0, 0, 0, 0x5b, 0xc3, 0x48, 0x8b, 0x04, 0x24, 0xc3}, agent::Calls::moved);
