@@ -44,7 +44,7 @@ constexpr auto runtime_signs = std::to_array<std::string_view>({
     "mono_jit_init", "coreclr_initialize", "jl_init", "caml_startup", "hs_init"});
 
 constexpr auto malloc_words = std::to_array<std::string_view>({
-    "malloc", "Malloc", "_calloc", "Calloc", "_realloc", "Realloc", "memalign", "aligned_alloc", "__rust_alloc",
+    "malloc", "Malloc", "_calloc", "Calloc", "memalign", "aligned_alloc", "__rust_alloc",
     "__rust_alloc_zeroed", "operator new", "operator new[]"});
 constexpr auto variant_suffixes = std::to_array<std::string_view>({
     "_slow", "Slow", "_hard", "_impl", "_internal", "_generic", "_aligned", "_small", "_large", "_huge", "x"});
@@ -71,6 +71,12 @@ bool is_named_like_malloc(std::string_view function) {
   return std::ranges::any_of(malloc_words, [&](std::string_view word) { return function.ends_with(word); });
 }
 
+// Such as "gc_malloc", "ggc_internal_alloc(unsigned long)" and "js::gc::MapAlignedPages".
+bool is_garbage_collectors(std::string_view function) {
+  function = function.substr(0, function.find('('));
+  return has_part(function, "gc_") || has_part(function, "GC_") || has_part(function, "gc::");
+}
+
 // Calls visit(const Elf64_Sym&, std::string_view name) for each symbol of a table. Throws Error.
 void each_symbol(const symbols::ElfFile& elf, std::string_view table_name, auto visit) {
   const symbols::Section* table = elf.find(table_name);
@@ -92,6 +98,18 @@ bool imports_malloc(const symbols::ElfFile& elf) {
     found |= symbol.st_shndx == SHN_UNDEF && std::ranges::count(libc_allocation_functions, name) != 0;
   });
   return found;
+}
+
+bool exports_allocation_and_free(const symbols::ElfFile& elf) {
+  bool allocates = false;
+  bool frees = false;
+  each_symbol(elf, ".dynsym", [&](const Elf64_Sym& symbol, std::string_view name) {
+    if (symbol.st_shndx == SHN_UNDEF || ELF64_ST_TYPE(symbol.st_info) != STT_FUNC) return;
+    const bool deallocates = has_part(name, "ealloc") && !has_part(name, "realloc") && !has_part(name, "Realloc");
+    frees |= deallocates || has_part(name, "free") || has_part(name, "Free");
+    allocates |= !deallocates && has_part(name, "lloc");
+  });
+  return allocates && frees;
 }
 
 // An entry point with far more code than a wrapper has, or a large static array to allocate from.
@@ -151,24 +169,19 @@ const AllocatorRecognizer::Traits& AllocatorRecognizer::traits() {
   if (traits_) return *traits_;
   Traits& traits = traits_.emplace();
   bool defines_malloc = false;
-  bool allocates = false;
-  bool frees = false;
   bool is_named = false;
   module_.for_each_function([&](std::string_view name) {
     traits.is_python |= name == "Py_Initialize";
     traits.is_runtime |= std::ranges::any_of(runtime_signs, [&](auto sign) { return name.starts_with(sign); });
     traits.wraps_mmap |= name == "mmap";
     defines_malloc |= name == "malloc";
-    frees |= has_part(name, "free") || has_part(name, "Free");
-    if (!has_part(name, "lloc")) return;
-    allocates = true;
-    is_named |= is_named_like_malloc(name);
+    is_named |= has_part(name, "lloc") && is_named_like_malloc(name);
   });
   if (traits.is_runtime) return traits;
   const symbols::ElfFile& elf = module_.elf();
   try {
     // Where there are symbols, the stack says more than the messages do. An executable's have been searched already.
-    const bool offers_blocks = is_named || (!is_executable_ && allocates && frees);
+    const bool offers_blocks = is_named || (!is_executable_ && exports_allocation_and_free(elf));
     traits.is_allocator = defines_malloc || (offers_blocks && !imports_malloc(elf)) ||
                           (!is_executable_ && elf.find(".symtab") == nullptr && !by_messages(elf).empty());
   } catch (const Error&) {
@@ -197,14 +210,16 @@ bool AllocatorRecognizer::is_like_malloc(std::span<const uint64_t> addresses, bo
   if (traits().wraps_mmap && addresses.size() <= frames_of_mmap_wrapper) return false;
   if (known_allocator(addresses)) return true;
   if (traits().is_runtime) return false;
+  bool is_named = false;
   for (const uint64_t address : addresses) {
     for (const ledger::SourceFrame& frame : module_.frames_at(address, debug_files_)) {
+      if (is_garbage_collectors(frame.function)) return false;
       // Hardly anything but a malloc moves the break, so less is asked of the name.
       const bool grows_heap = is_brk && (has_part(frame.function, "lloc") || has_part(frame.function, "morecore"));
-      if (grows_heap || is_named_like_malloc(frame.function)) return true;
+      is_named |= grows_heap || is_named_like_malloc(frame.function);
     }
   }
-  return traits().is_allocator;
+  return is_named || traits().is_allocator;
 }
 
 }  // namespace tinyprof::runner

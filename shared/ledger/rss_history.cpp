@@ -89,8 +89,8 @@ void RssHistory::add_complete(uint64_t time_ns, const SampleNote& sample) {
   if ((is_first || (high_water_ && sample.peak_rss > *high_water_)) && spike > bytes) {
     raise_peak(is_first ? peak_before_samples_ : peak_, PeakRss{spike, time_ns, most_profiler});
     // What it was made of is unknown. It is taken to be anonymous memory, and to have lasted no time.
-    add_point({time_ns, spike - point.mapped, point.mapped, is_first ? not_measured : point.shared_anonymous,
-               most_profiler});
+    add_point(
+        {time_ns, spike - point.mapped, point.mapped, is_first ? not_measured : point.shared_anonymous, most_profiler});
   }
   add_point(point);
 
@@ -118,8 +118,9 @@ void RssHistory::add_point(const Point& point) {
       }
     }
     const uint64_t time_ns = points_[closest].time_ns;
-    points_[closest] = std::ranges::min(points_[closest], points_[closest + 1], {},
-                                        [&](const Point& each) { return each.anonymous + each.mapped + unshared(each); });
+    points_[closest] = std::ranges::min(points_[closest], points_[closest + 1], {}, [&](const Point& each) {
+      return each.anonymous + each.mapped + unshared(each);
+    });
     points_[closest].time_ns = time_ns;
     points_.erase(points_.begin() + static_cast<ptrdiff_t>(closest) + 1);
   }

@@ -173,6 +173,16 @@ TEST_F(UnseenHeap, ARuntimesHeapIsNot) {
   EXPECT_EQ(blind_spots_of(sandbox, "--sample 512K -- node -e 'a = Array.from({length: 1e6}, (_, n) => [n])'"), "");
 }
 
+TEST_F(UnseenHeap, NorAreACollectorsHeapAndAMappedBufferWhateverTheyAreCalled) {
+  for (const std::string entry : {"gc_malloc", "buffer_realloc"}) {
+    sandbox.must("cc -g -fno-builtin $FIXTURES/allocators/{grow,bump_allocator}.c -o grow -DENTRY=" + entry);
+    EXPECT_EQ(blind_spots_of(sandbox, "-- ./grow 20"), "") << entry;
+  }
+  // As CPython's module mmap, it allocates and frees only inside itself.
+  build("open_buffer", "-DENTRY=open_buffer -Dtake=object_alloc");
+  EXPECT_EQ(blind_spots_of(sandbox, "-- ./grow 20"), "");
+}
+
 TEST_F(UnseenHeap, AnAllocatorsNameInTheExecutableCountsOnlyWithAHeapOfItsOwn) {
   sandbox.write("wrapper.c", "#include <stdlib.h>\nvoid* dlmalloc(size_t size) { return malloc(size); }");
   sandbox.write("array.c", "static char heap[2 << 20], *at = heap; void* dlmalloc(long n) { return (at += n) - n; }");

@@ -75,7 +75,7 @@ Instruction decode(const uint8_t* code) {
     case 0xc1: return with_operand(code, at, 1);
     case 0x81: return with_operand(code, at, 4);
     case 0xc7: return extension == 0 ? with_operand(code, at, 4) : Instruction{};  // mov of a constant
-    case 0xf6: return with_operand(code, at, extension < 2 ? 1 : 0);  // test; not, neg, mul, div
+    case 0xf6: return with_operand(code, at, extension < 2 ? 1 : 0);               // test; not, neg, mul, div
     case 0xf7: return with_operand(code, at, extension < 2 ? 4 : 0);
     case jump_near: return {at + 4, at, false, true};
     case indirect: return code[at] == jump_relative ? Instruction{at + 5, at + 1, false, true} : Instruction{};
