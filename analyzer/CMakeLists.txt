@@ -1,6 +1,6 @@
 tinyprof_library(tinyprof_analyzer
   EXCLUDE "/analyzer/(main|heap)\\.cpp$"
-  LINK tinyprof_ledger tinyprof_symbols absl::flat_hash_map CLI11::CLI11)
+  LINK tinyprof_attribution tinyprof_ledger tinyprof_symbols absl::flat_hash_map CLI11::CLI11)
 
 # A folder that needs more libraries or generated files adds them to the target in its own build.cmake.
 file(GLOB folder_settings CONFIGURE_DEPENDS */build.cmake)

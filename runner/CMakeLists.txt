@@ -1,6 +1,6 @@
 tinyprof_library(tinyprof_runner
   EXCLUDE "/runner/main\\.cpp$"
-  LINK tinyprof_channel tinyprof_symbols CLI11::CLI11 tomlplusplus::tomlplusplus Threads::Threads)
+  LINK tinyprof_attribution tinyprof_channel tinyprof_symbols CLI11::CLI11 tomlplusplus::tomlplusplus Threads::Threads)
 
 add_executable(tinyprof-run main.cpp)
 target_compile_options(tinyprof-run PRIVATE ${TINYPROF_WARNINGS})

@@ -112,13 +112,9 @@ bool prepare(Launch& launch) {
   return true;
 }
 
-void child_ended(long pid, int exit_code) {
-  if (const EnteredLane lane; lane) {
-    lane->send({Topic::child_ended, 0, {static_cast<uint64_t>(pid), static_cast<uint64_t>(exit_code)}});
-  }
+void child_ended(uint64_t pid, uint64_t exit_code, uint64_t signal) {
+  if (const EnteredLane lane; lane) lane->send({Topic::child_ended, 0, {pid, exit_code, signal}});
 }
-
-constexpr int signal_base = 128;
 
 // For the calls that fill in a status, which the caller may not have asked for.
 template <class Real>
@@ -127,8 +123,8 @@ pid_t wait_with(int* wanted_status, Real real_call) {
   int own_status = 0;
   int* status = wanted_status != nullptr ? wanted_status : &own_status;
   const pid_t pid = real_call(status);
-  if (pid > 0 && WIFEXITED(*status)) child_ended(pid, WEXITSTATUS(*status));
-  if (pid > 0 && WIFSIGNALED(*status)) child_ended(pid, signal_base + WTERMSIG(*status));
+  if (pid > 0 && WIFEXITED(*status)) child_ended(pid, WEXITSTATUS(*status), 0);
+  if (pid > 0 && WIFSIGNALED(*status)) child_ended(pid, 0, WTERMSIG(*status));
   return pid;
 }
 
@@ -213,9 +209,8 @@ int hook_waitid(idtype_t type, id_t id, siginfo_t* info, int options) {
   started_mode();
   const int result = next<int(idtype_t, id_t, siginfo_t*, int)>(Hook::waitid)(type, id, info, options);
   if (result != 0 || info == nullptr || info->si_pid == 0) return result;
-  if (info->si_code == CLD_EXITED) child_ended(info->si_pid, info->si_status);
-  if (info->si_code == CLD_KILLED || info->si_code == CLD_DUMPED)
-    child_ended(info->si_pid, signal_base + info->si_status);
+  if (info->si_code == CLD_EXITED) child_ended(info->si_pid, info->si_status, 0);
+  if (info->si_code == CLD_KILLED || info->si_code == CLD_DUMPED) child_ended(info->si_pid, 0, info->si_status);
   return result;
 }
 

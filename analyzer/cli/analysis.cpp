@@ -4,6 +4,8 @@
 #include <map>
 
 #include "analyzer/cli/side_folder.h"
+#include "analyzer/costs/profile.h"
+#include "analyzer/costs/rss.h"
 #include "analyzer/costs/sampling.h"
 #include "shared/support/error.h"
 #include "shared/support/text.h"
@@ -18,7 +20,7 @@ constexpr size_t max_reason_lines = 8;
 void add_blind_spots(Ledger& ledger, const Receipt::Process& process) {
   for (const Receipt::BlindSpot& spot : process.blind_spots) {
     if (std::ranges::count(ledger.reasons, spot.cause, &Reason::cause) != 0) continue;
-    ledger.reasons.push_back({"BlindSpot", spot.cause, ledger.path, spot.remedy, true});
+    ledger.reasons.push_back({"BlindSpot", spot.cause, ledger.path, spot.remedy, true, spot.code});
   }
 }
 
@@ -37,7 +39,7 @@ Ledger absent_ledger(const Recording& recording, const Image& image, const std::
   note.argv_image = process.argv_image;
   note.cwd = process.cwd;
   note.heap_recorded = false;
-  if (!process.ended.empty()) ledger.end = {process.ended, process.exit_code};
+  if (!process.ended.empty()) ledger.end = {process.ended, process.exit_code, process.signal};
   ledger.start_ns = process.start_ns;
   ledger.end_ns = std::max(process.start_ns, process.end_ns);
 
@@ -53,13 +55,55 @@ Ledger absent_ledger(const Recording& recording, const Image& image, const std::
   return ledger;
 }
 
+Ending ending_of(const Recording& recording) {
+  if (!recording.receipt) return {};
+  const Receipt& receipt = *recording.receipt;
+  // A start-up round is ended with a signal once it has been measured.
+  std::error_code ignored;
+  if (receipt.status == "stopped" && exists(recording.path / "startup.json", ignored)) return {};
+  return {.exit_code = receipt.exit_code, .signal = receipt.signal, .timed_out = receipt.status == "timed_out"};
+}
+
 }  // namespace
 
-Analysis::Analysis(Recording recording, ReplayOptions options, std::optional<int32_t> pid)
-    : recording_(std::move(recording)), options_(std::move(options)), pid_(pid), reasons_(recording_.reasons) {
+Analysis::Analysis(Recording recording, ReplayOptions options, Selection selection)
+    : recording_(std::move(recording)),
+      options_(std::move(options)),
+      selection_(std::move(selection)),
+      ending_(ending_of(recording_)),
+      figures_known_(recording_.reasons.empty()),
+      reasons_(recording_.reasons) {
   options_.may_be_unwritten = !recording_.reasons.empty() || !recording_.lone_ledger;
   if (const std::string line = rest_of_run(recording_); !line.empty())
     fmt::print(stderr, "tinyprof-analyze: {}\n", line);
+  if (selection_.patterns.empty() || recording_.lone_ledger) return;
+  update_from_ledgers();
+  keep_matching(recording_, selection_.patterns);
+}
+
+// The receipt of a run that has not ended is behind its ledgers.
+void Analysis::update_from_ledgers() {
+  if (std::exchange(figures_known_, true) || images().size() == 1) return;
+  for (Image& image : recording_.images) {
+    Profiler profiler;
+    RssCounter rss;
+    const Ledger ledger = replay_again(image, {&profiler, &rss});
+    if (image.process.argv.empty() && ledger.process) {
+      image.process.argv = ledger.process->argv;
+      image.process.argv_image = ledger.process->argv_image;
+    }
+    image.process.peak_bytes = profiler.take().totals[Cost::peak];
+    if (const auto peak = rss.peak()) image.process.peak_rss_bytes = peak->bytes;
+  }
+}
+
+const Image& Analysis::lead() {
+  update_from_ledgers();
+  const Image* lead = &images()[recording_.main];
+  for (const Image& image : images()) {
+    if (prominence(image.process) > prominence(lead->process)) lead = &image;
+  }
+  return *lead;
 }
 
 Ledger Analysis::replay(const Image& image, const std::vector<Consumer*>& consumers) {
@@ -72,15 +116,74 @@ Ledger Analysis::replay(const Image& image, const std::vector<Consumer*>& consum
   return ledger;
 }
 
-Ledger Analysis::replay_main(const std::vector<Consumer*>& consumers) {
-  return replay_one(images()[recording_.main], consumers, nullptr);
+Ledger Analysis::replay_alone(const Image& image, const std::vector<Consumer*>& consumers) {
+  return replay_one(image, consumers, nullptr);
+}
+
+Ledger Analysis::replay_command(const std::vector<Consumer*>& consumers) {
+  constexpr uint64_t far_larger = 4;
+  constexpr uint64_t notable_bytes = 1 << 20;
+  const Image& own = images()[recording_.main];
+  Ledger ledger = replay_alone(own, consumers);
+  if (ending_.is_abrupt()) fmt::print(stderr, "tinyprof-analyze: {}\n", ending_.notice());
+  const Receipt::Process& largest = lead().process;
+  const uint64_t size = prominence(largest).first;
+  if (size >= notable_bytes && size / far_larger > prominence(own.process).first) {
+    fmt::print(stderr, "tinyprof-analyze: this is the command's own image, and {} is far larger; --pid {} shows that\n",
+               largest.argv.empty() ? "another" : shell_quote(largest.argv.front()), largest.pid);
+  }
+  return ledger;
+}
+
+Ledger Analysis::replay_again(const Image& image, const std::vector<Consumer*>& consumers) {
+  if (image.ledger.empty()) return absent_ledger(recording_, image, consumers);
+  WindowMatches known;
+  ReplayOptions options = options_for(image);
+  options.matches = &known;
+  options.copy = nullptr;
+  options.strict = false;
+  options.progress = [this](double share) { progress_.update(share); };
+  Ledger ledger = analyzer::replay(image.ledger, options, consumers);
+  progress_.clear();
+  return ledger;
+}
+
+bool Analysis::can_replay_again() const {
+  std::error_code ignored;
+  return !recording_.lone_ledger || (recording_.path != "-" && is_regular_file(recording_.path, ignored));
+}
+
+ReplayOptions Analysis::options_for(const Image& image) const {
+  ReplayOptions options = options_;
+  if (&image != &images()[recording_.main]) options.binary.reset();
+  return options;
+}
+
+// Only its replay tells whose a lone ledger is.
+void Analysis::check_selection(const Ledger& ledger) const {
+  if (selection_.pid && (!ledger.process || ledger.process->pid != *selection_.pid)) {
+    throw Error("UnknownProcess", fmt::format("this is not the ledger of process {}", *selection_.pid),
+                recording_.path);
+  }
+  if (!selection_.patterns.empty() &&
+      (!ledger.process || !command_matches(ledger.process->argv, selection_.patterns))) {
+    throw no_matching_process(recording_, selection_.patterns);
+  }
+}
+
+void Analysis::note_ending(const Ledger& ledger) {
+  if (!ledger.end || !ledger.process || ending_.is_abrupt()) return;
+  const bool is_command = !recording_.receipt || recording_.receipt->pid == ledger.process->pid;
+  // The receipt knows best of the command, but it may be missing or behind.
+  if (is_command ? recording_.receipt && recording_.receipt->status != "running" : !ledger.end->signal) return;
+  ending_ = {.exit_code = ledger.end->exit_code, .signal = ledger.end->signal};
+  if (!is_command || ledger.process->parent_image != 0) ending_.who = fmt::format("process {}", ledger.process->pid);
 }
 
 Ledger Analysis::replay_one(const Image& image, const std::vector<Consumer*>& consumers, WindowMatches* matches) {
   const bool alone = matches == nullptr;
-  ReplayOptions options = options_;
+  ReplayOptions options = options_for(image);
   options.matches = matches;
-  if (&image != &images()[recording_.main]) options.binary.reset();
   options.progress = [&](double share) {
     progress_.update(alone ? share : (static_cast<double>(replayed_) + share) / static_cast<double>(images().size()));
   };
@@ -89,9 +192,8 @@ Ledger Analysis::replay_one(const Image& image, const std::vector<Consumer*>& co
   if (alone) progress_.clear();
   add_blind_spots(ledger, image.process);
 
-  if (pid_ && recording_.lone_ledger && (!ledger.process || ledger.process->pid != *pid_)) {
-    throw Error("UnknownProcess", fmt::format("this is not the ledger of process {}", *pid_), recording_.path);
-  }
+  if (recording_.lone_ledger) check_selection(ledger);
+  if (&image == &images()[recording_.main]) note_ending(ledger);
   reasons_.insert(reasons_.end(), ledger.reasons.begin(), ledger.reasons.end());
   if (options_.strict && !complete()) throw refusal(reasons_.front());
   sample_bytes_ = std::max(sample_bytes_, ledger.sample_bytes());
@@ -133,7 +235,7 @@ std::vector<std::string> Analysis::reason_lines() const {
   return lines;
 }
 
-std::vector<std::string> Analysis::caveat_lines() const {
+std::vector<std::string> Analysis::gap_lines() const {
   std::vector<std::string> lines = reason_lines();
   if (lines.size() > max_reason_lines) {
     const size_t more = lines.size() - (max_reason_lines - 1);
@@ -146,8 +248,17 @@ std::vector<std::string> Analysis::caveat_lines() const {
 }
 
 void Analysis::write_caveats(Output& out, Format format) const {
+  if (ending_.is_abrupt() && format == Format::text) out.print("{}\n", out.styled(Style::warning, ending_.notice()));
+  if (ending_.is_abrupt() && format == Format::jsonl) {
+    Row row(out, format, "ending");
+    ending_.add_fields(row);
+  }
+  write_gaps(out, format);
+}
+
+void Analysis::write_gaps(Output& out, Format format) const {
   if (format == Format::text) {
-    for (const std::string& line : caveat_lines()) out.print("{}\n", out.styled(Style::warning, line));
+    for (const std::string& line : gap_lines()) out.print("{}\n", out.styled(Style::warning, line));
     return;
   }
   if (!complete()) Row(out, format, "integrity").word("integrity", "incomplete").texts("reasons", reason_lines());
@@ -157,7 +268,8 @@ void Analysis::write_caveats(Output& out, Format format) const {
 }
 
 void Analysis::warn() const {
-  for (const std::string& line : caveat_lines()) fmt::print(stderr, "tinyprof-analyze: {}\n", line);
+  if (ending_.is_abrupt()) fmt::print(stderr, "tinyprof-analyze: {}\n", ending_.notice());
+  for (const std::string& line : gap_lines()) fmt::print(stderr, "tinyprof-analyze: {}\n", line);
 }
 
 }  // namespace tinyprof::analyzer

@@ -39,14 +39,24 @@ std::string examples_text(const std::vector<std::string>& examples) {
   return examples.empty() ? "" : fmt::format("Examples:\n  {}", fmt::join(examples, "\n  "));
 }
 
-Invocation::Values values_of(const CLI::App& parsed, const Command& command) {
+std::vector<Flag> shared_flags_of(const Command& command) {
+  std::vector<Flag> flags = shared_flags();
+  std::erase_if(flags, [&](const Flag& flag) {
+    return std::ranges::count(command.flags, flag.name, &Flag::name) + std::ranges::count(command.unused, flag.name) !=
+           0;
+  });
+  return flags;
+}
+
+Invocation invocation_of(const CLI::App& parsed, const Command& command, Output& out) {
   Invocation::Values values;
-  for (const std::vector<Flag>* flags : {&command.flags, &shared_flags()}) {
-    for (const Flag& flag : *flags) {
+  Invocation::Values fallbacks;
+  for (const std::vector<Flag>& flags : {command.flags, shared_flags_of(command)}) {
+    for (const Flag& flag : flags) {
       const std::string name = long_name(flag);
       const std::vector<std::string>& given = parsed.get_option(name)->results();
-      if (!given.empty()) values[name] = given;
-      if (given.empty() && !flag.fallback.empty()) values[name] = {flag.fallback};
+      if (!given.empty()) values[name] = flag.value.empty() ? std::vector<std::string>{""} : given;
+      if (!flag.fallback.empty()) fallbacks[name] = {flag.fallback};
     }
   }
   // The tree of processes is the run's, even when it is asked of the command's own ledger.
@@ -56,7 +66,7 @@ Invocation::Values values_of(const CLI::App& parsed, const Command& command) {
     const std::filesystem::path folder = side_folder_of(recording);
     if (!ledger_beside(folder).empty() && exists(folder / Receipt::file_name, ignored)) recording = folder;
   }
-  return values;
+  return {std::move(values), std::move(fallbacks), out};
 }
 
 // The arguments with the report's name first, though it was left out or came after shared flags.
@@ -118,7 +128,7 @@ std::unique_ptr<CLI::App> make_app(const Registry& registry) {
   for (const Command& command : registry.commands) {
     CLI::App* subcommand = app->add_subcommand(command.name, command.summary)->group("Reports");
     for (const Flag& flag : command.flags) add_option(*subcommand, flag, "Options");
-    for (const Flag& flag : shared_flags()) add_option(*subcommand, flag, "Options of every report");
+    for (const Flag& flag : shared_flags_of(command)) add_option(*subcommand, flag, "Options of every report");
     subcommand->footer(examples_text(command.examples));
   }
   app->footer(
@@ -140,7 +150,7 @@ int run(int argc, const char* const* argv) {
     const CLI::App& parsed = *app->get_subcommands().front();
     const Command& command = *std::ranges::find(registry.commands, parsed.get_name(), &Command::name);
     Output out;
-    return run_command(command, Invocation(values_of(parsed, command), out));
+    return run_command(command, invocation_of(parsed, command, out));
   } catch (const CLI::Success& request) {
     return app->exit(request);
   } catch (const CLI::ExtrasError& error) {

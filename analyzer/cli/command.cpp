@@ -23,6 +23,16 @@ void refuse_to_overwrite_recording(const Invocation& invocation) {
   }
 }
 
+void refuse_flags_of_other_formats(const Invocation& invocation, const ExportFormat& chosen,
+                                   const std::vector<ExportFormat>& formats) {
+  for (const ExportFormat& other : formats) {
+    for (const Flag& flag : other.flags) {
+      if (std::ranges::count(chosen.flags, flag.name, &Flag::name) != 0) continue;
+      invocation.refuse({flag.name}, fmt::format("goes with --to {}, and not with --to {}", other.name, chosen.name));
+    }
+  }
+}
+
 Command export_command(const std::vector<ExportFormat>& formats) {
   Flag to{.name = "--to", .value = "FORMAT", .help = "What to write:", .required = true};
   for (const ExportFormat& format : formats) {
@@ -37,11 +47,15 @@ Command export_command(const std::vector<ExportFormat>& formats) {
                 {.name = "-o,--output", .value = "FILE", .help = "Where to; - is standard output", .required = true}},
       .examples = {"tinyprof-analyze export RECORDING --to html -o profile.html",
                    "tinyprof-analyze export RECORDING --to folded --cost leaked -o - | flamegraph.pl > leaks.svg"},
-      .run = [formats](const Invocation& invocation) {
-        refuse_to_overwrite_recording(invocation);
-        std::ranges::find(formats, invocation.value("--to"), &ExportFormat::name)->run(invocation);
-        return 0;
-      }};
+      .run =
+          [formats](const Invocation& invocation) {
+            refuse_to_overwrite_recording(invocation);
+            const ExportFormat& format = *std::ranges::find(formats, invocation.value("--to"), &ExportFormat::name);
+            refuse_flags_of_other_formats(invocation, format, formats);
+            format.run(invocation);
+            return 0;
+          },
+      .unused = {"--format"}};
   for (const ExportFormat& format : formats) {
     for (const Flag& flag : format.flags) {
       if (std::ranges::count(command.flags, flag.name, &Flag::name) == 0) command.flags.push_back(flag);
@@ -60,6 +74,10 @@ const std::vector<Flag>& shared_flags() {
   static const std::vector<Flag> flags{
       {"--format", "FORMAT", "Text for people, or one JSON object a line", "text", {"text", "jsonl"}},
       {"--pid", "PID", "Only this process"},
+      {.name = "--process",
+       .value = "PATTERN",
+       .help = "Only the process images whose command line has this; * stands for any characters",
+       .repeatable = true},
       {"--strict", "", "Refuse an incomplete recording too"},
       {"--scope", "PATH", "Only what happened in this scope or below it, such as root/load"},
       {"--from-seq", "N", "Only from this event on"},
@@ -72,11 +90,18 @@ const std::vector<Flag>& shared_flags() {
   return flags;
 }
 
-bool Invocation::has(std::string_view flag) const { return values_.contains(flag); }
+bool Invocation::has(std::string_view flag) const { return was_given(flag) || fallbacks_.contains(flag); }
+
+void Invocation::refuse(std::initializer_list<std::string_view> flags, std::string_view why) const {
+  for (const std::string_view flag : flags) {
+    if (was_given(flag)) throw Error("InvalidArgument", fmt::format("{} {}", flag, why));
+  }
+}
 
 std::vector<std::string> Invocation::values(std::string_view flag) const {
-  const auto found = values_.find(flag);
-  return found == values_.end() ? std::vector<std::string>{} : found->second;
+  const Values& values = was_given(flag) ? given_ : fallbacks_;
+  const auto found = values.find(flag);
+  return found == values.end() ? std::vector<std::string>{} : found->second;
 }
 
 std::string Invocation::value(std::string_view flag) const { return has(flag) ? values(flag).back() : ""; }
@@ -94,6 +119,8 @@ std::optional<uint64_t> Invocation::number(std::string_view flag) const {
 
 Format Invocation::format() const { return value("--format") == "jsonl" ? Format::jsonl : Format::text; }
 
+bool Invocation::draws_tree() const { return was_given("--format") ? value("--format") == "tree" : out_.is_terminal(); }
+
 Analysis Invocation::analysis(std::string_view argument) const {
   ReplayOptions options;
   if (has("--scope")) options.window.scope = value("--scope");
@@ -101,6 +128,7 @@ Analysis Invocation::analysis(std::string_view argument) const {
   options.window.last_seq = number("--to-seq");
   if (has("--since")) options.window.since = parse_moment(value("--since"));
   if (has("--until")) options.window.until = parse_moment(value("--until"));
+  if (has("--block-size")) options.window.block_size = SizeRange::parse(value("--block-size"));
   options.window.validate();
   options.strict = has("--strict");
   if (has("--binary")) options.binary = value("--binary");
@@ -109,22 +137,24 @@ Analysis Invocation::analysis(std::string_view argument) const {
   }
   std::optional<int32_t> pid;
   if (const auto given = number("--pid")) pid = std::min<uint64_t>(*given, std::numeric_limits<int32_t>::max());
-  return {open_recording(value(argument), pid), std::move(options), pid};
+  return {open_recording(value(argument), pid), std::move(options), {pid, values("--process")}};
 }
 
 std::string Invocation::next_command(std::string_view report, std::string_view argument) const {
-  std::string command = fmt::format("tinyprof-analyze {} {}", report, shell_quote(value(argument)));
-  for (const std::string_view flag :
-       {"--pid", "--scope", "--from-seq", "--to-seq", "--since", "--until", "--binary", "--debug-dir"}) {
-    for (const std::string& given : values(flag)) command += fmt::format(" {} {}", flag, shell_quote(given));
-  }
-  return command;
+  return fmt::format("tinyprof-analyze {} {}{}", report, shell_quote(value(argument)),
+                     repeat({"--pid", "--process", "--scope", "--from-seq", "--to-seq", "--since", "--until",
+                             "--binary", "--debug-dir"}));
 }
 
-void Registry::add_flag(std::string_view command, Flag flag) {
-  const auto found = std::ranges::find(commands, command, &Command::name);
-  if (found == commands.end()) throw std::logic_error(fmt::format("there is no command {}", command));
-  found->flags.push_back(std::move(flag));
+std::string Invocation::repeat(std::initializer_list<std::string_view> flags) const {
+  std::string text;
+  for (const std::string_view flag : flags) {
+    if (!was_given(flag)) continue;
+    for (const std::string& value : values(flag)) {
+      text += value.empty() ? fmt::format(" {}", flag) : fmt::format(" {} {}", flag, shell_quote(value));
+    }
+  }
+  return text;
 }
 
 Registry make_registry() {

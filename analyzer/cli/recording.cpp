@@ -4,9 +4,11 @@
 
 #include <algorithm>
 #include <charconv>
+#include <map>
 #include <set>
 
 #include "analyzer/cli/side_folder.h"
+#include "shared/attribution/pattern.h"
 #include "shared/support/error.h"
 
 namespace tinyprof::analyzer {
@@ -148,6 +150,35 @@ Recording open_recording(const fs::path& path, std::optional<int32_t> pid) {
   }
   if (pid && !recording.lone_ledger) keep_process(recording, *pid);
   return recording;
+}
+
+bool command_matches(std::span<const std::string> argv, std::span<const std::string> patterns) {
+  const std::string command = fmt::to_string(fmt::join(argv, " "));
+  return std::ranges::any_of(patterns, [&](const std::string& pattern) { return matches_part(pattern, command); });
+}
+
+void keep_matching(Recording& recording, std::span<const std::string> patterns) {
+  // A fork does not repeat a long command line, and --pid may have dropped the image that has it.
+  std::map<uint32_t, bool> matches;
+  const auto judge = [&](const Receipt::Process& process) {
+    const auto whole = process.argv_image == 0 ? matches.end() : matches.find(process.argv_image);
+    matches[process.image] = whole != matches.end() ? whole->second : command_matches(process.argv, patterns);
+  };
+  if (recording.receipt) std::ranges::for_each(recording.receipt->processes, judge);
+  std::ranges::for_each(recording.images, judge, &Image::process);
+
+  const uint32_t main = recording.images[recording.main].process.image;
+  std::erase_if(recording.images, [&](const Image& image) { return !matches[image.process.image]; });
+  if (recording.images.empty()) throw no_matching_process(recording, patterns);
+  const auto kept = std::ranges::find(recording.images, main, [](const Image& image) { return image.process.image; });
+  recording.main = kept == recording.images.end() ? 0 : kept - recording.images.begin();
+}
+
+Error no_matching_process(const Recording& recording, std::span<const std::string> patterns) {
+  return {
+      "UnknownProcess",
+      fmt::format("no command line matches \"{}\"; the report `processes` lists them", fmt::join(patterns, "\" or \"")),
+      recording.path};
 }
 
 }  // namespace tinyprof::analyzer

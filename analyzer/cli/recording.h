@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -31,5 +32,11 @@ struct Recording {
 
 // `path` is a folder, FILE.jsonl with or without its FILE.jsonl.d, any one ledger, or `-`. Throws Error.
 Recording open_recording(const std::filesystem::path& path, std::optional<int32_t> pid = {});
+
+// Whether any of the patterns is in the arguments, joined by spaces.
+bool command_matches(std::span<const std::string> argv, std::span<const std::string> patterns);
+// Drops the images whose command lines do not match. Throws no_matching_process if none does.
+void keep_matching(Recording& recording, std::span<const std::string> patterns);
+Error no_matching_process(const Recording& recording, std::span<const std::string> patterns);
 
 }  // namespace tinyprof::analyzer

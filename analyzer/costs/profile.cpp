@@ -2,7 +2,7 @@
 
 #include <absl/container/flat_hash_map.h>
 
-#include <cmath>
+#include <array>
 
 #include "analyzer/costs/pages.h"
 #include "analyzer/costs/sampling.h"
@@ -10,38 +10,35 @@
 namespace tinyprof::analyzer {
 namespace {
 
-// In a sampled run, one recorded block stands for a fraction of blocks, so counts are kept in this unit.
-constexpr uint64_t sampled_unit = 1024;
+using ledger::Amount;
+using ledger::FoldShares;
+
+// What is live, and what was at the peak. Rather than copy every one of these at each new peak, each saves its state
+// when it first changes after one. Peaks are told apart by their numbers.
+struct LiveAmount {
+  Amount now;
+  uint64_t saved_for_peak = 0;
+  Amount at_peak;
+
+  void save_for(uint64_t peak) {
+    if (saved_for_peak == peak) return;
+    saved_for_peak = peak;
+    at_peak = now;
+  }
+};
 
 // The heap costs of one stack, or of one stack on one thread: a single cache line.
 struct alignas(64) Account {
   uint64_t calls = 0;
   uint64_t bytes = 0;
   uint64_t temporary = 0;
-  uint64_t live_bytes = 0;
-  uint64_t live_blocks = 0;
-  // Rather than copy every account at each new peak, an account saves its state when it first changes after one.
-  uint64_t saved_for_peak = 0;
-  uint64_t peak_bytes = 0;
-  uint64_t peak_blocks = 0;
-
-  void save_for(uint64_t peak) {
-    if (saved_for_peak == peak) return;
-    saved_for_peak = peak;
-    peak_bytes = live_bytes;
-    peak_blocks = live_blocks;
-  }
+  LiveAmount live;  // In a sampled run, only `now` is kept here.
 };
 
 struct PageAccount {
   uint64_t mappings = 0;
   uint64_t mapped = 0;
   uint64_t growth = 0;
-};
-
-struct Weight {
-  uint64_t bytes;
-  uint64_t blocks;
 };
 
 }  // namespace
@@ -55,11 +52,17 @@ struct Profiler::State {
   size_t plain_accounts = 0;                            // How many apply_plainly may use.
   std::vector<std::pair<StackIndex, uint32_t>> owners;  // Of each account, when split by thread.
   absl::flat_hash_map<std::pair<StackIndex, uint32_t>, uint32_t> accounts_by_owner;
-  std::optional<std::vector<uint64_t>> held;
+  std::vector<std::array<LiveAmount, ledger::sampled_folds>> folds;  // Of each account, in a sampled run.
+  std::vector<Amount> held;
 
   uint64_t allocated_bytes = 0;  // No other sum of heap bytes is larger, so only this one can overflow.
-  uint64_t live_bytes = 0;
-  uint64_t peak_bytes = 0;  // Rises with each peak, so it tells them apart.
+  ledger::HeapMeter meter;
+  uint64_t round_ns = 0;
+  bool keeps_curve = false;
+  std::array<uint64_t, ledger::sampled_folds> peak_numbers{};  // Of each fold.
+  std::array<uint64_t, ledger::sampled_folds> peak_times_ns{};
+  PeakSeqs given_peak_seqs;             // If any, the image's own peaks are ignored.
+  uint64_t next_peak_seq = UINT64_MAX;  // The lowest of those that is not past.
 
   absl::flat_hash_map<uint32_t, PageAccount> page_accounts;
   RangeMap<uint32_t> mappings;
@@ -81,94 +84,152 @@ struct Profiler::State {
     return index;
   }
 
-  [[nodiscard]] Weight weigh(uint64_t len) const {
-    if (sample_bytes == 0) return {len, 1};
-    const double blocks = sample_weight(len, sample_bytes) * sampled_unit;
-    return {weighted_bytes(len, sample_bytes), static_cast<uint64_t>(std::llround(blocks))};
+  void count(Account& account, Amount amount) {
+    checked_add(allocated_bytes, amount.bytes);
+    account.bytes += amount.bytes;
+    account.calls += amount.blocks;
   }
 
-  void take_away(Account& account, Weight weight, bool temporary) {
-    account.save_for(peak_bytes);
-    account.live_bytes -= weight.bytes;
-    account.live_blocks -= weight.blocks;
-    account.temporary += temporary ? 1 : 0;
-    live_bytes -= weight.bytes;
+  void reach_peak(size_t fold, const ledger::Event& event) {
+    if (!given_peak_seqs.empty()) return;
+    ++peak_numbers[fold];
+    peak_times_ns[fold] = event.time_ns;
   }
 
-  void count(Account& account, Weight weight) {
-    checked_add(allocated_bytes, weight.bytes);
-    account.bytes += weight.bytes;
-    account.calls += weight.blocks;
+  // Call it before the event `seq` is applied.
+  void pass_given_peaks(uint64_t seq) {
+    next_peak_seq = UINT64_MAX;
+    for (size_t fold = 0; fold < given_peak_seqs.size(); ++fold) {
+      if (seq > given_peak_seqs[fold]) {
+        peak_numbers[fold] = 1;
+      } else {
+        next_peak_seq = std::min(next_peak_seq, given_peak_seqs[fold]);
+      }
+    }
   }
 
-  void hold(Account& account, Weight weight, const ledger::Event& event) {
-    account.save_for(peak_bytes);
-    account.live_bytes += weight.bytes;
-    account.live_blocks += weight.blocks;
-    live_bytes += weight.bytes;
-    if (live_bytes > peak_bytes) {
-      peak_bytes = live_bytes;
-      profile.peak_seq = event.seq;
-      profile.peak_time_ns = event.time_ns;
+  void end_round() {
+    if (const auto round = meter.end_round(); keeps_curve) profile.curve.add(round_ns, round);
+  }
+
+  void release_exactly(Account& account, uint64_t len, const BlockChange& change) {
+    account.live.save_for(peak_numbers[0]);
+    account.live.now -= {len, 1};
+    account.temporary += change.temporary ? 1 : 0;
+    meter.shrink(len, change.event.seq);
+  }
+
+  void hold_exactly(Account& account, uint64_t len, const ledger::Event& event) {
+    account.live.save_for(peak_numbers[0]);
+    account.live.now += {len, 1};
+    if (meter.grow(len, event.seq)) reach_peak(0, event);
+  }
+
+  void apply_exactly(const BlockChange& change) {
+    if (const Block* block = change.before; block != nullptr && block->in_window) {
+      release_exactly(accounts[account_of(block->stack, block->thread)], block->len, change);
+    }
+    if (const Block* block = change.after; block != nullptr && block->in_window) {
+      Account& account = accounts[account_of(block->stack, block->thread)];
+      if (block->len != 0 || change.before == nullptr) count(account, {block->len, 1});
+      if (change.key != 0) hold_exactly(account, block->len, change.event);
+    }
+  }
+
+  // Calls change(amount, share) for what is live of the block's account, in all and in each fold.
+  Account& change_sampled(const Block& block, const FoldShares& shares, void (Amount::*change)(Amount)) {
+    const uint32_t index = account_of(block.stack, block.thread);
+    folds.resize(accounts.size());
+    (accounts[index].live.now.*change)(shares.whole);
+    for (size_t fold = 0; fold < ledger::sampled_folds; ++fold) {
+      folds[index][fold].save_for(peak_numbers[fold]);
+      (folds[index][fold].now.*change)(shares.of_fold[fold]);
+    }
+    return accounts[index];
+  }
+
+  void apply_sampled(const BlockChange& change) {
+    if (const Block* block = change.before; block != nullptr && block->in_window) {
+      const FoldShares shares(change.old_key, block->len, sample_bytes);
+      change_sampled(*block, shares, &Amount::operator-=);
+      meter.shrink(shares, change.event.seq);
+    }
+    // A call with no block is there only as the parent of a page operation.
+    const Block* block = change.after;
+    if (block == nullptr || !block->in_window || change.key == 0) return;
+    const FoldShares shares(change.key, block->len, sample_bytes);
+    count(change_sampled(*block, shares, &Amount::operator+=), shares.whole);
+    const double weight = sample_weight(block->len, sample_bytes);
+    profile.calls_variance += weight * (weight - 1);
+    const unsigned at_new_peak = meter.grow(shares, change.event.seq);
+    for (size_t fold = 0; fold < ledger::sampled_folds; ++fold) {
+      if ((at_new_peak >> fold & 1) != 0) reach_peak(fold, change.event);
     }
   }
 
   [[gnu::noinline]] void apply(const BlockChange& change) {
-    if (const Block* block = change.before; block != nullptr && block->in_window) {
-      take_away(accounts[account_of(block->stack, block->thread)], weigh(block->len), change.temporary);
-    }
-    // In a sampled run, a call with no block is there only as the parent of a page operation.
-    if (const Block* block = change.after;
-        block != nullptr && block->in_window && (change.key != 0 || sample_bytes == 0)) {
-      Account& account = accounts[account_of(block->stack, block->thread)];
-      const Weight weight = weigh(block->len);
-      if (block->len != 0 || change.before == nullptr) count(account, weight);
-      if (change.key != 0) hold(account, weight, change.event);
-    }
+    const ledger::Event& event = change.event;
+    if (event.time_ns != round_ns) end_round();
+    round_ns = event.time_ns;
+    if (event.seq > next_peak_seq) pass_given_peaks(event.seq);
+    sample_bytes == 0 ? apply_exactly(change) : apply_sampled(change);
     plain_accounts = split == Split::by_stack && sample_bytes == 0 ? accounts.size() : 0;
-    plot(change.event);
+    plot(event);
   }
 
   // The same for the allocation or free of a block that has no weight and whose account is its stack's.
   void apply_plainly(const BlockChange& change) {
     const Block& block = change.before != nullptr ? *change.before : *change.after;
     const ledger::Event& event = change.event;
-    if (block.stack >= plain_accounts || !block.in_window || !profile.heap_by_time.covers(event.time_ns) ||
+    if (block.stack >= plain_accounts || !block.in_window || event.time_ns != round_ns || event.seq > next_peak_seq ||
         !profile.heap_by_seq.covers(event.seq)) {
       return apply(change);
     }
     Account& account = accounts[block.stack];
     if (change.after == nullptr) {
-      take_away(account, {block.len, 1}, change.temporary);
+      release_exactly(account, block.len, change);
     } else if (change.before == nullptr && change.key != 0) {
       count(account, {block.len, 1});
-      hold(account, {block.len, 1}, event);
+      hold_exactly(account, block.len, event);
     } else {
       return apply(change);
     }
-    profile.heap_by_time.set_now(live_bytes);
-    profile.heap_by_seq.set_now(live_bytes);
+    profile.heap_by_time.set_now(meter.live_bytes());
+    profile.heap_by_seq.set_now(meter.live_bytes());
   }
 
   void plot(const ledger::Event& event) {
-    profile.heap_by_time.set(event.time_ns, live_bytes);
-    profile.heap_by_seq.set(event.seq, live_bytes);
+    profile.heap_by_time.set(event.time_ns, meter.live_bytes());
+    profile.heap_by_seq.set(event.seq, meter.live_bytes());
+  }
+
+  Amount at_peak(uint32_t index) {
+    if (sample_bytes == 0) {
+      accounts[index].live.save_for(peak_numbers[0]);
+      return accounts[index].live.at_peak;
+    }
+    Amount sum;
+    for (size_t fold = 0; index < folds.size() && fold < ledger::sampled_folds; ++fold) {
+      folds[index][fold].save_for(peak_numbers[fold]);
+      sum += folds[index][fold].at_peak;
+    }
+    return sum;
   }
 
   Costs costs_of(uint32_t index) {
-    const uint64_t unit = sample_bytes == 0 ? 1 : sampled_unit;
-    const auto whole = [unit](uint64_t count) { return (count + unit / 2) / unit; };
-    Account& account = accounts[index];
-    account.save_for(peak_bytes);
+    const Account& account = accounts[index];
+    const Amount peak = at_peak(index);
+    const Amount still_held = !profile.window_closed ? account.live.now : index < held.size() ? held[index] : Amount{};
     Costs costs;
-    costs[Cost::calls] = whole(account.calls);
+    costs[Cost::calls] = account.calls;
     costs[Cost::bytes] = account.bytes;
-    costs[Cost::peak] = account.peak_bytes;
-    costs[Cost::leaked] = account.live_bytes;
-    costs[Cost::temporary] = sample_bytes == 0 ? account.temporary : 0;
-    costs[Cost::held] = !held ? account.live_bytes : index < held->size() ? (*held)[index] : 0;
-    costs.peak_blocks = whole(account.peak_blocks);
-    costs.leaked_blocks = whole(account.live_blocks);
+    costs[Cost::peak] = peak.bytes;
+    costs[Cost::leaked] = account.live.now.bytes;
+    costs[Cost::temporary] = account.temporary;
+    costs[Cost::held] = still_held.bytes;
+    costs.peak_blocks = peak.blocks;
+    costs.leaked_blocks = account.live.now.blocks;
+    costs.held_blocks = still_held.blocks;
     if (const auto pages = page_accounts.find(index); pages != page_accounts.end()) {
       costs[Cost::mappings] = pages->second.mappings;
       costs[Cost::mapped] = pages->second.mapped;
@@ -180,17 +241,29 @@ struct Profiler::State {
 
 void require_cost(const Ledger& ledger, Cost cost) {
   if (cost == Cost::temporary) require_every_block(ledger, "the cost temporary");
+  if (cost == Cost::pinned) require_every_block(ledger, "the cost pinned");
 }
 
 Profiler::Profiler(Split split) : state_(std::make_unique<State>()) { state_->split = split; }
 Profiler::~Profiler() = default;
+
+void Profiler::keep_curve() { state_->keeps_curve = true; }
+
+void Profiler::take_peak_at(PeakSeqs seqs) {
+  state_->given_peak_seqs = std::move(seqs);
+  state_->pass_given_peaks(0);
+}
 
 Profile Profiler::take() { return std::move(state_->profile); }
 
 void Profiler::begin(const Ledger& ledger) { state_->ledger = &ledger; }
 
 void Profiler::other(const ledger::Event& event, bool /*in_window*/) {
-  state_->sample_bytes = state_->ledger->sample_bytes();
+  // The note that says so comes before the first block.
+  if (state_->accounts.empty() && state_->sample_bytes != state_->ledger->sample_bytes()) {
+    state_->sample_bytes = state_->ledger->sample_bytes();
+    state_->meter = ledger::HeapMeter(state_->sample_bytes);
+  }
   state_->plain_accounts = 0;
   state_->plot(event);
 }
@@ -214,8 +287,8 @@ void Profiler::pages_changed(const PageChange& change) {
 }
 
 void Profiler::window_closed() {
-  std::vector<uint64_t>& held = state_->held.emplace();
-  for (const Account& account : state_->accounts) held.push_back(account.live_bytes);
+  state_->profile.window_closed = true;
+  for (const Account& account : state_->accounts) state_->held.push_back(account.live.now);
 }
 
 void Profiler::end(const Ledger& ledger) {
@@ -224,7 +297,15 @@ void Profiler::end(const Ledger& ledger) {
   for (const auto& [start, range] : state.mappings.ranges()) {
     state.page_accounts[range.value].mapped += range.end - start;
   }
+  state.end_round();
+  state.pass_given_peaks(UINT64_MAX);
+  profile.peak_seqs = state.meter.peak_seqs();
+  profile.peak_time_ns =
+      median_time({state.peak_times_ns.begin(), state.peak_times_ns.begin() + profile.peak_seqs.size()});
   profile.heap_by_time.extend(ledger.end_ns);
+  // The highest of many estimates is noise, which a chart would show as a peak.
+  profile.heap_by_time.cap(state.meter.peak_bytes());
+  profile.heap_by_seq.cap(state.meter.peak_bytes());
   profile.stacks.reserve(state.accounts.size());
   for (uint32_t index = 0; index < state.accounts.size(); ++index) {
     if (state.accounts[index].calls == 0 && !state.page_accounts.contains(index)) continue;
@@ -237,6 +318,7 @@ void Profiler::end(const Ledger& ledger) {
     profile.stacks.push_back(row);
   }
   state.accounts = {};
+  state.folds = {};
 }
 
 }  // namespace tinyprof::analyzer

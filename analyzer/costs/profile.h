@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "analyzer/costs/cost.h"
+#include "analyzer/costs/heap_curve.h"
 #include "analyzer/costs/timeline.h"
 #include "analyzer/replay/consumer.h"
 
@@ -22,13 +23,16 @@ struct StackCosts {
 struct Profile {
   std::vector<StackCosts> stacks;  // Those with any cost, in an order that depends only on the ledger.
   Costs totals;
-  uint64_t peak_seq = 0;  // The event after which the heap was first at its largest.
+  double calls_variance = 0;   // Of the estimate, in a sampled run.
+  bool window_closed = false;  // Otherwise `held` is `leaked`.
+  PeakSeqs peak_seqs;
   uint64_t peak_time_ns = 0;
   Timeline heap_by_time;  // Positions are Event::time_ns: all 0 in a ledger of another writer.
   Timeline heap_by_seq;
+  HeapCurve curve;  // Empty unless it was asked for.
 };
 
-// Throws Error if the ledger cannot give the cost: a sampled run has no `temporary`.
+// Throws Error if the ledger cannot give the cost: a sampled run has no `temporary` and no `pinned`.
 void require_cost(const Ledger& ledger, Cost cost);
 
 // For one replay.
@@ -38,6 +42,11 @@ class Profiler final : public Consumer {
 
   explicit Profiler(Split split = Split::by_stack);
   ~Profiler() override;
+
+  // Before the replay, for an image of a process tree.
+  void keep_curve();
+  // Before the replay: charges `peak` after these events, in place of the image's own peak.
+  void take_peak_at(PeakSeqs seqs);
 
   // After the replay.
   Profile take();

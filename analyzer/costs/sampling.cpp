@@ -9,11 +9,30 @@
 
 namespace tinyprof::analyzer {
 
+namespace {
+
+constexpr double deviations_of_95_percent = 1.96;
+
+bool is_estimated(Cost cost) { return cost != Cost::mappings && cost != Cost::mapped && cost != Cost::growth; }
+
+}  // namespace
+
 // The variance of an estimate is at most its size times the sampling interval, and less where blocks are large.
-double relative_error(uint64_t estimated_bytes, uint64_t sample_bytes) {
-  if (sample_bytes == 0) return 0;
-  return 1.96 *
-         std::sqrt(static_cast<double>(sample_bytes) / static_cast<double>(std::max(estimated_bytes, sample_bytes)));
+double relative_error(Cost cost, uint64_t estimate, uint64_t sample_bytes) {
+  if (sample_bytes == 0 || !is_estimated(cost)) return 0;
+  constexpr double for_choice_of_moment = 1.4;  // The samples also choose when the peak is measured, and may miss it.
+  return deviations_of_95_percent * (cost == Cost::peak ? for_choice_of_moment : 1) *
+         std::sqrt(static_cast<double>(sample_bytes) / static_cast<double>(std::max(estimate, sample_bytes)));
+}
+
+uint64_t margin_of_error(Cost cost, uint64_t estimate, uint64_t sample_bytes, double calls_variance) {
+  if (sample_bytes == 0 || !is_estimated(cost)) return 0;
+  // So many bytes go unsampled one time in 40. At worst they are as many calls.
+  const double unsampled = 3.7 * static_cast<double>(sample_bytes);
+  const double spread = cost == Cost::calls
+                            ? deviations_of_95_percent * std::sqrt(calls_variance)
+                            : relative_error(cost, estimate, sample_bytes) * static_cast<double>(estimate);
+  return static_cast<uint64_t>(std::min(unsampled + spread, 0x1p63));
 }
 
 std::string sampling_notice(uint64_t sample_bytes) {

@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 
+#include "analyzer/costs/cost.h"
 #include "analyzer/replay/ledger.h"
 #include "shared/ledger/sample_weight.h"
 
@@ -13,8 +14,13 @@ namespace tinyprof::analyzer {
 using ledger::sample_weight;
 using ledger::weighted_bytes;
 
-// Half the width of the 95% interval of an estimate of bytes, as a share of it. An upper bound.
-double relative_error(uint64_t estimated_bytes, uint64_t sample_bytes);
+// Half the width of the 95% interval of a cost's estimate, as a share of it. An upper bound, and 0 for a cost that is
+// exact. For `calls`, use margin_of_error.
+double relative_error(Cost cost, uint64_t estimate, uint64_t sample_bytes);
+
+// How far the truth may lie above the estimate, 39 times in 40. Unlike relative_error, it holds for few samples or
+// none.
+uint64_t margin_of_error(Cost cost, uint64_t estimate, uint64_t sample_bytes, double calls_variance);
 
 // One sentence for a report to print: that its figures are estimates, and how good.
 std::string sampling_notice(uint64_t sample_bytes);

@@ -25,6 +25,11 @@ class Timeline {
   // The quantity stays as it is until `position`.
   void extend(uint64_t position) { set(position, value_); }
 
+  // Lowers every value that is above `most` to that.
+  void cap(uint64_t most) {
+    for (uint64_t& value : highest_) value = std::min(value, most);
+  }
+
   // Step i covers the positions from start() + i * step().
   [[nodiscard]] const std::vector<uint64_t>& highest() const { return highest_; }
   [[nodiscard]] uint64_t start() const { return start_; }

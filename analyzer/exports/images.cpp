@@ -35,6 +35,7 @@ std::string image_name(const Receipt::Process& process) {
 
 std::vector<std::string> caveats(const Analysis& analysis) {
   std::vector<std::string> lines = analysis.reason_lines();
+  if (analysis.ending().is_abrupt()) lines.insert(lines.begin(), analysis.ending().notice());
   if (analysis.sample_bytes() > 0) lines.push_back(sampling_notice(analysis.sample_bytes()));
   return lines;
 }

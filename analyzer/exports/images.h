@@ -15,7 +15,7 @@ Receipt::Process describe_image(const Image& image, const Ledger& ledger);
 // The base name of the program, after `fork:` in an image that has not called exec.
 std::string image_name(const Receipt::Process& process);
 
-// Why the replayed ledgers are incomplete, and that they are sampled. Plain text.
+// That the command ended abruptly, why the replayed ledgers are incomplete, and that they are sampled. Plain text.
 std::vector<std::string> caveats(const Analysis& analysis);
 
 }  // namespace tinyprof::analyzer

@@ -13,9 +13,6 @@
 
 namespace tinyprof::analyzer {
 
-// What an export calls the one frame of a stack that has none.
-inline constexpr const char* no_stack_name = "(no stack)";
-
 class PathTree {
  public:
   struct Node {

@@ -2,12 +2,12 @@
 #include <protozero/pbf_builder.hpp>
 #include <tuple>
 
-#include "analyzer/costs/profile.h"
 #include "analyzer/exports/compressed_output.h"
 #include "analyzer/exports/exports.h"
 #include "analyzer/exports/images.h"
 #include "analyzer/exports/numbering.h"
 #include "analyzer/exports/path_tree.h"
+#include "analyzer/figures/tree_profiler.h"
 #include "shared/support/error.h"
 #include "shared/support/text.h"
 
@@ -50,25 +50,46 @@ enum class Location : Tag { id = 1, mapping_id, address, line };
 enum class Line : Tag { function_id = 1, line };
 enum class Function : Tag { id = 1, name, system_name, filename };
 
+// One sample type.
+struct Column {
+  std::string type;
+  Cost cost;
+  bool counts_blocks = false;  // That make up the cost, in place of the cost itself.
+};
+
+// With no --cost, the four of a heap profile, whose inuse_ figures are those of `chosen`.
+std::vector<Column> columns_for(const Invocation& invocation, Cost chosen) {
+  if (invocation.has("--cost")) return {{invocation.value("--cost"), chosen}};
+  return {{"alloc_objects", Cost::calls},
+          {"alloc_space", Cost::bytes},
+          {"inuse_objects", chosen, true},
+          {"inuse_space", chosen}};
+}
+
 class PprofWriter {
  public:
-  PprofWriter(CompressedOutput& out, bool at_peak) : out_(out), at_peak_(at_peak) {
+  PprofWriter(CompressedOutput& out, std::vector<Column> columns) : out_(out), columns_(std::move(columns)) {
     write(Top::string_table, "");
-    value_type(Top::sample_type, "alloc_objects", "count");
-    value_type(Top::sample_type, "alloc_space", "bytes");
-    value_type(Top::sample_type, "inuse_objects", "count");
-    value_type(Top::sample_type, "inuse_space", "bytes");
+    for (const Column& column : columns_) {
+      value_type(Top::sample_type, column.type,
+                 info(column.cost).in_bytes && !column.counts_blocks ? "bytes" : "count");
+    }
     value_type(Top::period_type, "space", "bytes");
   }
 
-  // With `labelled`, each sample names its process.
-  void add_image(const Receipt::Process& process, const Ledger& ledger, const Profile& profile, bool labelled) {
+  // With `labelled`, each sample names its process. Readers add up the samples of one stack.
+  void add(const ImageProfile& image, std::span<const Cost> charged, bool labelled) {
+    const Ledger& ledger = image.ledger;
+    const Receipt::Process process = describe_image(image.image, ledger);
     absl::flat_hash_map<uint64_t, uint32_t> location_at;
-    for (const auto& [stack, thread, costs] : profile.stacks) {
-      const std::array values{costs[Cost::calls], costs[Cost::bytes],
-                              at_peak_ ? costs.peak_blocks : costs.leaked_blocks,
-                              costs[at_peak_ ? Cost::peak : Cost::leaked]};
-      if (values == decltype(values){}) continue;
+    std::vector<uint64_t> values;
+    for (const auto& [stack, thread, costs] : image.profile.stacks) {
+      values.clear();
+      for (const Column& column : columns_) {
+        const uint64_t value = column.counts_blocks ? costs.blocks(column.cost) : costs[column.cost];
+        values.push_back(std::ranges::count(charged, column.cost) != 0 ? value : 0);
+      }
+      if (std::ranges::max(values) == 0) continue;
       if (*std::max_element(values.begin(), values.end()) > INT64_MAX) throw_overflow();
 
       std::vector<uint64_t> locations = ledger.stacks.frames(stack);
@@ -153,11 +174,11 @@ class PprofWriter {
   uint32_t function(const ledger::SourceFrame& frame) {
     const uint32_t name = text(frame.function);
     const uint32_t file = text(frame.file);
+    // pprof shortens a name that equals its system name, and would cut `<A as Trait>::f` to `::f`. So there is none.
     return functions_.of(std::pair(name, file), [&](uint32_t id) {
       message<Function>(Top::function, [&](auto& function) {
         function.add_uint64(Function::id, id);
         function.add_int64(Function::name, name);
-        function.add_int64(Function::system_name, name);
         function.add_int64(Function::filename, file);
       });
     });
@@ -190,7 +211,7 @@ class PprofWriter {
   }
 
   CompressedOutput& out_;
-  bool at_peak_;
+  std::vector<Column> columns_;
   Numbering<std::string> strings_;
   Numbering<std::pair<uint32_t, uint32_t>> functions_;
   Numbering<std::tuple<uint32_t, uint64_t, uint32_t>> locations_;
@@ -201,19 +222,22 @@ class PprofWriter {
 }  // namespace
 
 void export_pprof(const Invocation& invocation) {
-  Analysis analysis = invocation.analysis();
+  const ChosenCost chosen(invocation, "--cost", Cost::leaked);
+  const std::vector<Column> columns = columns_for(invocation, chosen.cost);
   CompressedOutput out(invocation.value("--output"), Compression::gzip);
-  PprofWriter writer(out, invocation.value("--at") == "peak");
-  const Image& main = analysis.images()[analysis.recording().main];
-  ledger::ProcessNote main_process;
-  uint64_t end_ns = 0;
-  for (const Image& image : analysis.images()) {
-    Profiler profiler;
-    const Ledger ledger = analysis.replay(image, {&profiler});
-    writer.add_image(describe_image(image, ledger), ledger, profiler.take(), analysis.images().size() > 1);
-    if (&image == &main && ledger.process) main_process = *ledger.process;
-    end_ns = std::max(end_ns, ledger.end_ns);
+  PprofWriter writer(out, columns);
+  TreeProfiler::Request request{.costs = {}, .at = chosen.at, .until = chosen.until};
+  for (const Column& column : columns) {
+    if (!column.counts_blocks) request.costs.push_back(column.cost);
   }
+  bool is_tree = false;
+  request.charger = [&](const ImageProfile& image, auto costs) { writer.add(image, costs, is_tree); };
+  TreeProfiler profiler(invocation, std::move(request));
+  const Analysis& analysis = profiler.analysis();
+  is_tree = analysis.images().size() > 1;
+  uint64_t end_ns = 0;
+  for (const ImageSummary& image : profiler.finish().images) end_ns = std::max(end_ns, image.process.end_ns);
+  const ledger::ProcessNote main_process = profiler.lead().ledger.process.value_or(ledger::ProcessNote{});
   analysis.require_heap();
 
   writer.write_mappings(main_process.executable);

@@ -7,8 +7,9 @@
 
 #include "analyzer/costs/sampling.h"
 #include "analyzer/ranking/budget.h"
+#include "analyzer/ranking/check_costs.h"
 #include "analyzer/ranking/commands.h"
-#include "analyzer/ranking/comparison.h"
+#include "analyzer/ranking/excuses.h"
 #include "analyzer/ranking/flags.h"
 #include "analyzer/ranking/startup_results.h"
 #include "analyzer/ranking/table.h"
@@ -17,10 +18,6 @@
 
 namespace tinyprof::analyzer {
 namespace {
-
-constexpr size_t max_blamed_sites = 5;
-
-const char* status_word(bool passes) { return passes ? "pass" : "fail"; }
 
 // In percent.
 double tolerance_of(const Invocation& invocation) {
@@ -50,174 +47,134 @@ std::map<Cost, uint64_t> limits_given(const Invocation& invocation) {
   return limits;
 }
 
-// Two figures as people read them, and to the byte if they would look the same.
-std::pair<std::string, std::string> told_apart(Cost cost, uint64_t a, uint64_t b) {
-  if (a == b || format_cost(cost, a) != format_cost(cost, b)) return {format_cost(cost, a), format_cost(cost, b)};
-  return {format_count(a) + " B", format_count(b) + " B"};
-}
-
 class Gate {
  public:
   explicit Gate(const Invocation& invocation)
       : invocation_(invocation),
+        card_(invocation),
         out_(invocation.out()),
-        text_(invocation.format() == Format::text),
+        text_(card_.is_text()),
+        has_baseline_(invocation.has("--baseline")),
         tolerance_(tolerance_of(invocation)),
-        limits_(limits_given(invocation)) {
+        limits_(limits_given(invocation)),
+        excuses_(invocation) {
+    if (invocation.has("--max-rss")) rss_limit_ = parse_size(invocation.value("--max-rss"));
     if (invocation.has("--budget")) budget_.emplace(invocation.value("--budget"));
-    if (invocation.has("--by") && !invocation.has("--baseline"))
-      throw Error("InvalidArgument", "--by needs --baseline");
-    if (limits_.empty() && !budget_ && !invocation.has("--baseline")) {
-      throw Error("InvalidArgument", "check needs --max-peak, --max-leaked, --max-calls, --budget or --baseline");
+    if (!has_baseline_) invocation.refuse({"--by"}, "needs --baseline");
+    if (!measures() && !budget_) {
+      throw Error("InvalidArgument",
+                  "check needs --max-peak, --max-rss, --max-leaked, --max-calls, --budget or --baseline");
+    }
+    if (!measures()) {
+      invocation.refuse({"--alloc-fn", "--suppressions", "--runtime-leaks"},
+                        "has no effect on a budget, which sees every call");
     }
   }
 
   int run() {
-    const auto startups =
-        invocation_.has("--baseline") ? open_startup_results(invocation_, "--baseline", "RECORDING") : std::nullopt;
+    const auto startups = has_baseline_ ? open_startup_results(invocation_, "--baseline", "RECORDING") : std::nullopt;
     if (startups) {
       check_startup(startups->first, startups->second);
     } else {
-      check_recording();
+      if (measures()) check_recording();
+      if (budget_) check_budget(*budget_);
     }
-    if (text_) {
-      out_.print("{}\n", failures_ == 0 ? out_.styled(Style::good, "passed: " + count_of(checks_, "check"))
-                                        : out_.styled(Style::warning, fmt::format("failed: {} of {}", failures_,
-                                                                                  count_of(checks_, "check"))));
-    } else {
-      Row(out_, Format::jsonl, "check")
-          .number("checks", checks_)
-          .number("failures", failures_)
-          .word("status", status_word(failures_ == 0));
-    }
-    return failures_ == 0 ? 0 : 1;
+    return card_.finish();
   }
 
  private:
-  // Counts one check, and gives it its line of text.
-  void judge(bool passes, const std::string& line) {
-    ++checks_;
-    failures_ += passes ? 0 : 1;
-    if (!text_) return;
-    out_.print("{}  {}\n", passes ? out_.styled(Style::good, "pass") : out_.styled(Style::warning, "FAIL"),
-               terminal_safe(line));
+  [[nodiscard]] bool measures() const { return !limits_.empty() || rss_limit_ || has_baseline_; }
+
+  void check_exit(std::string_view side, const Ending& ending, const std::optional<std::string>& fault) {
+    if (!fault) return;
+    card_.judge(false, *fault);
+    if (text_) return;
+    ending.add_fields(
+        Row(out_, Format::jsonl, "check_exit").word("recording", side).text("cause", *fault).word("status", "fail"));
   }
 
-  void reject(std::string_view side, const std::string& why) {
-    judge(false, fmt::format("the {} {}", side, why));
-    if (!text_)
-      Row(out_, Format::jsonl, "check_integrity").word("recording", side).text("cause", why).word("status", "fail");
+  void require(std::string_view side, const Analysis& analysis, bool (*counts)(const Reason&), std::string_view fault) {
+    const std::set<std::string> missing = excuses_.missing_for(analysis, counts);
+    if (!missing.empty())
+      card_.reject(side, fmt::format("{}; --allow {} accepts that", fault, fmt::join(missing, " --allow ")));
   }
 
-  void require_every_event(std::string_view side, const Analysis& analysis) {
-    write_caveats_of(side, analysis, invocation_);
-    if (analysis.figures_partial()) reject(side, "lacks events, so its figures may be too low");
+  // False if its heap cannot be checked.
+  bool require_every_event(std::string_view side, const Analysis& analysis) {
+    write_gaps_of(side, analysis, invocation_);
+    const bool asks_of_heap = !limits_.empty() || invocation_.has("--by");
+    if (!analysis.heap_recorded() && asks_of_heap) {
+      card_.reject(side, "has no allocations to check");
+      return false;
+    }
+    const auto lowers_any = [](const Reason& reason) { return reason.figures_partial; };
+    const auto lowers_rss = [](const Reason& reason) { return reason.figures_partial && !reason.hides_heap(); };
+    require(side, analysis, asks_of_heap || has_baseline_ ? +lowers_any : +lowers_rss,
+            "lacks events, so its figures may be too low");
+    return analysis.heap_recorded();
   }
 
   void check_recording() {
-    if (limits_.empty() && !invocation_.has("--baseline")) return check_budget(true);
-    const std::vector<Cost> compared =
-        invocation_.has("--baseline") ? compared_costs(invocation_) : std::vector<Cost>{};
+    const std::vector<Cost> compared = has_baseline_ ? compared_costs(invocation_) : std::vector<Cost>{};
     std::vector<Cost> costs = compared;
-    for (const auto& [cost, limit] : limits_) costs.push_back(cost);
-    const Measurement now(invocation_, "RECORDING", costs);
-    require_every_event("recording", now.analysis);
-    if (!now.analysis.heap_recorded()) return;
-    for (const auto& [cost, limit] : limits_) check_limit(now, cost, limit);
-    if (!compared.empty()) {
-      const Measurement baseline(invocation_, "--baseline", compared);
-      require_every_event("baseline", baseline.analysis);
-      if (!baseline.analysis.heap_recorded()) return;
-      for (const Cost cost : compared) check_growth(baseline, now, cost);
+    for (const auto& [cost, limit] : limits_) {
+      if (std::ranges::count(costs, cost) == 0) costs.push_back(cost);
     }
-    if (now.functions.contains(Cost::leaked)) now.leaks.write(out_, invocation_.format());
-    check_budget(false);
-  }
+    Measurement now(invocation_, "RECORDING", costs);
+    std::optional<Measurement> baseline;
+    if (has_baseline_) baseline.emplace(invocation_, "--baseline", costs);
 
-  void check_limit(const Measurement& now, Cost cost, uint64_t limit) {
-    const uint64_t actual = now.totals[cost];
-    const bool passes = actual <= limit;
-    const auto [actual_text, limit_text] = told_apart(cost, actual, limit);
-    judge(passes, fmt::format("{} is {}; the limit is {}", info(cost).name, actual_text, limit_text));
-    if (!text_) {
-      Row(out_, Format::jsonl, "check_limit")
-          .word("cost", info(cost).name)
-          .number("actual", actual)
-          .number("max", limit)
-          .word("status", status_word(passes));
+    const Ending& ending = now.analysis().ending();
+    write_ending_of("recording", now.analysis(), invocation_);
+    if (baseline) write_ending_of("baseline", baseline->analysis(), invocation_);
+    check_exit("recording", ending, excuses_.fault_of(ending, baseline ? &baseline->analysis().ending() : nullptr));
+    const bool has_heap = require_every_event("recording", now.analysis());
+    for (const auto& [cost, limit] : limits_) {
+      if (has_heap) check_limit(card_, now, cost, limit);
     }
-    if (passes) return;
-    Table table("<><<");
-    for (const Site& site : (cost == Cost::peak ? now.largest_peak : now.functions.at(cost)).top(max_blamed_sites)) {
-      if (text_) {
-        table.add({"  ", format_cost(cost, site.value), function_cell(site.place), location_text(site.place)});
-      } else {
-        add_place(Row(out_, Format::jsonl, "check_site").word("cost", info(cost).name).number("value", site.value),
-                  site.place);
+    if (rss_limit_) check_rss_limit(card_, now, *rss_limit_);
+    if (baseline) {
+      const Ending& earlier = baseline->analysis().ending();
+      check_exit("baseline", earlier, excuses_.fault_of_baseline(earlier));
+      if (require_every_event("baseline", baseline->analysis()) && has_heap) {
+        for (const Cost cost : compared) check_growth(card_, *baseline, now, cost, tolerance_);
       }
+      if (compares_rss(invocation_)) check_rss_growth(card_, *baseline, now, tolerance_);
     }
-    table.write(out_);
+    if (card_.checks() == 0) card_.reject("recording", "has nothing that could be checked");
+    now.tree.leaks().write(out_, invocation_.format());
   }
 
-  void check_growth(const Measurement& baseline, const Measurement& now, Cost cost) {
-    const uint64_t before = baseline.totals[cost];
-    const uint64_t actual = now.totals[cost];
-    const long double allowed = before + before * static_cast<long double>(tolerance_) / 100;
-    const uint64_t max = allowed >= static_cast<long double>(UINT64_MAX) ? UINT64_MAX : static_cast<uint64_t>(allowed);
-    const bool passes = actual <= max;
-    const auto [actual_text, before_text] = told_apart(cost, actual, before);
-    judge(passes, against_baseline(info(cost).name, actual_text, before_text, growth_cell(before, actual)));
-    if (!text_) {
-      Row(out_, Format::jsonl, "check_baseline")
-          .word("cost", info(cost).name)
-          .number("baseline", before)
-          .number("actual", actual)
-          .number("max", max)
-          .word("status", status_word(passes));
-    }
-    if (passes) return;
-    std::vector<Change> grown = changes_between(baseline, now, {&cost, 1});
-    std::erase_if(grown, [&](const Change& change) { return !change.grew(cost); });
-    Table table("<><<");
-    for (const Change& change : std::span(grown).first(std::min(max_blamed_sites, grown.size()))) {
-      if (text_) {
-        table.add({"  ", change.text(cost), function_cell(change.place), location_text(change.place)});
-        continue;
-      }
-      Row row(out_, Format::jsonl, "check_site");
-      row.word("cost", info(cost).name).number("value", change.after[cost]).number("baseline", change.before[cost]);
-      add_place(row, change.place);
-    }
-    table.write(out_);
-  }
-
-  [[nodiscard]] std::string against_baseline(std::string_view name, const std::string& actual,
-                                             const std::string& before, const std::string& growth) const {
-    if (growth.empty()) return fmt::format("{} is {}, as in the baseline", name, actual);
-    return fmt::format("{} is {}, and was {} ({}; the tolerance is {:g}%)", name, actual, before, growth, tolerance_);
-  }
-
-  void check_budget(bool with_caveats) {
-    if (!budget_) return;
+  void check_budget(const Budget& budget) {
     Analysis analysis = invocation_.analysis();
     RootCounter counter;
-    const Ledger ledger = analysis.replay_main({&counter});
+    const Ledger ledger = analysis.replay_command({&counter});
     require_every_block(ledger, "a budget");
-    if (with_caveats) write_caveats_of("recording", analysis, invocation_);
-    const size_t earlier_checks = checks_;
-    const size_t earlier_failures = failures_;
-    if (!analysis.complete()) reject("recording", "is incomplete, and a budget needs a complete one");
+    if (!measures()) {
+      write_ending_of("recording", analysis, invocation_);
+      write_gaps_of("recording", analysis, invocation_);
+      check_exit("recording", analysis.ending(), excuses_.fault_of(analysis.ending(), nullptr));
+    }
+    const size_t earlier_checks = card_.checks();
+    const size_t earlier_failures = card_.failures();
+    if (analysis.heap_recorded()) {
+      require(
+          "recording", analysis, [](const Reason&) { return true; },
+          "is incomplete, and a budget needs a complete one");
+    } else {
+      card_.reject("recording", "has no allocations to check");
+    }
     counter.keep_allocations();
     const std::vector<RootSource> sources = counter.sources(ledger.stacks);
-    for (const Budget::Check& check : budget_->check(ledger, counter.totals(), sources))
+    for (const Budget::Check& check : budget.check(ledger, counter.totals(), sources))
       write_budget_check(ledger, check);
     if (!text_) {
       Row(out_, Format::jsonl, "causal_budget")
-          .text("name", budget_->name)
+          .text("name", budget.name)
           .text("report", invocation_.value("RECORDING"))
-          .number("checks", checks_ - earlier_checks)
-          .number("failures", failures_ - earlier_failures)
-          .word("status", status_word(failures_ == earlier_failures));
+          .number("checks", card_.checks() - earlier_checks)
+          .number("failures", card_.failures() - earlier_failures)
+          .word("status", status_word(card_.failures() == earlier_failures));
     } else if (analysis.images().size() > 1 && ledger.process) {
       out_.print("The budget is for the last image of pid {} alone; --pid picks another process.\n",
                  ledger.process->pid);
@@ -225,8 +182,8 @@ class Gate {
   }
 
   void write_budget_check(const Ledger& ledger, const Budget::Check& check) {
-    judge(check.passes(), fmt::format("{}: {} is {}; the budget is {}{}", check.scope, check.metric, check.actual,
-                                      check.min ? fmt::format("{} to ", *check.min) : "", check.max));
+    card_.judge(check.passes(), fmt::format("{}: {} is {}; the budget is {}{}", check.scope, check.metric, check.actual,
+                                            check.min ? fmt::format("{} to ", *check.min) : "", check.max));
     if (!text_) {
       Row row(out_, Format::jsonl, "causal_budget_check");
       row.text("scope", check.scope).word("metric", check.metric).number("actual", check.actual);
@@ -248,16 +205,17 @@ class Gate {
   }
 
   void check_startup(const StartupResult& baseline, const StartupResult& now) {
-    if (now.failure) reject("result", "is incomplete: " + *now.failure);
-    if (baseline.failure) reject("baseline", "is incomplete: " + *baseline.failure);
+    if (now.failure) card_.reject("result", "is incomplete: " + *now.failure);
+    if (baseline.failure) card_.reject("baseline", "is incomplete: " + *baseline.failure);
     for (const StartupChange& change : changes_between(baseline, now)) {
       if (!change.gated || !change.before) continue;
       const double tolerated = *change.before * (1 + tolerance_ / 100);
       const double max = std::max(tolerated, *change.before + change.noise);
       const bool passes = change.after && *change.after <= max;
       const std::string growth = change.after ? growth_cell(*change.before, *change.after) : "gone";
-      judge(passes, against_baseline(change.name, change.text(change.after), change.text(change.before),
-                                     growth + (passes && *change.after > tolerated ? ", within noise" : "")));
+      card_.judge(passes,
+                  against_baseline(change.name, change.text(change.after), change.text(change.before),
+                                   growth + (passes && *change.after > tolerated ? ", within noise" : ""), tolerance_));
       if (text_) continue;
       Row row(out_, Format::jsonl, "check_startup");
       change.add_fields(row);
@@ -266,30 +224,41 @@ class Gate {
   }
 
   const Invocation& invocation_;
+  Scorecard card_;
   Output& out_;
   bool text_;
+  bool has_baseline_;
   double tolerance_;
   std::map<Cost, uint64_t> limits_;
+  std::optional<uint64_t> rss_limit_;
+  Excuses excuses_;
   std::optional<Budget> budget_;
-  size_t checks_ = 0;
-  size_t failures_ = 0;
 };
 
 }  // namespace
 
 Command check_command() {
   return {"check",
-          "A gate for CI: exits 1 if a limit is passed or events were lost",
+          "A gate for CI: exits 1 if a limit is passed, the command failed or events were lost",
           with_site_flags({
               {"RECORDING", "PATH", "A recording or, with --baseline, a startup.json"},
-              {"--max-peak", "SIZE", "The most heap that any one process may have at once"},
-              {"--max-leaked", "SIZE", "The most that all processes may leak"},
+              {"--max-peak", "SIZE", "The most heap that all processes together may have at once"},
+              {"--max-rss", "SIZE", "The most RSS that they may have at once, with shared pages counted once"},
+              {"--max-leaked", "SIZE", "The most that they may leak"},
               {"--max-calls", "N", "The most allocations that they may make"},
               {"--max-bytes", "SIZE", "The most that they may allocate in all"},
               {"--budget", "FILE", "A JSON file of limits on the totals and the sources of roots"},
               {"--baseline", "PATH", "An earlier recording or startup.json, which this one must not outgrow"},
               {"--tolerance", "PERCENT", "How far a figure may exceed the baseline's (default 5%)"},
               compared_costs_flag(),
+              {.name = "--allow-exit",
+               .value = "CODE",
+               .help = "Accept this status of the command: a number, a signal such as SIGTERM, or timeout",
+               .repeatable = true},
+              {.name = "--allow",
+               .value = "REASON",
+               .help = "Accept a recording that is incomplete for this reason, as the failure names it",
+               .repeatable = true},
           }),
           {"tinyprof-analyze check RECORDING --max-peak 64MiB --max-leaked 0",
            "tinyprof-analyze check RECORDING --baseline main --tolerance 5%",

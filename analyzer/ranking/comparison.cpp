@@ -4,19 +4,14 @@
 #include <set>
 
 #include "analyzer/costs/sampling.h"
-#include "analyzer/ranking/function_names.h"
+#include "analyzer/ranking/scheduling.h"
+#include "shared/attribution/function_names.h"
 #include "shared/support/text.h"
 
 namespace tinyprof::analyzer {
 namespace {
 
 using SitesByCost = std::map<Cost, std::vector<Site>>;
-
-SitesByCost all_sites(const Measurement& measurement, std::span<const Cost> costs) {
-  SitesByCost sites;
-  for (const Cost cost : costs) sites[cost] = measurement.functions.at(cost).top(SIZE_MAX);
-  return sites;
-}
 
 // The modules with unnamed code that are the same build in both recordings, or are in only one of them.
 std::set<std::string> steady_builds(const SitesByCost& before, const SitesByCost& after) {
@@ -43,6 +38,107 @@ std::string make_comparable(Place& place, const std::set<std::string>& steady) {
   return place.function = module.empty() ? "(unnamed code)" : fmt::format("(unnamed code in {})", module);
 }
 
+// The lines of one function, for one cost.
+using Lines = std::vector<const Site*>;
+
+// An edit moves the lines below it, so a number alone does not pair a line with its old self. Lines that cost the same
+// cancel. The rest are paired in order if they are as many, and otherwise by number.
+const Site* most_changed_line(Lines before, Lines after, bool grew) {
+  const auto line_of = [](const Site* site) { return site->place.line; };
+  std::ranges::stable_sort(before, {}, line_of);
+  std::ranges::stable_sort(after, {}, line_of);
+  const Site* const first = after.empty() ? before.front() : after.front();
+  for (const bool same_line : {true, false}) {
+    std::erase_if(after, [&](const Site* now) {
+      const auto twin = std::ranges::find_if(before, [&](const Site* old) {
+        return old->value == now->value && (!same_line || line_of(old) == line_of(now));
+      });
+      if (twin == before.end()) return false;
+      before.erase(twin);
+      return true;
+    });
+  }
+  const Lines& larger = grew ? after : before;
+  const Lines& smaller = grew ? before : after;
+  const Site* most = first;
+  uint64_t most_change = 0;
+  for (size_t index = 0; index < larger.size(); ++index) {
+    const auto paired = larger.size() == smaller.size() ? smaller.begin() + static_cast<ptrdiff_t>(index)
+                                                        : std::ranges::find(smaller, line_of(larger[index]), line_of);
+    const uint64_t other = paired == smaller.end() ? 0 : (*paired)->value;
+    if (larger[index]->value <= other || larger[index]->value - other <= most_change) continue;
+    most_change = larger[index]->value - other;
+    most = grew || paired == smaller.end() ? larger[index] : *paired;
+  }
+  return most;
+}
+
+std::vector<Change> changes_between(SitesByCost old_sites, SitesByCost new_sites) {
+  struct Function {
+    Change change;
+    std::map<Cost, std::array<Lines, 2>> lines;  // Before and after.
+  };
+  const std::set<std::string> steady = steady_builds(old_sites, new_sites);
+  std::map<std::string, Function> by_name;
+  std::array<Costs, 2> totals;
+  for (const bool is_after : {false, true}) {
+    for (auto& [cost, sites] : is_after ? new_sites : old_sites) {
+      for (Site& site : sites) {
+        Function& function = by_name[make_comparable(site.place, steady)];
+        (is_after ? function.change.after : function.change.before)[cost] += site.value;
+        function.lines[cost][is_after ? 1 : 0].push_back(&site);
+        totals[is_after ? 1 : 0][cost] += site.value;
+      }
+    }
+  }
+  std::multimap<double, Change*, std::greater<>> by_weight;
+  for (auto& [name, function] : by_name) {
+    Change& change = function.change;
+    double shares = 0;
+    double largest_share = 0;
+    for (const auto& [cost, lines] : function.lines) {
+      const double share =
+          static_cast<double>(change.distance(cost)) / static_cast<double>(std::max(totals[0][cost], totals[1][cost]));
+      shares += share;
+      if (share <= largest_share) continue;
+      largest_share = share;
+      change.place = most_changed_line(lines[0], lines[1], change.grew(cost))->place;
+    }
+    if (shares != 0) by_weight.emplace(shares, &change);
+  }
+  std::vector<Change> changes;
+  changes.reserve(by_weight.size());
+  for (const auto& [shares, change] : by_weight) changes.push_back(std::move(*change));
+  return changes;
+}
+
+// `thread_sums` has ThreadPeaks::highest_possible_sum of each image.
+Measurement::Possible possible_for(const TreeFigures& figures, std::span<const uint64_t> thread_sums) {
+  Measurement::Possible possible;
+  std::vector<ImageLifetime> heaps;
+  std::vector<ImageLifetime> residents;
+  std::map<uint32_t, uint64_t> rss_by_image;
+  uint64_t most_by_threads = 0;
+  for (size_t index = 0; index < figures.images.size(); ++index) {
+    const ImageSummary& image = figures.images[index];
+    const uint64_t peak = std::max(image.totals[Cost::peak], thread_sums[index]);
+    const uint64_t by_threads = peak - image.totals[Cost::peak];
+    uint64_t rss = rss_by_image[image.process.image] = image.rss.value_or(ledger::PeakRss{}).bytes;
+    // A fork shares its parent's pages.
+    if (image.process.origin == "fork") {
+      rss = std::max(image.totals[Cost::peak], rss - std::min(rss, rss_by_image[image.process.parent_image]));
+    }
+    heaps.push_back({image.process.start_ns, image.ended_ns, peak});
+    residents.push_back({image.process.start_ns, image.ended_ns, rss + by_threads});
+    possible.largest_peak = std::max(possible.largest_peak, peak);
+    most_by_threads = std::max(most_by_threads, by_threads);
+  }
+  possible.peak = std::max(figures.totals[Cost::peak], highest_possible_sum(std::move(heaps)));
+  possible.rss = std::max(figures.rss.value_or(ledger::PeakRss{}).bytes + most_by_threads,
+                          highest_possible_sum(std::move(residents)));
+  return possible;
+}
+
 }  // namespace
 
 std::vector<Cost> compared_costs(const Invocation& invocation) {
@@ -55,29 +151,31 @@ std::vector<Cost> compared_costs(const Invocation& invocation) {
 }
 
 Measurement::Measurement(const Invocation& invocation, std::string_view argument, std::span<const Cost> costs)
-    : analysis(invocation.analysis(argument)), leaks(invocation) {
-  const Wrappers wrappers(invocation.values("--alloc-fn"));
-  for (const Cost cost : costs) functions.try_emplace(cost, Grouping::function);
-  for (const Image& image : analysis.images()) {
-    Profiler profiler;
-    const Ledger ledger = analysis.replay(image, {&profiler});
-    Profile profile = profiler.take();
-    if (functions.contains(Cost::leaked)) {
-      leaks.suppress(ledger, profile);
-      leaks.set_runtime_apart(ledger, profile);
-    }
-    totals += profile.totals;
-    SiteFinder finder(ledger, wrappers);
-    for (auto& [cost, ranking] : functions) {
-      require_cost(ledger, cost);
-      ranking.add(ledger, finder, charges(profile, cost));
-    }
-    if (profile.totals[Cost::peak] > largest_peak.total()) {
-      largest_peak = Ranking(Grouping::function);
-      largest_peak.add(ledger, finder, charges(profile, Cost::peak));
-    }
+    : wrappers(invocation.values("--alloc-fn")),
+      tree(invocation, {.costs = {costs.begin(), costs.end()},
+                        .argument = argument,
+                        .charger = [this](const ImageProfile& image, std::span<const Cost> charged) {
+                          SiteFinder finder(image.ledger, image.profile, wrappers);
+                          for (const Cost cost : charged)
+                            lines[cost].add(image.ledger, finder, charges(image.profile, cost));
+                        }}) {
+  const bool has_baseline = invocation.has("--baseline");
+  std::vector<uint64_t> thread_sums;
+  for (const Cost cost : costs) lines.try_emplace(cost);
+  for (const Image& image : analysis().images()) {
+    ThreadPeaks threads;
+    const auto added = tree.add(image, has_baseline ? std::vector<Consumer*>{&threads} : std::vector<Consumer*>{});
+    thread_sums.push_back(threads.highest_possible_sum());
+    if (!has_baseline || added->profile.totals[Cost::peak] <= largest_peak.total()) continue;
+    SiteFinder finder(added->ledger, added->profile, wrappers);
+    largest_peak = Ranking();
+    largest_peak.add(added->ledger, finder, charges(added->profile, Cost::peak));
   }
-  totals[Cost::peak] = largest_peak.total();
+  possible = possible_for(tree.finish(), thread_sums);
+}
+
+uint64_t Measurement::margin(Cost cost, uint64_t estimate) const {
+  return margin_of_error(cost, estimate, analysis().sample_bytes(), figures().calls_variance);
 }
 
 std::string Change::text(Cost cost) const {
@@ -92,40 +190,32 @@ void Change::add_fields(Row& row, Cost cost) const {
 }
 
 std::vector<Change> changes_between(const Measurement& before, const Measurement& after, std::span<const Cost> costs) {
-  SitesByCost old_sites = all_sites(before, costs);
-  SitesByCost new_sites = all_sites(after, costs);
-  const std::set<std::string> steady = steady_builds(old_sites, new_sites);
-  std::map<std::string, Change> by_name;
-  for (const auto& [sites, side] : {std::pair(&new_sites, &Change::after), {&old_sites, &Change::before}}) {
-    for (const Cost cost : costs) {
-      for (Site& site : sites->at(cost)) {
-        const auto [entry, added] = by_name.try_emplace(make_comparable(site.place, steady));
-        if (added) entry->second.place = std::move(site.place);
-        (entry->second.*side)[cost] += site.value;
-      }
+  const auto sites_of = [&](const Measurement& measurement) {
+    SitesByCost sites;
+    for (const auto& [cost, ranking] : measurement.lines) {
+      if (std::ranges::count(costs, cost) != 0) sites[cost] = ranking.top(SIZE_MAX);
     }
-  }
-
-  const auto weight = [&](const Change& change) {
-    double shares = 0;
-    for (const Cost cost : costs) {
-      const uint64_t total =
-          std::max({before.functions.at(cost).total(), after.functions.at(cost).total(), uint64_t{1}});
-      shares += static_cast<double>(change.distance(cost)) / static_cast<double>(total);
-    }
-    return shares;
+    return sites;
   };
-  std::multimap<double, Change*, std::greater<>> by_weight;
-  for (auto& [name, change] : by_name) {
-    if (change.before.values != change.after.values) by_weight.emplace(weight(change), &change);
-  }
-  std::vector<Change> changes;
-  changes.reserve(by_weight.size());
-  for (const auto& [shares, change] : by_weight) changes.push_back(std::move(*change));
-  return changes;
+  return changes_between(sites_of(before), sites_of(after));
 }
 
-void write_caveats_of(std::string_view side, const Analysis& analysis, const Invocation& invocation) {
+std::vector<Change> changes_of_largest_peak(const Measurement& before, const Measurement& after) {
+  return changes_between({{Cost::peak, before.largest_peak.top(SIZE_MAX)}},
+                         {{Cost::peak, after.largest_peak.top(SIZE_MAX)}});
+}
+
+void write_ending_of(std::string_view side, const Analysis& analysis, const Invocation& invocation) {
+  Ending ending = analysis.ending();
+  if (!ending.is_abrupt()) return;
+  Output& out = invocation.out();
+  if (invocation.format() == Format::jsonl)
+    return ending.add_fields(Row(out, Format::jsonl, "ending").word("recording", side));
+  ending.who = fmt::format("in {}, {}", terminal_safe(analysis.recording().path.native()), ending.who);
+  out.print("{}\n", out.styled(Style::warning, ending.notice()));
+}
+
+void write_gaps_of(std::string_view side, const Analysis& analysis, const Invocation& invocation) {
   Output& out = invocation.out();
   const std::vector<std::string> reasons = analysis.reason_lines();
   const uint64_t sample_bytes = analysis.sample_bytes();
@@ -143,7 +233,7 @@ void write_caveats_of(std::string_view side, const Analysis& analysis, const Inv
   if (reasons.empty() && sample_bytes == 0) return;
   out.print("{}\n", out.styled(Style::warning,
                                fmt::format("{}, {}:", side, terminal_safe(analysis.recording().path.native()))));
-  analysis.write_caveats(out, Format::text);
+  analysis.write_gaps(out, Format::text);
 }
 
 }  // namespace tinyprof::analyzer

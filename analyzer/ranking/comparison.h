@@ -7,27 +7,47 @@
 #include <string>
 #include <vector>
 
-#include "analyzer/ranking/leak_filter.h"
+#include "analyzer/figures/tree_profiler.h"
 #include "analyzer/ranking/ranking.h"
 
 namespace tinyprof::analyzer {
 
 // What `diff` and `check --baseline` compare: the costs of --by, or else peak, leaked, calls and bytes.
 std::vector<Cost> compared_costs(const Invocation& invocation);
+// With no --by, they compare the peak of RSS too.
+inline bool compares_rss(const Invocation& invocation) { return !invocation.has("--by"); }
 
 struct Measurement {
   // Replays every image of the recording that `argument` names. Throws Error.
   Measurement(const Invocation& invocation, std::string_view argument, std::span<const Cost> costs);
+  Measurement(const Measurement&) = delete;
 
-  Analysis analysis;
-  LeakFilter leaks;
-  Costs totals;                       // Sums, but for the peak, which is the largest of any image.
-  std::map<Cost, Ranking> functions;  // Sums.
-  Ranking largest_peak;               // Of that one image.
+  [[nodiscard]] const Analysis& analysis() const { return tree.analysis(); }
+  [[nodiscard]] const TreeFigures& figures() const { return tree.figures(); }
+  [[nodiscard]] const Costs& totals() const { return tree.figures().totals; }
+  [[nodiscard]] bool is_tree() const { return figures().images.size() > 1; }
+  // The sampling error of a total, or 0.
+  [[nodiscard]] uint64_t margin(Cost cost, uint64_t estimate) const;
+
+  Wrappers wrappers;
+  std::map<Cost, Ranking> lines;
+  Ranking largest_peak;  // Of the image with the largest.
+  TreeProfiler tree;
+
+  // What other scheduling of the same work could give. See scheduling.h.
+  struct Possible {
+    uint64_t largest_peak = 0;
+    uint64_t peak = 0;
+    uint64_t rss = 0;
+  };
+  Possible possible;
 };
 
+// How far the peak of RSS, or a cost that is a part of it, moves between runs of one program.
+inline constexpr uint64_t rss_noise_bytes = 2 << 20;
+
 struct Change {
-  Place place;  // Where it is now, unless it has gone.
+  Place place;  // Where it is now, unless it has gone. Its line is the one that changed most.
   Costs before;
   Costs after;
 
@@ -43,8 +63,11 @@ struct Change {
 
 // The functions whose costs differ, first those that changed by the largest shares of the totals.
 std::vector<Change> changes_between(const Measurement& before, const Measurement& after, std::span<const Cost> costs);
+// The same for the peaks of their largest images.
+std::vector<Change> changes_of_largest_peak(const Measurement& before, const Measurement& after);
 
-// Analysis::write_caveats, saying which of two recordings they are about.
-void write_caveats_of(std::string_view side, const Analysis& analysis, const Invocation& invocation);
+// The two parts of Analysis::write_caveats, saying which of two recordings they are about.
+void write_ending_of(std::string_view side, const Analysis& analysis, const Invocation& invocation);
+void write_gaps_of(std::string_view side, const Analysis& analysis, const Invocation& invocation);
 
 }  // namespace tinyprof::analyzer

@@ -1,13 +1,15 @@
 // `diff`: what changed between two recordings, by function, or between two start-up results.
 #include <cmath>
 
+#include "analyzer/figures/unknowns.h"
 #include "analyzer/ranking/commands.h"
 #include "analyzer/ranking/comparison.h"
 #include "analyzer/ranking/flags.h"
-#include "analyzer/ranking/function_names.h"
 #include "analyzer/ranking/startup_results.h"
 #include "analyzer/ranking/table.h"
+#include "shared/attribution/function_names.h"
 #include "shared/support/text.h"
+#include "shared/support/units.h"
 
 namespace tinyprof::analyzer {
 namespace {
@@ -16,13 +18,25 @@ struct HeapDiff {
   std::vector<Cost> costs;
   Change totals;
   std::vector<Change> changes;
+  std::optional<std::array<uint64_t, 2>> rss = {};  // Its peak, before and after.
   size_t displayed = 0;
 };
+
+bool is_beyond_noise(uint64_t rss_before, uint64_t rss_after) {
+  const auto [lower, higher] = std::minmax(rss_before, rss_after);
+  return higher - lower > rss_noise_bytes + lower / 50;
+}
 
 void write_diff_rows(Output& out, const HeapDiff& diff) {
   {
     Row row(out, Format::jsonl, "diff");
     for (const Cost cost : diff.costs) diff.totals.add_fields(row, cost);
+    if (const auto& rss = diff.rss) {
+      const auto [before, after] = *rss;
+      row.number("rss_before", before)
+          .number("rss_after", after)
+          .signed_number("rss_delta", static_cast<int64_t>(after - before));
+    }
     row.number("sites", diff.changes.size()).number("displayed_sites", diff.displayed);
   }
   for (const Change& change : std::span(diff.changes).first(diff.displayed)) {
@@ -33,13 +47,20 @@ void write_diff_rows(Output& out, const HeapDiff& diff) {
 }
 
 void write_diff_totals(Output& out, const HeapDiff& diff) {
-  Table table("<>>>>");
+  Table table("<>>>><");
   table.add_faint({"", "before", "after", "change"});
   for (const Cost cost : diff.costs) {
     const uint64_t before = diff.totals.before[cost];
     const uint64_t after = diff.totals.after[cost];
     table.add({std::string(info(cost).name), format_cost(cost, before), format_cost(cost, after),
                before == after ? "none" : diff.totals.text(cost), growth_cell(before, after)});
+  }
+  if (const auto& rss = diff.rss) {
+    const auto [before, after] = *rss;
+    const uint64_t distance = std::max(before, after) - std::min(before, after);
+    table.add({"peak RSS", format_bytes(before), format_bytes(after),
+               distance == 0 ? "none" : (after > before ? "+" : "-") + format_bytes(distance),
+               growth_cell(before, after), distance == 0 || is_beyond_noise(before, after) ? "" : "within noise"});
   }
   table.write(out);
 }
@@ -68,32 +89,50 @@ void write_diff_sites(Output& out, const HeapDiff& diff) {
 
 void diff_recordings(const Invocation& invocation) {
   const uint64_t limit = limit_of(invocation, "--top");
-  const std::vector<Cost> costs = compared_costs(invocation);
-  const Measurement before(invocation, "BEFORE", costs);
-  before.analysis.require_heap();
-  const Measurement after(invocation, "AFTER", costs);
-  after.analysis.require_heap();
-  HeapDiff diff{costs, {{}, before.totals, after.totals}, changes_between(before, after, costs)};
+  std::vector<Cost> costs = compared_costs(invocation);
+  Measurement before(invocation, "BEFORE", costs);
+  before.analysis().require_heap();
+  Measurement after(invocation, "AFTER", costs);
+  after.analysis().require_heap();
+  const std::optional<ledger::PeakRss>& rss_before = before.figures().rss;
+  const std::optional<ledger::PeakRss>& rss_after = after.figures().rss;
+  std::optional<std::array<uint64_t, 2>> rss;
+  if (compares_rss(invocation) && rss_before && rss_after) rss = {rss_before->bytes, rss_after->bytes};
+  // Within the noise, every function's resident bytes would differ a little.
+  const bool rss_changed = rss && is_beyond_noise(rss->front(), rss->back());
+  if (rss_changed && before.tree.add_cost(Cost::resident) && after.tree.add_cost(Cost::resident))
+    costs.push_back(Cost::resident);
+  HeapDiff diff{costs, {{}, before.totals(), after.totals()}, changes_between(before, after, costs), rss};
   diff.displayed = std::min<uint64_t>(limit, diff.changes.size());
 
   Output& out = invocation.out();
-  write_caveats_of("before", before.analysis, invocation);
-  write_caveats_of("after", after.analysis, invocation);
+  write_ending_of("after", after.analysis(), invocation);
+  write_ending_of("before", before.analysis(), invocation);
+  write_gaps_of("before", before.analysis(), invocation);
+  write_gaps_of("after", after.analysis(), invocation);
   if (invocation.format() == Format::jsonl) {
     write_diff_rows(out, diff);
-    return after.leaks.write(out, Format::jsonl);
+    return after.tree.leaks().write(out, Format::jsonl);
   }
   write_diff_totals(out, diff);
   write_diff_sites(out, diff);
-  after.leaks.write(out, Format::text);
-  if (before.analysis.images().size() + after.analysis.images().size() > 2) {
-    out.print("{}\n", out.styled(Style::faint, "Sums over all processes, but the total peak is the largest one's."));
+  after.tree.leaks().write(out, Format::text);
+  if (before.is_tree() || after.is_tree()) {
+    out.print("{}\n", out.styled(Style::faint, "Sums over all processes; a peak is the highest sum at one moment."));
   }
-  if (diff.changes.empty() || !diff.changes.front().place.named) return;
+  if (const auto unseen = UnseenHeap::of(after.analysis(), after.figures())) {
+    return out.print("{}.\n", out.styled(Style::warning, unseen->notice()));
+  }
+  if (!before.analysis().can_replay_again() || !after.analysis().can_replay_again()) return;
+  if (diff.changes.empty() || !diff.changes.front().place.named) {
+    if (rss_changed)
+      out.print("Next: {}\n", invocation.next_command("resident", rss->back() > rss->front() ? "AFTER" : "BEFORE"));
+    return;
+  }
   const Change& first = diff.changes.front();
   const Cost cost = *std::ranges::find_if(costs, [&](Cost which) { return first.distance(which) != 0; });
-  out.print("Next: {} --by {} --match {} --depth 6\n",
-            invocation.next_command("top", first.after[cost] != 0 ? "AFTER" : "BEFORE"), info(cost).name,
+  out.print("Next: {} --match {} --depth 6\n",
+            next_top_command(invocation, cost, first.after[cost] != 0 ? "AFTER" : "BEFORE"),
             shell_quote(pattern_for(first.place)));
 }
 

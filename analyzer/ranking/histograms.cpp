@@ -42,13 +42,13 @@ void write_bin_row(Output& out, Axis axis, uint64_t highest, const Histograms::B
   }
   if (axis == Axis::nanoseconds) row.number("max_ns", highest);
   if (axis == Axis::events) row.number("max_events", highest);
-  row.number("blocks", std::llround(bin.blocks)).number("bytes", bin.bytes);
+  row.number("blocks", bin.blocks).number("bytes", bin.bytes);
 }
 
 void draw_histogram(Output& out, const Histograms& histograms, bool sizes) {
   constexpr double bar_width = 30;
   const auto is_shown = [&](const auto& entry) { return (entry.first.first == Axis::size) == sizes; };
-  double all = 0;
+  uint64_t all = 0;
   for (const auto& entry : histograms.bins) all += is_shown(entry) ? entry.second.blocks : 0;
   if (all == 0) return;
   Table table("<>>><");
@@ -56,9 +56,8 @@ void draw_histogram(Output& out, const Histograms& histograms, bool sizes) {
   for (const auto& entry : histograms.bins) {
     if (!is_shown(entry)) continue;
     const auto& [key, bin] = entry;
-    const uint64_t blocks = std::llround(bin.blocks);
-    table.add({bin_label(key.first, key.second), format_bytes(bin.bytes), format_count(blocks),
-               share_cell(blocks, std::llround(all)), std::string(std::lround(bar_width * bin.blocks / all), '#')});
+    table.add({bin_label(key.first, key.second), format_bytes(bin.bytes), format_count(bin.blocks),
+               share_cell(bin.blocks, all), std::string(std::lround(bar_width * bin.blocks / all), '#')});
   }
   out.print("\n{}\n", out.styled(Style::heading, sizes ? "Sizes" : "Lifetimes"));
   table.write(out);
@@ -82,11 +81,9 @@ struct HistogramCounter::State {
     StackIndex stack = 0;
   };
 
-  void count(StackIndex stack, uint64_t len, Axis axis, uint64_t highest = 0) {
-    const uint64_t sample_bytes = ledger->sample_bytes();
-    Histograms::Bin& bin = bins[{uint64_t{stack} << 8 | static_cast<uint8_t>(axis), highest}];
-    bin.blocks += sample_weight(len, sample_bytes);
-    bin.bytes += weighted_bytes(len, sample_bytes);
+  void count(uint64_t key, StackIndex stack, uint64_t len, Axis axis, uint64_t highest = 0) {
+    bins[{uint64_t{stack} << 8 | static_cast<uint8_t>(axis), highest}] +=
+        ledger::weigh(key, len, ledger->sample_bytes());
   }
 
   const Ledger* ledger = nullptr;
@@ -105,9 +102,9 @@ void HistogramCounter::heap_changed(const BlockChange& change) {
   const uint64_t now = timed ? change.event.time_ns : change.event.seq;
   if (const State::Birth* birth = change.before != nullptr ? state.births.find(change.old_key) : nullptr) {
     if (change.temporary && state.ledger->sample_bytes() == 0) {
-      state.count(birth->stack, birth->len, Axis::temporary);
+      state.count(change.old_key, birth->stack, birth->len, Axis::temporary);
     } else {
-      state.count(birth->stack, birth->len, timed ? Axis::nanoseconds : Axis::events,
+      state.count(change.old_key, birth->stack, birth->len, timed ? Axis::nanoseconds : Axis::events,
                   decade_bin(now - std::min(now, birth->moment), timed ? shortest_time_bin : shortest_event_bin));
     }
     state.births.erase(change.old_key);
@@ -115,13 +112,13 @@ void HistogramCounter::heap_changed(const BlockChange& change) {
   const Block* block = change.after;
   if (block == nullptr || !block->in_window || (block->len == 0 && change.before != nullptr)) return;
   if (change.key == 0 && state.ledger->sample_bytes() != 0) return;
-  state.count(block->stack, block->len, Axis::size, size_bin(block->len));
+  state.count(change.key, block->stack, block->len, Axis::size, size_bin(block->len));
   if (change.key != 0) state.births.insert(change.key, {now, block->len, block->stack});
 }
 
 void HistogramCounter::end(const Ledger& /*ledger*/) {
   state_->births.for_each(
-      [&](uint64_t /*key*/, const State::Birth& birth) { state_->count(birth.stack, birth.len, Axis::never_freed); });
+      [&](uint64_t key, const State::Birth& birth) { state_->count(key, birth.stack, birth.len, Axis::never_freed); });
 }
 
 void HistogramCounter::add_to(Histograms& histograms, const std::function<bool(StackIndex)>& wanted) const {

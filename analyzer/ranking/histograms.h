@@ -8,6 +8,7 @@
 
 #include "analyzer/output/rows.h"
 #include "analyzer/replay/consumer.h"
+#include "shared/ledger/sample_weight.h"
 
 namespace tinyprof::analyzer {
 
@@ -15,10 +16,7 @@ namespace tinyprof::analyzer {
 struct Histograms {
   // Lifetimes are in events where the ledger has no times.
   enum class Axis : uint8_t { size, temporary, nanoseconds, events, never_freed };
-  struct Bin {
-    double blocks = 0;  // Whole, unless the run is sampled.
-    uint64_t bytes = 0;
-  };
+  using Bin = ledger::Amount;
 
   // By axis and by the highest value in the bin.
   std::map<std::pair<Axis, uint64_t>, Bin> bins;

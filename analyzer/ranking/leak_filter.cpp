@@ -1,11 +1,13 @@
 #include "analyzer/ranking/leak_filter.h"
 
+#include <absl/container/flat_hash_map.h>
+
 #include <algorithm>
 #include <sstream>
 #include <utility>
 
-#include "analyzer/ranking/runtime_blocks.h"
 #include "analyzer/ranking/stack_matcher.h"
+#include "shared/attribution/runtime_blocks.h"
 #include "shared/support/error.h"
 #include "shared/support/file.h"
 #include "shared/support/text.h"
@@ -16,23 +18,58 @@ namespace {
 
 constexpr uint64_t max_file_bytes = uint64_t{1} << 20;
 
-void take_leak(StackCosts& row, Profile& profile, LeakFilter::Taken& taken) {
-  const uint64_t bytes = std::exchange(row.costs[Cost::leaked], 0);
-  const uint64_t blocks = std::exchange(row.costs.leaked_blocks, 0);
-  profile.totals[Cost::leaked] -= bytes;
-  profile.totals.leaked_blocks -= blocks;
-  checked_add(taken.bytes, bytes);
-  taken.blocks += blocks;
+using ledger::Amount;
+
+void take_away(Costs& costs, Cost cost, Amount amount) {
+  costs[cost] -= amount.bytes;
+  (cost == Cost::leaked ? costs.leaked_blocks : costs.held_blocks) -= amount.blocks;
 }
 
-std::string describe(LeakFilter::Taken taken) {
+std::vector<Amount> kept_by_runtime(const Ledger& ledger, std::span<StackCosts* const> rows, Cost cost) {
+  // A profile that is split by thread has several rows for a stack. The rules are for the whole stack.
+  std::vector<LiveStack> stacks;
+  absl::flat_hash_map<StackIndex, size_t> places;
+  for (const StackCosts* row : rows) {
+    const auto [place, added] = places.try_emplace(row->stack, stacks.size());
+    if (added) {
+      const bool has_frames = ledger.stacks[row->stack].leaf != 0;
+      stacks.push_back({ledger.stacks[row->stack].id,
+                        has_frames ? ledger.stacks.site(row->stack) : 0,
+                        has_frames ? ledger.stacks.caller_node(row->stack) : 0,
+                        {}});
+    }
+    stacks[place->second].live += {row->costs[cost], row->costs.blocks(cost)};
+  }
+  const auto code_at = [&](uint64_t address) {
+    const ledger::ModuleNote* module = ledger.names.module(address);
+    return NamedCode{ledger.names.known_frames(address), module != nullptr ? std::string_view(module->path) : ""};
+  };
+  std::span<const ledger::EndNote::Unjoined> unjoined;
+  if (ledger.end) unjoined = ledger.end->unjoined;
+  std::vector<Amount> left = tinyprof::kept_by_runtime(stacks, ledger.stacks.tree(), code_at, unjoined);
+  std::vector<Amount> kept;
+  for (const StackCosts* row : rows) {
+    Amount& of_stack = left[places[row->stack]];
+    of_stack -= kept.emplace_back(
+        Amount{std::min(of_stack.bytes, row->costs[cost]), std::min(of_stack.blocks, row->costs.blocks(cost))});
+  }
+  return kept;
+}
+
+std::string describe(Amount taken) {
   return fmt::format("{} in {} block{}", format_bytes(taken.bytes), format_count(taken.blocks),
                      taken.blocks == 1 ? "" : "s");
 }
 
 }  // namespace
 
-LeakFilter::LeakFilter(const Invocation& invocation) : keeps_runtime_(invocation.has("--runtime-leaks")) {
+LeakFilter::LeakFilter(const Invocation& invocation, std::span<const Cost> costs)
+    : keeps_runtime_(invocation.has("--runtime-leaks")) {
+  for (const Cost cost : costs) {
+    if (counts_leaks(cost) && std::ranges::count(costs_, cost) == 0) costs_.push_back(cost);
+  }
+  if (costs_.empty())
+    invocation.refuse({"--suppressions", "--runtime-leaks"}, "goes only with the costs leaked and held");
   for (const std::string& path : invocation.values("--suppressions")) read(path);
   suppressed_.resize(patterns_.size());
 }
@@ -56,23 +93,36 @@ void LeakFilter::read(const std::string& path) {
   }
 }
 
-void LeakFilter::suppress(const Ledger& ledger, Profile& profile) {
-  if (patterns_.empty()) return;
-  StackMatcher matcher(ledger, patterns_);
+void LeakFilter::apply(const Ledger& ledger, Profile& profile) {
+  for (const Cost cost : costs_) apply(ledger, profile, cost);
+}
+
+void LeakFilter::apply(const Ledger& ledger, Profile& profile, Cost cost) {
+  const auto take = [&](StackCosts& row, Amount amount, Amount& taken) {
+    take_away(row.costs, cost, amount);
+    take_away(profile.totals, cost, amount);
+    if (cost == costs_.front()) taken += amount;
+  };
+  std::optional<StackMatcher> matcher;
+  if (!patterns_.empty()) matcher.emplace(ledger, patterns_);
+  std::vector<StackCosts*> rows;
   for (StackCosts& row : profile.stacks) {
-    if (row.costs.leaked_blocks == 0) continue;
-    if (const auto pattern = matcher.match(row.stack)) take_leak(row, profile, suppressed_[*pattern]);
+    const Amount live{row.costs[cost], row.costs.blocks(cost)};
+    if (live.blocks == 0) continue;
+    if (const auto pattern = matcher ? matcher->match(row.stack) : std::nullopt) {
+      take(row, live, suppressed_[*pattern]);
+    } else {
+      rows.push_back(&row);
+    }
   }
-}
-
-void LeakFilter::set_runtime_apart(const Ledger& ledger, Profile& profile) {
   if (keeps_runtime_) return;
-  for (StackCosts* row : runtime_leaks(ledger, profile)) take_leak(*row, profile, runtime_);
+  const std::vector<Amount> kept = kept_by_runtime(ledger, rows, cost);
+  for (size_t index = 0; index < rows.size(); ++index) take(*rows[index], kept[index], runtime_);
 }
 
-LeakFilter::Taken LeakFilter::suppressed() const {
-  Taken sum;
-  for (const Taken& taken : suppressed_) sum = {sum.bytes + taken.bytes, sum.blocks + taken.blocks};
+Amount LeakFilter::suppressed() const {
+  Amount sum;
+  for (const Amount taken : suppressed_) sum += taken;
   return sum;
 }
 
@@ -89,7 +139,7 @@ void LeakFilter::write(Output& out, Format format) const {
     return;
   }
   if (!patterns_.empty()) {
-    const auto used = std::ranges::count_if(suppressed_, [](const Taken& taken) { return taken.blocks != 0; });
+    const auto used = std::ranges::count_if(suppressed_, [](Amount taken) { return taken.blocks != 0; });
     const std::string line =
         fmt::format("Leaks suppressed: {}, by {} of {} rules", describe(suppressed()), used, patterns_.size());
     out.print("{}\n", out.styled(Style::faint, line));

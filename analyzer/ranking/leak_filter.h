@@ -10,34 +10,31 @@
 
 namespace tinyprof::analyzer {
 
-// Only the cost `leaked` changes, in the stacks and in the totals.
+// Only the costs `leaked` and `held` change, in the stacks and in the totals.
 class LeakFilter {
  public:
-  struct Taken {
-    uint64_t bytes = 0;
-    uint64_t blocks = 0;
-  };
+  // Reads the files of --suppressions. Throws Error, also if a flag of its own is of no use for any of `costs`.
+  LeakFilter(const Invocation& invocation, std::span<const Cost> costs);
 
-  // Reads the files of --suppressions. Throws Error.
-  explicit LeakFilter(const Invocation& invocation);
+  // Suppresses, and then sets the runtime's blocks apart unless --runtime-leaks was given.
+  void apply(const Ledger& ledger, Profile& profile);
 
-  void suppress(const Ledger& ledger, Profile& profile);
-  // Unless --runtime-leaks was given.
-  void set_runtime_apart(const Ledger& ledger, Profile& profile);
-
+  // These are of the first of the two costs that the report has.
   [[nodiscard]] bool has_suppressions() const { return !patterns_.empty(); }
-  [[nodiscard]] Taken suppressed() const;
-  [[nodiscard]] Taken runtime() const { return runtime_; }
+  [[nodiscard]] ledger::Amount suppressed() const;
+  [[nodiscard]] ledger::Amount runtime() const { return runtime_; }
   // The rows `suppression` and `runtime_blocks`, or a line of text for each of the two that took anything.
   void write(Output& out, Format format) const;
 
  private:
   void read(const std::string& path);
+  void apply(const Ledger& ledger, Profile& profile, Cost cost);
 
   bool keeps_runtime_;
+  std::vector<Cost> costs_;
   std::vector<std::string> patterns_;
-  std::vector<Taken> suppressed_;  // By pattern.
-  Taken runtime_;
+  std::vector<ledger::Amount> suppressed_;  // By pattern.
+  ledger::Amount runtime_;
 };
 
 }  // namespace tinyprof::analyzer

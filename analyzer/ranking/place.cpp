@@ -1,6 +1,6 @@
 #include "analyzer/ranking/place.h"
 
-#include "analyzer/ranking/function_names.h"
+#include "shared/attribution/function_names.h"
 #include "shared/support/text.h"
 
 namespace tinyprof::analyzer {
@@ -13,7 +13,7 @@ std::string file_name(const std::string& path) { return terminal_safe(path.subst
 Place place_at(const Ledger& ledger, FramePosition position) {
   Place place;
   if (!position) {
-    place.function = "(no stack)";
+    place.function = no_stack_name;
     return place;
   }
   const ledger::SourceFrame& frame = ledger.names.frames(position.address)[position.inlined];

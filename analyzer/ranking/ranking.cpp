@@ -21,11 +21,7 @@ struct ByName {
 std::vector<Charge> charges(const Profile& profile, Cost cost) {
   std::vector<Charge> charges;
   for (const auto& [stack, thread, costs] : profile.stacks) {
-    const uint64_t blocks = cost == Cost::peak     ? costs.peak_blocks
-                            : cost == Cost::leaked ? costs.leaked_blocks
-                            : cost == Cost::bytes  ? costs[Cost::calls]
-                                                   : 0;
-    if (costs[cost] != 0) charges.push_back({stack, thread, costs[cost], blocks});
+    if (costs[cost] != 0) charges.push_back({stack, thread, costs[cost], costs.blocks(cost)});
   }
   return charges;
 }
@@ -48,10 +44,11 @@ class Ranking::Tree {
         --levels;
       }
       for (size_t level = 0; level < levels && (position || level == 0); ++level) {
-        if (node = descend(node, frame_at(ledger, position), charge); level == 0)
+        if (node = descend(node, frame_at(ledger, position, grouping_), charge); level == 0)
           note_via(node, ledger, finder, charge);
         if (level + 1 < levels) position = finder.caller(position);
       }
+      if (keeps_named_callers) add_named_caller(node, ledger, finder, position, charge);
     }
   }
 
@@ -73,6 +70,8 @@ class Ranking::Tree {
 
   [[nodiscard]] size_t size() const { return children_of(0).size(); }
   [[nodiscard]] uint64_t total() const { return nodes_[0].value; }
+
+  bool keeps_named_callers = false;
 
  private:
   // Numbers of places: the frame's own, and the one that it is summed under.
@@ -111,10 +110,17 @@ class Ranking::Tree {
     return child->second;
   }
 
+  void add_named_caller(uint32_t node, const Ledger& ledger, SiteFinder& finder, FramePosition position,
+                        const Charge& charge) {
+    if (places_[nodes_[node].place]->named) return;
+    while (position && ledger.names.known_frames(position.address).empty()) position = finder.caller(position);
+    if (position) descend(node, frame_at(ledger, position, Grouping::function), charge);
+  }
+
   void note_via(uint32_t node, const Ledger& ledger, SiteFinder& finder, const Charge& charge) {
     if (charge.value < nodes_[node].costliest) return;
     const FramePosition callee = finder.callee_of_site(charge.stack);
-    nodes_[node].via = callee ? frame_at(ledger, callee).place : none;
+    nodes_[node].via = callee ? frame_at(ledger, callee, grouping_).place : none;
   }
 
   [[nodiscard]] Place whole_of(const Ledger& ledger, FramePosition site, const Charge& charge) const {
@@ -128,12 +134,12 @@ class Ranking::Tree {
     return whole;
   }
 
-  Frame frame_at(const Ledger& ledger, FramePosition position) {
-    const auto [entry, added] = frames_.try_emplace({position.address, position.inlined});
+  Frame frame_at(const Ledger& ledger, FramePosition position, Grouping grouping) {
+    const auto [entry, added] = frames_.try_emplace({position.address, position.inlined, grouping});
     if (!added) return entry->second;
     Place place = place_at(ledger, position);
     const uint32_t own = number_of(place);
-    if (grouping_ == Grouping::function) place.line = 0;
+    if (grouping == Grouping::function) place.line = 0;
     return entry->second = {own, number_of(place)};
   }
 
@@ -149,10 +155,17 @@ class Ranking::Tree {
   absl::flat_hash_map<std::pair<uint32_t, uint32_t>, uint32_t> links_;
   std::map<Place, uint32_t, ByName> numbers_;
   std::vector<const Place*> places_;
-  absl::flat_hash_map<std::pair<uint64_t, uint32_t>, Frame> frames_;  // For the ledger at hand.
+  absl::flat_hash_map<std::tuple<uint64_t, uint32_t, Grouping>, Frame> frames_;  // For the ledger at hand.
 };
 
 Ranking::Ranking(Grouping grouping, size_t depth) : tree_(std::make_unique<Tree>(grouping, depth)) {}
+
+Ranking Ranking::with_named_callers() {
+  Ranking ranking;
+  ranking.tree_->keeps_named_callers = true;
+  return ranking;
+}
+
 Ranking::Ranking(Ranking&&) noexcept = default;
 Ranking& Ranking::operator=(Ranking&&) noexcept = default;
 Ranking::~Ranking() = default;

@@ -37,6 +37,8 @@ class Ranking {
  public:
   // `depth` is how many levels of callers to keep.
   explicit Ranking(Grouping grouping = Grouping::line, size_t depth = 0);
+  // By line. The callers of a site with no name are the nearest functions that have one, and other sites have none.
+  static Ranking with_named_callers();
   Ranking(Ranking&&) noexcept;
   Ranking& operator=(Ranking&&) noexcept;
   ~Ranking();

@@ -1,5 +1,9 @@
 #include "analyzer/ranking/site_finder.h"
 
+#include <algorithm>
+#include <array>
+#include <map>
+
 namespace tinyprof::analyzer {
 namespace {
 
@@ -8,6 +12,51 @@ constexpr int max_unnamed_in_allocator = 3;
 }  // namespace
 
 FramePosition SiteFinder::site(StackIndex stack) {
+  const FramePosition position = site_by_names(stack);
+  if (!position || code_at(position.address).named) return position;
+  if (!unnamed_wrappers_) find_unnamed_wrappers();
+  FramePosition site = position;
+  while (site && unnamed_wrappers_->contains(site.address)) site = program_from(outer(site));
+  return site ? site : position;
+}
+
+// With no names to go by, a wrapper is known by its shape: a module calls the allocator from only a few places, and
+// each of those is reached from at least as many. A wrapper may be a short chain of calls.
+void SiteFinder::find_unnamed_wrappers() {
+  struct Candidate {
+    std::array<absl::flat_hash_set<uint64_t>, max_unnamed_in_allocator> callers;  // At each depth.
+  };
+  std::map<const ledger::ModuleNote*, std::map<uint64_t, Candidate>> modules;
+  for (const StackCosts& row : profile_.stacks) {
+    FramePosition position = row.costs[Cost::calls] == 0 ? FramePosition() : site_by_names(row.stack);
+    if (!position || role(position) != Role::program) continue;
+    Candidate& candidate = modules[ledger_.names.module(position.address)][position.address];
+    for (auto& callers : candidate.callers) {
+      if (code_at(position.address).named || !(position = program_from(outer(position)))) break;
+      callers.insert(position.address);
+    }
+  }
+  auto& wrappers = unnamed_wrappers_.emplace();
+  for (const auto& [module, sites] : modules) {
+    std::vector<uint64_t> found;
+    size_t through_wrappers = 0;
+    size_t direct = 0;
+    for (const auto& [address, candidate] : sites) {
+      const auto* fork =
+          std::ranges::find_if(candidate.callers, [](const auto& callers) { return callers.size() != 1; });
+      if (fork == candidate.callers.end() || fork->size() < std::max<size_t>(2, sites.size())) {
+        ++direct;
+        continue;
+      }
+      through_wrappers += fork->size();
+      found.push_back(address);
+      for (const auto* link = candidate.callers.begin(); link != fork; ++link) found.push_back(*link->begin());
+    }
+    if (module != nullptr && through_wrappers >= 2 * direct) wrappers.insert(found.begin(), found.end());
+  }
+}
+
+FramePosition SiteFinder::site_by_names(StackIndex stack) {
   const FramePosition start = past_declared(innermost(stack));
   FramePosition position = program_from(start);
   while (position && serves_allocator(position)) position = program_from(outer(position));

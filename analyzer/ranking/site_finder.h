@@ -2,12 +2,14 @@
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
 
 #include <cstdint>
 #include <vector>
 
-#include "analyzer/ranking/wrappers.h"
+#include "analyzer/costs/profile.h"
 #include "analyzer/replay/ledger.h"
+#include "shared/attribution/wrappers.h"
 
 namespace tinyprof::analyzer {
 
@@ -23,7 +25,9 @@ struct FramePosition {
 // For a ledger that has been replayed.
 class SiteFinder {
  public:
-  SiteFinder(const Ledger& ledger, const Wrappers& wrappers) : ledger_(ledger), wrappers_(wrappers) {}
+  // The profile tells which stacks allocate, from which the wrappers of a stripped program are inferred.
+  SiteFinder(const Ledger& ledger, const Profile& profile, const Wrappers& wrappers)
+      : ledger_(ledger), profile_(profile), wrappers_(wrappers) {}
 
   // In a stack with no frame of the program's, the innermost that is no allocator. False if it has no frames.
   FramePosition site(StackIndex stack);
@@ -52,10 +56,14 @@ class SiteFinder {
   FramePosition past_declared(FramePosition start);
   FramePosition program_from(FramePosition position);
   bool serves_allocator(FramePosition position);
+  FramePosition site_by_names(StackIndex stack);
+  void find_unnamed_wrappers();
 
   const Ledger& ledger_;
+  const Profile& profile_;
   const Wrappers& wrappers_;
   absl::flat_hash_map<uint64_t, Code> code_;
+  std::optional<absl::flat_hash_set<uint64_t>> unnamed_wrappers_;  // Their addresses, once an unnamed site is met.
 };
 
 }  // namespace tinyprof::analyzer

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "analyzer/ranking/pattern.h"
+#include "shared/attribution/pattern.h"
 
 namespace tinyprof::analyzer {
 

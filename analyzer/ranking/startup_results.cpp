@@ -105,7 +105,8 @@ StartupResult::StartupResult(const fs::path& file) : path(file) {
 std::optional<std::pair<StartupResult, StartupResult>> open_startup_results(const Invocation& invocation,
                                                                             std::string_view before,
                                                                             std::string_view after) {
-  constexpr std::array heap_flags{"--by", "--max-peak", "--max-leaked", "--max-calls", "--max-bytes", "--budget"};
+  constexpr std::array heap_flags{"--by",        "--max-peak", "--max-leaked", "--max-calls",
+                                  "--max-bytes", "--max-rss",  "--budget"};
   const auto* heap_flag = std::ranges::find_if(heap_flags, [&](const char* flag) { return invocation.has(flag); });
   std::array<fs::path, 2> paths{invocation.value(before), invocation.value(after)};
   const bool file_given = std::ranges::any_of(paths, is_result_file);
@@ -117,7 +118,13 @@ std::optional<std::pair<StartupResult, StartupResult>> open_startup_results(cons
     if (is_result_file(path / "startup.json")) path /= "startup.json";
   }
   const auto* other = std::ranges::find_if_not(paths, is_result_file);
-  if (other == paths.end()) return std::pair(StartupResult(paths[0]), StartupResult(paths[1]));
+  if (other == paths.end()) {
+    invocation.refuse({"--pid", "--process", "--scope", "--from-seq", "--to-seq", "--since", "--until", "--binary",
+                       "--debug-dir", "--strict", "--block-size", "--alloc-fn", "--suppressions", "--runtime-leaks",
+                       "--top", "--allow", "--allow-exit"},
+                      "is about recordings, and these are start-up results");
+    return std::pair(StartupResult(paths[0]), StartupResult(paths[1]));
+  }
   if (!file_given) return std::nullopt;
   if (access(other->c_str(), R_OK) != 0) throw_errno("FileUnreadable", "cannot open", *other);
   throw Error("InvalidArgument", "a start-up result can be compared only with another, and this is none", *other);

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "analyzer/reports/image_summary.h"
+#include "analyzer/figures/image_summary.h"
 #include "shared/support/units.h"
 
 namespace tinyprof::analyzer {
@@ -26,7 +26,7 @@ void Table::write(Output& out) const {
 
 std::string function_cell(const Place& place) {
   constexpr size_t width = 64;
-  return clipped(function_text(place), width);
+  return clipped_name(function_text(place), width);
 }
 
 std::string share_cell(uint64_t part, uint64_t whole) {

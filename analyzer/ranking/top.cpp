@@ -2,15 +2,15 @@
 #include <algorithm>
 #include <array>
 
+#include "analyzer/figures/image_summary.h"
+#include "analyzer/figures/unknowns.h"
 #include "analyzer/ranking/commands.h"
 #include "analyzer/ranking/flags.h"
-#include "analyzer/ranking/function_names.h"
 #include "analyzer/ranking/histograms.h"
-#include "analyzer/ranking/leak_filter.h"
 #include "analyzer/ranking/stack_matcher.h"
 #include "analyzer/ranking/table.h"
-#include "analyzer/reports/image_summary.h"
-#include "analyzer/resident/pinned.h"
+#include "analyzer/resident/explanation.h"
+#include "shared/attribution/function_names.h"
 #include "shared/support/text.h"
 #include "shared/support/units.h"
 
@@ -25,43 +25,32 @@ Grouping parse_grouping(const std::string& name) {
   return static_cast<Grouping>(std::ranges::find(names, name) - names.begin());
 }
 
-std::vector<std::string> ranked_costs() {
-  std::vector<std::string> names = cost_names();
-  names.emplace_back(PinnedCost::name);
-  return names;
-}
-
-// `pinned` is a cost of blocks that are held, but its values come from a snapshot.
-CostInfo ranked_cost(const std::string& name) {
-  return name == PinnedCost::name ? CostInfo{Cost::held, PinnedCost::name, PinnedCost::meaning, true}
-                                  : info(parse_cost(name));
-}
-
 class TopReport {
  public:
   explicit TopReport(const Invocation& invocation)
       : invocation_(invocation),
         out_(invocation.out()),
-        cost_(ranked_cost(invocation.value("--by"))),
+        chosen_(invocation, "--by", Cost::peak),
+        cost_(info(chosen_.cost)),
         group_(invocation.value("--group")),
         max_sites_(limit_of(invocation, "--top")),
         max_callers_(invocation.number("--callers").value_or(0)),
         patterns_(invocation.values("--match")),
         wrappers_(invocation.values("--alloc-fn")),
-        leaks_(invocation),
-        analysis_(invocation.analysis()),
-        ranking_(parse_grouping(group_), depth()) {
-    if (cost_.name == PinnedCost::name) {
-      pinned_.emplace(invocation, group_ == "thread");
-    } else if (invocation.has("--at")) {
-      throw Error("InvalidArgument", "--at goes with --by pinned; for the heap at a moment, use --by held --until");
-    }
-  }
+        tree_(invocation,
+              {.costs = {cost_.cost},
+               .split = group_ == "thread" ? Profiler::Split::by_stack_and_thread : Profiler::Split::by_stack,
+               .at = chosen_.at,
+               .until = chosen_.until,
+               .charger = [this](const ImageProfile& image, auto) { charge(image); }}),
+        analysis_(tree_.analysis()),
+        ranking_(parse_grouping(group_), depth()) {}
 
   int run() {
-    for (const Image& image : analysis_.images()) add(image);
+    if (invocation_.has("--histogram")) add_images_with_histograms();
+    total_ = tree_.finish().totals[cost_.cost];
     analysis_.require_heap();
-    if (pinned_) pinned_->require_snapshot();
+    unseen_ = UnseenHeap::of(analysis_, tree_.figures());
     analysis_.write_caveats(out_, invocation_.format());
     const std::vector<Site> sites = ranking_.top(max_sites_, max_callers_);
     if (invocation_.format() == Format::text) {
@@ -77,28 +66,22 @@ class TopReport {
     return max_callers_ == 0 ? 0 : std::min<uint64_t>(invocation_.number("--depth").value_or(0), ledger::max_frames);
   }
 
-  void add(const Image& image) {
-    Profiler profiler(group_ == "thread" ? Profiler::Split::by_stack_and_thread : Profiler::Split::by_stack);
-    std::optional<HistogramCounter> counter;
-    std::vector<Consumer*> consumers{pinned_ ? pinned_->consumer_for_next_image() : &profiler};
-    if (invocation_.has("--histogram")) consumers.push_back(&counter.emplace());
-    const Ledger ledger = analysis_.replay(image, consumers);
-    require_cost(ledger, cost_.cost);
+  void charge(const ImageProfile& image) {
+    std::vector<Charge> costs = charges(image.profile, cost_.cost);
+    cut_short_ += cut_short(image.ledger, costs);
+    StackMatcher matcher(image.ledger, patterns_);
+    std::erase_if(costs, [&](const Charge& charge) { return !patterns_.empty() && !matcher.match(charge.stack); });
+    SiteFinder finder(image.ledger, image.profile, wrappers_);
+    ranking_.add(image.ledger, finder, costs);
+  }
 
-    StackMatcher matcher(ledger, patterns_);
-    const auto wanted = [&](StackIndex stack) { return patterns_.empty() || matcher.match(stack); };
-    Profile profile = profiler.take();
-    if (cost_.cost == Cost::leaked) {
-      leaks_.suppress(ledger, profile);
-      leaks_.set_runtime_apart(ledger, profile);
+  void add_images_with_histograms() {
+    for (const Image& image : analysis_.images()) {
+      HistogramCounter counter;
+      const auto added = tree_.add(image, {&counter});
+      StackMatcher matcher(added->ledger, patterns_);
+      counter.add_to(histograms_, [&](StackIndex stack) { return patterns_.empty() || matcher.match(stack); });
     }
-    std::vector<Charge> costs = pinned_ ? pinned_->charges(ledger) : charges(profile, cost_.cost);
-    for (const Charge& charge : costs) checked_add(total_, charge.value);
-    std::erase_if(costs, [&](const Charge& charge) { return !wanted(charge.stack); });
-
-    SiteFinder finder(ledger, wrappers_);
-    ranking_.add(ledger, finder, costs);
-    if (counter) counter->add_to(histograms_, wanted);
   }
 
   [[nodiscard]] uint64_t left_out(const std::vector<Site>& sites) const {
@@ -116,9 +99,11 @@ class TopReport {
         .number("sites", ranking_.size())
         .number("displayed_sites", sites.size())
         .number("left_out", left_out(sites))
+        .number("cut_short", cut_short_)
+        .number("unseen_bytes", unseen_ ? unseen_->bytes : 0)
         .number("processes", analysis_.images().size());
     for (size_t i = 0; i < sites.size(); ++i) write_site_rows(sites[i], i + 1, 0);
-    if (cost_.cost == Cost::leaked) leaks_.write(out_, Format::jsonl);
+    tree_.leaks().write(out_, Format::jsonl);
     histograms_.write(out_, Format::jsonl);
   }
 
@@ -148,7 +133,7 @@ class TopReport {
       table.add_faint({amount(rest), share_cell(rest, total_), "", "in " + count_of(more, "more " + group_)});
     }
     table.write(out_);
-    if (cost_.cost == Cost::leaked) leaks_.write(out_, Format::text);
+    tree_.leaks().write(out_, Format::text);
     histograms_.write(out_, Format::text);
     if (!sites.empty()) write_advice(sites);
   }
@@ -156,15 +141,27 @@ class TopReport {
   void write_title() {
     out_.print("{} ({})\n", out_.styled(Style::heading, fmt::format("{}: {}", cost_.name, amount(total_))),
                cost_.meaning);
-    if (pinned_) out_.print("Measured {}.\n", pinned_->when());
-    if (const size_t images = analysis_.images().size(); images > 1) {
-      out_.print("Summed over {}{}; --pid picks one.\n", count_of(images, "process image"),
-                 cost_.cost == Cost::peak ? ", each at its own peak" : "");
+    const TreeFigures& figures = tree_.figures();
+    if (needs_snapshot(cost_.cost)) {
+      const std::vector<Occasion>& snapshots = figures.snapshots.at(cost_.cost);
+      out_.print("Measured {}.\n", snapshots.size() == 1
+                                       ? when_text(snapshots.front())
+                                       : "at a snapshot of each of " + count_of(snapshots.size(), "image"));
+    } else if (figures.images.size() > 1 && cost_.cost == Cost::peak) {
+      out_.print("The highest sum of {} at one moment, {}; the largest alone had {}. --pid or --process picks some.\n",
+                 count_of(figures.images.size(), "process image"), format_duration(figures.peak_time_ns),
+                 format_bytes(figures.largest_peak));
+    } else if (figures.images.size() > 1) {
+      out_.print("Summed over {}; --pid or --process picks some.\n", count_of(figures.images.size(), "process image"));
     }
     if (const Window& window = analysis_.options().window; !window.whole()) {
       out_.print("Only what was allocated in the window: {}\n", window.describe());
     }
     if (!patterns_.empty()) out_.print("Of this, {} is in stacks that match.\n", amount(ranking_.total()));
+    if (unseen_) out_.print("{}.\n", out_.styled(Style::warning, unseen_->notice()));
+    if (const auto notice = cut_short_notice(cost_.cost, cut_short_, total_)) {
+      out_.print("{}:\n", out_.styled(Style::warning, *notice));
+    }
   }
 
   void add_lines(Table& table, const Site& site, size_t depth) const {
@@ -180,7 +177,7 @@ class TopReport {
         depth == 0 && site.blocks != 0 ? count_of(site.blocks, "block") : "",
         indent + function_cell(site.place),
         location_text(site.place),
-        site.via.empty() ? "" : "via " + clipped(terminal_safe(bare_name(site.via)), via_width)};
+        site.via.empty() ? "" : "via " + clipped_name(terminal_safe(bare_name(site.via)), via_width)};
     if (depth == 0) {
       table.add(std::move(cells));
     } else {
@@ -197,24 +194,30 @@ class TopReport {
                  out_.styled(Style::faint, fmt::format("{} has no name for this code; --debug-dir DIR adds names.",
                                                        terminal_safe(first.module))));
     }
-    if (!patterns_.empty() || invocation_.value("RECORDING") == "-") return;
-    out_.print("Next: {} --by {}{} --match {} --depth 6 --histogram\n", invocation_.next_command("top"), cost_.name,
-               pinned_ ? pinned_->flag() : "", shell_quote(pattern_for(first)));
+    if (!patterns_.empty() || !analysis_.can_replay_again()) return;
+    if (unseen_) return out_.print("Next: {}\n", invocation_.next_command("resident"));
+    if (first.function == no_stack_name) return;
+    // The histograms are of heap blocks, of which a stack with one of the other costs may have none.
+    const bool of_blocks = sites.front().blocks != 0 || cost_.cost == Cost::calls || cost_.cost == Cost::temporary;
+    out_.print("Next: {}{} --match {} --depth 6{}\n", next_top_command(invocation_, cost_.cost),
+               invocation_.repeat({"--at"}), shell_quote(pattern_for(first)), of_blocks ? " --histogram" : "");
   }
 
   const Invocation& invocation_;
   Output& out_;
+  ChosenCost chosen_;
   CostInfo cost_;
   std::string group_;
   uint64_t max_sites_;
   uint64_t max_callers_;
   std::vector<std::string> patterns_;
   Wrappers wrappers_;
-  LeakFilter leaks_;
-  Analysis analysis_;
+  TreeProfiler tree_;
+  Analysis& analysis_;
   Ranking ranking_;
   Histograms histograms_;
-  std::optional<PinnedCost> pinned_;
+  std::optional<UnseenHeap> unseen_;
+  uint64_t cut_short_ = 0;
   uint64_t total_ = 0;  // With the stacks that do not match.
 };
 
@@ -225,8 +228,8 @@ Command top_command() {
           "Call sites ranked by a cost, with their callers",
           with_site_flags({
               recording_argument(),
-              {"--by", "COST", "What to rank by", "peak", ranked_costs()},
-              at_flag("The snapshot for --by pinned; by default, one where most is pinned"),
+              {"--by", "COST", "What to rank by: peak by default, and held with --at", "", cost_names()},
+              cost_moment_flag(),
               {"--group", "UNIT", "What to sum the cost by", "line", grouping_names()},
               {"--top", "N", "Show the first N", "10"},
               {"--callers", "N", "Show the N costliest callers of each", "2"},

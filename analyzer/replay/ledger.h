@@ -24,6 +24,12 @@ struct Reason {
   std::string place;
   std::string remedy = {};       // May be empty.
   bool figures_partial = false;  // Events are missing, and not merely frames or names.
+  std::string code = {};         // Which kind of blind spot it is.
+
+  // An allocator was not seen, though the process and its children were, and so was their RSS.
+  [[nodiscard]] bool hides_heap() const {
+    return name == "HeapNotRecorded" || code == "own_allocator" || code == "unseen_heap" || code == "dlmopen";
+  }
 };
 
 inline Error refusal(const Reason& reason) { return {reason.name, reason.cause, reason.place}; }
@@ -60,6 +66,11 @@ struct Ledger {
   std::vector<Reason> reasons;  // None: complete. An invalid ledger is an Error instead.
 
   [[nodiscard]] bool complete() const { return reasons.empty(); }
+  // When the image was found to be exiting or dead. None if it outlived the recording.
+  [[nodiscard]] std::optional<uint64_t> ended_ns() const {
+    if (!end || end->how == "detach") return std::nullopt;
+    return end->ended_ns.value_or(end_ns);
+  }
   [[nodiscard]] bool heap_recorded() const { return !process || process->heap_recorded; }
   // Above 0, only sampled blocks were recorded.
   [[nodiscard]] uint64_t sample_bytes() const { return process ? process->sample_bytes : 0; }

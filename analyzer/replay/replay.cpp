@@ -207,7 +207,7 @@ class Replay final : public ledger::Sink {
       window_.mark_seen(ledger_.marks.back().name);
     } else if (note.topic == BlindSpotNote::topic) {
       auto spot = from_note<BlindSpotNote>(note);
-      findings_.blind_spots.push_back({"BlindSpot", spot.cause, reader_.place(event), spot.remedy, true});
+      findings_.blind_spots.push_back({"BlindSpot", spot.cause, reader_.place(event), spot.remedy, true, spot.code});
     }
   }
 

@@ -13,6 +13,9 @@ namespace tinyprof::analyzer {
 // A place in Stacks. Index 0 is "no stack". Reports print `Stack::id`, never an index.
 using StackIndex = uint32_t;
 
+// What reports and exports call the one frame of a stack that has none.
+inline constexpr const char* no_stack_name = "(no stack)";
+
 class Stacks {
  public:
   [[nodiscard]] size_t size() const { return stacks_.size(); }

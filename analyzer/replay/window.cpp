@@ -28,6 +28,20 @@ Moment parse_moment(std::string_view text) {
   }
 }
 
+SizeRange SizeRange::parse(std::string_view text) {
+  const size_t dots = text.find("..");
+  const std::string_view least = trim(text.substr(0, dots));
+  const std::string_view most = dots == std::string_view::npos ? "" : trim(text.substr(dots + 2));
+  if (dots == std::string_view::npos || (least.empty() && most.empty())) {
+    throw Error("InvalidArgument",
+                fmt::format("--block-size takes a range such as 1K..64K, ..100 or 1M.., not \"{}\"", text));
+  }
+  const SizeRange range{least.empty() ? 0 : parse_size(least), most.empty() ? UINT64_MAX : parse_size(most)};
+  if (range.least > range.most)
+    throw Error("InvalidArgument", fmt::format("--block-size {} ends before it begins", text));
+  return range;
+}
+
 void Window::validate() const {
   if (scope && (!scope_contains("root", *scope) || scope->ends_with('/'))) {
     throw Error("InvalidScopeWindow",
@@ -51,6 +65,9 @@ std::string Window::describe() const {
   if (last_seq) parts.push_back(fmt::format("to event {}", *last_seq));
   if (since) parts.push_back("since " + in_words(*since));
   if (until) parts.push_back("until " + in_words(*until));
+  if (block_size && block_size->least != 0) parts.push_back("blocks of at least " + format_bytes(block_size->least));
+  if (block_size && block_size->most != UINT64_MAX)
+    parts.push_back("blocks of at most " + format_bytes(block_size->most));
   return terminal_safe(fmt::format("{}", fmt::join(parts, ", ")));
 }
 

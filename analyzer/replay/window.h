@@ -15,6 +15,14 @@ using Moment = std::variant<uint64_t, std::string>;
 // Text that reads as a duration is a time; any other, and whatever follows `mark:`, is a mark's name.
 Moment parse_moment(std::string_view text);
 
+struct SizeRange {
+  uint64_t least = 0;
+  uint64_t most = UINT64_MAX;
+
+  // "MIN..MAX", where either end may be left out. Throws Error.
+  static SizeRange parse(std::string_view text);
+};
+
 // Every bound is inclusive, and an event must be within all of them.
 struct Window {
   std::optional<std::string> scope;  // With everything below it.
@@ -22,8 +30,9 @@ struct Window {
   std::optional<uint64_t> last_seq;
   std::optional<Moment> since;
   std::optional<Moment> until;
+  std::optional<SizeRange> block_size;  // Of blocks, and of the program's own mappings.
 
-  [[nodiscard]] bool whole() const { return !scope && !first_seq && !last_seq && !since && !until; }
+  [[nodiscard]] bool whole() const { return !scope && !first_seq && !last_seq && !since && !until && !block_size; }
   // Throws InvalidScopeWindow, InvalidSequenceWindow or InvalidTimeWindow.
   void validate() const;
   // In words, safe for a terminal: "scope root/load, since mark warm".

@@ -40,6 +40,10 @@ bool WindowFilter::test(const ledger::Event& event) {
   if (const auto* until = part_of<uint64_t>(window_.until)) closed_ |= event.time_ns > *until;
   closed_ |= until_mark_seen_ || event.seq > window_.last_seq.value_or(UINT64_MAX);
   if (!opened_ || closed_ || event.seq < window_.first_seq.value_or(0)) return false;
+  if (const auto& size = window_.block_size;
+      size && ledger::is_memory_operation(event.kind) && (event.len < size->least || event.len > size->most)) {
+    return false;
+  }
   if (!window_.scope) return true;
 
   const auto scope = scope_included_.find(event.scope_id);

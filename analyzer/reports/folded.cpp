@@ -4,7 +4,8 @@
 #include <algorithm>
 #include <numeric>
 
-#include "analyzer/costs/profile.h"
+#include "analyzer/figures/tree_profiler.h"
+#include "analyzer/ranking/flags.h"
 #include "analyzer/reports/reports.h"
 #include "shared/support/text.h"
 
@@ -94,18 +95,15 @@ class NameTree {
 };
 
 void export_folded(const Invocation& invocation) {
-  const Cost cost = parse_cost(invocation.value("--cost"));
-  Analysis analysis = invocation.analysis();
-  Output out(invocation.value("--output"));
+  const ChosenCost chosen(invocation, "--cost", Cost::peak);
   NameTree tree;
-  for (const Image& image : analysis.images()) {
-    Profiler profiler;
-    const Ledger ledger = analysis.replay(image, {&profiler});
-    require_cost(ledger, cost);
-    tree.add(ledger, profiler.take(), cost);
-  }
-  analysis.require_heap();
-  analysis.warn();
+  const auto charge = [&](const ImageProfile& image, auto) { tree.add(image.ledger, image.profile, chosen.cost); };
+  TreeProfiler profiler(invocation,
+                        {.costs = {chosen.cost}, .at = chosen.at, .until = chosen.until, .charger = charge});
+  Output out(invocation.value("--output"));
+  profiler.finish();
+  profiler.analysis().require_heap();
+  profiler.analysis().warn();
   tree.write(out);
   out.finish();
 }
@@ -113,10 +111,8 @@ void export_folded(const Invocation& invocation) {
 }  // namespace
 
 ExportFormat folded_format() {
-  return {"folded",
-          "stacks of all processes, for flame graph tools",
-          {{"--cost", "COST", "What each folded stack is charged with", "peak", cost_names()}},
-          export_folded};
+  return {"folded", "stacks of all processes, for flame graph tools",
+          with_filter_flags({exported_cost_flag(), cost_moment_flag()}), export_folded};
 }
 
 }  // namespace tinyprof::analyzer

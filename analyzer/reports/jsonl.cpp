@@ -48,6 +48,7 @@ void copy_executable(const Invocation& invocation, const Ledger& ledger, const f
 }
 
 void export_jsonl(const Invocation& invocation) {
+  invocation.refuse({"--debug-dir"}, "does not go with --to jsonl, which copies the ledger as it is");
   Analysis analysis = invocation.analysis();
   if (!analysis.options().window.whole()) {
     throw Error("InvalidArgument", "part of a ledger is no ledger, so --to jsonl takes no window");
@@ -60,14 +61,14 @@ void export_jsonl(const Invocation& invocation) {
   const auto writer = ledger::open_writer(
       out.target(), path.extension() == ".zst" ? ledger::Encoding::jsonl_zstd : ledger::Encoding::jsonl);
   analysis.options().copy = writer.get();
-  const Ledger ledger = analysis.replay_main({});
+  const Ledger ledger = analysis.replay_alone(analysis.images()[analysis.recording().main], {});
   writer->flush();
   const bool is_file = out.target() != path;
   if (is_file) remove_old_copy(ledger, path);
   out.finish();
   analysis.warn();
   if (is_file) copy_executable(invocation, ledger, ledger::executable_copy_of(path));
-  if (analysis.images().size() > 1 && !invocation.has("--pid")) {
+  if (analysis.images().size() > 1 && !invocation.has("--pid") && !invocation.has("--process")) {
     fmt::print(stderr, "tinyprof-analyze: wrote the command's own ledger, of {}; --pid picks another\n",
                analysis.images().size());
   }

@@ -4,7 +4,9 @@
 #include <map>
 #include <set>
 
+#include "analyzer/ranking/table.h"
 #include "analyzer/reports/reports.h"
+#include "analyzer/reports/roots_tree.h"
 #include "analyzer/reports/v3_rows.h"
 #include "shared/ledger/names.h"
 
@@ -95,6 +97,30 @@ void write_member(const Invocation& invocation, const Ledger& ledger, const Memb
       .write(invocation, "causal_operation_frame", "operation_site", "operation_id", event.operation_id);
 }
 
+void draw_member(const Invocation& invocation, const Ledger& ledger, const Member& member, bool is_target,
+                 uint64_t depth) {
+  constexpr uint64_t max_indent = 16;
+  constexpr uint64_t usual_frames = 4;
+  const ledger::Event& event = member.event;
+  Output& out = invocation.out();
+  const std::string indent(3 * std::min(depth, max_indent), ' ');
+  const std::string call =
+      calls_text(call_name(event), 1, ledger::is_memory_operation(event.kind) ? requested_bytes(event) : 0);
+  out.print("{}{}{}{}  operation {}\n", depth == 0 ? "" : indent.substr(3), depth == 0 ? "" : "-> ",
+            is_target ? out.styled(Style::heading, call) : call, event.succeeded ? "" : " (failed)",
+            event.operation_id);
+  if (!is_target && depth != 0) return;
+  const std::vector<uint64_t> frames = ledger.stacks.frames(member.stack);
+  const uint64_t limit = invocation.was_given("--frames") ? invocation.number("--frames").value_or(0) : usual_frames;
+  for (const uint64_t address : std::span(frames).first(std::min<uint64_t>(limit, frames.size()))) {
+    for (uint32_t inlined = 0; inlined < ledger.names.frames(address).size(); ++inlined) {
+      const Place place = place_at(ledger, {address, inlined});
+      out.print("{}\n", out.styled(Style::faint, fmt::format("{}     at {}  {}", indent, function_cell(place),
+                                                             location_text(place))));
+    }
+  }
+}
+
 // Each operation before its children, without recursion.
 void write_tree(const Invocation& invocation, const Ledger& ledger, const FamilyFinder& family, uint64_t target) {
   std::map<uint64_t, std::vector<const Member*>> events;
@@ -103,7 +129,7 @@ void write_tree(const Invocation& invocation, const Ledger& ledger, const Family
     events[member.event.operation_id].push_back(&member);
     children[member.event.parent_operation_id].insert(member.event.operation_id);
   }
-  {
+  if (!invocation.draws_tree()) {
     Row row(invocation.out(), invocation.format(), "causal_operation_summary", "causal_operation");
     add_status(row, ledger);
     row.number("query_operation_id", target)
@@ -117,7 +143,10 @@ void write_tree(const Invocation& invocation, const Ledger& ledger, const Family
     const auto [id, depth] = due.back();
     due.pop_back();
     const std::string_view relation = id < target ? "ancestor" : id == target ? "target" : "descendant";
-    for (const Member* member : events[id]) write_member(invocation, ledger, *member, relation, depth);
+    for (const Member* member : events[id]) {
+      invocation.draws_tree() ? draw_member(invocation, ledger, *member, id == target, depth)
+                              : write_member(invocation, ledger, *member, relation, depth);
+    }
     for (const uint64_t child : children[id]) due.emplace_back(child, depth + 1);
   }
 }
@@ -127,13 +156,13 @@ int run_operation(const Invocation& invocation) {
   const uint64_t target = invocation.number("ID").value_or(0);
   Analysis analysis = invocation.analysis();
   FamilyFinder family(target);
-  const Ledger ledger = analysis.replay_main({&family});
+  const Ledger ledger = analysis.replay_command({&family});
   if (!family.in_window()) {
     throw Error("OperationNotFound",
                 fmt::format("there is no operation {} in the {}", target, family.found() ? "window" : "ledger"),
                 ledger.path);
   }
-  analysis.write_caveats(invocation.out(), invocation.format());
+  analysis.write_gaps(invocation.out(), invocation.format());
   write_tree(invocation, ledger, family, target);
   return 0;
 }
@@ -143,7 +172,7 @@ int run_operation(const Invocation& invocation) {
 Command operation_command() {
   return {"operation",
           "One operation with its ancestors and descendants",
-          {recording_argument(), {"ID", "N", "Its operation_id in the ledger"}, frames_flag()},
+          {recording_argument(), {"ID", "N", "Its operation_id in the ledger"}, frames_flag(), tree_format_flag()},
           {"tinyprof-analyze operation RECORDING 42 --frames 4"},
           run_operation};
 }

@@ -81,7 +81,7 @@ int run_report(const Invocation& invocation, bool allocations_only) {
   Analysis analysis = invocation.analysis();
   analysis.options().operation_ids_optional = true;
   CallCounter counter;
-  const Ledger ledger = analysis.replay_main({&counter});
+  const Ledger ledger = analysis.replay_command({&counter});
   analysis.require_heap();
   if (layer != "physical") require_every_block(ledger, "counting calls above --layer physical");
 
@@ -99,7 +99,7 @@ int run_report(const Invocation& invocation, bool allocations_only) {
 
   Output& out = invocation.out();
   const Format format = invocation.format();
-  analysis.write_caveats(out, format);
+  analysis.write_gaps(out, format);
   {
     Row row(out, format, "memory_operation_summary", "memory_operations");
     add_status(row, ledger);

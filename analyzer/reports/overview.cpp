@@ -11,51 +11,24 @@
 namespace tinyprof::analyzer {
 namespace {
 
-Overview gather(const Invocation& invocation, Analysis& analysis) {
-  Overview overview(invocation);
-  for (const Image& image : analysis.images()) {
-    Profiler profiler;
-    AllocatorCounter allocators;
-    ResidentTracker resident = ResidentSummary::tracker();
-    Ledger ledger = analysis.replay(image, {&profiler, &allocators, &resident});
-    Profile profile = profiler.take();
-    overview.leak_filter.suppress(ledger, profile);
-    const ImageSummary& summary = overview.images.emplace_back(image, ledger, profile.totals);
-    overview.totals += profile.totals;
-    overview.events += ledger.events;
-    overview.untracked_frees += ledger.untracked_frees;
-    for (StackIndex stack = 0; stack < ledger.stacks.size(); ++stack) {
-      overview.stacks_without_unwind_info += ledger.stacks[stack].no_unwind_info ? 1 : 0;
-    }
-    const bool is_main = &image == &analysis.images()[analysis.recording().main];
-    const uint64_t peak = profile.totals[Cost::peak];
-    const uint64_t most = overview.lead ? overview.lead->profile.totals[Cost::peak] : 0;
-    if (!overview.lead || peak > most || (peak == most && is_main)) {
-      overview.lead.emplace(Overview::Lead{summary, std::move(ledger), std::move(profile), allocators.used(),
-                                           ResidentSummary::of(resident)});
-    }
-  }
-  std::ranges::stable_sort(overview.images, std::greater<>(),
-                           [](const ImageSummary& image) { return image.totals[Cost::peak]; });
-  overview.totals[Cost::peak] = overview.images.front().totals[Cost::peak];
-  Overview::Lead& lead = *overview.lead;
-  overview.leak_filter.set_runtime_apart(lead.ledger, lead.profile);
-  overview.sites = {lead.ledger, lead.profile, Wrappers(invocation.values("--alloc-fn"))};
-  return overview;
-}
-
-void write_summary(Output& out, const Analysis& analysis, const Overview& overview) {
+void write_summary(Output& out, const Overview& overview) {
+  const Analysis& analysis = overview.tree.analysis();
+  const TreeFigures& figures = overview.tree.figures();
   const bool recorded = analysis.heap_recorded();
   const uint64_t sample_bytes = analysis.sample_bytes();
-  const auto cost = [&](Cost which, bool known) {
-    return known ? std::optional(overview.totals[which]) : std::nullopt;
-  };
+  const auto cost = [&](Cost which, bool known) { return known ? std::optional(figures.totals[which]) : std::nullopt; };
   Row row(out, Format::jsonl, "overview");
   row.word("integrity", analysis.complete() ? "complete" : "incomplete")
       .texts("reasons", analysis.reason_lines())
       .number("events", overview.events);
-  add_heap_totals(row, overview.totals, recorded);
-  row.number("processes", overview.images.size())
+  add_heap_totals(row, figures.totals, recorded);
+  analysis.ending().add_fields(row);
+  row.number_or_null("runtime_bytes", recorded ? std::optional(overview.tree.leaks().runtime().bytes) : std::nullopt)
+      .number_or_null("largest_peak_bytes", recorded ? std::optional(figures.largest_peak) : std::nullopt)
+      .number_or_null("peak_rss_bytes", figures.rss ? std::optional(figures.rss->bytes) : std::nullopt)
+      .number("peak_time_ns", figures.peak_time_ns)
+      .number("unseen_bytes", overview.unseen ? overview.unseen->bytes : 0)
+      .number("processes", figures.images.size())
       .number_or_null("temporary", cost(Cost::temporary, recorded && sample_bytes == 0))
       .number_or_null("held_bytes", cost(Cost::held, recorded))
       .number_or_null("mappings", cost(Cost::mappings, recorded))
@@ -66,12 +39,13 @@ void write_summary(Output& out, const Analysis& analysis, const Overview& overvi
       .flag("estimated", sample_bytes != 0);
   if (sample_bytes == 0) return;
   row.number("sample_bytes", sample_bytes)
-      .real("bytes_relative_error", relative_error(overview.totals[Cost::bytes], sample_bytes))
-      .real("peak_relative_error", relative_error(overview.totals[Cost::peak], sample_bytes));
+      .real("bytes_relative_error", relative_error(Cost::bytes, figures.totals[Cost::bytes], sample_bytes))
+      .real("peak_relative_error", relative_error(Cost::peak, figures.totals[Cost::peak], sample_bytes));
 }
 
-void write_allocators(Output& out, const Overview::Lead& lead) {
-  for (const AllocatorCosts& costs : lead.allocators) {
+void write_allocators(Output& out, const Overview& overview) {
+  const ImageProfile& lead = overview.tree.lead();
+  for (const AllocatorCosts& costs : overview.allocators) {
     // Only our own ledgers tell which heap blocks an allocator took.
     const auto taken = [&](uint64_t bytes) { return lead.ledger.process ? std::optional(bytes) : std::nullopt; };
     Row(out, Format::jsonl, "overview_allocator")
@@ -88,28 +62,52 @@ void write_allocators(Output& out, const Overview::Lead& lead) {
 }
 
 int run_overview(const Invocation& invocation) {
-  Analysis analysis = invocation.analysis();
-  const Overview overview = gather(invocation, analysis);
+  Overview overview(invocation);
   if (invocation.format() == Format::text) {
-    write_overview_text(invocation, analysis, overview);
+    write_overview_text(invocation, overview);
     return 0;
   }
   Output& out = invocation.out();
-  write_summary(out, analysis, overview);
-  overview.lead->summary.add_fields(
-      Row(out, Format::jsonl, "overview_process").number("peak_time_ns", overview.lead->profile.peak_time_ns));
-  if (const auto& resident = overview.lead->resident) {
+  const TreeProfiler& tree = overview.tree;
+  write_summary(out, overview);
+  tree.lead_summary().add_fields(
+      Row(out, Format::jsonl, "overview_process").number("peak_time_ns", tree.lead().profile.peak_time_ns));
+  if (const auto& rss = tree.figures().rss) {
     Row(out, Format::jsonl, "overview_resident")
-        .number("peak_rss_bytes", resident->peak_bytes)
-        .text("reason", resident->reason);
+        .number("peak_rss_bytes", rss->bytes)
+        .number("profiler_bytes", rss->profiler_bytes)
+        .text("reason", overview.resident ? overview.resident->reason : "");
   }
-  overview.sites.write_jsonl(out);
-  overview.leak_filter.write(out, Format::jsonl);
-  write_allocators(out, *overview.lead);
+  if (!overview.unseen) overview.sites.write_jsonl(out);
+  tree.leaks().write(out, Format::jsonl);
+  write_allocators(out, overview);
   return 0;
 }
 
 }  // namespace
+
+Overview::Overview(const Invocation& invocation)
+    : sites(Wrappers(invocation.values("--alloc-fn"))),
+      tree(invocation, {.costs = {Cost::peak, Cost::leaked, Cost::calls, Cost::held},
+                        .charger = std::bind_front(&OverviewSites::add, &sites)}) {
+  for (const Image& image : tree.analysis().images()) {
+    AllocatorCounter counter;
+    ResidentTracker tracker = ResidentSummary::tracker();
+    const bool is_lead = tree.is_lead(image);
+    const auto added = tree.add(image, is_lead ? std::vector<Consumer*>{&counter, &tracker} : std::vector<Consumer*>{});
+    const Ledger& ledger = added->ledger;
+    events += ledger.events;
+    untracked_frees += ledger.untracked_frees;
+    for (StackIndex stack = 0; stack < ledger.stacks.size(); ++stack) {
+      stacks_without_unwind_info += ledger.stacks[stack].no_unwind_info ? 1 : 0;
+    }
+    if (!is_lead) continue;
+    allocators = counter.used();
+    resident = ResidentSummary::of(tracker);
+  }
+  unseen = UnseenHeap::of(tree.analysis(), tree.finish());
+  sites.rank();
+}
 
 Command overview_command() {
   return {"overview",

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "analyzer/costs/profile.h"
+#include "analyzer/figures/tree_profiler.h"
 #include "analyzer/output/output.h"
 #include "analyzer/ranking/ranking.h"
 
@@ -17,32 +17,27 @@ std::string list_heading(const Output& out, std::string_view title, size_t liste
 
 class OverviewSites {
  public:
-  OverviewSites() = default;
-  OverviewSites(const Ledger& ledger, const Profile& profile, const Wrappers& wrappers);
+  explicit OverviewSites(Wrappers wrappers);
 
-  // Whole lines, styled for `out`. Lists are shortened to fit `room` lines, but not below two sites.
+  // A TreeProfiler's charger. After the last call to it, call rank().
+  void add(const ImageProfile& image, std::span<const Cost> costs);
+  void rank();
+
+  // Whole lines, styled for `out`. Lists are shortened to fit `room` lines, but not below one site.
   [[nodiscard]] std::string text(const Output& out, size_t room) const;
   void write_jsonl(Output& out) const;
   // The file of the first site that is listed without a name, or empty. Safe for a terminal.
   [[nodiscard]] std::string unnamed_module() const;
 
  private:
-  struct Entry {
-    Site site;
-    // For a site with no name: the nearest named caller through which most of it came, and how much did.
-    Place under;
-    uint64_t under_value = 0;
-  };
-
   struct List {
     Cost cost;
-    std::vector<Entry> entries;
-    size_t sites = 0;  // With those left out.
-    uint64_t total = 0;
+    Ranking ranking = Ranking::with_named_callers();
+    uint64_t cut_short = 0;
+    std::vector<Site> sites = {};  // One with no name has the named caller through which most of it came.
   };
 
-  static void find_named_callers(List& list, const Ledger& ledger, SiteFinder& finder, std::span<const Charge> charges);
-
+  Wrappers wrappers_;
   std::vector<List> lists_;
 };
 

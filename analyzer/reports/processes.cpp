@@ -1,8 +1,7 @@
 // `processes`: the tree of process images, each with its peak and how it ended.
 #include <map>
 
-#include "analyzer/costs/profile.h"
-#include "analyzer/reports/image_summary.h"
+#include "analyzer/figures/tree_profiler.h"
 #include "analyzer/reports/reports.h"
 #include "shared/support/units.h"
 
@@ -41,12 +40,11 @@ std::vector<Placed> in_tree_order(const std::vector<ImageSummary>& images) {
   return order;
 }
 
-void write_tree(const Invocation& invocation, const std::vector<Placed>& tree) {
+void write_tree(const Invocation& invocation, const std::vector<Placed>& tree, const ImageSummary& lead) {
   Output& out = invocation.out();
-  constexpr std::string_view columns = "{:>8} {:>11} {:>11} {:>13}  {:<10}  {}";
-  out.print("{}\n",
-            out.styled(Style::heading, fmt::format(columns, "pid", "peak", "leaked", "calls", "ended", "command")));
-  const ImageSummary* largest = tree.front().image;
+  constexpr std::string_view columns = "{:>8} {:>11} {:>11} {:>13} {:>11}  {:<10}  {}";
+  out.print("{}\n", out.styled(Style::heading,
+                               fmt::format(columns, "pid", "peak", "leaked", "calls", "RSS", "ended", "command")));
   for (const auto& [image, depth] : tree) {
     const auto cost = [image = image](Cost which) {
       return image->heap_recorded ? format_cost(which, image->totals[which]) : "-";
@@ -54,27 +52,20 @@ void write_tree(const Invocation& invocation, const std::vector<Placed>& tree) {
     const std::string command = std::string(2 * std::min(depth, max_indent), ' ') + image->command(tree_command_width) +
                                 (image->process.origin == "fork" ? " (fork)" : "") +
                                 (image->complete || !image->heap_recorded ? "" : " (incomplete)");
-    out.print(columns, image->process.pid, cost(Cost::peak), cost(Cost::leaked), cost(Cost::calls), image->ending(),
-              command);
+    out.print(columns, image->process.pid, cost(Cost::peak), cost(Cost::leaked), cost(Cost::calls),
+              image->rss ? format_bytes(image->rss->bytes) : "-", image->ending(), command);
     out.write("\n");
-    if (image->totals[Cost::peak] > largest->totals[Cost::peak]) largest = image;
   }
-  if (largest->process.pid == 0 || invocation.has("--pid")) return;
-  out.print("\nNext: {} --pid {}\n", invocation.next_command("overview"), largest->process.pid);
+  if (lead.process.pid == 0 || invocation.has("--pid")) return;
+  out.print("\nNext: {} --pid {}\n", invocation.next_command("overview"), lead.process.pid);
 }
 
 int run_processes(const Invocation& invocation) {
-  Analysis analysis = invocation.analysis();
-  std::vector<ImageSummary> images;
-  for (const Image& image : analysis.images()) {
-    Profiler profiler;
-    const Ledger ledger = analysis.replay(image, {&profiler});
-    images.emplace_back(image, ledger, profiler.take().totals);
-  }
-  const std::vector<Placed> tree = in_tree_order(images);
-  analysis.write_caveats(invocation.out(), invocation.format());
+  TreeProfiler profiler(invocation, {.costs = {Cost::leaked}});
+  const std::vector<Placed> tree = in_tree_order(profiler.finish().images);
+  profiler.analysis().write_caveats(invocation.out(), invocation.format());
   if (invocation.format() == Format::text) {
-    write_tree(invocation, tree);
+    write_tree(invocation, tree, profiler.lead_summary());
     return 0;
   }
   for (const auto& [image, depth] : tree) {

@@ -38,6 +38,13 @@ void RootCounters::merge(const RootCounters& other) {
   trees.merge(other.trees);
 }
 
+SortValue sort_value(std::string_view sort) {
+  if (sort == "roots") return [](const RootCounters& counters) -> Wide { return counters.roots; };
+  if (sort == "requested-bytes") return [](const RootCounters& counters) { return counters.requested_bytes; };
+  if (sort == "backing-bytes") return [](const RootCounters& counters) { return counters.trees.backing_bytes; };
+  return [](const RootCounters& counters) { return counters.lifetime.high_water; };
+}
+
 void RootCounter::operation(const ledger::Event& event, StackIndex stack, bool in_window) {
   TreeMetrics tree;
   if (!children_.empty()) {

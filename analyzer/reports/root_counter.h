@@ -45,6 +45,10 @@ struct RootCounters {
   void merge(const RootCounters& other);
 };
 
+// The counter that a value of --sort names.
+using SortValue = Wide (*)(const RootCounters&);
+SortValue sort_value(std::string_view sort);
+
 struct RootSource {
   SourceKey key;
   RootCounters counters;

@@ -2,8 +2,10 @@
 #include <algorithm>
 
 #include "analyzer/costs/sampling.h"
+#include "analyzer/ranking/flags.h"
 #include "analyzer/reports/reports.h"
 #include "analyzer/reports/root_counter.h"
+#include "analyzer/reports/roots_tree.h"
 #include "analyzer/reports/v3_rows.h"
 
 namespace tinyprof::analyzer {
@@ -11,15 +13,6 @@ namespace {
 
 using ledger::Layer;
 using Group = RootCounter::Group;
-
-using SortValue = Wide (*)(const RootCounters&);
-
-SortValue sort_value(std::string_view sort) {
-  if (sort == "roots") return [](const RootCounters& counters) -> Wide { return counters.roots; };
-  if (sort == "requested-bytes") return [](const RootCounters& counters) { return counters.requested_bytes; };
-  if (sort == "backing-bytes") return [](const RootCounters& counters) { return counters.trees.backing_bytes; };
-  return [](const RootCounters& counters) { return counters.lifetime.high_water; };
-}
 
 // In the two orders, `~` puts the larger value first.
 void sort_groups(std::vector<Group>& groups, SortValue value, const Stacks& stacks) {
@@ -82,9 +75,14 @@ void write_stack(const Invocation& invocation, const Ledger& ledger, const Group
 
 int run_roots(const Invocation& invocation) {
   const Limits limits = Limits::of(invocation, "InvalidCausalRootReportLimit");
+  if (invocation.draws_tree()) {
+    draw_roots(invocation);
+    return 0;
+  }
+  invocation.refuse({"--alloc-fn"}, "goes with --format tree; the other formats keep every frame");
   Analysis analysis = invocation.analysis();
   RootCounter counter;
-  const Ledger ledger = analysis.replay_main({&counter});
+  const Ledger ledger = analysis.replay_command({&counter});
   analysis.require_heap();
   require_every_block(ledger, "roots");
 
@@ -100,7 +98,7 @@ int run_roots(const Invocation& invocation) {
   const std::string detail = invocation.value("--detail");
   const size_t shown_sources = detail == "summary" ? 0 : std::min<uint64_t>(limits.top, sources.size());
   const size_t shown_stacks = detail == "full" ? std::min<uint64_t>(limits.top, groups.size()) : 0;
-  analysis.write_caveats(invocation.out(), invocation.format());
+  analysis.write_gaps(invocation.out(), invocation.format());
   {
     Row row(invocation.out(), invocation.format(), "causal_root_summary", "causal_roots");
     add_status(row, ledger);
@@ -124,6 +122,8 @@ Command roots_command() {
       "roots",
       "Each tree of calls, such as new -> malloc -> brk, charged to the call that began it",
       {recording_argument(),
+       tree_format_flag(),
+       alloc_fn_flag(),
        top_flag(),
        frames_flag(),
        {"--selection", "WHICH", "Roots that allocate, or frees and resizes too", "allocations", {"allocations", "all"}},

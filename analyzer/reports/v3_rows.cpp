@@ -36,6 +36,14 @@ void add_moment(Row& row, const std::string& key, const std::optional<Moment>& m
 Flag top_flag() { return {"--top", "N", "Show only the first N sources and stacks"}; }
 Flag frames_flag() { return {"--frames", "N", "Show at most N frames of each stack", "512"}; }
 
+Flag tree_format_flag() {
+  return {"--format",
+          "FORMAT",
+          "A tree for people, the default on a terminal; key=value lines; or one JSON object a line",
+          "",
+          {"tree", "text", "jsonl"}};
+}
+
 Limits Limits::of(const Invocation& invocation, const std::string& error_name) {
   const Limits limits{invocation.number("--top").value_or(UINT64_MAX),
                       invocation.number("--frames").value_or(ledger::max_frames)};

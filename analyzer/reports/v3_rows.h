@@ -11,6 +11,8 @@ namespace tinyprof::analyzer {
 
 Flag top_flag();
 Flag frames_flag();
+// --format, with `tree` among its choices.
+Flag tree_format_flag();
 
 struct Limits {
   uint64_t top;

@@ -30,6 +30,7 @@ void write_invalid(const Invocation& invocation, const Error& error) {
 }
 
 void write_text(Output& out, const Analysis& analysis, uint64_t events) {
+  if (analysis.ending().is_abrupt()) out.print("{}\n", out.styled(Style::warning, analysis.ending().notice()));
   const size_t images = analysis.images().size();
   out.print("{}: {} events{}\n",
             analysis.complete() ? out.styled(Style::good, "complete") : out.styled(Style::warning, "incomplete"),
@@ -42,18 +43,19 @@ void write_text(Output& out, const Analysis& analysis, uint64_t events) {
 }
 
 void write_jsonl(Output& out, const Analysis& analysis, uint64_t events) {
-  Row(out, Format::jsonl, "validate")
-      .word("integrity", analysis.complete() ? "complete" : "incomplete")
-      .texts("reasons", analysis.reason_lines())
-      .number("events", events)
-      .number("processes", analysis.images().size())
-      .number("sample_bytes", analysis.sample_bytes());
+  analysis.ending().add_fields(Row(out, Format::jsonl, "validate")
+                                   .word("integrity", analysis.complete() ? "complete" : "incomplete")
+                                   .texts("reasons", analysis.reason_lines())
+                                   .number("events", events)
+                                   .number("processes", analysis.images().size())
+                                   .number("sample_bytes", analysis.sample_bytes()));
   for (const Reason& reason : analysis.reasons()) {
     Row(out, Format::jsonl, "reason")
         .text("name", reason.name)
         .text("place", reason.place)
         .text("cause", reason.cause)
-        .text("remedy", reason.remedy);
+        .text("remedy", reason.remedy)
+        .text("code", reason.code);
   }
 }
 
@@ -86,7 +88,8 @@ Command validate_command() {
       "Whether the recording is complete (exit 0), incomplete (1) or invalid (2), and why",
       {recording_argument()},
       {"tinyprof-analyze validate RECORDING", "zcat events.jsonl.gz | tinyprof-analyze validate - --binary ./bench"},
-      run_validate};
+      run_validate,
+      {"--debug-dir"}};
 }
 
 }  // namespace tinyprof::analyzer

@@ -45,9 +45,10 @@ int run_resident(const Invocation& invocation) {
   Analysis analysis = invocation.analysis();
   ResidentTracker tracker({at});
   SampleList samples;
-  std::vector<Consumer*> consumers{&tracker};
+  Profiler profiler;
+  std::vector<Consumer*> consumers{&tracker, &profiler};
   if (invocation.has("--samples")) consumers.push_back(&samples);
-  const Ledger ledger = analysis.replay_main(consumers);
+  const Ledger ledger = analysis.replay_alone(analysis.lead(), consumers);
   std::optional<Breakdown> breakdown = tracker.breakdown(0);
   if (!breakdown) throw no_snapshot(at, ledger);
   if (at.which == At::Which::time && at.time_ns > ledger.end_ns) {
@@ -58,9 +59,16 @@ int run_resident(const Invocation& invocation) {
   }
 
   const Wrappers wrappers(invocation.values("--alloc-fn"));
-  SiteFinder finder(ledger, wrappers);
-  const ResidentReport report{
-      invocation, analysis, ledger, finder, at, std::move(*breakdown), top == 0 ? SIZE_MAX : top};
+  const Profile profile = profiler.take();
+  SiteFinder finder(ledger, profile, wrappers);
+  const ResidentReport report{invocation,
+                              analysis,
+                              ledger,
+                              finder,
+                              at,
+                              std::move(*breakdown),
+                              top == 0 ? SIZE_MAX : top,
+                              analysis.options().window.whole()};
   (text ? write_resident_text : write_resident_jsonl)(report);
   samples.write(invocation.out(), invocation.format());
   return 0;
@@ -90,11 +98,11 @@ void register_resident(Registry& registry) {
   registry.commands.push_back(
       {"resident",
        "Where resident memory is: RSS in parts that add up, each with its largest causes",
-       with_site_flags(
-           {recording_argument(),
-            at_flag("Which snapshot: the peak of RSS (the default), the exit, the nearest to a time, or a mark's"),
-            {"--top", "N", "Causes to list under each part; 0 for all. 3 in text and 20 in JSONL by default"},
-            {"--samples", "", "Add the kernel's counters over time, a line for each sample"}}),
+       {recording_argument(),
+        at_flag("Which snapshot: the peak of RSS (the default), the exit, the nearest to a time, or a mark's"),
+        {"--top", "N", "Causes to list under each part; 0 for all. 3 in text and 20 in JSONL by default"},
+        {"--samples", "", "Add the kernel's counters over time, a line for each sample"},
+        alloc_fn_flag()},
        {"tinyprof-analyze resident RECORDING", "tinyprof-analyze resident RECORDING --at exit",
         "tinyprof-analyze resident RECORDING --at 2.5s --top 10"},
        run_resident});

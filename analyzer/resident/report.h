@@ -17,6 +17,7 @@ struct ResidentReport {
   At at;
   Breakdown breakdown;
   size_t top = 0;
+  bool is_whole = true;  // There is no window.
 
   [[nodiscard]] Causes causes(const Share& share) const { return causes_of(share, ledger, finder, top); }
 };

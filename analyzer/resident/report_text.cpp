@@ -3,7 +3,8 @@
 
 #include <algorithm>
 
-#include "analyzer/reports/image_summary.h"
+#include "analyzer/figures/image_summary.h"
+#include "analyzer/ranking/flags.h"
 #include "analyzer/resident/report.h"
 #include "shared/support/text.h"
 #include "shared/support/units.h"
@@ -46,9 +47,9 @@ class ResidentText {
   void causes(const Share& share, std::string_view lead = {}) {
     for (const Cause& cause : report_.causes(share).largest) {
       if (!notable(cause.bytes, 200)) break;
-      const std::string line =
-          fmt::format("{:>21}  {:<{}}  {}", format_bytes(cause.bytes),
-                      clipped(std::string(lead) + cause.what(), cause_width), cause_width, cause.where());
+      const std::string line = fmt::format("{:>21}  {:<{}}  {}", format_bytes(cause.bytes),
+                                           std::string(lead) + clipped_name(cause.what(), cause_width - lead.size()),
+                                           cause_width, cause.where());
       out_.print("{}\n", std::string_view(line).substr(0, line.find_last_not_of(' ') + 1));
     }
   }
@@ -132,18 +133,29 @@ class ResidentText {
 
   void next() {
     const Invocation& invocation = report_.invocation;
-    if (invocation.value("RECORDING") == "-") return;
-    if (!invocation.has("--pid") && report_.analysis.images().size() > 1) {
-      out_.print("{}\n", out_.styled(Style::faint, "Note: this is the command's own process; --pid picks another"));
+    const Analysis& analysis = report_.analysis;
+    if (!analysis.can_replay_again()) return;
+    const bool one_of_many = !invocation.has("--pid") && analysis.images().size() > 1;
+    const int32_t pid = report_.ledger.process ? report_.ledger.process->pid : 0;
+    if (one_of_many) {
+      const std::string note =
+          fmt::format("Note: this is pid {}, the largest of {} process images; --pid picks another", pid,
+                      format_count(analysis.images().size()));
+      out_.print("{}\n", out_.styled(Style::faint, note));
     }
-    if (!breakdown_.heap_known) return;
-    const bool pinned = breakdown_.free && breakdown_.free->pinned >= breakdown_[Part::heap_live].bytes / 2 &&
-                        breakdown_.free->pinned != 0;
-    const bool mapped = breakdown_[Part::mappings].bytes > breakdown_.rss / 3;
-    const std::string cost = mapped   ? "mappings --depth 4"
-                             : pinned ? "pinned --at " + at_argument(breakdown_.occasion)
-                                      : "growth";
-    out_.print("Next: {} --by {}\n", invocation.next_command("top"), cost);
+    // `top` has only the blocks and mappings that were made in the window, and those may be none.
+    if (!breakdown_.heap_known || !report_.is_whole) return;
+    const auto [blocks, mappings] = breakdown_.resident_by_stack();
+    uint64_t resident = 0;
+    for (const auto* charges : {&blocks, &mappings}) {
+      for (const Charge& charge : *charges) resident += charge.value;
+    }
+    const uint64_t pinned = breakdown_.free.value_or(FreeHeap{}).pinned;
+    // Where the ledger knows the cause of only a sliver, a ranking would point the wrong way.
+    if (std::max(resident, pinned) <= (breakdown_.rss - breakdown_[Part::profiler].bytes) / 10) return;
+    out_.print("Next: {}{} --at {} --depth 4\n",
+               next_top_command(invocation, pinned >= resident / 2 ? Cost::pinned : Cost::resident),
+               one_of_many ? fmt::format(" --pid {}", pid) : "", at_argument(breakdown_.occasion));
   }
 
   const ResidentReport& report_;

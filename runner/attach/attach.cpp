@@ -182,7 +182,10 @@ int record_image(const Options& options, Requests& requests) {
   Receipt& receipt = keeper->receipt;
   receipt.status = ended ? "exited" : "stopped";
   receipt.wall_ns = wall_ns;
-  if (!result.images.empty()) receipt.exit_code = result.images.front().end.exit_code;
+  if (ended && !result.images.empty()) {
+    receipt.exit_code = result.images.front().end.exit_code;
+    receipt.signal = result.images.front().end.signal;
+  }
   keeper->finish(result);
 
   if (target.image_is_gone()) {

@@ -2,9 +2,19 @@
 
 #include <algorithm>
 #include <bit>
+#include <new>
 #include <utility>
 
 namespace tinyprof::runner {
+
+uint32_t BlockIndex::wide_context_of(const Block& block) {
+  const WideContext wide{block.stack, block.scope, block.size >> Zone::Slot::size_bits};
+  const auto [entry, added] =
+      wide_context_numbers_.try_emplace({wide.stack, wide.scope, wide.high_size}, wide_contexts_.size());
+  if (entry->second >= first_wide_context) throw std::bad_alloc();  // The tables have gigabytes by then.
+  if (added) wide_contexts_.push_back(wide);
+  return first_wide_context + entry->second;
+}
 
 void BlockIndex::add_slowly(uint64_t address, Zone::Slot slot, uint64_t stamp) {
   const uint64_t number = number_of(address);
@@ -15,7 +25,7 @@ void BlockIndex::add_slowly(uint64_t address, Zone::Slot slot, uint64_t stamp) {
   }
   Zone& zone = entry_for(number).zone;
   slots_ -= zone.slots();
-  if (!zone.is_open()) zone.open(slot.block(address).size, entry_for(number - 1).zone);
+  if (!zone.is_open()) zone.open(block_of(slot, address).size, entry_for(number - 1).zone);
   if (!zone.add_directly(slot)) {
     if (const Zone::Slot old = zone.add(slot, thrifty()); !old.empty()) displaced_.push_back({address, old, stamp});
   }
@@ -32,7 +42,7 @@ Zone::Slot BlockIndex::take_displaced(uint64_t address, uint64_t release_stamp) 
 }
 
 Block BlockIndex::take_oldest_displaced() {
-  const Block block = displaced_.front().slot.block(displaced_.front().address);
+  const Block block = block_of(displaced_.front().slot, displaced_.front().address);
   displaced_.erase(displaced_.begin());
   return block;
 }

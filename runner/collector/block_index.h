@@ -1,13 +1,30 @@
 // The live heap blocks of an image, by address: a directory of small tables, each of which grows within the cache.
 #pragma once
 
+#include <absl/container/flat_hash_map.h>
+
 #include <cstdint>
+#include <tuple>
 #include <vector>
 
 #include "runner/collector/zone.h"
 #include "shared/support/x86_64/prefetch.h"
 
 namespace tinyprof::runner {
+
+struct Block {
+  enum Maker : uint8_t {
+    malloc,
+    new_on_malloc,  // Its `malloc` has the id before this one.
+    new_alone,      // An allocator's own operator.
+  };
+  uint64_t address;
+  uint64_t id;  // From 1.
+  uint32_t scope;
+  uint64_t size;
+  Maker maker;
+  uint32_t stack;  // The id of the stack that last sized it.
+};
 
 // A call that frees is recorded when it has returned, and by then another thread may have been given the address. The
 // older block is then displaced, and the stamp that was taken before the call tells which of the two it freed.
@@ -19,7 +36,7 @@ class BlockIndex {
   }
 
   [[gnu::always_inline]] void add(const Block& block, uint64_t stamp) {
-    const Zone::Slot slot = Zone::Slot::of(block);
+    const Zone::Slot slot = Zone::Slot::of(block.address, block.id, block.maker, block.size, context_of(block));
     Zone& zone = entry_for(number_of(block.address)).zone;
     if (!zone.is_open() || !zone.add_directly(slot)) [[unlikely]] {
       add_slowly(block.address, slot, stamp);
@@ -36,8 +53,17 @@ class BlockIndex {
       slot = zone.take(Zone::offset_of(address));
       if (thrifty() && zone.count() == 0) emptied(number_of(address));
     }
-    block = slot.block(address);
+    block = block_of(slot, address);
     return !slot.empty();
+  }
+
+  // Calls visit(const Block&) for each that is not displaced.
+  void for_each(auto visit) const {
+    for (const auto& [number, zone] : directory_) {
+      for (const Zone::Slot& slot : zone.table()) {
+        if (!slot.empty()) visit(block_of(slot, (number - 1) << Zone::offset_bits | slot.offset()));
+      }
+    }
   }
 
   [[nodiscard]] size_t displaced() const { return displaced_.size(); }
@@ -54,6 +80,30 @@ class BlockIndex {
     Zone::Slot slot;
     uint64_t until;  // The stamp of the block that took its address.
   };
+
+  // A slot has no room for a scope or a huge size. Its context is the stack's id, or else stands for one of these.
+  struct WideContext {
+    uint32_t stack;
+    uint32_t scope;
+    uint64_t high_size;  // The bits that the slot lacks.
+  };
+  static constexpr uint32_t first_wide_context = 1 << (Zone::Slot::context_bits - 1);
+
+  [[gnu::always_inline]] uint32_t context_of(const Block& block) {
+    const bool fits = (block.scope | block.size >> Zone::Slot::size_bits | block.stack / first_wide_context) == 0;
+    return __builtin_expect(fits, 1) ? block.stack : wide_context_of(block);
+  }
+  [[nodiscard, gnu::always_inline]] Block block_of(Zone::Slot slot, uint64_t address) const {
+    Block block{address, slot.id(), 0, slot.size(), static_cast<Block::Maker>(slot.maker()), slot.context()};
+    if (block.stack >= first_wide_context) [[unlikely]] {
+      const WideContext& wide = wide_contexts_[block.stack - first_wide_context];
+      block.stack = wide.stack;
+      block.scope = wide.scope;
+      block.size |= wide.high_size << Zone::Slot::size_bits;
+    }
+    return block;
+  }
+  uint32_t wide_context_of(const Block& block);
 
   static uint64_t number_of(uint64_t address) { return (address >> Zone::offset_bits) + 1; }
   [[nodiscard]] size_t home(uint64_t number) const { return number * 0x9e3779b97f4a7c15 >> shift_; }
@@ -79,6 +129,8 @@ class BlockIndex {
   size_t entries_ = 0;
   uint64_t last_emptied_ = 0;
   std::vector<Displaced> displaced_;  // Oldest first.
+  std::vector<WideContext> wide_contexts_;
+  absl::flat_hash_map<std::tuple<uint32_t, uint32_t, uint64_t>, uint32_t> wide_context_numbers_;
 };
 
 }  // namespace tinyprof::runner

@@ -78,6 +78,12 @@ uint64_t CodeMap::shift_of(uint64_t address) const {
   return is_taken(address, address + 1) ? last_shift : 0;
 }
 
+uint64_t CodeMap::libc_start() const {
+  const auto libc = std::ranges::find_if(
+      modules_, [](const Module& module) { return module.note.path.find("/libc.so") != std::string::npos; });
+  return libc == modules_.end() ? 0 : libc->note.start - libc->shift;
+}
+
 void CodeMap::want_name(uint64_t address) {
   if (!wanted_->insert(address).second) return;
   if (is_taken(address, address + 1)) {

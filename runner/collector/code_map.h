@@ -25,6 +25,8 @@ class CodeMap {
   [[nodiscard]] uint64_t ledger_address(uint64_t address) const {
     return address - reused_start_ < reused_size_ ? address + shift_of(address) : address;
   }
+  // Where the C library begins in the process, or 0.
+  [[nodiscard]] uint64_t libc_start() const;
   // Asks for the name of a ledger address, unless that has been done.
   void want_name(uint64_t address);
 

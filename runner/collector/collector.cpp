@@ -108,8 +108,8 @@ class ThreadedCollector final : public Collector {
     });
   }
 
-  void reaped(pid_t pid, std::optional<int> exit_code) override {
-    post([=, this] { tree_.process_ended(NamespacedPid::in_runners(pid), exit_code); });
+  void reaped(pid_t pid, std::optional<proc::ExitStatus> status) override {
+    post([=, this] { tree_.process_ended(NamespacedPid::in_runners(pid), status); });
   }
 
   void mark(const std::string& name) override {
@@ -145,7 +145,9 @@ class ThreadedCollector final : public Collector {
   [[nodiscard]] uint64_t now_ns() const { return monotonic_ns() - start_ns_; }
 
   [[nodiscard]] CollectorResult result() const {
-    return {{ledgers_.summaries().begin(), ledgers_.summaries().end()}, failure_};
+    CollectorResult result = ledgers_.result();
+    result.failure = failure_;
+    return result;
   }
 
   void post(Job job) const {

@@ -13,6 +13,7 @@
 
 #include "runner/collector/destination.h"
 #include "runner/collector/secrets.h"
+#include "runner/proc/exit_status.h"
 #include "shared/ledger/notes.h"
 
 namespace tinyprof::runner {
@@ -20,7 +21,8 @@ namespace tinyprof::runner {
 struct HeapTotals {
   uint64_t calls = 0;
   uint64_t peak_bytes = 0;
-  uint64_t leaked_bytes = 0;
+  uint64_t leaked_bytes = 0;   // All that is live, until the image's ledger is closed.
+  uint64_t runtime_bytes = 0;  // From then on: live too, but kept by the runtime.
 };
 
 struct ImageSummary {
@@ -28,15 +30,18 @@ struct ImageSummary {
   ledger::EndNote end;  // `how` is empty while the image is being recorded.
   uint64_t start_ns = 0;
   uint64_t end_ns = 0;
-  std::string ledger;  // Relative to the folder.
-  HeapTotals heap;     // Estimates, if the run is sampled.
+  std::string ledger;                      // Relative to the folder.
+  HeapTotals heap;                         // Estimates, if the run is sampled.
+  std::optional<uint64_t> peak_rss_bytes;  // Once it has ended.
   uint64_t lost_events = 0;
   std::vector<ledger::BlindSpotNote> blind_spots;
 };
 
 struct CollectorResult {
-  std::vector<ImageSummary> images;    // In order of appearance.
-  std::optional<std::string> failure;  // Why the recording stopped early, such as a full disk.
+  std::vector<ImageSummary> images;             // In order of appearance.
+  std::optional<std::string> failure;           // Why the recording stopped early, such as a full disk.
+  uint64_t peak_bytes = 0;                      // These two are of all images, at one moment.
+  std::optional<uint64_t> peak_rss_bytes = {};  // None until every image has ended.
 };
 
 struct CollectorProgress {
@@ -76,8 +81,8 @@ class Collector {
   [[nodiscard]] virtual std::string session_entry() const = 0;
   // The command's execve has succeeded in this process.
   virtual void started(pid_t pid) = 0;
-  // This process has ended. `exit_code` is 128 plus the signal for a death by signal.
-  virtual void reaped(pid_t pid, std::optional<int> exit_code) = 0;
+  // This process has ended.
+  virtual void reaped(pid_t pid, std::optional<proc::ExitStatus> status) = 0;
   // Puts a mark into the ledger of every live image.
   virtual void mark(const std::string& name) = 0;
 

@@ -1,9 +1,6 @@
 #include "runner/collector/heap_events.h"
 
-#include <algorithm>
-#include <cmath>
-
-#include "shared/ledger/sample_weight.h"
+#include <utility>
 
 namespace tinyprof::runner {
 namespace {
@@ -23,21 +20,41 @@ void place_block(Event& event, const Block& block) {
 
 }  // namespace
 
-[[gnu::always_inline]] inline uint64_t HeapEvents::weighted(uint64_t size) const {
-  return sample_bytes_ == 0 ? size : ledger::weighted_bytes(size, sample_bytes_);
+// These two follow the block's event.
+[[gnu::always_inline]] inline void HeapEvents::count_allocation(const Block& block) {
+  if (sample_bytes_ == 0) [[likely]] {
+    ++calls_;
+    meter_.grow(block.size, events_.last_seq());
+    return;
+  }
+  const ledger::FoldShares shares(block.id, block.size, sample_bytes_);
+  calls_ += shares.whole.blocks;
+  meter_.grow(shares, events_.last_seq());
 }
 
-[[gnu::always_inline]] inline void HeapEvents::count_allocation(uint64_t size) {
-  ++totals_.calls;
-  if (sample_bytes_ != 0) sampled_calls_ += ledger::sample_weight(size, sample_bytes_);
-  totals_.leaked_bytes += weighted(size);
-  totals_.peak_bytes = std::max(totals_.peak_bytes, totals_.leaked_bytes);
+[[gnu::always_inline]] inline void HeapEvents::count_free(const Block& block) {
+  if (sample_bytes_ == 0) [[likely]] {
+    return meter_.shrink(block.size, events_.last_seq());
+  }
+  meter_.shrink(ledger::FoldShares(block.id, block.size, sample_bytes_), events_.last_seq());
 }
 
-HeapTotals HeapEvents::totals() const {
-  HeapTotals totals = totals_;
-  if (sample_bytes_ != 0) totals.calls = std::llround(sampled_calls_);
-  return totals;
+std::vector<ledger::Amount> HeapEvents::live_by_stack() const {
+  std::vector<ledger::Amount> live(stacks_.count() + 1);
+  blocks_.for_each(
+      [&](const Block& block) { live[block.stack] += ledger::weigh(block.id, block.size, sample_bytes_); });
+  return live;
+}
+
+std::map<uint32_t, ledger::Amount> HeapEvents::live_at(std::span<const uint64_t> addresses) {
+  std::map<uint32_t, ledger::Amount> live;
+  for (const uint64_t address : addresses) {
+    if (Block block{}; blocks_.take(address, UINT64_MAX, block)) {
+      live[block.stack] += ledger::weigh(block.id, block.size, sample_bytes_);
+      blocks_.add(block, 0);
+    }
+  }
+  return live;
 }
 
 [[gnu::always_inline]] inline OperationIds HeapEvents::ids_for(const HeapCall& call, bool with_backing) {
@@ -76,9 +93,9 @@ HeapTotals HeapEvents::totals() const {
   }
   event.allocation_id = ids.with_backing ? operations_.take_allocation_ids(2) + 1 : operations_.take_allocation_ids(1);
   const Maker maker = ids.with_backing ? Maker::new_on_malloc : by_operator ? Maker::new_alone : Maker::malloc;
-  blocks_.add({event.address, event.allocation_id, event.scope_id, event.len, maker}, call.stamp);
-  last_allocation_stack_ = call.stack_id;
-  count_allocation(event.len);
+  const Block block{event.address, event.allocation_id, event.scope_id, event.len, maker, call.stack_id};
+  blocks_.add(block, call.stamp);
+  count_allocation(block);
 }
 
 // The events follow the block, so that `new` with `free` or `malloc` with `delete` ends all that was begun.
@@ -93,18 +110,19 @@ HeapTotals HeapEvents::totals() const {
     event.tracked = false;
     return;
   }
-  totals_.leaked_bytes -= weighted(block.size);
-  if (const uint64_t peak = totals_.peak_bytes; peak >= next_notable_peak_ && totals_.leaked_bytes < peak - peak / 128)
-      [[unlikely]] {
+  if (const uint64_t peak = meter_.peak_bytes();
+      peak >= next_notable_peak_ && meter_.live_bytes() - block.size < peak - peak / 128) [[unlikely]] {
     next_notable_peak_ = peak + peak / 32;
     at_peak_();
   }
   const bool backed = block.maker == Maker::new_on_malloc;
   const OperationIds ids = ids_for(call, backed);
   if (ids.with_backing != backed) [[unlikely]] {
-    return add_mismatched_free(call, ids, block);
+    add_mismatched_free(call, ids, block);
+  } else {
+    place_block(add_event(Kind::free, call, ids, block.maker != Maker::malloc), block);
   }
-  place_block(add_event(Kind::free, call, ids, block.maker != Maker::malloc), block);
+  count_free(block);
 }
 
 // The call had children, which named their parent before the block was known.
@@ -124,7 +142,7 @@ void HeapEvents::reallocate(const HeapCall& call) {
   const bool failed = (call.head.flags & channel::call_failed) != 0;
   if (address == 0 && !failed) return free(call, old_address, release_stamp);
 
-  Block block{old_address, 0, call.thread->scope, 0, Maker::malloc};
+  Block block{old_address, 0, call.thread->scope, 0, Maker::malloc, 0};
   Block old{};
   const bool known = blocks_.take(old_address, release_stamp, old);
   if (!known && !failed) return allocate(call);  // What was inherited is not this image's, but the new block is.
@@ -136,10 +154,12 @@ void HeapEvents::reallocate(const HeapCall& call) {
   event.succeeded = !failed;
   event.tracked = known;
   if (!failed) {
-    totals_.leaked_bytes -= weighted(block.size);
-    count_allocation(size);
+    count_free(block);
     event.address = block.address = address;
     block.size = size;
+    block.stack = call.stack_id;
+    count_allocation(block);
+    if (size == 0 && sample_bytes_ == 0) --calls_;  // It only gave memory up.
   }
   if (known) blocks_.add(block, call.stamp);
 }
@@ -169,17 +189,17 @@ void HeapEvents::abandon_calls(Thread& thread) {
   }
 }
 
-// The free is put down to the newest allocation's stack, as the ledger needs one.
+// The free is put down to the block's own stack, as the ledger needs one.
 void HeapEvents::expire_displaced(uint64_t threads, bool ended) {
   const uint64_t under_way = threads > 1 ? threads : 0;
   while (blocks_.displaced() > (ended ? 0 : under_way)) {
     if (blocks_.displaced() > under_way) ++unseen_frees_;
     const Block block = blocks_.take_oldest_displaced();
     Thread nobody;
-    const HeapCall call{{channel::Type::free, Call::unknown, 0, 0, 0, 0}, 0, &nobody, 0, last_allocation_stack_, {}};
+    const HeapCall call{{channel::Type::free, Call::unknown, 0, 0, 0, 0}, 0, &nobody, 0, block.stack, {}};
     const OperationIds ids = operations_.begin_under(0, block.maker == Maker::new_on_malloc);
     place_block(add_event(Kind::free, call, ids, block.maker != Maker::malloc), block);
-    totals_.leaked_bytes -= weighted(block.size);
+    count_free(block);
   }
 }
 

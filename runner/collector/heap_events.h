@@ -4,18 +4,22 @@
 #include <array>
 #include <cstdint>
 #include <functional>
+#include <map>
+#include <span>
+#include <vector>
 
 #include "runner/collector/block_index.h"
 #include "runner/collector/collector.h"
 #include "runner/collector/event_stream.h"
 #include "runner/collector/threads.h"
+#include "shared/ledger/heap_meter.h"
 
 namespace tinyprof::runner {
 
 class HeapEvents {
  public:
   HeapEvents(EventStream& events, StackTree& stacks, OperationCounter& operations, uint64_t sample_bytes)
-      : events_(events), stacks_(stacks), operations_(operations), sample_bytes_(sample_bytes) {}
+      : events_(events), stacks_(stacks), operations_(operations), sample_bytes_(sample_bytes), meter_(sample_bytes) {}
 
   // Calls wait in a short queue while their blocks are fetched. Call settle() before any other event is added, and
   // before the thread changes in any other way.
@@ -47,7 +51,11 @@ class HeapEvents {
   // Is called before the free with which the live heap has begun to fall from a new high.
   void at_each_peak(std::function<void()> call) { at_peak_ = std::move(call); }
 
-  [[nodiscard]] HeapTotals totals() const;
+  [[nodiscard]] HeapTotals totals() const { return {calls_, meter_.peak_bytes(), meter_.live_bytes()}; }
+  std::span<const ledger::HeapRound> end_round() { return meter_.end_round(); }
+  // What is live, by the id of its stack: all of it, or only the blocks at these addresses.
+  [[nodiscard]] std::vector<ledger::Amount> live_by_stack() const;
+  [[nodiscard]] std::map<uint32_t, ledger::Amount> live_at(std::span<const uint64_t> addresses);
   // Blocks that ended with no call that the agent saw.
   [[nodiscard]] uint64_t unseen_frees() const { return unseen_frees_; }
 
@@ -67,20 +75,19 @@ class HeapEvents {
   OperationIds ids_for(const HeapCall& call, bool with_backing);
   ledger::Event& add_event(ledger::Kind kind, const HeapCall& call, const OperationIds& ids, bool is_operator);
   void add_mismatched_free(const HeapCall& call, const OperationIds& ids, const Block& block);
-  void count_allocation(uint64_t size);
-  [[nodiscard]] uint64_t weighted(uint64_t size) const;
+  void count_allocation(const Block& block);
+  void count_free(const Block& block);
 
   EventStream& events_;
   StackTree& stacks_;
   OperationCounter& operations_;
   uint64_t sample_bytes_;
   BlockIndex blocks_;
-  HeapTotals totals_;  // `leaked_bytes` is what is live.
+  ledger::HeapMeter meter_;
+  uint64_t calls_ = 0;
   std::function<void()> at_peak_ = [] {};
   uint64_t next_notable_peak_ = 1 << 20;
-  double sampled_calls_ = 0;
   uint64_t unseen_frees_ = 0;
-  uint32_t last_allocation_stack_ = 0;
   size_t queued_ = 0;
   std::array<HeapCall, 64> queue_;
 };

@@ -4,6 +4,7 @@
 
 #include "runner/collector/blind_spots.h"
 #include "runner/collector/page_events.h"
+#include "runner/collector/unjoined_threads.h"
 #include "shared/support/error.h"
 
 namespace tinyprof::runner {
@@ -36,6 +37,7 @@ ledger::Coverage coverage_of(bool sees_heap, Obstacle obstacle) {
 Image::Image(ImageSummary& summary, pid_t pid, std::unique_ptr<ledger::Writer> writer,
              std::unique_ptr<ImageNames> names, Obstacle obstacle, bool has_agent, const FileSettings& files)
     : summary_(summary),
+      pid_(pid),
       writer_(std::move(writer)),
       names_(std::move(names)),
       events_(*writer_),
@@ -171,6 +173,14 @@ void Image::mark(const std::string& name, uint32_t waiter) {
   memory_.at_mark(name, waiter);
 }
 
+void Image::at_exit(uint32_t waiter) {
+  memory_.at_end("exit", waiter);
+  if (heap_.totals().leaked_bytes == 0 || !unjoined_.empty()) return;
+  for (const auto& [stack, live] : heap_.live_at(blocks_of_unjoined_threads(pid_, code_.libc_start()))) {
+    unjoined_.push_back({stack, live.bytes, live.blocks});
+  }
+}
+
 void Image::add_blind_spot(const ledger::BlindSpotNote& spot) {
   if (std::ranges::count(summary_.blind_spots, spot.code, &ledger::BlindSpotNote::code) != 0) return;
   summary_.blind_spots.push_back(spot);
@@ -203,6 +213,7 @@ bool Image::tend(uint64_t now_ns, uint64_t flush_interval_ns) {
 
 void Image::end(ledger::EndNote how) {
   summary_.end = std::move(how);
+  summary_.end.unjoined = std::move(unjoined_);
   summary_.end_ns = events_.time_ns();
   for (const auto& lane : lanes_) end_thread(*lane->thread);
   heap_.expire_displaced(lanes_.size(), true);
@@ -213,9 +224,25 @@ void Image::end(ledger::EndNote how) {
   if (scopes_.overflowed()) add_blind_spot(scope_limit_spot());
   for (ledger::Note& note : files_.finish(summary_.start_ns)) events_.add_note(std::move(note));
   names_->submit(true);
+  find_runtime_blocks();
+}
+
+void Image::find_runtime_blocks() {
+  if (summary_.heap.leaked_bytes == 0) return;
+  std::vector<LiveStack> stacks;
+  const std::vector<ledger::Amount> live = heap_.live_by_stack();
+  for (uint32_t id = 1; id < live.size(); ++id) {
+    if (live[id].blocks != 0) stacks.push_back({id, stacks_.leaf_of(id).address, stacks_.leaf_of(id).caller, live[id]});
+  }
+  names_->with_names([stacks = std::move(stacks), tree = stacks_.take_tree(), unjoined = summary_.end.unjoined,
+                      bytes = runtime_bytes_](const ImageNames::CodeAt& code_at) {
+    for (const ledger::Amount kept : kept_by_runtime(stacks, tree, code_at, unjoined)) *bytes += kept.bytes;
+  });
 }
 
 void Image::close() {
+  summary_.heap.runtime_bytes = *runtime_bytes_;
+  summary_.heap.leaked_bytes -= *runtime_bytes_;
   write_names();
   if (const auto allocator = sees_heap_ ? names_->embedded_allocator() : std::nullopt) {
     add_blind_spot(embedded_allocator_spot(*allocator, summary_.process.executable));

@@ -34,6 +34,10 @@ class Image {
   const Record* take_records(Merge& merge, uint64_t& count);
   // `waiter` is the thread that stands still meanwhile, if any.
   void mark(const std::string& name, uint32_t waiter = 0);
+  // The thread waits in _exit.
+  void at_exit(uint32_t waiter);
+  // What the heap did since the last call.
+  std::span<const ledger::HeapRound> end_round() { return heap_.end_round(); }
   [[nodiscard]] MemorySampler& memory() { return memory_; }
   [[nodiscard]] uint32_t thread_of(const Record& record) const { return lanes_[record.ring]->thread->id; }
   void keep_to_memory_totals() { memory_.keep_to_totals(); }
@@ -70,8 +74,10 @@ class Image {
   void end_thread(Thread& thread);
   void declare_allocators();
   void write_names();
+  void find_runtime_blocks();
 
   ImageSummary& summary_;
+  pid_t pid_;
   std::unique_ptr<ledger::Writer> writer_;
   std::unique_ptr<ImageNames> names_;
   EventStream events_;
@@ -87,6 +93,9 @@ class Image {
   bool sees_heap_;
   MemorySampler memory_;
   channel::RingHeader* first_ring_ = nullptr;
+  std::vector<ledger::EndNote::Unjoined> unjoined_;
+  std::shared_ptr<uint64_t> runtime_bytes_ =
+      std::make_shared<uint64_t>();  // The naming thread's, until it has settled.
   size_t rings_known_ = 0;
   uint64_t allowance_told_ = 0;
   bool has_digest_ = false;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <chrono>
 #include <thread>
+#include <utility>
 
 #include "runner/proc/namespaces.h"
 #include "shared/ledger/executable_copy.h"
@@ -26,7 +27,8 @@ LedgerSet::LedgerSet(CollectorOptions options, uint64_t start_monotonic_ns, uint
       files_{options_.files,
              options_.compiler_traces ? std::make_unique<TraceFolder>(options_.destination->folder) : nullptr,
              start_monotonic_ns, start_unix_ns},
-      namer_(make_namer(options_.debuginfod)) {}
+      namer_(make_namer(options_.debuginfod)),
+      peak_(ledger::folds_for(options_.sample_bytes)) {}
 
 // The file is opened for each append, since a run has more ledgers than it may have descriptors.
 std::unique_ptr<ledger::Writer> LedgerSet::open_in_folder(ImageSummary& summary) const {
@@ -94,11 +96,30 @@ std::unique_ptr<Image> LedgerSet::begin(ledger::ProcessNote process, const Proce
   return image;
 }
 
+void LedgerSet::end_round(Image& image, uint64_t time_ns) {
+  peak_.add(time_ns, image.summary().process.image, image.end_round());
+}
+
 void LedgerSet::end(std::unique_ptr<Image> image, ledger::EndNote how) {
   if (image.get() == open_command_) open_command_ = nullptr;
-  ++ended_count_;
   image->end(std::move(how));
+  ImageSummary& summary = summaries_[image->summary().process.image - 1];
+  end_round(*image, summary.end_ns);
+  ledger::RssHistory& history = rss_.emplace_back(image->memory().history());
+  if (summary.end.ended_ns) history.end(*summary.end.ended_ns);
+  if (const auto peak = ledger::peak_rss(std::array{&std::as_const(history)})) summary.peak_rss_bytes = peak->bytes;
   ended_.push_back(std::move(image));
+}
+
+CollectorResult LedgerSet::result() const {
+  CollectorResult result{{summaries_.begin(), summaries_.end()}, {}};
+  result.peak_bytes = summaries_.size() == 1 ? summaries_.front().heap.peak_bytes : peak_.result().bytes;
+  if (rss_.size() != summaries_.size()) return result;
+  std::vector<const ledger::RssHistory*> histories;
+  histories.reserve(rss_.size());
+  for (const ledger::RssHistory& history : rss_) histories.push_back(&history);
+  if (const auto peak = ledger::peak_rss(histories)) result.peak_rss_bytes = peak->bytes;
+  return result;
 }
 
 void LedgerSet::add_blind_spot_of_run(const ledger::BlindSpotNote& spot) {

@@ -1,4 +1,4 @@
-// The ledgers of a run: their numbers and files, and the wait for their last names.
+// The ledgers of a run: their numbers and files, the figures of them all, and the wait for their last names.
 #pragma once
 
 #include <deque>
@@ -7,6 +7,7 @@
 
 #include "runner/collector/image.h"
 #include "runner/collector/process_id.h"
+#include "shared/ledger/tree_peak.h"
 
 namespace tinyprof::runner {
 
@@ -17,6 +18,10 @@ class LedgerSet {
   // `process` has what is particular to the image. `is_command`: it is the command's own process.
   std::unique_ptr<Image> begin(ledger::ProcessNote process, const ProcessId& id, channel::Obstacle obstacle,
                                bool has_agent, bool is_command, uint64_t time_ns);
+  // For each image whose heap may have changed in the round at that time, before any is told of a later one.
+  void end_round(Image& image, uint64_t time_ns);
+  // The image is exiting or dead, so its heap leaves the sum. Call it before that round is over.
+  void found_ended(const Image& image, uint64_t time_ns) { peak_.remove_at(time_ns, image.summary().process.image); }
   void end(std::unique_ptr<Image> image, ledger::EndNote how);
 
   // For what was missed in no image in particular. It goes to the command's latest image: into its ledger if that is
@@ -28,7 +33,8 @@ class LedgerSet {
   void close_all();
 
   [[nodiscard]] const std::deque<ImageSummary>& summaries() const { return summaries_; }
-  [[nodiscard]] size_t ended_count() const { return ended_count_; }
+  [[nodiscard]] size_t ended_count() const { return rss_.size(); }
+  [[nodiscard]] CollectorResult result() const;
 
  private:
   std::unique_ptr<ledger::Writer> open_in_folder(ImageSummary& summary) const;
@@ -41,9 +47,10 @@ class LedgerSet {
   std::unique_ptr<Namer> namer_;
   std::deque<ImageSummary> summaries_;  // By image number, from 1.
   std::vector<std::unique_ptr<Image>> ended_;
-  size_t ended_count_ = 0;
-  ImageSummary* command_ = nullptr;  // Its latest image.
-  Image* open_command_ = nullptr;    // The same, until it has ended.
+  ledger::TreePeak peak_;
+  std::deque<ledger::RssHistory> rss_;  // Of each image that has ended.
+  ImageSummary* command_ = nullptr;     // Its latest image.
+  Image* open_command_ = nullptr;       // The same, until it has ended.
   Fd main_ledger_;
 };
 

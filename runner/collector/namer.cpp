@@ -9,6 +9,7 @@
 #include <functional>
 #include <future>
 #include <iterator>
+#include <map>
 #include <mutex>
 #include <thread>
 #include <utility>
@@ -158,6 +159,7 @@ class Image final : public ImageNames {
   void add_module(ledger::ModuleNote& module) override {
     modules_.push_back({run_->files.module(owner_, module), module.bias, {}});
     if (modules_.back().module) modules_.back().module->add_checksums(module);
+    by_end_[module.end] = {modules_.back().module, module.start, module.bias, module.path};
   }
 
   void want(uint32_t module, uint64_t address) override {
@@ -180,6 +182,18 @@ class Image final : public ImageNames {
     if (batch.modules.empty() && batch.generated.empty() && !(last && has_generated_code_)) return;
     post(run_->naming, [batch = std::move(batch), &debug_files = run_->debug_files](Results& results) {
       name_batch(batch, debug_files, results);
+    });
+  }
+
+  void with_names(std::function<void(const CodeAt&)> job) override {
+    post(run_->naming, [job = std::move(job), modules = by_end_, &debug_files = run_->debug_files](Results&) {
+      job([&](uint64_t address) -> NamedCode {
+        const auto found = modules.upper_bound(address);
+        if (found == modules.end() || address < found->second.start) return {};
+        const auto& [module, start, bias, path] = found->second;
+        if (!module) return {{}, path};
+        return {module->frames_at(address - bias, debug_files), path};
+      });
     });
   }
 
@@ -206,6 +220,13 @@ class Image final : public ImageNames {
   }
 
  private:
+  struct Placed {
+    std::shared_ptr<symbols::Module> module;
+    uint64_t start = 0;
+    uint64_t bias = 0;
+    std::string path;
+  };
+
   template <class Job>
   void post(NamingThread& thread, Job job) {
     ++results_->open_jobs;
@@ -228,6 +249,7 @@ class Image final : public ImageNames {
   std::shared_ptr<Executable> executable_;
   std::shared_ptr<Results> results_;
   std::vector<Batch::InModule> modules_;
+  std::map<uint64_t, Placed> by_end_;
   std::vector<uint32_t> modules_with_wants_;
   std::vector<uint64_t> generated_;
   bool has_generated_code_ = false;

@@ -5,11 +5,13 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "shared/attribution/runtime_blocks.h"
 #include "shared/ledger/notes.h"
 #include "shared/support/digest.h"
 
@@ -30,6 +32,10 @@ class ImageNames {
   virtual void want_generated(uint64_t address) = 0;
   // Hands what was wanted since the last call to the naming thread. `last`: the image has ended.
   virtual void submit(bool last) = 0;
+
+  // Runs the job on the naming thread, after all that was submitted, with the names of those addresses.
+  using CodeAt = std::function<NamedCode(uint64_t address)>;
+  virtual void with_names(std::function<void(const CodeAt&)> job) = 0;
 
   // The notes that are ready and have not been taken.
   virtual std::vector<ledger::Note> take() = 0;

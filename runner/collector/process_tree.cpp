@@ -18,6 +18,7 @@ using channel::Topic;
 
 // A process that has called _exit is left this long to its parent, which knows better how it ended.
 constexpr uint64_t exit_patience_ns = 1'000'000'000;
+constexpr uint64_t notable_heap_bytes = 1 << 20;
 constexpr uint64_t ns_between_looks_for_each_process = 100'000;
 
 const char* name_of(Origin origin) {
@@ -45,8 +46,8 @@ void ProcessTree::command_started(Exec exec) {
   if (channel_ == nullptr || pending.obstacle != Obstacle::none) give_up_on_agent(pending);
 }
 
-void ProcessTree::process_ended(NamespacedPid process, std::optional<int> exit_code) {
-  deaths_.push_back({process, exit_code});
+void ProcessTree::process_ended(NamespacedPid process, std::optional<proc::ExitStatus> status) {
+  deaths_.push_back({process, status});
 }
 
 void ProcessTree::mark(const std::string& name) {
@@ -100,7 +101,12 @@ void ProcessTree::poll_memory(Member& member) {
   samples_due_.emplace(member.sample_due_ns, &member);
 }
 
+void ProcessTree::end_round() {
+  for (const auto& [serial, member] : std::exchange(read_in_round_, {})) ledgers_.end_round(*member->image, now_ns_);
+}
+
 uint64_t ProcessTree::collect(uint64_t now_ns) {
+  if (now_ns != now_ns_) end_round();
   now_ns_ = now_ns;
   const std::vector<Death> deaths = std::exchange(deaths_, {});
   take_offers();
@@ -135,11 +141,12 @@ uint64_t ProcessTree::read(Member& member, bool ended) {
     if (record->head.type == channel::Type::message) take_message(member, *record);
     ++count;
   }
+  if (member.image && count != 0) read_in_round_[member.serial] = &member;
   if (options_.before_command_exits && member.exiting_since_ns && member.image && is_command(member.id)) {
     declare_refusals();
     end_ledger(member, "exit");
     ledgers_.close_all();
-    options_.before_command_exits({{ledgers_.summaries().begin(), ledgers_.summaries().end()}, {}});
+    options_.before_command_exits(ledgers_.result());
   }
   merge.release();
   merge.unwatch_idle_rings(now_ns_);
@@ -149,7 +156,7 @@ uint64_t ProcessTree::read(Member& member, bool ended) {
 void ProcessTree::take_message(Member& member, const Record& record) {
   const auto [topic, detail, values] = record.fixed<channel::Message>();
   const auto pid = static_cast<pid_t>(values[0]);
-  const int exit_code = static_cast<uint8_t>(values[1]);
+  const auto exited = proc::ExitStatus::exited(static_cast<uint8_t>(values[1]));
   if (topic == Topic::image && !member.begun) return begin_image(member, record);
   if (!member.image) return;
   const bool is_own = pid == member.id.own.pid;  // Otherwise it is a vfork child's, or a child's.
@@ -160,11 +167,13 @@ void ProcessTree::take_message(Member& member, const Record& record) {
     if (is_own) member.image->memory().resume();
     if (Exec* exec = execs_.find(member.id.neighbour(pid))) execs_.take(*exec);
   } else if (topic == Topic::exit && is_own) {
-    member.image->memory().at_end("exit", member.image->thread_of(record));
-    member.exit_code = exit_code;
+    member.image->at_exit(member.image->thread_of(record));
+    member.status = exited;
     member.exiting_since_ns = now_ns_;
+    found_ended(member);
   } else if (topic == Topic::child_ended) {
-    process_ended(member.id.neighbour(pid), exit_code);
+    const auto signal = static_cast<int>(values[2] & 0x7f);
+    process_ended(member.id.neighbour(pid), signal != 0 ? proc::ExitStatus::killed(signal) : exited);
   }
 }
 
@@ -251,6 +260,12 @@ void ProcessTree::give_up_on_agent(Exec& pending) {
                exec.time_ns);
 }
 
+void ProcessTree::found_ended(Member& member) {
+  if (member.ended_ns || !member.image) return;
+  member.ended_ns = now_ns_;
+  ledgers_.found_ended(*member.image, now_ns_);
+}
+
 void ProcessTree::end_ledger(Member& member, const std::string& how) {
   if (!member.image) return;
   if (member.merge.lost() != 0) member.image->add_losses(member.merge.lost());
@@ -261,17 +276,30 @@ void ProcessTree::end_ledger(Member& member, const std::string& how) {
   }
   samples_due_.erase({member.sample_due_ns, &member});
   untended_.erase(member.serial);
-  ledgers_.end(std::move(member.image), {how, how == "exit" ? member.exit_code : std::nullopt});
+  read_in_round_.erase(member.serial);
+  if (how != "detach") found_ended(member);
+  ledger::EndNote note{.how = how, .exit_code = {}, .ended_ns = member.ended_ns};
+  if (how == "exit" && member.status) {
+    note.exit_code = member.status->code;
+    note.signal = member.status->signal;
+  } else if (how == "exit" && member.key && is_command(member.id)) {
+    note.signal = 0;  // The agent would have told of an exit.
+  }
+  ledgers_.end(std::move(member.image), std::move(note));
 }
 
 void ProcessTree::end(Member& member, const std::string& how) {
-  const std::optional<int> exit_code = member.exit_code;
+  const std::optional<proc::ExitStatus> status = member.status;
   member.ended = true;
   members_by_process_.remove(member.id, &member);
   if (member.image && how != "detach") member.image->memory().pause();
   read(member, true);
   if (member.image && how == "detach") member.image->memory().at_end(how, 0);
-  if (exit_code) member.exit_code = exit_code;
+  if (status) member.status = status;
+  // Of a tree, the kernel does not say which process it was.
+  if (status && member.image && !member.exiting_since_ns && ledgers_.summaries().size() == 1) {
+    member.image->memory().add_high_water(status->peak_rss);
+  }
   if (!member.begun && !member.slots.empty()) count_losses_everywhere();
   end_ledger(member, how);
   members_by_process_.remove(member.id, &member);  // That read may have begun it.
@@ -289,7 +317,7 @@ void ProcessTree::apply(const Death& death) {
   const auto is_alive = [](const ProcessId& id) { return id.pid != 0 && !id.has_ended(); };
   if (Exec* exec = execs_.find(death.process); exec != nullptr && !is_alive(exec->id)) give_up_on_agent(*exec);
   if (Member* member = members_by_process_.find(death.process); member != nullptr && !is_alive(member->id)) {
-    if (death.exit_code) member->exit_code = death.exit_code;
+    if (death.status) member->status = death.status;
     end(*member, "exit");
   }
   if (command_ && command_->own == death.process) command_ended_ = true;
@@ -335,6 +363,10 @@ void ProcessTree::look_for_ends() {
   for (auto& [serial, member] : members_) {
     if (member.ended) continue;
     look_for(member.id, member.missed);
+    // A process that was killed has no heap, however long its parent takes to reap it.
+    const bool weighs_in_sum =
+        members_.size() > 1 && member.image && member.image->summary().heap.leaked_bytes >= notable_heap_bytes;
+    if (weighs_in_sum && !member.ended_ns && member.id.has_ended()) found_ended(member);
     // If it could not be found, its own word is all there is. Should it write on, it finds its rings gone and says so.
     if (member.exiting_since_ns && now_ns_ - *member.exiting_since_ns > exit_patience_ns &&
         (member.id.pid == 0 || member.id.has_ended())) {

@@ -32,7 +32,7 @@ class ProcessTree {
   // The command's execve has succeeded. Until then no ring is read.
   void command_started(Exec exec);
   // It takes effect in the next round, which has all that the process wrote.
-  void process_ended(NamespacedPid process, std::optional<int> exit_code);
+  void process_ended(NamespacedPid process, std::optional<proc::ExitStatus> status);
   void mark(const std::string& name);
 
   // Takes what the rings hold, and gives the number of records.
@@ -60,8 +60,9 @@ class ProcessTree {
     std::vector<uint32_t> slots;
     bool begun = false;
     bool ended = false;
-    std::optional<int> exit_code;
+    std::optional<proc::ExitStatus> status;
     std::optional<uint64_t> exiting_since_ns;
+    std::optional<uint64_t> ended_ns;  // When the image was found to be exiting or dead.
     uint64_t sample_due_ns = 0;
     bool missed = false;  // The last look did not find the process.
   };
@@ -72,7 +73,7 @@ class ProcessTree {
   };
   struct Death {
     NamespacedPid process;
-    std::optional<int> exit_code;
+    std::optional<proc::ExitStatus> status;
   };
   using Members = std::map<uint64_t, Member*>;  // By serial.
 
@@ -86,6 +87,8 @@ class ProcessTree {
                     uint64_t time_ns);
   void announce_exec(const Member& member, const Record& record);
   void give_up_on_agent(Exec& exec);
+  void end_round();
+  void found_ended(Member& member);
   void end(Member& member, const std::string& how);
   void end_ledger(Member& member, const std::string& how);
   void take_census(Census& census);
@@ -110,7 +113,8 @@ class ProcessTree {
   uint64_t last_serial_ = 0;
   std::vector<uint64_t> ended_;  // They are removed after the round.
   Members active_;               // With a ring that is watched, or a sample to write.
-  Members untended_;             // With events or names that are not in the file yet.
+  Members read_in_round_;
+  Members untended_;  // With events or names that are not in the file yet.
   std::set<std::pair<uint64_t, Member*>> samples_due_;
   ProcessIndex<Member> members_by_process_;
   std::unordered_map<uint32_t, Member*> members_by_key_;

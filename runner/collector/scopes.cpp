@@ -1,11 +1,11 @@
 #include "runner/collector/scopes.h"
 
-#include "runner/collector/block_index.h"
 #include "shared/support/text.h"
 
 namespace tinyprof::runner {
 namespace {
 
+constexpr size_t max_scopes = 1 << 20;
 constexpr size_t max_path_bytes = 4096;  // Escaped, a path and its label still fit one line of v3.
 
 }  // namespace

@@ -70,13 +70,14 @@ uint32_t StackTree::add_node(uint32_t parent, uint64_t address, uint8_t end_flag
 
 uint32_t StackTree::define(uint32_t leaf) {
   const uint32_t node = leaf != 0 ? leaf : add_node(0, 1, 0);
-  sink_.stack({.id = ++stacks_,
+  leaves_.push_back(node);
+  sink_.stack({.id = count(),
                .leaf = node,
                .truncated = (end_flags_[node] & channel::truncated) != 0,
                .unwind_failed = leaf == 0,
                .no_unwind_info = (end_flags_[node] & channel::no_unwind_info) != 0},
               tree_);
-  return links_[leaf].stack_id = stacks_;
+  return links_[leaf].stack_id = count();
 }
 
 uint32_t StackTree::signal_frames(uint32_t node) const {

@@ -62,6 +62,12 @@ class StackTree {
     return id != 0 ? id : define(leaf);
   }
 
+  // Stack ids count from 1 to this.
+  [[nodiscard]] uint32_t count() const { return leaves_.size() - 1; }
+  [[nodiscard]] const ledger::FrameNode& leaf_of(uint32_t stack_id) const { return tree_[leaves_[stack_id]]; }
+  // Nothing may be asked of this object afterwards.
+  ledger::FrameTree take_tree() { return std::move(tree_); }
+
   // How many signal handlers are running at this node.
   [[nodiscard]] uint32_t signal_frames(uint32_t node) const;
 
@@ -89,7 +95,7 @@ class StackTree {
   ledger::FrameTree tree_;
   std::vector<uint8_t> end_flags_;  // Of each node: how its stack ends, as channel::Flag.
   std::vector<uint64_t> trampolines_;
-  uint32_t stacks_ = 0;
+  std::vector<uint32_t> leaves_{0};  // By stack id.
   CodeMap& code_;
   ledger::Sink& sink_;
 };

@@ -48,6 +48,7 @@ void note_command_end(Receipt& receipt, const CollectorResult& result) {
     if (image.process.pid != receipt.pid || image.end.how != "exit") continue;
     receipt.status = "exited";
     receipt.exit_code = image.end.exit_code;
+    receipt.signal = image.end.signal;
     receipt.wall_ns = image.end_ns;
   }
 }

@@ -3,23 +3,9 @@
 
 #include <cstdint>
 #include <memory>
+#include <span>
 
 namespace tinyprof::runner {
-
-inline constexpr uint32_t max_scopes = 1 << 20;
-
-struct Block {
-  enum Maker : uint8_t {
-    malloc,
-    new_on_malloc,  // Its `malloc` has the id before this one.
-    new_alone,      // An allocator's own operator.
-  };
-  uint64_t address;
-  uint64_t id;  // From 1.
-  uint32_t scope;
-  uint64_t size;
-  Maker maker;
-};
 
 // A block's first choice of slot is its offset in grains, modulo the table's size. The grain is so fine that no two
 // blocks begin in one. So neighbours in the heap are neighbours here, and in a table that has a slot for every grain
@@ -28,21 +14,22 @@ class Zone {
  public:
   static constexpr unsigned offset_bits = 15;
 
-  //   bit 63  61 | 60  17 | 16  15 | 14    0        bit 63    17 | 16     0
-  //   scope      | id     | maker  | offset         size         | scope >> 3
+  //   bit 63  61 | 60  17 | 16  15 | 14    0        bit 63  25 | 24         0
+  //   context    | id     | maker  | offset         size       | context >> 3
   struct Slot {
+    static constexpr unsigned context_bits = 28;
+    static constexpr unsigned size_bits = 39;
+
     uint64_t low = 0;  // 0: it is empty.
     uint64_t high = 0;
 
-    static Slot of(const Block& block) {
-      return {
-          offset_of(block.address) | uint64_t{block.maker} << 15 | block.id << 20 >> 3 | uint64_t{block.scope} << 61,
-          block.size << 17 | block.scope >> 3};
+    static Slot of(uint64_t address, uint64_t id, uint64_t maker, uint64_t size, uint64_t context) {
+      return {offset_of(address) | maker << 15 | id << 20 >> 3 | context << 61, size << 25 | context >> 3};
     }
-    [[nodiscard]] Block block(uint64_t address) const {
-      return {address, low << 3 >> 20, static_cast<uint32_t>(low >> 61 | high << 47 >> 44), high >> 17,
-              static_cast<Block::Maker>(low >> 15 & 3)};
-    }
+    [[nodiscard]] uint64_t id() const { return low << 3 >> 20; }
+    [[nodiscard]] uint8_t maker() const { return low >> 15 & 3; }
+    [[nodiscard]] uint64_t size() const { return high >> 25; }
+    [[nodiscard]] uint32_t context() const { return low >> 61 | high << 39 >> 36; }
     [[nodiscard]] bool empty() const { return low == 0; }
     [[nodiscard]] uint32_t offset() const { return offset_of(low); }
   };
@@ -76,6 +63,8 @@ class Zone {
     return slot;
   }
 
+  // With the empty ones.
+  [[nodiscard]] std::span<const Slot> table() const { return {slots_.get(), slots()}; }
   [[nodiscard]] uint32_t count() const { return count_; }
   [[nodiscard]] uint32_t slots() const { return is_open() ? mask_ + 1 : 0; }
 

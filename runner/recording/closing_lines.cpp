@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <map>
-#include <tuple>
 
 #include "shared/support/text.h"
 #include "shared/support/units.h"
@@ -20,29 +19,37 @@ std::string label(const Process& process) {
 }
 
 std::string heap_line(const Receipt& receipt) {
-  const auto most = std::ranges::max_element(receipt.processes, {}, [](const Process& process) {
-    return std::tuple(process.peak_bytes, process.calls, !process.blind_spots.empty());
-  });
-  if (most == receipt.processes.end()) return "no process was recorded";
-  if (most->calls == 0 && !most->blind_spots.empty()) return "no allocation could be seen";
+  if (receipt.processes.empty()) return "no process was recorded";
+  uint64_t calls = 0;
+  uint64_t leaked_bytes = 0;
+  bool has_blind_spots = false;
+  for (const Process& process : receipt.processes) {
+    calls += process.calls;
+    leaked_bytes += process.leaked_bytes;
+    has_blind_spots |= !process.blind_spots.empty();
+  }
+  if (calls == 0 && has_blind_spots) return "no allocation could be seen";
 
-  std::string line = label(*most);
-  if (receipt.processes.size() > 1)
-    line += fmt::format(", the largest of {} images", format_count(receipt.processes.size()));
+  const Process& largest = *std::ranges::max_element(receipt.processes, {}, prominence);
+  std::string line = label(largest);
+  if (const size_t others = receipt.processes.size() - 1; others != 0) {
+    line += fmt::format(" and {} more image{}", format_count(others), others == 1 ? "" : "s");
+  }
   // Blocks of a program that is still running are not leaks.
-  line += fmt::format(": peak {}, {} {}, {} calls", format_bytes(most->peak_bytes),
-                      most->ended == "detach" ? "still live" : "leaked", format_bytes(most->leaked_bytes),
-                      format_count(most->calls));
+  line +=
+      fmt::format(": peak {}, {} {}, {} calls", format_bytes(receipt.peak_bytes),
+                  largest.ended == "detach" ? "still live" : "leaked", format_bytes(leaked_bytes), format_count(calls));
   if (receipt.sample_bytes > 0)
     line += fmt::format(" (estimates, from a sample every {})", format_bytes(receipt.sample_bytes));
   return line;
 }
 
-std::string usage_line(const Receipt& receipt) {
-  std::string line = "allocations were not recorded, as --preload was not given";
-  if (!receipt.usage) return line;
-  return fmt::format("{}; peak RSS {}, {}", line, format_bytes(receipt.usage->maxrss_kib * 1024),
-                     format_duration(receipt.wall_ns));
+std::string figures_line(const Receipt& receipt) {
+  std::string line =
+      receipt.heap_recorded ? heap_line(receipt) : "allocations were not recorded, as --preload was not given";
+  if (receipt.peak_rss_bytes) line += "; peak RSS " + format_bytes(*receipt.peak_rss_bytes);
+  if (!receipt.heap_recorded && receipt.usage) line += ", " + format_duration(receipt.wall_ns);
+  return line;
 }
 
 // One line for each kind, however many processes share it.
@@ -67,7 +74,7 @@ void add_blind_spots(const Receipt& receipt, std::vector<std::string>& lines) {
 }  // namespace
 
 std::vector<std::string> closing_lines(const Receipt& receipt, const std::filesystem::path& recording) {
-  std::vector<std::string> lines{receipt.heap_recorded ? heap_line(receipt) : usage_line(receipt)};
+  std::vector<std::string> lines{figures_line(receipt)};
   if (receipt.heap_recorded && receipt.failure) lines.back() += ", until the recording failed";
   add_blind_spots(receipt, lines);
 

@@ -29,10 +29,13 @@ Receipt::Process entry_for(const ImageSummary& image) {
   entry.end_ns = image.end_ns;
   entry.ended = image.end.how;
   entry.exit_code = image.end.exit_code;
+  entry.signal = image.end.signal;
   if (!image.ledger.empty()) entry.ledger = image.ledger;
   entry.calls = image.heap.calls;
   entry.peak_bytes = image.heap.peak_bytes;
   entry.leaked_bytes = image.heap.leaked_bytes;
+  entry.runtime_bytes = image.heap.runtime_bytes;
+  entry.peak_rss_bytes = image.peak_rss_bytes;
   entry.lost_events = image.lost_events;
   for (const auto& spot : image.blind_spots) entry.blind_spots.push_back({spot.code, spot.cause, spot.remedy});
   return entry;
@@ -79,6 +82,8 @@ void ReceiptKeeper::finish(const CollectorResult& result) {
 
 bool ReceiptKeeper::write(const CollectorResult& result) {
   try {
+    receipt.peak_bytes = result.peak_bytes;
+    receipt.peak_rss_bytes = result.peak_rss_bytes;
     receipt.processes.clear();
     for (const ImageSummary& image : result.images) receipt.processes.push_back(entry_for(image));
     output_.write(receipt);

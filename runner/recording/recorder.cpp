@@ -63,7 +63,7 @@ Recorder::Recorder(const Options& options, const Plan& plan, const Output& outpu
 
 int Recorder::start(Supervisor& supervisor, Launch launch) {
   launch.environment = collector_->prepare(find_program(command_).path, command_.argv, std::move(launch.environment));
-  supervisor.on_reaped = [this](pid_t pid, int exit_code) { collector_->reaped(pid, exit_code); };
+  supervisor.on_reaped = [this](pid_t pid, proc::ExitStatus status) { collector_->reaped(pid, status); };
   const int error = supervisor.start(launch);
   if (error == 0) {
     collector_->started(pid_);
@@ -89,6 +89,7 @@ const Receipt& Recorder::finish(const Supervisor& supervisor, const std::string&
   receipt.kill_sent = outcome.kill_sent;
   if (outcome.exit_code) {
     receipt.exit_code = outcome.exit_code;
+    if (outcome.fatal_signal != 0) receipt.signal = outcome.fatal_signal;
     receipt.usage = outcome.usage;
   }
   keeper_.finish(collector_->finish());

@@ -44,6 +44,8 @@ class MemorySampler {
   void at_end(const std::string& how, uint32_t waiter);
   void pause();
   void resume() { paused_ = false; }
+  // Of a process that was not read at its end: the highest RSS, as its parent was told.
+  void add_high_water(uint64_t bytes);
 
   // The waiter is about to give up to this much back to the kernel.
   void before_release(uint64_t bytes, uint32_t waiter);
@@ -72,7 +74,7 @@ class MemorySampler {
   void snapshot(const proc::Status& status, Schedule::Due why, const std::string& cause, uint32_t waiter);
 
   pid_t pid_;
-  pid_t reader_;  // The thread whose /proc files are read: the first, until that ends.
+  pid_t reader_;        // The thread whose /proc files are read: the first, until that ends.
   pid_t vfork_parent_;  // Until it is certain that this process has memory of its own. Otherwise 0.
   Write write_;
   Clock clock_;
@@ -91,7 +93,7 @@ class MemorySampler {
   ledger::SampleNote last_sample_;
   uint64_t last_sample_age_ = 0;
   uint64_t highest_rss_ = 0;  // Of the samples.
-  Budget total_{1};  // Only counts.
+  Budget total_{1};           // Only counts.
   Budget descriptor_budget_{500};
   Budget pss_budget_{1000};
   Budget sharing_budget_{1000};

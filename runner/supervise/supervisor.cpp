@@ -116,11 +116,15 @@ void Supervisor::account(pid_t pid, int status, const rusage& usage) {
   total.involuntary_context_switches += usage.ru_nivcsw;
 
   const int signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
-  const int exit_code = signal != 0 ? exit_signal_base + signal : WEXITSTATUS(status);
-  if (on_reaped) on_reaped(pid, exit_code);
+  auto end = signal != 0 ? proc::ExitStatus::killed(signal) : proc::ExitStatus::exited(WEXITSTATUS(status));
+  // The kernel's figure includes the time before the exec, when the process was a copy of the runner.
+  if (rusage own{}; getrusage(RUSAGE_SELF, &own) == 0 && usage.ru_maxrss > own.ru_maxrss) {
+    end.peak_rss = static_cast<uint64_t>(usage.ru_maxrss) << 10;
+  }
+  if (on_reaped) on_reaped(pid, end);
   if (pid != child_.pid() || outcome_.exit_code) return;
 
-  outcome_.exit_code = exit_code;
+  outcome_.exit_code = end.code;
   outcome_.fatal_signal = signal;
   outcome_.ended_from_outside = signal != 0 && sigismember(&passed_on_, signal) == 1;
   job_.command_ended(signal != 0);

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "runner/options.h"
+#include "runner/proc/exit_status.h"
 #include "runner/proc/process.h"
 #include "runner/supervise/held_child.h"
 #include "runner/supervise/job_control.h"
@@ -45,7 +46,7 @@ class Supervisor {
   // Children that the runner already has are not the command's, and are neither waited for nor stopped.
   Supervisor(const Inheritance& inheritance, HeldChild& child, const SupervisorOptions& options);
 
-  std::function<void(pid_t pid, int exit_code)> on_reaped;
+  std::function<void(pid_t pid, proc::ExitStatus status)> on_reaped;
   // Every wait also wakes for these descriptors, and has them read by `on_readable`.
   std::span<pollfd> watched;
   std::function<void()> on_readable;

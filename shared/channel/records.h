@@ -107,7 +107,7 @@ enum class Topic : uint32_t {
   exec,         // pid, parent pid, Obstacle; path, cwd, argv...
   exec_failed,  // pid
   exit,         // pid, status
-  child_ended,  // pid, exit code
+  child_ended,  // pid, exit code, signal or 0
   scope_enter,  // label
   scope_exit,
   mark,       // name

@@ -49,7 +49,11 @@ template <> constexpr auto keys<ProcessNote> = std::tuple{
     NoteKey{"cwd", &ProcessNote::cwd}, NoteKey{"executable", &ProcessNote::executable},
     NoteKey{"allocator", &ProcessNote::allocator}, NoteKey{"heap_recorded", &ProcessNote::heap_recorded},
     NoteKey{"sample_bytes", &ProcessNote::sample_bytes}, NoteKey{"run_start_unix_ns", &ProcessNote::run_start_unix_ns}};
-template <> constexpr auto keys<EndNote> = std::tuple{NoteKey{"how", &EndNote::how}, NoteKey{"exit_code", &EndNote::exit_code}};
+template <> constexpr auto keys<EndNote::Unjoined> = std::tuple{
+    NoteKey{"stack", &EndNote::Unjoined::stack}, NoteKey{"bytes", &EndNote::Unjoined::bytes}, NoteKey{"blocks", &EndNote::Unjoined::blocks}};
+template <> constexpr auto keys<EndNote> = std::tuple{
+    NoteKey{"how", &EndNote::how}, NoteKey{"exit_code", &EndNote::exit_code}, NoteKey{"signal", &EndNote::signal},
+    NoteKey{"ended_ns", &EndNote::ended_ns}, NoteKey{"unjoined", &EndNote::unjoined}};
 template <> constexpr auto keys<BlindSpotNote> = std::tuple{
     NoteKey{"code", &BlindSpotNote::code}, NoteKey{"cause", &BlindSpotNote::cause}, NoteKey{"remedy", &BlindSpotNote::remedy}};
 template <> constexpr auto keys<ModuleNote> = std::tuple{

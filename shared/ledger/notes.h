@@ -33,8 +33,19 @@ struct ProcessNote {
 // Just before `trace.stop`.
 struct EndNote {
   static constexpr std::string_view topic = "end";
-  std::string how;                   // "exit", "exec", or "detach" when the image outlived its recording.
-  std::optional<int32_t> exit_code;  // 128 plus the signal, for a death by signal.
+  std::string how;                     // "exit", "exec", or "detach" when the image outlived its recording.
+  std::optional<int32_t> exit_code;    // 128 plus the signal, for a death by signal.
+  std::optional<int32_t> signal = {};  // 0: it ended without exiting, and nobody saw of what.
+  // When the image was found to be exiting or dead. A ledger may end later, when its process is reaped.
+  std::optional<uint64_t> ended_ns = {};
+
+  // The blocks that the C library keeps for threads that ended and were neither joined nor detached, for one stack.
+  struct Unjoined {
+    uint32_t stack = 0;
+    uint64_t bytes = 0;
+    uint64_t blocks = 0;
+  };
+  std::vector<Unjoined> unjoined = {};
 };
 
 // Something that was not observed. It makes the verdict incomplete.

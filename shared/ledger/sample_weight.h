@@ -19,4 +19,33 @@ inline uint64_t weighted_bytes(uint64_t len, uint64_t sample_bytes) {
   return static_cast<uint64_t>(std::min(std::round(weight * static_cast<double>(len)), 0x1p63));
 }
 
+struct Amount {
+  uint64_t bytes = 0;
+  uint64_t blocks = 0;
+
+  void operator+=(Amount other) {
+    bytes += other.bytes;
+    blocks += other.blocks;
+  }
+  void operator-=(Amount other) {
+    bytes -= other.bytes;
+    blocks -= other.blocks;
+  }
+};
+
+// Stands in for a random number where the runner and the analyzer must draw the same one. It is SplitMix64's mixer.
+constexpr uint64_t hash_of_block(uint64_t allocation_id) {
+  uint64_t hash = allocation_id * 0x9e3779b97f4a7c15;
+  hash = (hash ^ hash >> 30) * 0xbf58476d1ce4e5b9;
+  hash = (hash ^ hash >> 27) * 0x94d049bb133111eb;
+  return hash ^ hash >> 31;
+}
+
+// The count is rounded up or down at random, so that it is unbiased and yet whole, and sums agree in any grouping.
+inline Amount weigh(uint64_t allocation_id, uint64_t len, uint64_t sample_bytes) {
+  if (sample_bytes == 0) return {len, 1};
+  const double dither = static_cast<double>(hash_of_block(allocation_id) >> 32) * 0x1p-32;
+  return {weighted_bytes(len, sample_bytes), static_cast<uint64_t>(sample_weight(len, sample_bytes) + dither)};
+}
+
 }  // namespace tinyprof::ledger

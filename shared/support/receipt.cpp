@@ -30,10 +30,13 @@ void fields(Receipt::Process& process, auto&& field) {
   field("end_ns", process.end_ns);
   field("ended", process.ended);
   field("exit_code", process.exit_code);
+  field("signal", process.signal);
   field("ledger", process.ledger);
   field("calls", process.calls);
   field("peak_bytes", process.peak_bytes);
   field("leaked_bytes", process.leaked_bytes);
+  field("runtime_bytes", process.runtime_bytes);
+  field("peak_rss_bytes", process.peak_rss_bytes);
   field("lost_events", process.lost_events);
   field("blind_spots", process.blind_spots);
 }
@@ -57,9 +60,12 @@ void fields(Receipt& receipt, auto&& field) {
   field("status", receipt.status);
   field("isolation", receipt.isolation);
   field("exit_code", receipt.exit_code);
+  field("signal", receipt.signal);
   field("terminate_sent", receipt.terminate_sent);
   field("kill_sent", receipt.kill_sent);
   field("wall_ns", receipt.wall_ns);
+  field("peak_bytes", receipt.peak_bytes);
+  field("peak_rss_bytes", receipt.peak_rss_bytes);
   field("heap_recorded", receipt.heap_recorded);
   field("files", receipt.files);
   field("compiler_traces", receipt.compiler_traces);
@@ -110,6 +116,12 @@ void decode(const Json& json, T& value) {
 }
 
 }  // namespace
+
+std::pair<uint64_t, uint64_t> prominence(const Receipt::Process& process) {
+  constexpr uint64_t ordinary_rss = 16 << 20;
+  const uint64_t rss = process.peak_rss_bytes.value_or(0);
+  return {std::max(process.peak_bytes, rss - std::min(rss, ordinary_rss)), rss};
+}
 
 std::string text_of(Receipt receipt) {
   Json json{{"schema_version", Receipt::current_schema_version}, {"tinyprof_version", TINYPROF_VERSION}};

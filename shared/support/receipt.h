@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 namespace tinyprof {
@@ -35,10 +36,13 @@ struct Receipt {
     uint64_t end_ns = 0;
     std::string ended;  // "exit", "exec" or "detach"; empty while it is being recorded.
     std::optional<int32_t> exit_code;
+    std::optional<int32_t> signal;      // That it died of; 0 if nobody saw which.
     std::optional<std::string> ledger;  // Relative to the receipt's folder: "../FILE.jsonl" for `-o FILE.jsonl`.
     uint64_t calls = 0;
     uint64_t peak_bytes = 0;
     uint64_t leaked_bytes = 0;
+    uint64_t runtime_bytes = 0;  // Live at the end too, but kept by the C, C++ or Rust runtime.
+    std::optional<uint64_t> peak_rss_bytes;
     uint64_t lost_events = 0;
     std::vector<BlindSpot> blind_spots;
   };
@@ -64,10 +68,13 @@ struct Receipt {
   std::string status = "running";
   std::string isolation = "process_group";  // "none" for a process that the runner did not start.
   std::optional<int32_t> exit_code;         // The command's own; 128 plus the signal for a death by signal.
+  std::optional<int32_t> signal;            // That the command died of.
   bool terminate_sent = false;
   bool kill_sent = false;
   uint64_t wall_ns = 0;
   std::optional<Usage> usage;
+  uint64_t peak_bytes = 0;  // These two are of all processes, at one moment.
+  std::optional<uint64_t> peak_rss_bytes;
   bool heap_recorded = false;
   bool files = false;
   bool compiler_traces = false;
@@ -75,6 +82,10 @@ struct Receipt {
   std::optional<std::string> failure;  // Why the command did not start, or why the recording stopped early.
   std::vector<Process> processes;
 };
+
+// What decides which image of a tree the reports show by default: its heap, or its RSS beyond what a program's code and
+// libraries may well take. The second value breaks ties, as when no heap was recorded.
+std::pair<uint64_t, uint64_t> prominence(const Receipt::Process& process);
 
 // The content of the file.
 std::string text_of(Receipt receipt);

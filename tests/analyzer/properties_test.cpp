@@ -47,7 +47,7 @@ class Properties : public testing::Test {
       if (!flag.fallback.empty()) flags.try_emplace(flag.name, std::vector{flag.fallback});
     }
     analyzer::Output out(sandbox.path() / "report");
-    command.run(analyzer::Invocation(flags, out));
+    command.run(analyzer::Invocation(flags, {}, out));
     out.finish();
     return sandbox.read("report");
   }

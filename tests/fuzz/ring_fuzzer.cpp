@@ -16,6 +16,9 @@ struct NoNames final : runner::ImageNames {
   }
   void want_generated(uint64_t /*address*/) override {}
   void submit(bool /*last*/) override {}
+  void with_names(std::function<void(const CodeAt&)> job) override {
+    job([](uint64_t) { return NamedCode{}; });
+  }
   std::vector<ledger::Note> take() override { return {}; }
   [[nodiscard]] std::optional<Digest> digest() const override { return {}; }
   [[nodiscard]] std::optional<std::string> embedded_allocator() const override { return {}; }

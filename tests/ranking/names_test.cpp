@@ -1,9 +1,9 @@
 // Short names, patterns, and which functions are wrappers.
 #include <gtest/gtest.h>
 
-#include "analyzer/ranking/function_names.h"
-#include "analyzer/ranking/pattern.h"
-#include "analyzer/ranking/wrappers.h"
+#include "shared/attribution/function_names.h"
+#include "shared/attribution/pattern.h"
+#include "shared/attribution/wrappers.h"
 
 namespace tinyprof::analyzer {
 namespace {

@@ -3,6 +3,11 @@
 export interface Page {
   version: string;
   command: string;
+  /** That the command died of a signal or timed out; otherwise empty. */
+  ending: string;
+  /** These two are of all processes, and their peaks are sums at one moment. */
+  heap: HeapTotals | null;
+  peak_rss: number | null;
   complete: boolean;
   reasons: string[];
   remarks: string[];

@@ -20,11 +20,15 @@ function verdict(page: Page): HTMLElement {
         list(page.reasons),
       );
   made.id = "verdict";
+  if (page.ending) {
+    made.classList.remove("complete");
+    made.prepend(element("p", "", element("strong", "", page.ending)));
+  }
   made.append(...page.remarks.map((remark) => element("p", "", remark)));
   return made;
 }
 
-function totals(process: Process): HTMLElement {
+function totals(process: Pick<Process, "heap" | "peak_rss">, timeNs = 0): HTMLElement {
   const figures: [string, string][] = [];
   if (process.heap) {
     const about = process.heap.sample_bytes > 0 ? "≈ " : "";
@@ -36,7 +40,7 @@ function totals(process: Process): HTMLElement {
     );
   }
   if (process.peak_rss !== null) figures.push(["Peak RSS", bytes(process.peak_rss)]);
-  if (process.end_ns > process.start_ns) figures.push(["Time", duration(process.end_ns - process.start_ns)]);
+  if (timeNs > 0) figures.push(["Time", duration(timeNs)]);
   const tiles = figures.map(([name, value]) => element("div", "", element("dt", "", name), element("dd", "", value)));
   return element("dl", "totals", ...tiles);
 }
@@ -44,10 +48,12 @@ function totals(process: Process): HTMLElement {
 function show(page: Page, process: Process, main: HTMLElement): void {
   main.replaceChildren();
   if (page.processes.length > 1) {
+    main.append(element("p", "which", element("span", "hint", "All processes; peaks are sums at one moment:")));
+    main.append(totals(page));
     const which = `Process ${String(process.pid)}, one of ${count(page.processes.length)} images:`;
     main.append(element("p", "which", element("span", "hint", which), clipped("code", process.command)));
   }
-  main.append(totals(process));
+  main.append(totals(process, process.end_ns - process.start_ns));
   const { detail } = process;
   if (detail) {
     main.append(timelineSection(detail.timeline), ...costSections(detail), residentSection(detail.resident));

@@ -38,12 +38,11 @@ Chart chart_of(const Replayed& replayed) {
   return chart;
 }
 
-std::vector<Cost> costs_of(const Ledger& ledger, bool windowed) {
+std::vector<Cost> costs_of(const Ledger& ledger) {
   using enum Cost;
   if (!ledger.heap_recorded()) return {};
-  std::vector<Cost> costs{peak, leaked, bytes, calls, temporary, growth, mappings, mapped};
-  if (ledger.sample_bytes() > 0) std::erase(costs, temporary);
-  if (windowed) costs.push_back(held);
+  std::vector<Cost> costs{peak, leaked, bytes, calls, temporary, growth, mappings, mapped, held, resident, pinned};
+  if (ledger.sample_bytes() > 0) std::erase_if(costs, [](Cost cost) { return cost == temporary || cost == pinned; });
   return costs;
 }
 
@@ -55,9 +54,9 @@ void note_cut(Detail& detail, size_t kept, size_t all, std::string_view what, st
 
 }  // namespace
 
-DetailMaker::DetailMaker(const Replayed& replayed, const Wrappers& wrappers, bool windowed)
+DetailMaker::DetailMaker(const Replayed& replayed, const Wrappers& wrappers)
     : replayed_(replayed),
-      costs_(costs_of(replayed.ledger, windowed)),
+      costs_(costs_of(replayed.ledger)),
       flames_(replayed.ledger, replayed.profile),
       sites_(replayed.ledger, wrappers, replayed.profile, replayed.causal) {}
 

@@ -21,7 +21,7 @@ struct Replayed {
 
 class DetailMaker {
  public:
-  DetailMaker(const Replayed& replayed, const Wrappers& wrappers, bool windowed);
+  DetailMaker(const Replayed& replayed, const Wrappers& wrappers);
 
   Detail within(size_t max_bytes);
 

@@ -9,7 +9,8 @@
 #include "analyzer/exports/html/process_tree.h"
 #include "analyzer/exports/html/resident.h"
 #include "analyzer/exports/images.h"
-#include "analyzer/ranking/leak_filter.h"
+#include "analyzer/figures/snapshot_costs.h"
+#include "analyzer/figures/unknowns.h"
 #include "shared/support/text.h"
 #include "shared/support/units.h"
 
@@ -22,7 +23,7 @@ namespace {
 constexpr size_t main_bytes = 1'500'000;
 constexpr size_t largest_bytes = 1'200'000;
 constexpr size_t other_bytes = 120'000;
-constexpr size_t max_others = 8;
+constexpr size_t max_others = 7;
 constexpr size_t max_rows = 2000;
 constexpr size_t max_command_bytes = 200;
 constexpr size_t max_reasons = 20;
@@ -48,25 +49,19 @@ constexpr std::string_view page_form = R"(<!doctype html>
 </html>
 )";
 
-std::string ending_of(const Receipt::Process& process) {
-  if (process.ended == "exec") return "exec";
-  if (process.exit_code) return fmt::format("exit {}", *process.exit_code);
-  return process.ended == "detach" ? "ran on" : "unknown";
+HeapTotals heap_totals(const Costs& totals, uint64_t sample_bytes) {
+  return {totals[Cost::calls], totals[Cost::bytes], totals[Cost::peak], totals[Cost::leaked], sample_bytes};
 }
 
-ProcessRow row_of(const Receipt::Process& process, const Replayed& replayed) {
+ProcessRow row_of(const Receipt::Process& process, const ImageSummary& summary, const Ledger& ledger) {
   ProcessRow row;
   row.pid = process.pid;
   row.command = shown((process.origin == "fork" ? "(fork) " : "") + shell_command(process.argv), max_command_bytes);
-  row.ending = ending_of(process);
+  row.ending = summary.ending();
   row.start_ns = process.start_ns;
   row.end_ns = process.end_ns;
-  if (replayed.ledger.events > 0 && replayed.ledger.heap_recorded()) {
-    const Costs& totals = replayed.profile.totals;
-    row.heap = {totals[Cost::calls], totals[Cost::bytes], totals[Cost::peak], totals[Cost::leaked],
-                replayed.ledger.sample_bytes()};
-  }
-  for (const Point& point : replayed.rss) row.peak_rss = std::max(row.peak_rss.value_or(0), point.bytes);
+  if (ledger.events > 0 && ledger.heap_recorded()) row.heap = heap_totals(summary.totals, ledger.sample_bytes());
+  if (summary.rss) row.peak_rss = summary.rss->bytes;
   return row;
 }
 
@@ -75,15 +70,19 @@ uint64_t size_of(const ProcessRow& row) { return row.heap ? row.heap->peak : row
 class PageMaker {
  public:
   explicit PageMaker(const Invocation& invocation)
-      : analysis_(invocation.analysis()), wrappers_(invocation.values("--alloc-fn")), leaks_(invocation) {}
+      : tree_(invocation, {.costs = {Cost::leaked, Cost::held}}),
+        analysis_(tree_.analysis()),
+        wrappers_(invocation.values("--alloc-fn")) {}
 
   Page make() {
     for (const Image& image : analysis_.images()) add_image(image);
-    if (largest_) rows_[others_.rbegin()->second].detail = std::move(largest_);
     Page page;
     page.version = TINYPROF_VERSION;
     const std::optional<Receipt>& receipt = analysis_.recording().receipt;
     page.command = receipt ? shown(receipt->command) : rows_[analysis_.recording().main].command;
+    const TreeFigures& figures = tree_.finish();
+    if (analysis_.heap_recorded()) page.heap = heap_totals(figures.totals, analysis_.sample_bytes());
+    if (figures.rss) page.peak_rss = figures.rss->bytes;
     add_verdict(page);
     add_remarks(page);
     add_rows(page);
@@ -94,31 +93,32 @@ class PageMaker {
 
  private:
   void add_image(const Image& image) {
-    Profiler profiler;
+    constexpr std::array snapshot_costs{Cost::resident, Cost::pinned};
     CausalShapes causal;
     ResidentTracker resident(resident_moments());
-    const Ledger ledger = analysis_.replay(image, {&profiler, &causal, &resident});
-    Profile profile = profiler.take();
-    leaks_.suppress(ledger, profile);
-    Replayed replayed{ledger, profile, causal, points_of(resident.rss()), {}};
-
+    SnapshotCosts snapshots(std::nullopt, snapshot_costs, Profiler::Split::by_stack);
+    const auto added = tree_.add(image, {&causal, &resident, &snapshots.consumer()});
+    const Ledger& ledger = added->ledger;
     const size_t index = rows_.size();
-    ProcessRow& row = rows_.emplace_back(row_of(processes_.emplace_back(describe_image(image, ledger)), replayed));
-    leaks_.set_runtime_apart(ledger, profile);  // As in the overview, the total has these blocks and the sites do not.
-    const bool is_main = index == analysis_.recording().main;
-    const uint64_t size = size_of(row);
-    if (!is_main && (size == 0 || (others_.size() == max_others && size <= others_.begin()->first))) return;
+    ProcessRow& row = rows_.emplace_back(
+        row_of(processes_.emplace_back(describe_image(image, ledger)), tree_.figures().images.back(), ledger));
 
-    replayed.resident = resident_views(resident, ledger, wrappers_);
-    DetailMaker maker(replayed, wrappers_, !analysis_.options().window.whole());
-    row.detail = maker.within(is_main ? main_bytes : other_bytes);
-    if (is_main) return;
+    const bool is_main = index == analysis_.recording().main;
+    const bool is_other = !is_main && !tree_.is_lead(image);
+    const uint64_t size = size_of(row);
+    if (is_other && (size == 0 || (others_.size() == max_others && size <= others_.begin()->first))) return;
+    for (const Cost cost : snapshot_costs) snapshots.charge(cost, ledger, added->profile);
+    SiteFinder finder(ledger, added->profile, wrappers_);
+    const Replayed replayed{ledger, added->profile, causal, points_of(resident.rss()),
+                            resident_views(resident, ledger, finder)};
+    row.detail = DetailMaker(replayed, wrappers_).within(is_main ? main_bytes : is_other ? other_bytes : largest_bytes);
+    if (!is_other) return;
     others_.emplace(size, index);
-    if (others_.rbegin()->second == index) largest_ = maker.within(largest_bytes);
     if (others_.size() > max_others) rows_[others_.extract(others_.begin()).value().second].detail.reset();
   }
 
   void add_verdict(Page& page) const {
+    if (analysis_.ending().is_abrupt()) page.ending = analysis_.ending().notice();
     page.complete = analysis_.complete();
     const std::vector<std::string> reasons = analysis_.reason_lines();
     for (const std::string& reason : std::span(reasons).first(std::min(max_reasons, reasons.size()))) {
@@ -129,21 +129,22 @@ class PageMaker {
 
   void add_remarks(Page& page) {
     if (analysis_.sample_bytes() > 0) page.remarks.push_back(sampling_notice(analysis_.sample_bytes()));
+    if (const auto unseen = UnseenHeap::of(analysis_, tree_.figures())) page.remarks.push_back(unseen->notice() + ".");
     const Window& window = analysis_.options().window;
     if (!window.whole()) page.remarks.push_back("The heap's figures are only for: " + window.describe() + ".");
-    if (leaks_.has_suppressions()) {
-      page.left_out.push_back(fmt::format("{} of leaks, as suppressed.", format_bytes(leaks_.suppressed().bytes)));
+    if (tree_.leaks().has_suppressions()) {
+      page.left_out.push_back(
+          fmt::format("{} of leaks, as suppressed.", format_bytes(tree_.leaks().suppressed().bytes)));
     }
-    if (leaks_.runtime().blocks > 0) {
-      page.left_out.push_back(fmt::format(
-          "{} that the runtime keeps to the end, from the leaks of stacks and sites; --runtime-leaks shows it.",
-          format_bytes(leaks_.runtime().bytes)));
+    if (tree_.leaks().runtime().blocks > 0) {
+      page.left_out.push_back(
+          fmt::format("{} that the runtime keeps to the end, from the leaks; --runtime-leaks shows it.",
+                      format_bytes(tree_.leaks().runtime().bytes)));
     }
   }
 
   void add_rows(Page& page) {
-    size_t first = analysis_.recording().main;
-    if (!others_.empty() && others_.rbegin()->first > size_of(rows_[first])) first = others_.rbegin()->second;
+    const size_t first = &tree_.lead().image - analysis_.images().data();
     size_t without_views = 0;
     for (const auto [index, depth] : in_tree_order(processes_)) {
       ProcessRow& row = rows_[index];
@@ -165,13 +166,13 @@ class PageMaker {
     }
   }
 
-  Analysis analysis_;
+  TreeProfiler tree_;
+  Analysis& analysis_;
   Wrappers wrappers_;
-  LeakFilter leaks_;
   std::vector<Receipt::Process> processes_;
-  std::vector<ProcessRow> rows_;                  // One for each of `processes_`.
-  std::set<std::pair<uint64_t, size_t>> others_;  // The size and the row of each image with views, but the main one.
-  std::optional<Detail> largest_;                 // The fuller views of the last of those.
+  std::vector<ProcessRow> rows_;  // One for each of `processes_`.
+  // The size and the row of each image with views, but the command and the lead.
+  std::set<std::pair<uint64_t, size_t>> others_;
 };
 
 }  // namespace

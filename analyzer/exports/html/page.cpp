@@ -4,10 +4,10 @@
 
 #include <nlohmann/json.hpp>
 
-#include "analyzer/ranking/function_names.h"
+#include "shared/attribution/function_names.h"
 #include "shared/support/text.h"
 
-namespace tinyprof::analyzer::html {
+namespace tinyprof::analyzer {
 
 template <class Value>
 void put(nlohmann::json& json, const Value& value) {
@@ -24,6 +24,12 @@ void put(nlohmann::json& json, const std::optional<Value>& value) {
 #define DEFINE_JSON(Type, ...) \
   void to_json(nlohmann::json& json, const Type& value) { NLOHMANN_JSON_PASTE(PUT_MEMBER, __VA_ARGS__) }
 
+DEFINE_JSON(CausalCall, call, layer, count, bytes, children)
+
+}  // namespace tinyprof::analyzer
+
+namespace tinyprof::analyzer::html {
+
 DEFINE_JSON(Chart::Mark, time_ns, name)
 DEFINE_JSON(Chart, by_events, heap, rss, marks)
 DEFINE_JSON(Flame, key, meaning, in_bytes, total, frames, merged)
@@ -31,12 +37,11 @@ DEFINE_JSON(SiteRow, function, location, values, callers)
 DEFINE_JSON(ResidentView::Cause, name, bytes)
 DEFINE_JSON(ResidentView::Part, name, bytes, causes)
 DEFINE_JSON(ResidentView, title, remark, rss_bytes, parts)
-DEFINE_JSON(CausalCall, call, layer, count, bytes, children)
 DEFINE_JSON(CausalTree, function, location, example_operation, root)
 DEFINE_JSON(Detail, strings, timeline, costs, sites, resident, causal, left_out)
 DEFINE_JSON(HeapTotals, calls, bytes, peak, leaked, sample_bytes)
 DEFINE_JSON(ProcessRow, pid, depth, command, ending, start_ns, end_ns, heap, peak_rss, detail)
-DEFINE_JSON(Page, version, command, complete, reasons, remarks, processes, first, left_out)
+DEFINE_JSON(Page, version, command, ending, heap, peak_rss, complete, reasons, remarks, processes, first, left_out)
 
 namespace {
 

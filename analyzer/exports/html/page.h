@@ -7,6 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "analyzer/costs/causal_shapes.h"
+
 namespace tinyprof::analyzer::html {
 
 struct Chart {
@@ -52,14 +54,6 @@ struct ResidentView {
   std::vector<Part> parts;
 };
 
-struct CausalCall {
-  std::string call;
-  std::string layer;
-  uint64_t count = 0;
-  uint64_t bytes = 0;
-  std::vector<CausalCall> children;
-};
-
 struct CausalTree {
   uint32_t function = 0;
   uint32_t location = 0;
@@ -100,6 +94,9 @@ struct ProcessRow {
 struct Page {
   std::string version;
   std::string command;
+  std::string ending;
+  std::optional<HeapTotals> heap;
+  std::optional<uint64_t> peak_rss;
   bool complete = false;
   std::vector<std::string> reasons;
   std::vector<std::string> remarks;

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "analyzer/reports/image_summary.h"
+#include "analyzer/figures/image_summary.h"
 #include "analyzer/resident/explanation.h"
 #include "shared/support/text.h"
 #include "shared/support/units.h"
@@ -25,10 +25,8 @@ std::string resident_remark(const Breakdown& breakdown, const At& at) {
 
 std::vector<At> resident_moments() { return {At::peak(), At::exit()}; }
 
-std::vector<ResidentView> resident_views(const ResidentTracker& tracker, const Ledger& ledger,
-                                         const Wrappers& wrappers) {
+std::vector<ResidentView> resident_views(const ResidentTracker& tracker, const Ledger& ledger, SiteFinder& finder) {
   const std::vector<At> moments = resident_moments();
-  SiteFinder finder(ledger, wrappers);
   std::vector<ResidentView> views;
   for (size_t moment = 0; moment < moments.size(); ++moment) {
     const std::optional<Breakdown> breakdown = tracker.breakdown(moment);

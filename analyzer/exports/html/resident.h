@@ -4,14 +4,13 @@
 #include <vector>
 
 #include "analyzer/exports/html/page.h"
-#include "analyzer/ranking/wrappers.h"
+#include "analyzer/ranking/site_finder.h"
 #include "analyzer/resident/tracker.h"
 
 namespace tinyprof::analyzer::html {
 
 std::vector<At> resident_moments();
 // `tracker` has followed those moments.
-std::vector<ResidentView> resident_views(const ResidentTracker& tracker, const Ledger& ledger,
-                                         const Wrappers& wrappers);
+std::vector<ResidentView> resident_views(const ResidentTracker& tracker, const Ledger& ledger, SiteFinder& finder);
 
 }  // namespace tinyprof::analyzer::html

@@ -18,7 +18,7 @@ auto weight(const Costs& costs) { return std::tuple(costs[Cost::bytes], costs[Co
 }  // namespace
 
 Sites::Sites(const Ledger& ledger, const Wrappers& wrappers, const Profile& profile, const CausalShapes& causal)
-    : ledger_(ledger), finder_(ledger, wrappers) {
+    : ledger_(ledger), finder_(ledger, profile, wrappers) {
   Numbering<Place> numbers;
   for (const StackCosts& row : profile.stacks) {
     const Place place = place_at(finder_.site(row.stack));

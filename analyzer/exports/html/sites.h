@@ -6,8 +6,8 @@
 #include <span>
 #include <vector>
 
+#include "analyzer/costs/causal_shapes.h"
 #include "analyzer/costs/profile.h"
-#include "analyzer/exports/html/causal_shapes.h"
 #include "analyzer/exports/html/strings.h"
 #include "analyzer/ranking/site_finder.h"
 

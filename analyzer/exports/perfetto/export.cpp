@@ -9,6 +9,7 @@
 #include "analyzer/exports/perfetto/heap_dumps.h"
 #include "analyzer/exports/perfetto/preamble.h"
 #include "analyzer/exports/series.h"
+#include "analyzer/figures/tree_profiler.h"
 
 namespace tinyprof::analyzer {
 namespace perfetto {
@@ -46,15 +47,19 @@ class Ancestry {
   absl::flat_hash_map<uint32_t, Entry> images_;
 };
 
+int64_t signed_bytes(uint64_t bytes) { return static_cast<int64_t>(std::min<uint64_t>(bytes, INT64_MAX)); }
+
 class TraceWriter {
  public:
   TraceWriter(CompressedOutput& out, Sequence& sequence) : out_(out), sequence_(sequence), tracks_(sequence) {}
 
-  void add_image(Analysis& analysis, const Image& image) {
+  void add_image(TreeProfiler& tree, const Image& image) {
     Activity activity(tracks_, options_);
     HeapHistory heap;
     RssSeries rss;
-    const Ledger ledger = analysis.replay(image, {&activity, &heap, &rss});
+    const auto added = tree.add(image, {&activity, &heap, &rss});
+    const Ledger& ledger = added->ledger;
+    heap.agree_with(added->profile);
 
     Receipt::Process process = describe_image(image, ledger);
     if (process.pid == 0) process.pid = stand_in_pid;
@@ -65,7 +70,7 @@ class TraceWriter {
     write_slice(process, activity.untraced());
     write_counter(process, "RSS", rss.points());
     if (!heap.accounts().empty()) {
-      std::vector<Point> points = points_of(heap.timeline());
+      std::vector<Point> points = points_of(ledger.process ? added->profile.heap_by_time : added->profile.heap_by_seq);
       points.push_back({std::max(process.end_ns, points.back().position), heap.live_bytes()});
       write_counter(process, "Heap", points);
       Sequence own(out_, ++last_sequence_id_);
@@ -74,7 +79,7 @@ class TraceWriter {
     tracks_.name_process(process);
   }
 
-  void write_provenance(const Analysis& analysis) {
+  void write_provenance(const Analysis& analysis, const TreeFigures& figures) {
     const std::optional<Receipt>& receipt = analysis.recording().receipt;
     write_attribute(sequence_, "file_events", receipt ? receipt->files : options_.files);
     write_attribute(sequence_, "compiler_traces", receipt ? receipt->compiler_traces : options_.compiler_traces);
@@ -84,6 +89,12 @@ class TraceWriter {
     write_attribute(sequence_, "clock", timed_ ? "nanoseconds" : "events");
     write_attribute(sequence_, "integrity", analysis.complete() ? "complete" : "incomplete");
     if (receipt) write_attribute(sequence_, "command", receipt->command);
+    if (analysis.ending().is_abrupt()) write_attribute(sequence_, "ending", analysis.ending().describe());
+    if (figures.rss) write_attribute(sequence_, "peak_rss_bytes", signed_bytes(figures.rss->bytes));
+    if (analysis.heap_recorded()) {
+      write_attribute(sequence_, "peak_bytes", signed_bytes(figures.totals[Cost::peak]));
+      write_attribute(sequence_, "leaked_bytes", signed_bytes(figures.totals[Cost::leaked]));
+    }
     if (!analysis.complete()) {
       write_attribute(sequence_, "reasons", fmt::to_string(fmt::join(analysis.reason_lines(), "\n")));
     }
@@ -131,7 +142,8 @@ class TraceWriter {
 }  // namespace perfetto
 
 void export_perfetto(const Invocation& invocation) {
-  Analysis analysis = invocation.analysis();
+  TreeProfiler tree(invocation, {.costs = {Cost::leaked}});
+  const Analysis& analysis = tree.analysis();
   const std::string kind = invocation.value("--compression");
   const Compression compression = kind == "zstd"   ? Compression::zstd
                                   : kind == "gzip" ? Compression::gzip
@@ -140,12 +152,13 @@ void export_perfetto(const Invocation& invocation) {
   perfetto::Sequence sequence(out, 1);
   perfetto::write_preamble(sequence);
   perfetto::TraceWriter writer(out, sequence);
-  for (const Image& image : analysis.images()) writer.add_image(analysis, image);
-  writer.write_provenance(analysis);
+  for (const Image& image : analysis.images()) writer.add_image(tree, image);
+  writer.write_provenance(analysis, tree.finish());
   out.finish();
   // A trace of a build is of use without the heap, and its attributes say which layers it has.
   const auto is_news = [](const Reason& reason) { return reason.name != "HeapNotRecorded"; };
-  if (analysis.heap_recorded() || std::ranges::any_of(analysis.reasons(), is_news)) analysis.warn();
+  if (analysis.heap_recorded() || analysis.ending().is_abrupt() || std::ranges::any_of(analysis.reasons(), is_news))
+    analysis.warn();
 }
 
 }  // namespace tinyprof::analyzer

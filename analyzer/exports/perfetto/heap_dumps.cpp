@@ -76,8 +76,8 @@ class DumpWriter {
     sample.add_uint64(HeapSample::callstack_id, id);
     sample.add_uint64(HeapSample::self_allocated, totals.allocated);
     sample.add_uint64(HeapSample::self_freed, totals.freed);
-    sample.add_uint64(HeapSample::alloc_count, std::llround(totals.allocations));
-    sample.add_uint64(HeapSample::free_count, std::llround(totals.frees));
+    sample.add_uint64(HeapSample::alloc_count, totals.allocations);
+    sample.add_uint64(HeapSample::free_count, totals.frees);
   }
 
   void intern_callstack(uint32_t iid, const std::vector<uint32_t>& innermost_first) {

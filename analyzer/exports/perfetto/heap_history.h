@@ -5,17 +5,17 @@
 #include <cstdint>
 #include <vector>
 
-#include "analyzer/costs/timeline.h"
+#include "analyzer/costs/profile.h"
 #include "analyzer/replay/consumer.h"
 
 namespace tinyprof::analyzer::perfetto {
 
-// Counts are fractions in a sampled run. A resize is a free and an allocation.
+// A resize is a free and an allocation.
 struct RunningTotals {
   uint64_t allocated = 0;
   uint64_t freed = 0;
-  double allocations = 0;
-  double frees = 0;
+  uint64_t allocations = 0;
+  uint64_t frees = 0;
 
   RunningTotals& operator+=(const RunningTotals& other);
 };
@@ -33,26 +33,26 @@ class HeapHistory final : public Consumer {
     uint64_t saved_for_peak = 0;  // An account saves its totals when it first changes after a new peak.
   };
 
-  // After the replay. Accounts are by StackIndex.
+  // After the replay, and before the rest. What the profile does not call leaked becomes freed at the end, and in a
+  // sampled run the peak becomes the profile's estimate.
+  void agree_with(const Profile& profile);
+  // Accounts are by StackIndex.
   [[nodiscard]] const std::vector<Account>& accounts() const { return accounts_; }
-  [[nodiscard]] const Timeline& timeline() const { return timeline_; }
   [[nodiscard]] uint64_t peak_time_ns() const { return peak_time_ns_; }
   [[nodiscard]] uint64_t live_bytes() const { return live_bytes_; }
 
   [[nodiscard]] Interests interests() const override { return {.heap = true}; }
   void begin(const Ledger& ledger) override { ledger_ = &ledger; }
-  void other(const ledger::Event& event, bool in_window) override;
   void heap_changed(const BlockChange& change) override;
   void end(const Ledger& ledger) override;
 
  private:
   RunningTotals& totals(StackIndex stack);
-  void add(const Block& block);
-  void remove(const Block& block);
+  void add(uint64_t key, const Block& block);
+  void remove(uint64_t key, const Block& block);
 
   const Ledger* ledger_ = nullptr;
   std::vector<Account> accounts_;
-  Timeline timeline_;
   uint64_t live_bytes_ = 0;
   uint64_t peak_bytes_ = 0;
   uint64_t peak_time_ns_ = 0;

@@ -1,17 +1,12 @@
-#include "analyzer/exports/html/causal_shapes.h"
+#include "analyzer/costs/causal_shapes.h"
 
 #include <algorithm>
 
 #include "analyzer/costs/cost.h"
 #include "shared/ledger/names.h"
 
-namespace tinyprof::analyzer::html {
+namespace tinyprof::analyzer {
 namespace {
-
-std::string_view call_name(const ledger::Event& event) {
-  const bool named = event.call != Call::unknown && event.call != Call::annotated;
-  return named ? ledger::name_of(event.call) : ledger::name_of(event.kind);
-}
 
 CausalCall& child_of(CausalCall& parent, std::string_view call, std::string_view layer) {
   for (CausalCall& child : parent.children) {
@@ -29,6 +24,11 @@ void merge_calls(CausalCall& into, const CausalCall& from) {
 
 }  // namespace
 
+std::string_view call_name(const ledger::Event& event) {
+  const bool named = event.call != Call::unknown && event.call != Call::annotated;
+  return named ? ledger::name_of(event.call) : ledger::name_of(event.kind);
+}
+
 void CausalShape::merge(const CausalShape& other) {
   if (root.count == 0 || other.example_weight > example_weight) {
     example_weight = other.example_weight;
@@ -42,11 +42,11 @@ void CausalShape::merge(const CausalShape& other) {
 }
 
 void CausalShapes::operation(const ledger::Event& event, StackIndex stack, bool in_window) {
-  if (waiting_.empty() && event.parent_operation_id == 0) return;
+  if (roots_ == Roots::notable && waiting_.empty() && event.parent_operation_id == 0) return;
   Descendants descendants;
   if (auto found = waiting_.extract(event.operation_id)) descendants = std::move(found.mapped());
   if (event.parent_operation_id == 0) {
-    if (in_window && !descendants.empty()) add_root(event, stack, descendants);
+    if (in_window && (roots_ != Roots::notable || !descendants.empty())) add_root(event, stack, descendants);
     return;
   }
   Descendants& siblings = waiting_[event.parent_operation_id];
@@ -61,7 +61,10 @@ void CausalShapes::add_root(const ledger::Event& event, StackIndex stack, const 
   for (const Descendant& descendant : descendants) {
     if (descendant.layer == ledger::Layer::physical_page) checked_add(page_bytes, descendant.bytes);
   }
-  if (event.kind == ledger::Kind::free && page_bytes == 0) return;
+  using ledger::Kind;
+  if (roots_ == Roots::notable && event.kind == Kind::free && page_bytes == 0) return;
+  const bool asks = event.kind == Kind::alloc || event.kind == Kind::map || event.kind == Kind::remap;
+  if (roots_ == Roots::allocations ? !asks : event.kind == Kind::lifecycle) return;
 
   CausalShape& shape = shapes_[{stack, call_name(event)}];
   const std::pair weight(page_bytes, ledger::requested_bytes(event));
@@ -86,4 +89,4 @@ void CausalShapes::add_root(const ledger::Event& event, StackIndex stack, const 
   }
 }
 
-}  // namespace tinyprof::analyzer::html
+}  // namespace tinyprof::analyzer

@@ -1,6 +1,6 @@
-#include "analyzer/ranking/pattern.h"
+#include "shared/attribution/pattern.h"
 
-namespace tinyprof::analyzer {
+namespace tinyprof {
 namespace {
 
 bool matches(std::string_view pattern, std::string_view text, bool at_start, bool at_end) {
@@ -27,4 +27,4 @@ bool matches_part(std::string_view pattern, std::string_view text) {
   return !text.empty() && matches(pattern, text, at_start, at_end);
 }
 
-}  // namespace tinyprof::analyzer
+}  // namespace tinyprof

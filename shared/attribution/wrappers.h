@@ -8,7 +8,7 @@
 
 #include "shared/ledger/notes.h"
 
-namespace tinyprof::analyzer {
+namespace tinyprof {
 
 enum class Role : uint8_t {
   program,
@@ -33,4 +33,4 @@ class Wrappers {
 
 bool is_loader(std::string_view module);
 
-}  // namespace tinyprof::analyzer
+}  // namespace tinyprof

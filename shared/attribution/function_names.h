@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-namespace tinyprof::analyzer {
+namespace tinyprof {
 
 // For reading. A short name stays whole. A long one loses its return type and what is in its <>, and then what is in
 // its ().
@@ -14,4 +14,4 @@ std::string short_name(std::string_view function);
 // instance of a function, inlined or not.
 std::string bare_name(std::string_view function);
 
-}  // namespace tinyprof::analyzer
+}  // namespace tinyprof

@@ -8,10 +8,21 @@
 #include <string_view>
 #include <vector>
 
-#include "analyzer/exports/html/page.h"
 #include "analyzer/replay/consumer.h"
 
-namespace tinyprof::analyzer::html {
+namespace tinyprof::analyzer {
+
+// All the calls of one kind at one place in a tree.
+struct CausalCall {
+  std::string call;
+  std::string layer;
+  uint64_t count = 0;
+  uint64_t bytes = 0;
+  std::vector<CausalCall> children;
+};
+
+// "malloc", "mmap"; or "alloc" and the like where the ledger does not tell.
+std::string_view call_name(const ledger::Event& event);
 
 struct CausalShape {
   CausalCall root;
@@ -23,11 +34,14 @@ struct CausalShape {
   void merge(const CausalShape& other);
 };
 
-// Leaves out roots with no children, and frees that do not reach the kernel.
 class CausalShapes final : public Consumer {
  public:
   using Key = std::pair<StackIndex, std::string_view>;
   static constexpr uint8_t max_depth = 8;
+
+  // `notable` leaves out roots with no children, and frees that do not reach the kernel.
+  enum class Roots : uint8_t { notable, allocations, all };
+  explicit CausalShapes(Roots roots = Roots::notable) : roots_(roots) {}
 
   [[nodiscard]] const absl::flat_hash_map<Key, CausalShape>& shapes() const { return shapes_; }
 
@@ -45,8 +59,9 @@ class CausalShapes final : public Consumer {
 
   void add_root(const ledger::Event& event, StackIndex stack, const Descendants& descendants);
 
+  Roots roots_;
   absl::flat_hash_map<uint64_t, Descendants> waiting_;  // By the id of a parent, which comes after its children.
   absl::flat_hash_map<Key, CausalShape> shapes_;
 };
 
-}  // namespace tinyprof::analyzer::html
+}  // namespace tinyprof::analyzer

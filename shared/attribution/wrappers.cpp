@@ -1,14 +1,14 @@
-#include "analyzer/ranking/wrappers.h"
+#include "shared/attribution/wrappers.h"
 
 #include <algorithm>
 #include <array>
 #include <cctype>
 #include <span>
 
-#include "analyzer/ranking/function_names.h"
-#include "analyzer/ranking/pattern.h"
+#include "shared/attribution/function_names.h"
+#include "shared/attribution/pattern.h"
 
-namespace tinyprof::analyzer {
+namespace tinyprof {
 namespace {
 
 using Patterns = std::span<const std::string_view>;
@@ -92,4 +92,4 @@ Role Wrappers::role(const ledger::SourceFrame& frame, std::string_view module) c
 
 bool is_loader(std::string_view module) { return after_last(module, '/').starts_with("ld-linux"); }
 
-}  // namespace tinyprof::analyzer
+}  // namespace tinyprof

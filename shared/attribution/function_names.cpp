@@ -1,4 +1,4 @@
-#include "analyzer/ranking/function_names.h"
+#include "shared/attribution/function_names.h"
 
 #include <algorithm>
 #include <cctype>
@@ -6,7 +6,7 @@
 
 #include "shared/support/text.h"
 
-namespace tinyprof::analyzer {
+namespace tinyprof {
 namespace {
 
 constexpr size_t short_enough = 48;
@@ -135,4 +135,4 @@ std::string bare_name(std::string_view function) {
   return name.empty() ? std::string(function) : name;
 }
 
-}  // namespace tinyprof::analyzer
+}  // namespace tinyprof

@@ -1,0 +1,40 @@
+// The costs `resident` and `pinned`, which come from a snapshot of an image's pages.
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <optional>
+#include <vector>
+
+#include "analyzer/costs/profile.h"
+#include "analyzer/resident/tracker.h"
+
+namespace tinyprof::analyzer {
+
+// For one replay. Only the blocks and mappings of the window are charged.
+class SnapshotCosts {
+ public:
+  // With no moment, `resident` is taken at the peak of RSS, and `pinned` at whichever of a few snapshots has most.
+  SnapshotCosts(const std::optional<At>& at, std::span<const Cost> costs, Profiler::Split split);
+  SnapshotCosts(const SnapshotCosts&) = delete;
+
+  Consumer& consumer() { return tracker_; }
+
+  // After the replay: fills the cost into the rows of a profile with the same split, and gives the snapshot that it is
+  // from. None if there is no such snapshot.
+  std::optional<Occasion> charge(Cost cost, const Ledger& ledger, Profile& profile);
+
+ private:
+  using Owner = std::pair<StackIndex, uint32_t>;  // A stack, and an index into Ledger::threads.
+
+  StackIndex label(const Block& block);
+  [[nodiscard]] std::optional<Breakdown> breakdown_for(Cost cost) const;
+
+  std::vector<At> moments_;
+  bool by_thread_;
+  ResidentTracker tracker_;
+  std::vector<Owner> owners_{Owner{}};  // By label.
+  absl::flat_hash_map<Owner, StackIndex> labels_;
+};
+
+}  // namespace tinyprof::analyzer

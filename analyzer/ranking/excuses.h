@@ -1,0 +1,32 @@
+// What --allow-exit and --allow let `check` accept.
+#pragma once
+
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "analyzer/cli/command.h"
+
+namespace tinyprof::analyzer {
+
+class Excuses {
+ public:
+  // Throws Error for a value of --allow-exit that names nothing.
+  explicit Excuses(const Invocation& invocation);
+
+  // Why this ending fails the check, with the flag that would accept it.
+  [[nodiscard]] std::optional<std::string> fault_of(const Ending& ending, const Ending* baseline) const;
+  // A baseline may have any status, but must have run its course.
+  [[nodiscard]] std::optional<std::string> fault_of_baseline(const Ending& ending) const;
+  // The values of --allow that the reasons which `count` still need.
+  [[nodiscard]] std::set<std::string> missing_for(const Analysis& analysis, bool (*counts)(const Reason&)) const;
+
+ private:
+  [[nodiscard]] bool allows(const Ending& ending) const;
+
+  std::set<int32_t> exit_codes_;
+  std::vector<std::string> reasons_;
+};
+
+}  // namespace tinyprof::analyzer

@@ -1,0 +1,1 @@
+tinyprof_library(tinyprof_attribution LINK tinyprof_ledger)
