@@ -93,7 +93,7 @@ void Analysis::update_from_ledgers() {
       image.process.argv_image = ledger.process->argv_image;
     }
     image.process.peak_bytes = profiler.take().totals[Cost::peak];
-    if (const auto peak = rss.peak()) image.process.peak_rss_bytes = peak->bytes;
+    if (const auto peak = rss.peak(false)) image.process.peak_rss_bytes = peak->bytes;
   }
 }
 
@@ -146,6 +146,10 @@ Ledger Analysis::replay_again(const Image& image, const std::vector<Consumer*>& 
   Ledger ledger = analyzer::replay(image.ledger, options, consumers);
   progress_.clear();
   return ledger;
+}
+
+bool Analysis::has_every_image() const {
+  return !recording_.receipt || images().size() >= recording_.receipt->processes.size();
 }
 
 bool Analysis::can_replay_again() const {

@@ -50,6 +50,8 @@ class Analysis {
   // The image that reports of a tree show in full: the one with the most memory.
   const Image& lead();
   // Of the command, or of the one process that was asked for if that died of a signal.
+  // No flag has picked some of them.
+  [[nodiscard]] bool has_every_image() const;
   [[nodiscard]] const Ending& ending() const { return ending_; }
 
   // Of the run and of every ledger replayed so far.

@@ -67,7 +67,7 @@ std::shared_ptr<ImageProfile> TreeProfiler::add(const Image& image, std::vector<
   leaks_.apply(ledger, profile);
   if (snapshot) charge_snapshot(*snapshot, snapshot_costs_, *result, figures_);
 
-  figures_.images.emplace_back(image, ledger, profile.totals, rss.peak());
+  figures_.images.emplace_back(image, ledger, profile.totals, rss.peak(!is_tree() && analysis_.has_every_image()));
   figures_.totals += profile.totals;
   figures_.calls_variance += profile.calls_variance;
   figures_.largest_peak = std::max(figures_.largest_peak, profile.totals[Cost::peak]);
@@ -86,7 +86,7 @@ const TreeFigures& TreeProfiler::finish() {
   std::vector<const ledger::RssHistory*> histories;
   histories.reserve(rss_.size());
   for (const ledger::RssHistory& history : rss_) histories.push_back(&history);
-  figures_.rss = ledger::peak_rss(histories);
+  figures_.rss = ledger::peak_rss(histories, analysis_.has_every_image());
   figures_.peak_time_ns = lead_->profile.peak_time_ns;
   if (is_tree()) {
     charge_peak(peak_of_tree(curves_));

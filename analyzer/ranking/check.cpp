@@ -108,7 +108,7 @@ class Gate {
       return false;
     }
     const auto lowers_any = [](const Reason& reason) { return reason.figures_partial; };
-    const auto lowers_rss = [](const Reason& reason) { return reason.figures_partial && !reason.hides_heap(); };
+    const auto lowers_rss = [](const Reason& reason) { return reason.figures_partial && !reason.hides_only_heap(); };
     require(side, analysis, asks_of_heap || has_baseline_ ? +lowers_any : +lowers_rss,
             "lacks events, so its figures may be too low");
     return analysis.heap_recorded();

@@ -27,8 +27,13 @@ struct Reason {
   std::string code = {};         // Which kind of blind spot it is.
 
   // An allocator was not seen, though the process and its children were, and so was their RSS.
-  [[nodiscard]] bool hides_heap() const {
+  [[nodiscard]] bool hides_only_heap() const {
     return name == "HeapNotRecorded" || code == "own_allocator" || code == "unseen_heap" || code == "dlmopen";
+  }
+  // The same, or a whole program was not seen.
+  [[nodiscard]] bool hides_heap() const {
+    return hides_only_heap() || (name == "BlindSpot" && code != "patching_refused" && code != "files_unseen" &&
+                                 code != "unseen_frees" && code != "scope_limit");
   }
 };
 

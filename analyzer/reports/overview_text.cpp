@@ -148,7 +148,8 @@ class OverviewText {
                             figures_.images.size()));
     for (const ImageSummary* image : listed) {
       out_.print("{:>11} heap {:>10} RSS  pid {}  {}{}\n",
-                 image->heap_recorded ? format_bytes(image->totals[Cost::peak]) : "unknown",
+                 image->has_unseen_heap && image->totals[Cost::calls] == 0 ? "unknown"
+                                                                           : format_bytes(image->totals[Cost::peak]),
                  image->rss ? format_bytes(image->rss->bytes) : "unknown", image->process.pid,
                  image->command(command_width), image->process.signal ? " (" + image->ending() + ")" : "");
     }

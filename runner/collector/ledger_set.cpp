@@ -107,6 +107,7 @@ void LedgerSet::end(std::unique_ptr<Image> image, ledger::EndNote how) {
   end_round(*image, summary.end_ns);
   ledger::RssHistory& history = rss_.emplace_back(image->memory().history());
   if (summary.end.ended_ns) history.end(*summary.end.ended_ns);
+  history.add(summary.end);
   if (const auto peak = ledger::peak_rss(std::array{&std::as_const(history)})) summary.peak_rss_bytes = peak->bytes;
   ended_.push_back(std::move(image));
 }
@@ -118,7 +119,8 @@ CollectorResult LedgerSet::result() const {
   std::vector<const ledger::RssHistory*> histories;
   histories.reserve(rss_.size());
   for (const ledger::RssHistory& history : rss_) histories.push_back(&history);
-  if (const auto peak = ledger::peak_rss(histories)) result.peak_rss_bytes = peak->bytes;
+  if (const auto peak = ledger::peak_rss(histories, true)) result.peak_rss_bytes = peak->bytes;
+  if (result.images.size() == 1) result.images.front().peak_rss_bytes = result.peak_rss_bytes;
   return result;
 }
 

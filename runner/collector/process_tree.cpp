@@ -282,6 +282,9 @@ void ProcessTree::end_ledger(Member& member, const std::string& how) {
   if (how == "exit" && member.status) {
     note.exit_code = member.status->code;
     note.signal = member.status->signal;
+    // The profiler's own memory in a descendant could not be taken off.
+    const bool is_usable = !member.exiting_since_ns && (channel_ == nullptr || ledgers_.summaries().size() == 1);
+    if (is_usable) note.reaped_peak_rss = member.status->peak_rss;
   } else if (how == "exit" && member.key && is_command(member.id)) {
     note.signal = 0;  // The agent would have told of an exit.
   }
@@ -296,10 +299,6 @@ void ProcessTree::end(Member& member, const std::string& how) {
   read(member, true);
   if (member.image && how == "detach") member.image->memory().at_end(how, 0);
   if (status) member.status = status;
-  // Of a tree, the kernel does not say which process it was.
-  if (status && member.image && !member.exiting_since_ns && ledgers_.summaries().size() == 1) {
-    member.image->memory().add_high_water(status->peak_rss);
-  }
   if (!member.begun && !member.slots.empty()) count_losses_everywhere();
   end_ledger(member, how);
   members_by_process_.remove(member.id, &member);  // That read may have begun it.

@@ -12,7 +12,7 @@ struct ExitStatus {
 
   int code = 0;  // As a shell gives it.
   std::optional<int> signal;
-  uint64_t peak_rss = 0;  // In bytes, of it or of any descendant that it reaped. 0 if unknown.
+  std::optional<uint64_t> peak_rss = {};  // In bytes, of it or of any descendant that it reaped.
 };
 
 }  // namespace tinyprof::proc

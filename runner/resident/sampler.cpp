@@ -210,15 +210,6 @@ void MemorySampler::at_end(const std::string& how, uint32_t waiter) {
   pause();
 }
 
-void MemorySampler::add_high_water(uint64_t bytes) {
-  if (last_sample_.rss == 0 || bytes <= last_sample_.peak_rss) return;
-  ledger::SampleNote sample = last_sample_;
-  sample.peak_rss = bytes;
-  sample.profiler = profiler_.estimate(sample);
-  history_.add(clock_(), sample);
-  write_(note_of(sample));
-}
-
 void MemorySampler::before_release(uint64_t bytes, uint32_t waiter) {
   const Budget::Use use(total_);
   const auto status = read_status();

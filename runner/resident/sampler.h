@@ -44,8 +44,6 @@ class MemorySampler {
   void at_end(const std::string& how, uint32_t waiter);
   void pause();
   void resume() { paused_ = false; }
-  // Of a process that was not read at its end: the highest RSS, as its parent was told.
-  void add_high_water(uint64_t bytes);
 
   // The waiter is about to give up to this much back to the kernel.
   void before_release(uint64_t bytes, uint32_t waiter);

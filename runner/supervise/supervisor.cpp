@@ -117,10 +117,7 @@ void Supervisor::account(pid_t pid, int status, const rusage& usage) {
 
   const int signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
   auto end = signal != 0 ? proc::ExitStatus::killed(signal) : proc::ExitStatus::exited(WEXITSTATUS(status));
-  // The kernel's figure includes the time before the exec, when the process was a copy of the runner.
-  if (rusage own{}; getrusage(RUSAGE_SELF, &own) == 0 && usage.ru_maxrss > own.ru_maxrss) {
-    end.peak_rss = static_cast<uint64_t>(usage.ru_maxrss) << 10;
-  }
+  end.peak_rss = static_cast<uint64_t>(usage.ru_maxrss) << 10;
   if (on_reaped) on_reaped(pid, end);
   if (pid != child_.pid() || outcome_.exit_code) return;
 

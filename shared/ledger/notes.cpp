@@ -53,7 +53,8 @@ template <> constexpr auto keys<EndNote::Unjoined> = std::tuple{
     NoteKey{"stack", &EndNote::Unjoined::stack}, NoteKey{"bytes", &EndNote::Unjoined::bytes}, NoteKey{"blocks", &EndNote::Unjoined::blocks}};
 template <> constexpr auto keys<EndNote> = std::tuple{
     NoteKey{"how", &EndNote::how}, NoteKey{"exit_code", &EndNote::exit_code}, NoteKey{"signal", &EndNote::signal},
-    NoteKey{"ended_ns", &EndNote::ended_ns}, NoteKey{"unjoined", &EndNote::unjoined}};
+    NoteKey{"ended_ns", &EndNote::ended_ns}, NoteKey{"reaped_peak_rss", &EndNote::reaped_peak_rss},
+    NoteKey{"unjoined", &EndNote::unjoined}};
 template <> constexpr auto keys<BlindSpotNote> = std::tuple{
     NoteKey{"code", &BlindSpotNote::code}, NoteKey{"cause", &BlindSpotNote::cause}, NoteKey{"remedy", &BlindSpotNote::remedy}};
 template <> constexpr auto keys<ModuleNote> = std::tuple{

@@ -39,6 +39,10 @@ struct EndNote {
   // When the image was found to be exiting or dead. A ledger may end later, when its process is reaped.
   std::optional<uint64_t> ended_ns = {};
 
+  // For a process that could not be read at its end: the highest RSS that its parent was told of. It may be that of a
+  // descendant.
+  std::optional<uint64_t> reaped_peak_rss = {};
+
   // The blocks that the C library keeps for threads that ended and were neither joined nor detached, for one stack.
   struct Unjoined {
     uint32_t stack = 0;

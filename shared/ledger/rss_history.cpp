@@ -26,6 +26,8 @@ void RssHistory::add(uint64_t time_ns, const Note& note) {
     add(from_note<ProcessNote>(note));
   } else if (note.topic == LastSeenNote::topic) {
     add(parse_last_seen(note));
+  } else if (note.topic == EndNote::topic) {
+    add(from_note<EndNote>(note));
   } else if (note.topic == Snapshot::topic && old_.waiting) {
     add_old_snapshot(note);
   }
@@ -89,8 +91,8 @@ void RssHistory::add_complete(uint64_t time_ns, const SampleNote& sample) {
   if ((is_first || (high_water_ && sample.peak_rss > *high_water_)) && spike > bytes) {
     raise_peak(is_first ? peak_before_samples_ : peak_, PeakRss{spike, time_ns, most_profiler});
     // What it was made of is unknown. It is taken to be anonymous memory, and to have lasted no time.
-    add_point({time_ns, spike - point.mapped, point.mapped, is_first ? not_measured : point.shared_anonymous,
-               most_profiler});
+    add_point(
+        {time_ns, spike - point.mapped, point.mapped, is_first ? not_measured : point.shared_anonymous, most_profiler});
   }
   add_point(point);
 
@@ -118,8 +120,9 @@ void RssHistory::add_point(const Point& point) {
       }
     }
     const uint64_t time_ns = points_[closest].time_ns;
-    points_[closest] = std::ranges::min(points_[closest], points_[closest + 1], {},
-                                        [&](const Point& each) { return each.anonymous + each.mapped + unshared(each); });
+    points_[closest] = std::ranges::min(points_[closest], points_[closest + 1], {}, [&](const Point& each) {
+      return each.anonymous + each.mapped + unshared(each);
+    });
     points_[closest].time_ns = time_ns;
     points_.erase(points_.begin() + static_cast<ptrdiff_t>(closest) + 1);
   }
@@ -133,7 +136,17 @@ std::optional<PeakRss> RssHistory::own_peak() const {
   return peak;
 }
 
-std::optional<PeakRss> peak_rss(std::span<const RssHistory* const> images) {
+std::optional<PeakRss> RssHistory::reaped_peak() const {
+  if (!reaped_peak_ || excluded_any_) return std::nullopt;
+  const uint64_t profiler = points_.empty() ? 0 : points_.back().profiler;
+  // The samples have the better time, unless they missed a part of it.
+  const std::optional<PeakRss> sampled = own_peak();
+  const uint64_t bytes = excess(*reaped_peak_, profiler);
+  const bool is_same_peak = sampled && sampled->bytes >= bytes - bytes / 20;
+  return PeakRss{bytes, is_same_peak ? sampled->time_ns : end_ns_.value_or(last_sample_ns_), profiler};
+}
+
+std::optional<PeakRss> peak_rss(std::span<const RssHistory* const> images, bool whole_run) {
   std::deque<RssHistory> flushed;
   std::vector<const RssHistory*> complete(images.begin(), images.end());
   std::optional<PeakRss> peak;
@@ -147,6 +160,7 @@ std::optional<PeakRss> peak_rss(std::span<const RssHistory* const> images) {
   std::ranges::stable_sort(complete, {}, &RssHistory::image_);
   for (const RssHistory* image : complete) raise_peak(peak, image->own_peak());
   if (peak && complete.size() > 1) raise_peak(peak, TreeRss(complete).peak());
+  for (const RssHistory* image : complete) raise_peak(peak, whole_run ? image->reaped_peak() : std::nullopt);
   return peak;
 }
 

@@ -28,6 +28,7 @@ class RssHistory {
   void add(const ProcessNote& process);
   void add(uint64_t time_ns, const SampleNote& sample);
   void add(const LastSeenNote& note) { last_seen_ns_ = note.time_ns; }
+  void add(const EndNote& end) { reaped_peak_ = end.reaped_peak_rss; }
   // A sample lies outside the report's window. The kernel's high-water mark then counts only where it rose between two
   // samples inside.
   void exclude_sample();
@@ -36,7 +37,7 @@ class RssHistory {
 
  private:
   friend class TreeRss;
-  friend std::optional<PeakRss> peak_rss(std::span<const RssHistory* const> images);
+  friend std::optional<PeakRss> peak_rss(std::span<const RssHistory* const> images, bool whole_run);
 
   // Holds until the next one. The first three sizes are without the profiler's own.
   struct Point {
@@ -63,6 +64,7 @@ class RssHistory {
   void add_complete(uint64_t time_ns, const SampleNote& sample);
   void add_point(const Point& point);
   [[nodiscard]] std::optional<PeakRss> own_peak() const;
+  [[nodiscard]] std::optional<PeakRss> reaped_peak() const;
 
   uint32_t image_ = 0;
   uint32_t forked_from_ = 0;  // An image, or 0.
@@ -80,10 +82,12 @@ class RssHistory {
   bool last_sample_is_final_ = false;  // It was taken at an exit, an exec or a detach.
   std::optional<uint64_t> last_seen_ns_;
   std::optional<uint64_t> end_ns_;
+  std::optional<uint64_t> reaped_peak_;
   OldFormat old_;
 };
 
 // The highest sum at one moment, with shared pages once. None if there is no sample.
-std::optional<PeakRss> peak_rss(std::span<const RssHistory* const> images);
+// `whole_run`: there are no other images, so a peak that is known only to be one of theirs counts too.
+std::optional<PeakRss> peak_rss(std::span<const RssHistory* const> images, bool whole_run = false);
 
 }  // namespace tinyprof::ledger

@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "tests/exports/phases.h"
+#include "tests/exports/readers.h"
 
 namespace tinyprof::test {
 namespace {
@@ -15,15 +16,6 @@ using testing::HasSubstr;
 using testing::IsSupersetOf;
 using testing::StartsWith;
 using Texts = std::vector<std::string>;
-
-// What the page of `rec` shows at first, and after each step.
-json browse(const Sandbox& box, const std::string& steps) {
-  box.must("tinyprof-analyze export rec --to html -o page.html");
-  const json seen = json::parse(box.must(R"(node "$BUILD/web/tools/exercise.js" page.html )" + steps));
-  EXPECT_EQ(seen.at("errors"), json::array());
-  EXPECT_EQ(seen.at("requests"), json::array());
-  return seen.at("views");
-}
 
 double width(const json& view, const std::string& function) { return view.at("widths").value(function, 0.0); }
 

@@ -2,6 +2,7 @@
 #include <gmock/gmock.h>
 
 #include "tests/exports/phases.h"
+#include "tests/exports/readers.h"
 
 namespace tinyprof::test {
 namespace {
@@ -9,15 +10,6 @@ namespace {
 using testing::ContainsRegex;
 using testing::HasSubstr;
 using testing::Not;
-
-std::string pprof(const Sandbox& box, const std::string& arguments) {
-  return box.must("go tool pprof -symbolize=none -nodefraction=0 " + arguments);
-}
-
-uint64_t pprof_total(const Sandbox& box, const std::string& type, const std::string& files) {
-  const std::string top = pprof(box, "-top -unit=B -sample_index=" + type + " " + files);
-  return std::stoull(top.substr(top.find("% of ") + 5));
-}
 
 TEST(Pprof, GivesTheProgramsTotalsLinesAndInlinedFrames) {
   const Sandbox box;
@@ -50,6 +42,15 @@ TEST(Pprof, MergesRecordingsAndTellsProcessesApart) {
   EXPECT_THAT(pprof(box, "-top -unit=B -sample_index=alloc_space rec.pb.gz tree.pb.gz"),
               ContainsRegex(" ?12000000B [^B]* 12000000B [^B]* hold_large\n"));
   EXPECT_THAT(pprof(box, "-top -unit=B -tagfocus='process=^phases$' tree.pb.gz"), HasSubstr("accounting for 240000B"));
+}
+
+TEST(Pprof, TellsRustsTraitMethodsApartInItsDefaultView) {
+  const Sandbox box;
+  box.must(R"(rustc -g "$FIXTURES/figures/traits.rs" && tinyprof-run --preload -o rec -- ./traits &&
+              tinyprof-analyze export rec --to pprof -o out.pb.gz)");
+  const std::string top = pprof(box, "-top -cum -unit=B out.pb.gz");
+  EXPECT_THAT(top, ContainsRegex(" 3000000B [^B]*<traits::Rows as traits::Load>::load"));
+  EXPECT_THAT(top, ContainsRegex(" 500000B [^B]*<traits::Index as traits::Load>::load"));
 }
 
 TEST(Pprof, KeepsHostileNamesAsText) {

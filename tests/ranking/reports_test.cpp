@@ -2,8 +2,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include "tests/support/json_lines.h"
-#include "tests/support/sandbox.h"
+#include "tests/support/analyzing.h"
 
 namespace tinyprof {
 namespace {
@@ -16,37 +15,12 @@ using testing::HasSubstr;
 using testing::Not;
 using testing::Pair;
 
-class Reports : public testing::Test {
+class Reports : public test::Analyzing {
  protected:
   void record(const std::string& name, const std::string& flags = "") const {
     box.must("g++ -O1 -g -pthread " + flags + " $FIXTURES/names/shop.cpp -o " + name + ".bin && " +
              "tinyprof-run --preload -o " + name + " -- ./" + name + ".bin");
   }
-
-  [[nodiscard]] test::Outcome analyze(const std::string& arguments) const {
-    return box.run("tinyprof-analyze " + arguments);
-  }
-
-  [[nodiscard]] std::vector<json> rows(const std::string& arguments, const std::string& kind) const {
-    std::vector<json> lines = test::json_lines(analyze(arguments + " --format jsonl").out);
-    std::erase_if(lines, [&](const json& line) { return line["kind"] != kind; });
-    return lines;
-  }
-
-  [[nodiscard]] std::vector<std::pair<std::string, uint64_t>> values(const std::string& arguments,
-                                                                     const std::string& kind = "top_site") const {
-    std::vector<std::pair<std::string, uint64_t>> pairs;
-    for (const json& row : rows(arguments, kind)) pairs.emplace_back(row["function"], row["value"]);
-    return pairs;
-  }
-
-  void expect_refusal(const std::string& arguments, const std::string& cause) const {
-    const test::Outcome outcome = analyze(arguments);
-    EXPECT_EQ(outcome.status, 2) << arguments;
-    EXPECT_THAT(outcome.err, HasSubstr(cause));
-  }
-
-  test::Sandbox box;
 };
 
 TEST_F(Reports, TopChargesEachCostToTheProgramsOwnLine) {
@@ -98,14 +72,16 @@ TEST_F(Reports, WhatIsSuppressedOrSetApartIsCounted) {
             R"([{"kind":"suppression","pattern":"^open_*","bytes":300,"blocks":30},
                 {"kind":"suppression","pattern":"nothing","bytes":0,"blocks":0}])"_json);
 
-  const uint64_t all = rows("overview r", "overview").at(0)["leaked_bytes"];
+  const uint64_t all = overview("r --runtime-leaks")["leaked_bytes"];
+  EXPECT_EQ(overview("r")["leaked_bytes"], 7400);
+  EXPECT_EQ(overview("r")["runtime_bytes"], all - 7400);
   EXPECT_EQ(rows("top r --by leaked", "runtime_blocks").at(0)["bytes"], all - 7400);
   EXPECT_EQ(rows("top r --by leaked --runtime-leaks", "top").at(0)["total"], all);
 
   box.write("everything", "leak:shop.cpp$\n");
   EXPECT_EQ(analyze("check r --max-leaked 0 --suppressions everything").status, 0);
   box.write("wrong", "leak:a\nrace:b\n");
-  expect_refusal("top r --suppressions wrong", "wrong:2: InvalidSuppression");
+  expect_refusal("top r --by leaked --suppressions wrong", "wrong:2: InvalidSuppression");
 }
 
 TEST_F(Reports, TheBufferOfAStreamThatIsNeverClosedIsALeak) {
