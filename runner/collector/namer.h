@@ -11,6 +11,7 @@
 #include <string>
 #include <vector>
 
+#include "shared/attribution/runtime_blocks.h"
 #include "shared/ledger/notes.h"
 #include "shared/support/digest.h"
 
@@ -39,6 +40,10 @@ class ImageNames {
   // Runs the job on the naming thread, unless the module's file could not be opened.
   using Inspection = std::function<void(symbols::Module&, symbols::DebugFiles&)>;
   virtual void inspect(uint32_t module, Inspection job) = 0;
+
+  // Runs the job on the naming thread, after all that was submitted, with the names of those addresses.
+  using CodeAt = std::function<NamedCode(uint64_t address)>;
+  virtual void with_names(std::function<void(const CodeAt&)> job) = 0;
 
   // The notes that are ready and have not been taken.
   virtual std::vector<ledger::Note> take() = 0;
