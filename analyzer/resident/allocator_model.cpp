@@ -10,7 +10,21 @@ constexpr uint64_t largest_cached = 1032;
 Allocator allocator_of(std::string_view path) {
   const std::string_view name = path.substr(path.rfind('/') + 1);
   if (name.starts_with("libc.so") || name.starts_with("libc-2.")) return Allocator::glibc;
-  return name.starts_with("libjemalloc") ? Allocator::jemalloc : Allocator::other;
+  if (name.starts_with("libjemalloc")) return Allocator::jemalloc;
+  // Their debugging builds add bytes of their own to each block.
+  if (name.find("debug") != std::string_view::npos) return Allocator::other;
+  if (name.starts_with("libmimalloc.so")) return Allocator::mimalloc;
+  return name.starts_with("libtcmalloc") ? Allocator::tcmalloc : Allocator::other;
+}
+
+uint64_t tcmalloc_size(uint64_t len) {
+  constexpr uint64_t page = 8 << 10;
+  static constexpr auto classes = std::to_array<uint32_t>(
+      {288,  320,  352,  384,  416,   448,   480,   512,   576,   640,   704,   768,  896,  1024,
+       1152, 1280, 1408, 1536, 1792,  2048,  2304,  2560,  2816,  3072,  3328,  4096, 4608, 5120,
+       6144, 6656, 8192, 9216, 10240, 12288, 13312, 16384, 20480, 24576, 26624, 32768});
+  if (len <= 256) return len <= 8 ? 8 : (len + 15) & ~15ULL;
+  return len <= classes.back() ? *std::ranges::lower_bound(classes, len) : (len + page - 1) & ~(page - 1);
 }
 
 ThreadCaches::Bin* ThreadCaches::bin_for(uint32_t thread, uint64_t len) {

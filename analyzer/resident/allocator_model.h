@@ -15,7 +15,7 @@
 
 namespace tinyprof::analyzer {
 
-enum class Allocator : uint8_t { glibc, jemalloc, other };
+enum class Allocator : uint8_t { glibc, jemalloc, mimalloc, tcmalloc, other };
 
 // From the path of the file that serves malloc.
 Allocator allocator_of(std::string_view path);
@@ -24,12 +24,17 @@ Allocator allocator_of(std::string_view path);
 inline constexpr uint64_t chunk_header = 8;
 constexpr uint64_t chunk_size(uint64_t len) { return std::max<uint64_t>(32, (len + chunk_header + 15) & ~15ULL); }
 
+// The size class of a block in gperftools, as it is built by default: with pages of 8 KiB.
+uint64_t tcmalloc_size(uint64_t len);
+
 // The bytes that a block keeps from any other use.
-constexpr uint64_t room_for(Allocator allocator, uint64_t len) {
+inline uint64_t room_for(Allocator allocator, uint64_t len) {
   if (allocator == Allocator::glibc) return chunk_size(len);
   if (allocator == Allocator::other) return len;
-  // jemalloc has four sizes for each doubling.
-  const uint64_t step = len <= 8 ? 8 : std::max<uint64_t>(16, std::bit_floor(len - 1) / 4);
+  if (allocator == Allocator::tcmalloc) return tcmalloc_size(len);
+  // jemalloc and mimalloc have four sizes for each doubling. mimalloc gives a large block whole slices of 64 KiB.
+  uint64_t step = len <= 8 ? 8 : std::max<uint64_t>(16, std::bit_floor(len - 1) / 4);
+  if (allocator == Allocator::mimalloc && len > (128 << 10)) step = 64 << 10;
   return (std::max<uint64_t>(len, 1) + step - 1) & ~(step - 1);
 }
 

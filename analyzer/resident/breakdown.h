@@ -17,12 +17,16 @@ enum class Part : uint8_t {
   heap_live,
   heap_overhead,
   heap_free,
+  heap_beside_blocks,
   heap_unsplit,
   mappings,
   files,
+  written_files,
   static_data,
   stacks,
   inherited,
+  copied,
+  touched_since,
   profiler,
   unexplained,
 };
@@ -37,12 +41,16 @@ inline constexpr auto all_parts = std::to_array<PartInfo>({
     {Part::heap_live, "heap_live", "live heap"},
     {Part::heap_overhead, "heap_overhead", "headers and rounding of live blocks"},
     {Part::heap_free, "heap_free", "free heap that the allocator keeps"},
+    {Part::heap_beside_blocks, "heap_rounding_or_free", "rounding or free heap, in the pages of live blocks"},
     {Part::heap_unsplit, "heap_unsplit", "heap, live or free"},
     {Part::mappings, "mappings", "the program's own mappings"},
     {Part::files, "files", "mapped files and code"},
+    {Part::written_files, "written_files", "private copies of file pages that were written to"},
     {Part::static_data, "static_data", "static data"},
     {Part::stacks, "stacks", "stacks"},
     {Part::inherited, "inherited", "memory from before the fork or the attach"},
+    {Part::copied, "copied", "pages copied on write since the fork"},
+    {Part::touched_since, "touched_since", "memory first touched since the fork or the attach"},
     {Part::profiler, "profiler", "the profiler's own"},
     {Part::unexplained, "unexplained", "unexplained"},
 });
@@ -94,6 +102,9 @@ struct Occasion {
   uint64_t seq = 0;
   bool waited = false;  // A thread stood still for it.
   ledger::SampleNote sample;
+  // The time by which --at finds it. Snapshots may have the same `time_ns`, and this differs for each.
+  uint64_t unique_time_ns = 0;
+  bool found_by_name = false;  // --at exit, or --at with its mark, finds this one and no other.
 
   [[nodiscard]] bool is_end() const { return cause == "exit" || cause == "exec" || cause == "detach"; }
 };
@@ -107,11 +118,13 @@ struct ResidentCharges {
 struct Breakdown {
   Occasion occasion;
   uint64_t high_water = 0;  // The kernel's, over the whole image.
+  uint64_t peak_rss = 0;    // The image's, as ledger::peak_rss gives it.
   uint64_t rss = 0;
   std::array<Share, all_parts.size()> parts;  // The stacks of `heap_free` are those that pin it.
-  std::optional<FreeHeap> free;               // None unless every block is known.
+  std::optional<FreeHeap> free;               // None unless every block is known, and its rounding.
   std::vector<Arena> arenas;                  // The most resident first.
   bool heap_known = false;                    // Its blocks and its pages both are.
+  bool rounding_known = true;                 // False under an allocator whose size classes are not known.
   bool glibc = false;
   bool estimated = false;  // The division of the heap is, as in a sampled run.
 

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -12,7 +13,7 @@
 
 namespace tinyprof::analyzer {
 
-// A call site, or else a kind of mapping.
+// A call site, a kind of mapping, or both for files that the program mapped itself.
 struct Cause {
   uint64_t bytes = 0;
   std::optional<Site> site;
@@ -32,15 +33,17 @@ struct Causes {
 
 Causes causes_of(const Share& share, const Ledger& ledger, SiteFinder& finder, size_t most);
 // The sums for each path, the largest first.
-std::vector<Share::Mapped> by_path(const Share& share);
+std::vector<Share::Mapped> by_path(std::span<const Share::Mapped> mappings);
 
 // These are safe for a terminal.
 // "at exit (1.20 s)", "at the mark "warm" (310 ms)", "at 45.0 ms".
 std::string when_text(const Occasion& occasion);
-// How near the snapshot is to what was asked for, and to the kernel's high-water mark.
+// How near the snapshot is to what was asked for, and to the image's peak of RSS.
 std::string nearness_text(const Breakdown& breakdown, const At& at);
 // One sentence on the main reason, if RSS and the heap differ much.
 std::optional<std::string> main_reason(const Breakdown& breakdown);
+// Whether that reason is only the code of the program and its libraries.
+bool is_mostly_code(const Breakdown& breakdown);
 // The value of --at that gives this snapshot again, quoted for a shell.
 std::string at_argument(const Occasion& occasion);
 

@@ -4,6 +4,7 @@
 
 #include "analyzer/costs/sampling.h"
 #include "shared/ledger/spans.h"
+#include "shared/support/saturating.h"
 
 namespace tinyprof::analyzer {
 namespace {
@@ -65,7 +66,7 @@ class ExactDivision {
     settle_page();
   }
 
-  uint64_t fill_in(Breakdown& breakdown) const {
+  InheritedHeap fill_in(Breakdown& breakdown) const {
     breakdown[Part::heap_live] = live_.share();
     breakdown[Part::heap_overhead] = overhead_.share();
     breakdown[Part::heap_free] = pinned_.share();
@@ -76,6 +77,11 @@ class ExactDivision {
       if (address) breakdown.arenas.push_back({*address, arena.live, arena.overhead, arena.free});
     }
     breakdown[Part::heap_free].bytes = free.total();
+    if (!breakdown.rounding_known) {
+      breakdown[Part::heap_beside_blocks] = pinned_.share();
+      breakdown[Part::heap_free] = {.bytes = free.total() - pinned_.total(), .stacks = {}, .mappings = {}};
+      breakdown.free.reset();
+    }
     std::ranges::stable_sort(breakdown.arenas, std::greater<>(),
                              [](const Arena& arena) { return arena.live + arena.overhead + arena.free.total(); });
     return inherited_;
@@ -176,7 +182,8 @@ class ExactDivision {
   void add_gap(Span gap, const HeapArea& area) {
     if (gap.size() == 0) return;
     if (area.inherited) {
-      inherited_ += resident(gap);
+      inherited_.bytes += resident(gap);
+      inherited_.touched += bytes_within(scene_.snapshot.touched, gap);
       return;
     }
     const uint64_t first_whole = std::min(page_ceil(gap.start), gap.end);
@@ -234,18 +241,22 @@ class ExactDivision {
   StackSums overhead_;
   StackSums pinned_;
   StackSums untouched_;
-  uint64_t inherited_ = 0;
+  InheritedHeap inherited_;
 };
 
 // For a ledger of some blocks: those stand for the rest, and what they leave of the heap's pages is free.
-uint64_t estimate(const Scene& scene, std::span<const HeapArea> areas, Breakdown& breakdown) {
+InheritedHeap estimate(const Scene& scene, std::span<const HeapArea> areas, Breakdown& breakdown) {
   StackSums live;
   StackSums untouched;
   uint64_t overhead = scene.small_blocks.overhead;
   uint64_t own = 0;
   uint64_t inherited = 0;
+  uint64_t older = 0;  // Resident since before the ledger.
   for (const HeapArea& area : areas) {
     (area.inherited ? inherited : own) += bytes_within(scene.snapshot.present, area.span);
+    if (area.inherited) {
+      older += excess(bytes_within(scene.snapshot.present, area.span), bytes_within(scene.snapshot.touched, area.span));
+    }
     for (const PlacedBlock& block : blocks_in(scene, area.span)) {
       const double weight = sample_weight(block.len, scene.sample_bytes);
       const auto weighed = [weight](uint64_t bytes) {
@@ -270,12 +281,12 @@ uint64_t estimate(const Scene& scene, std::span<const HeapArea> areas, Breakdown
   breakdown[Part::heap_overhead].bytes = take(overhead);
   inherited = take(inherited);
   breakdown[Part::heap_free].bytes = left;
-  return inherited;
+  return {inherited, excess(inherited, older)};
 }
 
 }  // namespace
 
-uint64_t divide_heap(const Scene& scene, std::span<const HeapArea> areas, Breakdown& breakdown) {
+InheritedHeap divide_heap(const Scene& scene, std::span<const HeapArea> areas, Breakdown& breakdown) {
   return scene.every_block ? ExactDivision(scene, areas).fill_in(breakdown) : estimate(scene, areas, breakdown);
 }
 

@@ -16,7 +16,13 @@ struct HeapArea {
   bool inherited = false;         // It may hold blocks that the ledger does not know.
 };
 
-// `areas` rise and do not overlap. Gives the resident bytes of inherited areas that are not in a known block.
-uint64_t divide_heap(const Scene& scene, std::span<const HeapArea> areas, Breakdown& breakdown);
+// The resident bytes of inherited areas that are not in a known block.
+struct InheritedHeap {
+  uint64_t bytes = 0;
+  uint64_t touched = 0;  // Those of them that were first touched since the fork or the attach.
+};
+
+// `areas` rise and do not overlap.
+InheritedHeap divide_heap(const Scene& scene, std::span<const HeapArea> areas, Breakdown& breakdown);
 
 }  // namespace tinyprof::analyzer

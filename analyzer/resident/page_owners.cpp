@@ -12,15 +12,21 @@ using Use = PageOwner::Use;
 
 bool maps(const ledger::Event& event) { return event.kind == Kind::map || event.kind == Kind::remap; }
 
+bool opens(const PageChange& change) { return change.event.kind == Kind::protect && change.protection != PROT_NONE; }
+
 PageOwner owner_of(const PageChange& change) {
-  const bool stack = change.event.call == Call::mmap && (change.flags & (MAP_STACK | MAP_GROWSDOWN)) != 0;
-  return {change.by_allocator ? Use::heap : stack ? Use::stack : Use::mapping, change.stack, change.event.seq};
+  const Use use = change.by_allocator ? Use::heap : maps_stack(change) ? Use::stack : Use::mapping;
+  return {use, change.stack, change.event.seq};
 }
 
 }  // namespace
 
+bool maps_stack(const PageChange& change) {
+  return !change.by_allocator && change.event.call == Call::mmap && (change.flags & (MAP_STACK | MAP_GROWSDOWN)) != 0;
+}
+
 // An allocator's operation is told when its heap call ends, and another thread may have the addresses by then.
-void PageOwners::release(uint64_t start, uint64_t len, uint64_t seq) {
+void PageOwners::replace(uint64_t start, uint64_t len, uint64_t seq, const std::optional<PageOwner>& owner) {
   std::vector<std::pair<uint64_t, RangeMap<PageOwner>::Range>> newer;
   auto range = ranges().upper_bound(start);
   if (range != ranges().begin()) --range;
@@ -28,6 +34,7 @@ void PageOwners::release(uint64_t start, uint64_t len, uint64_t seq) {
     if (range->second.value.seq > seq) newer.emplace_back(*range);
   }
   ranges_.erase(start, len);
+  if (owner) ranges_.assign(start, len, *owner);
   for (const auto& [first, kept] : newer) ranges_.assign(first, kept.end - first, kept.value);
 }
 
@@ -46,22 +53,24 @@ void PageOwners::extend_heap(const ledger::Event& event) {
 
 void PageOwners::apply(const PageChange& change) {
   const ledger::Event& event = change.event;
-  if (event.kind == Kind::unmap) release(event.address, event.old_len, event.seq);
+  if (event.kind == Kind::unmap) replace(event.address, event.old_len, event.seq, std::nullopt);
   if (event.kind == Kind::remap && (change.flags & MREMAP_DONTUNMAP) == 0) {
-    release(event.old_address, event.old_len, event.seq);
+    replace(event.old_address, event.old_len, event.seq, std::nullopt);
   }
   // After a fork or an attach, the allocator opens up address space that the ledger has not seen it reserve.
-  const bool opens = event.kind == Kind::protect && change.protection != PROT_NONE;
-  if (change.by_allocator && (opens || (maps(event) && event.call == Call::brk))) {
+  if (change.by_allocator && (opens(change) || (maps(event) && event.call == Call::brk))) {
     extend_heap(event);
   } else if (maps(event)) {
-    ranges_.assign(event.address, event.len, owner_of(change));
+    replace(event.address, event.len, event.seq, owner_of(change));
   }
 }
 
 ledger::Span PageOwners::fill(const PageChange& change) {
   const ledger::Event& event = change.event;
-  if (!maps(event)) return {};
+  // glibc reserves twice the room for an arena and gives half back, where a thread's stack may then be mapped. So what
+  // an allocator reserves is taken only when it opens it.
+  const bool reserves = event.call == Call::mmap && change.protection == PROT_NONE;
+  if (change.by_allocator ? !opens(change) && (!maps(event) || reserves) : !maps(event)) return {};
   ledger::Span hole{event.address, event.address + std::min(event.len, UINT64_MAX - event.address)};
   const auto next = ranges().upper_bound(hole.start);
   if (next != ranges().end()) hole.end = std::min(hole.end, next->first);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "analyzer/costs/range_map.h"
 #include "analyzer/replay/consumer.h"
@@ -16,6 +17,8 @@ struct PageOwner {
   uint64_t seq = 0;  // Of the operation that mapped it.
 };
 
+bool maps_stack(const PageChange& change);
+
 class PageOwners {
  public:
   void apply(const PageChange& change);
@@ -25,7 +28,8 @@ class PageOwners {
   [[nodiscard]] const auto& ranges() const { return ranges_.ranges(); }
 
  private:
-  void release(uint64_t start, uint64_t len, uint64_t seq);
+  // With no owner, it unmaps. Ranges that were mapped after `seq` stay.
+  void replace(uint64_t start, uint64_t len, uint64_t seq, const std::optional<PageOwner>& owner);
   void extend_heap(const ledger::Event& event);
 
   RangeMap<PageOwner> ranges_;

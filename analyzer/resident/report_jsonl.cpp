@@ -37,6 +37,7 @@ void write_totals(const ResidentReport& report) {
       .number("seq", occasion.seq)
       .flag("waited", occasion.waited)
       .number("high_water_bytes", breakdown.high_water)
+      .number("process_peak_rss_bytes", breakdown.peak_rss)
       .number_or_null("pss_bytes", occasion.sample.pss)
       .number("anonymous_bytes", occasion.sample.anonymous)
       .number("file_bytes", occasion.sample.file)
@@ -57,10 +58,8 @@ void write_causes(const ResidentReport& report, std::string_view part, const Sha
   for (const Cause& cause : report.causes(share).largest) {
     Row row(report.invocation.out(), Format::jsonl, "resident_cause");
     row.word("part", part).number("bytes", cause.bytes);
-    if (!cause.site) {
-      row.text("mapping_kind", cause.kind).text("largest_path", cause.path);
-      continue;
-    }
+    if (!cause.kind.empty()) row.text("mapping_kind", cause.kind).text("largest_path", cause.path);
+    if (!cause.site) continue;
     const Place& place = cause.site->place;
     row.text("function", place.function)
         .text("file", place.file)
@@ -80,7 +79,9 @@ void write_resident_jsonl(const ResidentReport& report) {
   write_causes(report, "untouched_heap", breakdown.untouched_heap);
   write_causes(report, "untouched_mappings", breakdown.untouched_mappings);
 
-  const std::vector<Share::Mapped> files = by_path(breakdown[Part::files]);
+  std::vector<Share::Mapped> files = breakdown[Part::files].mappings;
+  std::ranges::copy(breakdown[Part::written_files].mappings, std::back_inserter(files));
+  files = by_path(files);
   for (const Share::Mapped& file : std::span(files).first(std::min(report.top, files.size()))) {
     Row(out, Format::jsonl, "resident_file")
         .number("bytes", file.bytes)

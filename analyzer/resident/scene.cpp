@@ -5,6 +5,7 @@
 
 #include "analyzer/resident/heap_division.h"
 #include "shared/ledger/spans.h"
+#include "shared/support/saturating.h"
 #include "shared/support/units.h"
 
 namespace tinyprof::analyzer {
@@ -73,7 +74,11 @@ void add(Share& share, uint64_t bytes, std::string_view kind, StackIndex stack =
 class Division {
  public:
   Division(const Scene& scene, Breakdown& breakdown)
-      : scene_(scene), snapshot_(scene.snapshot), breakdown_(breakdown), zones_(zones_of(scene)) {}
+      : scene_(scene),
+        snapshot_(scene.snapshot),
+        breakdown_(breakdown),
+        zones_(zones_of(scene)),
+        may_be_copied_(scene.most_copied) {}
 
   void run() {
     for (const Region& region : snapshot_.regions) {
@@ -155,7 +160,8 @@ class Division {
     if (contains(snapshot_.profiler, region.span.start)) {
       return add(breakdown_[Part::profiler], region.resident, region.kind, 0, region.path);
     }
-    add_file_pages(Part::files, region, region.resident);
+    add_file_pages(Part::files, region, region.resident - region.written);
+    add_file_pages(Part::written_files, region, region.written);
     if (!region.path.empty()) last_file_ = region.path;
   }
 
@@ -168,16 +174,30 @@ class Division {
     const bool usable = !region.permissions.starts_with("---");
     if (!usable) breakdown_.reserved += region.span.size() - located - unlocated;
 
+    uint64_t unshared = unshared_older_bytes(region);
     uint64_t largest = 0;
     if (!whole) each_zone(region.span, [&](Span span, const Zone&) { largest = std::max(largest, span.size()); });
     each_zone(region.span, [&](Span span, const Zone& laid) {
       const Zone zone = corrected(span, laid);
-      const uint64_t resident =
+      uint64_t resident =
           bytes_within(snapshot_.present, span) + (span.size() == largest ? std::exchange(unlocated, 0) : 0);
       const bool may_hold_blocks = zone.part == some_heap || (zone.part == Part::inherited && holds_a_block(span));
-      if (may_hold_blocks && scene_.heap_recorded && whole) return add_area(region, span, zone.part == Part::inherited);
+      const uint64_t older = older_bytes(span, zone);
+      const uint64_t own = std::min(unshared, older);
+      unshared -= own;
+      if (may_hold_blocks && scene_.heap_recorded && whole) {
+        older_heap_ += older;
+        unshared_heap_ += own;
+        return add_area(region, span, zone.part == Part::inherited);
+      }
 
       const std::string_view path = zone.kind == "bss" ? last_file_ : region.path;
+      resident -= add_copied(own, zone.kind, path);
+      if (zone.part == Part::inherited) {
+        const uint64_t touched = bytes_within(snapshot_.present, span) - older;
+        add(breakdown_[Part::touched_since], touched, zone.kind, 0, path);
+        resident -= touched;
+      }
       add(breakdown_[zone.part], resident, zone.kind, zone.stack, path);
       if (zone.part == Part::mappings && usable) {
         add(breakdown_.untouched_mappings, span.size() - std::min(span.size(), resident), zone.kind, zone.stack);
@@ -185,7 +205,36 @@ class Division {
     });
   }
 
-  void add_inherited(uint64_t bytes) { add(breakdown_[Part::inherited], bytes, "heap"); }
+  // Resident since before the fork or the attach.
+  [[nodiscard]] uint64_t older_bytes(Span span, const Zone& zone) const {
+    if (zone.part != Part::inherited && zone.kind != "bss") return 0;
+    return excess(bytes_within(snapshot_.present, span), bytes_within(snapshot_.touched, span));
+  }
+
+  // The kernel counts shared pages only for a whole mapping, but none that is newer than the fork can be one.
+  [[nodiscard]] uint64_t unshared_older_bytes(const Region& region) const {
+    if (may_be_copied_ == 0 || region.permissions.ends_with('s')) return 0;
+    uint64_t older = 0;
+    each_zone(region.span, [&](Span span, const Zone& zone) { older += older_bytes(span, zone); });
+    return excess(older, region.shared);
+  }
+
+  // A page also stops being shared when the parent exits. So no more count as copied than the faults account for.
+  uint64_t add_copied(uint64_t unshared, std::string_view kind, std::string_view path = {}) {
+    const uint64_t bytes = std::min(unshared, may_be_copied_);
+    may_be_copied_ -= bytes;
+    add(breakdown_[Part::copied], bytes, kind, 0, path);
+    return bytes;
+  }
+
+  void add_inherited(InheritedHeap heap) {
+    const uint64_t touched = std::min(heap.touched, heap.bytes);
+    const uint64_t older = heap.bytes - touched;
+    // The child's own blocks in the older pages have made those unshared too, and are counted already.
+    const uint64_t copied = add_copied(std::min(older, excess(unshared_heap_, excess(older_heap_, older))), "heap");
+    add(breakdown_[Part::touched_since], touched, "heap");
+    add(breakdown_[Part::inherited], older - copied, "heap");
+  }
 
   const Scene& scene_;
   const Snapshot& snapshot_;
@@ -194,6 +243,10 @@ class Division {
   std::vector<HeapArea> areas_;
   std::string_view last_file_;
   uint64_t unlocated_ = 0;
+  uint64_t may_be_copied_;
+  // The pages of the inherited heap that were resident at the fork: all, and those that no other process has now.
+  uint64_t older_heap_ = 0;
+  uint64_t unshared_heap_ = 0;
 };
 
 }  // namespace
@@ -202,6 +255,12 @@ void divide(const Scene& scene, Breakdown& breakdown) {
   breakdown.heap_known = scene.heap_recorded;
   breakdown.glibc = scene.allocator == Allocator::glibc;
   breakdown.sharing = scene.snapshot.sharing;
+  const bool has_blocks = !scene.blocks.empty() || scene.small_blocks.bytes != 0;
+  breakdown.rounding_known = scene.allocator != Allocator::other || !has_blocks;
+  if (!breakdown.rounding_known) {
+    breakdown.missing.emplace_back(
+        "this allocator's size classes are not known, so rounding is not told from free heap");
+  }
   Division(scene, breakdown).run();
 }
 

@@ -35,6 +35,7 @@ struct Scene {
   bool every_block = false;  // `blocks` has them all.
   bool joined_late = false;  // The ledger begins at a fork or an attach.
   uint64_t sample_bytes = 0;
+  uint64_t most_copied = 0;  // Since a fork. 0 unless the regions say how much of them is shared.
 };
 
 // Fills in all of the breakdown that depends on the pages.

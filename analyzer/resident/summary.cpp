@@ -5,6 +5,14 @@
 #include "analyzer/resident/explanation.h"
 
 namespace tinyprof::analyzer {
+namespace {
+
+// Early on, before the heap has grown, any program's RSS is mostly something else.
+bool is_start_up(const Breakdown& moment, const Breakdown& peak) {
+  return is_mostly_code(moment) || (moment.occasion.seq < peak.occasion.seq && moment.rss < peak.rss / 2);
+}
+
+}  // namespace
 
 std::optional<ResidentSummary> ResidentSummary::of(const ResidentTracker& tracker) {
   const std::optional<Breakdown> peak = tracker.breakdown(0);
@@ -17,7 +25,7 @@ std::optional<ResidentSummary> ResidentSummary::of(const ResidentTracker& tracke
   if (const auto reason = main_reason(*peak)) {
     summary.reason = "At its peak, " + *reason + ".";
   } else if (const auto widest = tracker.breakdown(1);
-             const auto later = widest ? main_reason(*widest) : std::nullopt) {
+             const auto later = widest && !is_start_up(*widest, *peak) ? main_reason(*widest) : std::nullopt) {
     summary.reason = "A" + when_text(widest->occasion).substr(1) + ", " + *later + ".";
     summary.flags = " --at " + at_argument(widest->occasion);
   }

@@ -4,10 +4,13 @@
 
 #include <fmt/core.h>
 
+#include <set>
+
 #include "analyzer/costs/sampling.h"
 #include "analyzer/replay/block_table.h"
 #include "analyzer/resident/samples.h"
 #include "analyzer/resident/scene.h"
+#include "shared/ledger/rss_history.h"
 #include "shared/support/saturating.h"
 
 namespace tinyprof::analyzer {
@@ -15,14 +18,21 @@ namespace {
 
 constexpr uint64_t least_large_block = 32 << 10;
 constexpr uint64_t address_limit = 1ULL << 57;
+constexpr uint64_t most_stack_delay_ns = 1'000'000'000;
 
 // What a choice between two snapshots, or two samples, goes by.
 struct Merit {
   Occasion occasion;
-  uint64_t rss = 0;
+  uint64_t rss = 0;  // Without the profiler's own.
   uint64_t heap = 0;
   bool in_window = true;
 };
+
+// Of a fork; otherwise 0.
+uint64_t unshared_bytes(const Merit& merit) {
+  const ledger::SampleNote& sample = merit.occasion.sample;
+  return excess(sample.anonymous, sample.shared_anonymous.value_or(sample.anonymous));
+}
 
 bool is_better(const At& at, const Merit& next, const Merit* best) {
   if (at.which == At::Which::mark) {
@@ -32,12 +42,15 @@ bool is_better(const At& at, const Merit& next, const Merit* best) {
   if (!next.in_window && (at.which == At::Which::peak || at.which == At::Which::widest)) return false;
   if (best == nullptr || at.which == At::Which::exit) return true;
   if (at.which == At::Which::time) {
-    return distance(next.occasion.time_ns, at.time_ns) < distance(best->occasion.time_ns, at.time_ns);
+    return distance(next.occasion.unique_time_ns, at.time_ns) < distance(best->occasion.unique_time_ns, at.time_ns);
   }
   const auto gap = [](const Merit& merit) { return merit.rss - std::min(merit.rss, merit.heap); };
   if (at.which == At::Which::widest) return gap(next) > gap(*best) + gap(*best) / 32;
   const bool heap_has_shrunk = next.heap + next.rss / 100 < best->heap;
   if (heap_has_shrunk) return next.rss > best->rss + best->rss / 25;
+  // A fork that copies its pages needs more memory for the same RSS.
+  const uint64_t copied = excess(unshared_bytes(next), unshared_bytes(*best));
+  if (copied > best->rss / 25 && next.rss + next.rss / 100 >= best->rss) return true;
   return next.rss > best->rss || (next.rss == best->rss && next.occasion.waited && !best->occasion.waited);
 }
 
@@ -46,10 +59,23 @@ struct Candidate {
   uint32_t number = 0;  // Of its snapshot, from 0.
   Scene scene;          // Its blocks are those that the table no longer has.
 
-  // Calls that were under way at the snapshot reach the ledger after it, and before the next sample.
+  // Calls that were under way at the snapshot reach the ledger after it, by the end of the collector's next round. All
+  // that a round writes has one time.
   bool settling = true;
+  std::optional<uint64_t> next_round_ns;
   RangeMap<bool> late_mappings;
   uint32_t releasing_thread = 0;
+
+  // False once an event of this time is too late to have been under way.
+  bool settles_at(uint64_t time_ns) {
+    if (!next_round_ns && time_ns > merit.occasion.time_ns) next_round_ns = time_ns;
+    return time_ns <= next_round_ns.value_or(time_ns);
+  }
+
+  // A thread that is preempted in munmap holds the others' events back for many rounds, and starting threads unmap.
+  [[nodiscard]] bool takes_late(const PageChange& change) const {
+    return settling || (maps_stack(change) && change.event.time_ns <= merit.occasion.time_ns + most_stack_delay_ns);
+  }
 };
 
 struct Choice {
@@ -60,8 +86,11 @@ struct Choice {
 
 // All that the kernel's counters tell.
 void divide_sample(const ledger::SampleNote& sample, Breakdown& breakdown) {
-  breakdown[Part::files].bytes = std::min(sample.rss, sample.file + sample.shared);
-  breakdown[Part::unexplained].bytes = sample.rss - breakdown[Part::files].bytes;
+  const ledger::ProfilerBytes profiler = sample.profiler.value_or(ledger::ProfilerBytes{});
+  const uint64_t rest = excess(sample.rss, profiler.total());
+  breakdown[Part::profiler].bytes = sample.rss - rest;
+  breakdown[Part::files].bytes = std::min(rest, excess(sample.file + sample.shared, profiler.mapped));
+  breakdown[Part::unexplained].bytes = rest - breakdown[Part::files].bytes;
   breakdown.rss = sample.rss;
   breakdown.missing.emplace_back(
       "there is no snapshot of this process's pages at that moment, only the kernel's totals");
@@ -94,10 +123,15 @@ struct ResidentTracker::State {
   uint64_t mark_seq = 0;          // Of the newest mark.
   ledger::SampleNote sample;
   uint64_t high_water = 0;
+  ledger::RssHistory history;
+  uint64_t snapshot_us = 0;                           // Of the last snapshot,
+  uint64_t snapshots_in_us = 0;                       // and how many there were in that microsecond.
+  std::set<std::pair<std::string, bool>> marks_seen;  // Each with whether it was in the window.
   Timeline rss;
   std::vector<ledger::RefusalNote> refusals;
 
   void learn(const ledger::ProcessNote& process) {
+    history.add(process);
     allocator = allocator_of(process.allocator);
     joined_late = process.origin != "exec";
     sample_bytes = process.sample_bytes;
@@ -112,7 +146,8 @@ struct ResidentTracker::State {
                              .mark = {},
                              .time_ns = event.time_ns,
                              .seq = event.seq,
-                             .sample = sample},
+                             .sample = sample,
+                             .unique_time_ns = event.time_ns},
                 .rss = bytes,
                 .heap = followed_bytes + small_blocks.bytes,
                 .in_window = in_window};
@@ -121,7 +156,9 @@ struct ResidentTracker::State {
   }
 
   void offer_sample(const ledger::Event& event, const std::string& cause, bool in_window) {
-    const Merit merit = merit_at(event, cause, sample.rss, in_window);
+    const uint64_t profiler = sample.profiler.value_or(ledger::ProfilerBytes{}).total();
+    Merit merit = merit_at(event, cause, excess(sample.rss, profiler), in_window);
+    merit.occasion.found_by_name = cause == "mark";
     for (Choice& choice : choices) {
       if (is_better(choice.at, merit, choice.sample ? &*choice.sample : nullptr)) choice.sample = merit;
     }
@@ -130,7 +167,13 @@ struct ResidentTracker::State {
   void offer_snapshot(const ledger::Event& event, bool in_window) {
     uint64_t bytes = 0;
     for (const ledger::Snapshot::Region& region : arriving.regions) bytes += region.resident;
-    Merit merit = merit_at(event, arriving.cause, bytes, in_window);
+    Merit merit = merit_at(event, arriving.cause, excess(bytes, profiler_bytes_of(arriving).total()), in_window);
+    // Counting backwards, it is never after the image's end.
+    if (snapshot_us != event.time_ns / 1000) snapshots_in_us = 0;
+    snapshot_us = event.time_ns / 1000;
+    merit.occasion.unique_time_ns = excess(snapshot_us * 1000, snapshots_in_us++);
+    merit.occasion.found_by_name =
+        arriving.cause == "mark" && marks_seen.emplace(merit.occasion.mark, in_window).second;
     merit.occasion.waited = arriving.waiter != 0;
     for (Choice& choice : choices) {
       if (!is_better(choice.at, merit, choice.snapshot ? &choice.snapshot->merit : nullptr)) continue;
@@ -139,6 +182,8 @@ struct ResidentTracker::State {
       candidate.number = snapshots;
       candidate.scene.snapshot = arriving;
       candidate.scene.owners = owners;
+      if (arriving.sharing || sample.shared_anonymous == 0U)
+        candidate.scene.most_copied = sample.most_copied.value_or(0);
       candidate.scene.small_blocks = small_blocks;
       candidate.scene.cached_chunks = caches.chunks(arriving.threads);
       candidate.releasing_thread = arriving.cause == "high" ? arriving.waiter : 0;
@@ -213,12 +258,18 @@ void ResidentTracker::other(const ledger::Event& event, bool in_window) {
     state.sample = *sample;
     state.high_water = std::max(state.high_water, sample->peak_rss);
     for (Choice& choice : state.choices) {
-      if (choice.snapshot) choice.snapshot->settling = false;
+      if (choice.snapshot) choice.snapshot->settling &= choice.snapshot->settles_at(event.time_ns);
     }
     state.saw_every_sample &= in_window;
-    if (in_window) state.rss.set(event.time_ns, sample->rss);
+    if (in_window) {
+      state.rss.set(event.time_ns, sample->rss);
+      state.history.add(event.time_ns, *sample);
+    } else {
+      state.history.exclude_sample();
+    }
     state.offer_sample(event, event.seq == state.mark_seq + 1 ? "mark" : "sample", in_window);
   }
+  if (note.topic == ledger::Snapshot::topic) state.history.add(event.time_ns, note);
   if (note.topic == ledger::MarkNote::topic) state.mark_seq = event.seq;
   if (note.topic == ledger::Snapshot::topic && add_piece(state.arriving, note)) {
     state.caches.keep_only(state.arriving.threads);
@@ -255,7 +306,7 @@ void ResidentTracker::pages_changed(const PageChange& change) {
   state.owners.apply(change);
   if (!change.by_allocator) state.thread_moved_on(change.event.thread);
   for (Choice& choice : state.choices) {
-    if (!choice.snapshot || !choice.snapshot->settling) continue;
+    if (!choice.snapshot || !choice.snapshot->takes_late(change)) continue;
     const ledger::Span taken = choice.snapshot->scene.owners.fill(change);
     if (change.by_allocator) choice.snapshot->late_mappings.assign(taken.start, taken.size(), true);
   }
@@ -266,6 +317,8 @@ void ResidentTracker::end(const Ledger& /*ledger*/) {
   state.ledger = nullptr;
   for (Choice& choice : state.choices) {
     if (!choice.snapshot) continue;
+    Occasion& occasion = choice.snapshot->merit.occasion;
+    if (occasion.is_end()) occasion.found_by_name = choice.snapshot->number + 1 == state.snapshots;
     Scene& scene = choice.snapshot->scene;
     state.blocks.for_each([&](uint64_t /*key*/, const PlacedBlock& block) {
       if (block.born <= choice.snapshot->number) scene.blocks.push_back(block);
@@ -299,6 +352,8 @@ std::optional<Breakdown> ResidentTracker::breakdown(size_t moment) const {
   } else {
     return std::nullopt;
   }
+  const ledger::RssHistory* history = &state_->history;
+  breakdown.peak_rss = ledger::peak_rss({&history, 1}).value_or(ledger::PeakRss{}).bytes;
   // The kernel's counters lag a little behind its page tables.
   breakdown.high_water = std::max(state_->high_water, breakdown.rss);
   return breakdown;

@@ -192,7 +192,7 @@ int record_image(const Options& options, Requests& requests) {
     say(ended ? "the process has ended" : "the process has started another program; attach again to record that");
   } else if (left) {
     say(fmt::format("detached after {}; the figures are of the blocks allocated in that time",
-                    format_duration(wall_ns)));
+                    format_duration(receipt.wall_ns)));
   }
   for (const std::string& line : closing_lines(receipt, output.name_to_read())) say(line);
   const bool copied = copy_to_stream(output, receipt, requests.stop() ? 0 : no_deadline);

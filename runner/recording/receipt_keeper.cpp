@@ -69,6 +69,8 @@ void ReceiptKeeper::refresh(const Collector& collector) {
 void ReceiptKeeper::finish(const CollectorResult& result) {
   if (result.failure) fail(*result.failure);
   reserve_ = Fd();
+  // The ledgers' clock starts just before the command, and no time in them may lie after the run's end.
+  for (const ImageSummary& image : result.images) receipt.wall_ns = std::max(receipt.wall_ns, image.end_ns);
   if (write(result) || result.images.size() <= 1) return;
   // How the run ended matters more than a list that the ledgers in the folder also give.
   Receipt shorter = receipt;

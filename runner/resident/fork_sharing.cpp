@@ -17,7 +17,8 @@ void ForkSharing::polled(uint64_t anonymous, uint64_t faults) {
   if (!first_anonymous_) first_anonymous_ = anonymous;
   anonymous_ = anonymous;
   // The faults that made RSS grow were not copies.
-  const uint64_t most = std::max(most_copied_, excess(faults * ledger::page_bytes, excess(anonymous, *first_anonymous_)));
+  const uint64_t most =
+      std::max(most_copied_, excess(faults * ledger::page_bytes, excess(anonymous, *first_anonymous_)));
   copying_ = most > most_copied_ + least_notable_copy;
   most_copied_ = most;
 }

@@ -5,11 +5,13 @@
 #include <fmt/core.h>
 
 #include <array>
+#include <cstddef>
 #include <cstring>
 #include <set>
 
 #include "runner/proc/fields.h"
 #include "runner/proc/process.h"
+#include "shared/channel/layout.h"
 
 namespace tinyprof::runner {
 namespace {
@@ -26,6 +28,7 @@ struct HeapHeader {
 };
 constexpr uint64_t heap_alignment = 64 << 20;
 constexpr uint64_t max_header_bytes = 128;
+constexpr uint64_t max_thread_state_bytes = 64 << 20;
 constexpr uint64_t max_guard_bytes = 1 << 20;
 
 bool is_heap(const HeapHeader& header, uint64_t address) {
@@ -128,6 +131,22 @@ std::vector<Span> Landmarks::stacks(std::span<const uint32_t> threads) const {
     }
   }
   return ledger::united(std::move(stacks));
+}
+
+std::optional<Span> Landmarks::thread_state(const proc::Mapping& rings) const {
+  using channel::RingHeader;
+  static_assert(offsetof(RingHeader, lane_bytes) == offsetof(RingHeader, lane_address) + sizeof(uint64_t));
+  std::array<uint64_t, 2> address_and_bytes;
+  if (rings.offset < channel::slot_offset(0) ||
+      !read<uint64_t>(rings.start + offsetof(RingHeader, lane_address), address_and_bytes)) {
+    return std::nullopt;
+  }
+  return thread_state_at(address_and_bytes[0], address_and_bytes[1]);
+}
+
+std::optional<Span> thread_state_at(uint64_t start, uint64_t bytes) {
+  if (start >= 1ULL << 47 || bytes == 0 || bytes > max_thread_state_bytes) return std::nullopt;
+  return Span{ledger::page_floor(start), ledger::page_ceil(start + bytes)};
 }
 
 }  // namespace tinyprof::runner

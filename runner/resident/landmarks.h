@@ -4,6 +4,7 @@
 #include <sys/types.h>
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -12,6 +13,9 @@
 #include "shared/support/fd.h"
 
 namespace tinyprof::runner {
+
+// Checks two numbers that come from the process.
+std::optional<ledger::Span> thread_state_at(uint64_t start, uint64_t bytes);
 
 // The process may change or forge all that is read here, so each finding is checked against its mappings.
 class Landmarks {
@@ -27,6 +31,9 @@ class Landmarks {
   [[nodiscard]] std::vector<ledger::Snapshot::ArenaHeap> arena_heaps(std::span<const ledger::Span> present) const;
   // The mappings above a guard that hold the stack pointer of one of these threads. A running thread shows none.
   [[nodiscard]] std::vector<ledger::Span> stacks(std::span<const uint32_t> threads) const;
+
+  // The agent's private memory for the threads that write to these rings, as their first header says.
+  [[nodiscard]] std::optional<ledger::Span> thread_state(const proc::Mapping& rings) const;
 
  private:
   template <class Value>

@@ -1,7 +1,6 @@
 #include "runner/resident/profiler_memory.h"
 
 #include "runner/proc/process.h"
-#include "runner/resident/landmarks.h"
 #include "runner/resident/page_map.h"
 #include "shared/channel/layout.h"
 #include "shared/support/saturating.h"
@@ -10,6 +9,8 @@ namespace tinyprof::runner {
 namespace {
 
 using ledger::Span;
+
+constexpr uint64_t usual_thread_state_bytes = 32 << 10;  // Resident, and rounded up.
 
 bool is_agent_library(const proc::Mapping& mapping) { return mapping.path.ends_with("libtinyprof.so"); }
 
@@ -20,13 +21,16 @@ bool is_rings(const proc::Mapping& mapping) {
 
 }  // namespace
 
-std::vector<Span> agent_spans(std::span<const proc::Mapping> mappings, std::span<const Span> statics) {
+std::vector<Span> agent_spans(std::span<const proc::Mapping> mappings, std::span<const Span> statics,
+                              const Landmarks& landmarks, bool many_threads) {
   std::vector<Span> spans;
   for (const proc::Mapping& mapping : mappings) {
     if (!is_agent_library(mapping) && !is_rings(mapping)) continue;
     spans.push_back({mapping.start, mapping.end});
     const auto data = std::ranges::find(statics, mapping.end, &Span::start);
     if (data != statics.end()) spans.push_back(*data);
+    if (const auto state = many_threads && is_rings(mapping) ? landmarks.thread_state(mapping) : std::nullopt)
+      spans.push_back(*state);
   }
   return ledger::united(std::move(spans));
 }
@@ -47,6 +51,7 @@ void ProfilerMemory::remember(ledger::ProfilerBytes bytes, const ledger::SampleN
 ledger::ProfilerBytes ProfilerMemory::count_in(ledger::Snapshot& snapshot, const ledger::SampleNote& sample) {
   snapshot.profiler.insert(snapshot.profiler.end(), thread_state_.begin(), thread_state_.end());
   snapshot.profiler = ledger::united(std::move(snapshot.profiler));
+  spans_ = snapshot.profiler;
   remember(profiler_bytes_of(snapshot), sample);
   return measured_;
 }
@@ -72,35 +77,34 @@ ledger::ProfilerBytes ProfilerMemory::estimate(const ledger::SampleNote& sample)
   ledger::ProfilerBytes bytes = measured_;
   bytes.mapped += std::min(excess(sample.shared, shared_memory_), groups_ * channel::slot_bytes);
   if (has_more_threads(sample)) {
-    uint64_t room = 0;
+    uint64_t room = excess(sample.threads, most_threads_) * usual_thread_state_bytes;
     for (const Span span : thread_state_) room += span.size();
     bytes.anonymous += std::min(excess(sample.anonymous, anonymous_), room);
   }
   return bytes;
 }
 
-void ProfilerMemory::find_mappings(pid_t reader) {
+void ProfilerMemory::find_spans(pid_t reader, bool many_threads) {
   const std::vector<proc::Mapping> mappings = proc::parse_smaps(proc::read(reader, "maps").value_or(""));
-  mapped_ = agent_spans(mappings, {});
-  groups_mapped_ = groups_;
   const auto first = std::ranges::find_if(mappings, is_agent_library);
   const auto after = std::find_if_not(first, mappings.end(), is_agent_library);
-  if (data_.empty() && after != mappings.end()) data_ = Landmarks(reader, {first, std::next(after)}).statics();
+  if (after == mappings.end()) return;
+  const Landmarks landmarks(reader, {first, std::next(after)});
+  std::vector<Span> spans = agent_spans(mappings, landmarks.statics(), landmarks, many_threads);
+  spans.insert(spans.end(), thread_state_.begin(), thread_state_.end());
+  spans_ = ledger::united(std::move(spans));
 }
 
 void ProfilerMemory::measure(pid_t reader, const ledger::SampleNote& sample) {
   const PageMap page_map(reader);
   if (!page_map) return;
-  if (groups_mapped_ != groups_) find_mappings(reader);
-  thread_state_ = ledger::united(std::move(thread_state_));
+  if (has_more_threads(sample)) find_spans(reader, sample.threads > 1);
   ledger::ProfilerBytes bytes;
-  for (const auto* spans : {&mapped_, &data_, &thread_state_}) {
-    for (const Span span : *spans) {
-      const std::optional<PageMap::Counts> counts = page_map.count(span);
-      if (!counts) return;
-      bytes.anonymous += counts->anonymous;
-      bytes.mapped += counts->mapped;
-    }
+  for (const Span span : spans_) {
+    const std::optional<PageMap::Counts> counts = page_map.count(span);
+    if (!counts) return;
+    bytes.anonymous += counts->anonymous;
+    bytes.mapped += counts->mapped;
   }
   // Otherwise the process has begun another program.
   if (bytes.mapped != 0) remember(bytes, sample);

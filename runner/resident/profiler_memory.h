@@ -9,12 +9,15 @@
 
 #include "runner/proc/memory.h"
 #include "runner/resident/budget.h"
+#include "runner/resident/landmarks.h"
 #include "shared/ledger/spans.h"
 
 namespace tinyprof::runner {
 
-// The agent's library and rings among the mappings, and its zero-filled data among `statics`.
-std::vector<ledger::Span> agent_spans(std::span<const proc::Mapping> mappings, std::span<const ledger::Span> statics);
+// The agent's memory among the mappings. `statics` are the modules' zero-filled data. With `many_threads`, it reads the
+// rings' headers, since a thread may have started that the collector has not heard of yet.
+std::vector<ledger::Span> agent_spans(std::span<const proc::Mapping> mappings, std::span<const ledger::Span> statics,
+                                      const Landmarks& landmarks, bool many_threads);
 
 class ProfilerMemory {
  public:
@@ -23,7 +26,8 @@ class ProfilerMemory {
 
   // Adds the threads' state to the snapshot's `profiler`, and counts from the snapshot.
   ledger::ProfilerBytes count_in(ledger::Snapshot& snapshot, const ledger::SampleNote& sample);
-  // For a sample with no snapshot. Looks at the agent's pages if that is due and there is time, and otherwise estimates.
+  // For a sample with no snapshot. Looks at the agent's pages if that is due and there is time, and otherwise
+  // estimates.
   ledger::ProfilerBytes count(pid_t reader, const ledger::SampleNote& sample, uint64_t age);
   // Errs on the high side, so that the profiler's growth never makes a peak.
   [[nodiscard]] ledger::ProfilerBytes estimate(const ledger::SampleNote& sample) const;
@@ -31,14 +35,12 @@ class ProfilerMemory {
  private:
   [[nodiscard]] bool has_more_threads(const ledger::SampleNote& sample) const;
   void measure(pid_t reader, const ledger::SampleNote& sample);
-  void find_mappings(pid_t reader);
+  void find_spans(pid_t reader, bool many_threads);
   void remember(ledger::ProfilerBytes bytes, const ledger::SampleNote& sample);
 
   std::vector<ledger::Span> thread_state_;
   uint64_t groups_ = 0;
-  std::vector<ledger::Span> mapped_;  // The library and the rings,
-  std::vector<ledger::Span> data_;    // and the zero-filled data,
-  uint64_t groups_mapped_ = 0;        // when there were this many groups.
+  std::vector<ledger::Span> spans_;  // All of the agent's, as last found.
   Budget for_new_threads_{200};
   Budget routine_{2000};
 

@@ -42,9 +42,7 @@ MemorySampler::MemorySampler(pid_t pid, const ledger::ProcessNote& process, bool
 uint64_t MemorySampler::age() const { return monotonic_ns() - start_; }
 
 void MemorySampler::add_profiler_memory(uint64_t start, uint64_t bytes) {
-  constexpr uint64_t limit = 1ULL << 47;  // These numbers come from the process.
-  if (start >= limit || bytes >= limit) return;
-  profiler_.add_thread_state({ledger::page_floor(start), ledger::page_ceil(start + bytes)});
+  if (const auto span = thread_state_at(start, bytes)) profiler_.add_thread_state(*span);
 }
 
 std::optional<proc::Status> MemorySampler::read_status(bool at_end) {
@@ -67,7 +65,7 @@ std::optional<proc::Status> MemorySampler::read_status(bool at_end) {
   // Not at the fork itself, since most forked children exec before anything is asked of them.
   if (std::exchange(wants_initial_, false)) {
     survey_.note_initial(reader_);
-    if (!at_end) survey_.note_initial_pages(reader_, *status);
+    if (!at_end) survey_.note_initial_pages(reader_, *status, fork_.has_value());
   }
   return status;
 }
@@ -148,7 +146,7 @@ uint64_t MemorySampler::poll(uint64_t now, uint64_t images) {
   return start_ + schedule_.next_poll();
 }
 
-// The profiler's own is counted only now, when the threads that had started by the reading have made themselves known.
+// The profiler's own only grows, so counting it after the reading never makes the program's part too large.
 void MemorySampler::write(Reading& reading) {
   ledger::SampleNote& sample = reading.sample;
   if (reading.snapshot) {

@@ -111,18 +111,22 @@ std::optional<uint64_t> read_shared_anonymous(pid_t reader) {
 
 void Survey::note_initial(pid_t reader) {
   for (const proc::Mapping& mapping : read_mappings(reader, "maps")) {
-    if (region_of(mapping, "").is_anonymous()) append(initial_, {mapping.start, mapping.end});
+    if (!region_of(mapping, "").is_anonymous()) continue;
+    append(initial_, {mapping.start, mapping.end});
+    if (mapping.permissions.ends_with('p')) append(initial_private_, {mapping.start, mapping.end});
   }
 }
 
-void Survey::note_initial_pages(pid_t reader, const proc::Status& status) {
+void Survey::note_initial_pages(pid_t reader, const proc::Status& status, bool forked) {
   std::optional<std::vector<Span>> present = scan(reader, PageMap(reader), Depth::pages);
   if (!present) {
     std::optional<Snapshot> snapshot = take(reader, status, Depth::counters).snapshot;
     if (!snapshot) return;
     present = std::move(snapshot->present);
   }
-  for (const Span span : initial_) each_outside(*present, span, [&](Span absent) { append(initially_absent_, absent); });
+  // A fork starts with no page of a shared mapping resident, however much of it the parent has filled.
+  for (const Span span : forked ? initial_private_ : initial_)
+    each_outside(*present, span, [&](Span absent) { append(initially_absent_, absent); });
 }
 
 std::optional<std::vector<Span>> Survey::scan(pid_t reader, const PageMap& page_map, Depth depth) {
@@ -167,7 +171,9 @@ Survey::Result Survey::take(pid_t reader, const proc::Status& status, Depth dept
     if (region.resident == 0) continue;
     if (!region.is_anonymous()) {
       const bool is_private = mapping.permissions.ends_with('p') && mapping.inode != 0;
-      const uint64_t written = counters ? mapping.pages.anonymous << 10 : is_private ? page_map.written_bytes(region.span) : 0;
+      const uint64_t written = counters     ? mapping.pages.anonymous << 10
+                               : is_private ? page_map.written_bytes(region.span)
+                                            : 0;
       region.written = std::min(written, region.resident);
     } else if (scanned) {
       each_within(*scanned, region.span, [&](Span run) { append(snapshot.present, run); });
@@ -186,7 +192,7 @@ Survey::Result Survey::take(pid_t reader, const proc::Status& status, Depth dept
   const Landmarks landmarks(reader, mappings);
   if (!landmarks) note_refusal(result, "mem");
   snapshot.statics = landmarks.statics();
-  snapshot.profiler = agent_spans(mappings, snapshot.statics);
+  snapshot.profiler = agent_spans(mappings, snapshot.statics, landmarks, status.threads > 1);
   result.files = largest_files(mappings, snapshot, scanned);
   snapshot.arena_heaps = landmarks.arena_heaps(snapshot.present);
   if (find_stacks_ && status.threads > 1) snapshot.stacks = landmarks.stacks(snapshot.threads);

@@ -42,7 +42,7 @@ class Survey {
   // Notes the anonymous memory that exists now as older than the ledger.
   void note_initial(pid_t reader);
   // Notes which of it is resident now, so that snapshots can tell what is first touched later.
-  void note_initial_pages(pid_t reader, const proc::Status& status);
+  void note_initial_pages(pid_t reader, const proc::Status& status, bool forked);
   // As on a kernel before 6.7.
   void forgo_scanning() { can_scan_ = false; }
 
@@ -53,6 +53,7 @@ class Survey {
   bool can_scan_ = true;
   std::vector<ledger::Span> long_runs_;  // Of the last scan.
   std::vector<ledger::Span> initial_;
+  std::vector<ledger::Span> initial_private_;
   std::vector<ledger::Span> initially_absent_;  // The part of `initial_` that was not resident.
 };
 

@@ -6,4 +6,4 @@ target_link_libraries(known_rss PRIVATE Threads::Threads)
 
 tinyprof_test(resident_test
   LINK tinyprof_analyzer tinyprof_runner
-  DEPENDS known_rss tinyprof-run tinyprof-analyze tinyprof_agent)
+  DEPENDS known_rss tinyprof-run tinyprof-analyze tinyprof_agent attach_fixtures)

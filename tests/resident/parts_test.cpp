@@ -140,6 +140,39 @@ TEST(ResidentSchedule, AProgramThatKeepsReleasingTheSamePagesSeldomWaits) {
   EXPECT_LT(waits, 50U) << "of 40,000 releases";
 }
 
+// glibc maps 128 MiB for an arena and unmaps half. Those steps are told when its malloc returns, and by then another
+// thread may have mapped a stack in that half.
+TEST(PageOwners, AStackInWhatAnArenaGaveBackStaysAStack) {
+  using namespace analyzer;
+  const auto event = [](ledger::Kind kind, Call call, uint64_t seq, uint64_t start_mib, uint64_t size_mib) {
+    ledger::Event made;
+    made.kind = kind;
+    made.call = call;
+    made.seq = seq;
+    made.address = start_mib * one_mib;
+    made.len = made.old_len = size_mib * one_mib;
+    return made;
+  };
+  const ledger::Event arena = event(ledger::Kind::map, Call::mmap, 1, 64, 128);
+  const ledger::Event half = event(ledger::Kind::unmap, Call::munmap, 2, 128, 64);
+  const ledger::Event stack = event(ledger::Kind::map, Call::mmap, 3, 184, 8);
+  const auto change = [&](const ledger::Event& each) {
+    PageChange made{.event = each};
+    made.by_allocator = &each != &stack;
+    made.flags = &each == &stack ? MAP_STACK : 0;
+    return made;
+  };
+  PageOwners in_ledger;
+  for (const ledger::Event* each : {&stack, &arena, &half}) in_ledger.apply(change(*each));
+  PageOwners under_way;
+  for (const ledger::Event* each : {&arena, &half, &stack}) under_way.fill(change(*each));
+  for (const PageOwners* owners : {&in_ledger, &under_way}) {
+    ASSERT_TRUE(owners->ranges().contains(stack.address));
+    EXPECT_EQ(owners->ranges().at(stack.address).end, 192 * one_mib);
+    EXPECT_EQ(owners->ranges().at(stack.address).value.use, PageOwner::Use::stack);
+  }
+}
+
 // The oracle labels every 8 bytes of a small heap.
 TEST(HeapDivision, AgreesWithALabelOnEveryWord) {
   using namespace analyzer;

@@ -2,6 +2,8 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <sstream>
+
 #include "tests/support/json_lines.h"
 #include "tests/support/sandbox.h"
 
@@ -179,6 +181,100 @@ TEST_F(Resident, AMappedFileIsNamedWithItsKind) {
   EXPECT_EQ(part("mappings"), 0);
 }
 
+TEST_F(Resident, WrittenPagesOfAPrivateFileMappingAreToldFromTheFilesOwn) {
+  record("written_file");
+  for (const char* at : {"--at ready", "--at exit"}) {
+    report(at);
+    const json cause = largest_cause("written_files");
+    EXPECT_EQ(cause["bytes"], 24 * mib) << at;
+    EXPECT_EQ(cause["function"], "map_and_read_file");
+    EXPECT_THAT(cause["largest_path"].get<std::string>(), testing::EndsWith("/data.db"));
+    EXPECT_EQ(largest_cause("files")["bytes"], 8 * mib) << at;
+  }
+  EXPECT_THAT(sandbox.must("tinyprof-analyze r"), HasSubstr("MiB is private copies of file pages"));
+}
+
+TEST_F(Resident, PagesThatAForkCopiedOrFirstTouchedAreToldFromThoseThatItShares) {
+  const std::string child = std::to_string(std::stoi(record("forked_writer")));
+  for (const char* at : {"ready", "exit"}) {
+    report("--pid " + child + " --at " + at);
+    EXPECT_THAT(part("copied"), about(32 * mib)) << at;
+    EXPECT_THAT(part("inherited"), about(16 * mib)) << at;
+    EXPECT_THAT(part("touched_since"), about(8 * mib)) << at;
+  }
+}
+
+TEST_F(Resident, PagesThatAParentLeftBehindWereNotCopied) {
+  report("--at ready --pid " + std::to_string(std::stoi(record("orphaned"))));
+  EXPECT_THAT(part("inherited"), about(32 * mib));
+  EXPECT_LT(part("copied"), mib);
+}
+
+TEST_F(Resident, MemoryThatIsFirstTouchedAfterAnAttachIsNotCalledOlder) {
+  sandbox.must(R"(source "$FIXTURES/attach/steps.sh"
+start "$BUILD/tests/known_rss" touched_later; attach; tell touch; detach; finish; mv recording r)");
+  report("--at exit");
+  EXPECT_THAT(part("touched_since"), about(24 * mib));
+  EXPECT_THAT(part("inherited"), about(8 * mib));
+  EXPECT_EQ(part("copied"), 0);
+}
+
+TEST_F(Resident, RoundingIsWhatEachAllocatorSaysAndIsNotPinned) {
+  for (const std::string library : {"libtcmalloc_minimal.so.4", "libmimalloc.so.2", "libjemalloc.so.2"}) {
+    const double rounding = std::stod(sandbox.must("tinyprof-run -o r --force --preload -- env LD_PRELOAD=" + library +
+                                                   " $BUILD/tests/known_rss rounded"));
+    report();
+    EXPECT_THAT(part("heap_overhead"), about(rounding, 0.005)) << library;
+    EXPECT_LT(total("pinned_bytes"), rounding / 10) << library;
+  }
+}
+
+TEST_F(Resident, UnderAnUnknownAllocatorRoundingIsNotCalledPinned) {
+  const double rounding = std::stod(sandbox.must(R"(cp $(cc -print-file-name=libjemalloc.so.2) libother.so
+tinyprof-run -o r --preload -- env LD_PRELOAD=./libother.so $BUILD/tests/known_rss rounded)"));
+  report();
+  EXPECT_THAT(part("heap_rounding_or_free"), about(rounding, 0.1));
+  EXPECT_EQ(largest_cause("heap_rounding_or_free")["function"], "make_survivor");
+  EXPECT_TRUE(rows[0]["pinned_bytes"].is_null());
+  EXPECT_THAT(sandbox.must("tinyprof-analyze resident r"), HasSubstr("size classes are not known"));
+}
+
+TEST_F(Resident, TheStacksOfThreadsThatHaveJustStartedAreNeverUnexplained) {
+  for (int run = 0; run < 5; ++run) {
+    record("idle_threads", "--preload --force");
+    const std::string times =
+        sandbox.must(R"(tinyprof-analyze resident r --samples | sed -n 's/^sample.*time_ns=\([0-9]*\).*/\1/p' | uniq)");
+    ASSERT_NE(times, "");
+    std::istringstream lines(times);
+    for (std::string time; lines >> time;) {
+      report("--at " + time + "ns");
+      EXPECT_LT(part("unexplained"), 0.1 * mib) << time;
+    }
+    EXPECT_THAT(sandbox.must("tinyprof-analyze r"), Not(HasSubstr("unexplained")));
+  }
+}
+
+TEST_F(Resident, TheOverviewOfALeakDoesNotExplainStartUp) {
+  const auto overview_of_leak = [&](const std::string& item) {
+    return sandbox.must("tinyprof-run -o r --force --preload -- node -e 'setTimeout(() => { kept = []; " +
+                        ("for (let i = 0; i < 100; ++i) kept.push(" + item + ") }, 300)' && tinyprof-analyze r"));
+  };
+  EXPECT_THAT(overview_of_leak("new Array(40000).fill(0.5)"),
+              testing::ContainsRegex("At its peak, [^\n]* MiB is in the program's own mappings"));
+  // Buffers come from malloc, so here the heap's own figures are the explanation.
+  EXPECT_THAT(overview_of_leak("Buffer.alloc(2 << 20, 1)"), Not(HasSubstr("mapped files and code")));
+}
+
+TEST_F(Resident, NoSnapshotIsAfterTheEndOfTheRun) {
+  for (const char* script : {"tinyprof-run -o r --preload -- true", "tinyprof-run -o r --force -- sleep 0.01",
+                             R"(source "$FIXTURES/attach/steps.sh"; rm -r r
+start "$BUILD/tests/known_rss" touched_later; attach; detach; finish; mv recording r)"}) {
+    sandbox.must(script);
+    report("--at exit");
+    EXPECT_LE(rows[0]["time_ns"], json::parse(sandbox.read("r/run.json")).at("wall_ns")) << script;
+  }
+}
+
 TEST_F(Resident, AForkedChildsOwnBlocksAreToldFromWhatItShares) {
   const std::string child = std::to_string(std::stoi(record("forked")));
   report("--at ready --pid " + child);
@@ -274,7 +370,7 @@ TEST_F(Resident, WhereProcRefusesTheReportSaysWhatIsMissing) {
       R"([ "$UID" != 0 ] || unprivileged="setpriv --bounding-set=-sys_ptrace,-dac_override,-dac_read_search,-sys_admin,-perfmon"
                   $unprivileged tinyprof-run -o r --preload -- $BUILD/tests/known_rss secretive)");
   report();
-  EXPECT_GT(part("unexplained"), 16 * mib);
+  EXPECT_THAT(part("unexplained"), about(16 * mib));
   EXPECT_THAT(sandbox.must("tinyprof-analyze resident r --at ready"), HasSubstr("missing: /proc refused smaps"));
 }
 
