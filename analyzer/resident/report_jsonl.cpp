@@ -52,6 +52,7 @@ void write_totals(const ResidentReport& report) {
       .flag("estimated", breakdown.estimated)
       .word("integrity", report.analysis.complete() ? "complete" : "incomplete")
       .texts("missing", breakdown.missing);
+  report.analysis.ending().add_fields(row);
 }
 
 void write_causes(const ResidentReport& report, std::string_view part, const Share& share) {

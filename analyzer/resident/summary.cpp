@@ -20,8 +20,6 @@ std::optional<ResidentSummary> ResidentSummary::of(const ResidentTracker& tracke
   ResidentSummary summary;
   summary.rss = tracker.rss();
   summary.whole = tracker.saw_every_sample();
-  summary.peak_bytes = summary.whole ? peak->high_water : std::ranges::max(summary.rss.highest());
-  summary.profiler_bytes = (*peak)[Part::profiler].bytes;
   if (const auto reason = main_reason(*peak)) {
     summary.reason = "At its peak, " + *reason + ".";
   } else if (const auto widest = tracker.breakdown(1);

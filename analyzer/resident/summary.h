@@ -22,9 +22,7 @@ struct ResidentSummary {
   [[nodiscard]] std::vector<uint64_t> rss_during(const Timeline& other) const;
 
   Timeline rss;
-  bool whole = true;        // No sample lies outside the window.
-  uint64_t peak_bytes = 0;  // The kernel's high-water mark, or in a window the highest sample.
-  uint64_t profiler_bytes = 0;
+  bool whole = true;   // No sample lies outside the window.
   std::string reason;  // One sentence, safe for a terminal. Empty unless RSS and the heap differ much.
   std::string flags;   // That make `resident` show the same snapshot.
 };

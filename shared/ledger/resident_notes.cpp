@@ -29,14 +29,18 @@ constexpr auto sample_keys = std::to_array<Key<SampleNote, uint64_t>>({{"rss", &
                                                                        {"shared", &SampleNote::shared},
                                                                        {"swap", &SampleNote::swap},
                                                                        {"threads", &SampleNote::threads}});
-constexpr auto optional_sample_keys = std::to_array<Key<SampleNote, std::optional<uint64_t>>>(
-    {{"descriptors", &SampleNote::descriptors}, {"pss", &SampleNote::pss}, {"sampling_ns", &SampleNote::sampling_ns}, {"shared_anonymous", &SampleNote::shared_anonymous}, {"most_copied", &SampleNote::most_copied}});
+constexpr auto optional_sample_keys =
+    std::to_array<Key<SampleNote, std::optional<uint64_t>>>({{"descriptors", &SampleNote::descriptors},
+                                                             {"pss", &SampleNote::pss},
+                                                             {"sampling_ns", &SampleNote::sampling_ns},
+                                                             {"shared_anonymous", &SampleNote::shared_anonymous},
+                                                             {"most_copied", &SampleNote::most_copied}});
 constexpr auto span_keys = std::to_array<Key<Snapshot, std::vector<Span>>>({{"present", &Snapshot::present},
                                                                             {"statics", &Snapshot::statics},
                                                                             {"stacks", &Snapshot::stacks},
                                                                             {"initial", &Snapshot::initial},
                                                                             {"touched", &Snapshot::touched},
-{"profiler", &Snapshot::profiler}});
+                                                                            {"profiler", &Snapshot::profiler}});
 
 // Writes a snapshot's lists, and begins a new note whenever one is full. This is on the path of every process's
 // exit, so it builds no document.

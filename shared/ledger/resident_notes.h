@@ -46,13 +46,13 @@ struct SampleNote {
   uint64_t shared = 0;
   uint64_t swap = 0;
   uint64_t threads = 0;
-  std::optional<uint64_t> descriptors;  // None if /proc refused, or is slow to count them.
-  std::optional<uint64_t> pss;          // Dear to measure, so only some samples have it.
-  std::optional<uint64_t> sampling_ns;  // In an image's last sample: the processor time that sampling it took.
+  std::optional<uint64_t> descriptors;         // None if /proc refused, or is slow to count them.
+  std::optional<uint64_t> pss;                 // Dear to measure, so only some samples have it.
+  std::optional<uint64_t> sampling_ns;         // In an image's last sample: the processor time that sampling it took.
   std::optional<ProfilerBytes> profiler = {};  // None in recordings of earlier releases.
   std::optional<uint64_t> shared_anonymous = {};  // In a fork: what another process has too, as last measured.
-  std::optional<uint64_t> most_copied = {};  // In a fork: the most that its page faults can have copied.
-  std::vector<MappedFile> files = {};  // The largest, in a sample that comes with a snapshot.
+  std::optional<uint64_t> most_copied = {};       // In a fork: the most that its page faults can have copied.
+  std::vector<MappedFile> files = {};             // The largest, in a sample that comes with a snapshot.
   bool operator==(const SampleNote&) const = default;
 };
 
@@ -88,8 +88,8 @@ struct Snapshot {
     std::string kind;  // "anonymous", "shared_library", ...
     std::string path;
     uint64_t resident = 0;  // For anonymous memory, `present` says where, or as much of that as could be found.
-    uint64_t written = 0;  // Of a file's resident bytes: the private copies that writes have made.
-    uint64_t shared = 0;   // Of anonymous memory in a fork, if there is `sharing`: what another process has too.
+    uint64_t written = 0;   // Of a file's resident bytes: the private copies that writes have made.
+    uint64_t shared = 0;    // Of anonymous memory in a fork, if there is `sharing`: what another process has too.
     bool operator==(const Region&) const = default;
 
     [[nodiscard]] bool is_anonymous() const { return kind == "anonymous" || kind == "heap" || kind == "stack"; }
@@ -119,7 +119,7 @@ struct Snapshot {
   std::vector<Span> statics;   // The zero-filled ends of programs and libraries.
   std::vector<Span> stacks;    // Of threads whose creation the ledger may not have.
   std::vector<Span> initial;   // Anonymous memory that is older than the ledger.
-  std::vector<Span> touched;  // The present pages of `initial` that were not so at the fork or the attach.
+  std::vector<Span> touched;   // The present pages of `initial` that were not so at the fork or the attach.
   std::vector<Span> profiler;  // The agent's code, data and rings.
   std::vector<ArenaHeap> arena_heaps;
   std::vector<uint32_t> threads;  // The living ones.
