@@ -16,7 +16,8 @@ std::vector<Point> points_of(const Timeline& timeline) {
 }
 
 void RssSeries::other(const ledger::Event& event, bool in_window) {
-  if (const auto sample = in_window ? sample_of(event) : std::nullopt) timeline_.set(event.time_ns, sample->rss);
+  if (const auto sample = in_window ? sample_of(event) : std::nullopt)
+    timeline_.set(event.time_ns, sample->program_rss());
 }
 
 }  // namespace tinyprof::analyzer

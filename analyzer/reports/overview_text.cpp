@@ -51,6 +51,7 @@ class OverviewText {
       out_.print("{}.\n", out_.styled(Style::warning, overview_.unseen->notice()));
     } else if (overview_.resident && !overview_.resident->reason.empty()) {
       out_.print("{}\n", overview_.resident->reason);
+      if (analysis_.can_replay_again() && next() != resident_command()) out_.print("  See: {}\n", resident_command());
     }
     const size_t place_of_sites = out_.buffer().size();
     allocators();
@@ -207,6 +208,10 @@ class OverviewText {
     if (!notes.empty()) out_.print("{}\n", out_.styled(Style::faint, fmt::format("Also: {}", fmt::join(notes, "; "))));
   }
 
+  [[nodiscard]] std::string resident_command() const {
+    return invocation_.next_command("resident") + invocation_.repeat({"--alloc-fn"}) + overview_.resident->flags;
+  }
+
   // The report on the largest finding, or nothing if each would be empty.
   [[nodiscard]] std::string next() const {
     constexpr uint64_t slight_peak = 1 << 20;
@@ -215,9 +220,7 @@ class OverviewText {
     if (const std::optional<ResidentSummary>& resident = overview_.resident) {
       const bool mostly_not_heap =
           !resident->reason.empty() && figures_.rss && totals_[Cost::peak] < figures_.rss->bytes / 2;
-      if (mostly_not_heap || overview_.unseen || totals_[Cost::calls] == 0) {
-        return invocation_.next_command("resident") + invocation_.repeat({"--alloc-fn"}) + resident->flags;
-      }
+      if (mostly_not_heap || overview_.unseen || totals_[Cost::calls] == 0) return resident_command();
     }
     if (totals_[Cost::calls] == 0)
       return totals_[Cost::mappings] == 0 ? "" : next_top_command(invocation_, Cost::mappings);

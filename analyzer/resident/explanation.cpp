@@ -159,7 +159,7 @@ std::optional<std::string> main_reason(const Breakdown& breakdown) {
 
   // A program with an allocator of its own has a heap, but not in the recording.
   const std::string beside = heap == 0 ? ", with no recorded heap" : " and the heap " + format_bytes(heap);
-  const std::string opening = fmt::format("RSS is {}{}", format_bytes(breakdown.rss), beside);
+  const std::string opening = fmt::format("RSS is {}{}", format_bytes(rss), beside);
   if (heap > rss) {
     const std::string_view state = breakdown.occasion.sample.swap > breakdown.untouched_heap.bytes / 2
                                        ? "is swapped out or untouched"

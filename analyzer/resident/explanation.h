@@ -40,7 +40,7 @@ std::vector<Share::Mapped> by_path(std::span<const Share::Mapped> mappings);
 std::string when_text(const Occasion& occasion);
 // How near the snapshot is to what was asked for, and to the image's peak of RSS.
 std::string nearness_text(const Breakdown& breakdown, const At& at);
-// One sentence on the main reason, if RSS and the heap differ much.
+// One sentence on the main reason, if RSS and the heap differ much. Its RSS is without the profiler's own.
 std::optional<std::string> main_reason(const Breakdown& breakdown);
 // Whether that reason is only the code of the program and its libraries.
 bool is_mostly_code(const Breakdown& breakdown);

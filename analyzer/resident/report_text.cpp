@@ -41,7 +41,7 @@ class ResidentText {
   void title() {
     const std::string heading = fmt::format("RSS {} {}", format_bytes(breakdown_.rss), when_text(breakdown_.occasion));
     out_.print("{}: {}\n", out_.styled(Style::heading, heading), nearness_text(breakdown_, report_.at));
-    if (const auto reason = main_reason(breakdown_)) out_.print("{}.\n", *reason);
+    if (const auto reason = main_reason(breakdown_)) out_.print("The program's {}.\n", *reason);
   }
 
   void causes(const Share& share, std::string_view lead = {}) {

@@ -87,7 +87,7 @@ struct Choice {
 // All that the kernel's counters tell.
 void divide_sample(const ledger::SampleNote& sample, Breakdown& breakdown) {
   const ledger::ProfilerBytes profiler = sample.profiler.value_or(ledger::ProfilerBytes{});
-  const uint64_t rest = excess(sample.rss, profiler.total());
+  const uint64_t rest = sample.program_rss();
   breakdown[Part::profiler].bytes = sample.rss - rest;
   breakdown[Part::files].bytes = std::min(rest, excess(sample.file + sample.shared, profiler.mapped));
   breakdown[Part::unexplained].bytes = rest - breakdown[Part::files].bytes;
@@ -156,8 +156,7 @@ struct ResidentTracker::State {
   }
 
   void offer_sample(const ledger::Event& event, const std::string& cause, bool in_window) {
-    const uint64_t profiler = sample.profiler.value_or(ledger::ProfilerBytes{}).total();
-    Merit merit = merit_at(event, cause, excess(sample.rss, profiler), in_window);
+    Merit merit = merit_at(event, cause, sample.program_rss(), in_window);
     merit.occasion.found_by_name = cause == "mark";
     for (Choice& choice : choices) {
       if (is_better(choice.at, merit, choice.sample ? &*choice.sample : nullptr)) choice.sample = merit;
@@ -262,7 +261,7 @@ void ResidentTracker::other(const ledger::Event& event, bool in_window) {
     }
     state.saw_every_sample &= in_window;
     if (in_window) {
-      state.rss.set(event.time_ns, sample->rss);
+      state.rss.set(event.time_ns, sample->program_rss());
       state.history.add(event.time_ns, *sample);
     } else {
       state.history.exclude_sample();

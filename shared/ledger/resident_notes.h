@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "shared/ledger/event.h"
+#include "shared/support/saturating.h"
 
 namespace tinyprof::ledger {
 
@@ -54,6 +55,8 @@ struct SampleNote {
   std::optional<uint64_t> most_copied = {};       // In a fork: the most that its page faults can have copied.
   std::vector<MappedFile> files = {};             // The largest, in a sample that comes with a snapshot.
   bool operator==(const SampleNote&) const = default;
+
+  [[nodiscard]] uint64_t program_rss() const { return excess(rss, profiler.value_or(ProfilerBytes{}).total()); }
 };
 
 // For an image that ended with no sample at its end, which may be noticed much later.

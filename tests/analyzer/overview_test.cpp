@@ -34,6 +34,7 @@ class Overview : public AnalyzerTest {
     process.image = facts.image;
     process.pid = facts.pid;
     process.ledger = name;
+    process.peak_bytes = bytes;
   }
 
   void save_receipt() { sandbox.write("run/run.json", text_of(receipt)); }
@@ -80,8 +81,8 @@ TEST_F(Overview, LeavesOutACallerThatHasLittleOfItsSite) {
 
 TEST_F(Overview, OfATreeLeadsWithTheProcessThatUsedMost) {
   given_a_run();
-  EXPECT_THAT(text("run"), StartsWith("complete: cc 'a b.c' (pid 101"));
-  EXPECT_THAT(text("run"), HasSubstr("All 3 process images: 3 calls for 4.9 KiB, 4.9 KiB leaked\n"))
+  EXPECT_THAT(text("run"), StartsWith("complete: sh (3 process images"));
+  EXPECT_THAT(text("run"), testing::ContainsRegex("\\(1 of 3\\)\n +4.9 KiB heap .* pid 101  cc 'a b.c'\n"))
       << "the others have less than 1% of its peak";
   EXPECT_THAT(overview("run"), HasFields(R"({"processes":3,"calls":3,"bytes":5011,"peak_bytes":5000})"));
   EXPECT_EQ(folded("leaked", "run"), "main;one 5011\n");
@@ -102,7 +103,7 @@ TEST_F(Overview, ProcessesShowsTheTree) {
               testing::ElementsAre(HasFields(R"({"pid":100,"depth":0,"peak_bytes":10,"exit_code":0})"),
                                    HasFields(R"({"pid":101,"depth":1,"origin":"fork"})"),
                                    HasFields(R"({"pid":101,"depth":1,"argv":["cc","a b.c"],"peak_bytes":5000})")));
-  EXPECT_THAT(text("processes run"), testing::ContainsRegex("101 +4.9 KiB +4.9 KiB +1 +exit 0 +cc 'a b.c'"));
+  EXPECT_THAT(text("processes run"), testing::ContainsRegex("101 +4.9 KiB +4.9 KiB +1 +- +exit 0 +cc 'a b.c'"));
 }
 
 TEST_F(Overview, ALedgerBesideItsRunsFolderIsReadAloneAndSaysWhereTheRestIs) {

@@ -43,11 +43,12 @@ class Properties : public testing::Test {
     const analyzer::Command& command = *std::ranges::find(registry.commands, name, &analyzer::Command::name);
     flags["RECORDING"] = {sandbox.path() / file};
     flags["--format"] = {"jsonl"};
+    Flags fallbacks;
     for (const analyzer::Flag& flag : command.flags) {
-      if (!flag.fallback.empty()) flags.try_emplace(flag.name, std::vector{flag.fallback});
+      if (!flag.fallback.empty()) fallbacks[flag.name] = {flag.fallback};
     }
     analyzer::Output out(sandbox.path() / "report");
-    command.run(analyzer::Invocation(flags, {}, out));
+    command.run(analyzer::Invocation(flags, fallbacks, out));
     out.finish();
     return sandbox.read("report");
   }

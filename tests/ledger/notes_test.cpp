@@ -30,8 +30,11 @@ TEST(Notes, EachHasItsKeys) {
       R"({"image":1,"parent_image":2,"pid":3,"parent_pid":-4,"origin":"exec","argv":["a","b c"],"argv_image":0,"cwd":"/d",)"
       R"("executable":"/e","allocator":"libc","heap_recorded":false,"sample_bytes":5,)"
       R"("run_start_unix_ns":18446744073709551615})");
-  expect_json(EndNote{"exit", 0}, R"({"how":"exit","exit_code":0})");
-  expect_json(EndNote{"exec", {}}, R"({"how":"exec","exit_code":null})");
+  expect_json(EndNote{"exit", 137, 9, 1, 2, {{3, 4, 5}}},
+              R"({"how":"exit","exit_code":137,"signal":9,"ended_ns":1,"reaped_peak_rss":2,)"
+              R"("unjoined":[{"stack":3,"bytes":4,"blocks":5}]})");
+  expect_json(EndNote{"exec", {}},
+              R"({"how":"exec","exit_code":null,"signal":null,"ended_ns":null,"reaped_peak_rss":null,"unjoined":[]})");
   expect_json(BlindSpotNote{"a", "b", "c"}, R"({"code":"a","cause":"b","remedy":"c"})");
   expect_json(ModuleNote{"/m", "ab", 1, 2, 3}, R"({"path":"/m","build_id":"ab","start":1,"end":2,"bias":3})");
   expect_json(SymbolsNote{{{7, {{"f", "f.c", 1, 2}}}}},

@@ -72,8 +72,11 @@ TEST_F(Runner, TheClosingLinesGiveTheAnswerAndTheNextCommand) {
   build_blocks();
   const Outcome outcome = run("tinyprof-run --preload -o 'my run' -- sh -c './blocks 2048; true'");
   EXPECT_EQ(outcome.out, "");
-  EXPECT_THAT(outcome.err, AllOf(HasSubstr("blocks (pid"), HasSubstr("peak 2.0 MiB, leaked 2.0 MiB, 2,048 calls"),
-                                 HasSubstr("tinyprof-analyze 'my run'\n")));
+  EXPECT_THAT(outcome.err,
+              AllOf(HasSubstr("blocks (pid"), HasSubstr("more image"), HasSubstr("peak 2.0 MiB, leaked 2.0 MiB, 2,"),
+                    HasSubstr("tinyprof-analyze 'my run'\n")));
+  EXPECT_THAT(run("tinyprof-run --preload -- ./blocks 2048").err,
+              HasSubstr("): peak 2.0 MiB, leaked 2.0 MiB, 2,048 calls"));
   EXPECT_EQ(run("tinyprof-run --preload --quiet -- ./blocks 1").err, "");
   EXPECT_THAT(run("tinyprof-run -- ./blocks 1").err, HasSubstr("--preload was not given"));
 }

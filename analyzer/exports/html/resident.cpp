@@ -15,7 +15,7 @@ constexpr size_t max_cause_bytes = 200;
 
 std::string resident_remark(const Breakdown& breakdown, const At& at) {
   std::string remark = fmt::format("Taken {}: {}.", when_text(breakdown.occasion), nearness_text(breakdown, at));
-  if (const auto reason = main_reason(breakdown)) remark += fmt::format(" {}.", *reason);
+  if (const auto reason = main_reason(breakdown)) remark += fmt::format(" The program's {}.", *reason);
   if (breakdown.estimated) remark += " The division of the heap is an estimate.";
   for (const std::string& gap : breakdown.missing) remark += fmt::format(" Missing: {}.", terminal_safe(gap));
   return remark;
