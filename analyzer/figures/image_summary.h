@@ -19,6 +19,7 @@ struct ImageSummary {
   [[nodiscard]] std::string command(size_t width) const;
   // "exit 0", "SIGKILL", "exec", "detached" or "unfinished".
   [[nodiscard]] std::string ending() const;
+  [[nodiscard]] bool is_alive_at(uint64_t time_ns) const { return process.start_ns <= time_ns && time_ns <= ended_ns; }
   void add_fields(Row& row) const;
 
   Receipt::Process process;  // The ledger's word where it has one, and otherwise the receipt's.

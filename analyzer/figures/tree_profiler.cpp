@@ -134,8 +134,10 @@ bool TreeProfiler::is_measured_at_snapshot(size_t index, std::optional<At>& at) 
   const uint64_t time_ns = at_time ? at->time_ns : figures_.rss->time_ns;
   // The image that makes the peak nearly alone has a snapshot that was taken for it.
   if (!at_time && is_lead(analysis_.images()[index]) && image.rss->bytes >= figures_.rss->bytes / 10 * 8) return true;
-  at = At{.which = At::Which::time, .time_ns = time_ns};
-  return image.process.start_ns <= time_ns && time_ns <= image.ended_ns;
+  // So has one that was at its own peak then, while the snapshot nearest in time may be from its way up.
+  if (at_time || rss_[index].bytes_at(time_ns) < image.rss->bytes / 20 * 19)
+    at = At{.which = At::Which::time, .time_ns = time_ns};
+  return image.is_alive_at(time_ns);
 }
 
 void TreeProfiler::charge_snapshots(std::span<const Cost> costs) {

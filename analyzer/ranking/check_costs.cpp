@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "analyzer/ranking/table.h"
+#include "shared/support/saturating.h"
 #include "shared/support/units.h"
 
 namespace tinyprof::analyzer {
@@ -161,8 +162,11 @@ void check_rss_growth(Scorecard& card, Measurement& baseline, Measurement& now, 
   if (judge_growth(card, rss_figure, before->bytes, actual->bytes, tolerance,
                    resident_allowance(baseline, before->bytes)))
     return;
-  if (baseline.tree.add_cost(Cost::resident) && now.tree.add_cost(Cost::resident)) {
-    card.blame(Cost::resident, changes_between(baseline, now, std::array{Cost::resident}));
+  if (!baseline.tree.add_cost(Cost::resident) || !now.tree.add_cost(Cost::resident)) return;
+  card.blame(Cost::resident, changes_between(baseline, now, std::array{Cost::resident}));
+  const uint64_t of_lines = excess(now.totals()[Cost::resident], baseline.totals()[Cost::resident]);
+  if (card.is_text() && of_lines < (actual->bytes - before->bytes) / 2) {
+    card.out().write("      Most of the growth is in no line's blocks or mappings; the overview says what it is\n");
   }
 }
 

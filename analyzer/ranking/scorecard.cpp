@@ -2,6 +2,7 @@
 
 #include "analyzer/ranking/table.h"
 #include "shared/support/text.h"
+#include "shared/support/units.h"
 
 namespace tinyprof::analyzer {
 namespace {
@@ -39,6 +40,9 @@ void Scorecard::blame(Cost cost, const Ranking& lines) {
 
 void Scorecard::blame(Cost cost, std::vector<Change> changes) {
   std::erase_if(changes, [&](const Change& change) { return !change.grew(cost); });
+  // Beside the cause, a few bytes here and there are noise.
+  const uint64_t least = changes.empty() ? 0 : changes.front().distance(cost) / 1000;
+  std::erase_if(changes, [&](const Change& change) { return change.distance(cost) < least; });
   Table table("<><<");
   for (const Change& change : std::span(changes).first(std::min(max_blamed_sites, changes.size()))) {
     if (text_) {

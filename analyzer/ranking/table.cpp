@@ -39,8 +39,4 @@ std::string growth_cell(double before, double after) {
   return before == 0 ? "new" : fmt::format("{:+.1f}%", 100 * (after - before) / before);
 }
 
-std::string count_of(uint64_t count, std::string_view noun) {
-  return fmt::format("{} {}{}", format_count(count), noun, count == 1 ? "" : "s");
-}
-
 }  // namespace tinyprof::analyzer

@@ -35,7 +35,5 @@ std::string function_cell(const Place& place);
 std::string share_cell(uint64_t part, uint64_t whole);
 // "+12.5%", or "new" for growth from nothing.
 std::string growth_cell(double before, double after);
-// "1 block", "1,024 blocks".
-std::string count_of(uint64_t count, std::string_view noun);
 
 }  // namespace tinyprof::analyzer

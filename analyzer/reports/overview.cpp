@@ -84,6 +84,35 @@ int run_overview(const Invocation& invocation) {
   return 0;
 }
 
+// The image beside the lead that had most RSS when the tree had, if the tree then had twice the lead's.
+const Image* largest_beside_lead(const TreeProfiler& tree) {
+  const TreeFigures& figures = tree.figures();
+  const auto rss_of = [](const ImageSummary& image) { return image.rss.value_or(ledger::PeakRss{}).bytes; };
+  if (!figures.rss || figures.rss->bytes / 2 < rss_of(tree.lead_summary())) return nullptr;
+  const Image* largest = nullptr;
+  uint64_t most = 0;
+  for (size_t index = 0; index < figures.images.size(); ++index) {
+    const ImageSummary& summary = figures.images[index];
+    const Image& image = tree.analysis().images()[index];
+    if (tree.is_lead(image) || !summary.is_alive_at(figures.rss->time_ns) || rss_of(summary) <= most) continue;
+    most = rss_of(summary);
+    largest = &image;
+  }
+  return largest;
+}
+
+// Where the lead's RSS needs no explanation, the tree's may: as when forked workers copy their parent's pages.
+void explain_other_image(TreeProfiler& tree, ResidentSummary& resident) {
+  const Image* other = largest_beside_lead(tree);
+  if (!resident.reason.empty() || other == nullptr || !tree.analysis().can_replay_again()) return;
+  ResidentTracker tracker = ResidentSummary::tracker();
+  const Ledger ledger = tree.analysis().replay_again(*other, {&tracker});
+  const std::optional<ResidentSummary> summary = ResidentSummary::of(tracker);
+  if (!summary || summary->reason.empty()) return;
+  resident.reason = fmt::format("Pid {}: {}", other->process.pid, summary->reason);
+  resident.flags = fmt::format(" --pid {}{}", other->process.pid, summary->flags);
+}
+
 }  // namespace
 
 Overview::Overview(const Invocation& invocation)
@@ -106,6 +135,7 @@ Overview::Overview(const Invocation& invocation)
     resident = ResidentSummary::of(tracker);
   }
   unseen = UnseenHeap::of(tree.analysis(), tree.finish());
+  if (resident) explain_other_image(tree, *resident);
   sites.rank();
 }
 

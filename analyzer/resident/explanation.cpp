@@ -37,8 +37,6 @@ std::string reason_for(const Breakdown& breakdown, Part part) {
   return fmt::format("is {}{}", part == Part::mappings || part == Part::stacks ? "in " : "", info(part).label);
 }
 
-uint64_t program_bytes(const Breakdown& breakdown) { return breakdown.rss - breakdown[Part::profiler].bytes; }
-
 uint64_t code_bytes(const Breakdown& breakdown) {
   uint64_t bytes = 0;
   for (const Share::Mapped& file : breakdown[Part::files].mappings) {
@@ -137,7 +135,7 @@ std::string when_text(const Occasion& occasion) {
 std::string nearness_text(const Breakdown& breakdown, const At& at) {
   const Occasion& occasion = breakdown.occasion;
   const uint64_t peak = breakdown.peak_rss;
-  const double share = static_cast<double>(program_bytes(breakdown)) / static_cast<double>(std::max<uint64_t>(1, peak));
+  const double share = static_cast<double>(breakdown.program_rss()) / static_cast<double>(std::max<uint64_t>(1, peak));
   // The kernel's counters lag a little behind its page tables. A window may hold no sample.
   std::string text =
       peak == 0 ? "outside the window"
@@ -153,7 +151,7 @@ std::string nearness_text(const Breakdown& breakdown, const At& at) {
 std::optional<std::string> main_reason(const Breakdown& breakdown) {
   const uint64_t heap = breakdown.heap();
   if (!breakdown.heap_known) return std::nullopt;
-  const uint64_t rss = program_bytes(breakdown);
+  const uint64_t rss = breakdown.program_rss();
   const uint64_t larger = std::max(rss, heap);
   if (larger - std::min(rss, heap) < std::max(least_notable_difference, larger / 4)) return std::nullopt;
 
@@ -175,7 +173,7 @@ std::optional<std::string> main_reason(const Breakdown& breakdown) {
 }
 
 bool is_mostly_code(const Breakdown& breakdown) {
-  return breakdown.heap() <= program_bytes(breakdown) && main_part(breakdown) == Part::files &&
+  return breakdown.heap() <= breakdown.program_rss() && main_part(breakdown) == Part::files &&
          code_bytes(breakdown) > breakdown[Part::files].bytes / 2;
 }
 

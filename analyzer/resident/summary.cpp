@@ -1,8 +1,11 @@
 #include "analyzer/resident/summary.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 #include "analyzer/resident/explanation.h"
+#include "shared/support/units.h"
 
 namespace tinyprof::analyzer {
 namespace {
@@ -10,6 +13,14 @@ namespace {
 // Early on, before the heap has grown, any program's RSS is mostly something else.
 bool is_start_up(const Breakdown& moment, const Breakdown& peak) {
   return is_mostly_code(moment) || (moment.occasion.seq < peak.occasion.seq && moment.rss < peak.rss / 2);
+}
+
+std::string capitalized_when(const Breakdown& moment) { return "A" + when_text(moment.occasion).substr(1); }
+
+// The best snapshot may lie below the peak, and a figure beside the word "peak" must be the peak.
+std::string moment_text(const Breakdown& peak) {
+  if (format_bytes(peak.program_rss()) == format_bytes(peak.peak_rss)) return "At its peak";
+  return peak.program_rss() >= peak.peak_rss / 10 * 9 ? "Near its peak" : capitalized_when(peak);
 }
 
 }  // namespace
@@ -21,10 +32,10 @@ std::optional<ResidentSummary> ResidentSummary::of(const ResidentTracker& tracke
   summary.rss = tracker.rss();
   summary.whole = tracker.saw_every_sample();
   if (const auto reason = main_reason(*peak)) {
-    summary.reason = "At its peak, " + *reason + ".";
+    summary.reason = fmt::format("{}, {}.", moment_text(*peak), *reason);
   } else if (const auto widest = tracker.breakdown(1);
              const auto later = widest && !is_start_up(*widest, *peak) ? main_reason(*widest) : std::nullopt) {
-    summary.reason = "A" + when_text(widest->occasion).substr(1) + ", " + *later + ".";
+    summary.reason = fmt::format("{}, {}.", capitalized_when(*widest), *later);
     summary.flags = " --at " + at_argument(widest->occasion);
   }
   return summary;

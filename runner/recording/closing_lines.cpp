@@ -33,12 +33,12 @@ std::string heap_line(const Receipt& receipt) {
   const Process& largest = *std::ranges::max_element(receipt.processes, {}, prominence);
   std::string line = label(largest);
   if (const size_t others = receipt.processes.size() - 1; others != 0) {
-    line += fmt::format(" and {} more image{}", format_count(others), others == 1 ? "" : "s");
+    line += " and " + count_of(others, "more image");
   }
   // Blocks of a program that is still running are not leaks.
-  line +=
-      fmt::format(": peak {}, {} {}, {} calls", format_bytes(receipt.peak_bytes),
-                  largest.ended == "detach" ? "still live" : "leaked", format_bytes(leaked_bytes), format_count(calls));
+  line += fmt::format(": peak {}, {} {}, {}", format_bytes(receipt.peak_bytes),
+                      largest.ended == "detach" ? "still live" : "leaked", format_bytes(leaked_bytes),
+                      count_of(calls, "call"));
   if (receipt.sample_bytes > 0)
     line += fmt::format(" (estimates, from a sample every {})", format_bytes(receipt.sample_bytes));
   return line;

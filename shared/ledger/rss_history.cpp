@@ -129,6 +129,11 @@ void RssHistory::add_point(const Point& point) {
   points_.push_back(point);
 }
 
+uint64_t RssHistory::bytes_at(uint64_t time_ns) const {
+  const auto later = std::ranges::upper_bound(points_, time_ns, {}, &Point::time_ns);
+  return later == points_.begin() ? 0 : std::prev(later)->anonymous + std::prev(later)->mapped;
+}
+
 std::optional<PeakRss> RssHistory::own_peak() const {
   std::optional<PeakRss> peak = peak_;
   if (!excluded_any_) raise_peak(peak, peak_before_samples_);

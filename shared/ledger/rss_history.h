@@ -35,6 +35,9 @@ class RssHistory {
   // The image has ended, and leaves the sum.
   void end(uint64_t time_ns) { end_ns_ = time_ns; }
 
+  // As last sampled by then, without the profiler's own.
+  [[nodiscard]] uint64_t bytes_at(uint64_t time_ns) const;
+
  private:
   friend class TreeRss;
   friend std::optional<PeakRss> peak_rss(std::span<const RssHistory* const> images, bool whole_run);

@@ -95,6 +95,10 @@ std::string format_count(uint64_t count) {
   return count < 1000 ? std::to_string(count) : fmt::format("{},{:03}", format_count(count / 1000), count % 1000);
 }
 
+std::string count_of(uint64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", format_count(count), noun, count == 1 ? "" : "s");
+}
+
 std::string format_duration(uint64_t nanoseconds) {
   const auto in = [&](uint64_t unit) { return static_cast<double>(nanoseconds) / static_cast<double>(unit); };
   if (nanoseconds < microsecond) return fmt::format("{} ns", nanoseconds);

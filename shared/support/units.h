@@ -19,5 +19,7 @@ uint64_t parse_size(std::string_view text);
 std::string format_bytes(uint64_t bytes);           // "512 B", "1.5 KiB", "64.0 MiB"
 std::string format_count(uint64_t count);           // "1,234,567"
 std::string format_duration(uint64_t nanoseconds);  // "850 ns", "12.3 ms", "1.50 s", "2m 05s"
+// "1 block", "1,024 blocks".
+std::string count_of(uint64_t count, std::string_view noun);
 
 }  // namespace tinyprof

@@ -204,6 +204,14 @@ TEST_F(Resident, PagesThatAForkCopiedOrFirstTouchedAreToldFromThoseThatItShares)
   }
 }
 
+TEST_F(Resident, TheOverviewOfATreeLeadsToThePagesThatItsWorkersCopied) {
+  record("copying_workers");
+  const std::string overview = sandbox.must("tinyprof-analyze r");
+  EXPECT_THAT(overview, testing::ContainsRegex("32\\.[0-9] MiB is pages copied on write"));
+  EXPECT_THAT(sandbox.must("eval \"$(tinyprof-analyze r | sed -n 's/^Next: //p')\""),
+              HasSubstr("pages copied on write"));
+}
+
 TEST_F(Resident, PagesThatAParentLeftBehindWereNotCopied) {
   report("--at ready --pid " + std::to_string(std::stoi(record("orphaned"))));
   EXPECT_THAT(part("inherited"), about(32 * mib));
@@ -260,7 +268,7 @@ TEST_F(Resident, TheOverviewOfALeakDoesNotExplainStartUp) {
                         ("for (let i = 0; i < 100; ++i) kept.push(" + item + ") }, 300)' && tinyprof-analyze r"));
   };
   EXPECT_THAT(overview_of_leak("new Array(40000).fill(0.5)"),
-              testing::ContainsRegex("At its peak, [^\n]* MiB is in the program's own mappings"));
+              testing::ContainsRegex("its peak, [^\n]* MiB is in the program's own mappings"));
   // Buffers come from malloc, so here the heap's own figures are the explanation.
   EXPECT_THAT(overview_of_leak("Buffer.alloc(2 << 20, 1)"), Not(HasSubstr("mapped files and code")));
 }
