@@ -10,6 +10,20 @@
 namespace tinyprof::agent {
 namespace {
 
+// Tools that rewrite a library, such as BOLT and patchelf, move its program headers to wherever there is room. glibc
+// has their address in a private word of the link_map, which is found by its known value in the executable's.
+std::span<const Elf64_Phdr> moved_segments_of(const link_map* map, uint16_t count) {
+  constexpr unsigned least_words_of_record = 128;
+  if (!is_linked(_dl_find_object)) return {};
+  const auto* words = reinterpret_cast<const uint64_t*>(executable_map());
+  for (unsigned index = 0; index + 1 < least_words_of_record; ++index) {
+    if (words[index] != auxiliary_value(AT_PHDR) || words[index + 1] != auxiliary_value(AT_ENTRY)) continue;
+    const Elf64_Phdr* segments = reinterpret_cast<const Elf64_Phdr* const*>(map)[index];
+    return {segments, segments == nullptr ? 0U : count};
+  }
+  return {};
+}
+
 std::span<const Elf64_Phdr> segments_of(const link_map* map) {
   if (map == executable_map())
     return {reinterpret_cast<const Elf64_Phdr*>(auxiliary_value(AT_PHDR)), auxiliary_value(AT_PHNUM)};
@@ -21,7 +35,8 @@ std::span<const Elf64_Phdr> segments_of(const link_map* map) {
     const bool mapped = (known && address == start) || is_readable(address);
     if (!mapped || !channel::starts_with(reinterpret_cast<const char*>(address), ELFMAG)) continue;
     const auto* header = reinterpret_cast<const Elf64_Ehdr*>(address);
-    if (header->e_phoff + header->e_phnum * sizeof(Elf64_Phdr) > channel::page_size) break;
+    if (header->e_phoff + header->e_phnum * sizeof(Elf64_Phdr) > channel::page_size)
+      return moved_segments_of(map, header->e_phnum);
     return {reinterpret_cast<const Elf64_Phdr*>(address + header->e_phoff), header->e_phnum};
   }
   return {};

@@ -57,8 +57,7 @@ std::vector<Amount> kept_by_runtime(const Ledger& ledger, std::span<StackCosts* 
 }
 
 std::string describe(Amount taken) {
-  return fmt::format("{} in {} block{}", format_bytes(taken.bytes), format_count(taken.blocks),
-                     taken.blocks == 1 ? "" : "s");
+  return fmt::format("{} in {}", format_bytes(taken.bytes), count_of(taken.blocks, "block"));
 }
 
 }  // namespace

@@ -46,6 +46,27 @@ TEST(EntryPoints, ThoseOfAnAllocatorThatIsOpenedLaterAreHookedToo) {
 // At this interval, every block of the fixture is sampled and has the weight 1.
 TEST(EntryPoints, TheyAreSampled) { expect_every_entry_point_exact("--sample 1", "", "libmimalloc.so"); }
 
+// Rust's libLLVM is such a library: BOLT has moved its program headers, and it exports the operators.
+TEST(EntryPoints, ALibraryWithItsProgramHeadersAtTheEndIsKnownLikeAnyOther) {
+  const Sandbox sandbox;
+  sandbox.write("move.py", R"(import struct
+elf = bytearray(open("libown.so", "rb").read())
+(offset,), (count,) = struct.unpack_from("Q", elf, 32), struct.unpack_from("H", elf, 56)
+struct.pack_into("Q", elf, 32, len(elf))
+open("libown.so", "wb").write(elf + elf[offset:offset + 56 * count]))");
+  sandbox.write("own.cpp", R"(#include <cstdlib>
+void* operator new(size_t size) { return malloc(size); }
+void operator delete(void* block) noexcept { free(block); }
+extern "C" void leak() { for (int i = 0; i < 100; ++i) { operator delete(operator new(50)); operator new(1000); } })");
+  sandbox.must(R"(c++ -g -w -shared -fPIC own.cpp -o libown.so; python3 move.py
+echo 'void leak(void); int main(void) { leak(); }' | cc -xc - -o p -L. -lown -Wl,-rpath,.
+tinyprof-run --preload -o r -- ./p)");
+  Recording recording(sandbox, "r");
+  EXPECT_EQ(recording.under("leak", "calls"), 200);
+  EXPECT_EQ(recording.under("leak", "leaked"), 100'000);
+  EXPECT_EQ(recording.overview()["integrity"], "complete");
+}
+
 TEST(EntryPoints, AnExecutableMayBuildItsOperatorsOnThem) {
   const Sandbox sandbox;
   const auto expect_exact = [&](const std::string& flags, const std::string& argument) {
