@@ -73,6 +73,7 @@ std::shared_ptr<ImageProfile> TreeProfiler::add(const Image& image, std::vector<
   figures_.largest_peak = std::max(figures_.largest_peak, profile.totals[Cost::peak]);
   curves_.emplace_back(std::exchange(profile.curve, {})).ended_ns = ledger.ended_ns();
   rss_.push_back(rss.history());
+  figures_.most_file_bytes = std::max(figures_.most_file_bytes, rss_.back().most_file_bytes());
   if (is_lead(image)) lead_ = result;
 
   std::vector<Cost> known = request_.costs;

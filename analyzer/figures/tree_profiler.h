@@ -34,6 +34,7 @@ struct TreeFigures {
   uint64_t peak_time_ns = 0;
   uint64_t largest_peak = 0;  // Of one image.
   std::optional<ledger::PeakRss> rss;
+  uint64_t most_file_bytes = 0;                     // In the RSS of one image.
   std::map<Cost, std::vector<Occasion>> snapshots;  // That `resident` and `pinned` are from, one for each image.
 };
 

@@ -111,9 +111,9 @@ void check_peak_growth(Scorecard& card, const Measurement& baseline, const Measu
 }
 
 // What scheduling and noise could add to the peak of RSS, they could add to any part of it.
-Allowance resident_allowance(const Measurement& baseline, uint64_t before) {
+Allowance resident_allowance(const Measurement& baseline, const Measurement& now, uint64_t before) {
   const uint64_t rss = baseline.figures().rss.value_or(ledger::PeakRss{}).bytes;
-  return {before + baseline.possible.rss - rss, rss_noise_bytes};
+  return {before + baseline.possible.rss - rss, rss_noise(baseline, now)};
 }
 
 void reject_for_lack_of_rss(Scorecard& card, std::string_view side) {
@@ -142,7 +142,7 @@ void check_growth(Scorecard& card, const Measurement& baseline, const Measuremen
   const uint64_t actual = now.totals()[cost];
   Allowance allowance = sampling_allowance(baseline, before, now, actual, cost);
   if (needs_snapshot(cost)) {
-    const Allowance resident = resident_allowance(baseline, before);
+    const Allowance resident = resident_allowance(baseline, now, before);
     allowance.rescheduled = resident.rescheduled;
     allowance.noise += resident.noise;
   }
@@ -160,7 +160,7 @@ void check_rss_growth(Scorecard& card, Measurement& baseline, Measurement& now, 
   }
   if (!before || !actual) return reject_for_lack_of_rss(card, before ? "recording" : "baseline");
   if (judge_growth(card, rss_figure, before->bytes, actual->bytes, tolerance,
-                   resident_allowance(baseline, before->bytes)))
+                   resident_allowance(baseline, now, before->bytes)))
     return;
   if (!baseline.tree.add_cost(Cost::resident) || !now.tree.add_cost(Cost::resident)) return;
   card.blame(Cost::resident, changes_between(baseline, now, std::array{Cost::resident}));

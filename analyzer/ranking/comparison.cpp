@@ -6,6 +6,7 @@
 #include "analyzer/costs/sampling.h"
 #include "analyzer/ranking/scheduling.h"
 #include "shared/attribution/function_names.h"
+#include "shared/support/saturating.h"
 #include "shared/support/text.h"
 
 namespace tinyprof::analyzer {
@@ -234,6 +235,13 @@ void write_gaps_of(std::string_view side, const Analysis& analysis, const Invoca
   out.print("{}\n", out.styled(Style::warning,
                                fmt::format("{}, {}:", side, terminal_safe(analysis.recording().path.native()))));
   analysis.write_gaps(out, Format::text);
+}
+
+// At a fault the kernel also maps the file's neighbouring pages, if they are cached. So a first run has fewer.
+uint64_t rss_noise(const Measurement& lower, const Measurement& higher) {
+  constexpr uint64_t least_noise = 2 << 20;
+  const uint64_t files = lower.figures().most_file_bytes;
+  return least_noise + std::min(excess(higher.figures().most_file_bytes, files), files / 2);
 }
 
 }  // namespace tinyprof::analyzer

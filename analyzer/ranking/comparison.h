@@ -43,8 +43,8 @@ struct Measurement {
   Possible possible;
 };
 
-// How far the peak of RSS, or a cost that is a part of it, moves between runs of one program.
-inline constexpr uint64_t rss_noise_bytes = 2 << 20;
+// How far the peak of RSS, or a cost that is a part of it, may rise between runs of one program.
+uint64_t rss_noise(const Measurement& lower, const Measurement& higher);
 
 struct Change {
   Place place;  // Where it is now, unless it has gone. Its line is the one that changed most.

@@ -19,12 +19,13 @@ struct HeapDiff {
   Change totals;
   std::vector<Change> changes;
   std::optional<std::array<uint64_t, 2>> rss = {};  // Its peak, before and after.
+  bool rss_changed = false;                         // By more than its noise.
   size_t displayed = 0;
 };
 
-bool is_beyond_noise(uint64_t rss_before, uint64_t rss_after) {
-  const auto [lower, higher] = std::minmax(rss_before, rss_after);
-  return higher - lower > rss_noise_bytes + lower / 50;
+bool has_more_rss(const Measurement& higher, const Measurement& lower) {
+  const uint64_t less = lower.figures().rss->bytes;
+  return higher.figures().rss->bytes > less + less / 50 + rss_noise(lower, higher);
 }
 
 void write_diff_rows(Output& out, const HeapDiff& diff) {
@@ -60,7 +61,7 @@ void write_diff_totals(Output& out, const HeapDiff& diff) {
     const uint64_t distance = std::max(before, after) - std::min(before, after);
     table.add({"peak RSS", format_bytes(before), format_bytes(after),
                distance == 0 ? "none" : (after > before ? "+" : "-") + format_bytes(distance),
-               growth_cell(before, after), distance == 0 || is_beyond_noise(before, after) ? "" : "within noise"});
+               growth_cell(before, after), distance == 0 || diff.rss_changed ? "" : "within noise"});
   }
   table.write(out);
 }
@@ -99,10 +100,10 @@ void diff_recordings(const Invocation& invocation) {
   std::optional<std::array<uint64_t, 2>> rss;
   if (compares_rss(invocation) && rss_before && rss_after) rss = {rss_before->bytes, rss_after->bytes};
   // Within the noise, every function's resident bytes would differ a little.
-  const bool rss_changed = rss && is_beyond_noise(rss->front(), rss->back());
+  const bool rss_changed = rss && (has_more_rss(after, before) || has_more_rss(before, after));
   if (rss_changed && before.tree.add_cost(Cost::resident) && after.tree.add_cost(Cost::resident))
     costs.push_back(Cost::resident);
-  HeapDiff diff{costs, {{}, before.totals(), after.totals()}, changes_between(before, after, costs), rss};
+  HeapDiff diff{costs, {{}, before.totals(), after.totals()}, changes_between(before, after, costs), rss, rss_changed};
   diff.displayed = std::min<uint64_t>(limit, diff.changes.size());
 
   Output& out = invocation.out();

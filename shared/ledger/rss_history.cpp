@@ -97,6 +97,7 @@ void RssHistory::add_complete(uint64_t time_ns, const SampleNote& sample) {
   add_point(point);
 
   high_water_ = sample.peak_rss;
+  most_file_bytes_ = std::max(most_file_bytes_, sample.file);
   last_sample_ns_ = time_ns;
   last_sample_is_final_ = sample.sampling_ns.has_value();
   if (resident_bytes_of(sample.files) > resident_bytes_of(files_)) files_ = sample.files;

@@ -37,6 +37,8 @@ class RssHistory {
 
   // As last sampled by then, without the profiler's own.
   [[nodiscard]] uint64_t bytes_at(uint64_t time_ns) const;
+  // The most that was code and other pages of the page cache.
+  [[nodiscard]] uint64_t most_file_bytes() const { return most_file_bytes_; }
 
  private:
   friend class TreeRss;
@@ -81,6 +83,7 @@ class RssHistory {
   std::optional<PeakRss> peak_;
   std::optional<PeakRss> peak_before_samples_;  // The first sample's high-water mark.
   std::optional<uint64_t> high_water_;          // Of the sample before, unless that was excluded.
+  uint64_t most_file_bytes_ = 0;
   uint64_t last_sample_ns_ = 0;
   bool last_sample_is_final_ = false;  // It was taken at an exit, an exec or a detach.
   std::optional<uint64_t> last_seen_ns_;

@@ -105,6 +105,21 @@ TEST_F(Gate, ComparesPeakRssAndNamesTheMapping) {
   expect_pass("plain --max-rss 70MiB");
 }
 
+TEST_F(Gate, AllowsForPagesOfFilesThatAWarmCacheAdds) {
+  box.write("read.c", R"(#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+int main(int, char** argv) {
+  const long size = atol(argv[1]) << 20;
+  const volatile char* file = mmap(0, size, PROT_READ, MAP_PRIVATE, open("data", O_RDONLY), 0);
+  for (long at = 0; at < size; at += 4096) (void)file[at];
+})");
+  box.must("cc read.c -o read; head -c 64M /dev/zero > data");
+  for (const std::string mib : {"32", "44", "64"}) record_as(mib, "./read " + mib);
+  expect_pass("44 --baseline 32");
+  expect_failure("64 --baseline 32", "FAIL  peak RSS.*\\+32.0 MiB  main");
+}
+
 TEST_F(Gate, HoldsATreeToItsSumAndItsLargestImage) {
   build("workers");
   record_as("apart", "./workers apart 20");
