@@ -77,7 +77,7 @@ TEST_F(Resident, ScatteredSurvivorsPinTheirPages) {
 
   const std::string overview = sandbox.must("tinyprof-analyze r");
   EXPECT_THAT(overview, testing::ContainsRegex("(29|30)\\.[0-9] MiB is free heap"));
-  const std::string advised = sandbox.must("eval \"$(tinyprof-analyze r | sed -n 's/^Next: //p')\"");
+  const std::string advised = sandbox.must("eval \"$(tinyprof-analyze r | sed -n 's/^  See: //p')\"");
   EXPECT_THAT(advised, HasSubstr("pinned by make_survivor"));
 }
 
