@@ -74,7 +74,7 @@ const Site* most_changed_line(Lines before, Lines after, bool grew) {
   return most;
 }
 
-std::vector<Change> changes_between(SitesByCost old_sites, SitesByCost new_sites) {
+std::vector<Change> changes_between(SitesByCost&& old_sites, SitesByCost&& new_sites) {
   struct Function {
     Change change;
     std::map<Cost, std::array<Lines, 2>> lines;  // Before and after.

@@ -167,7 +167,7 @@ std::optional<std::string> find_embedded_allocator(symbols::Module& executable) 
 
 const AllocatorRecognizer::Traits& AllocatorRecognizer::traits() {
   if (traits_) return *traits_;
-  Traits& traits = traits_.emplace();
+  Traits& traits = traits_.emplace(Traits{});
   bool defines_malloc = false;
   bool is_named = false;
   module_.for_each_function([&](std::string_view name) {

@@ -38,7 +38,7 @@ std::vector<uint64_t> blocks_of_unjoined_threads(pid_t pid, uint64_t libc) {
     }
   }
   std::ranges::sort(blocks);
-  blocks.erase(std::ranges::unique(blocks).begin(), blocks.end());
+  blocks.erase(std::unique(blocks.begin(), blocks.end()), blocks.end());
   return blocks;
 }
 

@@ -1,5 +1,7 @@
 #include "shared/attribution/runtime_blocks.h"
 
+#include <absl/container/flat_hash_map.h>
+
 #include <algorithm>
 #include <array>
 #include <optional>

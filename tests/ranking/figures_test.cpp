@@ -25,7 +25,7 @@ class Figures : public test::Analyzing {
     const std::string out = analyze(report).out;
     const size_t start = out.rfind("Next: ");
     if (start == std::string::npos) return "";
-    const std::string command = out.substr(start + 6, out.find('\n', start) - start - 6);
+    std::string command = out.substr(start + 6, out.find('\n', start) - start - 6);
     EXPECT_NE(box.must(command), "");
     return command;
   }

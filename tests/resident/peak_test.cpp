@@ -1,4 +1,5 @@
 // The peak of RSS, of one image and of a tree: from made-up samples, and from recordings.
+#include <fmt/core.h>
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
@@ -146,7 +147,7 @@ TEST_F(RssPeak, ALongRunKeepsTheOneMomentAtWhichTwoImagesWereHigh) {
 TEST_F(RssPeak, RecordedWorkersCountTheirParentsPagesOnlyWhenTheyCopyThem) {
   const test::Sandbox sandbox;
   for (const auto& [name, expected] : {std::pair<std::string, double>{"sharing", 80}, {"copying", 176}}) {
-    sandbox.must("tinyprof-run --preload -o " + name + " -- $BUILD/tests/known_rss " + name + "_workers");
+    sandbox.must(fmt::format("tinyprof-run --preload -o {0} -- $BUILD/tests/known_rss {0}_workers", name));
     read_recording(sandbox.path() / name);
     EXPECT_NEAR(peak_mib(), expected + 2, 2) << name;
   }
