@@ -6,7 +6,6 @@
 
 #include "analyzer/costs/pages.h"
 #include "analyzer/costs/sampling.h"
-#include "shared/support/units.h"
 
 namespace tinyprof::analyzer {
 namespace {

@@ -19,6 +19,8 @@ struct ImageSummary {
   [[nodiscard]] std::string command(size_t width) const;
   // "exit 0", "SIGKILL", "exec", "detached" or "unfinished".
   [[nodiscard]] std::string ending() const;
+  // Its peak, or 0 if it has no sample.
+  [[nodiscard]] uint64_t rss_bytes() const { return rss ? rss->bytes : 0; }
   [[nodiscard]] bool is_alive_at(uint64_t time_ns) const { return process.start_ns <= time_ns && time_ns <= ended_ns; }
   void add_fields(Row& row) const;
 

@@ -124,7 +124,7 @@ Measurement::Possible possible_for(const TreeFigures& figures, std::span<const u
     const ImageSummary& image = figures.images[index];
     const uint64_t peak = std::max(image.totals[Cost::peak], thread_sums[index]);
     const uint64_t by_threads = peak - image.totals[Cost::peak];
-    uint64_t rss = rss_by_image[image.process.image] = image.rss.value_or(ledger::PeakRss{}).bytes;
+    uint64_t rss = rss_by_image[image.process.image] = image.rss_bytes();
     // A fork shares its parent's pages.
     if (image.process.origin == "fork") {
       rss = std::max(image.totals[Cost::peak], rss - std::min(rss, rss_by_image[image.process.parent_image]));

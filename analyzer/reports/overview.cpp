@@ -87,15 +87,14 @@ int run_overview(const Invocation& invocation) {
 // The image beside the lead that had most RSS when the tree had, if the tree then had twice the lead's.
 const Image* largest_beside_lead(const TreeProfiler& tree) {
   const TreeFigures& figures = tree.figures();
-  const auto rss_of = [](const ImageSummary& image) { return image.rss.value_or(ledger::PeakRss{}).bytes; };
-  if (!figures.rss || figures.rss->bytes / 2 < rss_of(tree.lead_summary())) return nullptr;
+  if (!figures.rss || figures.rss->bytes / 2 < tree.lead_summary().rss_bytes()) return nullptr;
   const Image* largest = nullptr;
   uint64_t most = 0;
   for (size_t index = 0; index < figures.images.size(); ++index) {
     const ImageSummary& summary = figures.images[index];
     const Image& image = tree.analysis().images()[index];
-    if (tree.is_lead(image) || !summary.is_alive_at(figures.rss->time_ns) || rss_of(summary) <= most) continue;
-    most = rss_of(summary);
+    if (tree.is_lead(image) || !summary.is_alive_at(figures.rss->time_ns) || summary.rss_bytes() <= most) continue;
+    most = summary.rss_bytes();
     largest = &image;
   }
   return largest;
@@ -106,7 +105,7 @@ void explain_other_image(TreeProfiler& tree, ResidentSummary& resident) {
   const Image* other = largest_beside_lead(tree);
   if (!resident.reason.empty() || other == nullptr || !tree.analysis().can_replay_again()) return;
   ResidentTracker tracker = ResidentSummary::tracker();
-  const Ledger ledger = tree.analysis().replay_again(*other, {&tracker});
+  tree.analysis().replay_again(*other, {&tracker});
   const std::optional<ResidentSummary> summary = ResidentSummary::of(tracker);
   if (!summary || summary->reason.empty()) return;
   resident.reason = fmt::format("Pid {}: {}", other->process.pid, summary->reason);

@@ -135,7 +135,7 @@ class OverviewText {
   void largest_images() {
     if (!is_tree_) return;
     const auto size = [this](const ImageSummary& image) {
-      return has_heap() ? image.totals[Cost::peak] : image.rss.value_or(ledger::PeakRss{}).bytes;
+      return has_heap() ? image.totals[Cost::peak] : image.rss_bytes();
     };
     std::vector<const ImageSummary*> listed;
     for (const ImageSummary& image : figures_.images) {

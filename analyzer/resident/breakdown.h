@@ -138,8 +138,8 @@ struct Breakdown {
 
   Share& operator[](Part part) { return parts[static_cast<size_t>(part)]; }
   const Share& operator[](Part part) const { return parts[static_cast<size_t>(part)]; }
-  // What the program has asked of the heap and not freed.
   [[nodiscard]] uint64_t program_rss() const { return rss - (*this)[Part::profiler].bytes; }
+  // What the program has asked of the heap and not freed.
   [[nodiscard]] uint64_t heap() const { return (*this)[Part::heap_live].bytes + untouched_heap.bytes; }
   [[nodiscard]] ResidentCharges resident_by_stack() const;
 };

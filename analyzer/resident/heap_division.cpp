@@ -253,10 +253,9 @@ InheritedHeap estimate(const Scene& scene, std::span<const HeapArea> areas, Brea
   uint64_t inherited = 0;
   uint64_t older = 0;  // Resident since before the ledger.
   for (const HeapArea& area : areas) {
-    (area.inherited ? inherited : own) += bytes_within(scene.snapshot.present, area.span);
-    if (area.inherited) {
-      older += excess(bytes_within(scene.snapshot.present, area.span), bytes_within(scene.snapshot.touched, area.span));
-    }
+    const uint64_t present = bytes_within(scene.snapshot.present, area.span);
+    (area.inherited ? inherited : own) += present;
+    if (area.inherited) older += excess(present, bytes_within(scene.snapshot.touched, area.span));
     for (const PlacedBlock& block : blocks_in(scene, area.span)) {
       const double weight = sample_weight(block.len, scene.sample_bytes);
       const auto weighed = [weight](uint64_t bytes) {

@@ -6,11 +6,11 @@
 
 #include <set>
 
+#include "analyzer/costs/rss.h"
 #include "analyzer/costs/sampling.h"
 #include "analyzer/replay/block_table.h"
 #include "analyzer/resident/samples.h"
 #include "analyzer/resident/scene.h"
-#include "shared/ledger/rss_history.h"
 #include "shared/support/saturating.h"
 
 namespace tinyprof::analyzer {
@@ -123,7 +123,7 @@ struct ResidentTracker::State {
   uint64_t mark_seq = 0;          // Of the newest mark.
   ledger::SampleNote sample;
   uint64_t high_water = 0;
-  ledger::RssHistory history;
+  RssCounter rss_counter;
   uint64_t snapshot_us = 0;                           // Of the last snapshot,
   uint64_t snapshots_in_us = 0;                       // and how many there were in that microsecond.
   std::set<std::pair<std::string, bool>> marks_seen;  // Each with whether it was in the window.
@@ -131,7 +131,6 @@ struct ResidentTracker::State {
   std::vector<ledger::RefusalNote> refusals;
 
   void learn(const ledger::ProcessNote& process) {
-    history.add(process);
     allocator = allocator_of(process.allocator);
     joined_late = process.origin != "exec";
     sample_bytes = process.sample_bytes;
@@ -250,6 +249,7 @@ void ResidentTracker::other(const ledger::Event& event, bool in_window) {
   State& state = *state_;
   state.heap_recorded |= event.kind == ledger::Kind::allocator;
   if (event.detail == nullptr) return;
+  state.rss_counter.other(event, in_window);
   const ledger::Note& note = event.detail->note;
   if (note.topic == ledger::ProcessNote::topic && state.ledger->process) state.learn(*state.ledger->process);
   if (note.topic == ledger::RefusalNote::topic) state.refusals.push_back(ledger::parse_refusal(note));
@@ -260,15 +260,9 @@ void ResidentTracker::other(const ledger::Event& event, bool in_window) {
       if (choice.snapshot) choice.snapshot->settling &= choice.snapshot->settles_at(event.time_ns);
     }
     state.saw_every_sample &= in_window;
-    if (in_window) {
-      state.rss.set(event.time_ns, sample->program_rss());
-      state.history.add(event.time_ns, *sample);
-    } else {
-      state.history.exclude_sample();
-    }
+    if (in_window) state.rss.set(event.time_ns, sample->program_rss());
     state.offer_sample(event, event.seq == state.mark_seq + 1 ? "mark" : "sample", in_window);
   }
-  if (note.topic == ledger::Snapshot::topic) state.history.add(event.time_ns, note);
   if (note.topic == ledger::MarkNote::topic) state.mark_seq = event.seq;
   if (note.topic == ledger::Snapshot::topic && add_piece(state.arriving, note)) {
     state.caches.keep_only(state.arriving.threads);
@@ -351,8 +345,7 @@ std::optional<Breakdown> ResidentTracker::breakdown(size_t moment) const {
   } else {
     return std::nullopt;
   }
-  const ledger::RssHistory* history = &state_->history;
-  breakdown.peak_rss = ledger::peak_rss({&history, 1}).value_or(ledger::PeakRss{}).bytes;
+  breakdown.peak_rss = state_->rss_counter.peak(false).value_or(ledger::PeakRss{}).bytes;
   // The kernel's counters lag a little behind its page tables.
   breakdown.high_water = std::max(state_->high_water, breakdown.rss);
   return breakdown;

@@ -76,7 +76,7 @@ void RssHistory::flush_old_sample() {
 
 void RssHistory::add_complete(uint64_t time_ns, const SampleNote& sample) {
   const ProfilerBytes profiler = sample.profiler.value_or(ProfilerBytes{});
-  const uint64_t bytes = excess(sample.rss, profiler.total());
+  const uint64_t bytes = sample.program_rss();
   const uint64_t anonymous = std::min(bytes, excess(sample.anonymous, profiler.anonymous));
   const Point point{time_ns, anonymous, bytes - anonymous,
                     sample.shared_anonymous ? std::min(*sample.shared_anonymous, anonymous) : not_measured,
