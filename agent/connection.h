@@ -11,14 +11,14 @@ namespace tinyprof::agent {
 struct Connection {
   channel::Control* control = nullptr;
   channel::Settings settings{.version = 0};
-  channel::Session session;  // For the environment of an exec. An attach has none, and leaves `proof` at 0.
+  channel::Session session;  // For the environment of an exec. An attach has none, and leaves `cookie` at 0.
 };
 extern constinit Connection connection;
 
 // Uses a descriptor for a moment.
 bool connect_to(const channel::Session& session);
 // For an attach, which hands over the memory itself. Closes the descriptor.
-bool connect_through(long fd, uint64_t proof);
+bool connect_through(long fd, uint64_t cookie);
 
 // Tells the collector that a seccomp filter keeps this process from connecting, with no call but the loader's own.
 void report_refusal(const channel::Session& session);

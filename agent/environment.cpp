@@ -12,8 +12,8 @@
 namespace tinyprof::agent {
 namespace {
 
-// Takes the agent and one separator out of the list. True if that was all of it. A parent that knows nothing of us may
-// have added libraries on either side.
+// Removes the agent and one separator from an LD_PRELOAD list. Returns true if the list is then empty. A parent that
+// knows nothing of us may have added libraries on either side.
 bool remove_agent_from(char* list) {
   const auto is_separator = [](char letter) { return letter == ':' || letter == ' '; };
   for (char* at = list; *at != '\0'; ++at) {
@@ -29,8 +29,9 @@ bool remove_agent_from(char* list) {
   return false;
 }
 
-// Some programs, and Go's runtime, look for the auxiliary vector behind the null. So the room of each two pointers
-// becomes an entry of that vector which means nothing. An odd one out stays in the environment, as `spare`.
+// Ends the shortened environment array. Some programs, and Go's runtime, expect the auxiliary vector right after its
+// null, so each two unused pointers become an AT_IGNORE entry of that vector. If their number is odd, `spare` stays in
+// the environment.
 void close_array(char** end, char** old_end, char* spare) {
   if ((old_end - end) % 2 != 0) *end++ = spare;
   for (*end++ = nullptr; end < old_end; end += 2) {
@@ -63,8 +64,9 @@ char** current_environment() {
 }
 
 // A program that sets its title, as PostgreSQL and nginx do, writes over its arguments and then over the environment's
-// strings for as long as each follows the one before. So the user's are moved together, if no constructor has run that
-// could point to one. What is left over becomes one entry that only /proc/PID/environ shows.
+// strings for as long as each follows the one before. So the user's strings are packed together, provided that no
+// constructor has run that could hold a pointer to one. What is left over becomes one entry that only /proc/PID/environ
+// shows.
 void hide_variables() {
   char** const entries = current_environment();
   if (channel::find_entry(entries, channel::session_variable) == nullptr) return;

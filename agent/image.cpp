@@ -13,7 +13,7 @@
 
 namespace tinyprof::agent {
 
-constinit Image image;
+constinit ImageState image;
 
 namespace {
 
@@ -25,7 +25,7 @@ std::atomic<uint32_t> last_epoch{0};
 
 uint64_t pid_namespace() {
   struct stat status = {};
-  return own<OwnCall::stat>("/proc/self/ns/pid", &status) == 0 ? status.st_ino : 0;
+  return guarded_syscall<Syscall::stat>("/proc/self/ns/pid", &status) == 0 ? status.st_ino : 0;
 }
 
 bool refuse_image(Refusal why) {
@@ -37,53 +37,53 @@ bool refuse_image(Refusal why) {
 }  // namespace
 
 long current_pid() {
-  const long pid = own<OwnCall::get_pid>();
+  const long pid = guarded_syscall<Syscall::get_pid>();
   return pid > 0 ? pid : image.pid;
 }
 
-long parent_pid() { return std::max(0L, own<OwnCall::get_parent_pid>()); }
+long parent_pid() { return std::max(0L, guarded_syscall<Syscall::get_parent_pid>()); }
 
-void note_hindrance() {
-  if (forbidden_calls() != 0 && image.first_ring != nullptr) image.first_ring->hindered.store(1);
+void note_seccomp_loss() {
+  if (forbidden_calls() != 0 && image.first_ring != nullptr) image.first_ring->seccomp_loss.store(1);
 }
 
 bool begin_image(Origin origin) {
   image.first_ring = nullptr;
-  Lane::discard_all();
+  ThreadWriter::discard_all();
   stamps.restart();
   process.module_stamp.store(0);
   restart_sampling();
   const uint64_t parent_key = origin == Origin::fork ? image.key : 0;
   const uint64_t parent = origin == Origin::fork ? image.pid : parent_pid();
   image.key = ++connection.control->images;
-  ++image.incarnation;
-  image.pid = own<OwnCall::get_pid>();
+  ++image.generation;
+  image.pid = guarded_syscall<Syscall::get_pid>();
   if (image.pid <= 0) return refuse_image(Refusal::seccomp);
   if (origin != Origin::attach) image.pid_namespace = pid_namespace();
   // A child inherits the advice. Without it, a child would write into its parent's rings.
-  if (origin != Origin::fork && own<OwnCall::wipe_on_fork>(&fork_guard, sizeof fork_guard) != 0) {
+  if (origin != Origin::fork && guarded_syscall<Syscall::wipe_on_fork>(&fork_guard, sizeof fork_guard) != 0) {
     return refuse_image(Refusal::no_fork_guard);
   }
 
-  Lane* lane = Lane::open_first();
-  if (lane == nullptr) {
-    return refuse_image(may_call(OwnCall::map_private, OwnCall::remap, OwnCall::unmap) ? Refusal::no_ring
+  ThreadWriter* writer = ThreadWriter::open_first();
+  if (writer == nullptr) {
+    return refuse_image(may_call(Syscall::map_private, Syscall::remap, Syscall::unmap) ? Refusal::no_ring
                                                                                        : Refusal::seccomp);
   }
-  image.first_ring = lane->ring();
-  char* const text = lane->text();
+  image.first_ring = writer->ring();
+  char* const text = writer->text();
   const char* const executable = executable_path(text, PATH_MAX);
-  lane->send({Topic::image,
-              static_cast<uint32_t>(origin) | static_cast<uint32_t>(image.obstacle) << 8,
-              {static_cast<uint64_t>(image.pid), parent, parent_key, image.pid_namespace}},
-             {executable, working_folder(text + PATH_MAX, PATH_MAX),
-              real.linked_allocator.size != 0 ? executable : image.allocator},
-             origin == Origin::fork ? nullptr : image.argv);
-  lane->send({Topic::thread, 0, {current_thread_id()}});
-  if (connection.settings.heap && !channel::hides_heap(image.obstacle)) announce_modules(*lane, origin);
+  writer->send({Topic::image,
+                static_cast<uint32_t>(origin) | static_cast<uint32_t>(image.blind_spot) << 8,
+                {static_cast<uint64_t>(image.pid), parent, parent_key, image.pid_namespace}},
+               {executable, working_folder(text + PATH_MAX, PATH_MAX),
+                real.linked_allocator.size != 0 ? executable : image.allocator},
+               origin == Origin::fork ? nullptr : image.argv);
+  writer->send({Topic::thread, 0, {current_thread_id()}});
+  if (connection.settings.heap && !channel::hides_heap(image.blind_spot)) announce_modules(*writer, origin);
   // The collector opens the program's files before the program can delete them.
-  if (origin == Origin::exec) lane->await_collector();
-  lane->leave();
+  if (origin == Origin::exec) writer->await_collector();
+  writer->leave();
   fork_guard.joining.store(1);
   advance_epoch();
   return true;
@@ -95,7 +95,7 @@ bool join_after_fork() {
     if (collector_is_alive(*connection.control)) return begin_image(Origin::fork);
     stop_recording();
   }
-  while (fork_guard.epoch.load() == 0 && process.connected.load()) own<OwnCall::yield>();
+  while (fork_guard.epoch.load() == 0 && process.connected.load()) guarded_syscall<Syscall::yield>();
   return process.connected.load();
 }
 

@@ -1,5 +1,5 @@
-// A lane is a ring with the stack last sent on it. A thread has one, and one more for each signal handler that
-// enters a hook while the lane below is being written.
+// A ThreadWriter is a thread's ring together with its unwinder. Each thread has one, and a nested one for each signal
+// handler that enters a hook while the outer writer is in use.
 #pragma once
 
 #include <atomic>
@@ -17,17 +17,17 @@
 
 namespace tinyprof::agent {
 
-class Lane {
+class ThreadWriter {
  public:
-  // This thread's lane, for use until leave(). Null if nothing can be recorded, which is then counted.
-  [[gnu::always_inline]] static Lane* enter() {
-    Lane* lane = self.lane;
-    if (lane == nullptr || lane->user_ != 0 || lane->epoch_ != fork_guard.epoch.load(std::memory_order_relaxed))
+  // This thread's writer, for use until leave(). Null if nothing can be recorded; the event then counts as lost.
+  [[gnu::always_inline]] static ThreadWriter* enter() {
+    ThreadWriter* writer = self.writer;
+    if (writer == nullptr || writer->user_ != 0 || writer->epoch_ != fork_guard.epoch.load(std::memory_order_relaxed))
         [[unlikely]] {
       return enter_slowly();
     }
-    lane->occupy();
-    return lane;
+    writer->occupy();
+    return writer;
   }
 
   [[gnu::always_inline]] void leave() {
@@ -58,7 +58,7 @@ class Lane {
     const uint32_t kept = channel::number_in(keep);
     const uint32_t depth = (keep & channel::known_stack) != 0 ? kept : unwinder_.depth();
     const uint32_t words = channel::words_in<Fixed> + depth - kept;
-    uint64_t* out = writer_.reserve(words);
+    uint64_t* out = ring_.reserve(words);
     if (out == nullptr) [[unlikely]]
       return collector_left();
     // The callers leave `keep` and `extra` at 0. Shifts are cheaper here than stores to the fields.
@@ -68,7 +68,7 @@ class Lane {
     __builtin_memcpy(out + 2, &fixed, sizeof fixed);
     out += channel::words_in<Fixed>;
     for (uint32_t index = kept; index < depth; ++index) *out++ = unwinder_.address(index);
-    writer_.commit(words, stamp);
+    ring_.commit(words, stamp);
   }
 
   // The texts and then the list, which ends with null, are cut to channel::max_text_bytes. Gives the stamp.
@@ -77,22 +77,22 @@ class Lane {
   // Pauses until the collector has dealt with what was sent, for a bounded time.
   void await_collector();
 
-  // Valid until the next call, and the only memory of a lane that may be used after leave(). Null if there is none.
+  // Valid until the next call, and the only memory of a writer that may be used after leave(). Null if there is none.
   void* scratch(uint64_t bytes);
   // For paths.
   char (&text())[2 * PATH_MAX] { return text_; }
 
-  // Keeps the merge before this stamp; 0 lets it go on.
-  void hold(uint64_t stamp) { writer_.hold(stamp); }
+  // Stops the collector's merge at this stamp; 0 releases it. See RingHeader::hold.
+  void hold(uint64_t stamp) { ring_.hold(stamp); }
 
   Unwinder& unwinder() { return unwinder_; }
-  [[nodiscard]] channel::RingHeader* ring() const { return writer_.ring(); }
+  [[nodiscard]] channel::RingHeader* ring() const { return ring_.ring(); }
 
-  // Starts the image's first lane, for this thread, entered. Null if no ring can be had.
-  static Lane* open_first();
-  // Gives back the rings of the image before: the parent's after a fork.
+  // Starts the image's first writer, for this thread, entered. Null if no ring can be had.
+  static ThreadWriter* open_first();
+  // Unmaps the previous image's rings: after a fork, those of the parent.
   static void discard_all();
-  // For a detach. No thread uses a lane or points to one.
+  // For a detach. No thread uses a writer or points to one.
   static void unmap_all();
 
  private:
@@ -105,46 +105,46 @@ class Lane {
   uint32_t capture_anew(const HookFrame* hook, bool learn);
   uint32_t check_known(const HookFrame* hook, uint32_t known);
   void forget_stacks();
-  static Lane* enter_slowly();
-  static Lane* find_free();
-  static Lane* create();
-  static Lane* adopt(uint64_t owner);
-  static Lane* for_this_thread();
+  static ThreadWriter* enter_slowly();
+  static ThreadWriter* find_free();
+  static ThreadWriter* create();
+  static ThreadWriter* adopt(uint64_t owner);
+  static ThreadWriter* for_this_thread();
   static void collector_left();
   [[nodiscard]] bool abandoned() const;
   void begin_thread(uint64_t owner, bool nested);
 
-  uint64_t user_;  // While the lane is entered, an address on its user's stack.
+  uint64_t user_;  // While the writer is entered, an address on the stack of the code that entered it. Otherwise 0.
   uint32_t epoch_;
-  RingWriter writer_;
+  RingWriter ring_;
   KnownStacks known_;
   Unwinder unwinder_;
-  Lane* next_;  // In the list of the image's threads.
-  Lane* nested_;
+  ThreadWriter* next_;  // In the list of the image's threads.
+  ThreadWriter* nested_;
   std::atomic<uint64_t> owner_;
   void* scratch_;
   uint64_t scratch_bytes_;
   char text_[2 * PATH_MAX];
 };
 
-// Enters the lane for one scope.
-class EnteredLane {
+// Enters the writer for one scope.
+class ScopedWriter {
  public:
-  [[gnu::always_inline]] EnteredLane() : lane_(Lane::enter()) {}
-  EnteredLane(const EnteredLane&) = delete;
-  [[gnu::always_inline]] ~EnteredLane() {
-    if (lane_ != nullptr) lane_->leave();
+  [[gnu::always_inline]] ScopedWriter() : writer_(ThreadWriter::enter()) {}
+  ScopedWriter(const ScopedWriter&) = delete;
+  [[gnu::always_inline]] ~ScopedWriter() {
+    if (writer_ != nullptr) writer_->leave();
   }
 
-  explicit operator bool() const { return lane_ != nullptr; }
-  Lane* operator->() const { return lane_; }
-  Lane& operator*() const { return *lane_; }
+  explicit operator bool() const { return writer_ != nullptr; }
+  ThreadWriter* operator->() const { return writer_; }
+  ThreadWriter& operator*() const { return *writer_; }
 
  private:
-  Lane* lane_;
+  ThreadWriter* writer_;
 };
 
-// The kernel's. In a vfork child, that of the thread which it works for.
+// The kernel's thread id. In a vfork child, that of the parent's thread, whose storage the child uses.
 uint64_t current_thread_id();
 
 // The absolute path of the working folder, or "", in `buffer`.

@@ -1,7 +1,7 @@
-// The memory behind lanes: a private part for each, and its ring.
+// The memory behind writers: a private part for each, and its ring.
 //
 // The kernel allows a process about 65,000 mappings, and a thread's stack takes two. So that a program can start
-// nearly as many threads as it can natively, all but the first lanes come in groups that share two mappings.
+// nearly as many threads as it can natively, all but the first writers come in groups that share two mappings.
 #pragma once
 
 #include <atomic>
@@ -11,10 +11,10 @@
 
 namespace tinyprof::agent {
 
-// Stands at the start of its private mapping. The lanes follow.
-struct alignas(64) LaneGroup {
-  LaneGroup* next;
-  LaneGroup* next_with_room;
+// The header at the start of a group's private mapping. The writers follow it.
+struct alignas(64) WriterGroup {
+  WriterGroup* next;
+  WriterGroup* next_with_room;
   uint64_t private_bytes;
   uint64_t rings;  // The address of the first.
   uint32_t ring_bytes;
@@ -26,20 +26,21 @@ struct alignas(64) LaneGroup {
   [[nodiscard]] Range shared_memory() const { return {rings, uint64_t{ring_bytes} * capacity}; }
 };
 
-struct LanePlace {
-  void* lane = nullptr;  // Zeroed. Null if there is no memory or no slot.
+struct WriterAllocation {
+  void* writer = nullptr;  // Zeroed. Null if there is no memory or no slot.
   channel::RingHeader* ring = nullptr;
   uint32_t ring_bytes = 0;
   uint32_t slot = 0;
 };
 
-// Offers the ring to the collector. Opens nothing, so it works whatever the process has given up.
-LanePlace take_lane_place(uint32_t image_key, uint64_t lane_bytes);
-uint32_t lane_count();
+// Allocates a writer and its ring, and offers the ring to the collector. It opens no file, so it works after the
+// process has dropped its privileges.
+WriterAllocation allocate_writer(uint32_t image_key, uint64_t writer_bytes);
+uint32_t writer_count();
 
-const LaneGroup* first_lane_group();
+const WriterGroup* first_writer_group();
 // Hands the groups over for unmapping, and starts anew.
-LaneGroup* take_lane_groups();
+WriterGroup* take_writer_groups();
 
 // Zeroed pages, which are not locked even if the program has asked for that of all new memory. Null on failure.
 void* map_private(uint64_t bytes);

@@ -16,12 +16,12 @@ using channel::Topic;
 constexpr uint32_t max_modules = 4096;
 
 // Threads may add the same module twice; the collector does not mind.
-struct Module {
+struct AnnouncedModule {
   std::atomic<const link_map*> map;
   std::atomic<bool> taken;
   Range extent;
 };
-Module modules[max_modules];
+AnnouncedModule modules[max_modules];
 std::atomic<uint32_t> modules_used{0};
 
 // Words of glibc's link_map beyond the five that <link.h> shows. They have had these places since version 2.3.
@@ -37,7 +37,7 @@ const char* path_of(const link_map* map, char* buffer) {
   return buffer;
 }
 
-Range send_module(const link_map* map, Lane& lane) {
+Range send_module(const link_map* map, ThreadWriter& writer) {
   const ElfImage module(map);
   const Range extent = module.extent();
   char build_id[2 * 32 + 1];
@@ -47,8 +47,8 @@ Range send_module(const link_map* map, Lane& lane) {
   }
   const uint64_t is_agent = extent.start == process.agent.start ? 1 : 0;
   const uint64_t stamp =
-      lane.send({Topic::module, 0, {extent.start, extent.start + extent.size, module.bias(), is_agent}},
-                {build_id, path_of(map, lane.text())});
+      writer.send({Topic::module, 0, {extent.start, extent.start + extent.size, module.bias(), is_agent}},
+                  {build_id, path_of(map, writer.text())});
   uint64_t newest = process.module_stamp.load();
   while (newest < stamp && !process.module_stamp.compare_exchange_weak(newest, stamp)) {
   }
@@ -71,23 +71,23 @@ void announce_loaded(const link_map* map, bool in_first_namespace) {
   // Under a seccomp filter its headers may be out of reach for now. The first stack through it then announces it.
   if (ElfImage(map).extent().size == 0) return;
   if (in_first_namespace) library_loaded(map);
-  const EnteredLane lane;
-  if (!lane) return;
-  ensure_announced(map, *lane);
+  const ScopedWriter writer;
+  if (!writer) return;
+  ensure_announced(map, *writer);
   if (!in_first_namespace && channel::starts_with(channel::base_name(map->l_name), "libc.so")) {
-    lane->send({Topic::blind_spot, 0, {static_cast<uint64_t>(channel::Obstacle::other_namespace)}});
+    writer->send({Topic::blind_spot, 0, {static_cast<uint64_t>(channel::BlindSpot::other_namespace)}});
   }
-  lane->await_collector();  // It opens the file before the program can delete it.
+  writer->await_collector();  // It opens the file before the program can delete it.
 }
 
 }  // namespace
 
-void announce_modules(Lane& lane, channel::Origin origin) {
-  for (Module& module : std::span(modules, modules_used.load())) {
+void announce_modules(ThreadWriter& writer, channel::Origin origin) {
+  for (AnnouncedModule& module : std::span(modules, modules_used.load())) {
     const link_map* map = module.map.load();
     // Another thread of the parent may have been between unmapping a library and freeing its record.
     if (origin == channel::Origin::fork && map != nullptr && is_readable(reinterpret_cast<uint64_t>(map->l_ld))) {
-      send_module(map, lane);
+      send_module(map, writer);
     } else {
       if (map != nullptr) rule_cache.forget(module.extent);
       module.map.store(nullptr);
@@ -95,22 +95,22 @@ void announce_modules(Lane& lane, channel::Origin origin) {
     }
   }
   if (origin == channel::Origin::fork) return;
-  for (const link_map* map = executable_map(); map != nullptr; map = map->l_next) ensure_announced(map, lane);
+  for (const link_map* map = executable_map(); map != nullptr; map = map->l_next) ensure_announced(map, writer);
 }
 
 void forget_modules() {
-  for (Module& module : std::span(modules, modules_used.exchange(0))) {
+  for (AnnouncedModule& module : std::span(modules, modules_used.exchange(0))) {
     module.map.store(nullptr);
     module.taken.store(false);
   }
   rule_cache.clear();
 }
 
-void ensure_announced(const link_map* map, Lane& lane) {
+void ensure_announced(const link_map* map, ThreadWriter& writer) {
   for (uint32_t index = 0, used = modules_used.load(); index < used; ++index) {
     if (modules[index].map.load() == map) return;
   }
-  remember(map, send_module(map, lane));
+  remember(map, send_module(map, writer));
 }
 
 void loader_allocated(void* block, bool may_be_record) {
@@ -128,12 +128,12 @@ void loader_freeing(void* block) {
   if (block == self.loading) self.loading = nullptr;
   library_unloaded(static_cast<const link_map*>(block));
   for (uint32_t index = 0, used = modules_used.load(); index < used; ++index) {
-    Module& module = modules[index];
+    AnnouncedModule& module = modules[index];
     if (module.map.load() != block) continue;
     module.map.store(nullptr);
     rule_cache.forget(module.extent);
-    if (const EnteredLane lane; lane) {
-      lane->send({Topic::unload, 0, {module.extent.start}});
+    if (const ScopedWriter writer; writer) {
+      writer->send({Topic::unload, 0, {module.extent.start}});
       advance_epoch();
     }
     module.taken.store(false);
@@ -143,7 +143,8 @@ void loader_freeing(void* block) {
 const char* executable_path(char* buffer, uint64_t size) {
   if (image.executable != nullptr && auxiliary_value(AT_BASE) != 0) return image.executable;
   // With no loader of its own, the process was started as `ld.so PROGRAM`.
-  const long length = auxiliary_value(AT_BASE) == 0 ? -1 : own<OwnCall::read_link>("/proc/self/exe", buffer, size - 1);
+  const long length =
+      auxiliary_value(AT_BASE) == 0 ? -1 : guarded_syscall<Syscall::read_link>("/proc/self/exe", buffer, size - 1);
   if (length < 0) return reinterpret_cast<const char*>(auxiliary_value(AT_EXECFN));
   buffer[length] = '\0';
   return buffer;

@@ -13,8 +13,8 @@
 namespace tinyprof::agent {
 
 // All that are loaded. After a fork the loader's list may be half changed, so the agent's own is used.
-void announce_modules(Lane& lane, channel::Origin origin);
-void ensure_announced(const link_map* map, Lane& lane);
+void announce_modules(ThreadWriter& writer, channel::Origin origin);
+void ensure_announced(const link_map* map, ThreadWriter& writer);
 // For a detach, after which libraries come and go unseen. No thread is in a hook.
 void forget_modules();
 

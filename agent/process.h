@@ -3,8 +3,9 @@
 // Rules for all code in this folder, which runs inside other people's programs:
 //  - No thread, child process or lasting descriptor; no C++ runtime; no call into malloc.
 //  - In a hook: no loader or libc lock, no cancellation point, errno and dlerror untouched, under 2 KiB of stack.
-//    Large buffers live in the Lane.
-//  - A system call of the agent's own goes through own(), which a seccomp filter may make fail. sys() is only for the
+//    Large buffers live in the ThreadWriter.
+//  - A system call of the agent's own goes through guarded_syscall(), which a seccomp filter may make fail.
+//  raw_syscall() is only for the
 //    call that the program asked for.
 //  - Any hook may run before every constructor, in a signal handler that interrupted another hook, in a child made
 //    without fork handlers, or in a vfork child that shares the parent's thread-local storage.
@@ -23,12 +24,12 @@ namespace tinyprof::agent {
 using channel::ends_with;
 using channel::equal;
 using channel::failed;
-using channel::own;
-using channel::OwnCall;
-using channel::sys;
+using channel::guarded_syscall;
+using channel::raw_syscall;
+using channel::Syscall;
 using channel::TextBuffer;
 
-class Lane;
+class ThreadWriter;
 
 struct Range {
   uint64_t start = 0;
@@ -39,11 +40,11 @@ struct Range {
 // What the heap and page hooks do.
 enum class Mode : uint8_t {
   unstarted,
-  forward,  // Only that.
+  forward,  // Call the real function, and record nothing.
   record,
 };
 
-struct alignas(64) Process {
+struct alignas(64) ProcessState {
   std::atomic<Mode> mode{Mode::unstarted};
   bool sampling = false;
   bool check_unwinder = false;
@@ -51,40 +52,44 @@ struct alignas(64) Process {
   std::atomic<bool> locks_new_memory{false};  // The program has called mlockall with MCL_FUTURE.
   Range loader;
   Range agent;
-  // The stamp of the newest module message. A record whose stack may lie in that module must not come before it.
+  // The stamp of the newest ModuleMessage. A record whose stack may lie in that module must be stamped later.
   std::atomic<uint64_t> module_stamp{0};
 };
-extern constinit Process process;
+extern constinit ProcessState process;
 
 // The kernel empties this page in a forked child, however the child was made.
 struct alignas(channel::page_size) ForkGuard {
-  // A lane may be used while it has this value. It changes with each image and each unloaded module; 0 matches none.
+  // A ThreadWriter is valid while its own epoch equals this. It changes with each image and each unloaded module; 0
+  // matches none.
   std::atomic<uint32_t> epoch;
   std::atomic<uint32_t> joining;
   // A thread that puts a seccomp filter on all the others waits until none is making a call of the agent's.
   alignas(64) std::atomic<int32_t> installing_filters;
-  std::atomic<int32_t> calls_under_way;
+  std::atomic<int32_t> syscalls_under_way;
 };
 extern ForkGuard fork_guard;
 
-// In Thread::enclosing: the allocator is working for itself. Its heap calls are only forwarded, and its page operations
-// have no parent.
+// In ThreadLocalState::enclosing: the allocator is working for itself. Its heap calls are only forwarded, and its page
+// operations have no parent.
 inline constexpr Call unrecorded_call{0xff};
 
-struct Thread {
-  Lane* lane = nullptr;
-  channel::Enclosing enclosing{};
+struct ThreadLocalState {
+  ThreadWriter* writer = nullptr;
+  channel::EnclosingCall enclosing{};
   int64_t bytes_to_sample = 0;
   uint64_t random = 0;
-  uint64_t* loading = nullptr;  // The loader's record of a library that this thread is opening.
-  uint32_t incarnation = 0;     // Of the image that `lane` belongs to.
-  bool in_own_call = false;     // The agent itself is calling a library, whose memory is not the program's.
-  bool finding_lane = false;    // A signal handler that finds this set cannot have a lane.
+  uint64_t* loading = nullptr;   // The loader's record of a library that this thread is opening.
+  uint32_t generation = 0;       // Of the image that `writer` belongs to.
+  bool in_library_call = false;  // The agent itself is calling a library, whose memory is not the program's.
+  // Set while the thread looks for a writer. A signal handler that interrupts this gets none.
+  bool finding_writer = false;
   bool installing_filter = false;
-  bool libc_serves_allocator = false;  // As realpath does mi_realpath: what libc allocates is part of that call.
-  uint8_t own_call_depth = 0;          // This thread's share of ForkGuard::calls_under_way.
+  // The allocator's function calls libc, as mi_realpath calls realpath. What libc allocates then is part of the same
+  // call.
+  bool libc_serves_allocator = false;
+  uint8_t syscall_depth = 0;  // This thread's share of ForkGuard::syscalls_under_way.
 };
-extern constinit thread_local Thread self;
+extern constinit thread_local ThreadLocalState self;
 
 // Finds the real functions and the collector. Runs once, from the first hook or from the constructor.
 void start();

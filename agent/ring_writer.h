@@ -60,15 +60,16 @@ class RingWriter {
   // Waits, for about this long at most, until the collector has dealt with every record.
   void await_collector(uint64_t milliseconds) {
     for (uint64_t waited = 0; waited < milliseconds && !has_room(capacity_) && sleep_until_room(capacity_);) {
-      waited += nap_milliseconds;
+      waited += sleep_milliseconds;
     }
   }
 
   [[nodiscard]] channel::RingHeader* ring() const { return ring_; }
 
  private:
-  static constexpr long nap_milliseconds = 200;  // The collector ends a nap, unless it is gone.
-  static constexpr unsigned spins_in_nap = 1 << 22;
+  // Only a bound: the collector wakes the writer sooner, unless it has died.
+  static constexpr long sleep_milliseconds = 200;
+  static constexpr unsigned spins_per_sleep = 1 << 22;
 
   [[nodiscard]] uint64_t used() const { return head_ - ring_->tail.load(); }
   [[nodiscard]] bool has_room(uint64_t words) const { return used() <= capacity_ - words; }
@@ -96,16 +97,16 @@ class RingWriter {
     return false;
   }
 
-  // One nap. False if the collector or the ring is gone.
+  // Sleeps once. False if the collector or the ring is gone.
   bool sleep_until_room(uint64_t words) {
     if (!is_usable()) return false;
     ring_->head.store(head_, std::memory_order_release);  // In case the program has written over it.
     ring_->waiting.store(1);  // Ordered before the load of `tail`; the collector does the reverse.
     ask_to_be_watched();
     channel::wake(control_->doorbell);
-    if (has_room(words) || channel::sleep_on(ring_->waiting, nap_milliseconds * 1'000'000)) return true;
-    // A seccomp filter forbids sleeping. The collector makes its rounds without being woken too.
-    for (unsigned spin = 0; spin < spins_in_nap && !has_room(words); ++spin) channel::relax();
+    if (has_room(words) || channel::sleep_on(ring_->waiting, sleep_milliseconds * 1'000'000)) return true;
+    // A seccomp filter forbids sleeping. Spin instead: the collector also polls without being woken.
+    for (unsigned spin = 0; spin < spins_per_sleep && !has_room(words); ++spin) channel::relax();
     return true;
   }
 
@@ -116,7 +117,7 @@ class RingWriter {
     return true;
   }
 
-  // Runs about eight times in each turn of the ring.
+  // Runs about eight times for each pass through the ring.
   [[gnu::noinline]] bool make_room(uint32_t words) {
     if (!is_usable()) return false;
     uint64_t* const start = channel::words_of(ring_);

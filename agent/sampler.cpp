@@ -85,7 +85,7 @@ bool SampledBlocks::take(uint64_t address) {
 }
 
 void SampledBlocks::clear() {
-  if (own<OwnCall::discard>(this, sizeof *this) == 0) return;
+  if (guarded_syscall<Syscall::discard>(this, sizeof *this) == 0) return;
   for (uint64_t bucket = 0; bucket < std::size(counts_); ++bucket) {
     if (counts_[bucket].load() == 0) continue;
     counts_[bucket].store(0);

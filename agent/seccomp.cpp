@@ -8,44 +8,46 @@
 namespace tinyprof::agent {
 namespace {
 
-using channel::CallSet;
 using channel::set_of;
+using channel::SyscallSet;
 
-// A few seconds. What a thread waits for may never come, as after a longjmp out of a signal handler.
+// Bounds a spin-wait to a few seconds, since the other thread may never finish, as after a longjmp out of a signal
+// handler.
 constexpr uint64_t max_spins = 1 << 26;
 
 // The loader has made these to load the agent, so no inherited filter kills for them.
-constexpr CallSet loaders_calls = set_of(OwnCall::open_to_read, OwnCall::read, OwnCall::close);
+constexpr SyscallSet loaders_calls = set_of(Syscall::open_to_read, Syscall::read, Syscall::close);
 
-std::atomic<CallSet> forbidden{0};
-std::atomic<uint64_t> judged_filters{0};
+std::atomic<SyscallSet> forbidden{0};
+std::atomic<uint64_t> evaluated_filters{0};
 
-// Between these two, no other thread puts a filter on this one. False if a filter is being installed, and the wait
-// for that is hopeless.
-bool begin_own_calls() {
+// Between begin and end, no other thread installs a seccomp filter on this one (SECCOMP_FILTER_FLAG_TSYNC). Returns
+// false if an installation is in progress and does not finish.
+bool begin_syscalls() {
   for (uint64_t spins = 0; spins < max_spins && !self.installing_filter; ++spins) {
-    if (self.own_call_depth == 0 && fork_guard.installing_filters.load() != 0) {
+    if (self.syscall_depth == 0 && fork_guard.installing_filters.load() != 0) {
       channel::relax();
       continue;
     }
-    ++fork_guard.calls_under_way;  // Ordered before the load below; install_filter does the reverse.
-    if (self.own_call_depth != 0 || fork_guard.installing_filters.load() == 0) {
-      ++self.own_call_depth;
+    ++fork_guard.syscalls_under_way;  // Ordered before the load below; install_filter does the reverse.
+    if (self.syscall_depth != 0 || fork_guard.installing_filters.load() == 0) {
+      ++self.syscall_depth;
       return true;
     }
-    --fork_guard.calls_under_way;
+    --fork_guard.syscalls_under_way;
   }
   return false;
 }
 
-void end_own_calls() {
-  --self.own_call_depth;
-  --fork_guard.calls_under_way;
+void end_syscalls() {
+  --self.syscall_depth;
+  --fork_guard.syscalls_under_way;
 }
 
-// With the loader's calls alone. 0 if the link leads nowhere, and 1 if the kernel is too old to give the inode.
+// The inode of a namespace, found with only the system calls that the loader makes too. 0 if the link leads nowhere,
+// and 1 if the kernel is too old to tell.
 uint64_t namespace_behind(const char* link) {
-  const long fd = own<OwnCall::open_to_read>(link);
+  const long fd = guarded_syscall<Syscall::open_to_read>(link);
   if (fd < 0) return 0;
   char path[48];
   TextBuffer{path} << "/proc/self/fdinfo/" << static_cast<uint64_t>(fd);
@@ -53,12 +55,12 @@ uint64_t namespace_behind(const char* link) {
   channel::each_line_of(path, [&](const char* line) {
     if (const char* value = channel::after_prefix(line, "ino:\t")) inode = channel::take_number(value);
   });
-  own<OwnCall::close>(fd);
+  guarded_syscall<Syscall::close>(fd);
   return inode;
 }
 
-// The parent has made this process under as many filters. Those of a container's first process are the container's,
-// which are written for programs of any kind.
+// Whether it is safe to fork a probe. It is if the parent has as many filters, since it forked this process under them,
+// or if process 1 has: those are the container's, and are written for any program.
 bool filters_allow_children(const channel::SeccompStatus& status) {
   for (const uint64_t pid : {status.parent, uint64_t{1}}) {
     char path[48];
@@ -70,11 +72,11 @@ bool filters_allow_children(const channel::SeccompStatus& status) {
 
 }  // namespace
 
-CallSet forbidden_calls() { return forbidden.load(); }
-void set_forbidden_calls(CallSet calls) { forbidden.store(calls); }
+SyscallSet forbidden_calls() { return forbidden.load(); }
+void set_forbidden_calls(SyscallSet calls) { forbidden.store(calls); }
 
-void hand_on_filters(channel::Session& session) {
-  session.filters = judged_filters.load();
+void pass_filters_on(channel::Session& session) {
+  session.filters = evaluated_filters.load();
   session.forbidden = forbidden.load();
 }
 
@@ -82,15 +84,15 @@ bool children_leave_pid_namespace() {
   return namespace_behind("/proc/self/ns/pid_for_children") != namespace_behind("/proc/self/ns/pid");
 }
 
-bool judge_inherited_filters(const channel::Session& session, bool trust_unread) {
+bool evaluate_inherited_filters(const channel::Session& session, bool trust_unread) {
   forbidden.store(session.forbidden & ~loaders_calls);
   channel::SeccompStatus status = channel::read_seccomp_status();
   if (!status.known)
-    status.filters = session.filters == 0 && own<OwnCall::get_seccomp_mode>() > 0 ? 1 : session.filters;
-  judged_filters.store(status.filters);
+    status.filters = session.filters == 0 && guarded_syscall<Syscall::get_seccomp_mode>() > 0 ? 1 : session.filters;
+  evaluated_filters.store(status.filters);
   if (status.filters == 0) forbidden.store(0);
   if (status.filters > session.filters) {
-    const bool can_try = may_call(OwnCall::clone, OwnCall::wait) && (trust_unread || filters_allow_children(status)) &&
+    const bool can_try = may_call(Syscall::clone, Syscall::wait) && (trust_unread || filters_allow_children(status)) &&
                          !children_leave_pid_namespace();
     forbidden |= can_try ? channel::find_fatal_calls() : ~loaders_calls;
   }
@@ -103,14 +105,14 @@ long install_filter(long number, const long (&arguments)[6], const void* program
   std::atomic_signal_fence(std::memory_order_seq_cst);
   if (on_all_threads) {
     ++fork_guard.installing_filters;
-    for (uint64_t spins = 0; spins < max_spins && fork_guard.calls_under_way.load() > 0; ++spins) channel::relax();
+    for (uint64_t spins = 0; spins < max_spins && fork_guard.syscalls_under_way.load() > 0; ++spins) channel::relax();
   }
   const auto& [a, b, c, d, e, f] = arguments;
-  const long result = sys(number, a, b, c, d, e, f);
+  const long result = raw_syscall(number, a, b, c, d, e, f);
   if (!failed(result)) {
     const auto* filter = static_cast<const sock_fprog*>(program);
-    forbidden |= filter == nullptr ? ~CallSet{0} : channel::calls_forbidden_by({filter->filter, filter->len});
-    ++judged_filters;
+    forbidden |= filter == nullptr ? ~SyscallSet{0} : channel::calls_forbidden_by({filter->filter, filter->len});
+    ++evaluated_filters;
   }
   if (on_all_threads) --fork_guard.installing_filters;
   std::atomic_signal_fence(std::memory_order_seq_cst);
@@ -123,25 +125,25 @@ SignalsBlocked::SignalsBlocked() {
   // for the very call that a hook makes.
   uint64_t signals = ~0ULL;
   for (const int fault : {SIGSYS, SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP}) signals &= ~(1ULL << (fault - 1));
-  if (!begin_own_calls()) return;
-  blocked_ = may_call(OwnCall::block_signals, OwnCall::restore_signals) &&
-             channel::make_call(OwnCall::block_signals,
-                                channel::arguments_of<OwnCall::block_signals>(&signals, &previous_)) == 0;
-  if (!blocked_) end_own_calls();
+  if (!begin_syscalls()) return;
+  blocked_ = may_call(Syscall::block_signals, Syscall::restore_signals) &&
+             channel::make_syscall(Syscall::block_signals,
+                                   channel::arguments_of<Syscall::block_signals>(&signals, &previous_)) == 0;
+  if (!blocked_) end_syscalls();
 }
 
-// A filter that has come meanwhile is another thread's.
+// Not checked again: a filter that was installed meanwhile applies only to another thread.
 SignalsBlocked::~SignalsBlocked() {
   if (!blocked_) return;
-  channel::make_call(OwnCall::restore_signals, channel::arguments_of<OwnCall::restore_signals>(&previous_));
-  end_own_calls();
+  channel::make_syscall(Syscall::restore_signals, channel::arguments_of<Syscall::restore_signals>(&previous_));
+  end_syscalls();
 }
 
 }  // namespace tinyprof::agent
 
-long tinyprof::channel::call_unless_forbidden(OwnCall call, const CallArguments& arguments) {
-  if (!agent::may_call(call) || !agent::begin_own_calls()) return -EPERM;
-  const long result = agent::may_call(call) ? make_call(call, arguments) : -EPERM;
-  agent::end_own_calls();
+long tinyprof::channel::syscall_unless_forbidden(Syscall call, const SyscallArguments& arguments) {
+  if (!agent::may_call(call) || !agent::begin_syscalls()) return -EPERM;
+  const long result = agent::may_call(call) ? make_syscall(call, arguments) : -EPERM;
+  agent::end_syscalls();
   return result;
 }

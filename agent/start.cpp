@@ -15,22 +15,22 @@
 
 namespace tinyprof::agent {
 
-constinit Process process;
+constinit ProcessState process;
 ForkGuard fork_guard;
-constinit thread_local Thread self;
+constinit thread_local ThreadLocalState self;
 
 namespace {
 
-using channel::Obstacle;
+using channel::BlindSpot;
 
 // Also finds the real functions, which the hooks need whether or not there is a collector.
 bool connect() {
   char* const* environment = current_environment();
   char* const* entry = channel::find_entry(environment, channel::session_variable);
   const channel::Session session = entry == nullptr ? channel::Session{} : channel::Session::parse(*entry);
-  const bool allowed = judge_inherited_filters(session, *channel::value_of(environment, trust_variable) == '1');
+  const bool allowed = evaluate_inherited_filters(session, *channel::value_of(environment, trust_variable) == '1');
   find_real_functions();
-  if (session.proof != 0) {
+  if (session.cookie != 0) {
     if (!allowed) report_refusal(session);
     return allowed && connect_to(session);
   }
@@ -39,11 +39,11 @@ bool connect() {
 }
 
 // Go execs without libc, so its children need the variables to stay.
-bool hands_variables_on_unseen() {
-  return process.connected.load() && (image.obstacle == Obstacle::patching_refused || is_go_program());
+bool children_need_variables() {
+  return process.connected.load() && (image.blind_spot == BlindSpot::patching_refused || is_go_program());
 }
 
-void after_fork() { const EnteredLane joined; }
+void after_fork() { const ScopedWriter joined; }
 
 // The agent is linked with `-z initfirst`, so this runs before every other constructor, libc's too. None of them sees
 // our variables, or enters a sandbox unobserved.
@@ -54,14 +54,14 @@ void after_fork() { const EnteredLane joined; }
     return;
   }
   started_mode();
-  if (!hands_variables_on_unseen()) hide_variables();
-  make_way_for_sanitizer();
+  if (!children_need_variables()) hide_variables();
+  yield_heap_to_sanitizer();
   if (!process.connected.load()) return;
   const int saved_errno = errno;
   // A child joins at once, before it can enter a sandbox. One that is made without the handlers joins on its first
   // call.
   if (is_linked(__register_atfork)) __register_atfork(nullptr, nullptr, after_fork, nullptr);
-  if (process.check_unwinder) load_oracle();
+  if (process.check_unwinder) load_libunwind();
   errno = saved_errno;
 }
 
@@ -75,9 +75,9 @@ void start() {
   if (connect()) {
     const SignalsBlocked blocked;
     const channel::Settings& settings = connection.settings;
-    const bool supported = !channel::hides_heap(image.obstacle);
+    const bool supported = !channel::hides_heap(image.blind_spot);
     const bool heap = settings.heap && supported;
-    if (!settings.heap) image.obstacle = Obstacle::none;
+    if (!settings.heap) image.blind_spot = BlindSpot::none;
     if (heap) {
       hook_linked_allocator();
       install_heap_hooks();

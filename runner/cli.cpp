@@ -229,7 +229,7 @@ void define_rounds(Group group, RoundsOptions& startup) {
   }
 }
 
-// For a mode that runs no command: refuses a command, and every flag that would have no effect.
+// Validates a mode that runs no command: refuses a command, and every flag that would have no effect.
 void allow_only(const CLI::App& app, const Options& options, const std::string& mode,
                 std::initializer_list<std::string_view> usable) {
   for (const CLI::Option* option : app.parse_order()) {

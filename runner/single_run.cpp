@@ -35,11 +35,11 @@ uint64_t deadline_of(const Options& options, const Supervisor& supervisor) {
 }
 
 // Gives the receipt's status.
-std::string see_through(const Options& options, Supervisor& supervisor, Recorder& recorder) {
+std::string wait_for_end(const Options& options, Supervisor& supervisor, Recorder& recorder) {
   const Outcome& outcome = supervisor.outcome();
   const uint64_t deadline = deadline_of(options, supervisor);
   std::optional<uint64_t> announce_at;
-  while (!outcome.all_ended && !outcome.tired_of_waiting && !(outcome.exit_code && options.no_wait)) {
+  while (!outcome.all_ended && !outcome.wait_interrupted && !(outcome.exit_code && options.no_wait)) {
     const uint64_t now = monotonic_ns();
     if (outcome.stop_signal != 0 || now >= deadline) {
       const bool timed_out = outcome.stop_signal == 0;
@@ -82,17 +82,17 @@ std::optional<SpawnFailure> failure_not_worth_recording(const Options& options, 
 
 int run_once(const Options& options, const Plan& plan) {
   folder_of(plan.command);
-  const Inheritance inheritance;
-  HeldChild child(inheritance, plan.command);
+  const InheritedState inherited;
+  HeldChild child(inherited, plan.command);
 
   const auto name = output_name(options.output, options.catalog.workload.value_or(plan.command.argv[0]), child.pid());
   if (const auto failure = failure_not_worth_recording(options, plan, name)) {
     complain(failure->reason);
     return failure->status;
   }
-  const Output output(name, options.force ? IfTaken::replace : IfTaken::refuse);
-  if (const int status = run_setup(options, plan, output, inheritance); status != 0) return status;
-  inheritance.release_descriptors();
+  const RecordingOutput output(name, options.force ? IfTaken::replace : IfTaken::refuse);
+  if (const int status = run_setup(options, plan, output, inherited); status != 0) return status;
+  inherited.release_descriptors();
 
   Launch launch;
   launch.environment = environment_of(with_artifacts(options, plan.command, output));
@@ -101,8 +101,8 @@ int run_once(const Options& options, const Plan& plan) {
     launch.stderr_file = output.reset_file(file_names::captured_stderr);
   }
   Recorder recorder(options, plan, output, child.pid());
-  Supervisor supervisor(inheritance, child,
-                        {.grace = options.grace, .expects_keyboard = inheritance.has_terminal_to_itself()});
+  Supervisor supervisor(inherited, child,
+                        {.grace = options.grace, .expects_keyboard = inherited.has_terminal_to_itself()});
   if (const int error = recorder.start(supervisor, launch); error != 0) {
     const SpawnFailure failure(plan.command, error);
     if (options.capture) std::ofstream(launch.stderr_file) << failure.reason << "\n";
@@ -111,7 +111,7 @@ int run_once(const Options& options, const Plan& plan) {
     return failure.status;
   }
 
-  const Receipt& receipt = recorder.finish(supervisor, see_through(options, supervisor, recorder));
+  const Receipt& receipt = recorder.finish(supervisor, wait_for_end(options, supervisor, recorder));
   say_how_it_ended(options, receipt, supervisor.outcome());
   for (const std::string& line : closing_lines(receipt, output.name_to_read())) say(line);
   mention_own_ledger(options, output);

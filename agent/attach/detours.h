@@ -1,5 +1,6 @@
-// Leads the allocator's own entry points into the hooks. A running program has saved pointers to malloc and free
-// where nobody can find them: in the loader, on the heap, in registers. This catches them all, and changes none.
+// Detours: a jump at the entry of each of the allocator's functions, and a trampoline to call the original through. A
+// running program has saved pointers to malloc and free where nobody can find them: in the loader, on the heap, in
+// registers. This catches them all, and changes none.
 #pragma once
 
 #include <cstdint>
@@ -17,7 +18,7 @@ void forget_planned_detours();
 uint64_t plan_detour(const ElfImage& allocator, const Elf64_Sym& symbol, const void* hook, Range own_code,
                      Patches& patches);
 
-// Writes the code that the planned jumps lead to. It stays for good, as a thread may stand in it at the detach.
+// Writes the code that the planned jumps lead to. It is never unmapped, as a thread may be executing it at the detach.
 bool write_detours();
 
 }  // namespace tinyprof::agent

@@ -33,7 +33,7 @@ namespace {
 using channel::AttachAnswer;
 using channel::AttachRequest;
 using channel::AttachStep;
-using channel::Obstacle;
+using channel::BlindSpot;
 
 char attached_executable[PATH_MAX];
 
@@ -43,21 +43,22 @@ std::span<const uint64_t> words_at(uint64_t address, uint64_t count) {
 
 // The memory is made here because a descriptor can always be taken from a process, whatever its namespaces.
 bool connect_to_runner() {
-  const long memory = own<OwnCall::create_memfd>(channel::memory_name);
+  const long memory = guarded_syscall<Syscall::create_memfd>(channel::memory_name);
   if (memory < 0) return false;
-  uint64_t proof = 0;
-  constexpr uint64_t offset = offsetof(channel::Control, settings) + offsetof(channel::Settings, proof);
-  if (own<OwnCall::read_at>(memory, &proof, sizeof proof, offset) == sizeof proof)
-    return connect_through(memory, proof);
-  own<OwnCall::close>(memory);
+  uint64_t cookie = 0;
+  constexpr uint64_t offset = offsetof(channel::Control, settings) + offsetof(channel::Settings, cookie);
+  if (guarded_syscall<Syscall::read_at>(memory, &cookie, sizeof cookie, offset) == sizeof cookie)
+    return connect_through(memory, cookie);
+  guarded_syscall<Syscall::close>(memory);
   return false;
 }
 
 // The loader raises the version when it makes a second namespace.
 bool has_other_namespace() { return loader_state().r_version >= 2; }
 
-void note_blind_spot(Obstacle obstacle) {
-  if (const EnteredLane lane; lane) lane->send({channel::Topic::blind_spot, 0, {static_cast<uint64_t>(obstacle)}});
+void note_blind_spot(BlindSpot blind_spot) {
+  if (const ScopedWriter writer; writer)
+    writer->send({channel::Topic::blind_spot, 0, {static_cast<uint64_t>(blind_spot)}});
 }
 
 void unhook(const AttachRequest& request) {
@@ -68,12 +69,12 @@ void unhook(const AttachRequest& request) {
 void release(const AttachRequest& request) {
   const uint64_t offset = reinterpret_cast<uint64_t>(&self) - reinterpret_cast<uint64_t>(__builtin_thread_pointer());
   for (const uint64_t thread : words_at(request.threads, request.thread_count)) {
-    *reinterpret_cast<Thread*>(thread + offset) = {};
+    *reinterpret_cast<ThreadLocalState*>(thread + offset) = {};
   }
-  Lane::unmap_all();
+  ThreadWriter::unmap_all();
   forget_modules();
   sampled_blocks.clear();
-  if (connection.control != nullptr) own<OwnCall::unmap>(connection.control, sizeof(channel::Control));
+  if (connection.control != nullptr) guarded_syscall<Syscall::unmap>(connection.control, sizeof(channel::Control));
   connection.control = nullptr;
   connection.session = {};
   image.first_ring = nullptr;
@@ -81,10 +82,10 @@ void release(const AttachRequest& request) {
 
 AttachAnswer begin(AttachRequest& request) {
   int tsc_mode = PR_TSC_ENABLE;
-  own<OwnCall::get_tsc_mode>(&tsc_mode);
-  if (tsc_mode != PR_TSC_ENABLE) stamps.forgo_cycles();
-  request.obstructed = plan_hooks(words_at(request.places, request.place_count));
-  if (request.obstructed != 0) return AttachAnswer::in_the_way;
+  guarded_syscall<Syscall::get_tsc_mode>(&tsc_mode);
+  if (tsc_mode != PR_TSC_ENABLE) stamps.stop_using_tsc();
+  request.conflicting_pc = plan_hooks(words_at(request.resume_addresses, request.resume_address_count));
+  if (request.conflicting_pc != 0) return AttachAnswer::conflict;
   if (!connect_to_runner()) {
     drop_planned_hooks();
     return AttachAnswer::no_channel;
@@ -103,8 +104,8 @@ AttachAnswer begin(AttachRequest& request) {
     return AttachAnswer::no_channel;
   }
   if (request.thread_count > 1) stamps.share(connection.settings.synchronized_tsc);
-  if (!sees_saved_pointers) note_blind_spot(Obstacle::saved_pointers);
-  if (has_other_namespace()) note_blind_spot(Obstacle::other_namespace);
+  if (!sees_saved_pointers) note_blind_spot(BlindSpot::saved_pointers);
+  if (has_other_namespace()) note_blind_spot(BlindSpot::other_namespace);
   begin_recording(connection.settings.sample_bytes);
   return AttachAnswer::done;
 }

@@ -23,15 +23,16 @@ Patches detour_patches;
 Patches entry_point_patches;  // In libraries that may be unloaded.
 Patches linked_patches;       // In the executable.
 Patches replacement_patches;
-uint64_t detoured[max_hooks];  // Where each function goes on past its detour; 0 if it has none.
+uint64_t detoured[max_hooks];  // The trampoline of each function; 0 if it has no detour.
 uint64_t detoured_entry_points[max_hooked_functions];
 Redirection redirections[max_hooks];
 unsigned redirection_count = 0;
 
 uint64_t hook_address(unsigned index) { return reinterpret_cast<uint64_t>(heap_hooks()[index].hook); }
 
-// By name, as a slot may be unbound, or bound to the executable's PLT.
-void plan_own_slots(const ElfImage& allocator) {
+// Points the allocator's own GOT entries at the hooks. They are found by name, as an entry may be unbound, or bound to
+// the executable's PLT.
+void plan_own_got_entries(const ElfImage& allocator) {
   const ElfImage executable(executable_map());
   for (const auto relocations : {allocator.data_relocations(), allocator.call_relocations()}) {
     for (const Elf64_Rela& relocation : relocations) {
@@ -57,13 +58,13 @@ void plan_detours() {
     detoured[index] =
         plan_detour(allocator, *allocator.definition(entry.symbol), entry.hook, allocator.extent(), detour_patches);
   }
-  plan_own_slots(allocator);
+  plan_own_got_entries(allocator);
 }
 
 bool is_linked_in(const HookedFunction& function) { return function.library == executable_map(); }
 bool is_in_library(const HookedFunction& function) { return function.library != nullptr && !is_linked_in(function); }
 
-// False if one of the chosen functions can have none.
+// Returns false if one of the chosen functions cannot be given a detour.
 bool plan_entry_point_detours(bool (*is_chosen)(const HookedFunction&), Patches& patches) {
   bool whole = true;
   for (const HookedFunction& function : found_functions()) {
@@ -107,7 +108,7 @@ bool plan_linked_detours() {
 void install_linked_detours(bool has_stubs) {
   if (!has_stubs || !apply_entry_point_detours(is_linked_in, linked_patches)) return leave_linked_allocator_unhooked();
   real.linked_allocator = ElfImage(executable_map()).extent();
-  if (image.obstacle == channel::Obstacle::own_allocator) image.obstacle = channel::Obstacle::none;
+  if (image.blind_spot == channel::BlindSpot::own_allocator) image.blind_spot = channel::BlindSpot::none;
 }
 
 bool plan_replacements(std::span<const HookEntry> entries) {
@@ -124,12 +125,12 @@ bool plan_replacements(std::span<const HookEntry> entries) {
 }
 
 // The loader has left these weak references at 0.
-void replace_annotation_slots(const ElfImage& module, uint64_t from, uint64_t to) {
+void replace_annotation_entries(const ElfImage& module, uint64_t from, uint64_t to) {
   for (const Elf64_Rela& relocation : module.data_relocations()) {
-    auto* slot = reinterpret_cast<uint64_t*>(module.bias() + relocation.r_offset);
-    if (ELF64_R_TYPE(relocation.r_info) == R_X86_64_GLOB_DAT && *slot == from &&
+    auto* got_entry = reinterpret_cast<uint64_t*>(module.bias() + relocation.r_offset);
+    if (ELF64_R_TYPE(relocation.r_info) == R_X86_64_GLOB_DAT && *got_entry == from &&
         equal(module.name_of(relocation), annotation_entry)) {
-      overwrite(module, slot, &to, sizeof to);
+      overwrite(module, got_entry, &to, sizeof to);
     }
   }
 }
@@ -140,14 +141,14 @@ void redirect_modules(uint64_t old_annotations, uint64_t new_annotations) {
   for (const link_map* map = executable_map(); map != nullptr; map = map->l_next) {
     if (map == agent_map()) continue;
     const ElfImage module(map);
-    if (late) replace_annotation_slots(module, old_annotations, new_annotations);
+    if (late) replace_annotation_entries(module, old_annotations, new_annotations);
     if (chosen.empty()) continue;
     bool provides = false;
     for (unsigned index = 0; index < heap_hooks().size(); ++index) {
       provides |= provider_of(index) == map && detoured[index] == 0;
     }
     if (provides) redirect_symbols(module, chosen);
-    redirect_slots(module, chosen);
+    redirect_got_entries(module, chosen);
     if (map->l_addr == loader_state().r_ldbase) redirect_saved_pointers(module, chosen);
   }
 }
@@ -166,7 +167,7 @@ uint64_t annotations() { return ElfImage(agent_map()).address_of(annotation_entr
 
 }  // namespace
 
-uint64_t plan_hooks(std::span<const uint64_t> places) {
+uint64_t plan_hooks(std::span<const uint64_t> resume_addresses) {
   std::ranges::fill(detoured, 0);
   forget_planned_detours();
   // An agent that was preloaded has been the program's malloc from the start.
@@ -180,8 +181,9 @@ uint64_t plan_hooks(std::span<const uint64_t> places) {
     plan_linked_detours();
   }
   if (!plan_replacements(page_hooks()) || !plan_replacements(process_hooks())) replacement_patches.drop_plan();
-  const uint64_t place = std::max({detour_patches.obstructed(places), entry_point_patches.obstructed(places),
-                                   linked_patches.obstructed(places), replacement_patches.obstructed(places)});
+  const uint64_t place =
+      std::max({detour_patches.conflicting_pc(resume_addresses), entry_point_patches.conflicting_pc(resume_addresses),
+                linked_patches.conflicting_pc(resume_addresses), replacement_patches.conflicting_pc(resume_addresses)});
   if (place != 0) drop_planned_hooks();
   return place;
 }
@@ -212,8 +214,8 @@ bool install_planned_hooks() {
   redirect_modules(0, annotations());
   install_entry_point_hooks();
   real.libc_replaced = replacement_patches.apply();
-  if (!real.libc_replaced && image.obstacle == channel::Obstacle::none)
-    image.obstacle = channel::Obstacle::patching_refused;
+  if (!real.libc_replaced && image.blind_spot == channel::BlindSpot::none)
+    image.blind_spot = channel::BlindSpot::patching_refused;
   return whole || !loaded_late() || real.own_malloc;
 }
 

@@ -17,10 +17,10 @@ void Patches::plan(const ElfImage& module, uint64_t address, const void* bytes, 
   memcpy(patch.original, reinterpret_cast<const void*>(address), size);
 }
 
-uint64_t Patches::obstructed(std::span<const uint64_t> places) const {
+uint64_t Patches::conflicting_pc(std::span<const uint64_t> resume_addresses) const {
   for (const Patch& patch : std::span(patches_, count_)) {
-    const auto place = std::upper_bound(places.begin(), places.end(), patch.address);
-    if (place != places.end() && *place < patch.address + patch.size) return *place;
+    const auto place = std::upper_bound(resume_addresses.begin(), resume_addresses.end(), patch.address);
+    if (place != resume_addresses.end() && *place < patch.address + patch.size) return *place;
   }
   return 0;
 }

@@ -1,4 +1,4 @@
-// Changes to code and slots, planned first, made together, and taken back at the detach.
+// Patches of code and GOT entries: planned first, made together, and taken back at the detach.
 #pragma once
 
 #include <cstdint>
@@ -14,8 +14,8 @@ class Patches {
 
   void plan(const ElfImage& module, uint64_t address, const void* bytes, unsigned size);
   void drop_plan() { count_ = 0; }
-  // One of the sorted `places` that lies inside a planned patch, past its first byte; 0 if none does.
-  [[nodiscard]] uint64_t obstructed(std::span<const uint64_t> places) const;
+  // One of the sorted `resume_addresses` that lies inside a planned patch, past its first byte; 0 if none does.
+  [[nodiscard]] uint64_t conflicting_pc(std::span<const uint64_t> resume_addresses) const;
   // All or none.
   bool apply();
   // False if the system refuses by now. The rest can be tried again. No thread may be unloading a patched module.

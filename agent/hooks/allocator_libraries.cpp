@@ -18,7 +18,7 @@ struct AllocatorLibrary {
   Range extent;
 };
 constinit AllocatorLibrary allocator_libraries[16] = {};
-unsigned places_used = 0;
+unsigned functions_used = 0;
 Redirection thunk_redirections[max_hooked_functions];  // Too large for a hook's stack.
 
 AllocatorLibrary* find_library(const link_map* map) {
@@ -26,7 +26,8 @@ AllocatorLibrary* find_library(const link_map* map) {
   return library == std::end(allocator_libraries) ? nullptr : library;
 }
 
-// The executable's symbols lead none of its own calls; see linked_allocator.h.
+// The executable calls its own functions directly, so changing its symbols would achieve nothing; see
+// linked_allocator.h.
 bool is_allocator(const ElfImage& module) {
   const link_map* map = module.map();
   if (map == executable_map() || map == libc_map() || map == agent_map()) return false;
@@ -57,7 +58,7 @@ std::span<const Redirection> redirections_of(const link_map* library, bool to_th
 
 }  // namespace
 
-std::span<HookedFunction> found_functions() { return {hooked_functions, places_used}; }
+std::span<HookedFunction> found_functions() { return {hooked_functions, functions_used}; }
 
 uint64_t thunk_of(const HookedFunction& function) { return entry_point_thunk(&function - hooked_functions); }
 
@@ -69,8 +70,8 @@ bool add_function(const HookedFunction& function) {
     return true;
   }
   if (place == found.end()) place = std::ranges::find(found, uint64_t{0}, &HookedFunction::address);
-  if (place == found.end() && places_used == max_hooked_functions) return false;
-  (place != found.end() ? *place : hooked_functions[places_used++]) = function;
+  if (place == found.end() && functions_used == max_hooked_functions) return false;
+  (place != found.end() ? *place : hooked_functions[functions_used++]) = function;
   return true;
 }
 
@@ -86,7 +87,7 @@ bool find_entry_points(const ElfImage& module) {
     uint64_t address = module.bias() + symbol->st_value;
     // The symbol still leads to its thunk, from the start or from an attach that could not take it back.
     const uint64_t number = entry_point_number(address);
-    if (number < places_used) address = hooked_functions[number].address;
+    if (number < functions_used) address = hooked_functions[number].address;
     // With no room left it stays unhooked, and the runner reports it if its heap grows.
     if (library->extent.contains(address) && !has_standard_hook(address))
       add_function({module.map(), *symbol, &kind, address, address});
@@ -95,7 +96,7 @@ bool find_entry_points(const ElfImage& module) {
 }
 
 void find_all_entry_points() {
-  if (places_used != 0) std::ranges::fill(allocator_libraries, AllocatorLibrary{});
+  if (functions_used != 0) std::ranges::fill(allocator_libraries, AllocatorLibrary{});
   for (HookedFunction& function : found_functions()) {
     // The detours that a preloaded agent has put into the executable stay for good.
     if (function.library != executable_map() || loaded_late()) function.library = nullptr;
@@ -110,7 +111,7 @@ void find_all_entry_points() {
 }
 
 void forget_entry_points(const link_map* unloaded) {
-  if (places_used == 0 || unloaded == nullptr) return;
+  if (functions_used == 0 || unloaded == nullptr) return;
   if (AllocatorLibrary* library = find_library(unloaded)) *library = {};
   for (HookedFunction& function : found_functions()) {
     if (function.library == unloaded) function = {};
@@ -131,7 +132,7 @@ void redirect_all_entry_points(bool to_thunks) {
     if (map == agent_map()) continue;
     const ElfImage module(map);
     if (find_library(map) != nullptr) redirect_symbols(module, redirections);
-    redirect_slots(module, redirections);
+    redirect_got_entries(module, redirections);
   }
 }
 

@@ -12,20 +12,21 @@
 
 namespace tinyprof::agent {
 
-// A function keeps its place for as long as its library is loaded: the program may have saved the thunk's address.
+// A function keeps its index in `hooked_functions` for as long as its library is loaded: the program may have saved the
+// thunk's address.
 struct HookedFunction {
-  const link_map* library;  // Null if the place is free.
+  const link_map* library;  // Null if this element is unused.
   Elf64_Sym symbol;
   const EntryPoints* kind;
   uint64_t address;
-  uint64_t next;  // What the hook calls: `address`, or the way past a detour.
+  uint64_t next;  // What the hook calls: `address`, or the trampoline of a detour.
 
   [[nodiscard]] bool is_detoured() const { return next != address; }
 };
 inline constexpr unsigned max_hooked_functions = 512;
 extern HookedFunction hooked_functions[max_hooked_functions];
 
-// Those in use, and perhaps some free places.
+// The elements in use, with perhaps some unused ones among them.
 std::span<HookedFunction> found_functions();
 uint64_t thunk_of(const HookedFunction& function);
 // False if there is no room.
@@ -39,7 +40,7 @@ void forget_entry_points(const link_map* unloaded);
 
 bool is_allocator_library(uint64_t address);
 
-// Leads the library's symbols to the thunks. For one that is not yet relocated.
+// Points the library's dynamic symbols at the thunks. For a library that is not yet relocated.
 void redirect_entry_points(const ElfImage& library);
 // The same for all, and for every GOT entry that is bound; or back again. Functions with a detour are left alone.
 void redirect_all_entry_points(bool to_thunks);

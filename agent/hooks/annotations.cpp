@@ -1,4 +1,4 @@
-// The other side of tinyprof.h.
+// Receives the calls of tinyprof.h: scopes, marks and custom allocators.
 #include "agent/connection.h"
 #include "agent/hooks/heap_call.h"
 #include "agent/image.h"
@@ -15,14 +15,14 @@ using channel::Topic;
 std::atomic<uint32_t> allocators{0};
 
 // The allocator's number. It is declared once in each image, so a forked child's ledger has it too.
-uint32_t declared(tinyprof_allocator& allocator, Lane& lane) {
+uint32_t declared(tinyprof_allocator& allocator, ThreadWriter& writer) {
   const std::atomic_ref number(allocator.agent_state[0]);
   const std::atomic_ref declared_in(allocator.agent_state[1]);
   unsigned none = 0;
   if (number.load() == 0) number.compare_exchange_strong(none, ++allocators);
-  if (declared_in.load() != image.incarnation) {
-    lane.send({Topic::allocator, 0, {number.load(), static_cast<uint64_t>(allocator.kind)}}, {allocator.name});
-    declared_in.store(image.incarnation);
+  if (declared_in.load() != image.generation) {
+    writer.send({Topic::allocator, 0, {number.load(), static_cast<uint64_t>(allocator.kind)}}, {allocator.name});
+    declared_in.store(image.generation);
   }
   return number.load();
 }
@@ -33,23 +33,23 @@ extern "C" [[gnu::visibility("default")]] void tinyprof_annotate_v1(int request,
                                                                     const void* pointer, size_t size,
                                                                     size_t alignment) {
   const Mode mode = started_mode();
-  const EnteredLane lane;
-  if (!lane) return;
+  const ScopedWriter writer;
+  if (!writer) return;
   const auto* text = static_cast<const char*>(pointer);
-  if (request == TINYPROF_SCOPE_ENTER_) lane->send({Topic::scope_enter, 0, {}}, {text});
-  if (request == TINYPROF_SCOPE_EXIT_) lane->send({Topic::scope_exit, 0, {}});
+  if (request == TINYPROF_SCOPE_ENTER_) writer->send({Topic::scope_enter, 0, {}}, {text});
+  if (request == TINYPROF_SCOPE_EXIT_) writer->send({Topic::scope_exit, 0, {}});
   if (request == TINYPROF_MARK_) {
-    lane->send({Topic::mark, 0, {}}, {text});
-    lane->await_collector();
+    writer->send({Topic::mark, 0, {}}, {text});
+    writer->await_collector();
   }
   if (request < TINYPROF_BEGIN_ || request > TINYPROF_DESTROYED_ || allocator == nullptr || mode == Mode::forward)
     return;
 
-  const channel::Annotation annotation{reinterpret_cast<uint64_t>(pointer), size, declared(*allocator, *lane),
+  const channel::Annotation annotation{reinterpret_cast<uint64_t>(pointer), size, declared(*allocator, *writer),
                                        static_cast<Action>(request - TINYPROF_BEGIN_)};
-  const uint32_t keep = lane->capture(TINYPROF_HOOK_FRAME());
-  lane->write({channel::Type::annotation, Call::annotated, 0, alignment_log2(alignment), 0, 0}, stamps.next(),
-              annotation, keep);
+  const uint32_t keep = writer->capture(TINYPROF_HOOK_FRAME());
+  writer->write({channel::Type::annotation, Call::annotated, 0, alignment_log2(alignment), 0, 0}, stamps.next(),
+                annotation, keep);
   // Memory that held an allocator may be used for a new one without being initialised again.
   if (request == TINYPROF_DESTROYED_) allocator->agent_state[0] = allocator->agent_state[1] = 0;
 }

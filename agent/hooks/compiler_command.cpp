@@ -41,9 +41,9 @@ bool starts_with_any(const char* word, std::initializer_list<const char*> prefix
 }
 
 // What the arguments say, those in response files too.
-class Options {
+class CompilerOptions {
  public:
-  explicit Options(char* const* argv) {
+  explicit CompilerOptions(char* const* argv) {
     while (*++argv != nullptr) take(*argv, 0);
   }
 
@@ -75,17 +75,17 @@ class Options {
   // A name that leads nowhere is an ordinary argument. A pipe can be read only once, which is for the compiler to do.
   void take_file(const char* path, int depth) {  // NOLINT(misc-no-recursion)
     struct stat file = {};
-    if (own<OwnCall::stat>(path, &file) != 0 || (S_ISREG(file.st_mode) && file.st_size == 0)) return;
-    const long fd = S_ISREG(file.st_mode) && depth <= max_nesting ? own<OwnCall::open_to_read>(path) : -1;
+    if (guarded_syscall<Syscall::stat>(path, &file) != 0 || (S_ISREG(file.st_mode) && file.st_size == 0)) return;
+    const long fd = S_ISREG(file.st_mode) && depth <= max_nesting ? guarded_syscall<Syscall::open_to_read>(path) : -1;
     const long bytes = file.st_size + 1;
-    const long memory = own<OwnCall::map_private>(bytes);
-    if (fd >= 0 && !failed(memory) && own<OwnCall::read>(fd, memory, file.st_size) == file.st_size) {
+    const long memory = guarded_syscall<Syscall::map_private>(bytes);
+    if (fd >= 0 && !failed(memory) && guarded_syscall<Syscall::read>(fd, memory, file.st_size) == file.st_size) {
       take_words(reinterpret_cast<char*>(memory), depth);
     } else {
       unread = true;
     }
-    if (fd >= 0) own<OwnCall::close>(fd);
-    if (!failed(memory)) own<OwnCall::unmap>(memory, bytes);
+    if (fd >= 0) guarded_syscall<Syscall::close>(fd);
+    if (!failed(memory)) guarded_syscall<Syscall::unmap>(memory, bytes);
   }
 
   // Splits in place, as LLVM does: at spaces outside quotes, with a backslash to escape.
@@ -113,19 +113,19 @@ class Options {
   }
 };
 
-void decide(CompilerCommand& command, const Options& options) {
+void decide(CompilerCommand& command, const CompilerOptions& options) {
   if (options.user_trace) {
     command.trace = Trace::asked_by_user;
-  } else if (command.obstacle != nullptr) {
+  } else if (command.why_untraced != nullptr) {
     return;
   } else if (options.unread) {
-    command.obstacle = "it has a response file that cannot be read beforehand";
+    command.why_untraced = "it has a response file that cannot be read beforehand";
   } else if (options.keeps_command_line) {
-    command.obstacle = "it writes its command line into its output";
+    command.why_untraced = "it writes its command line into its output";
   } else if (options.for_windows) {
-    command.obstacle = "it builds for Windows";
+    command.why_untraced = "it builds for Windows";
   } else if (command.is_clang && options.names_json && !command.takes_trace_path) {
-    command.obstacle = "before Clang 16, the trace cannot be told from another .json file of the command's";
+    command.why_untraced = "before Clang 16, the trace cannot be told from another .json file of the command's";
   } else {
     command.trace = Trace::to_ask_for;
   }
@@ -135,13 +135,14 @@ CompilerCommand examine_clang(unsigned version, char* const* argv) {
   constexpr unsigned first_to_allow_unused_options = 14;
   constexpr unsigned first_with_trace_path = 16;
   CompilerCommand command{.backend = "Clang", .is_clang = true, .takes_trace_path = version >= first_with_trace_path};
-  Options options(argv);
+  CompilerOptions options(argv);
   if (starts_with(argv[1], "-cc1")) {
     if (options.user_trace) command.trace = options.own_trace ? Trace::asked_by_driver : Trace::asked_by_user;
     return command;
   }
   options.for_windows |= starts_with(base_name(argv[0]), "clang-cl");
-  if (version < first_to_allow_unused_options) command.obstacle = "its path does not show it to be Clang 14 or later";
+  if (version < first_to_allow_unused_options)
+    command.why_untraced = "its path does not show it to be Clang 14 or later";
   decide(command, options);
   return command;
 }
@@ -157,9 +158,9 @@ CompilerCommand examine_lld(unsigned version, char* const* argv) {
     command.fixed_arguments = 3;
     for_elf = equal(argv[2], "gnu") || equal(argv[2], "ld") || equal(argv[2], "ld.lld");
   }
-  if (!for_elf) command.obstacle = "it does not link ELF";
-  if (version != 0 && version < first_with_trace) command.obstacle = "it is older than LLD 11";
-  decide(command, Options(argv));
+  if (!for_elf) command.why_untraced = "it does not link ELF";
+  if (version != 0 && version < first_with_trace) command.why_untraced = "it is older than LLD 11";
+  decide(command, CompilerOptions(argv));
   return command;
 }
 

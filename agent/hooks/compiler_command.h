@@ -22,8 +22,8 @@ struct CompilerCommand {
   bool is_clang = false;
   bool takes_trace_path = false;  // Clang 16 and later. The others name the trace after their output.
   Trace trace = Trace::none;
-  const char* obstacle = nullptr;  // Why the trace is `none`, if there would have been one to see.
-  int fixed_arguments = 1;         // Those that must stay first.
+  const char* why_untraced = nullptr;  // Why the trace is `none`, if there would have been one to see.
+  int fixed_arguments = 1;             // Those that must stay first.
 };
 
 // `executable` has its links resolved. Reads the response files that the arguments name.

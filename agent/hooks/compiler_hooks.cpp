@@ -24,12 +24,12 @@ constinit CompilerCommand command;
 StartMain* real_start_main = nullptr;
 std::atomic<uint64_t> traces{0};
 
-void report(Lane& lane, FileEvent event, std::initializer_list<const char*> texts) {
-  lane.send({channel::Topic::file, static_cast<uint32_t>(event), {}}, texts);
+void report(ThreadWriter& writer, FileEvent event, std::initializer_list<const char*> texts) {
+  writer.send({channel::Topic::file, static_cast<uint32_t>(event), {}}, texts);
 }
 
 // Clang's driver would warn of the option when it only links or assembles, and would delete a trace that it knew of,
-// in place of the object file, after an error. So the option goes past it.
+// in place of the object file, after an error. So the option is passed with -Xclang, which the driver does not look at.
 const char** add_options(const char** at) {
   const auto add = [&](std::initializer_list<const char*> options) {
     for (const char* option : options) *at++ = option;
@@ -63,11 +63,11 @@ bool is_trace(const char* path) {
 
 bool start_compiler_hooks() {
   if (connection.settings.trace_folder[0] == '\0') return false;
-  const EnteredLane lane;
-  if (!lane) return false;
-  command = examine_command(executable_path(lane->text(), PATH_MAX), image.argv);
-  if (command.trace == Trace::none && command.obstacle != nullptr)
-    report(*lane, FileEvent::untraced, {command.obstacle});
+  const ScopedWriter writer;
+  if (!writer) return false;
+  command = examine_command(executable_path(writer->text(), PATH_MAX), image.argv);
+  if (command.trace == Trace::none && command.why_untraced != nullptr)
+    report(*writer, FileEvent::untraced, {command.why_untraced});
   return command.trace != Trace::none;
 }
 
@@ -93,15 +93,15 @@ long open_compiler_trace(const char* path, int flags) {
   constexpr int anew = O_CREAT | O_TRUNC;
   if (command.trace == Trace::none || (flags & anew) != anew || !is_trace(path)) return -1;
   long fd = -1;
-  if (const EnteredLane lane; lane && command.trace == Trace::asked_by_user) {
-    report(*lane, FileEvent::compiler_trace, {command.backend, path, working_folder(lane->text(), PATH_MAX)});
-  } else if (lane) {
-    TextBuffer{lane->text()} << connection.settings.trace_folder << '/' << uint64_t{image.key} << '.' << ++traces;
-    fd = sys(SYS_openat, channel::at_cwd, lane->text(), flags, S_IRUSR | S_IWUSR);
-    report(*lane, FileEvent::compiler_trace, {command.backend, lane->text(), ""});
+  if (const ScopedWriter writer; writer && command.trace == Trace::asked_by_user) {
+    report(*writer, FileEvent::compiler_trace, {command.backend, path, working_folder(writer->text(), PATH_MAX)});
+  } else if (writer) {
+    TextBuffer{writer->text()} << connection.settings.trace_folder << '/' << uint64_t{image.key} << '.' << ++traces;
+    fd = raw_syscall(SYS_openat, channel::at_cwd, writer->text(), flags, S_IRUSR | S_IWUSR);
+    report(*writer, FileEvent::compiler_trace, {command.backend, writer->text(), ""});
   }
   // The compiler would fail if it had nowhere to write.
-  if (fd < 0 && command.trace != Trace::asked_by_user) fd = own<OwnCall::open_to_write>("/dev/null");
+  if (fd < 0 && command.trace != Trace::asked_by_user) fd = guarded_syscall<Syscall::open_to_write>("/dev/null");
   return fd;
 }
 

@@ -8,7 +8,7 @@ namespace tinyprof::agent {
 
 // Whether this process may write a trace, so that its opens must be seen.
 bool start_compiler_hooks();
-// Once they are. Without that, the trace would be left beside the build's output.
+// Call it only once opens are hooked. Otherwise the trace would be left beside the build's output.
 void ask_compiler_for_trace();
 
 // Before each open. If it is of a trace that we asked for, gives a descriptor to write to instead; otherwise -1.

@@ -91,7 +91,7 @@ bool has_resized(const EntryCall& call, uint64_t size_class, size_t& size) {
   if (into_callers_buffer || is_only_forwarded(call.hook)) return call.forward();
   channel::Head head{channel::Type::allocate, call.kind.call, 0, 0, 0, 0};
   const bool outer = std::exchange(self.libc_serves_allocator, true);
-  const uint64_t result = as_parent<Way::any>(head, 0, [&] { return call.forward(); });
+  const uint64_t result = as_parent<Path::any>(head, 0, [&] { return call.forward(); });
   self.libc_serves_allocator = outer;
   void* block = as_block(result);
   if (call.kind.effect == Effect::copies_string_into) block = is_success(result) ? *call.place() : nullptr;
@@ -107,14 +107,14 @@ bool destroys_heap(const EntryCall& call) {
          (ends_with(name, ".reset") || ends_with(name, ".destroy"));
 }
 
-[[gnu::noinline]] uint64_t keep_books(const EntryCall& call) {
+[[gnu::noinline]] uint64_t run_internal_call(const EntryCall& call) {
   if (is_only_forwarded(call.hook)) return call.forward();
   if (destroys_heap(call)) {
-    if (const EnteredLane lane; lane)
-      lane->send({channel::Topic::blind_spot, 0, {static_cast<uint64_t>(channel::Obstacle::heap_destroyed)}});
+    if (const ScopedWriter writer; writer)
+      writer->send({channel::Topic::blind_spot, 0, {static_cast<uint64_t>(channel::BlindSpot::heap_destroyed)}});
   }
   channel::Head head{{}, unrecorded_call, 0, 0, 0, 0};
-  return as_parent<Way::any>(head, 0, [&] { return call.forward(); });
+  return as_parent<Path::any>(head, 0, [&] { return call.forward(); });
 }
 
 }  // namespace
@@ -141,7 +141,7 @@ uint64_t tinyprof_serve_entry_point(unsigned number, const uint64_t* arguments, 
     case Effect::copies_string:
     case Effect::copies_string_into:
     case Effect::resolves_path: return copy_string(call);
-    default: return keep_books(call);
+    default: return run_internal_call(call);
   }
 }
 

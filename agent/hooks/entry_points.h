@@ -20,7 +20,7 @@ enum class Effect : uint8_t {
   copies_string,         // Returns a new string or null.
   copies_string_into,    // Returns 0, and stores one or null through its first argument.
   resolves_path,         // Returns a new string only if the argument `p` is null.
-  keeps_books,           // What it allocates and frees is the allocator's own.
+  internal,              // What it allocates and frees is the allocator's own.
   destroys_heap,         // Frees blocks that it does not name.
   controls,              // jemalloc's mallctl, which may do the same.
 };
@@ -134,7 +134,7 @@ inline constexpr EntryPoints entry_points[] = {
     {Effect::resolves_path, Call::malloc, "-p", "realpath mi_realpath"},
     {Effect::resolves_path, Call::malloc, "--p", "mi_heap_realpath"},
 
-    {Effect::keeps_books, Call::unknown, "", "mi_heap_new mi_heap_new_ex mi_heap_new_in_arena mi_heap_delete"},
+    {Effect::internal, Call::unknown, "", "mi_heap_new mi_heap_new_ex mi_heap_new_in_arena mi_heap_delete"},
     {Effect::destroys_heap, Call::unknown, "", "mi_heap_destroy mi_subproc_destroy"},
     {Effect::controls, Call::unknown, "", "mallctl je_mallctl"},
 };

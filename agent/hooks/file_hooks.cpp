@@ -19,20 +19,20 @@ namespace {
 
 using channel::FileEvent;
 
-struct Path {
+struct FilePath {
   int directory;
   const char* text;
 };
 
-bool is_recording() { return connection.settings.files && !self.in_own_call; }
+bool is_recording() { return connection.settings.files && !self.in_library_call; }
 
 uint64_t now() {
   timespec time{};
-  if (own<OwnCall::get_time>(&time) != 0) note_hindrance();
+  if (guarded_syscall<Syscall::get_time>(&time) != 0) note_seccomp_loss();
   return time.tv_sec * 1'000'000'000 + time.tv_nsec;
 }
 
-// After the lane is entered, so that a forked child has become an image of its own.
+// After the writer is entered, so that a forked child has become an image of its own.
 uint64_t vfork_child() {
   const long pid = current_pid();
   return pid == image.pid ? 0 : pid;
@@ -46,28 +46,28 @@ channel::Message message(FileEvent event, uint64_t time, uint64_t flags = 0, uin
 const char* path_of(int fd, char* buffer) {
   char link[48];
   TextBuffer{link} << "/proc/thread-self/fd/" << static_cast<uint64_t>(fd);
-  const long size = own<OwnCall::read_link>(link, buffer, PATH_MAX - 1);
+  const long size = guarded_syscall<Syscall::read_link>(link, buffer, PATH_MAX - 1);
   buffer[size > 0 && buffer[0] == '/' ? size : 0] = '\0';
   return buffer;
 }
 
-const char* folder_of(const Path& path, char* buffer) {
+const char* folder_of(const FilePath& path, char* buffer) {
   if (path.text[0] == '/') return "";
   return path.directory == AT_FDCWD ? working_folder(buffer, PATH_MAX) : path_of(path.directory, buffer);
 }
 
-// Only a call that has succeeded has shown that its pointers can be read.
-void record_open(uint64_t time, const Path& path, uint32_t flags, int fd) {
-  const EnteredLane lane;
-  if (!lane) return;
-  const char* resolved = path_of(fd, lane->text());
+// Call it only after the open has succeeded, which proves that its path can be read.
+void record_open(uint64_t time, const FilePath& path, uint32_t flags, int fd) {
+  const ScopedWriter writer;
+  if (!writer) return;
+  const char* resolved = path_of(fd, writer->text());
   const bool known = *resolved != '\0';
-  lane->send(message(FileEvent::open, time, flags, fd),
-             {known ? resolved : path.text, known ? "" : folder_of(path, lane->text())});
+  writer->send(message(FileEvent::open, time, flags, fd),
+               {known ? resolved : path.text, known ? "" : folder_of(path, writer->text())});
 }
 
 template <class Call>
-long observe_open(const Path& path, int flags, Call call) {
+long observe_open(const FilePath& path, int flags, Call call) {
   if (const long fd = open_compiler_trace(path.text, flags); fd >= 0) return fd;
   if (!is_recording()) return call();
   const uint64_t time = now();
@@ -77,14 +77,14 @@ long observe_open(const Path& path, int flags, Call call) {
 }
 
 template <class Call>
-long observe_rename(const Path& from, const Path& to, Call call) {
+long observe_rename(const FilePath& from, const FilePath& to, Call call) {
   if (!is_recording()) return call();
   const uint64_t time = now();
   const long result = call();
   if (result != 0) return result;
-  if (const EnteredLane lane; lane) {
-    lane->send(message(FileEvent::rename, time),
-               {from.text, folder_of(from, lane->text()), to.text, folder_of(to, lane->text() + PATH_MAX)});
+  if (const ScopedWriter writer; writer) {
+    writer->send(message(FileEvent::rename, time),
+                 {from.text, folder_of(from, writer->text()), to.text, folder_of(to, writer->text() + PATH_MAX)});
   }
   return result;
 }
@@ -94,12 +94,12 @@ template <class... Values>
 long cancellable(long number, Values... values) {
   int previous = 0;
   pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, &previous);  // NOLINT(concurrency-*,cert-pos47-c)
-  const long result = sys(number, values...);
+  const long result = raw_syscall(number, values...);
   pthread_setcanceltype(previous, &previous);
   return result;
 }
 
-// Otherwise the caller passed none, and the register holds anything.
+// The mode argument counts only with these flags. Without them the caller passed none, and the register holds garbage.
 unsigned mode_for(int flags, unsigned mode) {
   return (flags & O_CREAT) != 0 || (flags & O_TMPFILE) == O_TMPFILE ? mode : 0;
 }
@@ -116,17 +116,17 @@ void start_file_hooks() {
   if (is_compiler && replaced) ask_compiler_for_trace();
 
   if (!connection.settings.files || (replaced && !is_go_program())) return;
-  if (const EnteredLane lane; lane) {
-    lane->send({channel::Topic::blind_spot, 0, {static_cast<uint64_t>(channel::Obstacle::files_unseen)}});
+  if (const ScopedWriter writer; writer) {
+    writer->send({channel::Topic::blind_spot, 0, {static_cast<uint64_t>(channel::BlindSpot::files_unseen)}});
   }
 }
 
 long file_operation(long number, const Arguments& arguments) {
   const long* const value = arguments.values;
-  const auto call = [&] { return sys(number, value[0], value[1], value[2], value[3], value[4], value[5]); };
+  const auto call = [&] { return raw_syscall(number, value[0], value[1], value[2], value[3], value[4], value[5]); };
   const auto integer = [&](int index) { return static_cast<int>(value[index]); };
-  const auto here = [&](int index) { return Path{AT_FDCWD, reinterpret_cast<const char*>(value[index])}; };
-  const auto at = [&](int index) { return Path{integer(index), here(index + 1).text}; };
+  const auto here = [&](int index) { return FilePath{AT_FDCWD, reinterpret_cast<const char*>(value[index])}; };
+  const auto at = [&](int index) { return FilePath{integer(index), here(index + 1).text}; };
   switch (number) {
     case SYS_open: return observe_open(here(0), integer(1), call);
     case SYS_creat: return observe_open(here(0), creat_flags, call);
@@ -157,7 +157,7 @@ long hook_open(const char* path, int flags, unsigned mode) { return hook_openat(
 
 long hook_open_nocancel(const char* path, int flags, unsigned mode) {
   return libc_result(observe_open({AT_FDCWD, path}, flags, [&] {
-    return sys(SYS_openat, static_cast<unsigned>(AT_FDCWD), path, flags, mode_for(flags, mode));
+    return raw_syscall(SYS_openat, static_cast<unsigned>(AT_FDCWD), path, flags, mode_for(flags, mode));
   }));
 }
 

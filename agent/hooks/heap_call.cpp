@@ -16,39 +16,39 @@ void* record_allocate(channel::Head head, void* block, uint64_t size, const Hook
       head.flags |= channel::unsampled;
     }
   }
-  const EnteredLane lane;
-  if (!lane) [[unlikely]]
+  const ScopedWriter writer;
+  if (!writer) [[unlikely]]
     return block;
-  const uint32_t keep = lane->capture_or_recognise(hook);
-  lane->write(head, stamps.next(), channel::Allocate{address, size}, keep);
+  const uint32_t keep = writer->capture_or_recognise(hook);
+  writer->write(head, stamps.next(), channel::Allocate{address, size}, keep);
   return block;
 }
 
 void record_free(channel::Head head, uint64_t address, uint64_t stamp, const HookFrame* hook) {
-  const EnteredLane lane;
-  if (!lane) [[unlikely]]
+  const ScopedWriter writer;
+  if (!writer) [[unlikely]]
     return;
-  const uint32_t keep = lane->capture_or_recognise(hook);
+  const uint32_t keep = writer->capture_or_recognise(hook);
   if (stamp > process.module_stamp.load(std::memory_order_relaxed)) [[likely]] {
-    lane->write(head, stamp, channel::Free{address}, keep);
+    writer->write(head, stamp, channel::Free{address}, keep);
   } else {
     head.type = channel::Type::reallocate;
-    lane->write(head, stamps.next(), channel::Reallocate{0, 0, address, stamp}, keep);
+    writer->write(head, stamps.next(), channel::Reallocate{0, 0, address, stamp}, keep);
   }
 }
 
 void record_reallocate(channel::Head head, const channel::Reallocate& record, const HookFrame* hook) {
-  const EnteredLane lane;
-  if (!lane) [[unlikely]]
+  const ScopedWriter writer;
+  if (!writer) [[unlikely]]
     return;
-  const uint32_t keep = lane->capture_or_recognise(hook);
-  lane->write(head, stamps.next(), record, keep);
+  const uint32_t keep = writer->capture_or_recognise(hook);
+  writer->write(head, stamps.next(), record, keep);
 }
 
-// A call that is made during another may belong to the way the allocator serves that one. One from anywhere else, such
-// as a signal handler or a new_handler, is the program's.
+// Whether to forward a call without recording it. A nested call from the allocator's own code is part of the outer
+// call. A nested call from anywhere else, such as a signal handler or a new_handler, is the program's.
 bool is_only_forwarded(const HookFrame* hook) {
-  if (started_mode() == Mode::forward || self.in_own_call) return true;
+  if (started_mode() == Mode::forward || self.in_library_call) return true;
   if (self.enclosing.call == Call::unknown) return false;
   if (process.agent.contains(hook->return_address)) return true;
   for (const Range& allocator : real.allocators) {

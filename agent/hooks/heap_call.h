@@ -21,29 +21,29 @@ void record_reallocate(channel::Head head, const channel::Reallocate& record, co
 
 bool is_only_forwarded(const HookFrame* hook);
 
-// Nearly every call is ordinary: it is to be recorded, lies inside no other, and is not the loader's. The code for
-// the others stands apart, so that a hook has few registers to save.
-enum class Way : bool { ordinary, any };
+// Nearly every call is ordinary: it is to be recorded, lies inside no other, and is not the loader's. The code for the
+// other calls is out of line, so that a hook has few registers to save.
+enum class Path : bool { ordinary, any };
 
 [[gnu::always_inline]] inline bool is_ordinary(const HookFrame* hook) {
   return process.mode.load(std::memory_order_acquire) == Mode::record && self.enclosing.call == Call::unknown &&
-         !self.in_own_call && !process.loader.contains(hook->return_address);
+         !self.in_library_call && !process.loader.contains(hook->return_address);
 }
 
-// The compiler may not make what comes before this a tail call: it reads the hook's frame.
+// Keeps the compiler from making the preceding call a tail call. The callee unwinds from the hook's frame.
 [[gnu::always_inline]] inline void keep_frame() { asm volatile(""); }
 
 template <class Work>
-[[gnu::noinline]] void* apart(Work work) {
+[[gnu::noinline]] void* out_of_line(Work work) {
   return work();
 }
 
 // Runs the real call so that page operations inside it become its children. Adds has_children to the flags if any did.
-template <Way way, class Real>
+template <Path path, class Real>
 [[gnu::always_inline]] inline auto as_parent(channel::Head& head, uint64_t size, Real real_call) {
-  const channel::Enclosing outer = way == Way::ordinary ? channel::Enclosing{} : self.enclosing;
+  const channel::EnclosingCall outer = path == Path::ordinary ? channel::EnclosingCall{} : self.enclosing;
   self.enclosing =
-      std::bit_cast<channel::Enclosing>(static_cast<uint64_t>(head.call) | uint64_t{head.flags} << 8 | size << 16);
+      std::bit_cast<channel::EnclosingCall>(static_cast<uint64_t>(head.call) | uint64_t{head.flags} << 8 | size << 16);
   const auto result = real_call();
   head.flags = self.enclosing.flags;
   self.enclosing = outer;
@@ -75,13 +75,13 @@ template <class Real>
   channel::Head head{channel::Type::allocate, call, flags, alignment_log2(alignment), 0, 0};
   void* block = nullptr;
   if (is_ordinary(hook)) [[likely]] {
-    block = as_parent<Way::ordinary>(head, size, real_call);
+    block = as_parent<Path::ordinary>(head, size, real_call);
     block = finish_allocate(head, block, size, hook);
   } else if (is_only_forwarded(hook)) {
     return real_call();
   } else {
-    block = apart([=]() mutable {
-      void* given = as_parent<Way::any>(head, size, real_call);
+    block = out_of_line([=]() mutable {
+      void* given = as_parent<Path::any>(head, size, real_call);
       record_allocate(head, given, size, hook);
       if (process.loader.contains(hook->return_address)) loader_allocated(given, may_be_record);
       return given;
@@ -91,18 +91,18 @@ template <class Real>
   return block;
 }
 
-template <Way way, class Real>
+template <Path path, class Real>
 [[gnu::always_inline]] inline void free_recorded(channel::Head head, uint64_t address, const HookFrame* hook,
                                                  Real real_call) {
   const uint64_t stamp = stamps.next();
-  as_parent<way>(head, 0, [&] { return real_call(), 0; });
+  as_parent<path>(head, 0, [&] { return real_call(), 0; });
   record_free(head, address, stamp, hook);
 }
 
-template <Way way, class Real>
+template <Path path, class Real>
 [[gnu::always_inline]] inline void free_unsampled(channel::Head head, uint64_t address, const HookFrame* hook,
                                                   Real real_call) {
-  as_parent<way>(head, 0, [&] { return real_call(), 0; });
+  as_parent<path>(head, 0, [&] { return real_call(), 0; });
   if ((head.flags & channel::has_children) == 0) [[likely]]
     return;
   head.flags |= channel::unsampled;
@@ -117,19 +117,19 @@ template <class Real>
   if (block == nullptr) return real_call();
   if (is_ordinary(hook) && !(process.sampling && sampled_blocks.may_have(address))) [[likely]] {
     if (process.sampling) {
-      free_unsampled<Way::ordinary>(head, address, hook, real_call);
+      free_unsampled<Path::ordinary>(head, address, hook, real_call);
     } else {
-      free_recorded<Way::ordinary>(head, address, hook, real_call);
+      free_recorded<Path::ordinary>(head, address, hook, real_call);
     }
   } else if (is_only_forwarded(hook)) {
     return real_call();
   } else {
-    apart([=] {
+    out_of_line([=] {
       if (process.loader.contains(hook->return_address)) loader_freeing(block);
       if (process.sampling && !sampled_blocks.take(address)) {
-        free_unsampled<Way::any>(head, address, hook, real_call);
+        free_unsampled<Path::any>(head, address, hook, real_call);
       } else {
-        free_recorded<Way::any>(head, address, hook, real_call);
+        free_recorded<Path::any>(head, address, hook, real_call);
       }
       return nullptr;
     });
@@ -148,10 +148,10 @@ template <class Real, class IsKept>
   const bool old_recorded = !sampling || (sampled_blocks.may_have(old_address) && sampled_blocks.take(old_address));
   const uint64_t stamp = old_recorded ? stamps.next() : 0;
   channel::Head head{channel::Type::reallocate, call, 0, 0, 0, 0};
-  void* block = as_parent<Way::any>(head, size, real_call);
+  void* block = as_parent<Path::any>(head, size, real_call);
   const bool refused = block == nullptr && is_kept();
   if (sampling) {
-    // The old and the new block are sampled apart, so that each has the weight of its own size.
+    // The old and the new block are sampled independently, so that each has the weight of its own size.
     if (old_recorded && refused) sampled_blocks.add(old_address);
     if (old_recorded && !refused) record_free({channel::Type::free, call, 0, 0, 0, 0}, old_address, stamp, hook);
     head.type = channel::Type::allocate;

@@ -24,7 +24,7 @@ constinit RealFunctions real;
 
 namespace {
 
-using channel::Obstacle;
+using channel::BlindSpot;
 
 using Entry = HookEntry;
 #define TINYPROF_ENTRY(id, symbol) {hook_##id, symbol},
@@ -105,7 +105,7 @@ void hide_unprovided_operators() {
   if (count != 0) redirect_symbols(agent, {hidden, count});
 }
 
-// Leads the references that are bound, and those that will be, past the hooks to the real functions.
+// Points the GOT entries that are bound, and the symbols for those that will be, at the real functions again.
 void withdraw_heap_hooks() {
   Redirection to_real[heap_hook_count];
   unsigned count = 0;
@@ -114,14 +114,14 @@ void withdraw_heap_hooks() {
       to_real[count++] = {reinterpret_cast<uint64_t>(forwarding[index].hook), real.addresses[index]};
   }
   for (const link_map* map = executable_map(); map != nullptr; map = map->l_next) {
-    if (map != agent_map()) redirect_slots(ElfImage(map), {to_real, count});
+    if (map != agent_map()) redirect_got_entries(ElfImage(map), {to_real, count});
   }
   const ElfImage agent(agent_map());
   for (Redirection& redirection : std::span(to_real, count)) redirection.to = agent.bias();
   redirect_symbols(agent, {to_real, count});
 }
 
-// For where libc's code may not be changed. It leaves out libc's own calls.
+// The fallback where libc's code may not be patched: redirects symbols and GOT entries, which misses libc's own calls.
 void redirect_from_outside(std::span<const Entry> replacements) {
   const ElfImage module(libc);
   Redirection redirections[std::size(process_replacements)];
@@ -132,7 +132,7 @@ void redirect_from_outside(std::span<const Entry> replacements) {
   }
   redirect_symbols(module, {redirections, count});
   for (const link_map* map = executable_map(); map != nullptr; map = map->l_next) {
-    if (map != agent_map()) redirect_slots(ElfImage(map), {redirections, count});
+    if (map != agent_map()) redirect_got_entries(ElfImage(map), {redirections, count});
   }
 }
 
@@ -152,8 +152,8 @@ bool replace_in_libc(std::span<const Entry> replacements) {
   return true;
 }
 
-void note_obstacle(Obstacle obstacle) {
-  if (image.obstacle == Obstacle::none) image.obstacle = obstacle;
+void set_blind_spot(BlindSpot blind_spot) {
+  if (image.blind_spot == BlindSpot::none) image.blind_spot = blind_spot;
 }
 
 }  // namespace
@@ -194,7 +194,7 @@ void find_real_functions() {
     if (map->l_addr == loader_state().r_ldbase) process.loader = module.extent();
     if (libc == nullptr && module.definition("gnu_get_libc_version") != nullptr) libc = map;
     if (map == libc) real.libc_code = module.extent();
-    if (has_sanitizer(module)) note_obstacle(Obstacle::sanitizer);
+    if (has_sanitizer(module)) set_blind_spot(BlindSpot::sanitizer);
     // With the agent loaded after libc, as by an attach, only the executable's definitions stay ahead of it.
     if (after_agent || (late && map != executable_map())) {
       take_definitions(module);
@@ -202,15 +202,15 @@ void find_real_functions() {
       note_earlier_definitions(module);
     }
   }
-  if (libc == nullptr) note_obstacle(Obstacle::other_libc);
-  if (!is_linked(_dl_find_object)) note_obstacle(Obstacle::old_glibc);
+  if (libc == nullptr) set_blind_spot(BlindSpot::other_libc);
+  if (!is_linked(_dl_find_object)) set_blind_spot(BlindSpot::old_glibc);
   real.current_break = reinterpret_cast<void**>(ElfImage(executable_map()).address_of("__curbrk"));
   if (real.current_break == nullptr && libc != nullptr)
     real.current_break = reinterpret_cast<void**>(ElfImage(libc).address_of("__curbrk"));
   classify_providers();
   hide_unprovided_operators();
   if (providers[0] != nullptr) image.allocator = providers[0]->l_name;
-  if (real.own_malloc) note_obstacle(Obstacle::own_allocator);
+  if (real.own_malloc) set_blind_spot(BlindSpot::own_allocator);
 }
 
 void find_late_operator(Hook hook) {
@@ -220,8 +220,8 @@ void find_late_operator(Hook hook) {
   }
 }
 
-void make_way_for_sanitizer() {
-  if (image.obstacle != Obstacle::sanitizer) return;
+void yield_heap_to_sanitizer() {
+  if (image.blind_spot != BlindSpot::sanitizer) return;
   withdraw_heap_hooks();
   // AddressSanitizer ends the program unless its runtime is the first library that has a name.
   const_cast<link_map*>(agent_map())->l_name = const_cast<char*>("");
@@ -251,16 +251,16 @@ void install_heap_hooks() {
     if (std::find(providers, providers + heap_hook_count, map) != providers + heap_hook_count) {
       redirect_symbols(module, {redirections, count});
     }
-    redirect_slots(module, {redirections, count});
+    redirect_got_entries(module, {redirections, count});
   }
   install_entry_point_hooks();
   real.libc_replaced = replace_in_libc(page_replacements);
-  if (!real.libc_replaced) note_obstacle(Obstacle::patching_refused);
+  if (!real.libc_replaced) set_blind_spot(BlindSpot::patching_refused);
 }
 
 void install_process_hooks() {
   if (libc == nullptr || replace_in_libc(process_replacements)) return;
-  note_obstacle(Obstacle::patching_refused);
+  set_blind_spot(BlindSpot::patching_refused);
   redirect_from_outside(process_replacements);
 }
 

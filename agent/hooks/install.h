@@ -19,9 +19,9 @@ bool loaded_late();
 void find_real_functions();
 
 // If the program has a sanitizer, lets that own the heap as it does natively. Comes before its runtime starts.
-void make_way_for_sanitizer();
+void yield_heap_to_sanitizer();
 
-// Leads the remaining references to the allocator into the hooks, and replaces libc's page operations.
+// Points the remaining references to the allocator at the hooks, and replaces libc's page operations.
 void install_heap_hooks();
 // The part of that for the functions of entry_points.h, once they have been found.
 void install_entry_point_hooks();

@@ -37,7 +37,7 @@ void* hook_realloc(void* block, size_t size) {
   return reallocate(Call::realloc, block, size, [=] { return next<void*(void*, size_t)>(Hook::realloc)(block, size); });
 }
 
-// libc's calls `realloc`, which is a hook again, and so is done here.
+// libc's reallocarray calls `realloc`, which would enter a second hook. So this calls the real realloc itself.
 void* hook_reallocarray(void* block, size_t count, size_t size) {
   started_mode();
   if (real.own_malloc) return next<void*(void*, size_t, size_t)>(Hook::reallocarray)(block, count, size);

@@ -16,7 +16,7 @@ void each_own_range(Visit visit) {
   visit(process.agent);
   if (connection.control != nullptr)
     visit(Range{reinterpret_cast<uint64_t>(connection.control), sizeof(channel::Control)});
-  for (const LaneGroup* group = first_lane_group(); group != nullptr; group = group->next) {
+  for (const WriterGroup* group = first_writer_group(); group != nullptr; group = group->next) {
     visit(group->private_memory());
     visit(group->shared_memory());
   }
@@ -45,15 +45,15 @@ bool each_range_of_program(Visit visit) {
 long lock_program_alone(long flags) {
   rlimit limit{};
   uint64_t bytes = 0;
-  if (!may_call(OwnCall::lock) || own<OwnCall::get_lock_limit>(&limit) != 0 ||
+  if (!may_call(Syscall::lock) || guarded_syscall<Syscall::get_lock_limit>(&limit) != 0 ||
       !each_range_of_program([&](Range range) { bytes += range.size; }) || bytes > limit.rlim_cur) {
     return -ENOMEM;
   }
   // First, so that nothing which another thread maps meanwhile is left out.
-  if ((flags & MCL_FUTURE) != 0) sys(SYS_mlockall, flags & ~MCL_CURRENT);
+  if ((flags & MCL_FUTURE) != 0) raw_syscall(SYS_mlockall, flags & ~MCL_CURRENT);
   // Like mlockall, this ignores pages that cannot be brought in.
   each_range_of_program([&](Range range) {
-    own<OwnCall::lock>(range.start, range.size, (flags & MCL_ONFAULT) != 0 ? MLOCK_ONFAULT : 0);
+    guarded_syscall<Syscall::lock>(range.start, range.size, (flags & MCL_ONFAULT) != 0 ? MLOCK_ONFAULT : 0);
   });
   return 0;
 }
@@ -62,9 +62,9 @@ long lock_program_alone(long flags) {
 
 long lock_all(long flags) {
   if ((flags & MCL_FUTURE) != 0) process.locks_new_memory.store(true);
-  const long result = sys(SYS_mlockall, flags);
+  const long result = raw_syscall(SYS_mlockall, flags);
   if (result == -ENOMEM) return lock_program_alone(flags);
-  if (result == 0) each_own_range([](Range range) { own<OwnCall::unlock>(range.start, range.size); });
+  if (result == 0) each_own_range([](Range range) { guarded_syscall<Syscall::unlock>(range.start, range.size); });
   return result;
 }
 

@@ -7,7 +7,7 @@ namespace {
 // The operators' further arguments are sizes, alignments and references: all one word.
 using Word = uintptr_t;
 
-enum Form : uint8_t { plain = 0, aligned = 1, nothrow = 2, array = 4 };
+enum OperatorForm : uint8_t { plain = 0, aligned = 1, nothrow = 2, array = 4 };
 
 [[gnu::always_inline]] inline void* allocate_as_library(size_t size, size_t alignment) {
   if (size == 0) size = 1;

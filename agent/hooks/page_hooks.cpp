@@ -14,7 +14,7 @@ using channel::page_ceil;
 
 long perform(long number, const Arguments& arguments) {
   const auto& [a, b, c, d, e, f] = arguments.values;
-  return sys(number, a, b, c, d, e, f);
+  return raw_syscall(number, a, b, c, d, e, f);
 }
 
 // A size too large to round is recorded as it was asked for.
@@ -79,49 +79,50 @@ uint64_t bytes_released(long number, const Arguments& arguments) {
 
 std::atomic<uint64_t> released_since_wait{0};
 
-// A peak of RSS can be explained only while its pages are there. The collector says how often it wants to look.
-void await_before_release(Lane& lane, uint64_t bytes) {
+// Lets the collector take an RSS snapshot before pages are returned to the kernel, while a peak can still be explained.
+// The collector sets how many bytes may go between two waits.
+void await_before_release(ThreadWriter& writer, uint64_t bytes) {
   if (bytes == 0) return;
   const uint64_t allowance = image.first_ring->release_allowance.load(std::memory_order_relaxed);
   if ((released_since_wait += bytes) < (allowance != 0 ? allowance : channel::first_release_allowance)) return;
   released_since_wait.store(0);
-  lane.send({channel::Topic::releasing, 0, {bytes}});
-  lane.await_collector();
+  writer.send({channel::Topic::releasing, 0, {bytes}});
+  writer.await_collector();
 }
 
 }  // namespace
 
 long page_operation(long number, const Arguments& arguments, const HookFrame* hook) {
-  if (started_mode() == Mode::forward || self.in_own_call) return perform(number, arguments);
+  if (started_mode() == Mode::forward || self.in_library_call) return perform(number, arguments);
   // No handler runs between the call and its record, where it could fork, jump away or unmap the same pages.
   const SignalsBlocked blocked;
-  const EnteredLane lane;
-  if (!lane) return perform(number, arguments);
-  await_before_release(*lane, bytes_released(number, arguments));
-  const uint32_t keep = lane->capture(hook);
+  const ScopedWriter writer;
+  if (!writer) return perform(number, arguments);
+  await_before_release(*writer, bytes_released(number, arguments));
+  const uint32_t keep = writer->capture(hook);
 
   // Another thread may get these addresses as soon as they are unmapped. The collector waits at this stamp.
   channel::Page page{};
   const bool unmaps = number == SYS_munmap || number == SYS_mremap;
   page.release_stamp = stamps.next();
-  if (unmaps) lane->hold(page.release_stamp);
+  if (unmaps) writer->hold(page.release_stamp);
   const auto known_break = reinterpret_cast<uint64_t>(*real.current_break);
   const bool asks_break = number == SYS_brk && known_break == 0 && arguments.values[0] != 0;
-  const uint64_t old_break = asks_break ? own<OwnCall::get_break>() : known_break;
+  const uint64_t old_break = asks_break ? guarded_syscall<Syscall::get_break>() : known_break;
   const long result = perform(number, arguments);
 
   channel::Head head{channel::Type::page, describe(number, arguments, result, old_break, page), 0, 0, 0, 0};
   if (failed(result) || (number == SYS_brk && page.address != static_cast<uint64_t>(result))) {
     head.flags |= channel::call_failed;
   }
-  if (is_inside_heap_call(lane->unwinder())) {
+  if (is_inside_heap_call(writer->unwinder())) {
     head.flags |= channel::child | ((self.enclosing.flags & channel::has_children) == 0 ? channel::first_child : 0);
     page.parent = self.enclosing;
     self.enclosing.flags |= channel::has_children;
   }
-  if (unmaps || number == SYS_mprotect) lane->unwinder().memory().forget({page.old_address, page.old_size});
-  lane->write(head, number == SYS_munmap ? page.release_stamp : stamps.next(), page, keep);
-  if (unmaps) lane->hold(0);
+  if (unmaps || number == SYS_mprotect) writer->unwinder().memory().forget({page.old_address, page.old_size});
+  writer->write(head, number == SYS_munmap ? page.release_stamp : stamps.next(), page, keep);
+  if (unmaps) writer->hold(0);
   return result;
 }
 

@@ -16,8 +16,8 @@
 namespace tinyprof::agent {
 namespace {
 
-using channel::Launch;
-using channel::Obstacle;
+using channel::BlindSpot;
+using channel::ExecRequest;
 using channel::Topic;
 
 // The kernel answers a bad pointer with EFAULT, where reading it here would crash the program.
@@ -52,68 +52,68 @@ class PointerCheck {
   uint64_t readable_[8] = {};
 };
 
-void announce(Lane& lane, const Launch& launch, Obstacle obstacle) {
+void announce(ThreadWriter& writer, const ExecRequest& exec, BlindSpot blind_spot) {
   const uint64_t pid = current_pid();
-  lane.send({Topic::exec, 0, {pid, static_cast<uint64_t>(parent_pid()), static_cast<uint64_t>(obstacle)}},
-            {launch.path, working_folder(lane.text(), PATH_MAX)}, launch.argv);
-  lane.await_collector();
+  writer.send({Topic::exec, 0, {pid, static_cast<uint64_t>(parent_pid()), static_cast<uint64_t>(blind_spot)}},
+              {exec.path, working_folder(writer.text(), PATH_MAX)}, exec.argv);
+  writer.await_collector();
 }
 
-Obstacle obstacle_to(const Launch& launch) {
+BlindSpot blind_spot_of_exec(const ExecRequest& exec) {
   // An attach has no session to hand on: the next program could never be rid of a preloaded agent.
-  if (connection.session.proof == 0) return Obstacle::not_followed;
-  const Obstacle obstacle = channel::obstacle_of(launch, connection.settings.agent_path, forbidden_calls());
+  if (connection.session.cookie == 0) return BlindSpot::not_followed;
+  const BlindSpot blind_spot = channel::blind_spot_of(exec, connection.settings.agent_path, forbidden_calls());
   // With the user's own variables the agent is loaded in any case, and would begin a second recording.
-  const bool comes_anyway = *channel::value_of(launch.environment, output_variable) != '\0';
-  return comes_anyway && channel::hides_heap(obstacle) ? Obstacle::none : obstacle;
+  const bool comes_anyway = *channel::value_of(exec.environment, output_variable) != '\0';
+  return comes_anyway && channel::hides_heap(blind_spot) ? BlindSpot::none : blind_spot;
 }
 
 // The launch's environment with our variables, or without them. Null if there is no memory for it.
-char* const* environment_for(const Launch& launch, bool with_agent, Lane& lane) {
+char* const* environment_for(const ExecRequest& exec, bool with_agent, ThreadWriter& writer) {
   // They are there if the agent has left them for Go, or if a runner inside this run has made a session of its own.
-  char* const* entry = channel::find_entry(launch.environment, channel::session_variable);
-  const uint64_t proof = entry == nullptr ? 0 : channel::Session::parse(*entry).proof;
-  if (proof != 0 ? proof != connection.session.proof : !with_agent) return launch.environment;
+  char* const* entry = channel::find_entry(exec.environment, channel::session_variable);
+  const uint64_t cookie = entry == nullptr ? 0 : channel::Session::parse(*entry).cookie;
+  if (cookie != 0 ? cookie != connection.session.cookie : !with_agent) return exec.environment;
   channel::Session session = connection.session;
-  hand_on_filters(session);
-  const channel::ExecEnvironment environment(launch.environment, with_agent ? &session : nullptr,
+  pass_filters_on(session);
+  const channel::ExecEnvironment environment(exec.environment, with_agent ? &session : nullptr,
                                              connection.settings.agent_path);
-  void* memory = lane.scratch(environment.bytes());
+  void* memory = writer.scratch(environment.bytes());
   return memory == nullptr ? nullptr : environment.build(memory);
 }
 
-// Tells the collector of the exec, and changes its environment. False if there is nothing to take back should it fail.
-bool prepare(Launch& launch) {
+// Tells the collector of the exec, and adds our variables to its environment. Returns whether it was announced, in
+// which case a failure must be announced too.
+bool prepare(ExecRequest& exec) {
   if (!process.connected.load()) return false;
   PointerCheck readable;
-  const bool has_path = readable.text(launch.path);
+  const bool has_path = readable.text(exec.path);
   // A search of PATH tries many files that are not there.
-  if (has_path && *launch.path != '\0' && own<OwnCall::test_path>(launch.directory, launch.path) == -ENOENT)
+  if (has_path && *exec.path != '\0' && guarded_syscall<Syscall::test_path>(exec.directory, exec.path) == -ENOENT)
     return false;
-  const bool has_argv = readable.list(launch.argv);
-  const bool whole = has_path && has_argv && readable.list(launch.environment);
-  if (!whole && may_call(OwnCall::test_address)) return false;
-  const EnteredLane lane;
-  if (!lane || !collector_is_alive(*connection.control)) return false;
+  const bool has_argv = readable.list(exec.argv);
+  const bool whole = has_path && has_argv && readable.list(exec.environment);
+  if (!whole && may_call(Syscall::test_address)) return false;
+  const ScopedWriter writer;
+  if (!writer || !collector_is_alive(*connection.control)) return false;
   if (!whole) {
-    announce(*lane, {launch.directory, has_path ? launch.path : "", has_argv ? launch.argv : nullptr},
-             Obstacle::seccomp);
+    announce(*writer, {exec.directory, has_path ? exec.path : "", has_argv ? exec.argv : nullptr}, BlindSpot::seccomp);
     return true;
   }
 
-  Obstacle obstacle = obstacle_to(launch);
-  const bool with_agent = channel::takes_variables(obstacle);
-  if (char* const* environment = environment_for(launch, with_agent, *lane)) {
-    launch.environment = environment;
+  BlindSpot blind_spot = blind_spot_of_exec(exec);
+  const bool with_agent = channel::takes_variables(blind_spot);
+  if (char* const* environment = environment_for(exec, with_agent, *writer)) {
+    exec.environment = environment;
   } else if (with_agent) {
-    obstacle = Obstacle::no_room;
+    blind_spot = BlindSpot::no_room;
   }
-  announce(*lane, launch, obstacle);
+  announce(*writer, exec, blind_spot);
   return true;
 }
 
 void child_ended(uint64_t pid, uint64_t exit_code, uint64_t signal) {
-  if (const EnteredLane lane; lane) lane->send({Topic::child_ended, 0, {pid, exit_code, signal}});
+  if (const ScopedWriter writer; writer) writer->send({Topic::child_ended, 0, {pid, exit_code, signal}});
 }
 
 // For the calls that fill in a status, which the caller may not have asked for.
@@ -130,42 +130,44 @@ pid_t wait_with(int* wanted_status, Real real_call) {
 
 }  // namespace
 
-// The lane is left before the call: a vfork child that succeeds never comes back to leave it.
+// The writer is left before the call: a vfork child that succeeds never comes back to leave it.
 long execute(long number, Arguments arguments) {
   const bool at = number == SYS_execveat;
   long* const values = arguments.values + (at ? 1 : 0);
-  const Launch asked{at ? static_cast<int>(arguments.values[0]) : AT_FDCWD, reinterpret_cast<const char*>(values[0]),
-                     reinterpret_cast<char* const*>(values[1]), reinterpret_cast<char* const*>(values[2])};
+  const ExecRequest asked{at ? static_cast<int>(arguments.values[0]) : AT_FDCWD,
+                          reinterpret_cast<const char*>(values[0]), reinterpret_cast<char* const*>(values[1]),
+                          reinterpret_cast<char* const*>(values[2])};
   const auto exec_with = [&](char* const* environment) {
     values[2] = reinterpret_cast<long>(environment);
     const auto& [a, b, c, d, e, f] = arguments.values;
-    return sys(number, a, b, c, d, e);
+    return raw_syscall(number, a, b, c, d, e);
   };
-  Launch launch = asked;
-  const bool announced = prepare(launch);
-  long result = exec_with(launch.environment);
+  ExecRequest exec = asked;
+  const bool announced = prepare(exec);
+  long result = exec_with(exec.environment);
   // Our variables must not be what takes the environment over the kernel's limit.
-  if (result == -E2BIG && launch.environment != asked.environment) {
-    if (const EnteredLane lane; lane) announce(*lane, asked, Obstacle::no_room);
+  if (result == -E2BIG && exec.environment != asked.environment) {
+    if (const ScopedWriter writer; writer) announce(*writer, asked, BlindSpot::no_room);
     result = exec_with(asked.environment);
   }
   if (announced) {
-    if (const EnteredLane lane; lane) lane->send({Topic::exec_failed, 0, {static_cast<uint64_t>(current_pid())}});
+    if (const ScopedWriter writer; writer)
+      writer->send({Topic::exec_failed, 0, {static_cast<uint64_t>(current_pid())}});
   }
   return result;
 }
 
 void end_process(int status) {
-  if (const EnteredLane lane; lane) {
+  if (const ScopedWriter writer; writer) {
     const long pid = current_pid();
-    lane->send({Topic::exit, 0, {static_cast<uint64_t>(pid), static_cast<uint64_t>(status & 0xff)}});
+    writer->send({Topic::exit, 0, {static_cast<uint64_t>(pid), static_cast<uint64_t>(status & 0xff)}});
     // The collector takes its last look at the process, unless this is only a vfork child of it.
-    if (pid == image.pid) lane->await_collector();
+    if (pid == image.pid) writer->await_collector();
   }
   // As libc does where a filter makes the first call fail.
   for (;;) {
-    sys(SYS_exit_group, status);
-    sys(SYS_exit, status);
+    raw_syscall(SYS_exit_group, status);
+    raw_syscall(SYS_exit, status);
   }
 }
 

@@ -17,10 +17,10 @@ long sandbox_operation(long number, const Arguments& arguments) {
   const bool filter =
       is_prctl ? operation == PR_SET_SECCOMP && b == SECCOMP_MODE_FILTER : operation == SECCOMP_SET_MODE_FILTER;
   // Strict mode turns the counter off too.
-  if (strict || (is_prctl && operation == PR_SET_TSC && b == PR_TSC_SIGSEGV)) stamps.forgo_cycles();
+  if (strict || (is_prctl && operation == PR_SET_TSC && b == PR_TSC_SIGSEGV)) stamps.stop_using_tsc();
   if (strict) return install_filter(number, arguments.values, nullptr, false);
   // Libraries pass no program to find out which flags the kernel has.
-  if (!filter || c == 0) return sys(number, a, b, c, d, e, f);
+  if (!filter || c == 0) return raw_syscall(number, a, b, c, d, e, f);
   return install_filter(number, arguments.values, reinterpret_cast<const void*>(c),
                         !is_prctl && (b & SECCOMP_FILTER_FLAG_TSYNC) != 0);
 }

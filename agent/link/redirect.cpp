@@ -11,9 +11,9 @@ namespace tinyprof::agent {
 namespace {
 
 // Nearly every address is far from all the functions, so it is ruled out first by their bounds.
-class Lookup {
+class RedirectionIndex {
  public:
-  explicit Lookup(std::span<const Redirection> redirections) : redirections_(redirections) {
+  explicit RedirectionIndex(std::span<const Redirection> redirections) : redirections_(redirections) {
     for (const Redirection& redirection : redirections) {
       low_ = std::min(low_, redirection.from);
       high_ = std::max(high_, redirection.from);
@@ -35,15 +35,15 @@ class Lookup {
   uint64_t high_ = 0;
 };
 
-OwnCall call_to_protect(int protection) {
+Syscall call_to_protect(int protection) {
   if ((protection & PROT_EXEC) != 0)
-    return (protection & PROT_WRITE) != 0 ? OwnCall::unprotect_code : OwnCall::protect_code;
-  return (protection & PROT_WRITE) != 0 ? OwnCall::protect_data : OwnCall::protect_constants;
+    return (protection & PROT_WRITE) != 0 ? Syscall::unprotect_code : Syscall::protect_code;
+  return (protection & PROT_WRITE) != 0 ? Syscall::protect_data : Syscall::protect_constants;
 }
 
 bool protect(Range pages, int protection) {
-  return channel::call_unless_forbidden(call_to_protect(protection),
-                                        {pages.start, pages.size, static_cast<uint64_t>(protection)}) == 0;
+  return channel::syscall_unless_forbidden(call_to_protect(protection),
+                                           {pages.start, pages.size, static_cast<uint64_t>(protection)}) == 0;
 }
 
 // Only if the protection can be put back.
@@ -78,15 +78,15 @@ bool Overwriter::write(int protection, uint64_t start, const void* bytes, uint64
     return true;
   }
   // A policy against writable code still lets a process write to itself as a debugger does.
-  const long memory = own<OwnCall::open_to_write>("/proc/self/mem");
+  const long memory = guarded_syscall<Syscall::open_to_write>("/proc/self/mem");
   if (memory < 0) return false;
-  const long written = own<OwnCall::write_at>(memory, bytes, size, start);
-  own<OwnCall::close>(memory);
+  const long written = guarded_syscall<Syscall::write_at>(memory, bytes, size, start);
+  guarded_syscall<Syscall::close>(memory);
   return written == static_cast<long>(size);
 }
 
 void redirect_symbols(const ElfImage& module, std::span<const Redirection> redirections) {
-  const Lookup target_of(redirections);
+  const RedirectionIndex target_of(redirections);
   const std::span<Elf64_Sym> symbols = module.defined_symbols();
   if (symbols.empty()) return;
   // One change of protection for the whole table: there are dozens of symbols to change at each start.
@@ -109,22 +109,22 @@ void redirect_symbols(const ElfImage& module, std::span<const Redirection> redir
   if (writable) protect({page, size}, protection);
 }
 
-void redirect_slots(const ElfImage& module, std::span<const Redirection> redirections) {
-  const Lookup target_of(redirections);
+void redirect_got_entries(const ElfImage& module, std::span<const Redirection> redirections) {
+  const RedirectionIndex target_of(redirections);
   Overwriter memory;
   for (const auto relocations : {module.data_relocations(), module.call_relocations()}) {
     for (const Elf64_Rela& relocation : relocations) {
       const auto type = ELF64_R_TYPE(relocation.r_info);
       if (type != R_X86_64_JUMP_SLOT && type != R_X86_64_GLOB_DAT && type != R_X86_64_64) continue;
-      const uint64_t slot = module.bias() + relocation.r_offset;
-      const uint64_t target = target_of(*reinterpret_cast<const uint64_t*>(slot));
-      if (target != 0) memory.write(module.protection_at(slot), slot, &target, sizeof target);
+      const uint64_t got_entry = module.bias() + relocation.r_offset;
+      const uint64_t target = target_of(*reinterpret_cast<const uint64_t*>(got_entry));
+      if (target != 0) memory.write(module.protection_at(got_entry), got_entry, &target, sizeof target);
     }
   }
 }
 
 void redirect_saved_pointers(const ElfImage& module, std::span<const Redirection> redirections) {
-  const Lookup target_of(redirections);
+  const RedirectionIndex target_of(redirections);
   for (const Elf64_Phdr& segment : module.segments()) {
     if (segment.p_type != PT_GNU_RELRO) continue;
     auto* words = reinterpret_cast<uint64_t*>((module.bias() + segment.p_vaddr) & ~uint64_t{7});

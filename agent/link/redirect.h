@@ -37,8 +37,8 @@ bool overwrite(const ElfImage& module, void* address, const void* bytes, uint64_
 // Changes the module's own dynamic symbols, aliases too. This catches RTLD_DEEPBIND, dlsym and lazy binding.
 void redirect_symbols(const ElfImage& module, std::span<const Redirection> redirections);
 
-// Changes the slots that the loader has already filled in the module.
-void redirect_slots(const ElfImage& module, std::span<const Redirection> redirections);
+// Changes the GOT entries that the loader has already bound in the module.
+void redirect_got_entries(const ElfImage& module, std::span<const Redirection> redirections);
 
 // Changes the pointers that the module has put into its relocated read-only data by itself, as the loader does.
 void redirect_saved_pointers(const ElfImage& module, std::span<const Redirection> redirections);

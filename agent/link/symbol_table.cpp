@@ -7,11 +7,13 @@ namespace {
 
 // The kernel lets nobody shorten a file that is running.
 Range map_running_file() {
-  const long fd = own<OwnCall::open_to_read>("/proc/self/exe");
+  const long fd = guarded_syscall<Syscall::open_to_read>("/proc/self/exe");
   if (fd < 0) return {};
   struct stat status {};
-  const long start = own<OwnCall::stat_file>(fd, &status) == 0 ? own<OwnCall::map_file>(status.st_size, fd) : -1;
-  own<OwnCall::close>(fd);
+  const long start = guarded_syscall<Syscall::stat_file>(fd, &status) == 0
+                         ? guarded_syscall<Syscall::map_file>(status.st_size, fd)
+                         : -1;
+  guarded_syscall<Syscall::close>(fd);
   return failed(start) ? Range{} : Range{static_cast<uint64_t>(start), static_cast<uint64_t>(status.st_size)};
 }
 
@@ -38,7 +40,7 @@ ExecutableSymbols::ExecutableSymbols() : file_(map_running_file()) {
 }
 
 ExecutableSymbols::~ExecutableSymbols() {
-  if (file_.size != 0) own<OwnCall::unmap>(file_.start, file_.size);
+  if (file_.size != 0) guarded_syscall<Syscall::unmap>(file_.start, file_.size);
 }
 
 }  // namespace tinyprof::agent

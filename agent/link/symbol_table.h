@@ -22,7 +22,8 @@ class ExecutableSymbols {
   void for_each(auto visit) const {
     constexpr uint64_t symbols_kept_resident = 4096;
     for (uint64_t index = 0; index < symbols_.size(); ++index) {
-      if (index % symbols_kept_resident == symbols_kept_resident - 1) own<OwnCall::discard>(file_.start, file_.size);
+      if (index % symbols_kept_resident == symbols_kept_resident - 1)
+        guarded_syscall<Syscall::discard>(file_.start, file_.size);
       const Elf64_Sym& symbol = symbols_[index];
       if (symbol.st_shndx != SHN_UNDEF && symbol.st_name < strings_.size()) visit(symbol, &strings_[symbol.st_name]);
     }

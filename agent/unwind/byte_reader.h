@@ -1,4 +1,4 @@
-// Reads the numbers that DWARF is made of.
+// Reads DWARF's encodings of numbers and pointers.
 #pragma once
 
 #include <cstdint>

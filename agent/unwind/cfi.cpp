@@ -9,7 +9,7 @@
 namespace tinyprof::agent {
 namespace {
 
-// The description entry of the last function that starts at or before the address.
+// The FDE of the last function that starts at or before the address.
 const uint8_t* search(const uint8_t* table, uint64_t address) {
   if (table == nullptr || table[0] != 1 || table[3] != (DW_EH_PE_datarel | DW_EH_PE_sdata4)) return nullptr;
   ByteReader reader(table + 4);
@@ -17,7 +17,7 @@ const uint8_t* search(const uint8_t* table, uint64_t address) {
   uint64_t count = reader.pointer(table[2]);
   struct Entry {
     int32_t function;
-    int32_t description;
+    int32_t fde;
   };
   const auto* entry = reinterpret_cast<const Entry*>(reader.at());
   const auto wanted = static_cast<int64_t>(address - reinterpret_cast<uint64_t>(table));
@@ -27,7 +27,7 @@ const uint8_t* search(const uint8_t* table, uint64_t address) {
     if (entry[half].function <= wanted) entry += half;
     count -= half;
   }
-  return table + entry->description;
+  return table + entry->fde;
 }
 
 // Skips an expression and gives its address.
@@ -52,20 +52,20 @@ bool fits(int64_t offset, int64_t limit) { return offset > 0 && offset <= limit 
 }  // namespace
 
 bool CfiReader::find(const void* table, uint64_t address) {
-  const uint8_t* description = search(static_cast<const uint8_t*>(table), address);
-  if (description == nullptr) return false;
-  ByteReader reader(description);
-  const uint8_t* end = description + 4 + reader.fixed<uint32_t>();
-  if (!read_common_entry(description + 4 - reader.fixed<uint32_t>())) return false;
+  const uint8_t* fde = search(static_cast<const uint8_t*>(table), address);
+  if (fde == nullptr) return false;
+  ByteReader reader(fde);
+  const uint8_t* end = fde + 4 + reader.fixed<uint32_t>();
+  if (!read_cie(fde + 4 - reader.fixed<uint32_t>())) return false;
   location_ = reader.pointer(pointer_encoding_);
   function_end_ = location_ + reader.pointer(pointer_encoding_ & 0x0f);
   if (address >= function_end_) return false;
   if (has_augmentation_data_) expression(reader);
   initial_ = row_;
-  return run(reader.at(), end, address) && row_.base.kind != Location::unchanged;
+  return run(reader.at(), end, address) && row_.cfa.kind != RegisterRule::unchanged;
 }
 
-bool CfiReader::read_common_entry(const uint8_t* entry) {
+bool CfiReader::read_cie(const uint8_t* entry) {
   ByteReader reader(entry);
   const uint8_t* end = entry + 4 + reader.fixed<uint32_t>();
   if (reader.fixed<uint32_t>() != 0) return false;
@@ -98,7 +98,7 @@ bool CfiReader::read_common_entry(const uint8_t* entry) {
   return run(reader.at(), end, ~0ULL);
 }
 
-void CfiReader::set(uint64_t number, Location location) {
+void CfiReader::set(uint64_t number, RegisterRule location) {
   if (number < register_count) row_.registers[number] = location;
 }
 
@@ -125,18 +125,18 @@ bool CfiReader::run(const uint8_t* program, const uint8_t* end, uint64_t address
       case DW_CFA_set_loc: location_ = in.pointer(pointer_encoding_); break;
       case DW_CFA_GNU_args_size: plain(); break;
 
-      case DW_CFA_def_cfa: row_.base = {Location::in_register, small(), plain()}; break;
-      case DW_CFA_def_cfa_sf: row_.base = {Location::in_register, small(), signed_scaled()}; break;
+      case DW_CFA_def_cfa: row_.cfa = {RegisterRule::in_register, small(), plain()}; break;
+      case DW_CFA_def_cfa_sf: row_.cfa = {RegisterRule::in_register, small(), signed_scaled()}; break;
       case DW_CFA_def_cfa_register:
-        if (row_.base.kind != Location::in_register) return false;
-        row_.base.source = small();
+        if (row_.cfa.kind != RegisterRule::in_register) return false;
+        row_.cfa.source = small();
         break;
       case DW_CFA_def_cfa_offset:
       case DW_CFA_def_cfa_offset_sf:
-        if (row_.base.kind != Location::in_register) return false;
-        row_.base.value = code == DW_CFA_def_cfa_offset ? plain() : signed_scaled();
+        if (row_.cfa.kind != RegisterRule::in_register) return false;
+        row_.cfa.value = code == DW_CFA_def_cfa_offset ? plain() : signed_scaled();
         break;
-      case DW_CFA_def_cfa_expression: row_.base = {Location::is_expression, 0, expression(in)}; break;
+      case DW_CFA_def_cfa_expression: row_.cfa = {RegisterRule::is_expression, 0, expression(in)}; break;
 
       case DW_CFA_remember_state:
         if (remembered_count_ == std::size(remembered_)) return false;
@@ -146,22 +146,22 @@ bool CfiReader::run(const uint8_t* program, const uint8_t* end, uint64_t address
         if (remembered_count_ == 0) return false;
         row_ = remembered_[--remembered_count_];
         break;
-      case DW_CFA_offset: set(operand, {Location::at_base, 0, scaled()}); break;
+      case DW_CFA_offset: set(operand, {RegisterRule::at_cfa, 0, scaled()}); break;
       case DW_CFA_restore: restore(operand); break;
 
       default:  // The rest begin with a register's number.
         number = in.unsigned_leb();
         switch (code) {
           case DW_CFA_restore_extended: restore(number); break;
-          case DW_CFA_undefined: set(number, {Location::undefined, 0, 0}); break;
+          case DW_CFA_undefined: set(number, {RegisterRule::undefined, 0, 0}); break;
           case DW_CFA_same_value: set(number, {}); break;
-          case DW_CFA_register: set(number, {Location::in_register, small(), 0}); break;
-          case DW_CFA_offset_extended: set(number, {Location::at_base, 0, scaled()}); break;
-          case DW_CFA_offset_extended_sf: set(number, {Location::at_base, 0, signed_scaled()}); break;
-          case DW_CFA_val_offset: set(number, {Location::is_base, 0, scaled()}); break;
-          case DW_CFA_val_offset_sf: set(number, {Location::is_base, 0, signed_scaled()}); break;
-          case DW_CFA_expression: set(number, {Location::at_expression, 0, expression(in)}); break;
-          case DW_CFA_val_expression: set(number, {Location::is_expression, 0, expression(in)}); break;
+          case DW_CFA_register: set(number, {RegisterRule::in_register, small(), 0}); break;
+          case DW_CFA_offset_extended: set(number, {RegisterRule::at_cfa, 0, scaled()}); break;
+          case DW_CFA_offset_extended_sf: set(number, {RegisterRule::at_cfa, 0, signed_scaled()}); break;
+          case DW_CFA_val_offset: set(number, {RegisterRule::is_cfa, 0, scaled()}); break;
+          case DW_CFA_val_offset_sf: set(number, {RegisterRule::is_cfa, 0, signed_scaled()}); break;
+          case DW_CFA_expression: set(number, {RegisterRule::at_expression, 0, expression(in)}); break;
+          case DW_CFA_val_expression: set(number, {RegisterRule::is_expression, 0, expression(in)}); break;
           default: return false;
         }
     }
@@ -169,29 +169,29 @@ bool CfiReader::run(const uint8_t* program, const uint8_t* end, uint64_t address
   return true;
 }
 
-Rule CfiReader::reduced() const {
-  constexpr Rule irregular(Rule::irregular);
-  const Location& base = row_.base;
-  const Location& pc = row_.registers[pc_register];
-  const Location& bp = row_.registers[bp_register];
-  if (pc.kind == Location::undefined) return Rule(Rule::outermost);
-  if (signal_frame_ || pc.kind != Location::at_base || pc.value != -8) return irregular;
-  if (row_.registers[sp_register].kind != Location::unchanged) return irregular;
+UnwindRule CfiReader::reduced() const {
+  constexpr UnwindRule irregular(UnwindRule::irregular);
+  const RegisterRule& cfa = row_.cfa;
+  const RegisterRule& pc = row_.registers[pc_register];
+  const RegisterRule& bp = row_.registers[bp_register];
+  if (pc.kind == RegisterRule::undefined) return UnwindRule(UnwindRule::outermost);
+  if (signal_frame_ || pc.kind != RegisterRule::at_cfa || pc.value != -8) return irregular;
+  if (row_.registers[sp_register].kind != RegisterRule::unchanged) return irregular;
 
-  if (base.kind == Location::is_expression) {
-    int64_t base_offset = 0;
+  if (cfa.kind == RegisterRule::is_expression) {
+    int64_t cfa_offset = 0;
     int64_t bp_offset = 0;
-    const bool realigned = is_bp_expression(base.value, true, base_offset) && fits(-base_offset, Rule::max_offset) &&
-                           bp.kind == Location::at_expression && is_bp_expression(bp.value, false, bp_offset) &&
+    const bool realigned = is_bp_expression(cfa.value, true, cfa_offset) && fits(-cfa_offset, UnwindRule::max_offset) &&
+                           bp.kind == RegisterRule::at_expression && is_bp_expression(bp.value, false, bp_offset) &&
                            bp_offset == 0;
-    return realigned ? Rule(Rule::realigned, -base_offset, 0) : irregular;
+    return realigned ? UnwindRule(UnwindRule::realigned, -cfa_offset, 0) : irregular;
   }
-  if ((base.source != sp_register && base.source != bp_register) || !fits(base.value, Rule::max_offset)) {
+  if ((cfa.source != sp_register && cfa.source != bp_register) || !fits(cfa.value, UnwindRule::max_offset)) {
     return irregular;
   }
-  const bool saved = bp.kind == Location::at_base && fits(-bp.value, Rule::max_bp_slot);
-  if (!saved && bp.kind != Location::unchanged) return irregular;
-  return {base.source == sp_register ? Rule::from_sp : Rule::from_bp, base.value, saved ? -bp.value : 0};
+  const bool saved = bp.kind == RegisterRule::at_cfa && fits(-bp.value, UnwindRule::max_saved_bp_offset);
+  if (!saved && bp.kind != RegisterRule::unchanged) return irregular;
+  return {cfa.source == sp_register ? UnwindRule::from_sp : UnwindRule::from_bp, cfa.value, saved ? -bp.value : 0};
 }
 
 }  // namespace tinyprof::agent

@@ -1,4 +1,6 @@
-// Finds the row of a module's .eh_frame that describes one instruction.
+// Reads DWARF call frame information (CFI): finds the row of a module's .eh_frame that describes one instruction. The
+// CFA (canonical frame address) is the caller's stack pointer. An FDE describes one function, and a CIE holds what
+// several FDEs have in common.
 #pragma once
 
 #include <cstdint>
@@ -7,17 +9,17 @@
 
 namespace tinyprof::agent {
 
-// Where a value of the caller is.
-struct Location {
-  enum Kind : uint8_t { unchanged, undefined, at_base, is_base, in_register, at_expression, is_expression };
+// A DWARF register rule: where the caller's value of a register is.
+struct RegisterRule {
+  enum Kind : uint8_t { unchanged, undefined, at_cfa, is_cfa, in_register, at_expression, is_expression };
   Kind kind;
   uint8_t source;  // For in_register.
   int64_t value;   // An offset, or the address of an expression, which begins with its length.
 };
 
-struct Row {
-  Location base;  // in_register, plus the offset, or is_expression.
-  Location registers[register_count];
+struct CfiRow {
+  RegisterRule cfa;  // in_register, plus the offset, or is_expression.
+  RegisterRule registers[register_count];
 };
 
 // Large, and so kept off the stack.
@@ -26,20 +28,20 @@ class CfiReader {
   // `table` is the module's .eh_frame_hdr. False if nothing usable covers the address.
   bool find(const void* table, uint64_t address);
 
-  [[nodiscard]] const Row& row() const { return row_; }
+  [[nodiscard]] const CfiRow& row() const { return row_; }
   [[nodiscard]] bool signal_frame() const { return signal_frame_; }
   [[nodiscard]] uint64_t function_end() const { return function_end_; }
-  [[nodiscard]] Rule reduced() const;
+  [[nodiscard]] UnwindRule reduced() const;
 
  private:
-  bool read_common_entry(const uint8_t* entry);
+  bool read_cie(const uint8_t* entry);
   bool run(const uint8_t* program, const uint8_t* end, uint64_t address);
-  void set(uint64_t number, Location location);
+  void set(uint64_t number, RegisterRule location);
   void restore(uint64_t number);
 
-  Row row_;
-  Row initial_;
-  Row remembered_[8];
+  CfiRow row_;
+  CfiRow initial_;
+  CfiRow remembered_[8];
   unsigned remembered_count_;
   uint64_t location_;
   uint64_t function_end_;

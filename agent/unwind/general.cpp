@@ -43,7 +43,7 @@ bool combine(uint8_t code, uint64_t& left, uint64_t right) {
 }  // namespace
 
 // Knows the operations that compilers, linkers and hand-written assembly use in unwind information.
-bool GeneralUnwinder::evaluate(int64_t expression, const uint64_t* initial, StackMemory& memory, uint64_t& value) {
+bool DwarfUnwinder::evaluate(int64_t expression, const uint64_t* initial, StackMemory& memory, uint64_t& value) {
   ByteReader in(reinterpret_cast<const uint8_t*>(expression));
   const uint64_t length = in.unsigned_leb();
   unsigned count = 0;
@@ -78,32 +78,32 @@ bool GeneralUnwinder::evaluate(int64_t expression, const uint64_t* initial, Stac
   return true;
 }
 
-bool GeneralUnwinder::locate(const Location& location, uint64_t base, StackMemory& memory, uint64_t& value) {
+bool DwarfUnwinder::locate(const RegisterRule& location, uint64_t cfa, StackMemory& memory, uint64_t& value) {
   switch (location.kind) {
-    case Location::at_base: return memory.read(base + location.value, value);
-    case Location::is_base: value = base + location.value; return true;
-    case Location::in_register:
+    case RegisterRule::at_cfa: return memory.read(cfa + location.value, value);
+    case RegisterRule::is_cfa: value = cfa + location.value; return true;
+    case RegisterRule::in_register:
       if (location.source >= register_count) return false;
       value = registers_[location.source] + location.value;
       return true;
-    case Location::at_expression: return evaluate(location.value, &base, memory, value) && memory.read(value, value);
-    case Location::is_expression: return evaluate(location.value, base == 0 ? nullptr : &base, memory, value);
-    case Location::undefined: value = 0; return true;
-    case Location::unchanged: return true;
+    case RegisterRule::at_expression: return evaluate(location.value, &cfa, memory, value) && memory.read(value, value);
+    case RegisterRule::is_expression: return evaluate(location.value, cfa == 0 ? nullptr : &cfa, memory, value);
+    case RegisterRule::undefined: value = 0; return true;
+    case RegisterRule::unchanged: return true;
   }
   return false;
 }
 
-bool GeneralUnwinder::step(const CfiReader& cfi, StackMemory& memory) {
-  const Row& row = cfi.row();
-  uint64_t base = 0;
-  if (row.registers[pc_register].kind == Location::unchanged || !locate(row.base, 0, memory, base)) return false;
+bool DwarfUnwinder::step(const CfiReader& cfi, StackMemory& memory) {
+  const CfiRow& row = cfi.row();
+  uint64_t cfa = 0;
+  if (row.registers[pc_register].kind == RegisterRule::unchanged || !locate(row.cfa, 0, memory, cfa)) return false;
   std::copy_n(registers_, register_count, caller_);
-  caller_[sp_register] = base;
+  caller_[sp_register] = cfa;
   for (unsigned number = 0; number < register_count; ++number) {
     // In an epilogue, a register that is already restored may still be described in terms of one that has changed.
     const bool essential = number == pc_register || number == sp_register;
-    if (!locate(row.registers[number], base, memory, caller_[number]) && essential) return false;
+    if (!locate(row.registers[number], cfa, memory, caller_[number]) && essential) return false;
   }
   std::copy_n(caller_, register_count, registers_);
   interrupted_ = cfi.signal_frame();

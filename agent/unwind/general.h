@@ -1,5 +1,5 @@
-// Unwinds with every register and all of DWARF, for the frames that a Rule cannot express: signal trampolines, the
-// loader's lazy binding, switched stacks. It caches nothing, and takes about a microsecond for each frame.
+// Unwinds with every register and all of DWARF, for the frames that a UnwindRule cannot express: signal trampolines,
+// the loader's lazy binding, switched stacks. It caches nothing, and takes about a microsecond for each frame.
 #pragma once
 
 #include <cstdint>
@@ -9,7 +9,7 @@
 
 namespace tinyprof::agent {
 
-class GeneralUnwinder {
+class DwarfUnwinder {
  public:
   // The registers are those of an instruction that is about to run, not of a return address.
   uint64_t (&begin())[register_count] {
@@ -26,7 +26,7 @@ class GeneralUnwinder {
   bool step(const CfiReader& cfi, StackMemory& memory);
 
  private:
-  bool locate(const Location& location, uint64_t base, StackMemory& memory, uint64_t& value);
+  bool locate(const RegisterRule& location, uint64_t cfa, StackMemory& memory, uint64_t& value);
   bool evaluate(int64_t expression, const uint64_t* initial, StackMemory& memory, uint64_t& value);
 
   uint64_t registers_[register_count];

@@ -1,8 +1,9 @@
 // The stacks that a thread keeps coming back to, so that it can name one by a number and walk nothing.
 //
-// A known stack is where it starts, and every word that a walk from there read. If those words are the same now, a
-// walk would find the same frames. The stack to try is guessed from the start and from the stack before, since a loop
-// makes its calls in the same order. Where the guesses are poor, as in a recursive descent, they pause for a while.
+// A known stack is stored as its innermost registers, and every stack word that unwinding from there read. If those
+// words are the same now, a walk would find the same frames. The stack to try is guessed from the start and from the
+// stack before, since a loop makes its calls in the same order. Where the guesses are poor, as in a recursive descent,
+// they pause for a while.
 #pragma once
 
 #include <cstdint>
@@ -20,11 +21,11 @@ class KnownStacks {
     forget_ = true;
   }
 
-  // Counts a call. While this is false, neither of the others is called.
+  // Counts a call. While this is false, the cache is paused, and find() and learn() must not be called.
   [[gnu::always_inline]] bool in_use() { return pause_ == 0 || (--pause_ == 0 && resume()); }
 
   // The record's `keep` for the stack that starts here: channel::known_stack and its number. 0 if it is not known.
-  [[gnu::always_inline]] uint32_t find(const Registers& at) {
+  [[gnu::always_inline]] uint32_t find(const FrameRegisters& at) {
     guess_ = ((at.pc << 16 ^ at.sp ^ previous_) * odd) >> (64 - table_bits);
     const Entry& entry = entry_at(guesses_[guess_]);
     if (entry.pc != at.pc || entry.sp != at.sp || (entry.bp != 0 && entry.bp != at.bp)) return 0;

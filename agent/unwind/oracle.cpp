@@ -31,8 +31,8 @@ bool same_frames(const Unwinder& ours, const uint64_t* theirs, int count) {
 }  // namespace
 
 // dlopen runs libc's constructor ahead of its turn, and passes it `environ` and no arguments.
-void load_oracle() {
-  self.in_own_call = true;
+void load_libunwind() {
+  self.in_library_call = true;
   environ = current_environment();
   if (image.argv[0] != nullptr) {
     program_invocation_name = image.argv[0];
@@ -41,18 +41,18 @@ void load_oracle() {
   if (void* library = dlopen("libunwind.so.8", RTLD_NOW | RTLD_LOCAL)) {
     unw_backtrace = reinterpret_cast<decltype(unw_backtrace)>(dlsym(library, "unw_backtrace"));
   }
-  self.in_own_call = false;
+  self.in_library_call = false;
 }
 
 void check_stack(const Unwinder& unwinder) {
   constexpr int capacity = channel::max_stack_depth + 16;
   if (unw_backtrace == nullptr) return;
-  auto* theirs = static_cast<uint64_t*>(self.lane->scratch(capacity * sizeof(uint64_t)));
+  auto* theirs = static_cast<uint64_t*>(self.writer->scratch(capacity * sizeof(uint64_t)));
   if (theirs == nullptr) return;
   const int saved_errno = errno;
-  self.in_own_call = true;
+  self.in_library_call = true;
   const int count = unw_backtrace(reinterpret_cast<void**>(theirs), capacity);
-  self.in_own_call = false;
+  self.in_library_call = false;
   errno = saved_errno;
   ++image.first_ring->stacks_checked;
   if (!same_frames(unwinder, theirs, count)) ++image.first_ring->stacks_differing;

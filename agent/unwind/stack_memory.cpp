@@ -37,7 +37,7 @@ Range used_part_of_stack() {
 bool is_readable(uint64_t address) {
   if (address < page_size) return false;
   // The kernel copies the mask in before it looks at the first argument, which is invalid, so nothing changes.
-  const long result = own<OwnCall::test_address>(address);
+  const long result = guarded_syscall<Syscall::test_address>(address);
   if (result == -EINVAL || result == -EFAULT) return result == -EINVAL;
   const Range stack = used_part_of_stack();
   return stack.contains(address) && stack.contains(address + sizeof(uint64_t) - 1);
@@ -47,7 +47,7 @@ bool StackMemory::learn(uint64_t address) {
   constexpr uint64_t word_tail = sizeof(uint64_t) - 1;
   constexpr uint64_t largest_gap = 256 << 10;  // Beyond this, the address is taken to be on another stack.
   if (!is_readable(address)) {
-    if (!may_call(OwnCall::test_address)) note_hindrance();
+    if (!may_call(Syscall::test_address)) note_seccomp_loss();
     return false;
   }
   uint64_t low = channel::page_floor(address);

@@ -7,7 +7,8 @@
 
 namespace tinyprof::agent {
 
-// Asks the kernel. Where a seccomp filter forbids that, it is true only within the calling thread's stack.
+// Whether a word at this address can be read, by asking the kernel. Where a seccomp filter forbids that, it is true
+// only within the calling thread's stack.
 bool is_readable(uint64_t address);
 
 class StackMemory {

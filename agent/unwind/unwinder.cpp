@@ -19,63 +19,64 @@ bool is_loaders_entry(uint64_t pc) {
 
 }  // namespace
 
-bool Unwinder::find_row(uint64_t pc, bool is_return_address, Lane& lane) {
+bool Unwinder::find_row(uint64_t pc, bool is_return_address, ThreadWriter& writer) {
   dl_find_object object;
   in_module_ = _dl_find_object(reinterpret_cast<void*>(pc - 1), &object) == 0;
   if (!in_module_) return false;
-  ensure_announced(object.dlfo_link_map, lane);
+  ensure_announced(object.dlfo_link_map, writer);
   if (!cfi_.find(object.dlfo_eh_frame, pc - 1)) return false;
   // A fiber's first frame returns to the start of a trampoline. The function before that is not its caller.
   return !is_return_address || pc != cfi_.function_end() || follows_call(pc);
 }
 
-Rule Unwinder::learn_rule(uint64_t pc, Lane& lane) {
+UnwindRule Unwinder::learn_rule(uint64_t pc, ThreadWriter& writer) {
   // Some runtimes end a stack with a return address of 0, which is no frame.
-  if (pc < channel::page_size) return Rule(Rule::irregular);
-  const Rule rule =
-      find_row(pc, true, lane) ? cfi_.reduced() : Rule(is_loaders_entry(pc) ? Rule::outermost : Rule::no_info);
+  if (pc < channel::page_size) return UnwindRule(UnwindRule::irregular);
+  const UnwindRule rule = find_row(pc, true, writer)
+                              ? cfi_.reduced()
+                              : UnwindRule(is_loaders_entry(pc) ? UnwindRule::outermost : UnwindRule::no_info);
   // Nothing tells when generated code goes away, so it is not cached.
   if (in_module_) rule_cache.add(pc, rule);
   return rule;
 }
 
 // For a stack that is too deep to reuse, or that leads to memory which cannot be read.
-uint32_t Unwinder::capture_whole(const HookFrame* hook, Lane& lane) {
-  Registers at = hook->caller();
+uint32_t Unwinder::capture_whole(const HookFrame* hook, ThreadWriter& writer) {
+  FrameRegisters at = hook->caller();
   for (uint32_t count = 0; count < max_stack_depth;) {
-    Rule rule;
-    if (!rule_cache.find(at.pc, rule)) rule = learn_rule(at.pc, lane);
+    UnwindRule rule;
+    if (!rule_cache.find(at.pc, rule)) rule = learn_rule(at.pc, writer);
     steps_[count++].at = at;
-    if (rule.kind() == Rule::irregular) return capture_generally(hook, lane);
-    if (rule.kind() == Rule::outermost) return replace(count, 0);
-    if (rule.kind() == Rule::no_info || !advance(rule, at)) return replace(count, channel::no_unwind_info);
+    if (rule.kind() == UnwindRule::irregular) return capture_by_dwarf(hook, writer);
+    if (rule.kind() == UnwindRule::outermost) return replace(count, 0);
+    if (rule.kind() == UnwindRule::no_info || !advance(rule, at)) return replace(count, channel::no_unwind_info);
   }
   return replace(max_stack_depth, channel::truncated);
 }
 
 // Starts from its own registers, as a hook keeps only three of its caller's, and skips the agent's frames.
-[[gnu::noinline]] uint32_t Unwinder::capture_generally(const HookFrame* hook, Lane& lane) {
-  capture_registers(general_.begin());
-  const Registers first = hook->caller();
-  while (general_.sp() < first.sp && find_row(general_.pc(), false, lane) && general_.step(cfi_, memory_)) {
+[[gnu::noinline]] uint32_t Unwinder::capture_by_dwarf(const HookFrame* hook, ThreadWriter& writer) {
+  capture_registers(dwarf_.begin());
+  const FrameRegisters first = hook->caller();
+  while (dwarf_.sp() < first.sp && find_row(dwarf_.pc(), false, writer) && dwarf_.step(cfi_, memory_)) {
   }
   steps_[0].at = first;
-  if (general_.sp() != first.sp) return replace(1, channel::no_unwind_info);
+  if (dwarf_.sp() != first.sp) return replace(1, channel::no_unwind_info);
 
   for (uint32_t count = 0; count < max_stack_depth;) {
-    const uint64_t pc = general_.pc();
+    const uint64_t pc = dwarf_.pc();
     if (pc < channel::page_size) return replace(count, pc == 0 ? 0 : channel::no_unwind_info);
     steps_[count++].at.pc = pc;
-    if (!find_row(pc, !general_.interrupted(), lane))
+    if (!find_row(pc, !dwarf_.interrupted(), writer))
       return replace(count, is_loaders_entry(pc) ? 0 : channel::no_unwind_info);
     if (cfi_.signal_frame()) steps_[count - 1].at.pc |= channel::signal_frame_bit;
-    if (cfi_.row().registers[pc_register].kind == Location::undefined) return replace(count, 0);
-    if (!general_.step(cfi_, memory_)) return replace(count, channel::no_unwind_info);
+    if (cfi_.row().registers[pc_register].kind == RegisterRule::undefined) return replace(count, 0);
+    if (!dwarf_.step(cfi_, memory_)) return replace(count, channel::no_unwind_info);
   }
   return replace(max_stack_depth, channel::truncated);
 }
 
-// Makes the walked frames the stack, with no checks.
+// Makes the frames in `steps_` the current stack. It has no checks, so the next capture cannot reuse it.
 uint32_t Unwinder::replace(uint32_t count, uint8_t end_flag) {
   const uint32_t comparable = end_flag == end_flag_ ? depth_ : 0;
   uint32_t keep = 0;

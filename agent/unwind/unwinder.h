@@ -1,8 +1,8 @@
 // Takes a thread's stack, walking only the frames that its last stack did not have.
 //
-// The walk goes outwards by cached rules until it stands on a frame of the last stack: the same return address and
-// stack pointer, and the same bp if any frame further out depends on it. From there on, each word that a walk would
-// read is known, with the value that it had. If all are unchanged, the rest of the stack is too.
+// The walk goes outwards by cached rules until it reaches a frame of the last stack: the same return address and stack
+// pointer, and the same bp if any frame further out depends on it. From there on, each word that a walk would read is
+// known, with the value that it had. If all are unchanged, the rest of the stack is too.
 #pragma once
 
 #include <cstdint>
@@ -16,13 +16,13 @@
 
 namespace tinyprof::agent {
 
-class Lane;
+class ThreadWriter;
 
 // Starts as zeroed memory, followed by reset().
 class Unwinder {
  public:
   struct Frame {
-    Registers at;
+    FrameRegisters at;
     uint32_t checks;  // How many of the checks lead from this frame to the outermost.
     bool needs_bp;
   };
@@ -32,7 +32,7 @@ class Unwinder {
   };
 
   // The number of outer frames that the new stack shares with the last one.
-  [[gnu::always_inline]] inline uint32_t capture(const HookFrame* hook, Lane& lane);
+  [[gnu::always_inline]] inline uint32_t capture(const HookFrame* hook, ThreadWriter& writer);
 
   // The next stack is sent whole.
   void reset() {
@@ -45,7 +45,7 @@ class Unwinder {
   [[nodiscard]] uint64_t address(uint32_t index) const { return frames_[index + 1].at.pc; }
   // channel::truncated, channel::no_unwind_info or 0.
   [[nodiscard]] uint8_t end_flag() const { return end_flag_; }
-  // The innermost frame. Null if the stack is one that cannot be checked.
+  // The innermost frame. Null if the stack has no checks, and so cannot be reused.
   [[nodiscard]] const Frame* start() const { return reusable_ == 0 ? nullptr : frames_ + reusable_; }
   // From 0, the outermost.
   [[nodiscard]] const Check& check(uint32_t index) const { return checks_[index]; }
@@ -53,18 +53,18 @@ class Unwinder {
 
  private:
   struct Step {
-    Registers at;
-    Rule rule;
+    FrameRegisters at;
+    UnwindRule rule;
   };
 
   [[gnu::always_inline]] inline bool still_in_place(const Frame*& frame) const;
-  [[gnu::always_inline]] inline bool advance(Rule rule, Registers& at);
+  [[gnu::always_inline]] inline bool advance(UnwindRule rule, FrameRegisters& at);
   [[gnu::always_inline]] inline void append(uint32_t keep, uint32_t count);
 
-  bool find_row(uint64_t pc, bool is_return_address, Lane& lane);
-  Rule learn_rule(uint64_t pc, Lane& lane);
-  uint32_t capture_whole(const HookFrame* hook, Lane& lane);
-  uint32_t capture_generally(const HookFrame* hook, Lane& lane);
+  bool find_row(uint64_t pc, bool is_return_address, ThreadWriter& writer);
+  UnwindRule learn_rule(uint64_t pc, ThreadWriter& writer);
+  uint32_t capture_whole(const HookFrame* hook, ThreadWriter& writer);
+  uint32_t capture_by_dwarf(const HookFrame* hook, ThreadWriter& writer);
   uint32_t replace(uint32_t count, uint8_t end_flag);
 
   StackMemory memory_;
@@ -76,7 +76,7 @@ class Unwinder {
   Check checks_[3 * channel::max_stack_depth];
   Step steps_[channel::max_stack_depth];  // The frames being walked, innermost first.
   CfiReader cfi_;
-  GeneralUnwinder general_;
+  DwarfUnwinder dwarf_;
 };
 
 // On failure, moves `frame` outwards past the word that changed.
@@ -94,19 +94,19 @@ bool Unwinder::still_in_place(const Frame*& frame) const {
   return true;
 }
 
-bool Unwinder::advance(Rule rule, Registers& at) {
-  uint64_t base = (rule.kind() == Rule::from_sp ? at.sp : at.bp) + rule.offset();
-  uint64_t bp_word = base - rule.bp_slot();
-  if (rule.kind() == Rule::realigned) [[unlikely]] {
+bool Unwinder::advance(UnwindRule rule, FrameRegisters& at) {
+  uint64_t cfa = (rule.kind() == UnwindRule::from_sp ? at.sp : at.bp) + rule.offset();
+  uint64_t bp_word = cfa - rule.saved_bp_offset();
+  if (rule.kind() == UnwindRule::realigned) [[unlikely]] {
     bp_word = at.bp;
-    if (!memory_.read(at.bp - rule.offset(), base)) return false;
+    if (!memory_.read(at.bp - rule.offset(), cfa)) return false;
   }
-  if (base <= at.sp) [[unlikely]]
+  if (cfa <= at.sp) [[unlikely]]
     return false;
-  if (bp_word != base && !memory_.read(bp_word, at.bp)) [[unlikely]]
+  if (bp_word != cfa && !memory_.read(bp_word, at.bp)) [[unlikely]]
     return false;
-  at.sp = base;
-  return memory_.read(base - 8, at.pc);
+  at.sp = cfa;
+  return memory_.read(cfa - 8, at.pc);
 }
 
 void Unwinder::append(uint32_t keep, uint32_t count) {
@@ -119,15 +119,15 @@ void Unwinder::append(uint32_t keep, uint32_t count) {
   for (const Step* step = steps_ + count; step != steps_; ++outer) {
     const auto [at, rule] = *--step;
     const bool has_caller = outer != frames_;
-    const bool saves_bp = rule.bp_slot() != 0;
+    const bool saves_bp = rule.saved_bp_offset() != 0;
     expect(outer->at.sp - 8, outer->at.pc, has_caller);
-    if (rule.kind() == Rule::realigned) [[unlikely]] {
+    if (rule.kind() == UnwindRule::realigned) [[unlikely]] {
       expect(at.bp - rule.offset(), outer->at.sp, has_caller);
       expect(at.bp, outer->at.bp, outer->needs_bp);
     } else {
-      expect(outer->at.sp - rule.bp_slot(), outer->at.bp, outer->needs_bp & saves_bp);
+      expect(outer->at.sp - rule.saved_bp_offset(), outer->at.bp, outer->needs_bp & saves_bp);
     }
-    const bool uses_bp = rule.kind() != Rule::from_sp;
+    const bool uses_bp = rule.kind() != UnwindRule::from_sp;
     const bool passes_bp = outer->needs_bp & !saves_bp;
     const bool needs_bp = has_caller & (uses_bp | passes_bp);  // Without branches, which would be mispredicted.
     outer[1] = {at, static_cast<uint32_t>(check - checks_), needs_bp};
@@ -135,8 +135,8 @@ void Unwinder::append(uint32_t keep, uint32_t count) {
   depth_ = reusable_ = keep + count;
 }
 
-uint32_t Unwinder::capture(const HookFrame* hook, Lane& lane) {
-  Registers at = hook->caller();
+uint32_t Unwinder::capture(const HookFrame* hook, ThreadWriter& writer) {
+  FrameRegisters at = hook->caller();
   const Frame* old = frames_ + reusable_;
   for (uint32_t count = 0; count < channel::max_stack_depth; ++count) {
     while (old->at.sp < at.sp) --old;
@@ -147,20 +147,20 @@ uint32_t Unwinder::capture(const HookFrame* hook, Lane& lane) {
       append(keep, count);
       return keep;
     }
-    Rule rule;
+    UnwindRule rule;
     if (!rule_cache.find(at.pc, rule)) [[unlikely]]
-      rule = learn_rule(at.pc, lane);
+      rule = learn_rule(at.pc, writer);
     steps_[count] = {at, rule};
-    if (rule.kind() > Rule::realigned) [[unlikely]] {
-      if (rule.kind() == Rule::irregular) return capture_generally(hook, lane);
-      end_flag_ = rule.kind() == Rule::no_info ? channel::no_unwind_info : 0;
+    if (rule.kind() > UnwindRule::realigned) [[unlikely]] {
+      if (rule.kind() == UnwindRule::irregular) return capture_by_dwarf(hook, writer);
+      end_flag_ = rule.kind() == UnwindRule::no_info ? channel::no_unwind_info : 0;
       append(0, count + 1);
       return 0;
     }
     if (!advance(rule, at)) [[unlikely]]
       break;
   }
-  return capture_whole(hook, lane);
+  return capture_whole(hook, writer);
 }
 
 }  // namespace tinyprof::agent

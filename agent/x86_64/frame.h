@@ -5,7 +5,7 @@
 
 namespace tinyprof::agent {
 
-struct Registers {
+struct FrameRegisters {
   uint64_t pc;  // A return address.
   uint64_t sp;
   uint64_t bp;
@@ -16,15 +16,18 @@ struct HookFrame {
   uint64_t caller_bp;
   uint64_t return_address;
 
-  [[nodiscard]] Registers caller() const { return {return_address, reinterpret_cast<uint64_t>(this + 1), caller_bp}; }
+  [[nodiscard]] FrameRegisters caller() const {
+    return {return_address, reinterpret_cast<uint64_t>(this + 1), caller_bp};
+  }
 };
 #define TINYPROF_HOOK_FRAME() static_cast<const ::tinyprof::agent::HookFrame*>(__builtin_frame_address(0))
 
-// The frame base is the caller's stack pointer, and the return address lies just below it.
+// How to unwind one frame, in 31 bits. The CFA is the caller's stack pointer, and the return address lies just below
+// it.
 //
 //   bit 30        12 | 11            3 | 2    0
 //   base offset / 8  | bp slot / 8     | kind
-class Rule {
+class UnwindRule {
  public:
   enum Kind : uint32_t {
     from_sp = 1,  // base = sp + offset
@@ -36,17 +39,18 @@ class Rule {
   };
   static constexpr unsigned bits = 31;
   static constexpr int64_t max_offset = ((1 << 19) - 1) * 8;
-  static constexpr int64_t max_bp_slot = ((1 << 9) - 1) * 8;
+  static constexpr int64_t max_saved_bp_offset = ((1 << 9) - 1) * 8;
 
-  Rule() = default;
-  constexpr explicit Rule(uint32_t packed) : packed_(packed) {}
-  constexpr Rule(Kind kind, int64_t offset, int64_t bp_slot) : packed_(kind | bp_slot | offset << 9) {}
+  UnwindRule() = default;
+  constexpr explicit UnwindRule(uint32_t packed) : packed_(packed) {}
+  constexpr UnwindRule(Kind kind, int64_t offset, int64_t saved_bp_offset)
+      : packed_(kind | saved_bp_offset | offset << 9) {}
 
   [[nodiscard]] constexpr uint32_t packed() const { return packed_; }
   [[nodiscard]] constexpr Kind kind() const { return static_cast<Kind>(packed_ & 7); }
   [[nodiscard]] constexpr uint64_t offset() const { return packed_ >> 12 << 3; }
   // How far below the base the caller's bp was saved; 0 if the frame leaves bp alone.
-  [[nodiscard]] constexpr uint64_t bp_slot() const { return packed_ & max_bp_slot; }
+  [[nodiscard]] constexpr uint64_t saved_bp_offset() const { return packed_ & max_saved_bp_offset; }
 
  private:
   uint32_t packed_;

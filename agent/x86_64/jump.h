@@ -19,10 +19,10 @@ inline Jump jump_from(uint64_t function, uint64_t target) {
   memcpy(&first, reinterpret_cast<const void*>(function), sizeof first);
   const uint64_t address = first == endbr64 ? function + sizeof first : function;
 
-  const auto distance = static_cast<int64_t>(target - (address + 5));
-  if (distance == static_cast<int32_t>(distance)) {
+  const auto rel32 = static_cast<int64_t>(target - (address + 5));
+  if (rel32 == static_cast<int32_t>(rel32)) {
     Jump near{address, {0xe9}, 5};
-    memcpy(near.code + 1, &distance, 4);
+    memcpy(near.code + 1, &rel32, 4);
     return near;
   }
   Jump far{address, {0xff, 0x25, 0, 0, 0, 0}, 14};  // jmp *0(%rip)

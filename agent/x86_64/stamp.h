@@ -1,4 +1,5 @@
-// Stamps, which order the records of a process's threads. This is the only place that knows how they are made.
+// Stamps: the logical times that order the records of a process's threads. This is the only place that knows how they
+// are made.
 #pragma once
 
 #include <atomic>
@@ -23,7 +24,7 @@ class StampSource {
 
   void restart() {
     counter_ = 1;
-    method_.store(cycles_forbidden_ ? Method::shared_counter : Method::own_counter);
+    method_.store(tsc_forbidden_ ? Method::shared_counter : Method::own_counter);
   }
 
   // Before a second thread takes its first stamp. Cycles since boot exceed any count of calls, so stamps keep rising.
@@ -33,8 +34,8 @@ class StampSource {
   }
 
   // Before a thread turns the time stamp counter off for itself and its children.
-  void forgo_cycles() {
-    cycles_forbidden_ = true;
+  void stop_using_tsc() {
+    tsc_forbidden_ = true;
     share(false);
     if (method_.load() != Method::cycles) return;
     // Minutes ahead, so that it is also beyond the stamps that other threads are about to take.
@@ -57,7 +58,7 @@ class StampSource {
   }
 
   alignas(64) std::atomic<Method> method_{Method::own_counter};
-  bool cycles_forbidden_ = false;
+  bool tsc_forbidden_ = false;
   alignas(64) uint64_t counter_ = 1;
 };
 

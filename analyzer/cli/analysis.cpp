@@ -24,7 +24,7 @@ void add_blind_spots(Ledger& ledger, const Receipt::Process& process) {
   }
 }
 
-// Stands in for an image of which there is only the receipt's word.
+// The result for an image that the receipt lists, and that has no ledger file.
 Ledger absent_ledger(const Recording& recording, const Image& image, const std::vector<Consumer*>& consumers) {
   const Receipt::Process& process = image.process;
   Ledger ledger;
@@ -101,7 +101,7 @@ const Image& Analysis::lead() {
   update_from_ledgers();
   const Image* lead = &images()[recording_.main];
   for (const Image& image : images()) {
-    if (prominence(image.process) > prominence(lead->process)) lead = &image;
+    if (display_priority(image.process) > display_priority(lead->process)) lead = &image;
   }
   return *lead;
 }
@@ -127,8 +127,8 @@ Ledger Analysis::replay_command(const std::vector<Consumer*>& consumers) {
   Ledger ledger = replay_alone(own, consumers);
   if (ending_.is_abrupt()) fmt::print(stderr, "tinyprof-analyze: {}\n", ending_.notice());
   const Receipt::Process& largest = lead().process;
-  const uint64_t size = prominence(largest).first;
-  if (size >= notable_bytes && size / far_larger > prominence(own.process).first) {
+  const uint64_t size = display_priority(largest).first;
+  if (size >= notable_bytes && size / far_larger > display_priority(own.process).first) {
     fmt::print(stderr, "tinyprof-analyze: this is the command's own image, and {} is far larger; --pid {} shows that\n",
                largest.argv.empty() ? "another" : shell_quote(largest.argv.front()), largest.pid);
   }
@@ -163,7 +163,7 @@ ReplayOptions Analysis::options_for(const Image& image) const {
   return options;
 }
 
-// Only its replay tells whose a lone ledger is.
+// Checks --pid and --process for a lone ledger, whose process is known only after its replay.
 void Analysis::check_selection(const Ledger& ledger) const {
   if (selection_.pid && (!ledger.process || ledger.process->pid != *selection_.pid)) {
     throw Error("UnknownProcess", fmt::format("this is not the ledger of process {}", *selection_.pid),
@@ -178,7 +178,7 @@ void Analysis::check_selection(const Ledger& ledger) const {
 void Analysis::note_ending(const Ledger& ledger) {
   if (!ledger.end || !ledger.process || ending_.is_abrupt()) return;
   const bool is_command = !recording_.receipt || recording_.receipt->pid == ledger.process->pid;
-  // The receipt knows best of the command, but it may be missing or behind.
+  // For the command, the receipt's status is preferred, unless the receipt is missing or out of date.
   if (is_command ? recording_.receipt && recording_.receipt->status != "running" : !ledger.end->signal) return;
   ending_ = {.exit_code = ledger.end->exit_code, .signal = ledger.end->signal};
   if (!is_command || ledger.process->parent_image != 0) ending_.who = fmt::format("process {}", ledger.process->pid);

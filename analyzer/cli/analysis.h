@@ -47,7 +47,7 @@ class Analysis {
   Ledger replay_again(const Image& image, const std::vector<Consumer*>& consumers);
   [[nodiscard]] bool can_replay_again() const;
 
-  // The image that reports of a tree show in full: the one with the most memory.
+  // The primary image, which reports of a tree show in full: the one with the most memory.
   const Image& lead();
   // Of the command, or of the one process that was asked for if that died of a signal.
   // No flag has picked some of them.

@@ -67,7 +67,7 @@ void find_unlisted_images(Recording& recording, const fs::path& folder) {
   std::ranges::sort(recording.images, {},
                     [](const Image& image) { return std::tie(image.process.image, image.ledger); });
 
-  // Where the receipt lists an image before it has a ledger, the file is the better witness.
+  // A stale receipt may list an image without its ledger. If that ledger was found, drop the receipt's entry.
   std::set<uint32_t> with_ledger;
   for (const Image& image : recording.images) {
     if (!image.ledger.empty()) with_ledger.insert(image.process.image);

@@ -29,7 +29,7 @@ struct AllocatorCosts {
   Flow asked;
   Flow taken;
 
-  // What it still has at the end that none of its blocks uses.
+  // The memory that it still holds at the end beyond its live blocks.
   [[nodiscard]] uint64_t retained() const { return taken.live - std::min(taken.live, asked.live); }
 };
 
@@ -47,7 +47,7 @@ class AllocatorCounter final : public Consumer {
   [[nodiscard]] std::vector<AllocatorCosts> used() const;
 
  private:
-  // What a call has taken so far. Whose call it is shows only when it ends.
+  // What an unfinished call has taken from the heap. Its allocator is known only when its own event comes.
   struct OpenCall {
     AllocatorCosts::Flow taken;
     std::vector<uint64_t> keys;

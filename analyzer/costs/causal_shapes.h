@@ -55,7 +55,7 @@ class CausalShapes final : public Consumer {
     ledger::Layer layer = {};
     uint8_t depth = 0;
   };
-  using Descendants = absl::InlinedVector<Descendant, 2>;  // Each before its own.
+  using Descendants = absl::InlinedVector<Descendant, 2>;  // In pre-order: each call comes before its descendants.
 
   void add_root(const ledger::Event& event, StackIndex stack, const Descendants& descendants);
 

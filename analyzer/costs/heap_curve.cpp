@@ -12,7 +12,7 @@ using ledger::HeapLevel;
 using ledger::HeapRound;
 using ledger::TreePeak;
 
-constexpr std::array numbers_of_level{&HeapLevel::guide, &HeapLevel::bytes, &HeapLevel::seq};
+constexpr std::array numbers_of_level{&HeapLevel::selector, &HeapLevel::bytes, &HeapLevel::seq};
 constexpr std::array levels_of_round{&HeapRound::highest, &HeapRound::last};
 
 uint64_t seq_at(const TreePeak::Moment& moment, const HeapCurve& curve, uint32_t image, size_t fold) {

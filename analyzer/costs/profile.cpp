@@ -13,8 +13,8 @@ namespace {
 using ledger::Amount;
 using ledger::FoldShares;
 
-// What is live, and what was at the peak. Rather than copy every one of these at each new peak, each saves its state
-// when it first changes after one. Peaks are told apart by their numbers.
+// A value now and at the heap's peak. Copying every such value at each new peak would be slow, so each saves itself
+// when it first changes after one. Peaks are identified by number.
 struct LiveAmount {
   Amount now;
   uint64_t saved_for_peak = 0;

@@ -112,7 +112,8 @@ void TreeProfiler::charge_peak(const PeakOfTree& peak) {
   for (const Image& image : analysis_.images()) {
     const PeakSeqs& seqs = peak.seqs[index_of(image)];
     if (std::ranges::max(seqs) == 0) continue;
-    // Most trees are one large program and the shells around it, and so take no longer than that program alone.
+    // Most trees are one large program with shells around it. If the tree's peak is that program's own, it need not be
+    // replayed again.
     if (is_lead(image) && seqs == lead_->profile.peak_seqs) {
       charge_share(*lead_);
       continue;
@@ -135,7 +136,8 @@ bool TreeProfiler::is_measured_at_snapshot(size_t index, std::optional<At>& at) 
   const uint64_t time_ns = at_time ? at->time_ns : figures_.rss->time_ns;
   // The image that makes the peak nearly alone has a snapshot that was taken for it.
   if (!at_time && is_lead(analysis_.images()[index]) && image.rss->bytes >= figures_.rss->bytes / 10 * 8) return true;
-  // So has one that was at its own peak then, while the snapshot nearest in time may be from its way up.
+  // An image that was at its own peak then also uses its peak snapshot: the one nearest in time may be from while it
+  // was still growing.
   if (at_time || rss_[index].bytes_at(time_ns) < image.rss->bytes / 20 * 19)
     at = At{.which = At::Which::time, .time_ns = time_ns};
   return image.is_alive_at(time_ns);

@@ -27,7 +27,7 @@ struct Allowance {
   bool sampled = false;
 };
 
-// Two figures as people read them, and to the byte if they would look the same.
+// Formats two figures, in exact bytes if their rounded forms would be equal.
 std::pair<std::string, std::string> told_apart(Cost cost, uint64_t a, uint64_t b) {
   if (a == b || format_cost(cost, a) != format_cost(cost, b)) return {format_cost(cost, a), format_cost(cost, b)};
   return {format_count(a) + " B", format_count(b) + " B"};
@@ -91,7 +91,7 @@ void check_peak_growth(Scorecard& card, const Measurement& baseline, const Measu
   uint64_t before = baseline.figures().largest_peak;
   uint64_t actual = now.figures().largest_peak;
   Allowance allowance = sampling_allowance(baseline, before, now, actual, Cost::peak);
-  // Threads may meet in other ways, provided that they need no more each.
+  // Different scheduling of the threads excuses a higher peak only if the sum of their own peaks has not grown.
   const bool same_work =
       now.possible.largest_peak <= tolerated(baseline.possible.largest_peak, tolerance, allowance.noise);
   if (same_work) allowance.rescheduled = baseline.possible.largest_peak;

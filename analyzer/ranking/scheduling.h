@@ -16,8 +16,9 @@ struct ImageLifetime {
   uint64_t peak = 0;
 };
 
-// Images that were alive together could all have peaked at once, and one could have met another of up to twice its
-// neighbour's size. Images that took turns still do.
+// An upper estimate of the tree's peak. Images that were alive together could all have peaked at once, and each could
+// have overlapped with one up to twice as large as the one that it did overlap with. Images that ran one after another
+// are assumed to do so again.
 uint64_t highest_possible_sum(std::vector<ImageLifetime> images);
 
 // The same for the threads of one image.

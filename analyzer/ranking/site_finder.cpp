@@ -20,7 +20,7 @@ FramePosition SiteFinder::site(StackIndex stack) {
   return site ? site : position;
 }
 
-// With no names to go by, a wrapper is known by its shape: a module calls the allocator from only a few places, and
+// Without names, a wrapper is recognised from the call graph: a module calls the allocator from only a few places, and
 // each of those is reached from at least as many. A wrapper may be a short chain of calls.
 void SiteFinder::find_unnamed_wrappers() {
   struct Candidate {

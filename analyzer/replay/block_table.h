@@ -152,7 +152,7 @@ class BlockTable {
     if (swept_ != key / page_keys) tidy(std::exchange(swept_, key / page_keys));
   }
 
-  // Gives back the places of a page's dead blocks, if there are many.
+  // Repacks a page to free the room of its dead blocks, if there are many.
   void tidy(uint64_t number) {
     const auto found = packed_.find(number);
     if (found == packed_.end() || found->second.erasures_left > 0) return;
@@ -161,7 +161,7 @@ class BlockTable {
     store(number, page.live, [&](uint64_t key) { return *page.place_of(key); });
   }
 
-  // Gives the key's page its place in the ring.
+  // Moves the key's page into the ring of young pages, and evicts the page that was there.
   [[gnu::noinline]] void make_young(uint64_t new_key) {
     const size_t needed = (new_key % young_keys | (page_keys - 1)) + 1;
     if (young_values_.size() < needed) young_values_.resize(std::bit_ceil(needed));

@@ -170,7 +170,7 @@ std::vector<Orphan> CausalTrees::finish() {
 
   for (const Orphan& orphan : orphans) {
     for (WaitingPages& page : open_[orphan.event.parent_operation_id].pages) {
-      ++page.heap_calls_around;  // The likeliest of parents.
+      ++page.heap_calls_around;  // Assume that the missing parent was a heap call, as most are.
       announce(page, nullptr);
     }
   }

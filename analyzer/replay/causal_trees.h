@@ -1,8 +1,8 @@
 // Puts operations together into trees, to tell which blocks are the heap's and which pages are the allocator's.
 //
-// Children come before their parents, so a page operation waits here until its ancestors are known. An allocation
-// cannot wait, or the heap's peak would be wrong. It need not either: the `malloc` that backs a `new` is directly
-// followed by that `new`, and any other nested one is a block that an annotated allocator took from the heap.
+// Children come before their parents, so a page operation waits here until its ancestors are known. An allocation is
+// applied at once, or the heap's peak would be wrong. That is possible because the `malloc` that backs a `new` is
+// directly followed by that `new`, and any other nested one is a block that an annotated allocator took from the heap.
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
@@ -51,7 +51,7 @@ class CausalTrees {
     bool in_window = true;
     uint32_t heap_calls_around = 0;
   };
-  // What has come of an operation that has not come itself.
+  // What is known of the children that arrived before their parent.
   struct Children {
     Orphan first;
     std::vector<WaitingPages> pages;

@@ -37,7 +37,7 @@ struct BlockChange {
   bool temporary = false;  // A free before the block's thread allocated again.
 };
 
-// A page operation, given once it is known whose it is.
+// A page operation. It is delivered once the replay knows whether the allocator or the program made it.
 struct PageChange {
   const ledger::Event& event;  // Its `detail` may have been dropped.
   uint32_t protection = 0;
@@ -51,7 +51,7 @@ struct PageChange {
 
 class Consumer {
  public:
-  // The calls that come for every operation or block are made only to those who ask.
+  // Which of the frequent callbacks a consumer wants. The others are not called, to save time.
   struct Interests {
     bool operations = false;
     bool heap = false;

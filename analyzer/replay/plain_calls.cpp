@@ -1,5 +1,5 @@
-// The shortcut of CausalTrees that nearly all events of a long recording take: a successful malloc, free, new or delete
-// that is a root, in order, and has no child but the call that backs it. Whatever it is unsure of it leaves to add().
+// The fast path of CausalTrees, which nearly all events of a long recording take: a successful malloc, free, new or
+// delete that is a root, in order, and has no child but the call that backs it. Every other event is left to add().
 #include "analyzer/replay/causal_trees.h"
 
 namespace tinyprof::analyzer {

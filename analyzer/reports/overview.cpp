@@ -84,7 +84,7 @@ int run_overview(const Invocation& invocation) {
   return 0;
 }
 
-// The image beside the lead that had most RSS when the tree had, if the tree then had twice the lead's.
+// The largest other image at the peak of the tree's RSS. Null unless that peak is at least twice the primary image's.
 const Image* largest_beside_lead(const TreeProfiler& tree) {
   const TreeFigures& figures = tree.figures();
   if (!figures.rss || figures.rss->bytes / 2 < tree.lead_summary().rss_bytes()) return nullptr;
@@ -100,7 +100,7 @@ const Image* largest_beside_lead(const TreeProfiler& tree) {
   return largest;
 }
 
-// Where the lead's RSS needs no explanation, the tree's may: as when forked workers copy their parent's pages.
+// Where the primary image's RSS needs no explanation, the tree's may: as when forked workers copy their parent's pages.
 void explain_other_image(TreeProfiler& tree, ResidentSummary& resident) {
   const Image* other = largest_beside_lead(tree);
   if (!resident.reason.empty() || other == nullptr || !tree.analysis().can_replay_again()) return;

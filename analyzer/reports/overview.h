@@ -22,7 +22,7 @@ struct Overview {
   uint64_t events = 0;
   uint64_t untracked_frees = 0;
   uint64_t stacks_without_unwind_info = 0;
-  // These two are of the lead image.
+  // These two are of the primary image.
   std::vector<AllocatorCosts> allocators;
   std::optional<ResidentSummary> resident;
 };

@@ -131,7 +131,7 @@ class OverviewText {
                               own == 0 ? "" : fmt::format(", not counting {} of the profiler's", format_bytes(own))));
   }
 
-  // The lead comes first. The others are listed if they have 1% of its size.
+  // The primary image comes first. The others are listed if they have 1% of its size.
   void largest_images() {
     if (!is_tree_) return;
     const auto size = [this](const ImageSummary& image) {

@@ -57,7 +57,7 @@ inline constexpr auto all_parts = std::to_array<PartInfo>({
 
 constexpr const PartInfo& info(Part part) { return all_parts[static_cast<size_t>(part)]; }
 
-// Some bytes, and who they are for.
+// One part of RSS, with the stacks and mappings that it is attributed to.
 struct Share {
   // Bytes of a file, or that no call accounts for.
   struct Mapped {
@@ -94,13 +94,13 @@ struct Arena {
   FreeHeap free;
 };
 
-// When a snapshot was taken.
+// When and why a snapshot was taken.
 struct Occasion {
   std::string cause;  // Snapshot::cause, or "sample" if there is only that.
   std::string mark;
   uint64_t time_ns = 0;
   uint64_t seq = 0;
-  bool waited = false;  // A thread stood still for it.
+  bool waited = false;  // A thread of the program waited while it was taken.
   ledger::SampleNote sample;
   // The time by which --at finds it. Snapshots may have the same `time_ns`, and this differs for each.
   uint64_t unique_time_ns = 0;
@@ -123,10 +123,10 @@ struct Breakdown {
   std::array<Share, all_parts.size()> parts;  // The stacks of `heap_free` are those that pin it.
   std::optional<FreeHeap> free;               // None unless every block is known, and its rounding.
   std::vector<Arena> arenas;                  // The most resident first.
-  bool heap_known = false;                    // Its blocks and its pages both are.
+  bool heap_known = false;                    // The ledger has both the heap's blocks and its page operations.
   bool rounding_known = true;                 // False under an allocator whose size classes are not known.
   bool glibc = false;
-  bool estimated = false;  // The division of the heap is, as in a sampled run.
+  bool estimated = false;  // The heap's parts are estimates, as in a sampled run.
 
   // Allocated, and not resident.
   Share untouched_heap;

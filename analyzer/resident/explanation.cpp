@@ -45,8 +45,8 @@ uint64_t code_bytes(const Breakdown& breakdown) {
   return bytes;
 }
 
-// Code is there from the start, whatever the program goes on to do. So a part above this size is the better
-// explanation, and if that part is the live heap, none is needed.
+// Code is resident from the start, whatever the program goes on to do, so it is rarely the interesting reason. Any
+// other part that exceeds this weight is preferred to it.
 uint64_t weight_of_code(uint64_t code) { return std::max(least_notable_difference, code / 4); }
 
 // The largest part beside the live heap.

@@ -244,7 +244,8 @@ class ExactDivision {
   InheritedHeap inherited_;
 };
 
-// For a ledger of some blocks: those stand for the rest, and what they leave of the heap's pages is free.
+// For a ledger that has only some blocks: they are weighted to stand for the rest, and what they leave of the heap's
+// pages is free.
 InheritedHeap estimate(const Scene& scene, std::span<const HeapArea> areas, Breakdown& breakdown) {
   StackSums live;
   StackSums untouched;

@@ -25,7 +25,8 @@ bool maps_stack(const PageChange& change) {
   return !change.by_allocator && change.event.call == Call::mmap && (change.flags & (MAP_STACK | MAP_GROWSDOWN)) != 0;
 }
 
-// An allocator's operation is told when its heap call ends, and another thread may have the addresses by then.
+// An allocator's page operation is delivered only when its heap call ends, and another thread may have the addresses by
+// then.
 void PageOwners::replace(uint64_t start, uint64_t len, uint64_t seq, const std::optional<PageOwner>& owner) {
   std::vector<std::pair<uint64_t, RangeMap<PageOwner>::Range>> newer;
   auto range = ranges().upper_bound(start);

@@ -1,4 +1,5 @@
-// Whose each range of addresses is, by the page operations of a ledger.
+// Tracks what each address range was mapped for (heap, stack or the program's own use), from a ledger's page
+// operations.
 #pragma once
 
 #include <cstdint>

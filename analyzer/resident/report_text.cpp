@@ -151,7 +151,7 @@ class ResidentText {
       for (const Charge& charge : *charges) resident += charge.value;
     }
     const uint64_t pinned = breakdown_.free.value_or(FreeHeap{}).pinned;
-    // Where the ledger knows the cause of only a sliver, a ranking would point the wrong way.
+    // Where the ledger explains only a small part of RSS, a ranking would point the wrong way.
     if (std::max(resident, pinned) <= (breakdown_.rss - breakdown_[Part::profiler].bytes) / 10) return;
     out_.print("Next: {}{} --at {} --depth 4\n",
                next_top_command(invocation, pinned >= resident / 2 ? Cost::pinned : Cost::resident),

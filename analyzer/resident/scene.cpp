@@ -32,7 +32,7 @@ Zone zone_of(const PageOwner& owner) {
   }
 }
 
-// Each source of knowledge is laid over the less certain ones.
+// Later assignments overwrite earlier ones, so the sources are applied from the least certain to the most.
 RangeMap<Zone> zones_of(const Scene& scene) {
   const Snapshot& snapshot = scene.snapshot;
   RangeMap<Zone> zones;

@@ -1,4 +1,4 @@
-// A snapshot, with what the ledger says of the process at that place.
+// A snapshot of the resident pages, together with the live blocks and the mappings at that point in the ledger.
 #pragma once
 
 #include <cstdint>

@@ -20,7 +20,7 @@ constexpr uint64_t least_large_block = 32 << 10;
 constexpr uint64_t address_limit = 1ULL << 57;
 constexpr uint64_t most_stack_delay_ns = 1'000'000'000;
 
-// What a choice between two snapshots, or two samples, goes by.
+// The figures by which one snapshot, or one sample, is preferred to another.
 struct Merit {
   Occasion occasion;
   uint64_t rss = 0;  // Without the profiler's own.
@@ -57,7 +57,7 @@ bool is_better(const At& at, const Merit& next, const Merit* best) {
 struct Candidate {
   Merit merit;
   uint32_t number = 0;  // Of its snapshot, from 0.
-  Scene scene;          // Its blocks are those that the table no longer has.
+  Scene scene;          // Until the end, it has only the blocks that were freed after the snapshot.
 
   // Calls that were under way at the snapshot reach the ledger after it, by the end of the collector's next round. All
   // that a round writes has one time.
@@ -72,7 +72,9 @@ struct Candidate {
     return time_ns <= next_round_ns.value_or(time_ns);
   }
 
-  // A thread that is preempted in munmap holds the others' events back for many rounds, and starting threads unmap.
+  // Whether a page operation that follows the snapshot in the ledger may have preceded it in time. A thread's stack is
+  // accepted for longer: threads call munmap as they start, and one that is preempted there holds the merge back for
+  // many rounds.
   [[nodiscard]] bool takes_late(const PageChange& change) const {
     return settling || (maps_stack(change) && change.event.time_ns <= merit.occasion.time_ns + most_stack_delay_ns);
   }
@@ -166,7 +168,7 @@ struct ResidentTracker::State {
     uint64_t bytes = 0;
     for (const ledger::Snapshot::Region& region : arriving.regions) bytes += region.resident;
     Merit merit = merit_at(event, arriving.cause, excess(bytes, profiler_bytes_of(arriving).total()), in_window);
-    // Counting backwards, it is never after the image's end.
+    // Snapshots in one microsecond get distinct times by counting backwards, so that none lies after the image's end.
     if (snapshot_us != event.time_ns / 1000) snapshots_in_us = 0;
     snapshot_us = event.time_ns / 1000;
     merit.occasion.unique_time_ns = excess(snapshot_us * 1000, snapshots_in_us++);

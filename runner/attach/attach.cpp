@@ -28,7 +28,8 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// No signal may end or suspend the runner, which would leave the program hooked, stopped or waiting for its ring.
+// Turns signals into requests to stop or to set a mark. No signal may end or suspend the runner, which would leave the
+// program hooked, stopped or waiting for its ring.
 class Requests {
  public:
   Requests() {
@@ -76,24 +77,24 @@ Receipt attach_receipt(const Options& options, const Target& target, Secrets& se
 
 // Until the duration is over, a signal asks, the image ends or the recording fails.
 void watch(const Options& options, const Target& target, Requests& requests, Collector& collector,
-           ReceiptKeeper& keeper) {
+           ReceiptWriter& receipt_writer) {
   const auto deadline =
       options.duration ? Clock::now() + std::min<Duration>(*options.duration, 24h * 36500) : Clock::time_point::max();
   for (unsigned marks = 0;
-       !requests.stop() && Clock::now() < deadline && !target.image_is_gone() && !keeper.receipt.failure;) {
+       !requests.stop() && Clock::now() < deadline && !target.image_is_gone() && !receipt_writer.receipt.failure;) {
     while (marks < requests.marks()) {
       const std::string name = fmt::format("mark{}", ++marks);
       collector.mark(name);
       say("set " + name);
     }
-    if (monotonic_ns() >= keeper.refresh_due_ns()) keeper.refresh(collector);
+    if (monotonic_ns() >= receipt_writer.refresh_due_ns()) receipt_writer.refresh(collector);
     std::array<pollfd, 2> watched{{{requests.descriptor(), POLLIN, 0}, {target.end_descriptor(), POLLIN, 0}}};
     const timespec timeout{0, std::clamp<Clock::duration>(deadline - Clock::now(), 0ns, 250ms) / 1ns};
     if (ppoll(watched.data(), watched.size(), &timeout, nullptr) > 0 && watched[1].revents != 0) return;
   }
 }
 
-// True if nothing stayed behind. The recording is good in any case.
+// Runs the steps of a detach, and returns true if nothing stayed in the process. The recording is valid either way.
 bool leave(const Target& target, const std::function<std::optional<std::string>()>& steps) {
   std::optional<std::string> rest;
   try {
@@ -113,7 +114,7 @@ void leave_children(const Options& options, const HookTrace& hooks, const Collec
   for (bool found = true; std::exchange(found, false);) {
     std::vector<pid_t> children;
     for (const proc::Process& process : proc::descendants_of(options.attach)) children.push_back(process.pid);
-    for (const ImageSummary& image : collector.so_far().images) {
+    for (const CollectedImage& image : collector.so_far().images) {
       if (image.end.how.empty()) children.push_back(image.process.pid);
     }
     for (const pid_t pid : children) {
@@ -139,8 +140,8 @@ int record_image(const Options& options, Requests& requests) {
   secrets.learn(proc::strings_of(target.living_thread(), "environ"));
   const Receipt first = attach_receipt(options, target, secrets);
   const std::string name = proc::status_field(target.pid(), "Name");
-  const Output output(output_name(options.output, name, target.pid()),
-                      options.force ? IfTaken::replace : IfTaken::refuse);
+  const RecordingOutput output(output_name(options.output, name, target.pid()),
+                               options.force ? IfTaken::replace : IfTaken::refuse);
 
   std::unique_ptr<Collector> collector;
   const auto start_recording = [&](Fd memory) {
@@ -159,15 +160,15 @@ int record_image(const Options& options, Requests& requests) {
   collector->started(target.pid());
   const uint64_t start_ns = monotonic_ns();
 
-  std::optional<ReceiptKeeper> keeper;
+  std::optional<ReceiptWriter> receipt_writer;
   std::exception_ptr failure;
   try {
-    keeper.emplace(output, first);
+    receipt_writer.emplace(output, first);
     say(fmt::format(
         "attached to {} (pid {}), after a pause of {}; {}", name, target.pid(),
         format_duration(attachment.longest_pause() / 1ns),
         options.duration ? "recording for " + format_duration(options.duration->count()) : "Ctrl-C detaches"));
-    watch(options, target, requests, *collector, *keeper);
+    watch(options, target, requests, *collector, *receipt_writer);
   } catch (const std::exception&) {
     failure = std::current_exception();
   }
@@ -179,14 +180,14 @@ int record_image(const Options& options, Requests& requests) {
   const bool ended = target.image_is_gone() && target.ends_within(100ms);
   if (ended) collector->reaped(target.pid(), std::nullopt);
   const CollectorResult result = collector->finish();
-  Receipt& receipt = keeper->receipt;
+  Receipt& receipt = receipt_writer->receipt;
   receipt.status = ended ? "exited" : "stopped";
   receipt.wall_ns = wall_ns;
   if (ended && !result.images.empty()) {
     receipt.exit_code = result.images.front().end.exit_code;
     receipt.signal = result.images.front().end.signal;
   }
-  keeper->finish(result);
+  receipt_writer->finish(result);
 
   if (target.image_is_gone()) {
     say(ended ? "the process has ended" : "the process has started another program; attach again to record that");

@@ -41,10 +41,10 @@ std::vector<uint64_t> sorted_once(std::vector<uint64_t> words) {
   return words;
 }
 
-std::vector<uint64_t> places_of(const Standing& thread) {
-  std::vector<uint64_t> places{thread.registers.resumed().pc()};
-  for (const Frame& frame : thread.frames) places.push_back(frame.pc);
-  return places;
+std::vector<uint64_t> resume_addresses_of(const ThreadState& thread) {
+  std::vector<uint64_t> resume_addresses{thread.registers.resumed().pc()};
+  for (const StackFrame& frame : thread.frames) resume_addresses.push_back(frame.pc);
+  return resume_addresses;
 }
 
 // Hands the memfd that a remote call makes to `fill`, before the call goes on. If that fails, the call finds it empty.
@@ -82,13 +82,13 @@ bool HookTrace::is_in(const Target& target) const {
 
 Attachment::Attachment(const Target& target, bool trust_seccomp)
     : target_(target),
-      program_(target),
-      rules_(program_),
+      loaded_(target),
+      rules_(loaded_),
       seccomp_(target, trust_seccomp),
-      seeker_(target, program_),
+      finder_(target, loaded_),
       token_(monotonic_ns()) {}
 
-uint64_t Attachment::port_address() const { return program_.agent()->find(channel::attach_port_symbol).start; }
+uint64_t Attachment::port_address() const { return loaded_.agent()->find(channel::attach_port_symbol).start; }
 
 Attachment::Port Attachment::read_port() const {
   const auto port = target_.memory().get<AttachPort>(port_address());
@@ -101,7 +101,7 @@ Attachment::Port Attachment::read_port() const {
 }
 
 void Attachment::refuse_if_recorded() const {
-  if (program_.agent() == nullptr) return;
+  if (loaded_.agent() == nullptr) return;
   const uint64_t control = read_port().control;
   const uint32_t collector =
       target_.memory().get<uint32_t>(control + offsetof(channel::Control, collector)).value_or(0);
@@ -113,29 +113,30 @@ void Attachment::refuse_if_recorded() const {
 void Attachment::check() {
   refuse_if_recorded();
   if (std::ranges::none_of(target_.threads(), SeccompCheck::is_confined)) return;
-  const auto check_all = [&](const Moment& moment) {
-    for (const auto& [id, thread] : moment.threads) seccomp_.check(id);
-    return Progress{true, {}};
+  const auto check_all = [&](const StoppedProcess& stopped) {
+    for (const auto& [id, thread] : stopped.threads) seccomp_.check(id);
+    return Attempt{true, {}};
   };
   const auto deadline = Clock::now() + time_to_attach;
-  if (!seeker_.seek(check_all, [&] { return Clock::now() > deadline; })) {
+  if (!finder_.seek(check_all, [&] { return Clock::now() > deadline; })) {
     target_.refuse("NoSafeMoment", "one of its threads does not stop, as when it waits for a disk");
   }
 }
 
 // None if the loader is idle. Otherwise the threads to let run, which may be no threads at all.
-std::optional<std::vector<pid_t>> Attachment::using_loader(const Moment& moment) const {
-  const bool locked = program_.loader_is_locked();
-  auto users = moment.where(
-      [&](const Standing& thread) { return locked ? rules_.has_loader_frame(thread) : rules_.runs_loader(thread); });
+std::optional<std::vector<pid_t>> Attachment::using_loader(const StoppedProcess& stopped) const {
+  const bool locked = loaded_.loader_is_locked();
+  auto users = stopped.where(
+      [&](const ThreadState& thread) { return locked ? rules_.has_loader_frame(thread) : rules_.runs_loader(thread); });
   if (!users.empty()) return users;
-  return locked ? std::optional(moment.where([](const Standing&) { return true; })) : std::nullopt;
+  return locked ? std::optional(stopped.where([](const ThreadState&) { return true; })) : std::nullopt;
 }
 
-// One that is blocked anyway, if possible.
-std::optional<pid_t> Attachment::lender(const Moment& moment, const std::function<bool(const Standing&)>& fits) const {
+// A thread that `fits`, to run our calls. It prefers one that is blocked anyway.
+std::optional<pid_t> Attachment::thread_to_borrow(const StoppedProcess& stopped,
+                                                  const std::function<bool(const ThreadState&)>& fits) const {
   for (const bool blocked : {true, false}) {
-    for (const auto& [id, thread] : moment.threads) {
+    for (const auto& [id, thread] : stopped.threads) {
       if (thread.registers.is_blocked() == blocked && fits(thread) &&
           BorrowedThread::can_borrow(target_, id, thread.registers)) {
         return id;
@@ -147,13 +148,14 @@ std::optional<pid_t> Attachment::lender(const Moment& moment, const std::functio
 
 // dlopen is given the agent's real name, but opens a copy in a memfd. So the process needs no path to the file, and
 // the file can be replaced while the process lives.
-Progress Attachment::load(const Moment& moment, const std::filesystem::path& agent, const std::string& content) {
-  hindrance_ = "every thread stayed inside the allocator or the loader, or in a signal handler above them";
-  const auto id = lender(moment, [&](const Standing& thread) { return rules_.can_call_dlopen(thread); });
-  if (!id) return {false, moment.where([](const Standing&) { return true; })};
+Attempt Attachment::load(const StoppedProcess& stopped, const std::filesystem::path& agent,
+                         const std::string& content) {
+  wait_reason_ = "every thread stayed inside the allocator or the loader, or in a signal handler above them";
+  const auto id = thread_to_borrow(stopped, [&](const ThreadState& thread) { return rules_.can_call_dlopen(thread); });
+  if (!id) return {false, stopped.where([](const ThreadState&) { return true; })};
   seccomp_.check(*id);
 
-  BorrowedThread thread(target_, program_.libc(), moment.pause, *id, 2 * PATH_MAX);
+  BorrowedThread thread(target_, loaded_.libc(), stopped.pause, *id, 2 * PATH_MAX);
   const std::string name = agent.filename();
   const uint64_t name_address = place_text(thread, name);
   MemfdFiller filler([&](Fd copy) { write_all(copy.get(), content, agent); });
@@ -166,37 +168,37 @@ Progress Attachment::load(const Moment& moment, const std::filesystem::path& age
       [&](pid_t, const SystemCall& call, long result) { filler.see(*id, call, result); }};
   const std::string failure = thread.call_dlopen(place_text(thread, agent), RTLD_NOW | RTLD_LOCAL, watcher);
   filler.rethrow();
-  program_.refresh();
-  if (program_.agent() == nullptr) target_.refuse("AttachFailed", "its loader refused the agent: " + failure);
+  loaded_.refresh();
+  if (loaded_.agent() == nullptr) target_.refuse("AttachFailed", "its loader refused the agent: " + failure);
   return {true, {}};
 }
 
-AttachRequest Attachment::ask(const Moment& moment, pid_t id, AttachStep step, const CallWatcher& watcher) {
-  std::vector<uint64_t> places;
+AttachRequest Attachment::ask(const StoppedProcess& stopped, pid_t id, AttachStep step, const CallWatcher& watcher) {
+  std::vector<uint64_t> resume_addresses;
   std::vector<uint64_t> pointers;
-  for (const auto& [other, thread] : moment.threads) {
-    if (step == AttachStep::begin) std::ranges::copy(places_of(thread), std::back_inserter(places));
+  for (const auto& [other, thread] : stopped.threads) {
+    if (step == AttachStep::begin) std::ranges::copy(resume_addresses_of(thread), std::back_inserter(resume_addresses));
     const uint64_t pointer = thread.registers.thread_pointer();
     if (pointer != 0 && target_.memory().word(pointer) == pointer) pointers.push_back(pointer);
   }
-  places = sorted_once(std::move(places));
+  resume_addresses = sorted_once(std::move(resume_addresses));
   const std::vector<std::string> argv = step == AttachStep::begin ? target_.argv() : std::vector<std::string>();
-  size_t bytes = sizeof(AttachRequest) + 2 * PATH_MAX + (places.size() + pointers.size()) * sizeof(uint64_t);
+  size_t bytes = sizeof(AttachRequest) + 2 * PATH_MAX + (resume_addresses.size() + pointers.size()) * sizeof(uint64_t);
   for (const std::string& argument : argv) bytes += argument.size() + 2 * sizeof(uint64_t);
 
   seccomp_.check(id);
-  BorrowedThread thread(target_, program_.libc(), moment.pause, id, bytes);
+  BorrowedThread thread(target_, loaded_.libc(), stopped.pause, id, bytes);
   std::vector<uint64_t> arguments(argv.size() + 1);
   std::ranges::transform(argv, arguments.begin(), [&](const std::string& text) { return place_text(thread, text); });
   const AttachRequest request{.step = step,
-                              .loader_idle = !using_loader(moment),
+                              .loader_idle = !using_loader(stopped),
                               .token = token_,
                               .pid_namespace = proc::namespace_of(id, "pid"),
                               .forbidden_calls = seccomp_.forbidden(),
                               .executable = place_text(thread, proc::executable_of(id)),
                               .argv = place_words(thread, arguments),
-                              .places = place_words(thread, places),
-                              .place_count = places.size(),
+                              .resume_addresses = place_words(thread, resume_addresses),
+                              .resume_address_count = resume_addresses.size(),
                               .threads = place_words(thread, pointers),
                               .thread_count = pointers.size()};
   const uint64_t address = thread.place(std::as_bytes(std::span(&request, 1)));
@@ -204,34 +206,35 @@ AttachRequest Attachment::ask(const Moment& moment, pid_t id, AttachStep step, c
   return target_.memory().get<AttachRequest>(address).value_or(request);
 }
 
-Progress Attachment::hook(const Moment& moment, const CallWatcher& watcher) {
+Attempt Attachment::hook(const StoppedProcess& stopped, const CallWatcher& watcher) {
   // A thread with a frame of the loader may be starting the program, and a preloaded agent with it.
-  hindrance_ = "no thread could be made to call the agent";
-  const auto id = lender(moment, [&](const Standing& thread) { return !rules_.has_loader_frame(thread); });
-  if (!id) return {false, moment.where([](const Standing&) { return true; })};
-  const AttachRequest request = ask(moment, *id, AttachStep::begin, watcher);
+  wait_reason_ = "no thread could be made to call the agent";
+  const auto id =
+      thread_to_borrow(stopped, [&](const ThreadState& thread) { return !rules_.has_loader_frame(thread); });
+  if (!id) return {false, stopped.where([](const ThreadState&) { return true; })};
+  const AttachRequest request = ask(stopped, *id, AttachStep::begin, watcher);
   if (request.answer == AttachAnswer::done || request.answer == AttachAnswer::no_channel) return {true, {}};
-  hindrance_ = "a thread stayed in the first instructions of a function that must be hooked";
-  return {false, moment.where([&](const Standing& thread) {
-            return std::ranges::count(places_of(thread), request.obstructed) != 0;
+  wait_reason_ = "a thread stayed in the first instructions of a function that must be hooked";
+  return {false, stopped.where([&](const ThreadState& thread) {
+            return std::ranges::count(resume_addresses_of(thread), request.conflicting_pc) != 0;
           })};
 }
 
 // Hooks are taken out as soon as possible. The threads that are in them then leave by themselves.
-Progress Attachment::clear_away(const Moment& moment, bool insist_on_loader) {
+Attempt Attachment::remove_agent_state(const StoppedProcess& stopped, bool insist_on_loader) {
   const Port port = read_port();
   if (!port.hooked && port.control == 0) return {true, {}};
-  hindrance_ = "a thread stayed inside the loader";
-  if (const auto users = using_loader(moment); users && port.hooked && insist_on_loader) return {false, *users};
-  hindrance_ = "no thread could be made to call the agent";
-  const auto id = lender(moment, [](const Standing&) { return true; });
-  if (!id) return {false, moment.where([](const Standing&) { return true; })};
+  wait_reason_ = "a thread stayed inside the loader";
+  if (const auto users = using_loader(stopped); users && port.hooked && insist_on_loader) return {false, *users};
+  wait_reason_ = "no thread could be made to call the agent";
+  const auto id = thread_to_borrow(stopped, [](const ThreadState&) { return true; });
+  if (!id) return {false, stopped.where([](const ThreadState&) { return true; })};
 
-  const bool in_use = !moment.where([&](const Standing& thread) { return rules_.is_in_hook(thread); }).empty();
-  if (port.hooked || !in_use) ask(moment, *id, in_use ? AttachStep::unhook : AttachStep::release, {});
-  hindrance_ = in_use                 ? "a thread stayed inside a hook"
-               : using_loader(moment) ? "a thread stayed inside the loader"
-                                      : "it may no longer change its code";
+  const bool in_use = !stopped.where([&](const ThreadState& thread) { return rules_.is_in_hook(thread); }).empty();
+  if (port.hooked || !in_use) ask(stopped, *id, in_use ? AttachStep::unhook : AttachStep::release, {});
+  wait_reason_ = in_use                  ? "a thread stayed inside a hook"
+                 : using_loader(stopped) ? "a thread stayed inside the loader"
+                                         : "it may no longer change its code";
   return {!in_use, {}};
 }
 
@@ -242,23 +245,24 @@ HookTrace Attachment::begin(const std::filesystem::path& agent, const std::funct
   MemfdFiller filler(set_up_channel);
   const CallWatcher watcher{
       {}, [&](pid_t thread, const SystemCall& call, long result) { filler.see(thread, call, result); }};
-  const auto work = [&](const Moment& moment) -> Progress {
+  const auto work = [&](const StoppedProcess& stopped) -> Attempt {
     refuse_if_recorded();
-    hindrance_ = "a thread stayed inside the loader";
-    if (const auto users = using_loader(moment)) return {false, *users};
+    wait_reason_ = "a thread stayed inside the loader";
+    if (const auto users = using_loader(stopped)) return {false, *users};
     // An earlier runner may have been killed.
-    const Progress ready = program_.agent() == nullptr ? load(moment, agent, content) : clear_away(moment, true);
-    if (!ready.done || !moment.pause.holds_all()) return {false, ready.in_the_way};
+    const Attempt ready =
+        loaded_.agent() == nullptr ? load(stopped, agent, content) : remove_agent_state(stopped, true);
+    if (!ready.done || !stopped.pause.holds_all()) return {false, ready.threads_to_resume};
     if (read_port().hooked) target_.refuse("AttachFailed", "the hooks of an earlier attach cannot be taken out");
-    return hook(moment, watcher);
+    return hook(stopped, watcher);
   };
-  hindrance_ = "one of its threads does not stop, as when it waits for a disk";
+  wait_reason_ = "one of its threads does not stop, as when it waits for a disk";
   const auto deadline = Clock::now() + time_to_attach;
-  if (!seeker_.seek(work, [&] { return cancelled() || Clock::now() > deadline; })) {
+  if (!finder_.seek(work, [&] { return cancelled() || Clock::now() > deadline; })) {
     if (cancelled()) target_.refuse("Interrupted", "interrupted while waiting for a safe moment");
     const bool suspended = proc::status_field(target_.living_thread(), "State").starts_with('T');
     target_.refuse("NoSafeMoment",
-                   fmt::format("no safe moment came in {} s: {}; {}", time_to_attach.count(), hindrance_,
+                   fmt::format("no safe moment came in {} s: {}; {}", time_to_attach.count(), wait_reason_,
                                suspended ? "it is stopped, so continue it first" : "try again later"));
   }
   filler.rethrow();
@@ -268,12 +272,14 @@ HookTrace Attachment::begin(const std::filesystem::path& agent, const std::funct
 
 std::optional<std::string> Attachment::leave() {
   const auto start = Clock::now();
-  hindrance_ = "one of its threads does not stop";
-  const auto work = [&](const Moment& moment) { return clear_away(moment, Clock::now() < start + time_to_leave / 4); };
-  seeker_.seek(work, [&] { return Clock::now() > start + time_to_leave; });
+  wait_reason_ = "one of its threads does not stop";
+  const auto work = [&](const StoppedProcess& stopped) {
+    return remove_agent_state(stopped, Clock::now() < start + time_to_leave / 4);
+  };
+  finder_.seek(work, [&] { return Clock::now() > start + time_to_leave; });
   const Port port = read_port();
   if (!port.hooked && port.control == 0) return std::nullopt;
-  return fmt::format("{}, so {}", hindrance_,
+  return fmt::format("{}, so {}", wait_reason_,
                      port.hooked ? "some hooks remain, and only pass calls on" : "its rings stay mapped");
 }
 

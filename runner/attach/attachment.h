@@ -13,7 +13,7 @@
 
 namespace tinyprof::runner::attach {
 
-// Finds an attach's hooks, in the process and in its forked children.
+// Tells whether a process has the hooks of one attach, as its forked children do.
 struct HookTrace {
   uint64_t port_address = 0;
   uint64_t token = 0;
@@ -25,7 +25,7 @@ class Attachment {
  public:
   // Changes nothing in the process.
   Attachment(const Target& target, bool trust_seccomp);
-  // Refuses for what only the agent or a stopped thread can tell. Changes nothing either.
+  // Throws if the process is already recorded, or if its seccomp filters forbid an attach. Changes nothing in it.
   void check();
 
   // `set_up_channel` is given the process's empty memfd, during the pause.
@@ -34,7 +34,7 @@ class Attachment {
   // Gives what had to stay in the process, if anything. That is harmless, and the next attach clears it away.
   std::optional<std::string> leave();
 
-  [[nodiscard]] Clock::duration longest_pause() const { return seeker_.longest_pause(); }
+  [[nodiscard]] Clock::duration longest_pause() const { return finder_.longest_pause(); }
 
  private:
   struct Port {
@@ -46,21 +46,22 @@ class Attachment {
   [[nodiscard]] uint64_t port_address() const;
   [[nodiscard]] Port read_port() const;
   void refuse_if_recorded() const;
-  [[nodiscard]] std::optional<std::vector<pid_t>> using_loader(const Moment& moment) const;
-  [[nodiscard]] std::optional<pid_t> lender(const Moment& moment,
-                                            const std::function<bool(const Standing&)>& fits) const;
-  Progress load(const Moment& moment, const std::filesystem::path& agent, const std::string& content);
-  Progress hook(const Moment& moment, const CallWatcher& watcher);
-  Progress clear_away(const Moment& moment, bool insist_on_loader);
-  channel::AttachRequest ask(const Moment& moment, pid_t thread, channel::AttachStep step, const CallWatcher& watcher);
+  [[nodiscard]] std::optional<std::vector<pid_t>> using_loader(const StoppedProcess& stopped) const;
+  [[nodiscard]] std::optional<pid_t> thread_to_borrow(const StoppedProcess& stopped,
+                                                      const std::function<bool(const ThreadState&)>& fits) const;
+  Attempt load(const StoppedProcess& stopped, const std::filesystem::path& agent, const std::string& content);
+  Attempt hook(const StoppedProcess& stopped, const CallWatcher& watcher);
+  Attempt remove_agent_state(const StoppedProcess& stopped, bool insist_on_loader);
+  channel::AttachRequest ask(const StoppedProcess& stopped, pid_t thread, channel::AttachStep step,
+                             const CallWatcher& watcher);
 
   const Target& target_;
-  Program program_;
+  LoadedModules loaded_;
   SafetyRules rules_;
   SeccompCheck seccomp_;
-  MomentSeeker seeker_;
+  SafePointFinder finder_;
   uint64_t token_;
-  std::string hindrance_;  // Why the last moment would not do.
+  std::string wait_reason_;  // Why the last stop was no safe point.
 };
 
 }  // namespace tinyprof::runner::attach

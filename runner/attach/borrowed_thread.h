@@ -55,7 +55,7 @@ class BorrowedThread {
   long system_call(const SystemCall& call);
   void call_function(uint64_t function, const SystemCall& arguments, const CallWatcher& watcher, bool may_wait);
   void run(const Registers& start, const CallWatcher& watcher, bool may_wait);
-  int await_event(Clock::time_point impatient_at);
+  int await_event(Clock::time_point release_others_at);
   void restore();
 
   const Target& target_;

@@ -112,12 +112,12 @@ bool Pause::stop_all(Clock::time_point deadline) {
   return holds_all_ = true;
 }
 
-bool Pause::nudge(std::span<const pid_t> threads, std::chrono::microseconds moment, Clock::time_point deadline) {
+bool Pause::resume_briefly(std::span<const pid_t> threads, std::chrono::microseconds time, Clock::time_point deadline) {
   for (const pid_t id : threads) {
     threads_.at(id).registers.reset();
     ptrace(PTRACE_CONT, id, 0, 0);
   }
-  std::this_thread::sleep_for(moment);
+  std::this_thread::sleep_for(time);
   for (const pid_t id : threads) ptrace(PTRACE_INTERRUPT, id, 0, 0);
   return stop_all(deadline);
 }

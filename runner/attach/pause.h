@@ -38,7 +38,7 @@ class Pause {
   // False if some thread has not stopped by then, as one that waits for a disk. Throws Error.
   bool stop_all(Clock::time_point deadline);
   // Lets these threads run for a moment. False as above.
-  bool nudge(std::span<const pid_t> threads, std::chrono::microseconds moment, Clock::time_point deadline);
+  bool resume_briefly(std::span<const pid_t> threads, std::chrono::microseconds time, Clock::time_point deadline);
   // For when the one thread that was made to run waits for another.
   void release_all_but(pid_t thread);
 

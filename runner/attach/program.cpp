@@ -29,12 +29,12 @@ bool is_recursive_mutex(const uint64_t* words) {
 
 }  // namespace
 
-Program::Program(const Target& target)
+LoadedModules::LoadedModules(const Target& target)
     : target_(target), loader_(find_loader()), rendezvous_(loader_.find("_r_debug").start) {
   using namespace std::chrono_literals;
   for (auto wait = 1ms;; wait *= 2) {
     refresh();
-    if (libc_.module != nullptr) study_libc();
+    if (libc_.module != nullptr) inspect_libc();
     if (libc_.errno_offset != 0) break;
     if (target_.image_is_gone()) target_.refuse_as_gone();
     if (wait > 2s) target_.refuse("OtherLibc", "it has not loaded glibc, which the agent needs");
@@ -43,9 +43,9 @@ Program::Program(const Target& target)
   find_loader_locks();
 }
 
-RemoteModule Program::find_loader() const {
+RemoteModule LoadedModules::find_loader() const {
   const auto exe = fmt::format("/proc/{}/exe", target_.living_thread());
-  if (channel::obstacle_of({AT_FDCWD, exe.c_str()}) == channel::Obstacle::other_architecture) {
+  if (channel::blind_spot_of({AT_FDCWD, exe.c_str()}) == channel::BlindSpot::other_architecture) {
     target_.refuse("OtherArchitecture", "it is not a 64-bit x86 program");
   }
   // With no loader of its own, it is static or was started as `ld.so PROGRAM`.
@@ -63,7 +63,7 @@ RemoteModule Program::find_loader() const {
                  fmt::format("it uses another libc, such as musl, and the agent needs glibc{}", without_agent));
 }
 
-void Program::refresh() {
+void LoadedModules::refresh() {
   constexpr size_t max_modules = 1 << 16;  // A list that is being changed may seem to have a loop.
   const RemoteMemory& memory = target_.memory();
   modules_.clear();
@@ -79,13 +79,13 @@ void Program::refresh() {
       auto module = RemoteModule::at(memory, header);
       if (!module || module->bias() != map->l_addr) continue;
       known = known_.emplace(key, std::move(*module)).first;
-      take_in(known->second, count == 0);
+      classify(known->second, count == 0);
     }
     modules_.push_back(&known->second);
   }
 }
 
-void Program::take_in(const RemoteModule& module, bool first) {
+void LoadedModules::classify(const RemoteModule& module, bool first) {
   if (first) executable_ = &module;
   if (agent_ == nullptr && module.definition(channel::attach_port_symbol)) {
     agent_ = &module;
@@ -100,7 +100,7 @@ void Program::take_in(const RemoteModule& module, bool first) {
 }
 
 // Leaves errno_offset at 0 while the loader has yet to relocate libc.
-void Program::study_libc() {
+void LoadedModules::inspect_libc() {
   const RemoteModule& libc = *libc_.module;
   if (!libc.definition("_dl_find_object"))
     target_.refuse("OtherLibc", "its glibc is older than 2.35, which the agent needs");
@@ -118,10 +118,10 @@ void Program::study_libc() {
   uint64_t storage_offset = 0;
   for (const Elf64_Rela& relocation : libc.relocations()) {
     const uint64_t slot = libc.bias() + relocation.r_offset;
-    if (relocation.r_info == chosen_function_relocation) {
+    if (relocation.r_info == ifunc_relocation) {
       libc_.string_functions.push_back(target_.memory().word(slot));
     }
-    if (relocation.r_info == own_storage_relocation && storage_offset == 0) {
+    if (relocation.r_info == tls_offset_relocation && storage_offset == 0) {
       const uint64_t offset = target_.memory().word(slot);
       if (offset == 0) return;
       storage_offset = offset - relocation.r_addend;
@@ -133,7 +133,7 @@ void Program::study_libc() {
 }
 
 // Their place in _rtld_global differs between releases, but they are its only recursive mutexes that lie side by side.
-void Program::find_loader_locks() {
+void LoadedModules::find_loader_locks() {
   constexpr size_t mutex_words = sizeof(pthread_mutex_t) / sizeof(uint64_t);
   const Span state = loader_.find("_rtld_global");
   const auto words = target_.memory().array<uint64_t>(state.start, state.size / sizeof(uint64_t));
@@ -148,7 +148,7 @@ void Program::find_loader_locks() {
   target_.refuse("OtherLibc", "the locks of its loader cannot be found, so no moment is known to be safe");
 }
 
-bool Program::loader_is_locked() const {
+bool LoadedModules::loader_is_locked() const {
   return std::ranges::any_of(loader_locks_, [&](uint64_t lock) { return target_.memory().get<int>(lock) != 0; });
 }
 

@@ -22,10 +22,10 @@ struct Libc {
   std::vector<uint64_t> string_functions;  // The versions of memcpy and its kin that were chosen for this processor.
 };
 
-class Program {
+class LoadedModules {
  public:
   // Waits for a process that has only just started. Throws Error if it cannot take the agent.
-  explicit Program(const Target& target);
+  explicit LoadedModules(const Target& target);
 
   // Reads the loader's list again.
   void refresh();
@@ -42,8 +42,8 @@ class Program {
 
  private:
   [[nodiscard]] RemoteModule find_loader() const;
-  void take_in(const RemoteModule& module, bool first);
-  void study_libc();
+  void classify(const RemoteModule& module, bool first);
+  void inspect_libc();
   void find_loader_locks();
 
   const Target& target_;

@@ -17,9 +17,9 @@ constexpr long transfers[] = {SYS_read,   SYS_write,     SYS_pread64,         SY
 
 }  // namespace
 
-SafetyRules::SafetyRules(const Program& program) : program_(program), libc_(program.libc().module->extent()) {
-  const RemoteModule& libc = *program.libc().module;
-  // Those that hold such a lock while they wait or call the program, and the read that malloc makes.
+SafetyRules::SafetyRules(const LoadedModules& loaded) : loaded_(loaded), libc_(loaded.libc().module->extent()) {
+  const RemoteModule& libc = *loaded.libc().module;
+  // The functions that hold one of dlopen's locks while they wait or call the program, and the read that malloc makes.
   for (const char* name : {"__lll_lock_wait_private", "__read_nocancel", "fork", "pthread_create", "malloc", "free",
                            "calloc", "realloc", "malloc_info", "malloc_stats"}) {
     locking_functions_.push_back(libc.find(name));
@@ -27,13 +27,13 @@ SafetyRules::SafetyRules(const Program& program) : program_(program), libc_(prog
   for (const char* name : {"pthread_mutex_lock", "syscall"}) programs_own_waits_.push_back(libc.find(name));
 }
 
-bool SafetyRules::has_frame_in(const Standing& thread, Span code) const {
-  return std::ranges::any_of(thread.frames, [&](const Frame& frame) { return code.contains(frame.inside()); });
+bool SafetyRules::has_frame_in(const ThreadState& thread, Span code) const {
+  return std::ranges::any_of(thread.frames, [&](const StackFrame& frame) { return code.contains(frame.inside()); });
 }
 
-bool SafetyRules::is_in_harmless_call(const Standing& thread) const {
+bool SafetyRules::is_in_harmless_call(const ThreadState& thread) const {
   const SystemCall call = thread.registers.system_call();
-  const bool own_allocator = std::ranges::count(program_.allocators(), program_.executable()) != 0;
+  const bool own_allocator = std::ranges::count(loaded_.allocators(), loaded_.executable()) != 0;
   if (!thread.registers.is_blocked()) return !own_allocator && std::ranges::count(transfers, call.number) != 0;
   // Locks wait in this way. Condition variables, semaphores and joins wait with a bit set.
   const bool awaits_lock = call.number == SYS_futex && (call.arguments[1] & FUTEX_CMD_MASK) == FUTEX_WAIT;
@@ -42,48 +42,48 @@ bool SafetyRules::is_in_harmless_call(const Standing& thread) const {
                           (!libc_.contains(thread.registers.pc()) || std::ranges::any_of(programs_own_waits_, is_in)));
 }
 
-// They have no symbols of their own, but lie together.
-bool SafetyRules::is_in_string_function(const Standing& thread) const {
+// Whether it is in memcpy or a similar function. These have no symbols, so they are found through their IFUNC
+// relocations.
+bool SafetyRules::is_in_string_function(const ThreadState& thread) const {
   constexpr uint64_t usual_size = 4096;
   const auto holds_pc = [&](uint64_t start) { return Span{start, usual_size}.contains(thread.registers.pc()); };
   return libc_.contains(thread.registers.pc()) && thread.frames.size() > 1 && !libc_.contains(thread.frames[1].pc) &&
-         std::ranges::any_of(program_.libc().string_functions, holds_pc);
+         std::ranges::any_of(loaded_.libc().string_functions, holds_pc);
 }
 
-bool SafetyRules::can_call_dlopen(const Standing& thread) const {
+bool SafetyRules::can_call_dlopen(const ThreadState& thread) const {
   const auto is_in = [&](Span code) { return has_frame_in(thread, code); };
   if (has_loader_frame(thread) || std::ranges::any_of(locking_functions_, is_in)) return false;
   bool own_allocator = false;
-  for (const RemoteModule* allocator : program_.allocators()) {
-    own_allocator |= allocator == program_.executable();
-    if (allocator != program_.executable() && is_in(allocator->extent())) return false;
+  for (const RemoteModule* allocator : loaded_.allocators()) {
+    own_allocator |= allocator == loaded_.executable();
+    if (allocator != loaded_.executable() && is_in(allocator->extent())) return false;
   }
   // Much of libc's malloc has no symbol, so all of libc counts as malloc; the same goes for an executable with its own.
-  const auto may_be_allocator = [&](const Frame& frame) {
-    return frame.interrupted && frame.pc != program_.libc().signal_return &&
-           (own_allocator || libc_.contains(frame.pc));
+  const auto may_be_allocator = [&](const StackFrame& frame) {
+    return frame.interrupted && frame.pc != loaded_.libc().signal_return && (own_allocator || libc_.contains(frame.pc));
   };
   if (std::any_of(thread.frames.begin() + 1, thread.frames.end(), may_be_allocator)) return false;
   return is_in_harmless_call(thread) || !may_be_allocator(thread.frames.front()) ||
          (!own_allocator && is_in_string_function(thread));
 }
 
-bool SafetyRules::runs_loader(const Standing& thread) const {
-  return program_.loader().extent().contains(thread.registers.pc());
+bool SafetyRules::runs_loader(const ThreadState& thread) const {
+  return loaded_.loader().extent().contains(thread.registers.pc());
 }
 
-bool SafetyRules::has_loader_frame(const Standing& thread) const {
-  return has_frame_in(thread, program_.loader().extent());
+bool SafetyRules::has_loader_frame(const ThreadState& thread) const {
+  return has_frame_in(thread, loaded_.loader().extent());
 }
 
-bool SafetyRules::is_in_hook(const Standing& thread) const {
-  if (program_.agent() == nullptr) return false;
-  const Span agent = program_.agent()->extent();
+bool SafetyRules::is_in_hook(const ThreadState& thread) const {
+  if (loaded_.agent() == nullptr) return false;
+  const Span agent = loaded_.agent()->extent();
   const auto frames =
-      std::ranges::count_if(thread.frames, [&](const Frame& frame) { return agent.contains(frame.inside()); });
-  // A hook that passes on the program's own wait, as that of syscall() does, is a single frame and holds no ring.
-  const bool only_waits =
-      frames == 1 && thread.registers.is_blocked() && std::ranges::count(thread.frames, true, &Frame::interrupted) == 1;
+      std::ranges::count_if(thread.frames, [&](const StackFrame& frame) { return agent.contains(frame.inside()); });
+  // A hook that passes on the program's own wait, as that of syscall() does, is a single frame and uses no ring.
+  const bool only_waits = frames == 1 && thread.registers.is_blocked() &&
+                          std::ranges::count(thread.frames, true, &StackFrame::interrupted) == 1;
   return frames > 0 && !only_waits;
 }
 

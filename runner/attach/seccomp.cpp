@@ -14,14 +14,14 @@
 namespace tinyprof::runner::attach {
 namespace {
 
-using channel::CallShape;
 using channel::FilterOutcome;
+using channel::SyscallShape;
 using channel::varies;
 
 constexpr uint64_t load_flags = MAP_PRIVATE | MAP_DENYWRITE;
 
 // What a borrowed thread and its dlopen ask of the kernel, besides calls that the agent needs too.
-constexpr CallShape loaders_calls[] = {
+constexpr SyscallShape loaders_calls[] = {
     {"rt_sigreturn", SYS_rt_sigreturn, channel::to_attach, {}},
     {"memfd_create", SYS_memfd_create, channel::to_attach, {varies, MFD_CLOEXEC}},
     {"read", SYS_read, channel::to_attach, {varies, varies, varies}},
@@ -48,15 +48,15 @@ std::optional<std::vector<std::string>> filters_of(pid_t thread) {
 }
 
 // The agent avoids a call that it can do without. The loader does not, so its calls must not be fatal.
-channel::CallSet check_filter(const Target& target, const std::string& bytes) {
+channel::SyscallSet check_filter(const Target& target, const std::string& bytes) {
   std::vector<sock_filter> program(bytes.size() / sizeof(sock_filter));
   memcpy(program.data(), bytes.data(), bytes.size());
-  std::vector<CallShape> calls(std::begin(loaders_calls), std::end(loaders_calls));
-  for (const CallShape& call : channel::own_calls) {
+  std::vector<SyscallShape> calls(std::begin(loaders_calls), std::end(loaders_calls));
+  for (const SyscallShape& call : channel::agent_syscalls) {
     if ((call.need & channel::to_attach) != 0) calls.push_back(call);
   }
   std::string failing;
-  for (const CallShape& call : calls) {
+  for (const SyscallShape& call : calls) {
     const FilterOutcome outcome = channel::FilterEvaluator(program, call).outcome();
     if (outcome == FilterOutcome::kills) {
       target.refuse("Seccomp", fmt::format("its seccomp filter would kill it when the agent calls {}; start it without "

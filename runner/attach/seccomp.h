@@ -22,13 +22,13 @@ class SeccompCheck {
   // The thread is stopped. Throws Error.
   void check(pid_t thread);
   // The calls that the agent must avoid, by the filters seen so far.
-  [[nodiscard]] channel::CallSet forbidden() const { return forbidden_; }
+  [[nodiscard]] channel::SyscallSet forbidden() const { return forbidden_; }
 
  private:
   const Target& target_;
   bool trust_unread_;
   std::set<std::string> harmless_;
-  channel::CallSet forbidden_ = 0;
+  channel::SyscallSet forbidden_ = 0;
 };
 
 }  // namespace tinyprof::runner::attach

@@ -71,7 +71,7 @@ class UnwindImage {
 
 class StackWalker::Session {
  public:
-  Session(const Target& target, const Program& program) : target_(target), program_(program) {
+  Session(const Target& target, const LoadedModules& loaded) : target_(target), loaded_(loaded) {
     refresh();
     if (!dwfl_attach_state(dwfl_.get(), nullptr, target.pid(), &thread_callbacks, this)) {
       if (target.image_is_gone()) target.refuse_as_gone();
@@ -86,8 +86,8 @@ class StackWalker::Session {
 
   void refresh() {
     page_address_ = 0;
-    if (reported_ == program_.modules()) return;
-    reported_ = program_.modules();
+    if (reported_ == loaded_.modules()) return;
+    reported_ = loaded_.modules();
     dwfl_report_begin(dwfl_.get());
     for (const RemoteModule* module : reported_) {
       const Span extent = module->extent();
@@ -99,9 +99,9 @@ class StackWalker::Session {
     dwfl_report_end(dwfl_.get(), nullptr, nullptr);
   }
 
-  std::vector<Frame> walk(const Registers& registers) {
+  std::vector<StackFrame> walk(const Registers& registers) {
     registers_ = registers.by_dwarf_number();
-    std::vector<Frame> frames;
+    std::vector<StackFrame> frames;
     dwfl_getthread_frames(dwfl_.get(), target_.pid(), add_frame, &frames);
     if (frames.empty()) frames.push_back({registers.pc(), true});
     return frames;
@@ -109,8 +109,8 @@ class StackWalker::Session {
 
  private:
   static int add_frame(Dwfl_Frame* state, void* into) {
-    auto& frames = *static_cast<std::vector<Frame>*>(into);
-    Frame frame;
+    auto& frames = *static_cast<std::vector<StackFrame>*>(into);
+    StackFrame frame;
     if (!dwfl_frame_pc(state, &frame.pc, &frame.interrupted)) return DWARF_CB_ABORT;
     frames.push_back(frame);
     return frames.size() < max_frames ? DWARF_CB_OK : DWARF_CB_ABORT;
@@ -159,7 +159,7 @@ class StackWalker::Session {
                                                           set_registers, nullptr,    nullptr};
 
   const Target& target_;
-  const Program& program_;
+  const LoadedModules& loaded_;
   std::vector<const RemoteModule*> reported_;
   std::map<const RemoteModule*, UnwindImage> images_;
   std::unique_ptr<Dwfl, decltype(&dwfl_end)> dwfl_{dwfl_begin(&module_callbacks), dwfl_end};
@@ -168,10 +168,10 @@ class StackWalker::Session {
   uint64_t page_address_ = 0;
 };
 
-StackWalker::StackWalker(const Target& target, const Program& program)
-    : session_(std::make_unique<Session>(target, program)) {}
+StackWalker::StackWalker(const Target& target, const LoadedModules& loaded)
+    : session_(std::make_unique<Session>(target, loaded)) {}
 StackWalker::~StackWalker() = default;
 void StackWalker::refresh() { session_->refresh(); }
-std::vector<Frame> StackWalker::walk(const Registers& registers) { return session_->walk(registers); }
+std::vector<StackFrame> StackWalker::walk(const Registers& registers) { return session_->walk(registers); }
 
 }  // namespace tinyprof::runner::attach

@@ -1,4 +1,4 @@
-// Finds where stopped threads stand, from the unwind information in the target's memory.
+// Unwinds the stacks of stopped threads, with the unwind information in the target's memory.
 #pragma once
 
 #include <cstdint>
@@ -10,7 +10,7 @@
 
 namespace tinyprof::runner::attach {
 
-struct Frame {
+struct StackFrame {
   uint64_t pc = 0;
   // The innermost frame, or one that a signal interrupted: it may stand at any instruction, and not only after a call.
   bool interrupted = false;
@@ -21,13 +21,13 @@ struct Frame {
 
 class StackWalker {
  public:
-  StackWalker(const Target& target, const Program& program);
+  StackWalker(const Target& target, const LoadedModules& loaded);
   ~StackWalker();
 
   // After the program was refreshed or has run.
   void refresh();
   // Innermost first, and never empty. It ends early at code without unwind information or a frame pointer.
-  std::vector<Frame> walk(const Registers& registers);
+  std::vector<StackFrame> walk(const Registers& registers);
 
  private:
   class Session;

@@ -37,7 +37,7 @@ Rights rights_over(pid_t pid) {
   std::ifstream("/proc/sys/kernel/yama/ptrace_scope") >> rights.yama_scope;
   rights.may_trace_any = (proc::number(proc::status_field(getpid(), "CapEff"), 16) >> CAP_SYS_PTRACE & 1) != 0;
   rights.same_user = has_only_id(pid, "Uid", getuid()) && has_only_id(pid, "Gid", getgid());
-  // Its files in /proc are root's if it is not.
+  // The /proc files of a process that is not dumpable belong to root.
   struct stat file = {};
   rights.dumpable = stat(fmt::format("/proc/{}/mem", pid).c_str(), &file) == 0 && file.st_uid == getuid();
   return rights;

@@ -12,7 +12,7 @@ void add_bench_controls(const BenchControl& bench, Command& command) {
   if (bench.filter) changes.push_back({"BENCH_FILTER", bench.filter});
 }
 
-Command with_artifacts(const Options& options, Command command, const Output& output) {
+Command with_artifacts(const Options& options, Command command, const RecordingOutput& output) {
   const BenchControl& bench = options.bench;
   if (!options.artifacts && !options.catalog.workload && bench == BenchControl()) return command;
   const auto file = [&](std::string_view name, bool wanted = true) {
@@ -32,7 +32,7 @@ Command with_artifacts(const Options& options, Command command, const Output& ou
   return command;
 }
 
-void mention_own_ledger(const Options& options, const Output& output) {
+void mention_own_ledger(const Options& options, const RecordingOutput& output) {
   if (!options.bench.trace_allocations) return;
   const std::filesystem::path ledger = output.shown(file_names::own_ledger);
   std::error_code missing;

@@ -11,9 +11,9 @@ void add_bench_controls(const BenchControl& bench, Command& command);
 
 // For a workload, or if the options ask for an artifact, empties their files and adds their variables to the command. A
 // variable that was not asked for is removed. The command's own changes come last, and so win. Throws Error.
-Command with_artifacts(const Options& options, Command command, const Output& output);
+Command with_artifacts(const Options& options, Command command, const RecordingOutput& output);
 
 // Says how to read the ledger that the program was asked to write, or that it wrote none.
-void mention_own_ledger(const Options& options, const Output& output);
+void mention_own_ledger(const Options& options, const RecordingOutput& output);
 
 }  // namespace tinyprof::runner

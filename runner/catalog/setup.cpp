@@ -26,7 +26,8 @@ void show_end_of(const std::filesystem::path& log) {
 
 }  // namespace
 
-int run_setup(const Options& options, const Plan& plan, const Output& output, const Inheritance& inheritance) {
+int run_setup(const Options& options, const Plan& plan, const RecordingOutput& output,
+              const InheritedState& inherited) {
   if (plan.setup.empty()) return 0;
   Receipt receipt = first_receipt(options, plan);
   output.write(receipt);
@@ -34,7 +35,7 @@ int run_setup(const Options& options, const Plan& plan, const Output& output, co
   for (const auto& argv : plan.setup) {
     say("setting up: " + shell_command(argv));
     const auto [exit_code, stop_signal] =
-        run_errand({argv, plan.command.cwd, {}}, log, log, options.grace, inheritance);
+        run_unmeasured({argv, plan.command.cwd, {}}, log, log, options.grace, inherited);
     if (exit_code == 0 && stop_signal == 0) continue;
 
     const std::string failure = stop_signal != 0 ? "the set-up was interrupted"

@@ -9,6 +9,6 @@ namespace tinyprof::runner {
 
 // Their output goes to setup.txt in the recording. Gives 0 or, having said why and left a receipt, the runner's exit
 // status.
-int run_setup(const Options& options, const Plan& plan, const Output& output, const Inheritance& inheritance);
+int run_setup(const Options& options, const Plan& plan, const RecordingOutput& output, const InheritedState& inherited);
 
 }  // namespace tinyprof::runner

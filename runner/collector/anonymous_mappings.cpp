@@ -36,7 +36,7 @@ bool is_in_constructor(const std::vector<CodeMap::Place>& places) {
 }  // namespace
 
 // What one stack mapped or, under a hook or in a constructor, what one call did.
-struct AnonymousMappings::Origin {
+struct AnonymousMappings::SiteState {
   struct Granule {
     uint32_t resident_bytes = 0;  // The most that a snapshot found.
     bool held_block = false;
@@ -45,29 +45,30 @@ struct AnonymousMappings::Origin {
   MappingSite site;
   absl::flat_hash_map<uint64_t, Granule> granules;
   bool has_been_resident = false;
-  bool is_accounted_for = false;  // As a table, a pool that was filled in advance, or one vast block.
+  // Its memory is known to be a table, a pool that was filled in advance, or one vast block.
+  bool is_accounted_for = false;
 };
 
 AnonymousMappings::AnonymousMappings(const CodeMap& code, const StackTree& stacks, uint64_t sample_bytes)
     : code_(code), stacks_(stacks), sample_bytes_(sample_bytes) {}
 AnonymousMappings::~AnonymousMappings() = default;
 
-// Null for a mapping that is not followed.
-std::shared_ptr<AnonymousMappings::Origin> AnonymousMappings::origin_of(const Record& record, uint64_t size,
-                                                                        const StackPath& path) {
+// The state of the site that made this mapping. Null for a mapping that is not tracked.
+std::shared_ptr<AnonymousMappings::SiteState> AnonymousMappings::state_of(const Record& record, uint64_t size,
+                                                                          const StackPath& path) {
   const bool is_hooked = (record.head.flags & channel::child) != 0 || path.hook_caller() != path.leaf();
   if (is_hooked && size <= largest_mapping_for_one_call) return nullptr;
-  if (const auto known = origins_by_node_.find(path.leaf()); !is_hooked && known != origins_by_node_.end())
+  if (const auto known = states_by_node_.find(path.leaf()); !is_hooked && known != states_by_node_.end())
     return known->second;
 
   const std::vector<CodeMap::Place> places = places_of(code_, stacks_, path.leaf());
   const bool is_brk = record.head.call == Call::brk;
   auto mapper = places.begin();
   if (is_brk && mapper != places.end() && mapper->role == CodeMap::Role::libc) ++mapper;  // sbrk
-  std::shared_ptr<Origin> origin;
+  std::shared_ptr<SiteState> state;
   if (mapper != places.end() && (mapper->role == CodeMap::Role::executable || mapper->role == CodeMap::Role::library)) {
-    origin = std::make_shared<Origin>();
-    MappingSite& site = origin->site;
+    state = std::make_shared<SiteState>();
+    MappingSite& site = state->site;
     site.module = mapper->module;
     site.is_executable = mapper->role == CodeMap::Role::executable;
     site.path = code_.path_of(site.module);
@@ -79,10 +80,10 @@ std::shared_ptr<AnonymousMappings::Origin> AnonymousMappings::origin_of(const Re
          ++place) {
       if (site.addresses.size() < max_site_frames) site.addresses.push_back(place->file_address);
     }
-    if (site.cause != MappingSite::other_call) return origin;
+    if (site.cause != MappingSite::other_call) return state;
   }
-  if (!is_hooked) origins_by_node_[path.leaf()] = origin;
-  return origin;
+  if (!is_hooked) states_by_node_[path.leaf()] = state;
+  return state;
 }
 
 AnonymousMappings::Mappings::iterator AnonymousMappings::first_ending_after(uint64_t address) {
@@ -90,18 +91,18 @@ AnonymousMappings::Mappings::iterator AnonymousMappings::first_ending_after(uint
   return next != mappings_.begin() && std::prev(next)->second.end > address ? std::prev(next) : next;
 }
 
-void AnonymousMappings::replace(ledger::Span span, std::shared_ptr<Origin> origin, uint64_t time_ns) {
+void AnonymousMappings::replace(ledger::Span span, std::shared_ptr<SiteState> state, uint64_t time_ns) {
   if (span.start >= span.end || span.end > highest_address) return;
   for (auto old = first_ending_after(span.start); old != mappings_.end() && old->first < span.end;) {
     const auto [start, mapping] = *old;
     mapped_bytes_ -= std::min(mapping.end, span.end) - std::max(start, span.start);
     old = mappings_.erase(old);
-    if (start < span.start) mappings_.emplace(start, Mapping{span.start, mapping.time_ns, mapping.origin});
+    if (start < span.start) mappings_.emplace(start, Mapping{span.start, mapping.time_ns, mapping.state});
     if (mapping.end > span.end) mappings_.emplace(span.end, mapping);
   }
-  if (!origin) return;
+  if (!state) return;
   mapped_bytes_ += span.size();
-  mappings_.emplace(span.start, Mapping{span.end, time_ns, std::move(origin)});
+  mappings_.emplace(span.start, Mapping{span.end, time_ns, std::move(state)});
   const uint64_t first = span.start / granule_bytes;
   const uint64_t count = std::min<uint64_t>((span.end - 1) / granule_bytes - first + 1, recent_.size());
   for (uint64_t granule = first; granule < first + count; ++granule) recent_[granule % recent_.size()] = {};
@@ -113,16 +114,16 @@ void AnonymousMappings::add_page_operation(const Record& record, const ledger::E
   if (event.kind == ledger::Kind::unmap) return replace(span, nullptr, 0);
   if (event.kind == ledger::Kind::remap) {
     const auto old = first_ending_after(event.old_address);
-    auto origin = old != mappings_.end() && old->first <= event.old_address ? old->second.origin : nullptr;
+    auto state = old != mappings_.end() && old->first <= event.old_address ? old->second.state : nullptr;
     replace({event.old_address, event.old_address + event.old_len}, nullptr, 0);
-    return replace(span, std::move(origin), event.time_ns);
+    return replace(span, std::move(state), event.time_ns);
   }
   if (event.kind != ledger::Kind::map) return;
   const uint32_t flags = record.fixed<channel::Page>().page_flags;
   const bool is_private_memory = event.call == Call::brk || ((flags & MAP_ANONYMOUS) != 0 && (flags & MAP_SHARED) == 0);
   // An allocator may commit and decommit parts of what it has reserved by mapping them again.
   if (is_private_memory && (flags & MAP_FIXED) != 0 && (record.head.flags & channel::child) != 0) return;
-  replace(span, is_private_memory ? origin_of(record, event.len, path) : nullptr, event.time_ns);
+  replace(span, is_private_memory ? state_of(record, event.len, path) : nullptr, event.time_ns);
 }
 
 void AnonymousMappings::add_block(uint64_t address, uint64_t size, uint8_t alignment_log2) {
@@ -140,16 +141,16 @@ void AnonymousMappings::add_block(uint64_t address, uint64_t size, uint8_t align
     if (next != mappings_.end()) known.end = std::min(known.end, is_inside ? next->second.end : next->first);
   } else if (next != mappings_.end() && next->first <= address) {
     const double footprint = 2 * static_cast<double>(size) + 32 + static_cast<double>(1ULL << (alignment_log2 & 31));
-    next->second.origin->site.sampled_footprint +=
+    next->second.state->site.sampled_footprint +=
         footprint * ledger::sample_weight(std::max<uint64_t>(size, 1), sample_bytes_);
   }
   for (; next != mappings_.end() && next->first < end; ++next) {
-    Origin& origin = *next->second.origin;
-    if (size > largest_followed_block) origin.is_accounted_for = true;
-    if (origin.is_accounted_for) continue;
+    SiteState& state = *next->second.state;
+    if (size > largest_followed_block) state.is_accounted_for = true;
+    if (state.is_accounted_for) continue;
     const uint64_t last = (std::min(end, next->second.end) - 1) / granule_bytes;
     for (uint64_t granule = std::max(address, next->first) / granule_bytes; granule <= last; ++granule) {
-      origin.granules[granule].held_block = true;
+      state.granules[granule].held_block = true;
     }
   }
 }
@@ -162,25 +163,25 @@ void AnonymousMappings::add_memory_note(const ledger::Note& note, uint64_t time_
 }
 
 void AnonymousMappings::add_snapshot(uint64_t time_ns) {
-  absl::flat_hash_map<std::pair<Origin*, uint64_t>, uint32_t> bytes_by_granule;
+  absl::flat_hash_map<std::pair<SiteState*, uint64_t>, uint32_t> bytes_by_granule;
   for (const auto& [start, mapping] : mappings_) {
     // The process ran on, so the snapshot may show what lay there before a mapping of this round.
     if (snapshot_.waiter == 0 && mapping.time_ns >= time_ns) continue;
-    Origin* const origin = mapping.origin.get();
+    SiteState* const state = mapping.state.get();
     uint64_t resident = 0;
     ledger::each_within(snapshot_.present, {start, mapping.end}, [&](ledger::Span run) {
       resident += run.size();
       for (uint64_t at = run.start, stop = 0; at < run.end; at = stop) {
         stop = std::min(run.end, (at / granule_bytes + 1) * granule_bytes);
-        bytes_by_granule[{origin, at / granule_bytes}] += stop - at;
+        bytes_by_granule[{state, at / granule_bytes}] += stop - at;
       }
     });
-    if (resident == 0 || origin->site.cause == MappingSite::other_call) continue;
-    if (!std::exchange(origin->has_been_resident, true)) other_resident_origins_.push_back(mapping.origin);
+    if (resident == 0 || state->site.cause == MappingSite::other_call) continue;
+    if (!std::exchange(state->has_been_resident, true)) other_resident_states_.push_back(mapping.state);
     // A range that is reserved for a heap is used bit by bit. A table, or a pool under mlockall, is resident
     // throughout.
     const uint64_t size = mapping.end - start;
-    origin->is_accounted_for |= size >= granule_bytes && resident >= size - size / 64;
+    state->is_accounted_for |= size >= granule_bytes && resident >= size - size / 64;
   }
   for (const auto& [key, bytes] : bytes_by_granule) {
     uint32_t& most = key.first->granules[key.second].resident_bytes;
@@ -190,21 +191,21 @@ void AnonymousMappings::add_snapshot(uint64_t time_ns) {
 
 std::vector<MappingSite> AnonymousMappings::sites() const {
   std::vector<MappingSite> sites;
-  const auto add = [&](const Origin& origin) {
-    MappingSite site = origin.site;
-    for (const auto& [number, granule] : origin.granules) {
+  const auto add = [&](const SiteState& state) {
+    MappingSite site = state.site;
+    for (const auto& [number, granule] : state.granules) {
       (granule.held_block ? site.resident_with_blocks : site.resident_without_blocks) += granule.resident_bytes;
       site.held_block |= granule.held_block;
     }
     // A hooked call that got its block elsewhere mapped a table.
     const bool is_table = site.cause == MappingSite::hooked_call && !site.held_block;
-    if (is_table || origin.is_accounted_for) site.resident_without_blocks = 0;
+    if (is_table || state.is_accounted_for) site.resident_without_blocks = 0;
     sites.push_back(std::move(site));
   };
-  for (const auto& [node, origin] : origins_by_node_) {
-    if (origin) add(*origin);
+  for (const auto& [node, state] : states_by_node_) {
+    if (state) add(*state);
   }
-  for (const auto& origin : other_resident_origins_) add(*origin);
+  for (const auto& state : other_resident_states_) add(*state);
   return sites;
 }
 

@@ -42,17 +42,17 @@ class AnonymousMappings {
   // Touching one block may make a whole transparent huge page resident.
   static constexpr uint64_t granule_bytes = 2 << 20;
 
-  struct Origin;
+  struct SiteState;
   struct Mapping {
     uint64_t end;
     uint64_t time_ns;
-    std::shared_ptr<Origin> origin;
+    std::shared_ptr<SiteState> state;
   };
   using Mappings = std::map<uint64_t, Mapping>;  // By start.
 
-  std::shared_ptr<Origin> origin_of(const Record& record, uint64_t size, const StackPath& path);
+  std::shared_ptr<SiteState> state_of(const Record& record, uint64_t size, const StackPath& path);
   Mappings::iterator first_ending_after(uint64_t address);
-  void replace(ledger::Span span, std::shared_ptr<Origin> origin, uint64_t time_ns);
+  void replace(ledger::Span span, std::shared_ptr<SiteState> state, uint64_t time_ns);
   void add_snapshot(uint64_t time_ns);
 
   const CodeMap& code_;
@@ -61,8 +61,8 @@ class AnonymousMappings {
   Mappings mappings_;
   uint64_t mapped_bytes_ = 0;
   std::array<ledger::Span, 256> recent_{};  // By granule: a part of it in which another block would change nothing.
-  std::map<uint32_t, std::shared_ptr<Origin>> origins_by_node_;  // Of the stacks under no hook, after start-up.
-  std::vector<std::shared_ptr<Origin>> other_resident_origins_;
+  std::map<uint32_t, std::shared_ptr<SiteState>> states_by_node_;  // Of the stacks under no hook, after start-up.
+  std::vector<std::shared_ptr<SiteState>> other_resident_states_;
   ledger::Snapshot snapshot_;  // While its notes arrive.
 };
 

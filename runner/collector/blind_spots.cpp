@@ -18,70 +18,70 @@ std::string program_name(const std::string& path) {
 
 }  // namespace
 
-ledger::BlindSpotNote blind_spot(channel::Obstacle obstacle, const std::string& program) {
-  using channel::Obstacle;
+ledger::BlindSpotNote describe_blind_spot(channel::BlindSpot blind_spot, const std::string& program) {
+  using channel::BlindSpot;
   const std::string name = program_name(program);
   const auto unobserved = [&](const char* why) {
     return fmt::format("{} {}, so its heap was not observed", name, why);
   };
-  switch (obstacle) {
-    case Obstacle::statically_linked:
+  switch (blind_spot) {
+    case BlindSpot::statically_linked:
       return {"static", unobserved("is statically linked"),
               "use a dynamically linked build; `tinyprof-analyze resident` still shows its memory"};
-    case Obstacle::privileged:
+    case BlindSpot::privileged:
       return {"setuid", unobserved("is setuid, setgid or has file capabilities, and the loader refuses it the agent"),
               "record a copy without those rights, as the user whose rights it needs"};
-    case Obstacle::other_architecture:
+    case BlindSpot::other_architecture:
       return {"other_architecture", unobserved("is a 32-bit program, or one for another processor"),
               "use an x86-64 build"};
-    case Obstacle::other_libc:
+    case BlindSpot::other_libc:
       return {"other_libc", unobserved("uses musl or another libc than glibc"), "use a build for glibc"};
-    case Obstacle::sanitizer:
+    case BlindSpot::sanitizer:
       return {"sanitizer", unobserved("is built with a sanitizer or preloads one, which has its own allocator"),
               "use a build without -fsanitize"};
-    case Obstacle::own_allocator:
+    case BlindSpot::own_allocator:
       return {own_allocator_code, fmt::format("{} defines its own malloc, and that allocator was not observed", name),
               "link the allocator as a shared library, or report its blocks through tinyprof.h; jemalloc, tcmalloc and "
               "mimalloc are also seen in an unstripped build without LTO; `top --by mapped` shows where it took pages"};
-    case Obstacle::patching_refused:
+    case BlindSpot::patching_refused:
       return {"patching_refused",
               "the system forbids changes to libc's code, so the page operations inside malloc, and children started "
               "with another environment, were not observed",
               "run without the policy that denies writable code, such as MemoryDenyWriteExecute"};
-    case Obstacle::other_namespace:
+    case BlindSpot::other_namespace:
       return {"dlmopen", fmt::format("{} loaded a second libc with dlmopen, and its heap was not observed", name),
               "load that library with dlopen"};
-    case Obstacle::agent_unreachable:
+    case BlindSpot::agent_unreachable:
       return {"agent_unreachable",
               unobserved("runs as a user, in a root folder or in a sandbox that cannot load the agent"),
               "install tinyprof where that process can read and run it, under the same path"};
-    case Obstacle::files_unseen:
+    case BlindSpot::files_unseen:
       return {"files_unseen",
               fmt::format("the opens and renames of {} were not observed: it runs without the agent, or makes its "
                           "system calls without libc, as Go does",
                           name),
               "`strace -f -e trace=file` shows them"};
-    case Obstacle::saved_pointers:
+    case BlindSpot::saved_pointers:
       return {
           "saved_pointers",
           fmt::format("the allocator's code in {} could not be changed, so calls through pointers to malloc or free "
                       "that were saved before the attach were not observed",
                       name),
           "start it with --preload"};
-    case Obstacle::not_followed:
+    case BlindSpot::not_followed:
       return {"not_followed", unobserved("was started by an attached process"),
               "attach to it too, or start the first process with --preload"};
-    case Obstacle::old_glibc:
+    case BlindSpot::old_glibc:
       return {"old_glibc", unobserved("runs on a glibc older than 2.35, which the agent needs"),
               "run it on a newer system; `tinyprof-analyze resident` still shows its memory"};
-    case Obstacle::seccomp:
+    case BlindSpot::seccomp:
       return {"seccomp",
               unobserved("was started under a seccomp filter that forbids system calls which the agent needs"),
               seccomp_remedy};
-    case Obstacle::no_room:
+    case BlindSpot::no_room:
       return {"no_room", unobserved("was started with no room left for the agent's variables"),
               "give it fewer arguments, or raise `ulimit -s`"};
-    case Obstacle::heap_destroyed:
+    case BlindSpot::heap_destroyed:
       return {"heap_destroyed",
               fmt::format("{} freed a whole heap at once, as mi_heap_destroy does, so its blocks still count as live",
                           name),
@@ -117,7 +117,7 @@ ledger::BlindSpotNote unseen_frees_spot(uint64_t count) {
           "the peak and the leaks may be too high; free each block through the family of calls that made it"};
 }
 
-ledger::BlindSpotNote hindered_spot(const std::string& program) {
+ledger::BlindSpotNote seccomp_loss_spot(const std::string& program) {
   return {"seccomp",
           fmt::format("the seccomp filter of {} forbids system calls which the agent needs, so some of its events or "
                       "callers were not observed",

@@ -7,8 +7,8 @@
 
 namespace tinyprof::runner {
 
-uint32_t BlockIndex::wide_context_of(const Block& block) {
-  const WideContext wide{block.stack, block.scope, block.size >> Zone::Slot::size_bits};
+uint32_t BlockIndex::wide_context_of(const HeapBlock& block) {
+  const WideContext wide{block.stack, block.scope, block.size >> BlockBucket::Slot::size_bits};
   const auto [entry, added] =
       wide_context_numbers_.try_emplace({wide.stack, wide.scope, wide.high_size}, wide_contexts_.size());
   if (entry->second >= first_wide_context) throw std::bad_alloc();  // The tables have gigabytes by then.
@@ -16,54 +16,55 @@ uint32_t BlockIndex::wide_context_of(const Block& block) {
   return first_wide_context + entry->second;
 }
 
-void BlockIndex::add_slowly(uint64_t address, Zone::Slot slot, uint64_t stamp) {
+void BlockIndex::add_slowly(uint64_t address, BlockBucket::Slot slot, uint64_t stamp) {
   const uint64_t number = number_of(address);
   if (entry_for(number).number == 0) {
     if (entries_ >= directory_.size() / 2) make_room();
     entry_for(number).number = number;
     ++entries_;
   }
-  Zone& zone = entry_for(number).zone;
-  slots_ -= zone.slots();
-  if (!zone.is_open()) zone.open(block_of(slot, address).size, entry_for(number - 1).zone);
-  if (!zone.add_directly(slot)) {
-    if (const Zone::Slot old = zone.add(slot, thrifty()); !old.empty()) displaced_.push_back({address, old, stamp});
+  BlockBucket& bucket = entry_for(number).bucket;
+  slots_ -= bucket.slots();
+  if (!bucket.is_open()) bucket.open(block_of(slot, address).size, entry_for(number - 1).bucket);
+  if (!bucket.add_directly(slot)) {
+    if (const BlockBucket::Slot old = bucket.add(slot, compact()); !old.empty())
+      displaced_.push_back({address, old, stamp});
   }
-  slots_ += zone.slots();
+  slots_ += bucket.slots();
 }
 
-Zone::Slot BlockIndex::take_displaced(uint64_t address, uint64_t release_stamp) {
+BlockBucket::Slot BlockIndex::take_displaced(uint64_t address, uint64_t release_stamp) {
   const auto found = std::ranges::find_if(
       displaced_, [&](const Displaced& entry) { return entry.address == address && release_stamp < entry.until; });
   if (found == displaced_.end()) return {};
-  const Zone::Slot slot = found->slot;
+  const BlockBucket::Slot slot = found->slot;
   displaced_.erase(found);
   return slot;
 }
 
-Block BlockIndex::take_oldest_displaced() {
-  const Block block = block_of(displaced_.front().slot, displaced_.front().address);
+HeapBlock BlockIndex::take_oldest_displaced() {
+  const HeapBlock block = block_of(displaced_.front().slot, displaced_.front().address);
   displaced_.erase(displaced_.begin());
   return block;
 }
 
-// The last zone to be emptied keeps its table, since a temporary at the heap's top empties one again and again.
+// The last bucket to be emptied keeps its table, since a temporary at the heap's top empties one again and again.
 void BlockIndex::emptied(uint64_t number) {
   if (number == last_emptied_) return;
-  Zone& zone = entry_for(std::exchange(last_emptied_, number)).zone;
-  if (zone.count() != 0) return;
-  slots_ -= zone.slots();
-  zone = {};
+  BlockBucket& bucket = entry_for(std::exchange(last_emptied_, number)).bucket;
+  if (bucket.count() != 0) return;
+  slots_ -= bucket.slots();
+  bucket = {};
 }
 
-// Leaves out the empty zones.
+// Leaves out the empty buckets.
 void BlockIndex::make_room() {
-  entries_ = std::ranges::count_if(directory_, [](const Entry& entry) { return entry.zone.count() != 0; });
+  entries_ = std::ranges::count_if(directory_, [](const Entry& entry) { return entry.bucket.count() != 0; });
   const size_t size = std::max(directory_.size(), std::bit_ceil(3 * entries_));
   shift_ = 64 - std::countr_zero(size);
   for (Entry& entry : std::exchange(directory_, std::vector<Entry>(size))) {
-    if (entry.zone.count() == 0) {
-      slots_ -= entry.zone.slots();
+    if (entry.bucket.count() == 0) {
+      slots_ -= entry.bucket.slots();
     } else {
       entry_for(entry.number) = std::move(entry);
     }

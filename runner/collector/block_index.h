@@ -1,4 +1,5 @@
-// The live heap blocks of an image, by address: a directory of small tables, each of which grows within the cache.
+// The live heap blocks of an image, by address. It is a directory of small hash tables (BlockBucket), so that growing
+// one stays within the processor's cache.
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
@@ -12,7 +13,7 @@
 
 namespace tinyprof::runner {
 
-struct Block {
+struct HeapBlock {
   enum Maker : uint8_t {
     malloc,
     new_on_malloc,  // Its `malloc` has the id before this one.
@@ -30,54 +31,56 @@ struct Block {
 // older block is then displaced, and the stamp that was taken before the call tells which of the two it freed.
 class BlockIndex {
  public:
-  // Looks only where the zone most likely is. If that is another's place, the prefetch is in vain.
+  // Probes only the bucket's first choice of directory entry. After a collision the prefetch is wasted, which is
+  // harmless.
   void prefetch(uint64_t address) const {
-    tinyprof::prefetch(directory_[home(number_of(address))].zone.first_choice(Zone::offset_of(address)));
+    tinyprof::prefetch(directory_[home(number_of(address))].bucket.first_choice(BlockBucket::offset_of(address)));
   }
 
-  [[gnu::always_inline]] void add(const Block& block, uint64_t stamp) {
-    const Zone::Slot slot = Zone::Slot::of(block.address, block.id, block.maker, block.size, context_of(block));
-    Zone& zone = entry_for(number_of(block.address)).zone;
-    if (!zone.is_open() || !zone.add_directly(slot)) [[unlikely]] {
+  [[gnu::always_inline]] void add(const HeapBlock& block, uint64_t stamp) {
+    const BlockBucket::Slot slot =
+        BlockBucket::Slot::of(block.address, block.id, block.maker, block.size, context_of(block));
+    BlockBucket& bucket = entry_for(number_of(block.address)).bucket;
+    if (!bucket.is_open() || !bucket.add_directly(slot)) [[unlikely]] {
       add_slowly(block.address, slot, stamp);
     }
   }
 
   // Removes the block that a call with this stamp gave up. False if there is none.
-  [[gnu::always_inline]] bool take(uint64_t address, uint64_t release_stamp, Block& block) {
-    Zone::Slot slot;
+  [[gnu::always_inline]] bool take(uint64_t address, uint64_t release_stamp, HeapBlock& block) {
+    BlockBucket::Slot slot;
     if (!displaced_.empty()) [[unlikely]] {
       slot = take_displaced(address, release_stamp);
     }
-    if (Zone& zone = entry_for(number_of(address)).zone; slot.empty() && zone.is_open()) [[likely]] {
-      slot = zone.take(Zone::offset_of(address));
-      if (thrifty() && zone.count() == 0) emptied(number_of(address));
+    if (BlockBucket& bucket = entry_for(number_of(address)).bucket; slot.empty() && bucket.is_open()) [[likely]] {
+      slot = bucket.take(BlockBucket::offset_of(address));
+      if (compact() && bucket.count() == 0) emptied(number_of(address));
     }
     block = block_of(slot, address);
     return !slot.empty();
   }
 
-  // Calls visit(const Block&) for each that is not displaced.
+  // Calls visit(const HeapBlock&) for each that is not displaced.
   void for_each(auto visit) const {
-    for (const auto& [number, zone] : directory_) {
-      for (const Zone::Slot& slot : zone.table()) {
-        if (!slot.empty()) visit(block_of(slot, (number - 1) << Zone::offset_bits | slot.offset()));
+    for (const auto& [number, bucket] : directory_) {
+      for (const BlockBucket::Slot& slot : bucket.table()) {
+        if (!slot.empty()) visit(block_of(slot, (number - 1) << BlockBucket::offset_bits | slot.offset()));
       }
     }
   }
 
   [[nodiscard]] size_t displaced() const { return displaced_.size(); }
   // Gives up waiting for the free of the block that was displaced first.
-  Block take_oldest_displaced();
+  HeapBlock take_oldest_displaced();
 
  private:
   struct Entry {
     uint64_t number = 0;  // 0: the place is empty.
-    Zone zone;
+    BlockBucket bucket;
   };
   struct Displaced {
     uint64_t address;
-    Zone::Slot slot;
+    BlockBucket::Slot slot;
     uint64_t until;  // The stamp of the block that took its address.
   };
 
@@ -87,27 +90,28 @@ class BlockIndex {
     uint32_t scope;
     uint64_t high_size;  // The bits that the slot lacks.
   };
-  static constexpr uint32_t first_wide_context = 1 << (Zone::Slot::context_bits - 1);
+  static constexpr uint32_t first_wide_context = 1 << (BlockBucket::Slot::context_bits - 1);
 
-  [[gnu::always_inline]] uint32_t context_of(const Block& block) {
-    const bool fits = (block.scope | block.size >> Zone::Slot::size_bits | block.stack / first_wide_context) == 0;
+  [[gnu::always_inline]] uint32_t context_of(const HeapBlock& block) {
+    const bool fits =
+        (block.scope | block.size >> BlockBucket::Slot::size_bits | block.stack / first_wide_context) == 0;
     return __builtin_expect(fits, 1) ? block.stack : wide_context_of(block);
   }
-  [[nodiscard, gnu::always_inline]] Block block_of(Zone::Slot slot, uint64_t address) const {
-    Block block{address, slot.id(), 0, slot.size(), static_cast<Block::Maker>(slot.maker()), slot.context()};
+  [[nodiscard, gnu::always_inline]] HeapBlock block_of(BlockBucket::Slot slot, uint64_t address) const {
+    HeapBlock block{address, slot.id(), 0, slot.size(), static_cast<HeapBlock::Maker>(slot.maker()), slot.context()};
     if (block.stack >= first_wide_context) [[unlikely]] {
       const WideContext& wide = wide_contexts_[block.stack - first_wide_context];
       block.stack = wide.stack;
       block.scope = wide.scope;
-      block.size |= wide.high_size << Zone::Slot::size_bits;
+      block.size |= wide.high_size << BlockBucket::Slot::size_bits;
     }
     return block;
   }
-  uint32_t wide_context_of(const Block& block);
+  uint32_t wide_context_of(const HeapBlock& block);
 
-  static uint64_t number_of(uint64_t address) { return (address >> Zone::offset_bits) + 1; }
+  static uint64_t number_of(uint64_t address) { return (address >> BlockBucket::offset_bits) + 1; }
   [[nodiscard]] size_t home(uint64_t number) const { return number * 0x9e3779b97f4a7c15 >> shift_; }
-  // The entry that has the zone, or the empty one where it belongs.
+  // The entry that has the bucket, or the empty one where it belongs.
   [[gnu::always_inline]] Entry& entry_for(uint64_t number) {
     size_t place = home(number);
     while (__builtin_expect(directory_[place].number != number && directory_[place].number != 0, 0)) {
@@ -116,16 +120,16 @@ class BlockIndex {
     return directory_[place];
   }
   // Until the tables take 16 MiB, speed comes first: any collision doubles one, and an empty one stays.
-  [[nodiscard]] bool thrifty() const { return slots_ * sizeof(Zone::Slot) > 16 << 20; }
+  [[nodiscard]] bool compact() const { return slots_ * sizeof(BlockBucket::Slot) > 16 << 20; }
 
-  void add_slowly(uint64_t address, Zone::Slot slot, uint64_t stamp);
-  Zone::Slot take_displaced(uint64_t address, uint64_t release_stamp);
+  void add_slowly(uint64_t address, BlockBucket::Slot slot, uint64_t stamp);
+  BlockBucket::Slot take_displaced(uint64_t address, uint64_t release_stamp);
   void emptied(uint64_t number);
   void make_room();
 
   unsigned shift_ = 64 - 6;  // Takes a hash to a place.
   std::vector<Entry> directory_ = std::vector<Entry>(64);
-  size_t slots_ = 0;  // Of all zones.
+  size_t slots_ = 0;  // Of all buckets.
   size_t entries_ = 0;
   uint64_t last_emptied_ = 0;
   std::vector<Displaced> displaced_;  // Oldest first.

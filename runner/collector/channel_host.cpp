@@ -22,7 +22,7 @@ namespace tinyprof::runner {
 namespace {
 
 using channel::Control;
-using channel::sys;
+using channel::raw_syscall;
 
 uint64_t random_word() {
   uint64_t word = 0;
@@ -46,14 +46,14 @@ uint32_t most_slots() {
 channel::Session first_session(bool attached) {
   channel::Session session;
   session.pid = proc::listed_as(getpid());
-  session.door = random_word();
+  session.socket_id = random_word();
   session.key = random_word();
-  session.proof = random_word();
-  if (!attached) judge_own_filters(session);
+  session.cookie = random_word();
+  if (!attached) probe_own_filters(session);
   return session;
 }
 
-constexpr int tally_bytes = 4096;
+constexpr int refusal_pipe_bytes = 4096;
 
 }  // namespace
 
@@ -62,8 +62,8 @@ std::filesystem::path installed_agent() {
 }
 
 ChannelHost::ChannelHost(channel::Settings settings, int memory)
-    : settings_(settings), session_(first_session(memory >= 0)), door_(session_) {
-  settings_.proof = session_.proof;
+    : settings_(settings), session_(first_session(memory >= 0)), socket_(session_) {
+  settings_.cookie = session_.cookie;
   settings_.synchronized_tsc = kernel_trusts_tsc();
   if (settings_.sample_seed == 0) settings_.sample_seed = random_word();
   set_agent_path();
@@ -72,12 +72,12 @@ ChannelHost::ChannelHost(channel::Settings settings, int memory)
   }
   madvise(control_, channel::slot_offset(settings_.slots), MADV_DONTDUMP);
   control_->settings = settings_;
-  open_tally();
+  open_refusal_pipe();
 }
 
 ChannelHost::~ChannelHost() { munmap(control_, channel::slot_offset(settings_.slots)); }
 
-// The memory is sparse, has no name, and goes when its last user does.
+// The memory is sparse and unnamed, so it is freed when its last user exits.
 bool ChannelHost::map_memory(int given) {
   const uint64_t bytes = channel::slot_offset(settings_.slots);
   rlimit file_size{};
@@ -105,20 +105,20 @@ bool ChannelHost::map_memory(int given) {
 }
 
 // With no writer left, a read of the pipe never blocks.
-void ChannelHost::open_tally() {
+void ChannelHost::open_refusal_pipe() {
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC | O_NONBLOCK) != 0) throw_errno("ChannelUnavailable", "cannot make a pipe");
-  tally_ = Fd(ends[0]);
-  write_all(Fd(ends[1]).get(), std::string(tally_bytes, '\0'), "a pipe");
-  session_.tally_fd = tally_.get();
+  refusal_pipe_ = Fd(ends[0]);
+  write_all(Fd(ends[1]).get(), std::string(refusal_pipe_bytes, '\0'), "a pipe");
+  session_.refusal_pipe = refusal_pipe_.get();
 }
 
 uint32_t ChannelHost::refusals(channel::Refusal why) const {
   if (owner_ == 0) return 0;
   if (why != channel::Refusal::unknown_filter) return control_->refused[static_cast<unsigned>(why)].load();
-  int left = tally_bytes;
-  ioctl(tally_.get(), FIONREAD, &left);
-  return tally_bytes - left;
+  int left = refusal_pipe_bytes;
+  ioctl(refusal_pipe_.get(), FIONREAD, &left);
+  return refusal_pipe_bytes - left;
 }
 
 void ChannelHost::set_agent_path() {
@@ -136,29 +136,30 @@ void ChannelHost::set_agent_path() {
 void ChannelHost::open() {
   owner_ = gettid();
   size_t size = 0;
-  sys(SYS_get_robust_list, 0, &libc_robust_head_, &size);
+  raw_syscall(SYS_get_robust_list, 0, &libc_robust_head_, &size);
   robust_entry_.next = &robust_head_.list;
   robust_head_ = {{&robust_entry_},
                   reinterpret_cast<intptr_t>(&control_->collector) - reinterpret_cast<intptr_t>(&robust_entry_),
                   nullptr};
-  sys(SYS_set_robust_list, &robust_head_, sizeof robust_head_);
+  raw_syscall(SYS_set_robust_list, &robust_head_, sizeof robust_head_);
   control_->collector.store(owner_);
 }
 
 void ChannelHost::close() {
   owner_ = 0;
   control_->collector.store(0);
-  sys(SYS_set_robust_list, libc_robust_head_, sizeof robust_head_);
+  raw_syscall(SYS_set_robust_list, libc_robust_head_, sizeof robust_head_);
 }
 
 bool ChannelHost::overwritten() const {
-  return owner_ != 0 && (control_->collector.load() != owner_ || control_->settings.proof != settings_.proof);
+  return owner_ != 0 && (control_->collector.load() != owner_ || control_->settings.cookie != settings_.cookie);
 }
 
 std::vector<uint32_t> ChannelHost::take_offers() {
   std::vector<uint32_t> slots;
   if (const uint32_t offers = control_->offers.load(); std::exchange(offers_seen_, offers) == offers) return slots;
-  // An offer may come to a word that the scan has passed, and lead to one in a word that it has not.
+  // Repeats until a pass finds nothing new. Otherwise an offer in a word that the scan has passed could be missed,
+  // while a later offer that depends on it is taken.
   std::array<uint64_t, channel::max_slots / 64> taken{};
   for (size_t before = ~size_t{0}; before != slots.size();) {
     before = slots.size();

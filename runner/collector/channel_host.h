@@ -44,19 +44,19 @@ class ChannelHost {
   // Empties the slot. A writer that is left finds that out.
   void free_slot(uint32_t slot);
 
-  void answer_door() { door_.answer(memory_.get()); }
+  void serve_clients() { socket_.answer(memory_.get()); }
 
  private:
   bool map_memory(int given);
-  void open_tally();
+  void open_refusal_pipe();
   void set_agent_path();
 
   channel::Settings settings_;
   channel::Session session_;
-  Fd tally_;
+  Fd refusal_pipe_;
   Fd memory_;
   Fd agent_;
-  Door door_;
+  FdSocket socket_;
   channel::Control* control_ = nullptr;
   uint32_t offers_seen_ = 0;
   uint32_t owner_ = 0;

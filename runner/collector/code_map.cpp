@@ -21,7 +21,7 @@ CodeMap::Role role_of_library(std::string_view path) {
 
 struct CodeMap::Wanted : absl::flat_hash_set<uint64_t> {};
 
-CodeMap::CodeMap(EventStream& events, ImageNames& names)
+CodeMap::CodeMap(EventStream& events, ImageSymbolizer& names)
     : wanted_(std::make_unique<Wanted>()), events_(events), names_(names) {}
 CodeMap::~CodeMap() = default;
 

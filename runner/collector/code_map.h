@@ -16,11 +16,11 @@ class CodeMap {
   enum class Role : uint8_t { no_module, executable, loader, libc, library };
   struct Place {
     Role role = Role::no_module;
-    uint32_t module = 0;  // As ImageNames numbers them.
+    uint32_t module = 0;  // As ImageSymbolizer numbers them.
     uint64_t file_address = 0;
   };
 
-  CodeMap(EventStream& events, ImageNames& names);
+  CodeMap(EventStream& events, ImageSymbolizer& names);
   ~CodeMap();
 
   // `module` has the process's own addresses.
@@ -28,7 +28,8 @@ class CodeMap {
   void unload(uint64_t start);
 
   [[nodiscard]] bool is_agent(uint64_t address) const { return address - agent_start_ < agent_size_; }
-  // Code that lies where other code has been gets addresses of its own in the ledger.
+  // Translates a process's address into the ledger's. Code that is loaded where other code has been is shifted above
+  // the address space, so that one ledger address has one name.
   [[nodiscard]] uint64_t ledger_address(uint64_t address) const {
     return address - reused_start_ < reused_size_ ? address + shift_of(address) : address;
   }
@@ -61,7 +62,7 @@ class CodeMap {
   std::map<uint64_t, uint32_t> loaded_by_start_;
   std::unique_ptr<Wanted> wanted_;
   EventStream& events_;
-  ImageNames& names_;
+  ImageSymbolizer& names_;
 };
 
 }  // namespace tinyprof::runner

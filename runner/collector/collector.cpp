@@ -22,7 +22,7 @@ namespace {
 constexpr long shortest_sleep_ns = 1'000'000;
 constexpr long longest_busy_sleep_ns = 4'000'000;
 constexpr long longest_sleep_ns = 16'000'000;
-constexpr uint64_t tending_interval_ns = 10'000'000;
+constexpr uint64_t periodic_work_interval_ns = 10'000'000;
 
 // For tests, and so in no manual: a check of the unwinder, and a sampling that can be repeated.
 CollectorOptions with_test_settings(CollectorOptions options) {
@@ -87,9 +87,9 @@ class ThreadedCollector final : public Collector {
     std::vector<std::string> arguments = argv;
     const std::vector<char*> argument_pointers = pointers_to(arguments);
     const std::vector<char*> entries = pointers_to(environment);
-    command_.obstacle = channel::obstacle_of({AT_FDCWD, path.c_str(), argument_pointers.data(), entries.data()},
-                                             channel_->agent_path(), channel_->session().forbidden);
-    return takes_variables(command_.obstacle) ? with_agent(entries.data(), *channel_) : environment;
+    command_.blind_spot = channel::blind_spot_of({AT_FDCWD, path.c_str(), argument_pointers.data(), entries.data()},
+                                                 channel_->agent_path(), channel_->session().forbidden);
+    return takes_variables(command_.blind_spot) ? with_agent(entries.data(), *channel_) : environment;
   }
 
   [[nodiscard]] std::string session_entry() const override {
@@ -104,7 +104,7 @@ class ThreadedCollector final : public Collector {
     command_.process.cwd =
         std::filesystem::read_symlink("/proc/" + std::to_string(proc::listed_as(pid)) + "/cwd", ignored);
     post([this, pid, command = command_, time_ns = now_ns()] {
-      tree_.command_started({ProcessId::of(pid), command.process, command.obstacle, time_ns, ExecProof::given()});
+      tree_.command_started({ProcessId::of(pid), command.process, command.blind_spot, time_ns, ExecDetector::given()});
     });
   }
 
@@ -174,7 +174,7 @@ class ThreadedCollector final : public Collector {
     opened_.count_down();
     try {
       collect_until_stopped();
-      tree_.tend();
+      tree_.do_periodic_work();
       tree_.finish(now_ns());
     } catch (const std::exception& error) {
       if (channel_) channel_->close();
@@ -188,22 +188,23 @@ class ThreadedCollector final : public Collector {
 
   void collect_until_stopped() {
     long sleep_ns = shortest_sleep_ns;
-    uint64_t tended_ns = 0;
+    uint64_t periodic_work_ns = 0;
     while (!stopping_) {
-      doorbell_.store(1);  // A ring from here on cuts the next sleep short.
+      doorbell_.store(1);  // A wake-up from here on cuts the next sleep short.
       const std::vector<Job> jobs = take_jobs(false);
-      if (channel_) channel_->answer_door();
+      if (channel_) channel_->serve_clients();
       const uint64_t now = now_ns();
       const bool busy = tree_.collect(now) != 0;
       for (const Job& job : jobs) job();
-      if (now - tended_ns >= std::min(tending_interval_ns, options_.flush_interval_ns / 4)) {
-        tree_.tend();
-        tended_ns = now;
+      if (now - periodic_work_ns >= std::min(periodic_work_interval_ns, options_.flush_interval_ns / 4)) {
+        tree_.do_periodic_work();
+        periodic_work_ns = now;
       }
       const bool closing = !ledgers_.close_ready();
       images_begun_ = ledgers_.summaries().size();
       images_ended_ = ledgers_.ended_count();
-      // A round is the ledger's unit of time. A longer run needs fewer, and an agent whose ring fills wakes us.
+      // One pass of this loop is a round: all its events get one time. A longer run needs less resolution, and an agent
+      // whose ring fills wakes us.
       const long busy_sleep_ns = std::clamp<long>(now / 256, shortest_sleep_ns, longest_busy_sleep_ns);
       const bool active = (busy && options_.heap) || closing || !jobs.empty();
       sleep_ns = active ? busy_sleep_ns
@@ -221,7 +222,7 @@ class ThreadedCollector final : public Collector {
   std::atomic<uint32_t>& doorbell_;
   struct {
     ledger::ProcessNote process;
-    channel::Obstacle obstacle = channel::Obstacle::none;
+    channel::BlindSpot blind_spot = channel::BlindSpot::none;
   } command_;
 
   // The collector thread's, until `finished_`.

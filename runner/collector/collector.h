@@ -25,7 +25,7 @@ struct HeapTotals {
   uint64_t runtime_bytes = 0;  // From then on: live too, but kept by the runtime.
 };
 
-struct ImageSummary {
+struct CollectedImage {
   ledger::ProcessNote process;
   ledger::EndNote end;  // `how` is empty while the image is being recorded.
   uint64_t start_ns = 0;
@@ -38,7 +38,7 @@ struct ImageSummary {
 };
 
 struct CollectorResult {
-  std::vector<ImageSummary> images;             // In order of appearance.
+  std::vector<CollectedImage> images;           // In order of appearance.
   std::optional<std::string> failure;           // Why the recording stopped early, such as a full disk.
   uint64_t peak_bytes = 0;                      // These two are of all images, at one moment.
   std::optional<uint64_t> peak_rss_bytes = {};  // None until every image has ended.

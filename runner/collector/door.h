@@ -1,4 +1,5 @@
-// Hands the shared memory to a descendant that cannot open it through /proc, such as one that has changed its user.
+// Passes the shared memory's descriptor to a descendant that cannot open it through /proc, such as one that has changed
+// its user.
 #pragma once
 
 #include <cstdint>
@@ -9,20 +10,20 @@
 
 namespace tinyprof::runner {
 
-// An abstract socket. Anyone can find it, so a visitor must know the key, which only the run's processes have.
-class Door {
+// An abstract socket. Anyone can connect, so a client must send the key, which only the run's processes have.
+class FdSocket {
  public:
-  explicit Door(const channel::Session& session);
+  explicit FdSocket(const channel::Session& session);
 
   // Never waits.
   void answer(int memory);
 
  private:
-  [[nodiscard]] bool serve(const Fd& visitor, int memory) const;
+  [[nodiscard]] bool serve(const Fd& client, int memory) const;
 
   uint64_t key_;
   Fd socket_;
-  std::vector<Fd> silent_visitors_;
+  std::vector<Fd> waiting_clients_;
 };
 
 }  // namespace tinyprof::runner

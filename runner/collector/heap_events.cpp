@@ -7,11 +7,11 @@ namespace {
 
 using ledger::Event;
 using ledger::Kind;
-using Maker = Block::Maker;
+using Maker = HeapBlock::Maker;
 
 constexpr bool is_operator(Call call) { return call >= Call::operator_new && call <= Call::operator_delete_array; }
 
-void place_block(Event& event, const Block& block) {
+void place_block(Event& event, const HeapBlock& block) {
   event.address = event.old_address = block.address;
   event.len = event.old_len = block.size;
   event.allocation_id = block.id;
@@ -21,7 +21,7 @@ void place_block(Event& event, const Block& block) {
 }  // namespace
 
 // These two follow the block's event.
-[[gnu::always_inline]] inline void HeapEvents::count_allocation(const Block& block) {
+[[gnu::always_inline]] inline void HeapEvents::count_allocation(const HeapBlock& block) {
   if (sample_bytes_ == 0) [[likely]] {
     ++calls_;
     meter_.grow(block.size, events_.last_seq());
@@ -32,7 +32,7 @@ void place_block(Event& event, const Block& block) {
   meter_.grow(shares, events_.last_seq());
 }
 
-[[gnu::always_inline]] inline void HeapEvents::count_free(const Block& block) {
+[[gnu::always_inline]] inline void HeapEvents::count_free(const HeapBlock& block) {
   if (sample_bytes_ == 0) [[likely]] {
     return meter_.shrink(block.size, events_.last_seq());
   }
@@ -42,14 +42,14 @@ void place_block(Event& event, const Block& block) {
 std::vector<ledger::Amount> HeapEvents::live_by_stack() const {
   std::vector<ledger::Amount> live(stacks_.count() + 1);
   blocks_.for_each(
-      [&](const Block& block) { live[block.stack] += ledger::weigh(block.id, block.size, sample_bytes_); });
+      [&](const HeapBlock& block) { live[block.stack] += ledger::weigh(block.id, block.size, sample_bytes_); });
   return live;
 }
 
 std::map<uint32_t, ledger::Amount> HeapEvents::live_at(std::span<const uint64_t> addresses) {
   std::map<uint32_t, ledger::Amount> live;
   for (const uint64_t address : addresses) {
-    if (Block block{}; blocks_.take(address, UINT64_MAX, block)) {
+    if (HeapBlock block{}; blocks_.take(address, UINT64_MAX, block)) {
       live[block.stack] += ledger::weigh(block.id, block.size, sample_bytes_);
       blocks_.add(block, 0);
     }
@@ -93,14 +93,15 @@ std::map<uint32_t, ledger::Amount> HeapEvents::live_at(std::span<const uint64_t>
   }
   event.allocation_id = ids.with_backing ? operations_.take_allocation_ids(2) + 1 : operations_.take_allocation_ids(1);
   const Maker maker = ids.with_backing ? Maker::new_on_malloc : by_operator ? Maker::new_alone : Maker::malloc;
-  const Block block{event.address, event.allocation_id, event.scope_id, event.len, maker, call.stack_id};
+  const HeapBlock block{event.address, event.allocation_id, event.scope_id, event.len, maker, call.stack_id};
   blocks_.add(block, call.stamp);
   count_allocation(block);
 }
 
-// The events follow the block, so that `new` with `free` or `malloc` with `delete` ends all that was begun.
+// The events are chosen by how the block was allocated, not by how it is freed. So `new` with `free`, or `malloc` with
+// `delete`, ends every allocation id that was begun.
 [[gnu::always_inline]] inline void HeapEvents::free(const HeapCall& call, uint64_t address, uint64_t release_stamp) {
-  Block block{};
+  HeapBlock block{};
   const bool known = (call.head.flags & channel::unsampled) == 0 && blocks_.take(address, release_stamp, block);
   if (!known) [[unlikely]] {
     if (sample_bytes_ != 0 && (call.head.flags & channel::has_children) == 0) return;
@@ -125,8 +126,9 @@ std::map<uint32_t, ledger::Amount> HeapEvents::live_at(std::span<const uint64_t>
   count_free(block);
 }
 
-// The call had children, which named their parent before the block was known.
-void HeapEvents::add_mismatched_free(const HeapCall& call, const OperationIds& ids, const Block& block) {
+// For a mismatched free that made page operations. Their events already name its operation id, which was taken before
+// the block was looked up.
+void HeapEvents::add_mismatched_free(const HeapCall& call, const OperationIds& ids, const HeapBlock& block) {
   const OperationIds inner =
       ids.with_backing ? OperationIds{ids.id + 1, ids.id} : operations_.begin_under(ids.id, false);
   Event& backing = add_event(Kind::free, call, inner, false);
@@ -142,10 +144,11 @@ void HeapEvents::reallocate(const HeapCall& call) {
   const bool failed = (call.head.flags & channel::call_failed) != 0;
   if (address == 0 && !failed) return free(call, old_address, release_stamp);
 
-  Block block{old_address, 0, call.thread->scope, 0, Maker::malloc, 0};
-  Block old{};
+  HeapBlock block{old_address, 0, call.thread->scope, 0, Maker::malloc, 0};
+  HeapBlock old{};
   const bool known = blocks_.take(old_address, release_stamp, old);
-  if (!known && !failed) return allocate(call);  // What was inherited is not this image's, but the new block is.
+  // The old block is from before the fork or the attach; the new one is this image's.
+  if (!known && !failed) return allocate(call);
   if (known) block = old;
   const OperationIds ids = ids_for(call, false);
   Event& event = add_event(Kind::remap, call, ids, ids.with_backing || block.maker != Maker::malloc);
@@ -164,7 +167,7 @@ void HeapEvents::reallocate(const HeapCall& call) {
   if (known) blocks_.add(block, call.stamp);
 }
 
-void HeapEvents::settle() {
+void HeapEvents::flush_queue() {
   for (const HeapCall& call : std::span(queue_.data(), std::exchange(queued_, 0))) {
     if (call.head.type == channel::Type::allocate) {
       allocate(call);
@@ -194,7 +197,7 @@ void HeapEvents::expire_displaced(uint64_t threads, bool ended) {
   const uint64_t under_way = threads > 1 ? threads : 0;
   while (blocks_.displaced() > (ended ? 0 : under_way)) {
     if (blocks_.displaced() > under_way) ++unseen_frees_;
-    const Block block = blocks_.take_oldest_displaced();
+    const HeapBlock block = blocks_.take_oldest_displaced();
     Thread nobody;
     const HeapCall call{{channel::Type::free, Call::unknown, 0, 0, 0, 0}, 0, &nobody, 0, block.stack, {}};
     const OperationIds ids = operations_.begin_under(0, block.maker == Maker::new_on_malloc);

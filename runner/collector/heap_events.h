@@ -21,8 +21,8 @@ class HeapEvents {
   HeapEvents(EventStream& events, StackTree& stacks, OperationCounter& operations, uint64_t sample_bytes)
       : events_(events), stacks_(stacks), operations_(operations), sample_bytes_(sample_bytes), meter_(sample_bytes) {}
 
-  // Calls wait in a short queue while their blocks are fetched. Call settle() before any other event is added, and
-  // before the thread changes in any other way.
+  // Calls wait in a short queue while their entries in the index are prefetched. Call flush_queue() before any other
+  // event is added, and before the thread changes in any other way.
   void add(const Record& record, Thread& thread, StackPath::Known stack) {
     HeapCall& call = queue_[queued_];
     call.head = record.head;
@@ -38,9 +38,9 @@ class HeapEvents {
       call.fixed.size = record.words[record.head.type == channel::Type::allocate ? 3 : 2];
     }
     blocks_.prefetch(call.fixed.address);
-    if (++queued_ == queue_.size()) settle();
+    if (++queued_ == queue_.size()) flush_queue();
   }
-  void settle();
+  void flush_queue();
 
   // The thread has ended inside these calls. They are closed as failures.
   void abandon_calls(Thread& thread);
@@ -74,9 +74,9 @@ class HeapEvents {
   void reallocate(const HeapCall& call);
   OperationIds ids_for(const HeapCall& call, bool with_backing);
   ledger::Event& add_event(ledger::Kind kind, const HeapCall& call, const OperationIds& ids, bool is_operator);
-  void add_mismatched_free(const HeapCall& call, const OperationIds& ids, const Block& block);
-  void count_allocation(const Block& block);
-  void count_free(const Block& block);
+  void add_mismatched_free(const HeapCall& call, const OperationIds& ids, const HeapBlock& block);
+  void count_allocation(const HeapBlock& block);
+  void count_free(const HeapBlock& block);
 
   EventStream& events_;
   StackTree& stacks_;

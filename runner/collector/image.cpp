@@ -10,7 +10,7 @@
 namespace tinyprof::runner {
 namespace {
 
-using channel::Obstacle;
+using channel::BlindSpot;
 using channel::Topic;
 using channel::Type;
 using ledger::Inclusion;
@@ -20,13 +20,13 @@ constexpr uint64_t records_between_releases = 4096;
 constexpr size_t max_mark_bytes = 4096;
 
 // The loader's own system calls, those made inline, and allocators that do not announce themselves stay opaque.
-ledger::Coverage coverage_of(bool sees_heap, Obstacle obstacle) {
+ledger::Coverage coverage_of(bool sees_heap, BlindSpot blind_spot) {
   ledger::Coverage coverage;
   if (!sees_heap) return coverage;
   coverage.universe = ledger::Universe::process;
   coverage.zero_length_operations = coverage.predispatch_failures = Inclusion::observed;
-  if (obstacle != Obstacle::patching_refused) coverage.sys_memory_operations = Inclusion::observed;
-  if (obstacle != Obstacle::own_allocator) {
+  if (blind_spot != BlindSpot::patching_refused) coverage.sys_memory_operations = Inclusion::observed;
+  if (blind_spot != BlindSpot::own_allocator) {
     coverage.child_allocator_fast_paths = coverage.foreign_allocations = Inclusion::observed;
   }
   return coverage;
@@ -34,8 +34,9 @@ ledger::Coverage coverage_of(bool sees_heap, Obstacle obstacle) {
 
 }  // namespace
 
-Image::Image(ImageSummary& summary, pid_t pid, std::unique_ptr<ledger::Writer> writer,
-             std::unique_ptr<ImageNames> names, Obstacle obstacle, bool has_agent, const FileSettings& files)
+ImageLedger::ImageLedger(CollectedImage& summary, pid_t pid, std::unique_ptr<ledger::Writer> writer,
+                         std::unique_ptr<ImageSymbolizer> names, BlindSpot blind_spot, bool has_agent,
+                         const FileSettings& files)
     : summary_(summary),
       pid_(pid),
       writer_(std::move(writer)),
@@ -49,7 +50,7 @@ Image::Image(ImageSummary& summary, pid_t pid, std::unique_ptr<ledger::Writer> w
       mappings_(code_, stacks_, summary.process.sample_bytes),
       scopes_(events_),
       files_(files),
-      sees_heap_(summary.process.heap_recorded && has_agent && !channel::hides_heap(obstacle)),
+      sees_heap_(summary.process.heap_recorded && has_agent && !channel::hides_heap(blind_spot)),
       memory_(
           pid, summary.process, sees_heap_,
           [this](ledger::Note note) {
@@ -61,17 +62,19 @@ Image::Image(ImageSummary& summary, pid_t pid, std::unique_ptr<ledger::Writer> w
   heap_.at_each_peak([this] { memory_.at_heap_peak(); });
   events_.set_time(summary.start_ns);
   write_names();
-  writer_->coverage(coverage_of(sees_heap_, obstacle));
+  writer_->coverage(coverage_of(sees_heap_, blind_spot));
   events_.add(Kind::trace_start);
   events_.note(summary.process);
-  const bool runs = obstacle != Obstacle::nothing_runs;
-  if (runs && obstacle != Obstacle::none) add_blind_spot(blind_spot(obstacle, summary.process.executable));
+  const bool runs = blind_spot != BlindSpot::nothing_runs;
+  if (runs && blind_spot != BlindSpot::none)
+    add_blind_spot(describe_blind_spot(blind_spot, summary.process.executable));
   if (auto note = files.note()) events_.add_note(std::move(*note));
-  if (runs && files.files && !has_agent) add_blind_spot(blind_spot(Obstacle::files_unseen, summary.process.executable));
+  if (runs && files.files && !has_agent)
+    add_blind_spot(describe_blind_spot(BlindSpot::files_unseen, summary.process.executable));
   if (sees_heap_) declare_allocators();
 }
 
-void Image::declare_allocators() {
+void ImageLedger::declare_allocators() {
   using ledger::Layer;
   using ledger::Producer;
   const auto declare = [&](uint32_t id, const char* label, Layer layer, Producer producer) {
@@ -88,69 +91,70 @@ void Image::declare_allocators() {
   declare(ledger::page_allocator, "sys.memory", Layer::physical_page, Producer::sys_memory);
 }
 
-// The sampler learns which memory is the agent's, and the agent how much it may release unannounced.
-void Image::share_with_rings(const Merge& merge) {
+// Tells the sampler which memory is the agent's, and tells the agent its release allowance.
+void ImageLedger::share_with_rings(const Merge& merge) {
   for (; rings_known_ < merge.rings().size(); ++rings_known_) {
     const channel::RingHeader& ring = merge.rings()[rings_known_].header();
-    if (ring.lane_bytes != 0) memory_.add_profiler_memory(ring.lane_address, ring.lane_bytes);
+    if (ring.writer_bytes != 0) memory_.add_profiler_memory(ring.writer_address, ring.writer_bytes);
   }
   if (first_ring_ == nullptr || allowance_told_ == memory_.release_allowance()) return;
   allowance_told_ = memory_.release_allowance();
   first_ring_->release_allowance.store(allowance_told_);
 }
 
-const Record* Image::take_records(Merge& merge, uint64_t& count) {
+const Record* ImageLedger::take_records(Merge& merge, uint64_t& count) {
   share_with_rings(merge);
-  while (lanes_.size() < merge.rings().size()) lanes_.push_back(std::make_unique<Lane>());
+  while (rings_.size() < merge.rings().size()) rings_.push_back(std::make_unique<RingState>());
   const Record* record = nullptr;
   uint64_t taken = 0;
   while ((record = merge.next()) != nullptr) {
-    Lane& lane = *lanes_[record->ring];
+    RingState& ring_state = *rings_[record->ring];
     if (record->head.type <= Type::reallocate) [[likely]] {
-      heap_.add(*record, *lane.thread, stacks_.follow_or_look_up(lane.path, *record));
+      heap_.add(*record, *ring_state.thread, stacks_.follow_or_look_up(ring_state.path, *record));
       mappings_.add_heap_call(*record);
-    } else if (!take_rare(*record, lane)) {
+    } else if (!take_rare(*record, ring_state)) {
       break;
     }
     if (++taken % records_between_releases == 0) merge.release();
   }
   count += taken;
-  heap_.settle();
-  if (record == nullptr) heap_.expire_displaced(lanes_.size(), false);
+  heap_.flush_queue();
+  if (record == nullptr) heap_.expire_displaced(rings_.size(), false);
   summary_.heap = heap_.totals();
   share_with_rings(merge);
   return record;
 }
 
-bool Image::take_rare(const Record& record, Lane& lane) {
-  heap_.settle();
-  if (record.head.type == Type::message) return take_message(record, lane);
-  const uint32_t node = stacks_.follow(lane.path, record);
+bool ImageLedger::take_rare(const Record& record, RingState& ring_state) {
+  heap_.flush_queue();
+  if (record.head.type == Type::message) return take_message(record, ring_state);
+  const uint32_t node = stacks_.follow(ring_state.path, record);
   if (record.head.type == Type::page) {
-    const ledger::Event& event = add_page_event(record, *lane.thread, lane.path, stacks_, operations_, events_);
-    mappings_.add_page_operation(record, event, lane.path);
+    const ledger::Event& event =
+        add_page_event(record, *ring_state.thread, ring_state.path, stacks_, operations_, events_);
+    mappings_.add_page_operation(record, event, ring_state.path);
   } else {
     const auto annotation = record.fixed<channel::Annotation>();
     if (annotation.action == channel::Action::allocated) mappings_.add_block(annotation.address, annotation.size, 0);
-    custom_allocators_.add(record, *lane.thread, node);
+    custom_allocators_.add(record, *ring_state.thread, node);
   }
   return true;
 }
 
-bool Image::take_message(const Record& record, Lane& lane) {
+bool ImageLedger::take_message(const Record& record, RingState& ring_state) {
   const auto [topic, detail, values] = record.fixed<channel::Message>();
   std::vector<std::string> texts = record.texts(2);
   switch (topic) {
-    case Topic::thread: begin_thread(lane, values[0], detail != 0); break;
+    case Topic::thread: begin_thread(ring_state, values[0], detail != 0); break;
     case Topic::module: code_.load({texts[1], texts[0], values[0], values[1], values[2]}, values[3] != 0); break;
     case Topic::unload: code_.unload(values[0]); break;
     case Topic::blind_spot:
-      add_blind_spot(blind_spot(static_cast<Obstacle>(values[0]), summary_.process.executable));
+      add_blind_spot(describe_blind_spot(static_cast<BlindSpot>(values[0]), summary_.process.executable));
       break;
-    case Topic::scope_enter: scopes_.enter(*lane.thread, std::move(texts[0])); break;
-    case Topic::scope_exit: scopes_.exit(*lane.thread); break;
-    case Topic::mark: mark(texts[0], lane.thread->id); break;
-    case Topic::releasing: memory_.before_release(values[0], lane.thread->id); break;
+    case Topic::scope_enter: scopes_.enter(*ring_state.thread, std::move(texts[0])); break;
+    case Topic::scope_exit: scopes_.exit(*ring_state.thread); break;
+    case Topic::mark: mark(texts[0], ring_state.thread->id); break;
+    case Topic::releasing: memory_.before_release(values[0], ring_state.thread->id); break;
     case Topic::file:
       if (auto note = files_.take(record.fixed<channel::Message>(), texts)) events_.add_note(std::move(*note));
       break;
@@ -161,32 +165,32 @@ bool Image::take_message(const Record& record, Lane& lane) {
 }
 
 // A ring passes to a new thread when its old one has ended. A nested ring serves a thread's signal handlers.
-void Image::begin_thread(Lane& lane, uint32_t id, bool nested) {
-  const uint32_t old_id = lane.thread->id;
-  end_thread(*lane.thread);
-  lane.thread = nested ? threads_[id].lock() : nullptr;
-  if (!lane.thread) {
-    threads_[id] = lane.thread = std::make_shared<Thread>();
-    lane.thread->id = id;
+void ImageLedger::begin_thread(RingState& ring_state, uint32_t id, bool nested) {
+  const uint32_t old_id = ring_state.thread->id;
+  end_thread(*ring_state.thread);
+  ring_state.thread = nested ? threads_[id].lock() : nullptr;
+  if (!ring_state.thread) {
+    threads_[id] = ring_state.thread = std::make_shared<Thread>();
+    ring_state.thread->id = id;
   }
   if (const auto old = threads_.find(old_id); old != threads_.end() && old->second.expired()) threads_.erase(old);
 }
 
-void Image::end_thread(Thread& thread) {
+void ImageLedger::end_thread(Thread& thread) {
   heap_.abandon_calls(thread);
   custom_allocators_.abandon_requests(thread);
 }
 
-void Image::mark(const std::string& name, uint32_t waiter) {
+void ImageLedger::mark(const std::string& name, uint32_t waiter) {
   events_.note(ledger::MarkNote{name.substr(0, max_mark_bytes)});
   memory_.at_mark(name, waiter);
 }
 
-bool Image::has_blind_spot(std::string_view code) const {
+bool ImageLedger::has_blind_spot(std::string_view code) const {
   return std::ranges::count(summary_.blind_spots, code, &ledger::BlindSpotNote::code) != 0;
 }
 
-void Image::at_exit(uint32_t waiter) {
+void ImageLedger::at_exit(uint32_t waiter) {
   memory_.at_end("exit", waiter);
   if (heap_.totals().leaked_bytes == 0 || !unjoined_.empty()) return;
   for (const auto& [stack, live] : heap_.live_at(blocks_of_unjoined_threads(pid_, code_.libc_start()))) {
@@ -194,13 +198,13 @@ void Image::at_exit(uint32_t waiter) {
   }
 }
 
-void Image::add_blind_spot(const ledger::BlindSpotNote& spot) {
+void ImageLedger::add_blind_spot(const ledger::BlindSpotNote& spot) {
   if (has_blind_spot(spot.code)) return;
   summary_.blind_spots.push_back(spot);
   events_.note(spot);
 }
 
-void Image::write_names() {
+void ImageLedger::write_names() {
   for (ledger::Note& note : names_->take()) events_.add_note(std::move(note));
   if (has_digest_) return;
   if (const std::optional<Digest> digest = names_->digest()) {
@@ -209,10 +213,10 @@ void Image::write_names() {
   }
 }
 
-bool Image::tend(uint64_t now_ns, uint64_t flush_interval_ns) {
+bool ImageLedger::do_periodic_work(uint64_t now_ns, uint64_t flush_interval_ns) {
   names_->submit(false);
   if (now_ns - flushed_ns_ < flush_interval_ns) return false;
-  const bool has_all_names = names_->settled();
+  const bool has_all_names = names_->is_idle();
   events_.set_time(now_ns);
   write_names();
   if (events_.last_seq() != flushed_seq_) {
@@ -224,24 +228,24 @@ bool Image::tend(uint64_t now_ns, uint64_t flush_interval_ns) {
   return has_all_names;
 }
 
-void Image::end(ledger::EndNote how) {
+void ImageLedger::end(ledger::EndNote how) {
   summary_.end = std::move(how);
   summary_.end.unjoined = std::move(unjoined_);
   summary_.end_ns = events_.time_ns();
-  for (const auto& lane : lanes_) end_thread(*lane->thread);
-  heap_.expire_displaced(lanes_.size(), true);
+  for (const auto& ring_state : rings_) end_thread(*ring_state->thread);
+  heap_.expire_displaced(rings_.size(), true);
   summary_.heap = heap_.totals();
   if (heap_.unseen_frees() != 0) add_blind_spot(unseen_frees_spot(heap_.unseen_frees()));
-  if (first_ring_ != nullptr && first_ring_->hindered.load() == 1)
-    add_blind_spot(hindered_spot(summary_.process.executable));
+  if (first_ring_ != nullptr && first_ring_->seccomp_loss.load() == 1)
+    add_blind_spot(seccomp_loss_spot(summary_.process.executable));
   if (scopes_.overflowed()) add_blind_spot(scope_limit_spot());
   for (ledger::Note& note : files_.finish(summary_.start_ns)) events_.add_note(std::move(note));
   names_->submit(true);
-  unseen_heaps_ = find_unseen_heaps(mappings_.sites(), summary_.process, lanes_.size(), *names_);
+  unseen_heaps_ = find_unseen_heaps(mappings_.sites(), summary_.process, rings_.size(), *names_);
   find_runtime_blocks();
 }
 
-void Image::find_runtime_blocks() {
+void ImageLedger::find_runtime_blocks() {
   if (summary_.heap.leaked_bytes == 0) return;
   std::vector<LiveStack> stacks;
   const std::vector<ledger::Amount> live = heap_.live_by_stack();
@@ -249,12 +253,12 @@ void Image::find_runtime_blocks() {
     if (live[id].blocks != 0) stacks.push_back({id, stacks_.leaf_of(id).address, stacks_.leaf_of(id).caller, live[id]});
   }
   names_->with_names([stacks = std::move(stacks), tree = stacks_.take_tree(), unjoined = summary_.end.unjoined,
-                      bytes = runtime_bytes_](const ImageNames::CodeAt& code_at) {
+                      bytes = runtime_bytes_](const ImageSymbolizer::CodeAt& code_at) {
     for (const ledger::Amount kept : kept_by_runtime(stacks, tree, code_at, unjoined)) *bytes += kept.bytes;
   });
 }
 
-void Image::declare_unseen_heaps() {
+void ImageLedger::declare_unseen_heaps() {
   std::optional<std::string> allocator = names_->embedded_allocator();
   if (!allocator) allocator = unseen_heaps_->embedded_allocator;
   const bool is_hooked = summary_.process.allocator == summary_.process.executable;
@@ -264,7 +268,7 @@ void Image::declare_unseen_heaps() {
     add_blind_spot(unseen_heap_spot(unseen_heaps_->path, unseen_heaps_->bytes));
 }
 
-void Image::close() {
+void ImageLedger::close() {
   summary_.heap.runtime_bytes = *runtime_bytes_;
   summary_.heap.leaked_bytes -= *runtime_bytes_;
   write_names();
@@ -275,7 +279,7 @@ void Image::close() {
   writer_->flush();
 }
 
-void Image::copy_executable(const Folder& folder, const std::string& name) const {
+void ImageLedger::copy_executable(const Folder& folder, const std::string& name) const {
   if (!has_digest_) return;
   folder.remove(name);  // It may be a program that is running.
   try {

@@ -20,12 +20,13 @@
 namespace tinyprof::runner {
 
 // Any call may throw Error, as when the disk is full.
-class Image {
+class ImageLedger {
  public:
   // `summary` has the process, and is kept up to date. It and `files` must outlive the image.
   // `has_agent`: records will come, if the run asks for any. `pid` is as /proc lists it, or 0.
-  Image(ImageSummary& summary, pid_t pid, std::unique_ptr<ledger::Writer> writer, std::unique_ptr<ImageNames> names,
-        channel::Obstacle obstacle, bool has_agent, const FileSettings& files);
+  ImageLedger(CollectedImage& summary, pid_t pid, std::unique_ptr<ledger::Writer> writer,
+              std::unique_ptr<ImageSymbolizer> names, channel::BlindSpot blind_spot, bool has_agent,
+              const FileSettings& files);
 
   // Since the run began: the time of the events from here on.
   void set_time(uint64_t time_ns) { events_.set_time(time_ns); }
@@ -40,7 +41,7 @@ class Image {
   // What the heap did since the last call.
   std::span<const ledger::HeapRound> end_round() { return heap_.end_round(); }
   [[nodiscard]] MemorySampler& memory() { return memory_; }
-  [[nodiscard]] uint32_t thread_of(const Record& record) const { return lanes_[record.ring]->thread->id; }
+  [[nodiscard]] uint32_t thread_of(const Record& record) const { return rings_[record.ring]->thread->id; }
   void keep_to_memory_totals() { memory_.keep_to_totals(); }
   void add_losses(uint64_t count) { summary_.lost_events += count; }
 
@@ -49,29 +50,29 @@ class Image {
   // Once for each code. The ledger is still open.
   void add_blind_spot(const ledger::BlindSpotNote& spot);
 
-  // Now and then: writes the names that are ready, and keeps the file about this far behind at most. True once nothing
-  // is left to write.
-  bool tend(uint64_t now_ns, uint64_t flush_interval_ns);
+  // Writes the names that are ready, and flushes the file if it is `flush_interval_ns` behind. Returns true once
+  // nothing is left to write.
+  bool do_periodic_work(uint64_t now_ns, uint64_t flush_interval_ns);
 
   // No more records come. The ledger can be closed once the last names are known.
   void end(ledger::EndNote how);
-  [[nodiscard]] bool can_close() const { return names_->settled(); }
+  [[nodiscard]] bool can_close() const { return names_->is_idle(); }
   void close();
   // For other readers of v3. Does nothing if the executable could not be read.
   void copy_executable(const Folder& folder, const std::string& name) const;
 
-  [[nodiscard]] const ImageSummary& summary() const { return summary_; }
+  [[nodiscard]] const CollectedImage& summary() const { return summary_; }
 
  private:
-  struct Lane {
+  struct RingState {
     std::shared_ptr<Thread> thread = std::make_shared<Thread>();
     StackPath path;
   };
 
   void share_with_rings(const Merge& merge);
-  bool take_rare(const Record& record, Lane& lane);
-  bool take_message(const Record& record, Lane& lane);
-  void begin_thread(Lane& lane, uint32_t id, bool nested);
+  bool take_rare(const Record& record, RingState& ring_state);
+  bool take_message(const Record& record, RingState& ring_state);
+  void begin_thread(RingState& ring_state, uint32_t id, bool nested);
   void end_thread(Thread& thread);
   void declare_allocators();
   void declare_unseen_heaps();
@@ -79,10 +80,10 @@ class Image {
   void write_names();
   void find_runtime_blocks();
 
-  ImageSummary& summary_;
+  CollectedImage& summary_;
   pid_t pid_;
   std::unique_ptr<ledger::Writer> writer_;
-  std::unique_ptr<ImageNames> names_;
+  std::unique_ptr<ImageSymbolizer> names_;
   EventStream events_;
   CodeMap code_;
   StackTree stacks_;
@@ -93,14 +94,14 @@ class Image {
   std::shared_ptr<const UnseenHeaps> unseen_heaps_;  // From the end on.
   Scopes scopes_;
   FileJournal files_;
-  std::vector<std::unique_ptr<Lane>> lanes_;  // By ring.
+  std::vector<std::unique_ptr<RingState>> rings_;  // By ring.
   std::map<uint32_t, std::weak_ptr<Thread>> threads_;
   bool sees_heap_;
   MemorySampler memory_;
   channel::RingHeader* first_ring_ = nullptr;
   std::vector<ledger::EndNote::Unjoined> unjoined_;
   std::shared_ptr<uint64_t> runtime_bytes_ =
-      std::make_shared<uint64_t>();  // The naming thread's, until it has settled.
+      std::make_shared<uint64_t>();  // Written by the symbolizer's thread, until that is idle.
   size_t rings_known_ = 0;
   uint64_t allowance_told_ = 0;
   bool has_digest_ = false;

@@ -27,11 +27,11 @@ LedgerSet::LedgerSet(CollectorOptions options, uint64_t start_monotonic_ns, uint
       files_{options_.files,
              options_.compiler_traces ? std::make_unique<TraceFolder>(options_.destination->folder) : nullptr,
              start_monotonic_ns, start_unix_ns},
-      namer_(make_namer(options_.debuginfod)),
+      symbolizer_(make_symbolizer(options_.debuginfod)),
       peak_(ledger::folds_for(options_.sample_bytes)) {}
 
 // The file is opened for each append, since a run has more ledgers than it may have descriptors.
-std::unique_ptr<ledger::Writer> LedgerSet::open_in_folder(ImageSummary& summary) const {
+std::unique_ptr<ledger::Writer> LedgerSet::open_in_folder(CollectedImage& summary) const {
   const Folder& folder = options_.destination->folder;
   const std::string& name = summary.ledger = name_in_folder(summary.process);
   folder.create(name);
@@ -39,8 +39,9 @@ std::unique_ptr<ledger::Writer> LedgerSet::open_in_folder(ImageSummary& summary)
                              ledger::Encoding::packed);
 }
 
-// No image is known to be the command's last until it ends, so each starts in the main ledger and makes way.
-std::unique_ptr<ledger::Writer> LedgerSet::open_main_ledger(ImageSummary& summary) {
+// No image is known to be the command's last until it ends. So each of the command's images starts in the main ledger,
+// and is moved into the folder if another follows.
+std::unique_ptr<ledger::Writer> LedgerSet::open_main_ledger(CollectedImage& summary) {
   const Destination::MainLedger& file = *options_.destination->main_ledger;
   if (main_ledger_) {
     move_main_ledger_to_folder();
@@ -67,8 +68,9 @@ void LedgerSet::move_main_ledger_to_folder() {
   }
 }
 
-std::unique_ptr<Image> LedgerSet::begin(ledger::ProcessNote process, const ProcessId& id, channel::Obstacle obstacle,
-                                        bool has_agent, bool is_command, uint64_t time_ns) {
+std::unique_ptr<ImageLedger> LedgerSet::begin(ledger::ProcessNote process, const ProcessId& id,
+                                              channel::BlindSpot blind_spot, bool has_agent, bool is_command,
+                                              uint64_t time_ns) {
   process.image = summaries_.size() + 1;
   process.pid = id.pid != 0 ? id.pid : id.own.pid;
   process.heap_recorded = options_.heap;
@@ -76,7 +78,7 @@ std::unique_ptr<Image> LedgerSet::begin(ledger::ProcessNote process, const Proce
   process.run_start_unix_ns = start_unix_ns_;
   process.argv = options_.secrets.masked(std::move(process.argv));
 
-  ImageSummary& summary = summaries_.emplace_back();
+  CollectedImage& summary = summaries_.emplace_back();
   summary.process = std::move(process);
   summary.start_ns = time_ns;
   const std::optional<Destination::MainLedger>& main = options_.destination->main_ledger;
@@ -84,10 +86,10 @@ std::unique_ptr<Image> LedgerSet::begin(ledger::ProcessNote process, const Proce
   const pid_t listed = id.pid == 0 ? 0 : proc::listed_as(id.pid);
   // A build is traced for its timing, and has many short processes. With no stacks to name, none needs its executable.
   const bool is_light = !options_.heap && (options_.files || options_.compiler_traces) && !is_command;
-  auto names =
-      is_light ? namer_->begin_image(0, 0, "") : namer_->begin_image(listed, id.own.pid, summary.process.executable);
-  auto image =
-      std::make_unique<Image>(summary, listed, std::move(writer), std::move(names), obstacle, has_agent, files_);
+  auto names = is_light ? symbolizer_->begin_image(0, 0, "")
+                        : symbolizer_->begin_image(listed, id.own.pid, summary.process.executable);
+  auto image = std::make_unique<ImageLedger>(summary, listed, std::move(writer), std::move(names), blind_spot,
+                                             has_agent, files_);
   if (is_light) image->keep_to_memory_totals();
   if (is_command) {
     command_ = &summary;
@@ -96,14 +98,14 @@ std::unique_ptr<Image> LedgerSet::begin(ledger::ProcessNote process, const Proce
   return image;
 }
 
-void LedgerSet::end_round(Image& image, uint64_t time_ns) {
+void LedgerSet::end_round(ImageLedger& image, uint64_t time_ns) {
   peak_.add(time_ns, image.summary().process.image, image.end_round());
 }
 
-void LedgerSet::end(std::unique_ptr<Image> image, ledger::EndNote how) {
+void LedgerSet::end(std::unique_ptr<ImageLedger> image, ledger::EndNote how) {
   if (image.get() == open_command_) open_command_ = nullptr;
   image->end(std::move(how));
-  ImageSummary& summary = summaries_[image->summary().process.image - 1];
+  CollectedImage& summary = summaries_[image->summary().process.image - 1];
   end_round(*image, summary.end_ns);
   ledger::RssHistory& history = rss_.emplace_back(image->memory().history());
   if (summary.end.ended_ns) history.end(*summary.end.ended_ns);
@@ -139,7 +141,7 @@ bool LedgerSet::close_ready() {
       ++entry;
       continue;
     }
-    const std::unique_ptr<Image> image = std::move(*entry);
+    const std::unique_ptr<ImageLedger> image = std::move(*entry);
     entry = ended_.erase(entry);
     image->close();
     const std::optional<Destination::MainLedger>& main = options_.destination->main_ledger;

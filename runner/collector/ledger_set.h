@@ -16,13 +16,15 @@ class LedgerSet {
   LedgerSet(CollectorOptions options, uint64_t start_monotonic_ns, uint64_t start_unix_ns);
 
   // `process` has what is particular to the image. `is_command`: it is the command's own process.
-  std::unique_ptr<Image> begin(ledger::ProcessNote process, const ProcessId& id, channel::Obstacle obstacle,
-                               bool has_agent, bool is_command, uint64_t time_ns);
-  // For each image whose heap may have changed in the round at that time, before any is told of a later one.
-  void end_round(Image& image, uint64_t time_ns);
+  std::unique_ptr<ImageLedger> begin(ledger::ProcessNote process, const ProcessId& id, channel::BlindSpot blind_spot,
+                                     bool has_agent, bool is_command, uint64_t time_ns);
+  // Call it for each image whose heap may have changed in this round, before any call for a later round.
+  void end_round(ImageLedger& image, uint64_t time_ns);
   // The image is exiting or dead, so its heap leaves the sum. Call it before that round is over.
-  void found_ended(const Image& image, uint64_t time_ns) { peak_.remove_at(time_ns, image.summary().process.image); }
-  void end(std::unique_ptr<Image> image, ledger::EndNote how);
+  void found_ended(const ImageLedger& image, uint64_t time_ns) {
+    peak_.remove_at(time_ns, image.summary().process.image);
+  }
+  void end(std::unique_ptr<ImageLedger> image, ledger::EndNote how);
 
   // For what was missed in no image in particular. It goes to the command's latest image: into its ledger if that is
   // still open, and in any case into the receipt.
@@ -32,25 +34,25 @@ class LedgerSet {
   bool close_ready();
   void close_all();
 
-  [[nodiscard]] const std::deque<ImageSummary>& summaries() const { return summaries_; }
+  [[nodiscard]] const std::deque<CollectedImage>& summaries() const { return summaries_; }
   [[nodiscard]] size_t ended_count() const { return rss_.size(); }
   [[nodiscard]] CollectorResult result() const;
 
  private:
-  std::unique_ptr<ledger::Writer> open_in_folder(ImageSummary& summary) const;
-  std::unique_ptr<ledger::Writer> open_main_ledger(ImageSummary& summary);
+  std::unique_ptr<ledger::Writer> open_in_folder(CollectedImage& summary) const;
+  std::unique_ptr<ledger::Writer> open_main_ledger(CollectedImage& summary);
   void move_main_ledger_to_folder();
 
   CollectorOptions options_;
   uint64_t start_unix_ns_;
   FileSettings files_;
-  std::unique_ptr<Namer> namer_;
-  std::deque<ImageSummary> summaries_;  // By image number, from 1.
-  std::vector<std::unique_ptr<Image>> ended_;
+  std::unique_ptr<Symbolizer> symbolizer_;
+  std::deque<CollectedImage> summaries_;  // By image number, from 1.
+  std::vector<std::unique_ptr<ImageLedger>> ended_;
   ledger::TreePeak peak_;
-  std::deque<ledger::RssHistory> rss_;  // Of each image that has ended.
-  ImageSummary* command_ = nullptr;     // Its latest image.
-  Image* open_command_ = nullptr;       // The same, until it has ended.
+  std::deque<ledger::RssHistory> rss_;   // Of each image that has ended.
+  CollectedImage* command_ = nullptr;    // Its latest image.
+  ImageLedger* open_command_ = nullptr;  // The same, until it has ended.
   Fd main_ledger_;
 };
 

@@ -32,7 +32,7 @@ void Merge::watch_all() {
 }
 
 void Merge::unwatch_idle_rings(uint64_t now_ns) {
-  std::erase_if(watched_, [&](RingReader* ring) { return ring->settle_down(now_ns); });
+  std::erase_if(watched_, [&](RingReader* ring) { return ring->try_unwatch(now_ns); });
 }
 
 void Merge::look() {
@@ -40,7 +40,7 @@ void Merge::look() {
   for (RingReader* ring : watched_) horizon_ = std::max(horizon_, ring->look());
 }
 
-// Read before the heads: a call whose hold is gone has its record in.
+// Read the holds before the heads: a call that has released its hold has then committed its record.
 uint64_t Merge::earliest_hold(uint64_t now_ns) {
   uint64_t earliest = ~0ULL;
   for (const RingReader* ring : watched_) {
@@ -91,7 +91,8 @@ const Record* Merge::choose() {
   return &current_->record();
 }
 
-// An mremap is stamped when it ends. If it gave up the pages of this mapping, it comes first all the same.
+// An mremap is stamped when it ends. If it released the pages that this mapping got, it must come first despite its
+// later stamp.
 RingReader* Merge::earlier_move(const Record& mapping) {
   const auto mapped = mapping.fixed<Page>();
   const auto found = std::find_if(heap_.begin() + 1, heap_.end(), [&](const Waiting& other) {

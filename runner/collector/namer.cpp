@@ -25,7 +25,7 @@
 namespace tinyprof::runner {
 namespace {
 
-// A small executable is hashed in less time than it takes to overwrite it, if that is done without queueing.
+// An executable up to this size is hashed at once, before the program could overwrite it.
 constexpr uint64_t max_bytes_to_hash_at_once = uint64_t{1} << 20;
 
 void complain_of_memory() {
@@ -35,16 +35,16 @@ void complain_of_memory() {
 }
 
 // Runs jobs in order. Those that have not begun when it is destroyed are dropped.
-class NamingThread {
+class WorkerThread {
  public:
-  NamingThread() : thread_(start_in_background([this](const std::stop_token& stop) { run(stop); })) {}
+  WorkerThread() : thread_(start_in_background([this](const std::stop_token& stop) { run(stop); })) {}
 
   void post(std::function<void()> job) {
     {
       const std::lock_guard lock(mutex_);
       jobs_.push_back(std::move(job));
     }
-    posted_.notify_one();
+    running_.notify_one();
   }
 
  private:
@@ -55,29 +55,29 @@ class NamingThread {
 
   std::function<void()> next_job(const std::stop_token& stop) {
     std::unique_lock lock(mutex_);
-    if (!posted_.wait(lock, stop, [&] { return !jobs_.empty(); }) || stop.stop_requested()) return nullptr;
+    if (!running_.wait(lock, stop, [&] { return !jobs_.empty(); }) || stop.stop_requested()) return nullptr;
     std::function<void()> job = std::move(jobs_.front());
     jobs_.pop_front();
     return job;
   }
 
   std::mutex mutex_;
-  std::condition_variable_any posted_;
+  std::condition_variable_any running_;
   std::deque<std::function<void()>> jobs_;
   std::jthread thread_;
 };
 
 // What the images of a run have in common.
-struct Run {
-  explicit Run(bool debuginfod) : debug_files({}, debuginfod) {}
+struct SharedState {
+  explicit SharedState(bool debuginfod) : debug_files({}, debuginfod) {}
   RunFiles files;  // The collector thread's.
   symbols::DebugFiles debug_files;
-  NamingThread naming;                  // After what they use, so that they end first.
-  std::optional<NamingThread> hashing;  // A large executable takes longer to hash than to name.
+  WorkerThread naming;                  // After what they use, so that they end first.
+  std::optional<WorkerThread> hashing;  // A large executable takes longer to hash than to name.
 };
 
 // The addresses of one submit.
-struct Batch {
+struct AddressBatch {
   struct InModule {
     std::shared_ptr<symbols::Module> module;
     uint64_t bias = 0;
@@ -89,9 +89,9 @@ struct Batch {
 };
 
 // The part of an image that jobs use. It lives on until the last of them has run.
-struct Results {
-  explicit Results(const ImageOwner& owner) : generated(owner) {}
-  GeneratedCode generated;  // The naming thread's.
+struct JobResults {
+  explicit JobResults(const ImageOwner& owner) : generated(owner) {}
+  GeneratedCode generated;  // Used only by the symbolizer's thread.
   std::atomic<int> open_jobs = 0;
   std::mutex mutex;  // For the rest.
   std::vector<ledger::Note> notes;
@@ -100,8 +100,8 @@ struct Results {
 };
 
 // A short program's first batch is also its last, and the runner waits for it. Most of that time goes on loading
-// modules, so two threads share them.
-void look_up_ahead(const Batch& batch, symbols::DebugFiles& debug_files) {
+// modules, so two threads load them in parallel.
+void look_up_ahead(const AddressBatch& batch, symbols::DebugFiles& debug_files) {
   if (std::ranges::count(batch.modules, false, [](const auto& wanted) { return wanted.module->loaded(); }) < 2) return;
   std::atomic<size_t> next = 0;
   const auto work = [&] {
@@ -115,7 +115,7 @@ void look_up_ahead(const Batch& batch, symbols::DebugFiles& debug_files) {
   helper.get();
 }
 
-void name_batch(const Batch& batch, symbols::DebugFiles& debug_files, Results& results) {
+void name_batch(const AddressBatch& batch, symbols::DebugFiles& debug_files, JobResults& results) {
   look_up_ahead(batch, debug_files);
   ledger::SymbolsNote names;
   for (const auto& [module, bias, addresses] : batch.modules) {
@@ -131,15 +131,15 @@ void name_batch(const Batch& batch, symbols::DebugFiles& debug_files, Results& r
   std::ranges::move(notes, std::back_inserter(results.notes));
 }
 
-class Image final : public ImageNames {
+class RunImageSymbolizer final : public ImageSymbolizer {
  public:
-  Image(std::shared_ptr<Run> run, ImageOwner owner)
+  RunImageSymbolizer(std::shared_ptr<SharedState> run, ImageOwner owner)
       : run_(std::move(run)),
         owner_(std::move(owner)),
         executable_(run_->files.executable(owner_)),
-        results_(std::make_shared<Results>(owner_)) {
+        results_(std::make_shared<JobResults>(owner_)) {
     if (!executable_) return;
-    post(run_->naming, [executable = executable_, module = run_->files.module_of(*executable_)](Results& results) {
+    post(run_->naming, [executable = executable_, module = run_->files.module_of(*executable_)](JobResults& results) {
       const std::optional<std::string> allocator = executable->embedded_allocator(module.get());
       const std::lock_guard lock(results.mutex);
       results.embedded_allocator = allocator;
@@ -149,7 +149,7 @@ class Image final : public ImageNames {
       return;
     }
     if (!run_->hashing) run_->hashing.emplace();
-    post(*run_->hashing, [executable = executable_](Results& results) {
+    post(*run_->hashing, [executable = executable_](JobResults& results) {
       const std::optional<Digest> digest = executable->digest();
       const std::lock_guard lock(results.mutex);
       results.digest = digest;
@@ -174,13 +174,13 @@ class Image final : public ImageNames {
   }
 
   void submit(bool last) override {
-    Batch batch{{}, std::exchange(generated_, {}), last};
+    AddressBatch batch{{}, std::exchange(generated_, {}), last};
     for (const uint32_t number : std::exchange(modules_with_wants_, {})) {
-      Batch::InModule& wanted = modules_[number];
+      AddressBatch::InModule& wanted = modules_[number];
       batch.modules.push_back({wanted.module, wanted.bias, std::exchange(wanted.addresses, {})});
     }
     if (batch.modules.empty() && batch.generated.empty() && !(last && has_generated_code_)) return;
-    post(run_->naming, [batch = std::move(batch), &debug_files = run_->debug_files](Results& results) {
+    post(run_->naming, [batch = std::move(batch), &debug_files = run_->debug_files](JobResults& results) {
       name_batch(batch, debug_files, results);
     });
   }
@@ -188,11 +188,11 @@ class Image final : public ImageNames {
   void inspect(uint32_t module, Inspection job) override {
     if (module >= modules_.size() || !modules_[module].module) return;
     post(run_->naming, [job = std::move(job), file = modules_[module].module,
-                        &debug_files = run_->debug_files](Results&) { job(*file, debug_files); });
+                        &debug_files = run_->debug_files](JobResults&) { job(*file, debug_files); });
   }
 
   void with_names(std::function<void(const CodeAt&)> job) override {
-    post(run_->naming, [job = std::move(job), modules = by_end_, &debug_files = run_->debug_files](Results&) {
+    post(run_->naming, [job = std::move(job), modules = by_end_, &debug_files = run_->debug_files](JobResults&) {
       job([&](uint64_t address) -> NamedCode {
         const auto found = modules.upper_bound(address);
         if (found == modules.end() || address < found->second.start) return {};
@@ -218,7 +218,7 @@ class Image final : public ImageNames {
     return results_->embedded_allocator;
   }
 
-  [[nodiscard]] bool settled() const override { return results_->open_jobs == 0; }
+  [[nodiscard]] bool is_idle() const override { return results_->open_jobs == 0; }
 
   void copy_executable(int fd, const std::filesystem::path& path) const override {
     if (!executable_) throw Error("MissingExecutableArtifact", "the executable could not be read", owner_.executable);
@@ -234,7 +234,7 @@ class Image final : public ImageNames {
   };
 
   template <class Job>
-  void post(NamingThread& thread, Job job) {
+  void post(WorkerThread& thread, Job job) {
     ++results_->open_jobs;
     thread.post([results = results_, job = std::move(job)] {
       // Each failure frees the debug information of one module. In the end, addresses stay module+offset.
@@ -250,32 +250,32 @@ class Image final : public ImageNames {
     });
   }
 
-  std::shared_ptr<Run> run_;
+  std::shared_ptr<SharedState> run_;
   ImageOwner owner_;
   std::shared_ptr<Executable> executable_;
-  std::shared_ptr<Results> results_;
-  std::vector<Batch::InModule> modules_;
+  std::shared_ptr<JobResults> results_;
+  std::vector<AddressBatch::InModule> modules_;
   std::map<uint64_t, Placed> by_end_;
   std::vector<uint32_t> modules_with_wants_;
   std::vector<uint64_t> generated_;
   bool has_generated_code_ = false;
 };
 
-class RunNamer final : public Namer {
+class RunSymbolizer final : public Symbolizer {
  public:
-  explicit RunNamer(bool debuginfod) : run_(std::make_shared<Run>(debuginfod)) {}
+  explicit RunSymbolizer(bool debuginfod) : run_(std::make_shared<SharedState>(debuginfod)) {}
 
-  std::unique_ptr<ImageNames> begin_image(pid_t pid, pid_t own_pid, const std::string& executable) override {
+  std::unique_ptr<ImageSymbolizer> begin_image(pid_t pid, pid_t own_pid, const std::string& executable) override {
     const std::chrono::nanoseconds now = std::chrono::system_clock::now().time_since_epoch();
-    return std::make_unique<Image>(run_, ImageOwner{pid, own_pid, executable, now.count()});
+    return std::make_unique<RunImageSymbolizer>(run_, ImageOwner{pid, own_pid, executable, now.count()});
   }
 
  private:
-  std::shared_ptr<Run> run_;
+  std::shared_ptr<SharedState> run_;
 };
 
 }  // namespace
 
-std::unique_ptr<Namer> make_namer(bool debuginfod) { return std::make_unique<RunNamer>(debuginfod); }
+std::unique_ptr<Symbolizer> make_symbolizer(bool debuginfod) { return std::make_unique<RunSymbolizer>(debuginfod); }
 
 }  // namespace tinyprof::runner

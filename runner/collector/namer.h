@@ -1,4 +1,4 @@
-// Gives names to the addresses of a run while it goes on, on a thread of its own.
+// Symbolizes the addresses of a run while it goes on, on a background thread.
 #pragma once
 
 #include <sys/types.h>
@@ -22,10 +22,10 @@ class Module;
 
 namespace tinyprof::runner {
 
-// The names of one image. All calls come from the collector's thread, and none waits for the naming thread.
-class ImageNames {
+// The names of one image. All calls come from the collector's thread, and none waits for the symbolizer's thread.
+class ImageSymbolizer {
  public:
-  virtual ~ImageNames() = default;
+  virtual ~ImageSymbolizer() = default;
 
   // Opens the file at once, unless the run already has it. Module numbers count these calls, from 0.
   // Adds the checksums of a file that has no build id to the note.
@@ -35,13 +35,13 @@ class ImageNames {
   virtual void want(uint32_t module, uint64_t address) = 0;
   // An address in no module, to be named from the process's perf map.
   virtual void want_generated(uint64_t address) = 0;
-  // Hands what was wanted since the last call to the naming thread. `last`: the image has ended.
+  // Hands what was wanted since the last call to the symbolizer's thread. `last`: the image has ended.
   virtual void submit(bool last) = 0;
-  // Runs the job on the naming thread, unless the module's file could not be opened.
+  // Runs the job on the symbolizer's thread, unless the module's file could not be opened.
   using Inspection = std::function<void(symbols::Module&, symbols::DebugFiles&)>;
   virtual void inspect(uint32_t module, Inspection job) = 0;
 
-  // Runs the job on the naming thread, after all that was submitted, with the names of those addresses.
+  // Runs the job on the symbolizer's thread, after all that was submitted, with the names of those addresses.
   using CodeAt = std::function<NamedCode(uint64_t address)>;
   virtual void with_names(std::function<void(const CodeAt&)> job) = 0;
 
@@ -49,24 +49,24 @@ class ImageNames {
   virtual std::vector<ledger::Note> take() = 0;
   // The executable's, once it is known. Stays empty if the file could not be read.
   [[nodiscard]] virtual std::optional<Digest> digest() const = 0;
-  // Once settled: the allocator that is linked into the executable under a name of its own, such as "jemalloc".
+  // Once it is idle: the allocator that is linked into the executable under a name of its own, such as "jemalloc".
   [[nodiscard]] virtual std::optional<std::string> embedded_allocator() const = 0;
   // Nothing that was submitted is still being worked on.
-  [[nodiscard]] virtual bool settled() const = 0;
+  [[nodiscard]] virtual bool is_idle() const = 0;
 
   // Writes a byte copy of the executable as it was when the image began. Throws Error, which names `path`.
   virtual void copy_executable(int fd, const std::filesystem::path& path) const = 0;
 };
 
-class Namer {
+class Symbolizer {
  public:
-  virtual ~Namer() = default;
+  virtual ~Symbolizer() = default;
 
   // `pid` is as /proc lists the process, and `own_pid` the process's, which names its perf map.
   // Opens the executable at once.
-  virtual std::unique_ptr<ImageNames> begin_image(pid_t pid, pid_t own_pid, const std::string& executable) = 0;
+  virtual std::unique_ptr<ImageSymbolizer> begin_image(pid_t pid, pid_t own_pid, const std::string& executable) = 0;
 };
 
-std::unique_ptr<Namer> make_namer(bool debuginfod);
+std::unique_ptr<Symbolizer> make_symbolizer(bool debuginfod);
 
 }  // namespace tinyprof::runner

@@ -27,7 +27,7 @@ constexpr auto function_signs = std::to_array<Sign>({
     {"rpmalloc", "rpmalloc"}, {"rpaligned_alloc", "rpmalloc"},
     {"scalable_malloc", "TBB's allocator"}, {"dlmalloc", "dlmalloc"}});
 
-// Their own messages, which stripping leaves and a wrapper lacks.
+// Text from the allocators' own messages. It survives stripping, and a mere wrapper does not contain it.
 constexpr auto message_signs = std::to_array<Sign>({
     {"<jemalloc>: Error in ", "jemalloc"}, {"mimalloc: warning: ", "mimalloc"}, {"tcmalloc: large alloc ", "tcmalloc"}});
 
@@ -91,7 +91,7 @@ void each_symbol(const symbols::ElfFile& elf, std::string_view table_name, auto 
   }
 }
 
-// If not, none of its functions can be a wrapper.
+// If a module does not import malloc, none of its functions can be a wrapper of it.
 bool imports_malloc(const symbols::ElfFile& elf) {
   bool found = false;
   each_symbol(elf, ".dynsym", [&](const Elf64_Sym& symbol, std::string_view name) {

@@ -16,7 +16,7 @@ namespace {
 namespace fs = std::filesystem;
 
 // Tables up to this size are copied while the process waits, which makes them safe from a `cp` onto the file. Larger
-// ones are copied on the naming thread, if an address in them is ever wanted.
+// ones are copied on the symbolizer's thread, if an address in them is ever wanted.
 constexpr uint64_t max_bytes_to_copy_at_once = uint64_t{32} << 20;
 
 // How much is kept of files that no live image uses.

@@ -30,7 +30,7 @@ struct ImageOwner {
 // A path that leads us to what `path` is for this process, in its own mount namespace, for as long as it lives.
 std::filesystem::path as_seen_by(pid_t pid, const std::string& path);
 
-// It need not be a file that we can take names from.
+// A process's executable file, which need not be an ELF file that we can read.
 class Executable {
  public:
   explicit Executable(const std::filesystem::path& path) : file_(path) {}

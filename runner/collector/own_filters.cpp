@@ -7,18 +7,18 @@
 namespace tinyprof {
 namespace {
 
-std::atomic<channel::CallSet> fatal_calls = 0;
+std::atomic<channel::SyscallSet> fatal_calls = 0;
 
 }  // namespace
 
-void runner::judge_own_filters(channel::Session& session) {
+void runner::probe_own_filters(channel::Session& session) {
   session.filters = channel::read_seccomp_status().filters;
   if (session.filters != 0) fatal_calls = channel::find_fatal_calls();
   session.forbidden = fatal_calls;
 }
 
-long channel::call_unless_forbidden(OwnCall call, const CallArguments& arguments) {
-  return (fatal_calls.load() & set_of(call)) != 0 ? -EPERM : make_call(call, arguments);
+long channel::syscall_unless_forbidden(Syscall call, const SyscallArguments& arguments) {
+  return (fatal_calls.load() & set_of(call)) != 0 ? -EPERM : make_syscall(call, arguments);
 }
 
 }  // namespace tinyprof

@@ -7,6 +7,6 @@ namespace tinyprof::runner {
 
 // Finds out by trying which of the agent's calls they kill for, and enters that in the session. The code that the
 // runner shares with the agent then avoids those calls too.
-void judge_own_filters(channel::Session& session);
+void probe_own_filters(channel::Session& session);
 
 }  // namespace tinyprof::runner

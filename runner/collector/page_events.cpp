@@ -30,7 +30,7 @@ Kind kind_of(Call call, const channel::Page& page) {
   }
 }
 
-OperationIds begin_page_operation(const Record& record, channel::Enclosing parent, Thread& thread,
+OperationIds begin_page_operation(const Record& record, channel::EnclosingCall parent, Thread& thread,
                                   const StackPath& path, OperationCounter& operations) {
   if ((record.head.flags & channel::child) == 0) return operations.begin(thread, path.leaf(), false);
   const bool first = (record.head.flags & channel::first_child) != 0 && thread.calls.size() < max_open_calls;

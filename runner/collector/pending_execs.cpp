@@ -17,7 +17,7 @@ bool has_mappings(const Fd& maps) {
 }  // namespace
 
 // A vfork child leaves its parent's address space whole, so only the kernel's flag shows its exec.
-ExecProof::ExecProof(const ProcessId& id) {
+ExecDetector::ExecDetector(const ProcessId& id) {
   const pid_t listed = id.pid == 0 ? 0 : proc::listed_as(id.pid);
   const std::optional<proc::Process> process = proc::read_process(listed);
   if (!process) return;
@@ -29,13 +29,13 @@ ExecProof::ExecProof(const ProcessId& id) {
   }
 }
 
-ExecProof ExecProof::given() {
-  ExecProof proof;
-  proof.given_ = true;
-  return proof;
+ExecDetector ExecDetector::given() {
+  ExecDetector detector;
+  detector.given_ = true;
+  return detector;
 }
 
-bool ExecProof::has_succeeded() const {
+bool ExecDetector::has_succeeded() const {
   if (forked_ == 0) return given_ || (maps_ && !has_mappings(maps_));
   const std::optional<proc::Process> process = proc::read_process(forked_);
   return process && !process->forked_without_exec;

@@ -12,14 +12,14 @@
 
 namespace tinyprof::runner {
 
-// Tells when an exec has succeeded, which nobody announces if the new program has no agent. Time proves nothing: the
-// process may stand still for any length of it, and then find that the exec fails.
-class ExecProof {
+// Detects that an exec has succeeded, which nobody announces if the new program has no agent. A timeout would not do:
+// the process may be stopped for any length of time, and the exec may then fail.
+class ExecDetector {
  public:
-  ExecProof() = default;  // Never gives proof.
+  ExecDetector() = default;  // Never reports success.
   // The process is waiting to make the call.
-  explicit ExecProof(const ProcessId& id);
-  static ExecProof given();
+  explicit ExecDetector(const ProcessId& id);
+  static ExecDetector given();
 
   [[nodiscard]] bool has_succeeded() const;
 
@@ -33,10 +33,10 @@ class ExecProof {
 struct Exec {
   ProcessId id;
   ledger::ProcessNote process;
-  channel::Obstacle obstacle = channel::Obstacle::none;
+  channel::BlindSpot blind_spot = channel::BlindSpot::none;
   uint64_t time_ns = 0;
-  ExecProof proof;
-  bool missed = false;  // The last look did not find the process.
+  ExecDetector detector;
+  bool missed = false;  // The last poll did not find the process.
   uint64_t serial = 0;
 };
 

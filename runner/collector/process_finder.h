@@ -42,7 +42,8 @@ class ProcessFinder {
   std::set<Candidate> candidates_;  // The processes of other namespaces. Some may have ended.
   size_t size_after_listing_ = 0;
   pid_t newest_examined_;
-  // Stands for the namespace of the next process that cannot be found, so that it is mistaken for no other.
+  // A made-up namespace for the next process that cannot be found. Each is unique, so no two such processes are
+  // confused.
   uint64_t unknown_namespace_ = UINT64_MAX;
 };
 

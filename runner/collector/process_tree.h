@@ -1,7 +1,7 @@
 // Follows the processes of a run: which rings belong to which image, what began each image, and what ended it.
 //
 // An image ends only on proof, since its rings then go to other processes: the process is gone or a zombie, its address
-// space is, or another image reports from it. A round visits only the members that have something to do, so idle
+// space is, or another image reports from it. A round visits only the images that have something to do, so idle
 // processes and threads cost nothing.
 #pragma once
 
@@ -37,12 +37,12 @@ class ProcessTree {
 
   // Takes what the rings hold, and gives the number of records.
   uint64_t collect(uint64_t now_ns);
-  // Tends the ledgers that are behind, and looks for execs and ends that nobody announces.
-  void tend();
+  // Flushes the ledgers that are behind, and polls for the execs and exits that no agent announces.
+  void do_periodic_work();
   // Closes the channel, and ends every image.
   void finish(uint64_t now_ns);
   // After std::bad_alloc. The images are never destroyed: Abseil's tables crash then, once they have failed to grow.
-  void abandon() { [[maybe_unused]] static const auto* const kept = new auto(std::move(members_)); }
+  void abandon() { [[maybe_unused]] static const auto* const kept = new auto(std::move(tracked_)); }
 
   // The monotonic time at which a sample of memory is due.
   [[nodiscard]] uint64_t next_sample_ns() const {
@@ -50,12 +50,12 @@ class ProcessTree {
   }
 
  private:
-  // An address space with rings, or an image without the agent. A member outlives its image while its rings are used.
-  struct Member {
+  // An address space with rings, or an image without the agent. It outlives its ledger while its rings are in use.
+  struct TrackedImage {
     uint64_t serial = 0;  // A parent's is lower than its children's.
     std::optional<uint32_t> key;
     ProcessId id;
-    std::unique_ptr<Image> image;
+    std::unique_ptr<ImageLedger> image;
     Merge merge;
     std::vector<uint32_t> slots;
     bool begun = false;
@@ -64,36 +64,36 @@ class ProcessTree {
     std::optional<uint64_t> exiting_since_ns;
     std::optional<uint64_t> ended_ns;  // When the image was found to be exiting or dead.
     uint64_t sample_due_ns = 0;
-    bool missed = false;  // The last look did not find the process.
+    bool missed = false;  // The last poll did not find the process.
   };
   struct Slot {
-    Member* member = nullptr;
+    TrackedImage* tracked = nullptr;
     bool divided = false;
     std::array<std::optional<uint32_t>, channel::rings_in_divided_slot> rings;  // Their numbers in the merge.
   };
-  struct Death {
+  struct ProcessEnd {
     NamespacedPid process;
     std::optional<proc::ExitStatus> status;
   };
-  using Members = std::map<uint64_t, Member*>;  // By serial.
+  using TrackedImages = std::map<uint64_t, TrackedImage*>;  // By serial.
 
-  Member& add_member();
+  TrackedImage& add_image();
   void take_offers();
-  void poll_memory(Member& member);
-  uint64_t read(Member& member, bool ended);
-  void take_message(Member& member, const Record& record);
-  void begin_image(Member& member, const Record& record);
-  void start_ledger(Member& member, ledger::ProcessNote process, channel::Obstacle obstacle, bool has_agent,
+  void poll_memory(TrackedImage& tracked);
+  uint64_t read(TrackedImage& tracked, bool ended);
+  void take_message(TrackedImage& tracked, const Record& record);
+  void begin_image(TrackedImage& tracked, const Record& record);
+  void start_ledger(TrackedImage& tracked, ledger::ProcessNote process, channel::BlindSpot blind_spot, bool has_agent,
                     uint64_t time_ns);
-  void announce_exec(const Member& member, const Record& record);
+  void announce_exec(const TrackedImage& tracked, const Record& record);
   void give_up_on_agent(Exec& exec);
   void end_round();
-  void found_ended(Member& member);
-  void end(Member& member, const std::string& how);
-  void end_ledger(Member& member, const std::string& how);
-  void take_census(Census& census);
+  void found_ended(TrackedImage& tracked);
+  void end(TrackedImage& tracked, const std::string& how);
+  void end_ledger(TrackedImage& tracked, const std::string& how);
+  void add_new_descendants(DescendantPoller& poller);
   void look_for_ends();
-  void apply(const Death& death);
+  void apply(const ProcessEnd& process_end);
   void count_losses_everywhere();
   void declare_refusals();
   [[nodiscard]] uint32_t image_number_of(NamespacedPid process) const;
@@ -106,22 +106,22 @@ class ProcessTree {
   bool command_ended_ = false;
   uint64_t now_ns_ = 0;
   uint64_t looked_for_ends_ns_ = 0;
-  std::optional<Census> census_;  // In a run with no agent.
+  std::optional<DescendantPoller> poller_;  // In a run with no agent.
   ProcessFinder finder_;
 
-  std::map<uint64_t, Member> members_;  // By serial.
+  std::map<uint64_t, TrackedImage> tracked_;  // By serial.
   uint64_t last_serial_ = 0;
   std::vector<uint64_t> ended_;  // They are removed after the round.
-  Members active_;               // With a ring that is watched, or a sample to write.
-  Members read_in_round_;
-  Members untended_;  // With events or names that are not in the file yet.
-  std::set<std::pair<uint64_t, Member*>> samples_due_;
-  ProcessIndex<Member> members_by_process_;
-  std::unordered_map<uint32_t, Member*> members_by_key_;
+  TrackedImages active_;         // With a ring that is watched, or a sample to write.
+  TrackedImages read_in_round_;
+  TrackedImages unflushed_;  // With events or names that are not in the file yet.
+  std::set<std::pair<uint64_t, TrackedImage*>> samples_due_;
+  ProcessIndex<TrackedImage> by_process_;
+  std::unordered_map<uint32_t, TrackedImage*> by_key_;
   std::unordered_map<uint32_t, Slot> slots_;
   std::unordered_map<uint32_t, uint32_t> image_numbers_by_key_;
   PendingExecs execs_;
-  std::vector<Death> deaths_;
+  std::vector<ProcessEnd> ends_;
 };
 
 }  // namespace tinyprof::runner

@@ -105,7 +105,7 @@ void RingReader::postpone() {
 
 // The writer stores `head` and then loads `watched`, with no fence between, so it may miss the flag while we miss its
 // record. A store is not delayed for long, though: the ring is read once more, well after the flag was cleared.
-bool RingReader::settle_down(uint64_t now_ns) {
+bool RingReader::try_unwatch(uint64_t now_ns) {
   constexpr uint64_t store_delay_ns = 500'000;
   const bool idle = std::exchange(head_after_last_round_, head_) == head_ && position_ == head_ &&
                     (lost_ != 0 || ring_->hold.load() == 0);

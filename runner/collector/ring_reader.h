@@ -53,11 +53,11 @@ class RingReader {
   [[nodiscard]] const Record& record() const { return record_; }
   // The record is left for a later round, because its stamp is too new.
   void postpone();
-  // Gives the agent the room of the records before this one, which tells it that they have been dealt with.
+  // Publishes `tail`. That frees the room of the records before this one, and tells the agent that they are processed.
   void release();
 
-  // After a round: whether later rounds may leave this ring out, because its writer will offer it when it goes on.
-  bool settle_down(uint64_t now_ns);
+  // Call it after a round. Returns true if later rounds may skip this ring, because its writer will offer it again.
+  bool try_unwatch(uint64_t now_ns);
   // For a ring that has been offered. True if it had been left out.
   bool wake_up();
 

@@ -1,4 +1,4 @@
-// Keeps passwords and tokens out of a recording. They are told by the names that they are given.
+// Keeps passwords and tokens out of a recording. They are recognised by the names of their flags and variables.
 #pragma once
 
 #include <span>

@@ -44,7 +44,7 @@ Receipt receipt_for(pid_t pid, std::vector<std::string> argv) {
 }
 
 void note_command_end(Receipt& receipt, const CollectorResult& result) {
-  for (const ImageSummary& image : result.images) {
+  for (const CollectedImage& image : result.images) {
     if (image.process.pid != receipt.pid || image.end.how != "exit") continue;
     receipt.status = "exited";
     receipt.exit_code = image.end.exit_code;
@@ -74,16 +74,16 @@ int collect_for(pid_t pid, const std::filesystem::path& output_pattern) {
   closefrom(STDERR_FILENO + 1);
   ignore_signals();
   // The recording that is there may be that of the crash which led to this start.
-  const Output output(expand_output_pattern(output_pattern.native(), pid), IfTaken::next_name);
+  const RecordingOutput output(expand_output_pattern(output_pattern.native(), pid), IfTaken::next_name);
   CollectorOptions options;
   options.secrets = secrets_in_environment();
-  ReceiptKeeper keeper(output,
-                       receipt_for(pid, options.secrets.masked(proc::strings_of(proc::listed_as(pid), "cmdline"))));
-  std::mutex keeper_mutex;
+  ReceiptWriter receipt_writer(
+      output, receipt_for(pid, options.secrets.masked(proc::strings_of(proc::listed_as(pid), "cmdline"))));
+  std::mutex receipt_mutex;
   const auto write = [&](const CollectorResult& result) {
-    const std::lock_guard lock(keeper_mutex);
-    note_command_end(keeper.receipt, result);
-    keeper.finish(result);
+    const std::lock_guard lock(receipt_mutex);
+    note_command_end(receipt_writer.receipt, result);
+    receipt_writer.finish(result);
   };
 
   options.destination = &output.destination();
@@ -91,7 +91,7 @@ int collect_for(pid_t pid, const std::filesystem::path& output_pattern) {
   if (is_in_container()) options.flush_interval_ns = flush_interval_in_container_ns;
   options.before_command_exits = write;
   const std::unique_ptr<Collector> collector = start_collector(options);
-  collector->prepare(proc::executable_of(proc::listed_as(pid)), keeper.receipt.argv, {});
+  collector->prepare(proc::executable_of(proc::listed_as(pid)), receipt_writer.receipt.argv, {});
   collector->started(pid);
   write_all(STDOUT_FILENO, collector->session_entry(), "the program's pipe");
   leave_standard_streams();
@@ -110,8 +110,8 @@ int collect_for(pid_t pid, const std::filesystem::path& output_pattern) {
     write_due_ns = start_ns + 100 * (monotonic_ns() - start_ns);
   }
   write(collector->finish());
-  const bool copied = copy_to_stream(output, keeper.receipt, monotonic_ns() + reader_wait_ns);
-  return keeper.receipt.failure || !copied ? 1 : 0;
+  const bool copied = copy_to_stream(output, receipt_writer.receipt, monotonic_ns() + reader_wait_ns);
+  return receipt_writer.receipt.failure || !copied ? 1 : 0;
 }
 
 }  // namespace tinyprof::runner

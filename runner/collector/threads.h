@@ -23,7 +23,7 @@ struct Thread {
   // A heap call that has made page operations, and has not returned.
   struct OpenCall {
     OperationIds ids;
-    channel::Enclosing call;
+    channel::EnclosingCall call;
     uint32_t node;
   };
   // A custom allocator between its begin and its report.

@@ -44,8 +44,8 @@ uint64_t unseen_bytes(const std::vector<MappingSite>& sites, const HeapContext& 
   return static_cast<double>(grown_unseen) > explained ? grown_unseen : 0;
 }
 
-void judge_module(std::vector<MappingSite> sites, const HeapContext& context, AllocatorRecognizer& recognizer,
-                  UnseenHeaps& heaps) {
+void examine_module(std::vector<MappingSite> sites, const HeapContext& context, AllocatorRecognizer& recognizer,
+                    UnseenHeaps& heaps) {
   for (const MappingSite& site : sites) {
     if (site.is_executable && site.cause != MappingSite::hooked_call && !heaps.embedded_allocator)
       heaps.embedded_allocator = recognizer.known_allocator(site.addresses);
@@ -65,7 +65,7 @@ void judge_module(std::vector<MappingSite> sites, const HeapContext& context, Al
 }  // namespace
 
 std::shared_ptr<const UnseenHeaps> find_unseen_heaps(std::vector<MappingSite> sites, const ledger::ProcessNote& process,
-                                                     uint64_t threads, ImageNames& names) {
+                                                     uint64_t threads, ImageSymbolizer& names) {
   auto heaps = std::make_shared<UnseenHeaps>();
   const HeapContext context{process.sample_bytes, threads, process.allocator};
   std::map<uint32_t, std::vector<MappingSite>> by_module;
@@ -75,7 +75,7 @@ std::shared_ptr<const UnseenHeaps> find_unseen_heaps(std::vector<MappingSite> si
     if (!is_executable && std::ranges::none_of(own, &MappingSite::resident_without_blocks)) continue;
     names.inspect(module, [=, own = std::move(own)](symbols::Module& file, symbols::DebugFiles& debug_files) {
       AllocatorRecognizer recognizer(file, debug_files, is_executable);
-      judge_module(own, context, recognizer, *heaps);
+      examine_module(own, context, recognizer, *heaps);
     });
   }
   return heaps;

@@ -19,7 +19,7 @@ inline constexpr uint64_t least_unseen_heap_bytes = 4 << 20;
 struct MappingSite {
   enum Cause : uint8_t { hooked_call, constructor, other_call };
 
-  uint32_t module = 0;  // That made the call, numbered as by ImageNames.
+  uint32_t module = 0;  // That made the call, numbered as by ImageSymbolizer.
   std::string path;
   bool is_executable = false;
   std::vector<uint64_t> addresses;  // In that module's file, from the innermost frame until the stack leaves it.
@@ -40,8 +40,8 @@ struct UnseenHeaps {
   bool is_in_executable = false;
 };
 
-// The answer is there once the names have settled.
+// The result is filled in on the symbolizer's thread, and is ready once `names` is idle.
 std::shared_ptr<const UnseenHeaps> find_unseen_heaps(std::vector<MappingSite> sites, const ledger::ProcessNote& process,
-                                                     uint64_t threads, ImageNames& names);
+                                                     uint64_t threads, ImageSymbolizer& names);
 
 }  // namespace tinyprof::runner

@@ -8,32 +8,33 @@
 namespace tinyprof::runner {
 namespace {
 
-constexpr unsigned usual_grain_bits = 5;  // glibc's least chunk.
-constexpr uint32_t longest_run = 32;      // Of taken slots that an insertion may pass.
+constexpr unsigned usual_granule_bits = 5;  // glibc's least chunk.
+// The most occupied slots that an insertion may probe before the table grows.
+constexpr uint32_t longest_run = 32;
 constexpr uint32_t few_blocks = 8;
 
 constexpr unsigned floor_log2(uint64_t number) { return std::bit_width(number | 1) - 1; }
 
 }  // namespace
 
-void Zone::open(uint64_t size, const Zone& before) {
-  const unsigned grain_bits = std::clamp(floor_log2(size), usual_grain_bits, offset_bits);
-  if (before.count_ < few_blocks) return rebuild(2, grain_bits);
+void BlockBucket::open(uint64_t size, const BlockBucket& before) {
+  const unsigned granule_bits = std::clamp(floor_log2(size), usual_granule_bits, offset_bits);
+  if (before.count_ < few_blocks) return rebuild(2, granule_bits);
   const uint32_t slots = std::min(before.slots(), std::bit_ceil(before.count_ * 4U / 3));
-  rebuild(slots, std::min<unsigned>(grain_bits, before.grain_bits_));
+  rebuild(slots, std::min<unsigned>(granule_bits, before.granule_bits_));
 }
 
-// The block that begins in the same grain, if there is one.
-Zone::Slot* Zone::find_grain(uint32_t offset) {
+// The block that begins in the same granule, if there is one.
+BlockBucket::Slot* BlockBucket::find_granule(uint32_t offset) {
   for (uint32_t place = home(offset), steps = 0; !slots_[place].empty(); place = after(place), ++steps) {
-    if ((slots_[place].offset() ^ offset) >> grain_bits_ == 0) return &slots_[place];
+    if ((slots_[place].offset() ^ offset) >> granule_bits_ == 0) return &slots_[place];
     if (distance(place) < steps) break;
   }
   return nullptr;
 }
 
 // There must be an empty slot. Gives how far away it was.
-uint32_t Zone::insert(Slot slot) {
+uint32_t BlockBucket::insert(Slot slot) {
   uint32_t place = home(slot.offset());
   uint32_t run = 0;
   for (; !slots_[place].empty() && distance(place) >= run; ++run) place = after(place);
@@ -46,21 +47,21 @@ uint32_t Zone::insert(Slot slot) {
   return run;
 }
 
-Zone::Slot Zone::add(Slot slot, bool thrifty) {
-  if (Slot* other = find_grain(slot.offset())) {
+BlockBucket::Slot BlockBucket::add(Slot slot, bool compact) {
+  if (Slot* other = find_granule(slot.offset())) {
     if (other->offset() == slot.offset()) return std::exchange(*other, slot);
     const uint32_t gap = std::max(other->offset(), slot.offset()) - std::min(other->offset(), slot.offset());
     rebuild(slots(), floor_log2(gap));
   }
-  const uint32_t grains = 1U << (offset_bits - grain_bits_);
-  if (slots() < grains && (!thrifty || count_ >= slots() * 3 / 4)) rebuild(2 * slots(), grain_bits_);
+  const uint32_t granules = 1U << (offset_bits - granule_bits_);
+  if (slots() < granules && (!compact || count_ >= slots() * 3 / 4)) rebuild(2 * slots(), granule_bits_);
   ++count_;
-  if (insert(slot) > longest_run) rebuild(2 * slots(), grain_bits_);
+  if (insert(slot) > longest_run) rebuild(2 * slots(), granule_bits_);
   return {};
 }
 
-Zone::Slot Zone::take_anywhere(uint32_t offset) {
-  Slot* const found = find_grain(offset);
+BlockBucket::Slot BlockBucket::take_anywhere(uint32_t offset) {
+  Slot* const found = find_granule(offset);
   if (found == nullptr || found->offset() != offset) return {};
   uint32_t gap = found - slots_.get();
   colliding_ -= distance(gap) != 0 ? 1 : 0;
@@ -73,11 +74,11 @@ Zone::Slot Zone::take_anywhere(uint32_t offset) {
   return slot;
 }
 
-void Zone::rebuild(uint32_t slots, unsigned grain_bits) {
+void BlockBucket::rebuild(uint32_t slots, unsigned granule_bits) {
   const std::span old(slots_.get(), this->slots());
   const std::unique_ptr<Slot[]> owner = std::exchange(slots_, std::make_unique<Slot[]>(slots));
   mask_ = slots - 1;
-  grain_bits_ = grain_bits;
+  granule_bits_ = granule_bits;
   colliding_ = 0;
   for (const Slot& slot : old) {
     if (!slot.empty()) insert(slot);

@@ -7,10 +7,10 @@
 
 namespace tinyprof::runner {
 
-// A block's first choice of slot is its offset in grains, modulo the table's size. The grain is so fine that no two
-// blocks begin in one. So neighbours in the heap are neighbours here, and in a table that has a slot for every grain
-// none collide. In a smaller one, those that collide follow in the order of their first choices (Robin Hood).
-class Zone {
+// An open-addressing hash table. A block's home slot is its offset in granules, modulo the table's size. The granule is
+// small enough that no two blocks start in the same one. So neighbours in the heap are neighbours here, and a table
+// with a slot for every granule has no collisions. A smaller table resolves them by Robin Hood probing.
+class BlockBucket {
  public:
   static constexpr unsigned offset_bits = 15;
 
@@ -36,8 +36,8 @@ class Zone {
 
   static constexpr uint32_t offset_of(uint64_t address) { return address % (1U << offset_bits); }
 
-  // Makes the table, for a first block of this size. The allocator is likely to fill it as it did the zone before.
-  void open(uint64_t size, const Zone& before);
+  // Makes the table, for a first block of this size. The allocator is likely to fill it as it did the bucket before.
+  void open(uint64_t size, const BlockBucket& before);
   [[nodiscard]] bool is_open() const { return slots_ != nullptr; }
 
   [[nodiscard]] const Slot* first_choice(uint32_t offset) const { return slots_.get() + home(offset); }
@@ -50,8 +50,8 @@ class Zone {
     ++count_;
     return true;
   }
-  // Gives what was at that offset before. `thrifty`: the table is to grow only when it is crowded.
-  Slot add(Slot slot, bool thrifty);
+  // Gives what was at that offset before. With `compact`, the table grows only when it is crowded.
+  Slot add(Slot slot, bool compact);
 
   // Empty if there is no such block.
   [[gnu::always_inline]] Slot take(uint32_t offset) {
@@ -69,19 +69,19 @@ class Zone {
   [[nodiscard]] uint32_t slots() const { return is_open() ? mask_ + 1 : 0; }
 
  private:
-  [[nodiscard]] uint32_t home(uint32_t offset) const { return offset >> grain_bits_ & mask_; }
+  [[nodiscard]] uint32_t home(uint32_t offset) const { return offset >> granule_bits_ & mask_; }
   [[nodiscard]] uint32_t after(uint32_t place) const { return (place + 1) & mask_; }
   [[nodiscard]] uint32_t distance(uint32_t place) const { return (place - home(slots_[place].offset())) & mask_; }
-  Slot* find_grain(uint32_t offset);
+  Slot* find_granule(uint32_t offset);
   uint32_t insert(Slot slot);
   Slot take_anywhere(uint32_t offset);
-  void rebuild(uint32_t slots, unsigned grain_bits);
+  void rebuild(uint32_t slots, unsigned granule_bits);
 
   std::unique_ptr<Slot[]> slots_;
   uint16_t mask_ = 0;
   uint16_t count_ = 0;
   uint16_t colliding_ = 0;  // How many are not at their first choice.
-  uint8_t grain_bits_ = 0;
+  uint8_t granule_bits_ = 0;
 };
 
 }  // namespace tinyprof::runner

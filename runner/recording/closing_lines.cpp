@@ -30,7 +30,7 @@ std::string heap_line(const Receipt& receipt) {
   }
   if (calls == 0 && has_blind_spots) return "no allocation could be seen";
 
-  const Process& largest = *std::ranges::max_element(receipt.processes, {}, prominence);
+  const Process& largest = *std::ranges::max_element(receipt.processes, {}, display_priority);
   std::string line = label(largest);
   if (const size_t others = receipt.processes.size() - 1; others != 0) {
     line += " and " + count_of(others, "more image");

@@ -157,7 +157,7 @@ fs::path output_name(std::string_view pattern, const fs::path& program, pid_t pi
   return "tinyprof." + program.filename().native().substr(0, longest_name) + "." + std::to_string(pid);
 }
 
-Output::Output(const fs::path& name, IfTaken if_taken) try : name_(name) {
+RecordingOutput::RecordingOutput(const fs::path& name, IfTaken if_taken) try : name_(name) {
   if (name_.empty() || name_ == "-") throw Error("InvalidOutput", "-o needs the name of a folder or of a .jsonl file");
   for (unsigned number = 2;; name_ = numbered(name, number++)) {
     try {
@@ -176,7 +176,7 @@ Output::Output(const fs::path& name, IfTaken if_taken) try : name_(name) {
   throw Error("InvalidOutput", "cannot record here: " + error.code().message(), error.path1());
 }
 
-void Output::claim(bool replace) {
+void RecordingOutput::claim(bool replace) {
   const fs::path folder = folder_for(name_);
   const auto check = [&] {
     std::vector<fs::path> older = older_files(name_);
@@ -206,23 +206,23 @@ void Output::claim(bool replace) {
   destination_->main_ledger = {Folder(fs::absolute(name_).parent_path()), name_.filename(), is_stream};
 }
 
-fs::path Output::shown_folder() const {
+fs::path RecordingOutput::shown_folder() const {
   std::error_code moved;
   return fs::equivalent(folder_for(name_), directory(), moved) ? folder_for(name_) : directory();
 }
 
-fs::path Output::name() const { return shown_folder() == folder_for(name_) ? name_ : shown_folder(); }
+fs::path RecordingOutput::name() const { return shown_folder() == folder_for(name_) ? name_ : shown_folder(); }
 
-fs::path Output::name_to_read() const {
+fs::path RecordingOutput::name_to_read() const {
   return destination_->main_ledger && destination_->main_ledger->is_stream ? shown_folder() : name();
 }
 
-fs::path Output::reset_file(std::string_view file) const {
+fs::path RecordingOutput::reset_file(std::string_view file) const {
   folder().create(std::string(file));
   return directory() / file;
 }
 
-void Output::write(const Receipt& receipt) const {
+void RecordingOutput::write(const Receipt& receipt) const {
   folder().replace(std::string(Receipt::file_name), text_of(receipt));
 }
 

@@ -47,11 +47,11 @@ enum class IfTaken : uint8_t {
 };
 
 // An empty folder for a recording, which no other runner can take while this object lives.
-class Output {
+class RecordingOutput {
  public:
   // `name` is a folder, or FILE.jsonl or FILE.jsonl.zst, whose folder is the name plus ".d". Throws Error, having
   // changed nothing, if something is in the way.
-  Output(const std::filesystem::path& name, IfTaken if_taken);
+  RecordingOutput(const std::filesystem::path& name, IfTaken if_taken);
 
   [[nodiscard]] const Destination& destination() const { return *destination_; }
   [[nodiscard]] const Folder& folder() const { return destination_->folder; }

@@ -15,7 +15,7 @@ namespace {
 constexpr uint64_t refresh_interval_ns = 1'000'000'000;
 constexpr off_t reserved_bytes = 64 << 10;
 
-Receipt::Process entry_for(const ImageSummary& image) {
+Receipt::Process entry_for(const CollectedImage& image) {
   Receipt::Process entry;
   entry.image = image.process.image;
   entry.parent_image = image.process.parent_image;
@@ -43,14 +43,14 @@ Receipt::Process entry_for(const ImageSummary& image) {
 
 }  // namespace
 
-ReceiptKeeper::ReceiptKeeper(const Output& output, Receipt first)
+ReceiptWriter::ReceiptWriter(const RecordingOutput& output, Receipt first)
     : receipt(std::move(first)), output_(output), refresh_due_ns_(monotonic_ns() + refresh_interval_ns / 5) {
   output_.write(receipt);
   reserve_ = Fd(openat(output.folder().descriptor(), ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600));
   fallocate(reserve_.get(), 0, 0, reserved_bytes);
 }
 
-void ReceiptKeeper::refresh(const Collector& collector) {
+void ReceiptWriter::refresh(const Collector& collector) {
   const uint64_t start = monotonic_ns();
   const CollectorProgress progress = collector.progress();
   if (!receipt.failure && (progress.failed || progress.begun != receipt.processes.size())) {
@@ -66,11 +66,11 @@ void ReceiptKeeper::refresh(const Collector& collector) {
   refresh_due_ns_ = now + std::max(refresh_interval_ns, (now - start) * 100);
 }
 
-void ReceiptKeeper::finish(const CollectorResult& result) {
+void ReceiptWriter::finish(const CollectorResult& result) {
   if (result.failure) fail(*result.failure);
   reserve_ = Fd();
   // The ledgers' clock starts just before the command, and no time in them may lie after the run's end.
-  for (const ImageSummary& image : result.images) receipt.wall_ns = std::max(receipt.wall_ns, image.end_ns);
+  for (const CollectedImage& image : result.images) receipt.wall_ns = std::max(receipt.wall_ns, image.end_ns);
   if (write(result) || result.images.size() <= 1) return;
   // How the run ended matters more than a list that the ledgers in the folder also give.
   Receipt shorter = receipt;
@@ -82,12 +82,12 @@ void ReceiptKeeper::finish(const CollectorResult& result) {
   }
 }
 
-bool ReceiptKeeper::write(const CollectorResult& result) {
+bool ReceiptWriter::write(const CollectorResult& result) {
   try {
     receipt.peak_bytes = result.peak_bytes;
     receipt.peak_rss_bytes = result.peak_rss_bytes;
     receipt.processes.clear();
-    for (const ImageSummary& image : result.images) receipt.processes.push_back(entry_for(image));
+    for (const CollectedImage& image : result.images) receipt.processes.push_back(entry_for(image));
     output_.write(receipt);
     return true;
   } catch (const std::exception& error) {
@@ -96,7 +96,7 @@ bool ReceiptKeeper::write(const CollectorResult& result) {
   }
 }
 
-void ReceiptKeeper::fail(const std::string& cause) {
+void ReceiptWriter::fail(const std::string& cause) {
   if (receipt.failure) return;
   receipt.failure = cause;
   complain("the recording is incomplete, but the program is not disturbed: " + cause);

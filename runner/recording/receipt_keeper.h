@@ -10,10 +10,10 @@
 
 namespace tinyprof::runner {
 
-class ReceiptKeeper {
+class ReceiptWriter {
  public:
   // Writes the receipt at once, so that a killed runner leaves one. Throws Error.
-  ReceiptKeeper(const Output& output, Receipt first);
+  ReceiptWriter(const RecordingOutput& output, Receipt first);
 
   Receipt receipt;
 
@@ -28,7 +28,7 @@ class ReceiptKeeper {
   bool write(const CollectorResult& result);
   void fail(const std::string& cause);
 
-  const Output& output_;
+  const RecordingOutput& output_;
   Fd reserve_;  // Disk space for the last write.
   uint64_t refresh_due_ns_;
 };

@@ -12,7 +12,7 @@ Receipt with_pid(Receipt receipt, pid_t pid) {
 
 }  // namespace
 
-CollectorOptions collector_options(const Options& options, const Output& output, Secrets secrets) {
+CollectorOptions collector_options(const Options& options, const RecordingOutput& output, Secrets secrets) {
   CollectorOptions collector;
   collector.destination = &output.destination();
   collector.secrets = std::move(secrets);
@@ -55,10 +55,10 @@ Receipt first_receipt(const Options& options, const Plan& given) {
   return receipt;
 }
 
-Recorder::Recorder(const Options& options, const Plan& plan, const Output& output, pid_t pid)
+Recorder::Recorder(const Options& options, const Plan& plan, const RecordingOutput& output, pid_t pid)
     : command_(plan.command),
       pid_(pid),
-      keeper_(output, with_pid(first_receipt(options, plan), pid)),
+      receipt_writer_(output, with_pid(first_receipt(options, plan), pid)),
       collector_(start_collector(collector_options(options, output, secrets_of(plan)))) {}
 
 int Recorder::start(Supervisor& supervisor, Launch launch) {
@@ -69,20 +69,20 @@ int Recorder::start(Supervisor& supervisor, Launch launch) {
     collector_->started(pid_);
   } else {
     const SpawnFailure failure(command_, error);
-    keeper_.receipt.pid.reset();
-    keeper_.receipt.exit_code = failure.status;
-    keeper_.receipt.failure = failure.reason;
+    receipt_writer_.receipt.pid.reset();
+    receipt_writer_.receipt.exit_code = failure.status;
+    receipt_writer_.receipt.failure = failure.reason;
   }
   return error;
 }
 
 void Recorder::refresh() {
-  if (monotonic_ns() >= keeper_.refresh_due_ns()) keeper_.refresh(*collector_);
+  if (monotonic_ns() >= receipt_writer_.refresh_due_ns()) receipt_writer_.refresh(*collector_);
 }
 
 const Receipt& Recorder::finish(const Supervisor& supervisor, const std::string& status) {
   const Outcome& outcome = supervisor.outcome();
-  Receipt& receipt = keeper_.receipt;
+  Receipt& receipt = receipt_writer_.receipt;
   receipt.status = status;
   receipt.wall_ns = monotonic_ns() - supervisor.start_ns();
   receipt.terminate_sent = outcome.terminate_sent;
@@ -92,7 +92,7 @@ const Receipt& Recorder::finish(const Supervisor& supervisor, const std::string&
     if (outcome.fatal_signal != 0) receipt.signal = outcome.fatal_signal;
     receipt.usage = outcome.usage;
   }
-  keeper_.finish(collector_->finish());
+  receipt_writer_.finish(collector_->finish());
   return receipt;
 }
 

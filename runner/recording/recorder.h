@@ -9,7 +9,7 @@
 
 namespace tinyprof::runner {
 
-CollectorOptions collector_options(const Options& options, const Output& output, Secrets secrets);
+CollectorOptions collector_options(const Options& options, const RecordingOutput& output, Secrets secrets);
 
 // Those in the runner's environment, and in the plan's variables and arguments.
 Secrets secrets_of(const Plan& plan);
@@ -22,14 +22,14 @@ Receipt first_receipt(const Options& options, const Plan& plan);
 class Recorder {
  public:
   // Writes the first receipt and starts the collector, for the child that will become the plan's command.
-  Recorder(const Options& options, const Plan& plan, const Output& output, pid_t pid);
+  Recorder(const Options& options, const Plan& plan, const RecordingOutput& output, pid_t pid);
 
   // Adds the agent to the launch and starts the command. Gives the errno, which is then in the receipt, if it failed.
   int start(Supervisor& supervisor, Launch launch);
   void mark(const std::string& name) { collector_->mark(name); }
 
   // Call refresh at this time on the monotonic clock, or earlier.
-  [[nodiscard]] uint64_t refresh_due_ns() const { return keeper_.refresh_due_ns(); }
+  [[nodiscard]] uint64_t refresh_due_ns() const { return receipt_writer_.refresh_due_ns(); }
   void refresh();
 
   const Receipt& finish(const Supervisor& supervisor, const std::string& status);
@@ -37,7 +37,7 @@ class Recorder {
  private:
   const Command& command_;
   pid_t pid_;
-  ReceiptKeeper keeper_;
+  ReceiptWriter receipt_writer_;
   std::unique_ptr<Collector> collector_;
 };
 

@@ -19,7 +19,7 @@ namespace tinyprof::runner {
 namespace {
 
 constexpr int poll_ms = 20;
-constexpr uint64_t reader_patience_ns = 1'000'000'000;
+constexpr uint64_t reader_timeout_ns = 1'000'000'000;
 
 // The runner blocks these, so they stay pending.
 bool is_asked_to_stop() {
@@ -31,13 +31,13 @@ bool is_asked_to_stop() {
 
 class Stream {
  public:
-  Stream(const Output& output, uint64_t deadline_ns) : name_(output.name()), deadline_ns_(deadline_ns) {
+  Stream(const RecordingOutput& output, uint64_t deadline_ns) : name_(output.name()), deadline_ns_(deadline_ns) {
     const Destination::MainLedger& file = *output.destination().main_ledger;
     for (bool announced = false;; std::this_thread::sleep_for(std::chrono::milliseconds(poll_ms))) {
       fd_ = Fd(openat(file.parent.descriptor(), file.name.c_str(), O_WRONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
       if (fd_) break;
       if (errno != ENXIO) throw_errno("FileUnwritable", "cannot open", name_);
-      check_patience();
+      check_deadline();
       if (!std::exchange(announced, true)) say("waiting for a reader of " + shell_quote(name_.native()));
     }
   }
@@ -50,15 +50,15 @@ class Stream {
         continue;
       }
       if (errno != EAGAIN && errno != EINTR) throw_errno("FileUnwritable", "cannot write", name_);
-      check_patience();
+      check_deadline();
       pollfd room{fd_.get(), POLLOUT, 0};
       poll(&room, 1, poll_ms);
     }
   }
 
  private:
-  void check_patience() const {
-    if (is_asked_to_stop() || monotonic_ns() > std::max(deadline_ns_, progress_ns_ + reader_patience_ns)) {
+  void check_deadline() const {
+    if (is_asked_to_stop() || monotonic_ns() > std::max(deadline_ns_, progress_ns_ + reader_timeout_ns)) {
       throw Error("FileUnwritable", "nobody reads it", name_);
     }
   }
@@ -71,7 +71,7 @@ class Stream {
 
 }  // namespace
 
-bool copy_to_stream(const Output& output, const Receipt& receipt, uint64_t deadline_ns) try {
+bool copy_to_stream(const RecordingOutput& output, const Receipt& receipt, uint64_t deadline_ns) try {
   const auto& file = output.destination().main_ledger;
   if (!file || !file->is_stream) return true;
   Stream stream(output, deadline_ns);

@@ -13,6 +13,6 @@ namespace tinyprof::runner {
 
 // Does nothing for any other output. Waits for the reader until a signal asks the runner to stop, or until the deadline
 // on the monotonic clock; after that, only for one that keeps reading. Says why, and gives false, if the copy failed.
-bool copy_to_stream(const Output& output, const Receipt& receipt, uint64_t deadline_ns);
+bool copy_to_stream(const RecordingOutput& output, const Receipt& receipt, uint64_t deadline_ns);
 
 }  // namespace tinyprof::runner

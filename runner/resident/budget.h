@@ -1,4 +1,4 @@
-// Keeps a kind of work within a share of the time that has passed.
+// Limits the processor time of one kind of work to a share of the elapsed time.
 #pragma once
 
 #include <cstdint>
@@ -12,22 +12,23 @@ inline uint64_t thread_time_ns() {
   return time.tv_sec * 1'000'000'000ULL + time.tv_nsec;
 }
 
-// The share is one part in `parts`.
-class Budget {
+// The work may take 1/`parts` of the time.
+class TimeBudget {
  public:
-  // Charges the thread's processor time while it lives, so that a busy machine costs a process no snapshot.
+  // Charges the thread's processor time while it lives, rather than wall time, so that a busy machine does not use up
+  // the budget.
   class Use {
    public:
-    explicit Use(Budget& budget) : budget_(budget) {}
+    explicit Use(TimeBudget& budget) : budget_(budget) {}
     Use(const Use&) = delete;
     ~Use() { budget_.charge(thread_time_ns() - start_); }
 
    private:
-    Budget& budget_;
+    TimeBudget& budget_;
     uint64_t start_ = thread_time_ns();
   };
 
-  explicit Budget(uint64_t parts) : parts_(parts) {}
+  explicit TimeBudget(uint64_t parts) : parts_(parts) {}
   // Whether there is time to do again what was done last. `sharers` images divide the time among them.
   [[nodiscard]] bool allows(uint64_t age, uint64_t sharers = 1) const {
     return spent_ + last_ <= age / parts_ / sharers;

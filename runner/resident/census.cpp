@@ -33,18 +33,18 @@ ledger::ProcessNote describe(pid_t pid, const std::filesystem::path& executable,
 
 }  // namespace
 
-Census::Census(pid_t command) : executables_{{command, proc::executable_of(command)}} {
+DescendantPoller::DescendantPoller(pid_t command) : executables_{{command, proc::executable_of(command)}} {
   // An orphan of the command's may be here already, but the runner started all of its own before the command.
   for (const pid_t child : children_of(getpid())) {
     if (child == command) break;
-    strangers_.insert(child);
+    other_children_.insert(child);
   }
 }
 
-std::vector<ledger::ProcessNote> Census::newcomers(uint64_t age) {
+std::vector<ledger::ProcessNote> DescendantPoller::poll(uint64_t age) {
   constexpr uint64_t credit_ns = 200'000'000;
   if (!budget_.allows(age + credit_ns)) return {};
-  const Budget::Use use(budget_);
+  const TimeBudget::Use use(budget_);
   std::vector<ledger::ProcessNote> found;
   std::map<pid_t, std::filesystem::path> living;
   const std::filesystem::path runner = proc::executable_of(getpid());
@@ -52,7 +52,7 @@ std::vector<ledger::ProcessNote> Census::newcomers(uint64_t age) {
   // Orphans become the runner's children.
   std::vector<std::pair<pid_t, pid_t>> queue;
   for (const pid_t child : children_of(getpid())) {
-    if (!strangers_.contains(child)) queue.emplace_back(child, 0);
+    if (!other_children_.contains(child)) queue.emplace_back(child, 0);
   }
   for (size_t next = 0; next < queue.size(); ++next) {
     const auto [pid, parent] = queue[next];

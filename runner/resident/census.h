@@ -1,5 +1,5 @@
-// Finds the command's descendants, and their execs, where no agent announces them. It looks from time to time, so it
-// misses a process that lives only between two looks.
+// Finds the command's descendants, and their execs, where no agent announces them. It polls /proc, so it misses a
+// process that lives only between two polls.
 #pragma once
 
 #include <sys/types.h>
@@ -15,17 +15,17 @@
 
 namespace tinyprof::runner {
 
-class Census {
+class DescendantPoller {
  public:
-  explicit Census(pid_t command);
+  explicit DescendantPoller(pid_t command);
 
-  // The images that have begun since the last look, parents first. Looks only as often as it can afford.
-  std::vector<ledger::ProcessNote> newcomers(uint64_t age);
+  // The images that have begun since the last poll, parents first. Returns none when its time budget is used up.
+  std::vector<ledger::ProcessNote> poll(uint64_t age);
 
  private:
   std::map<pid_t, std::filesystem::path> executables_;  // Of the living descendants.
-  std::set<pid_t> strangers_;                           // The runner's other children.
-  Budget budget_{200};
+  std::set<pid_t> other_children_;                      // The runner's other children.
+  TimeBudget budget_{200};
 };
 
 }  // namespace tinyprof::runner

@@ -9,7 +9,7 @@ namespace tinyprof::runner {
 namespace {
 
 constexpr uint64_t least_notable_copy = 512 << 10;
-constexpr uint64_t most_patience = 1 << 20;
+constexpr uint64_t max_backoff = 1 << 20;
 
 }  // namespace
 
@@ -26,7 +26,7 @@ void ForkSharing::polled(uint64_t anonymous, uint64_t faults) {
 void ForkSharing::measured(uint64_t shared_anonymous) {
   if (is_due()) {
     const uint64_t copied = excess(shared_.value_or(anonymous_), shared_anonymous);
-    patience_ = copied < (most_copied_ - most_copied_when_measured_) / 4 ? std::min(2 * patience_, most_patience) : 1;
+    backoff_ = copied < (most_copied_ - most_copied_when_measured_) / 4 ? std::min(2 * backoff_, max_backoff) : 1;
   }
   shared_ = shared_anonymous;
   most_copied_when_measured_ = most_copied_;
@@ -35,7 +35,7 @@ void ForkSharing::measured(uint64_t shared_anonymous) {
 bool ForkSharing::is_due() const {
   if (shared_.value_or(anonymous_) < least_notable_copy) return false;
   const uint64_t step = std::max(least_notable_copy, anonymous_ / (copying_ ? 8 : 64));
-  return (most_copied_ - most_copied_when_measured_) / patience_ >= step;
+  return (most_copied_ - most_copied_when_measured_) / backoff_ >= step;
 }
 
 bool ForkSharing::may_have_copied() const { return most_copied_ >= std::max(least_notable_copy, anonymous_ / 64); }

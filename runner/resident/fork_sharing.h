@@ -1,7 +1,7 @@
 // Decides when to measure how much of a forked process's anonymous memory is still shared. It only does arithmetic.
 //
-// A copy on write leaves RSS as it was, and only smaps shows it, which is dear. But each copy is a page fault, and the
-// count of faults is cheap. A fault costs the process some fifty times what smaps takes for a page.
+// A copy on write leaves RSS as it was, and only smaps shows it, which is expensive. But each copy is a page fault, and
+// the count of faults is cheap. A fault costs the process some fifty times what smaps takes for a page.
 #pragma once
 
 #include <cstdint>
@@ -30,7 +30,8 @@ class ForkSharing {
   uint64_t most_copied_ = 0;
   uint64_t most_copied_when_measured_ = 0;
   bool copying_ = false;
-  uint64_t patience_ = 1;  // Doubles whenever the faults turn out to have been of another kind.
+  // Slows the measurements down. Doubles whenever most faults turn out not to have been copies.
+  uint64_t backoff_ = 1;
 };
 
 }  // namespace tinyprof::runner

@@ -44,16 +44,16 @@ bool is_private_anonymous(const proc::Mapping& mapping) {
 
 }  // namespace
 
-Landmarks::Landmarks(pid_t pid, std::span<const proc::Mapping> mappings)
+AnonymousMemoryClassifier::AnonymousMemoryClassifier(pid_t pid, std::span<const proc::Mapping> mappings)
     : pid_(pid), mappings_(mappings), memory_(open(fmt::format("/proc/{}/mem", pid).c_str(), O_RDONLY | O_CLOEXEC)) {}
 
 template <class Value>
-bool Landmarks::read(uint64_t address, std::span<Value> values) const {
+bool AnonymousMemoryClassifier::read(uint64_t address, std::span<Value> values) const {
   return pread(memory_.get(), values.data(), values.size_bytes(), static_cast<off_t>(address)) ==
          static_cast<ssize_t>(values.size_bytes());
 }
 
-uint64_t Landmarks::end_of_module(uint64_t header_address) const {
+uint64_t AnonymousMemoryClassifier::end_of_module(uint64_t header_address) const {
   Elf64_Ehdr header;
   std::array<Elf64_Phdr, 64> storage;
   if (!read<Elf64_Ehdr>(header_address, {&header, 1}) || memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 ||
@@ -71,7 +71,7 @@ uint64_t Landmarks::end_of_module(uint64_t header_address) const {
   return extent.start < extent.end ? header_address + extent.size() : 0;
 }
 
-std::vector<Span> Landmarks::statics() const {
+std::vector<Span> AnonymousMemoryClassifier::statics() const {
   std::vector<Span> statics;
   const proc::Mapping* first = nullptr;  // Of the file that is mapped here.
   for (size_t index = 0; index + 1 < mappings_.size(); ++index) {
@@ -93,7 +93,7 @@ std::vector<Span> Landmarks::statics() const {
   return statics;
 }
 
-std::vector<ledger::Snapshot::ArenaHeap> Landmarks::arena_heaps(std::span<const Span> present) const {
+std::vector<ledger::Snapshot::ArenaHeap> AnonymousMemoryClassifier::arena_heaps(std::span<const Span> present) const {
   std::vector<ledger::Snapshot::ArenaHeap> heaps;
   std::set<uint64_t> superseded;
   for (const proc::Mapping& mapping : mappings_) {
@@ -112,7 +112,7 @@ std::vector<ledger::Snapshot::ArenaHeap> Landmarks::arena_heaps(std::span<const 
   return heaps;
 }
 
-std::vector<Span> Landmarks::stacks(std::span<const uint32_t> threads) const {
+std::vector<Span> AnonymousMemoryClassifier::stacks(std::span<const uint32_t> threads) const {
   std::vector<Span> stacks;
   for (const uint32_t thread : threads) {
     // The line ends with the stack pointer and the program counter.
@@ -133,12 +133,12 @@ std::vector<Span> Landmarks::stacks(std::span<const uint32_t> threads) const {
   return ledger::united(std::move(stacks));
 }
 
-std::optional<Span> Landmarks::thread_state(const proc::Mapping& rings) const {
+std::optional<Span> AnonymousMemoryClassifier::thread_state(const proc::Mapping& rings) const {
   using channel::RingHeader;
-  static_assert(offsetof(RingHeader, lane_bytes) == offsetof(RingHeader, lane_address) + sizeof(uint64_t));
+  static_assert(offsetof(RingHeader, writer_bytes) == offsetof(RingHeader, writer_address) + sizeof(uint64_t));
   std::array<uint64_t, 2> address_and_bytes;
   if (rings.offset < channel::slot_offset(0) ||
-      !read<uint64_t>(rings.start + offsetof(RingHeader, lane_address), address_and_bytes)) {
+      !read<uint64_t>(rings.start + offsetof(RingHeader, writer_address), address_and_bytes)) {
     return std::nullopt;
   }
   return thread_state_at(address_and_bytes[0], address_and_bytes[1]);

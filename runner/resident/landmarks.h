@@ -1,4 +1,5 @@
-// Tells apart anonymous memory that the kernel lists alike, from a few words of the process's own memory.
+// Classifies anonymous memory, which the kernel's list does not: .bss, glibc's arenas, thread stacks and the agent's
+// state. It reads a few words of the process's memory for this.
 #pragma once
 
 #include <sys/types.h>
@@ -14,13 +15,13 @@
 
 namespace tinyprof::runner {
 
-// Checks two numbers that come from the process.
+// The pages of a group of ThreadWriters. None if the numbers, which come from the process, are implausible.
 std::optional<ledger::Span> thread_state_at(uint64_t start, uint64_t bytes);
 
 // The process may change or forge all that is read here, so each finding is checked against its mappings.
-class Landmarks {
+class AnonymousMemoryClassifier {
  public:
-  Landmarks(pid_t pid, std::span<const proc::Mapping> mappings);
+  AnonymousMemoryClassifier(pid_t pid, std::span<const proc::Mapping> mappings);
 
   // False if /proc/PID/mem was refused; errno then says why.
   explicit operator bool() const { return static_cast<bool>(memory_); }

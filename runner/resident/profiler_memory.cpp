@@ -22,14 +22,14 @@ bool is_rings(const proc::Mapping& mapping) {
 }  // namespace
 
 std::vector<Span> agent_spans(std::span<const proc::Mapping> mappings, std::span<const Span> statics,
-                              const Landmarks& landmarks, bool many_threads) {
+                              const AnonymousMemoryClassifier& classifier, bool many_threads) {
   std::vector<Span> spans;
   for (const proc::Mapping& mapping : mappings) {
     if (!is_agent_library(mapping) && !is_rings(mapping)) continue;
     spans.push_back({mapping.start, mapping.end});
     const auto data = std::ranges::find(statics, mapping.end, &Span::start);
     if (data != statics.end()) spans.push_back(*data);
-    if (const auto state = many_threads && is_rings(mapping) ? landmarks.thread_state(mapping) : std::nullopt)
+    if (const auto state = many_threads && is_rings(mapping) ? classifier.thread_state(mapping) : std::nullopt)
       spans.push_back(*state);
   }
   return ledger::united(std::move(spans));
@@ -64,10 +64,10 @@ ledger::ProfilerBytes ProfilerMemory::count(pid_t reader, const ledger::SampleNo
   constexpr uint64_t credit_ns = 1'000'000'000;
   if (groups_ == 0) return measured_;
   if (has_more_threads(sample) && for_new_threads_.allows(age + credit_ns)) {
-    const Budget::Use use(for_new_threads_);
+    const TimeBudget::Use use(for_new_threads_);
     measure(reader, sample);
   } else if (routine_.allows(age)) {
-    const Budget::Use use(routine_);
+    const TimeBudget::Use use(routine_);
     measure(reader, sample);
   }
   return estimate(sample);
@@ -89,8 +89,8 @@ void ProfilerMemory::find_spans(pid_t reader, bool many_threads) {
   const auto first = std::ranges::find_if(mappings, is_agent_library);
   const auto after = std::find_if_not(first, mappings.end(), is_agent_library);
   if (after == mappings.end()) return;
-  const Landmarks landmarks(reader, {first, std::next(after)});
-  std::vector<Span> spans = agent_spans(mappings, landmarks.statics(), landmarks, many_threads);
+  const AnonymousMemoryClassifier classifier(reader, {first, std::next(after)});
+  std::vector<Span> spans = agent_spans(mappings, classifier.statics(), classifier, many_threads);
   spans.insert(spans.end(), thread_state_.begin(), thread_state_.end());
   spans_ = ledger::united(std::move(spans));
 }

@@ -17,7 +17,7 @@ namespace tinyprof::runner {
 // The agent's memory among the mappings. `statics` are the modules' zero-filled data. With `many_threads`, it reads the
 // rings' headers, since a thread may have started that the collector has not heard of yet.
 std::vector<ledger::Span> agent_spans(std::span<const proc::Mapping> mappings, std::span<const ledger::Span> statics,
-                                      const Landmarks& landmarks, bool many_threads);
+                                      const AnonymousMemoryClassifier& classifier, bool many_threads);
 
 class ProfilerMemory {
  public:
@@ -41,8 +41,8 @@ class ProfilerMemory {
   std::vector<ledger::Span> thread_state_;
   uint64_t groups_ = 0;
   std::vector<ledger::Span> spans_;  // All of the agent's, as last found.
-  Budget for_new_threads_{200};
-  Budget routine_{2000};
+  TimeBudget for_new_threads_{200};
+  TimeBudget routine_{2000};
 
   // At the last measurement.
   ledger::ProfilerBytes measured_;

@@ -10,7 +10,7 @@
 namespace tinyprof::runner {
 namespace {
 
-using Due = Schedule::Due;
+using Due = SnapshotSchedule::Due;
 
 constexpr uint64_t ms = 1'000'000;
 constexpr uint64_t one_second = 1000 * ms;
@@ -31,11 +31,11 @@ MemorySampler::MemorySampler(pid_t pid, const ledger::ProcessNote& process, bool
       clock_(std::move(clock)),
       start_(monotonic_ns()),
       schedule_(sees_heap),
-      survey_(!sees_heap || process.origin != "exec"),
+      snapshotter_(!sees_heap || process.origin != "exec"),
       wants_initial_(sees_heap && process.origin != "exec") {
   history_.add(process);
   if (process.origin == "fork") fork_.emplace();
-  if (sees_heap && process.origin == "exec") survey_.note_initial(pid_);
+  if (sees_heap && process.origin == "exec") snapshotter_.note_initial(pid_);
   if (process.origin == "attach" || (!sees_heap && process.image == 1)) schedule_.poll_at_once();
 }
 
@@ -64,8 +64,8 @@ std::optional<proc::Status> MemorySampler::read_status(bool at_end) {
   }
   // Not at the fork itself, since most forked children exec before anything is asked of them.
   if (std::exchange(wants_initial_, false)) {
-    survey_.note_initial(reader_);
-    if (!at_end) survey_.note_initial_pages(reader_, *status, fork_.has_value());
+    snapshotter_.note_initial(reader_);
+    if (!at_end) snapshotter_.note_initial_pages(reader_, *status, fork_.has_value());
   }
   return status;
 }
@@ -74,7 +74,7 @@ MemorySampler::Reading& MemorySampler::add_sample(const proc::Status& status, st
   // An old kernel lists a server's many descriptors slowly.
   std::optional<uint64_t> descriptors;
   if (descriptor_budget_.allows(age() + one_second)) {
-    const Budget::Use use(descriptor_budget_);
+    const TimeBudget::Use use(descriptor_budget_);
     descriptors = proc::descriptor_count(reader_);
   }
   last_sample_ = {.rss = status.rss << 10,
@@ -112,10 +112,11 @@ bool MemorySampler::is_worth_keeping(const proc::Status& status, uint64_t age) c
 bool MemorySampler::measure_sharing(const proc::Status& status, uint64_t images) {
   if (!fork_ || totals_only_) return false;
   // Its pages also become its own, with no fault here, when the parent writes to them.
-  const bool routine = !Schedule::is_slight(age(), status.rss_anon << 10) && fork_->shared_anonymous() != 0U &&
-                       sharing_budget_.allows(age(), images) && Schedule::affords_counters(age(), status.rss << 10);
+  const bool routine = !SnapshotSchedule::is_young_and_small(age(), status.rss_anon << 10) &&
+                       fork_->shared_anonymous() != 0U && sharing_budget_.allows(age(), images) &&
+                       SnapshotSchedule::affords_counters(age(), status.rss << 10);
   if (!routine && !fork_->is_due()) return false;
-  const Budget::Use use(sharing_budget_);
+  const TimeBudget::Use use(sharing_budget_);
   const auto shared = read_shared_anonymous(reader_);
   if (!shared) return false;
   fork_->measured(*shared);
@@ -124,7 +125,7 @@ bool MemorySampler::measure_sharing(const proc::Status& status, uint64_t images)
 
 uint64_t MemorySampler::poll(uint64_t now, uint64_t images) {
   if (now < start_ + schedule_.next_poll()) return start_ + schedule_.next_poll();
-  const Budget::Use use(total_);
+  const TimeBudget::Use use(total_);
   const uint64_t age = now - start_;
   const auto status = read_status();
   // Report RSS 0 and many processes, so that the schedule polls slowly and takes no snapshots.
@@ -137,8 +138,8 @@ uint64_t MemorySampler::poll(uint64_t now, uint64_t images) {
   } else if (measure_sharing(*status, images) || is_worth_keeping(*status, age)) {
     std::optional<uint64_t> pss;
     if (!totals_only_ && age >= last_pss_age_ + one_second / 10 && pss_budget_.allows(age, images) &&
-        Schedule::affords_counters(age, status->rss << 10)) {
-      const Budget::Use use(pss_budget_);
+        SnapshotSchedule::affords_counters(age, status->rss << 10)) {
+      const TimeBudget::Use use(pss_budget_);
       if (const auto rollup = proc::read_rollup(reader_)) pss = rollup->pss << 10;
     }
     add_sample(*status, pss);
@@ -146,7 +147,7 @@ uint64_t MemorySampler::poll(uint64_t now, uint64_t images) {
   return start_ + schedule_.next_poll();
 }
 
-// The profiler's own only grows, so counting it after the reading never makes the program's part too large.
+// The profiler's own memory only grows, so counting it after the reading never makes the program's part too large.
 void MemorySampler::write(Reading& reading) {
   ledger::SampleNote& sample = reading.sample;
   if (reading.snapshot) {
@@ -154,7 +155,7 @@ void MemorySampler::write(Reading& reading) {
   } else if (totals_only_ || sample.sampling_ns) {
     sample.profiler = profiler_.estimate(sample);
   } else {
-    const Budget::Use use(total_);
+    const TimeBudget::Use use(total_);
     sample.profiler = profiler_.count(reader_, sample, age());
   }
   history_.add(clock_(), sample);
@@ -184,8 +185,8 @@ void MemorySampler::pause() {
 void MemorySampler::at_mark(const std::string& name, uint32_t waiter) {
   // A program may set one mark for each request that it serves.
   if (!marks_.insert(std::hash<std::string>()(name)).second && !repeated_marks_.allows(age() + 5 * one_second)) return;
-  const Budget::Use use(repeated_marks_);
-  const Budget::Use use_of_total(total_);
+  const TimeBudget::Use use(repeated_marks_);
+  const TimeBudget::Use use_of_total(total_);
   if (const auto status = read_status()) snapshot(*status, Due::nothing, "mark", waiter);
   caught_up();
 }
@@ -209,11 +210,11 @@ void MemorySampler::at_end(const std::string& how, uint32_t waiter) {
 }
 
 void MemorySampler::before_release(uint64_t bytes, uint32_t waiter) {
-  const Budget::Use use(total_);
+  const TimeBudget::Use use(total_);
   const auto status = read_status();
   if (!status) schedule_.allow_any_release();
   if (status && schedule_.before_release(age(), status->rss << 10, status->peak_rss << 10, bytes)) {
-    snapshot(*status, Due::turn, "high", waiter);
+    snapshot(*status, Due::before_fall, "high", waiter);
   } else if (status && status->rss << 10 > highest_rss_ + highest_rss_ / 100) {
     add_sample(*status);
   }
@@ -221,18 +222,19 @@ void MemorySampler::before_release(uint64_t bytes, uint32_t waiter) {
 }
 
 void MemorySampler::at_heap_peak() {
-  const Budget::Use use(total_);
+  const TimeBudget::Use use(total_);
   const auto status = read_status();
   if (status && schedule_.at_heap_peak(age(), status->rss << 10, status->rss_anon << 10))
-    snapshot(*status, Due::turn, "high", 0);
+    snapshot(*status, Due::before_fall, "high", 0);
   caught_up();
 }
 
 Depth MemorySampler::depth_for(const proc::Status& status, Due why, const std::string& cause, uint32_t waiter) const {
   if (fork_ && fork_->may_have_copied() && fork_->shared_anonymous() != 0U) return Depth::counters;
-  const bool slight = cause != "mark" && Schedule::is_slight(age(), status.rss_anon << 10);
-  const Depth depth = !slight && Schedule::affords_counters(age(), status.rss << 10) ? Depth::counters : Depth::pages;
-  const bool on_the_way_up = why == Due::high || why == Due::turn;
+  const bool young_and_small = cause != "mark" && SnapshotSchedule::is_young_and_small(age(), status.rss_anon << 10);
+  const Depth depth =
+      !young_and_small && SnapshotSchedule::affords_counters(age(), status.rss << 10) ? Depth::counters : Depth::pages;
+  const bool on_the_way_up = why == Due::high || why == Due::before_fall;
   return on_the_way_up && (waiter == 0 || depth == Depth::pages) ? Depth::growth : depth;
 }
 
@@ -242,7 +244,7 @@ void MemorySampler::snapshot(const proc::Status& status, Due why, const std::str
     return;
   }
   const uint64_t before = thread_time_ns();
-  Survey::Result result = survey_.take(reader_, status, depth_for(status, why, cause, waiter));
+  PageSnapshotter::Result result = snapshotter_.take(reader_, status, depth_for(status, why, cause, waiter));
   if (result.snapshot) {
     result.snapshot->cause = cause;
     result.snapshot->waiter = waiter;

@@ -18,8 +18,8 @@
 
 namespace tinyprof::runner {
 
-// A snapshot is read against the events before it in the ledger. A `waiter` is the
-// thread that stands still until the call returns, or 0. Nothing here fails because the process has gone.
+// A snapshot is read against the events before it in the ledger. A `waiter` is the program's thread that waits until
+// the call returns, or 0. Nothing here fails because the process has gone.
 class MemorySampler {
  public:
   using Write = std::function<void(ledger::Note)>;
@@ -48,7 +48,8 @@ class MemorySampler {
   // The waiter is about to give up to this much back to the kernel.
   void before_release(uint64_t bytes, uint32_t waiter);
   [[nodiscard]] uint64_t release_allowance() const { return schedule_.release_allowance(); }
-  // The live heap has begun to fall from a new high. RSS may well stay, but only now is it known what it was for.
+  // The live heap has begun to fall from a new high. RSS may stay high, but a snapshot can attribute it to the peak's
+  // blocks only now.
   void at_heap_peak();
 
   void add_profiler_memory(uint64_t start, uint64_t bytes);
@@ -67,9 +68,9 @@ class MemorySampler {
   bool measure_sharing(const proc::Status& status, uint64_t images);
   Reading& add_sample(const proc::Status& status, std::optional<uint64_t> pss = {});
   void write(Reading& reading);
-  [[nodiscard]] Depth depth_for(const proc::Status& status, Schedule::Due why, const std::string& cause,
+  [[nodiscard]] Depth depth_for(const proc::Status& status, SnapshotSchedule::Due why, const std::string& cause,
                                 uint32_t waiter) const;
-  void snapshot(const proc::Status& status, Schedule::Due why, const std::string& cause, uint32_t waiter);
+  void snapshot(const proc::Status& status, SnapshotSchedule::Due why, const std::string& cause, uint32_t waiter);
 
   pid_t pid_;
   pid_t reader_;        // The thread whose /proc files are read: the first, until that ends.
@@ -79,8 +80,8 @@ class MemorySampler {
   std::vector<Reading> pending_;
   ledger::RssHistory history_;
   uint64_t start_;
-  Schedule schedule_;
-  Survey survey_;
+  SnapshotSchedule schedule_;
+  PageSnapshotter snapshotter_;
   ProfilerMemory profiler_;
   std::optional<ForkSharing> fork_;
   bool wants_initial_;
@@ -91,13 +92,13 @@ class MemorySampler {
   ledger::SampleNote last_sample_;
   uint64_t last_sample_age_ = 0;
   uint64_t highest_rss_ = 0;  // Of the samples.
-  Budget total_{1};           // Only counts.
-  Budget descriptor_budget_{500};
-  Budget pss_budget_{1000};
-  Budget sharing_budget_{1000};
+  TimeBudget total_{1};       // Only counts.
+  TimeBudget descriptor_budget_{500};
+  TimeBudget pss_budget_{1000};
+  TimeBudget sharing_budget_{1000};
   uint64_t last_pss_age_ = 0;
   std::set<size_t> marks_;  // Hashes of their names.
-  Budget repeated_marks_{100};
+  TimeBudget repeated_marks_{100};
   std::set<std::string> refused_;
 };
 

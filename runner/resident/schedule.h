@@ -11,12 +11,14 @@
 
 namespace tinyprof::runner {
 
-class Schedule {
+class SnapshotSchedule {
  public:
-  enum class Due : uint8_t { nothing, high, turn, periodic };  // A turn is a high from which memory is about to fall.
+  // `before_fall` is a high from which memory is about to fall.
+  enum class Due : uint8_t { nothing, high, before_fall, periodic };
 
-  // `guarded`: the agent announces releases and the exit, so snapshots on the way up are only for a sudden death.
-  explicit Schedule(bool guarded) : guarded_(guarded), highs_(guarded ? 150 : 50) {}
+  // With `has_agent`, releases and the exit are announced, so snapshots while RSS rises are needed only in case the
+  // process is killed.
+  explicit SnapshotSchedule(bool has_agent) : has_agent_(has_agent), highs_(has_agent ? 150 : 50) {}
 
   // For a command that may end within milliseconds and announces nothing, and for an attach.
   void poll_at_once();
@@ -28,23 +30,23 @@ class Schedule {
   bool before_release(uint64_t age, uint64_t rss, uint64_t peak_rss, uint64_t bytes);
   // How much the agent may give back before it asks again.
   [[nodiscard]] uint64_t release_allowance() const { return allowance_; }
-  // There is nothing to look at.
+  // For a process that cannot be read: the agent need never wait.
   void allow_any_release();
   // Whether to take one now that the live heap has begun to fall from a new high.
   [[nodiscard]] bool at_heap_peak(uint64_t age, uint64_t rss, uint64_t anonymous) const;
 
-  // A process that may well be one of a build's thousands. It gets no more than it must.
-  [[nodiscard]] static bool is_slight(uint64_t age, uint64_t anonymous);
-  // Whether there is time for smaps.
+  // Whether the process is young and small, like each of a build's thousands. Such a process gets the fewest snapshots.
+  [[nodiscard]] static bool is_young_and_small(uint64_t age, uint64_t anonymous);
+  // Whether the process has run long enough to pay for reading smaps at this RSS.
   [[nodiscard]] static bool affords_counters(uint64_t age, uint64_t rss);
   void snapshot_taken(Due why, uint64_t age, uint64_t rss, uint64_t cost);
 
  private:
-  bool guarded_;
+  bool has_agent_;
   bool eager_ = false;
-  Budget highs_;
-  Budget turns_{300};
-  Budget periodic_{600};
+  TimeBudget highs_;
+  TimeBudget before_falls_{300};
+  TimeBudget periodic_{600};
   uint64_t next_poll_ = 5'000'000;
   uint64_t last_poll_ = 0;
   uint64_t polled_rss_ = 0;

@@ -31,7 +31,7 @@ std::vector<proc::Mapping> read_mappings(pid_t reader, std::string_view file) {
   return mappings;
 }
 
-void note_refusal(Survey::Result& result, const char* file) {
+void note_refusal(PageSnapshotter::Result& result, const char* file) {
   if (errno != ESRCH) result.refusals.push_back({file, strerror(errno)});
 }
 
@@ -52,7 +52,7 @@ uint64_t shared_anonymous_bytes(const proc::Mapping& mapping) {
   return std::min(shared, pages.anonymous) << 10;
 }
 
-void add_counters(Survey::Result& result, Snapshot& snapshot, std::span<const proc::Mapping> mappings) {
+void add_counters(PageSnapshotter::Result& result, Snapshot& snapshot, std::span<const proc::Mapping> mappings) {
   Snapshot::Sharing& sharing = snapshot.sharing.emplace(Snapshot::Sharing{});
   uint64_t& pss = result.pss.emplace();
   for (const proc::Mapping& mapping : mappings) {
@@ -109,7 +109,7 @@ std::optional<uint64_t> read_shared_anonymous(pid_t reader) {
   return proc::read_status(reader) ? std::optional(bytes) : std::nullopt;
 }
 
-void Survey::note_initial(pid_t reader) {
+void PageSnapshotter::note_initial(pid_t reader) {
   for (const proc::Mapping& mapping : read_mappings(reader, "maps")) {
     if (!region_of(mapping, "").is_anonymous()) continue;
     append(initial_, {mapping.start, mapping.end});
@@ -117,7 +117,7 @@ void Survey::note_initial(pid_t reader) {
   }
 }
 
-void Survey::note_initial_pages(pid_t reader, const proc::Status& status, bool forked) {
+void PageSnapshotter::note_initial_pages(pid_t reader, const proc::Status& status, bool forked) {
   std::optional<std::vector<Span>> present = scan(reader, PageMap(reader), Depth::pages);
   if (!present) {
     std::optional<Snapshot> snapshot = take(reader, status, Depth::counters).snapshot;
@@ -129,7 +129,7 @@ void Survey::note_initial_pages(pid_t reader, const proc::Status& status, bool f
     each_outside(*present, span, [&](Span absent) { append(initially_absent_, absent); });
 }
 
-std::optional<std::vector<Span>> Survey::scan(pid_t reader, const PageMap& page_map, Depth depth) {
+std::optional<std::vector<Span>> PageSnapshotter::scan(pid_t reader, const PageMap& page_map, Depth depth) {
   if (!can_scan_ || !page_map) return std::nullopt;
   if (depth != Depth::growth) long_runs_.clear();
   auto present = page_map.scan(long_runs_);
@@ -146,7 +146,7 @@ std::optional<std::vector<Span>> Survey::scan(pid_t reader, const PageMap& page_
   return present;
 }
 
-Survey::Result Survey::take(pid_t reader, const proc::Status& status, Depth depth) {
+PageSnapshotter::Result PageSnapshotter::take(pid_t reader, const proc::Status& status, Depth depth) {
   Result result;
   const PageMap page_map(reader);
   if (!page_map) note_refusal(result, "pagemap");
@@ -189,13 +189,13 @@ Survey::Result Survey::take(pid_t reader, const proc::Status& status, Depth dept
   snapshot.threads =
       status.threads == 1 ? std::vector<uint32_t>{static_cast<uint32_t>(reader)} : proc::threads_of(reader);
 
-  const Landmarks landmarks(reader, mappings);
-  if (!landmarks) note_refusal(result, "mem");
-  snapshot.statics = landmarks.statics();
-  snapshot.profiler = agent_spans(mappings, snapshot.statics, landmarks, status.threads > 1);
+  const AnonymousMemoryClassifier classifier(reader, mappings);
+  if (!classifier) note_refusal(result, "mem");
+  snapshot.statics = classifier.statics();
+  snapshot.profiler = agent_spans(mappings, snapshot.statics, classifier, status.threads > 1);
   result.files = largest_files(mappings, snapshot, scanned);
-  snapshot.arena_heaps = landmarks.arena_heaps(snapshot.present);
-  if (find_stacks_ && status.threads > 1) snapshot.stacks = landmarks.stacks(snapshot.threads);
+  snapshot.arena_heaps = classifier.arena_heaps(snapshot.present);
+  if (find_stacks_ && status.threads > 1) snapshot.stacks = classifier.stacks(snapshot.threads);
   // A process that began to exit meanwhile has shown only a part of its memory.
   if (proc::read_status(reader)) result.snapshot = std::move(snapshot);
   return result;

@@ -24,7 +24,7 @@ enum class Depth : uint8_t {
 // The anonymous bytes that another process has too, from smaps.
 std::optional<uint64_t> read_shared_anonymous(pid_t reader);
 
-class Survey {
+class PageSnapshotter {
  public:
   struct Result {
     std::optional<ledger::Snapshot> snapshot;  // None if the process has gone, or its mappings were refused.
@@ -34,7 +34,7 @@ class Survey {
   };
 
   // With `find_stacks`, asks the kernel where each thread's stack is.
-  explicit Survey(bool find_stacks) : find_stacks_(find_stacks) {}
+  explicit PageSnapshotter(bool find_stacks) : find_stacks_(find_stacks) {}
 
   // `reader` is any living thread of the process.
   Result take(pid_t reader, const proc::Status& status, Depth depth);
@@ -44,7 +44,7 @@ class Survey {
   // Notes which of it is resident now, so that snapshots can tell what is first touched later.
   void note_initial_pages(pid_t reader, const proc::Status& status, bool forked);
   // As on a kernel before 6.7.
-  void forgo_scanning() { can_scan_ = false; }
+  void disable_scanning() { can_scan_ = false; }
 
  private:
   std::optional<std::vector<ledger::Span>> scan(pid_t reader, const PageMap& page_map, Depth depth);

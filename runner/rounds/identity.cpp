@@ -18,11 +18,11 @@ namespace {
 
 constexpr const char* unavailable = "unavailable";
 
-std::optional<std::string> answer_of(const Command& question, Duration grace, const Inheritance& inheritance) {
+std::optional<std::string> answer_of(const Command& question, Duration grace, const InheritedState& inherited) {
   const ScratchFolder scratch;
   const std::filesystem::path path = scratch.path() / "answer";
   std::fstream file(path, std::ios::in | std::ios::out | std::ios::trunc);
-  const auto [exit_code, stop_signal] = run_errand(question, path, "/dev/null", grace, inheritance);
+  const auto [exit_code, stop_signal] = run_unmeasured(question, path, "/dev/null", grace, inherited);
   if (stop_signal != 0) throw RoundFailure{"interrupted", exit_signal_base + stop_signal};
   if (exit_code != 0) return std::nullopt;
   std::string answer(16 << 10, '\0');
@@ -43,9 +43,9 @@ void Identity::add_file(const std::string& key, const std::filesystem::path& fil
   }
 }
 
-Identity identify(const Options& options, const Command& command, const Inheritance& inheritance) {
+Identity identify(const Options& options, const Command& command, const InheritedState& inherited) {
   const auto ask = [&](std::vector<std::string> argv) {
-    return answer_of({std::move(argv), command.cwd, {}}, options.grace, inheritance);
+    return answer_of({std::move(argv), command.cwd, {}}, options.grace, inherited);
   };
   Identity identity;
   identity.facts["git_commit"] = ask({"git", "rev-parse", "HEAD"}).value_or(unavailable);

@@ -20,6 +20,6 @@ struct Identity {
 };
 
 // Runs git and the commands of --identity in the command's folder. Throws RoundFailure if it is interrupted.
-Identity identify(const Options& options, const Command& command, const Inheritance& inheritance);
+Identity identify(const Options& options, const Command& command, const InheritedState& inherited);
 
 }  // namespace tinyprof::runner

@@ -40,7 +40,7 @@ bool open_terminal(Fd& ours, Fd& childs) {
 
 }  // namespace
 
-OutputTap::OutputTap(bool line_by_line) {
+OutputReader::OutputReader(bool line_by_line) {
   childs_ends_[0] = Fd(open("/dev/null", O_RDONLY | O_CLOEXEC));
   if (!line_by_line || !open_terminal(streams_[0].fd, childs_ends_[1])) open_pipe(streams_[0].fd, childs_ends_[1]);
   open_pipe(streams_[1].fd, childs_ends_[2]);
@@ -50,9 +50,11 @@ OutputTap::OutputTap(bool line_by_line) {
   }
 }
 
-Streams OutputTap::childs_ends() const { return {childs_ends_[0].get(), childs_ends_[1].get(), childs_ends_[2].get()}; }
+Streams OutputReader::childs_ends() const {
+  return {childs_ends_[0].get(), childs_ends_[1].get(), childs_ends_[2].get()};
+}
 
-void OutputTap::capture(const std::filesystem::path& out, const std::filesystem::path& err) {
+void OutputReader::capture(const std::filesystem::path& out, const std::filesystem::path& err) {
   streams_[0].copy_path = out;
   streams_[1].copy_path = err;
   for (Stream& stream : streams_) {
@@ -61,11 +63,11 @@ void OutputTap::capture(const std::filesystem::path& out, const std::filesystem:
   }
 }
 
-void OutputTap::read_some() {
+void OutputReader::read_some() {
   for (size_t i = 0; i < streams_.size(); ++i) read_from(i);
 }
 
-void OutputTap::read_rest() {
+void OutputReader::read_rest() {
   for (size_t i = 0; i < streams_.size(); ++i) {
     // A process that could not be stopped may still be writing.
     size_t reads_left = 2 * pipe_bytes / read_bytes;
@@ -74,7 +76,7 @@ void OutputTap::read_rest() {
   }
 }
 
-bool OutputTap::read_from(size_t index) {
+bool OutputReader::read_from(size_t index) {
   Stream& stream = streams_[index];
   if (watched_[index].fd < 0) return false;
   std::array<char, read_bytes> buffer;
@@ -96,7 +98,7 @@ bool OutputTap::read_from(size_t index) {
   return true;
 }
 
-void OutputTap::finish_line(size_t index) {
+void OutputReader::finish_line(size_t index) {
   constexpr size_t kept_lines = 12;
   constexpr size_t kept_bytes = 500;
   Stream& stream = streams_[index];
@@ -109,7 +111,7 @@ void OutputTap::finish_line(size_t index) {
   stream.unfinished.clear();
 }
 
-std::vector<std::string> OutputTap::last_lines() const {
+std::vector<std::string> OutputReader::last_lines() const {
   const std::deque<std::string>& lines = streams_[wrote_to_stderr() ? 1 : 0].last_lines;
   return {lines.begin(), lines.end()};
 }

@@ -22,10 +22,10 @@ struct OutputLine {
   bool whole;  // If not, it is all that has come of the line, and will be given again.
 };
 
-class OutputTap {
+class OutputReader {
  public:
   // libc holds back what is written to a pipe. With `line_by_line`, standard output is a pseudo-terminal instead.
-  explicit OutputTap(bool line_by_line);
+  explicit OutputReader(bool line_by_line);
 
   // Returns whether the line was a message for the runner, which is then not among the last lines.
   std::function<bool(const OutputLine&)> on_line;

@@ -11,11 +11,11 @@
 namespace tinyprof::runner {
 namespace {
 
-struct Relative {
+struct ProcessNode {
   proc::Process process;
   std::string program;  // The executable's file name.
   std::string arguments;
-  std::vector<const Relative*> children;
+  std::vector<const ProcessNode*> children;
 };
 
 bool is_among(std::string_view name, std::initializer_list<std::string_view> names) {
@@ -23,62 +23,63 @@ bool is_among(std::string_view name, std::initializer_list<std::string_view> nam
 }
 
 // What a script starts beside the program.
-bool is_helper(const Relative& relative) {
-  return is_among(relative.program, {"sleep", "cat", "tee", "tail", "grep", "sed", "logger", "Xvfb", "Xvnc", "Xephyr",
-                                     "dbus-daemon", "dbus-launch", "ssh-agent", "gpg-agent"});
+bool is_helper(const ProcessNode& node) {
+  return is_among(node.program, {"sleep", "cat", "tee", "tail", "grep", "sed", "logger", "Xvfb", "Xvnc", "Xephyr",
+                                 "dbus-daemon", "dbus-launch", "ssh-agent", "gpg-agent"});
 }
 
-bool is_wrapper(const Relative& relative) {
-  return is_among(relative.program, {"sh", "dash", "bash", "zsh", "ksh", "mksh", "fish", "busybox", "timeout", "time",
-                                     "flock", "dbus-run-session", "tini", "dumb-init", "bwrap", "unshare", "strace"});
+bool is_wrapper(const ProcessNode& node) {
+  return is_among(node.program, {"sh", "dash", "bash", "zsh", "ksh", "mksh", "fish", "busybox", "timeout", "time",
+                                 "flock", "dbus-run-session", "tini", "dumb-init", "bwrap", "unshare", "strace"});
 }
 
-bool is_interpreter(const Relative& relative) {
+bool is_interpreter(const ProcessNode& node) {
   return std::ranges::any_of(std::initializer_list<std::string_view>{"python", "perl", "ruby", "node"},
-                             [&](std::string_view name) { return relative.program.starts_with(name); });
+                             [&](std::string_view name) { return node.program.starts_with(name); });
 }
 
-bool only_waits_for_child(const Relative& relative) {
-  const uint64_t call = proc::number(proc::read(relative.process.pid, "syscall").value_or(""));
-  return relative.process.threads == 1 && (call == SYS_wait4 || call == SYS_waitid);
+bool only_waits_for_child(const ProcessNode& node) {
+  const uint64_t call = proc::number(proc::read(node.process.pid, "syscall").value_or(""));
+  return node.process.threads == 1 && (call == SYS_wait4 || call == SYS_waitid);
 }
 
-const Relative* largest_of(const std::vector<const Relative*>& relatives) {
+const ProcessNode* largest_of(const std::vector<const ProcessNode*>& nodes) {
   const auto largest = std::ranges::max_element(
-      relatives, {}, [](const Relative* one) { return std::pair(!is_helper(*one), one->process.rss_bytes); });
-  return largest == relatives.end() ? nullptr : *largest;
+      nodes, {}, [](const ProcessNode* one) { return std::pair(!is_helper(*one), one->process.rss_bytes); });
+  return largest == nodes.end() ? nullptr : *largest;
 }
 
-// The process itself, unless it is only there to run another program. A program's own forks are its workers.
-const Relative* behind(const Relative& relative) {
-  std::vector<const Relative*> started;
-  for (const Relative* child : relative.children) {
-    const Relative* real = behind(*child);
-    if (!is_helper(*real) && real->arguments != relative.arguments) started.push_back(real);
+// The real program behind this process: the process itself, unless it only launches another. A program's own forks are
+// its workers.
+const ProcessNode* real_program_behind(const ProcessNode& node) {
+  std::vector<const ProcessNode*> started;
+  for (const ProcessNode* child : node.children) {
+    const ProcessNode* real = real_program_behind(*child);
+    if (!is_helper(*real) && real->arguments != node.arguments) started.push_back(real);
   }
-  const Relative* other = largest_of(started);
-  if (other == nullptr) return &relative;
-  const bool outweighed = is_interpreter(relative) && other->process.rss_bytes > relative.process.rss_bytes;
-  return is_wrapper(relative) || outweighed || only_waits_for_child(relative) ? other : &relative;
+  const ProcessNode* other = largest_of(started);
+  if (other == nullptr) return &node;
+  const bool outweighed = is_interpreter(node) && other->process.rss_bytes > node.process.rss_bytes;
+  return is_wrapper(node) || outweighed || only_waits_for_child(node) ? other : &node;
 }
 
 }  // namespace
 
 std::optional<proc::Process> real_program(const std::vector<proc::Process>& living, const std::string& name) {
   constexpr size_t kernels_name_length = 15;
-  std::map<pid_t, Relative> family;
-  std::vector<const Relative*> eldest;
+  std::map<pid_t, ProcessNode> nodes_by_pid;
+  std::vector<const ProcessNode*> roots;
   for (const proc::Process& process : living) {
-    Relative& relative = family[process.pid] = {
+    ProcessNode& node = nodes_by_pid[process.pid] = {
         process, proc::executable_of(process.pid).filename(), proc::read(process.pid, "cmdline").value_or(""), {}};
-    const bool named = relative.program == name || process.name == name.substr(0, kernels_name_length);
+    const bool named = node.program == name || process.name == name.substr(0, kernels_name_length);
     if (named && !name.empty()) return process;
-    const auto parent = family.find(process.parent);
-    (parent == family.end() ? eldest : parent->second.children).push_back(&relative);
+    const auto parent = nodes_by_pid.find(process.parent);
+    (parent == nodes_by_pid.end() ? roots : parent->second.children).push_back(&node);
   }
-  if (!name.empty() || eldest.empty()) return std::nullopt;
-  for (const Relative*& relative : eldest) relative = behind(*relative);
-  return largest_of(eldest)->process;
+  if (!name.empty() || roots.empty()) return std::nullopt;
+  for (const ProcessNode*& node : roots) node = real_program_behind(*node);
+  return largest_of(roots)->process;
 }
 
 }  // namespace tinyprof::runner

@@ -38,18 +38,18 @@ class Round {
         startup_(settings.options.startup),
         command_(command_for_round(settings, scratch_)),
         milestones_(startup_),
-        tap_(startup_.ready_line.has_value()),
-        child_(settings.inheritance, command_, tap_.childs_ends()),
-        supervisor_(settings.inheritance, child_, {.grace = settings.options.grace, .interrupts_stop = true}) {
-    tap_.close_childs_ends();
-    tap_.on_line = [this](const OutputLine& line) {
+        output_(startup_.ready_line.has_value()),
+        child_(settings.inherited, command_, output_.childs_ends()),
+        supervisor_(settings.inherited, child_, {.grace = settings.options.grace, .interrupts_stop = true}) {
+    output_.close_childs_ends();
+    output_.on_line = [this](const OutputLine& line) {
       return milestones_.read(line, static_cast<double>(monotonic_ns() - supervisor_.start_ns()) / 1e6);
     };
-    supervisor_.watched = tap_.watched();
-    supervisor_.on_readable = [this] { failing_on_error([this] { tap_.read_some(); }); };
+    supervisor_.watched = output_.watched();
+    supervisor_.on_readable = [this] { failing_on_error([this] { output_.read_some(); }); };
     if (settings.options.capture) {
-      tap_.capture(settings.output.directory() / file_names::captured_stdout,
-                   settings.output.directory() / file_names::captured_stderr);
+      output_.capture(settings.output.directory() / file_names::captured_stdout,
+                      settings.output.directory() / file_names::captured_stderr);
     }
     if (settings.recorded) {
       recorder_ = std::make_unique<Recorder>(settings.options, settings.plan, settings.output, child_.pid());
@@ -62,8 +62,8 @@ class Round {
     end();
     for (const std::string& unmet : milestones_.unmet_expectations()) fail(unmet);
     if (failure_) {
-      failure_->last_stream = tap_.wrote_to_stderr() ? "standard error" : "standard output";
-      failure_->last_lines = tap_.last_lines();
+      failure_->last_stream = output_.wrote_to_stderr() ? "standard error" : "standard output";
+      failure_->last_lines = output_.last_lines();
       throw RoundFailure(*failure_);
     }
     result_.milestones = milestones_.all();
@@ -72,7 +72,7 @@ class Round {
   }
 
  private:
-  // The first failure is the cause of the rest.
+  // Only the first failure is kept, since it causes the others. Always returns false.
   bool fail(const std::string& cause, int status = exit_runner_failed) {
     if (!failure_) failure_ = RoundFailure{cause, status};
     return false;
@@ -120,7 +120,7 @@ class Round {
   bool get_ready() {
     const Duration timeout = settings_.options.timeout.value_or(default_ready_timeout);
     if (!wait_until(supervisor_.start_ns() + timeout.count(), [this] { return milestones_.ready(); })) return false;
-    if (has_ended()) failing_on_error([this] { tap_.read_rest(); });
+    if (has_ended()) failing_on_error([this] { output_.read_rest(); });
     if (milestones_.ready()) return true;
     if (has_ended()) return fail_as_ended("before it was ready: " + milestones_.awaited());
     timed_out_ = true;
@@ -179,7 +179,7 @@ class Round {
 
   void end() {
     supervisor_.stop();
-    failing_on_error([this] { tap_.read_rest(); });
+    failing_on_error([this] { output_.read_rest(); });
     if (outcome().stop_signal != 0) fail("interrupted", exit_signal_base + outcome().stop_signal);
     if (!recorder_) return;
     const char* status = timed_out_ ? "timed_out" : outcome().terminate_sent ? "stopped" : "exited";
@@ -194,7 +194,7 @@ class Round {
   ScratchFolder scratch_;
   Command command_;
   Milestones milestones_;
-  OutputTap tap_;
+  OutputReader output_;
   HeldChild child_;
   Supervisor supervisor_;
   std::unique_ptr<Recorder> recorder_;

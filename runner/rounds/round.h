@@ -43,8 +43,8 @@ struct RoundFailure {
 struct RoundSettings {
   const Options& options;
   const Plan& plan;
-  const Output& output;
-  const Inheritance& inheritance;
+  const RecordingOutput& output;
+  const InheritedState& inherited;
   Duration exit_wait;
   bool recorded = false;
 };

@@ -108,24 +108,24 @@ int run_rounds(const Options& options, const Plan& plan) try {
     throw RoundFailure{failure.reason, failure.status};
   }
 
-  const Inheritance inheritance;
-  Identity identity = identify(options, plan.command, inheritance);  // Before the output makes a repository dirty.
-  const Output output(output_name(options.output, options.catalog.workload.value_or(plan.command.argv[0]), getpid()),
-                      options.force ? IfTaken::replace : IfTaken::refuse);
-  if (const int status = run_setup(options, plan, output, inheritance); status != 0) return status;
+  const InheritedState inherited;
+  Identity identity = identify(options, plan.command, inherited);  // Before the output makes a repository dirty.
+  const RecordingOutput output(
+      output_name(options.output, options.catalog.workload.value_or(plan.command.argv[0]), getpid()),
+      options.force ? IfTaken::replace : IfTaken::refuse);
+  if (const int status = run_setup(options, plan, output, inherited); status != 0) return status;
   output.folder().remove(std::string(Receipt::file_name));  // The set-up's. Only a recorded round has one.
   identity.add_file("binary", find_program(plan.command).path);
   if (options.capture) {
     output.reset_file(file_names::captured_stdout);
     output.reset_file(file_names::captured_stderr);
   }
-  inheritance.release_descriptors();  // They would count among the program's.
+  inherited.release_descriptors();  // They would count among the program's.
   if (ready_name.empty()) say("start-up is not timed, as neither --ready nor --ready-line was given");
 
   const Duration exit_wait =
       startup.exit_wait.value_or(std::chrono::seconds(startup.exit_after_variable.empty() ? 2 : 5));
-  return Rounds({options, plan, output, inheritance, exit_wait}, {options, plan, std::move(identity), ready_name})
-      .run();
+  return Rounds({options, plan, output, inherited, exit_wait}, {options, plan, std::move(identity), ready_name}).run();
 } catch (const RoundFailure& failure) {
   complain(failure.cause);
   return failure.status;

@@ -100,14 +100,14 @@ fs::path folder_of(const Command& command) {
   return fs::canonical(command.cwd);
 }
 
-Program find_program(const Command& command) {
+FoundProgram find_program(const Command& command) {
   const std::string& name = command.argv.front();
   const fs::path folder = folder_of(command);
   if (name.empty()) return {{}, ENOENT};
   if (name.find('/') != std::string::npos) return {folder / name, error_of_running(folder / name)};
 
   const std::string search = variable_of(command, "PATH").value_or("/bin:/usr/bin");
-  Program refused{name, ENOENT};
+  FoundProgram refused{name, ENOENT};
   for (size_t start = 0; start <= search.size();) {
     const size_t end = std::min(search.find(':', start), search.size());
     const fs::path candidate = folder / search.substr(start, end - start) / name;

@@ -33,11 +33,11 @@ std::optional<std::string> variable_of(const Command& command, const std::string
 std::filesystem::path folder_of(const Command& command);
 
 // The file that execvp will choose, by the command's own PATH and folder.
-struct Program {
+struct FoundProgram {
   std::filesystem::path path;
   int error = 0;  // The errno that execvp will give, if there is no such file.
 };
-Program find_program(const Command& command);
+FoundProgram find_program(const Command& command);
 
 // Why a command did not start, and the exit status that goes with it.
 struct SpawnFailure {

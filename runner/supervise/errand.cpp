@@ -8,11 +8,11 @@
 
 namespace tinyprof::runner {
 
-ErrandResult run_errand(const Command& command, const std::filesystem::path& out, const std::filesystem::path& err,
-                        Duration grace, const Inheritance& inheritance) {
+UnmeasuredResult run_unmeasured(const Command& command, const std::filesystem::path& out,
+                                const std::filesystem::path& err, Duration grace, const InheritedState& inherited) {
   const Fd no_input(open("/dev/null", O_RDONLY | O_CLOEXEC));  // The runner's is for the measured command.
-  HeldChild child(inheritance, command, {no_input.get(), -1, -1});
-  Supervisor supervisor(inheritance, child, {.grace = grace, .interrupts_stop = true});
+  HeldChild child(inherited, command, {no_input.get(), -1, -1});
+  Supervisor supervisor(inherited, child, {.grace = grace, .interrupts_stop = true});
   if (const int error = supervisor.start({environment_of(command), out, err}); error != 0) {
     const SpawnFailure failure(command, error);
     std::ofstream(err, std::ios::app) << failure.reason << "\n";

@@ -8,13 +8,13 @@
 
 namespace tinyprof::runner {
 
-struct ErrandResult {
+struct UnmeasuredResult {
   int exit_code;
   int stop_signal;  // Not 0 if the runner was asked to stop meanwhile, and has stopped the command.
 };
 
 // Its output is added to the two files, which exist. What it leaves running, such as a compiler cache, stays.
-ErrandResult run_errand(const Command& command, const std::filesystem::path& out, const std::filesystem::path& err,
-                        Duration grace, const Inheritance& inheritance);
+UnmeasuredResult run_unmeasured(const Command& command, const std::filesystem::path& out,
+                                const std::filesystem::path& err, Duration grace, const InheritedState& inherited);
 
 }  // namespace tinyprof::runner

@@ -40,7 +40,7 @@ bool append_to(const char* file, int stream) {
   return opened && dup2(opened.get(), stream) >= 0;
 }
 
-[[noreturn]] void wait_and_exec(int socket, const Inheritance& inheritance, Command command, Streams streams) {
+[[noreturn]] void wait_and_exec(int socket, const InheritedState& inherited, Command command, Streams streams) {
   size_t length = 0;
   if (!receive(socket, &length, sizeof length)) _exit(exit_runner_failed);
   std::string message(length, '\0');
@@ -60,7 +60,7 @@ bool append_to(const char* file, int stream) {
   if (append_to(strings[0], STDOUT_FILENO) && append_to(strings[1], STDERR_FILENO) &&
       (command.cwd.empty() || chdir(command.cwd.c_str()) == 0)) {
     environ = &strings[2];  // execvp searches the PATH of `environ`.
-    inheritance.restore_signals();
+    inherited.restore_signals();
     execvp(argv[0], argv.data());
   }
   const int error = errno;
@@ -70,7 +70,7 @@ bool append_to(const char* file, int stream) {
 
 }  // namespace
 
-HeldChild::HeldChild(const Inheritance& inheritance, const Command& command, Streams streams) {
+HeldChild::HeldChild(const InheritedState& inherited, const Command& command, Streams streams) {
   std::array<int, 2> ends{};
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
     throw_errno("SpawnFailed", "cannot make a socket");
@@ -81,7 +81,7 @@ HeldChild::HeldChild(const Inheritance& inheritance, const Command& command, Str
   if (pid_ < 0) throw_errno("SpawnFailed", "cannot make a process");
   if (pid_ == 0) {
     close(socket_.release());
-    wait_and_exec(childs_end.get(), inheritance, command, streams);
+    wait_and_exec(childs_end.get(), inherited, command, streams);
   }
   setpgid(pid_, pid_);
 }
@@ -95,9 +95,9 @@ HeldChild::~HeldChild() {
 int HeldChild::release(const Launch& launch) {
   write_all(socket_.get(), encode(launch), "the command's process");
   // The exec closes the child's end. A Ctrl-Z that comes just before it must not leave both sides waiting.
-  constexpr int patience_ms = 250;
+  constexpr int poll_ms = 250;
   pollfd answer{socket_.get(), POLLIN, 0};
-  while (poll(&answer, 1, patience_ms) == 0) {
+  while (poll(&answer, 1, poll_ms) == 0) {
     siginfo_t stop{};
     if (waitid(P_PID, pid_, &stop, WSTOPPED | WNOHANG) == 0 && stop.si_pid != 0) kill(pid_, SIGCONT);
   }

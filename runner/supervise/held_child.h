@@ -1,5 +1,5 @@
-// A forked child, in a process group of its own, that waits before its exec. Its pid can so be in the name of the
-// recording, and nothing that the runner opens or changes afterwards reaches the command.
+// A forked child, in a process group of its own, that waits before its exec. So its pid can be part of the recording's
+// name, and nothing that the runner opens or changes afterwards reaches the command.
 #pragma once
 
 #include <sys/types.h>
@@ -29,7 +29,7 @@ struct Launch {
 class HeldChild {
  public:
   // Takes the command's arguments and folder. Throws Error.
-  HeldChild(const Inheritance& inheritance, const Command& command, Streams streams = {-1, -1, -1});
+  HeldChild(const InheritedState& inherited, const Command& command, Streams streams = {-1, -1, -1});
   HeldChild(const HeldChild&) = delete;
   HeldChild& operator=(const HeldChild&) = delete;
   // A child that is still held ends without running anything.

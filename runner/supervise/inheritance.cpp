@@ -29,7 +29,7 @@ void occupy_standard_descriptors() {
   }
 }
 
-Inheritance::Inheritance() : alone_(is_alone_in_job()) {
+InheritedState::InheritedState() : alone_(is_alone_in_job()) {
   sigfillset(&blocked_);
   for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS}) sigdelset(&blocked_, fault);
   pthread_sigmask(SIG_BLOCK, &blocked_, &original_mask_);
@@ -38,12 +38,12 @@ Inheritance::Inheritance() : alone_(is_alone_in_job()) {
   sigaction(SIGCHLD, &by_default, &original_on_child_);
 }
 
-void Inheritance::restore_signals() const {
+void InheritedState::restore_signals() const {
   sigaction(SIGCHLD, &original_on_child_, nullptr);
   pthread_sigmask(SIG_SETMASK, &original_mask_, nullptr);
 }
 
-void Inheritance::release_descriptors() const {
+void InheritedState::release_descriptors() const {
   const Fd nothing(open("/dev/null", O_RDWR | O_CLOEXEC));
   for (const int fd : proc::descriptors_of(getpid()).value_or(std::vector<int>())) {
     const bool inherited = fcntl(fd, F_GETFD) == 0;  // The runner's own all close on exec.

@@ -11,9 +11,9 @@ void occupy_standard_descriptors();
 
 // Making one blocks the runner's signals for good: they are read from a descriptor, and a closed pipe or a file-size
 // limit is an error from write, not a death.
-class Inheritance {
+class InheritedState {
  public:
-  Inheritance();
+  InheritedState();
 
   [[nodiscard]] const sigset_t& blocked() const { return blocked_; }
   // Whether the command is likely to be the only part of its job that uses the terminal.

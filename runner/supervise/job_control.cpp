@@ -38,7 +38,7 @@ JobControl::JobControl(pid_t group, bool expects_keyboard)
       terminal_(open("/dev/tty", O_RDWR | O_NOCTTY | O_NONBLOCK | O_CLOEXEC)),
       wants_terminal_(expects_keyboard) {
   if (!terminal_) return;
-  lookout_.post(group_);
+  relay_.start(group_);
   if (wants_terminal_) lend_terminal();
 }
 
@@ -50,7 +50,7 @@ void JobControl::lend_terminal() {
   tcsetpgrp(terminal_.get(), group_);
 }
 
-// Never from the shell, which may have taken it meanwhile.
+// Takes the terminal only from the command's group or a dead one, never from the shell, which may hold it by now.
 void JobControl::take_terminal_back() {
   const pid_t holder = foreground();
   const bool abandoned = holder > 0 && kill(-holder, 0) != 0 && errno == ESRCH;
@@ -59,7 +59,7 @@ void JobControl::take_terminal_back() {
 
 bool JobControl::handle(const signalfd_siginfo& received) {
   const int signal = static_cast<int>(received.ssi_signo);
-  if (const auto reported = lookout_.report_in(received)) {
+  if (const auto reported = relay_.report_in(received)) {
     terminal_signalled_command(*reported);
   } else if (signal == SIGCONT) {
     resume();
@@ -89,7 +89,7 @@ void JobControl::terminal_signalled_command(int signal) {
     return;
   }
   interrupted_ |= signal == SIGINT;
-  // A calling script may die of this, and its shell then takes the terminal. Ours must be the earlier move.
+  // A calling script may die of this signal, and its shell then takes the terminal. So take it back before signalling.
   if (signal != SIGWINCH && getpgrp() != getpid()) take_terminal_back();
   kill(0, signal);
 }
@@ -108,7 +108,7 @@ void JobControl::command_stopped(int signal) {
   } else if (had_terminal) {
     suspend(signal, true);
   }
-  // Any other stop is between the command and whoever sent it, who will not think of continuing the runner.
+  // For any other stop the runner keeps running, since whoever stopped the command will continue only the command.
 }
 
 void JobControl::suspend(int signal, bool whole_group) {
@@ -141,7 +141,7 @@ bool JobControl::orphan_command() {
 void JobControl::command_ended(bool by_signal) {
   if (ended_) return;
   ended_ = true;
-  lookout_.dismiss();
+  relay_.stop();
   take_terminal_back();
   // A shell does this after a death by signal, but it will see the runner exit.
   if (by_signal && modes_ && foreground() == getpgrp()) tcsetattr(terminal_.get(), TCSANOW, &*modes_);

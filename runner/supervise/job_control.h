@@ -29,7 +29,7 @@ class JobControl {
 
   // Whether Ctrl-C was typed.
   [[nodiscard]] bool interrupted() const { return interrupted_; }
-  [[nodiscard]] pid_t lookout() const { return lookout_.pid(); }
+  [[nodiscard]] pid_t relay_pid() const { return relay_.pid(); }
 
  private:
   [[nodiscard]] pid_t foreground() const;
@@ -42,7 +42,7 @@ class JobControl {
 
   pid_t group_;
   Fd terminal_;
-  Lookout lookout_;
+  TerminalSignalRelay relay_;
   std::optional<termios> modes_;  // As they were when the command first had the terminal.
   bool wants_terminal_;
   bool suspending_ = false;  // The runner was told to suspend, and waits for the command to do so first.

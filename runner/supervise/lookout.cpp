@@ -10,12 +10,12 @@
 namespace tinyprof::runner {
 namespace {
 
-// Carries reports one way and the dismissal the other. Pending signals are taken lowest first, so the dismissal
-// never overtakes one from the terminal.
+// Carries the relay's reports to the runner, and the runner's request to stop. Pending signals are delivered lowest
+// first, so that request never overtakes one from the terminal.
 int message_signal() { return SIGRTMAX - 1; }
 
 // Only system calls here: the runner has threads, and the fork did not go through libc.
-[[noreturn]] void keep_watch(pid_t runner) {
+[[noreturn]] void relay_signals(pid_t runner) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   if (getppid() != runner) _exit(0);
   close_range(0, ~0U, 0);
@@ -36,25 +36,25 @@ int message_signal() { return SIGRTMAX - 1; }
 
 }  // namespace
 
-void Lookout::post(pid_t group) {
+void TerminalSignalRelay::start(pid_t group) {
   const pid_t runner = getpid();
   // A fork with no exit signal, which only a wait with __WCLONE sees.
   pid_ = static_cast<pid_t>(syscall(SYS_clone, 0, nullptr, nullptr, nullptr, 0));
-  if (pid_ == 0) keep_watch(runner);
-  posted_ = pid_ > 0;
-  if (posted_) setpgid(pid_, group);
+  if (pid_ == 0) relay_signals(runner);
+  running_ = pid_ > 0;
+  if (running_) setpgid(pid_, group);
 }
 
-void Lookout::dismiss() {
-  if (!posted_) return;
-  posted_ = false;
+void TerminalSignalRelay::stop() {
+  if (!running_) return;
+  running_ = false;
   setpgid(pid_, pid_);  // Where nothing that is sent to the command's group stops it again.
   kill(pid_, SIGCONT);
   kill(pid_, message_signal());
   waitpid(pid_, nullptr, __WCLONE);
 }
 
-std::optional<int> Lookout::report_in(const signalfd_siginfo& received) const {
+std::optional<int> TerminalSignalRelay::report_in(const signalfd_siginfo& received) const {
   const bool is_report = static_cast<int>(received.ssi_signo) == message_signal() && pid_ > 0 &&
                          static_cast<pid_t>(received.ssi_pid) == pid_;
   return is_report ? std::optional(received.ssi_int) : std::nullopt;

@@ -33,11 +33,11 @@ std::vector<pid_t> children_other_than(pid_t command) {
 
 }  // namespace
 
-Supervisor::Supervisor(const Inheritance& inheritance, HeldChild& child, const SupervisorOptions& options)
+Supervisor::Supervisor(const InheritedState& inherited, HeldChild& child, const SupervisorOptions& options)
     : child_(child),
       options_(options),
-      strangers_(children_other_than(child.pid())),
-      signals_(signalfd(-1, &inheritance.blocked(), SFD_NONBLOCK | SFD_CLOEXEC)),
+      other_children_(children_other_than(child.pid())),
+      signals_(signalfd(-1, &inherited.blocked(), SFD_NONBLOCK | SFD_CLOEXEC)),
       job_(child.pid(), options.expects_keyboard) {
   if (!signals_) throw_errno("SpawnFailed", "cannot watch signals");
   sigemptyset(&passed_on_);
@@ -80,7 +80,7 @@ void Supervisor::handle(const signalfd_siginfo& received) {
   if (signal == SIGTERM || (is_interrupt(signal) && options_.interrupts_stop)) {
     outcome_.stop_signal = signal;
   } else if (outcome_.exit_code) {
-    outcome_.tired_of_waiting |= is_interrupt(signal);
+    outcome_.wait_interrupted |= is_interrupt(signal);
   } else if (signal != SIGXCPU) {  // That one is about the runner's own time.
     // Terminals and shells send these to a whole job. The rest are meant for one process, and could kill its workers.
     const bool to_group = is_interrupt(signal) || signal == SIGWINCH;
@@ -96,13 +96,13 @@ void Supervisor::reap() {
   while ((pid = wait4(-1, &status, WNOHANG | WUNTRACED, &usage)) > 0) {
     if (WIFSTOPPED(status)) {
       if (pid == child_.pid() && !outcome_.exit_code) job_.command_stopped(WSTOPSIG(status));
-    } else if (std::erase(strangers_, pid) == 0) {
+    } else if (std::erase(other_children_, pid) == 0) {
       account(pid, status, usage);
     }
   }
   if (!outcome_.exit_code) return;
   // A descendant that has ended but is not reaped yet brings another SIGCHLD.
-  outcome_.all_ended = pid < 0 || (!strangers_.empty() && proc::descendants_of(getpid(), strangers_).empty());
+  outcome_.all_ended = pid < 0 || (!other_children_.empty() && proc::descendants_of(getpid(), other_children_).empty());
 }
 
 void Supervisor::account(pid_t pid, int status, const rusage& usage) {
@@ -125,13 +125,13 @@ void Supervisor::account(pid_t pid, int status, const rusage& usage) {
   outcome_.fatal_signal = signal;
   outcome_.ended_from_outside = signal != 0 && sigismember(&passed_on_, signal) == 1;
   job_.command_ended(signal != 0);
-  read_signals();  // The lookout's last reports.
+  read_signals();  // The relay's last reports.
 }
 
 std::vector<proc::Process> Supervisor::living() const {
-  std::vector<proc::Process> processes = proc::descendants_of(getpid(), strangers_);
+  std::vector<proc::Process> processes = proc::descendants_of(getpid(), other_children_);
   std::erase_if(processes,
-                [&](const proc::Process& process) { return process.ended || process.pid == job_.lookout(); });
+                [&](const proc::Process& process) { return process.ended || process.pid == job_.relay_pid(); });
   return processes;
 }
 
@@ -158,8 +158,8 @@ void Supervisor::stop() {
   const uint64_t grace_end = monotonic_ns() + options_.grace.count();
   while (!outcome_.all_ended && monotonic_ns() < grace_end) wait(grace_end);
 
-  // Again and again, as a process may fork between the look and the signal. One that belongs to another user, or
-  // is stuck in the kernel, is given up in the end.
+  // Repeated, as a process may fork between the listing and the signal. One that belongs to another user, or is stuck
+  // in the kernel, is given up in the end.
   const uint64_t give_up = monotonic_ns() + 10 * ns_per_second;
   while (!outcome_.all_ended && monotonic_ns() < give_up) {
     outcome_.kill_sent |= signal_all(SIGKILL);

@@ -35,7 +35,7 @@ struct Outcome {
   bool ended_from_outside = false;  // The fatal signal was one that a process had sent to the runner.
   bool all_ended = false;
   int stop_signal = 0;            // The signal by which the runner was asked for a stop.
-  bool tired_of_waiting = false;  // An interrupt came when only descendants were left.
+  bool wait_interrupted = false;  // An interrupt came when only descendants were left.
   bool terminate_sent = false;
   bool kill_sent = false;
   Receipt::Usage usage;
@@ -44,7 +44,7 @@ struct Outcome {
 class Supervisor {
  public:
   // Children that the runner already has are not the command's, and are neither waited for nor stopped.
-  Supervisor(const Inheritance& inheritance, HeldChild& child, const SupervisorOptions& options);
+  Supervisor(const InheritedState& inherited, HeldChild& child, const SupervisorOptions& options);
 
   std::function<void(pid_t pid, proc::ExitStatus status)> on_reaped;
   // Every wait also wakes for these descriptors, and has them read by `on_readable`.
@@ -72,7 +72,7 @@ class Supervisor {
 
   HeldChild& child_;
   SupervisorOptions options_;
-  std::vector<pid_t> strangers_;
+  std::vector<pid_t> other_children_;
   Fd signals_;
   JobControl job_;
   sigset_t passed_on_{};

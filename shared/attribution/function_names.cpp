@@ -22,7 +22,8 @@ bool take(std::string_view& text, std::string_view prefix) {
   return true;
 }
 
-// The length of "operator<<" or "operator new[]" at the start of the text, or 0. Its brackets pair with nothing.
+// The length of "operator<<" or "operator new[]" at the start of the text, or 0. The brackets in such a name have no
+// partners.
 size_t operator_length(std::string_view text) {
   constexpr std::string_view word = "operator";
   if (!take(text, word) || text.empty() || in_word(text.front())) return 0;
@@ -85,7 +86,7 @@ std::string braces(std::string_view inside, Keep keep) {
 }
 
 std::string outline(std::string_view text, Keep keep) {
-  // Only a function template's name has its return type.
+  // A demangled name starts with its return type only if the function is a template.
   bool in_return_type = text.find(">(") != npos;
   std::string out = is_rust_method(text) ? rust_owner(take_group(text)) : "";
   while (!text.empty()) {

@@ -6,11 +6,11 @@
 
 namespace tinyprof {
 
-// For reading. A short name stays whole. A long one loses its return type and what is in its <>, and then what is in
-// its ().
+// A name for people to read. A short name stays whole. A long one loses its return type and template arguments, and if
+// it is still too long, its parameters.
 std::string short_name(std::string_view function);
 
-// For matching: the scopes and the name alone, "std::vector::push_back". It is the same for every overload and
+// A name for matching: the scopes and the name alone, "std::vector::push_back". It is the same for every overload and
 // instance of a function, inlined or not.
 std::string bare_name(std::string_view function);
 

@@ -15,23 +15,58 @@ namespace {
 
 enum class Owner : uint8_t { program, runtime, stream_buffer, stream };
 
-// None hands its caller a block. A stripped C library names only what it exports, and an export that ends in a jump
-// leaves no frame, so there are both kinds of name.
-// clang-format off
-constexpr auto keepers = std::to_array<std::string_view>({
-    "setlocale", "textdomain", "bindtextdomain", "bind_textdomain_codeset", "*gettext", "mbrtowc", "wcrtomb", "btowc",
-    "mbstowcs", "wcstombs", "mbsrtowcs", "wcsrtombs", "__wcsmbs_load_conv",
-    "__tz_convert", "tzset", "localtime", "localtime_r", "gmtime", "gmtime_r", "mktime", "timelocal", "ctime", "ctime_r", "strftime*",
-    "getpwuid*", "getpwnam*", "getgrgid*", "getgrnam*", "__nss_*", "__resolv_context_get*", "dlerror", "dlsym",
-    "__cxa_atexit", "on_exit", "__register_atfork", "std::ios_base::sync_with_stdio", "std::ios_base::Init::Init",
-    "std::io::stdio::stdout", "std::io::stdio::stdin", "std::io::stdio::_print", "std::rt::lang_start_internal"});
+// Functions that allocate for the runtime's own use, and never return the block to their caller. Internal names are
+// listed beside public ones: a stripped libc has only the public names, and a public function that ends in a tail call
+// leaves no frame.
+constexpr auto keepers = std::to_array<std::string_view>({"setlocale",
+                                                          "textdomain",
+                                                          "bindtextdomain",
+                                                          "bind_textdomain_codeset",
+                                                          "*gettext",
+                                                          "mbrtowc",
+                                                          "wcrtomb",
+                                                          "btowc",
+                                                          "mbstowcs",
+                                                          "wcstombs",
+                                                          "mbsrtowcs",
+                                                          "wcsrtombs",
+                                                          "__wcsmbs_load_conv",
+                                                          "__tz_convert",
+                                                          "tzset",
+                                                          "localtime",
+                                                          "localtime_r",
+                                                          "gmtime",
+                                                          "gmtime_r",
+                                                          "mktime",
+                                                          "timelocal",
+                                                          "ctime",
+                                                          "ctime_r",
+                                                          "strftime*",
+                                                          "getpwuid*",
+                                                          "getpwnam*",
+                                                          "getgrgid*",
+                                                          "getgrnam*",
+                                                          "__nss_*",
+                                                          "__resolv_context_get*",
+                                                          "dlerror",
+                                                          "dlsym",
+                                                          "__cxa_atexit",
+                                                          "on_exit",
+                                                          "__register_atfork",
+                                                          "std::ios_base::sync_with_stdio",
+                                                          "std::ios_base::Init::Init",
+                                                          "std::io::stdio::stdout",
+                                                          "std::io::stdio::stdin",
+                                                          "std::io::stdio::_print",
+                                                          "std::rt::lang_start_internal"});
 constexpr auto buffer_makers = std::to_array<std::string_view>({"_IO_doallocbuf", "_IO_wdoallocbuf"});
-constexpr auto stream_makers = std::to_array<std::string_view>({"fopen*", "__fopen_internal", "fdopen", "popen", "tmpfile*"});
+constexpr auto stream_makers =
+    std::to_array<std::string_view>({"fopen*", "__fopen_internal", "fdopen", "popen", "tmpfile*"});
 // clang-format on
 
-// More than this from one stack is growth.
+// A stack with more live blocks than this is leaking, and not initialising something once.
 constexpr uint64_t max_one_time_blocks = 1024;
-// How to know the block of an fopen that left no named frame.
+// The size of what fopen allocates. It identifies a leaked FILE when the stack has no named frame.
 constexpr uint64_t glibc_stream_bytes = 472;
 
 class Owners {
@@ -111,7 +146,7 @@ std::vector<ledger::Amount> kept_by_runtime(std::span<const LiveStack> stacks, c
     stream_leaked |= owner == Owner::stream ||
                      (stack.live.bytes == stack.live.blocks * glibc_stream_bytes && owners.is_in_library(stack));
   }
-  // Buffers are those of the standard streams only if the program closed all of its own.
+  // If the program closed all of its own streams, the remaining buffers belong to stdin, stdout and stderr.
   if (stream_leaked) return kept;
   for (const size_t index : buffers) kept[index] = stacks[index].live;
   return kept;

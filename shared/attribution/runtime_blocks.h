@@ -1,4 +1,4 @@
-// Recognises the blocks that the C, C++ and Rust runtimes allocate once and never free, which no program can help.
+// Recognises the blocks that the C, C++ and Rust runtimes allocate once and never free, which no program can avoid.
 #pragma once
 
 #include <cstdint>
@@ -26,8 +26,8 @@ struct NamedCode {
   std::string_view module;                      // Its path, or empty.
 };
 
-// For each of `stacks`, how much of it the runtime keeps. What it keeps for the `unjoined` threads is left out, since
-// that is the program's doing.
+// For each of `stacks`, the part of its live blocks that the runtime keeps. Blocks of `unjoined` threads are not in
+// that part: the program leaked them by never joining the thread.
 std::vector<ledger::Amount> kept_by_runtime(std::span<const LiveStack> stacks, const ledger::FrameTree& tree,
                                             const std::function<NamedCode(uint64_t address)>& code_at,
                                             std::span<const ledger::EndNote::Unjoined> unjoined);

@@ -14,15 +14,15 @@ namespace {
 using Patterns = std::span<const std::string_view>;
 
 // clang-format off
-// Of the last part of a name, in lower case and with no digits or underscores. A plain "*alloc" would be too wide:
-// av_frame_alloc and its like are constructors.
+// Patterns for the last part of a name, in lower case and with no digits or underscores. A plain "*alloc" would be too
+// wide: av_frame_alloc and its like are constructors.
 constexpr auto allocator_words = std::to_array<std::string_view>({
     "*malloc", "*calloc", "*realloc", "*zalloc", "*xalloc", "*mallocz", "*mallocn", "*reallocn", "*mallocarray",
     "*reallocarray", "*mallocusable*", "*callocusable*", "*reallocusable*", "*mallocaligned", "*alignedalloc",
     "*memalign", "*memalloc", "*strdup", "*strndup", "*wcsdup", "*memdup", "*memdupz", "x*alloc", "xmmap",
     "*mallocorfail", "*mallocordie", "*reallocordie", "operator new*"});
 
-// Of the whole name.
+// Patterns for the whole qualified name.
 constexpr auto allocator_names = std::to_array<std::string_view>({
     "*llocator*::allocate*", "*llocator*::Allocate*", "*llocator*::reallocate", "*::do_allocate",
     "__rust_*alloc*", "__rdl_*", "__rg_*", "__rustc::*", "alloc::alloc::*", "alloc::raw_vec::*", "__cxa_allocate_*", "__wrap_*alloc",

@@ -1,4 +1,4 @@
-// Tells the functions that only pass an allocation on from those that wanted the memory.
+// Tells allocator wrappers and library code, which only pass an allocation on, from the program code that wanted it.
 #pragma once
 
 #include <cstdint>

@@ -1,5 +1,5 @@
-// How the runner steers an agent in a process that it has stopped: it reads the port, and makes one thread call the
-// entry with a request. Addresses are the process's.
+// How the runner controls an agent in a process that it has stopped: it reads the AttachPort, and makes one thread call
+// the port's entry with a request. All addresses are in the attached process.
 #pragma once
 
 #include <cstdint>
@@ -19,24 +19,25 @@ enum class AttachStep : uint32_t {
 enum class AttachAnswer : uint32_t {
   none,
   done,
-  in_the_way,  // A thread stands at `obstructed`, in code that must be changed. Nothing was done.
+  conflict,  // A thread is stopped at `conflicting_pc`, inside code that must be patched. Nothing was done.
   no_channel,
 };
 
 struct AttachRequest {
   AttachStep step{};
   AttachAnswer answer{};
-  uint64_t obstructed = 0;
+  uint64_t conflicting_pc = 0;
   bool loader_idle = false;  // Its list of modules may be walked.
-  uint64_t token = 0;        // Tells this attach from others, in forked children too.
-  // What the process may be unable to find out, or may have overwritten.
+  uint64_t token = 0;        // Identifies this attach, also in children that inherit its hooks.
+  // Facts that the runner supplies, because the process may have no /proc or may have overwritten its arguments.
   uint64_t pid_namespace = 0;
-  uint64_t forbidden_calls = 0;  // A CallSet, for the seccomp filters of all its threads.
+  uint64_t forbidden_calls = 0;  // A SyscallSet, for the seccomp filters of all its threads.
   uint64_t executable = 0;       // A string.
   uint64_t argv = 0;             // Pointers to strings, and a null.
-  // Two arrays of words: every address at which a thread will go on, sorted, and each thread's thread pointer.
-  uint64_t places = 0;
-  uint64_t place_count = 0;
+  // Two arrays of words: every address at which a thread will resume or return, sorted, and each thread's thread
+  // pointer.
+  uint64_t resume_addresses = 0;
+  uint64_t resume_address_count = 0;
   uint64_t threads = 0;
   uint64_t thread_count = 0;
 };

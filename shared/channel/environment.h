@@ -14,21 +14,24 @@ namespace tinyprof::channel {
 
 inline constexpr char preload_variable[] = "LD_PRELOAD=";
 inline constexpr char session_variable[] = "TINYPROF_SESSION=";
-// Stands in the place of our LD_PRELOAD when the user has one, so that there are always two entries to take out.
+// A dummy variable, added when the user already has an LD_PRELOAD. The agent then always removes an even number of
+// entries from the environment (see close_array in the agent).
 inline constexpr char spacer_variable[] = "TINYPROF_SPACER=";
 
-// What leads a new image to the channel. The variable holds these numbers, with a colon after each.
+// Tells the agent in a new image how to reach the collector's shared memory. The variable holds these numbers, with a
+// colon after each.
 struct Session {
-  uint64_t pid = 0;      // The collector's, as /proc numbers it.
-  uint64_t fd = 0;       // /proc/PID/fd/FD is the memory.
-  uint64_t segment = 0;  // If not 0, the memory is a System V segment instead, whose id is one less.
-  uint64_t door = 0;     // Names the abstract socket that hands out the memory where /proc does not.
-  uint64_t key = 0;      // Opens that door.
-  uint64_t proof = 0;    // Never sent. The right memory holds it.
-  // A pipe among the collector's descriptors. A process that dare not connect says so by reading one byte of it.
-  uint64_t tally_fd = 0;
-  uint64_t filters = 0;   // The number of seccomp filters that have been judged,
-  CallSet forbidden = 0;  // and what they forbid.
+  uint64_t pid = 0;        // The collector's pid, as /proc numbers it.
+  uint64_t fd = 0;         // /proc/PID/fd/FD is the memory.
+  uint64_t segment = 0;    // If not 0, the memory is a System V segment instead, whose id is one less.
+  uint64_t socket_id = 0;  // Names the abstract socket that hands out the memory where /proc does not.
+  uint64_t key = 0;        // The password for that socket.
+  uint64_t cookie = 0;     // A random number that the right shared memory also holds.
+  // A pipe among the collector's descriptors. A process whose seccomp filter might kill it for connecting reads one
+  // byte from the pipe instead, and the collector counts the missing bytes.
+  uint64_t refusal_pipe = 0;
+  uint64_t filters = 0;      // How many seccomp filters have been evaluated so far.
+  SyscallSet forbidden = 0;  // The system calls that those filters forbid.
 
   static constexpr size_t max_entry_bytes = 256;
 
@@ -48,7 +51,8 @@ struct Session {
 
  private:
   static void each_field(auto& s, auto visit) {
-    for (auto* field : {&s.pid, &s.fd, &s.segment, &s.door, &s.key, &s.proof, &s.tally_fd, &s.filters, &s.forbidden}) {
+    for (auto* field :
+         {&s.pid, &s.fd, &s.segment, &s.socket_id, &s.key, &s.cookie, &s.refusal_pipe, &s.filters, &s.forbidden}) {
       visit(*field);
     }
   }

@@ -1,4 +1,4 @@
-// Finds out about seccomp filters that the process was started under. It cannot read them: that takes a tracer.
+// Probes the seccomp filters that the process inherited. It cannot read them, since only a tracer may.
 #pragma once
 
 #include <sys/resource.h>
@@ -27,31 +27,32 @@ inline SeccompStatus read_seccomp_status(const char* path = "/proc/self/status")
   return status;
 }
 
-// Has a child make these calls, with -1 for each argument that varies so that they do nothing.
-inline bool child_survives(CallSet calls) {
-  const long child = own<OwnCall::clone>();
+// Forks a child that makes these calls, with -1 for each argument that varies so that they do nothing.
+inline bool child_survives(SyscallSet calls) {
+  const long child = guarded_syscall<Syscall::clone>();
   if (child == 0) {
     const rlimit no_core{1, 1};  // Unlike 0, this also keeps the dump from a crash reporter.
-    sys(SYS_prlimit64, 0, RLIMIT_CORE, &no_core, 0);
-    for (unsigned index = 0; index < std::size(own_calls); ++index) {
-      CallArguments arguments = own_calls[index].arguments;
+    raw_syscall(SYS_prlimit64, 0, RLIMIT_CORE, &no_core, 0);
+    for (unsigned index = 0; index < std::size(agent_syscalls); ++index) {
+      SyscallArguments arguments = agent_syscalls[index].arguments;
       std::ranges::replace(arguments, varies, ~0ULL);
-      if ((calls >> index & 1) != 0) make_call(static_cast<OwnCall>(index), arguments);
+      if ((calls >> index & 1) != 0) make_syscall(static_cast<Syscall>(index), arguments);
     }
-    for (;;) sys(SYS_exit_group, 0);
+    for (;;) raw_syscall(SYS_exit_group, 0);
   }
   int status = -1;
-  while (child > 0 && own<OwnCall::wait>(child, &status) == -EINTR) {
+  while (child > 0 && guarded_syscall<Syscall::wait>(child, &status) == -EINTR) {
   }
   return status == 0;
 }
 
-// The agent's calls that the filters kill for, found by trying. They must allow `clone` and `wait4`.
-inline CallSet find_fatal_calls() {
-  const CallSet all = calls_where([](const CallShape& call) { return call.number != SYS_clone; });
+// The agent's system calls that the filters would kill it for, found by trying them in a child. The filters must allow
+// `clone` and `wait4`.
+inline SyscallSet find_fatal_calls() {
+  const SyscallSet all = calls_where([](const SyscallShape& call) { return call.number != SYS_clone; });
   if (child_survives(all)) return 0;
-  CallSet fatal = 0;
-  for (CallSet call = 1; call != 0; call <<= 1) {
+  SyscallSet fatal = 0;
+  for (SyscallSet call = 1; call != 0; call <<= 1) {
     if ((all & call) != 0 && !child_survives(call)) fatal |= call;
   }
   return fatal;

@@ -18,7 +18,7 @@
 namespace tinyprof::channel {
 
 // The arguments of execveat.
-struct Launch {
+struct ExecRequest {
   int directory;
   const char* path;
   char* const* argv = nullptr;
@@ -59,9 +59,9 @@ class ProgramFile {
   explicit ProgramFile(long fd) : fd_(fd) {}
 
   // For an ELF file, or one that may be run and not read.
-  [[nodiscard]] Obstacle obstacle(const Launch& launch) {
-    if (!read(0, header_)) return gains_privilege() ? Obstacle::privileged : Obstacle::none;
-    if (!starts_with(reinterpret_cast<const char*>(header_.e_ident), ELFMAG)) return Obstacle::none;
+  [[nodiscard]] BlindSpot blind_spot(const ExecRequest& exec) {
+    if (!read(0, header_)) return gains_privilege() ? BlindSpot::privileged : BlindSpot::none;
+    if (!starts_with(reinterpret_cast<const char*>(header_.e_ident), ELFMAG)) return BlindSpot::none;
     Elf64_Phdr interpreter{};
     const bool native = header_.e_ident[EI_CLASS] == ELFCLASS64 && header_.e_machine == EM_X86_64;
     const bool dynamic = native && find(interpreter, [](const Elf64_Phdr& s) { return s.p_type == PT_INTERP; });
@@ -70,17 +70,17 @@ class ProgramFile {
         native && !dynamic && has_name(DT_SONAME, [](const char* name) { return starts_with(name, "ld-linux"); });
 
     // ldd tries the loader of each architecture.
-    const bool other_loader_prints = starts_with(base_name(launch.path), "ld-linux") && loader_only_prints(launch.argv);
-    if (!native) return other_loader_prints ? Obstacle::nothing_runs : Obstacle::other_architecture;
-    if (gains_privilege()) return Obstacle::privileged;
-    if (!dynamic && !is_loader) return Obstacle::statically_linked;
-    if (dynamic && !starts_with(base_name(text_at(interpreter.p_offset)), "ld-linux")) return Obstacle::other_libc;
-    if (find_entry(launch.environment, "LD_TRACE_LOADED_OBJECTS=") != nullptr ||
-        (is_loader && loader_only_prints(launch.argv))) {
-      return Obstacle::nothing_runs;
+    const bool other_loader_prints = starts_with(base_name(exec.path), "ld-linux") && loader_only_prints(exec.argv);
+    if (!native) return other_loader_prints ? BlindSpot::nothing_runs : BlindSpot::other_architecture;
+    if (gains_privilege()) return BlindSpot::privileged;
+    if (!dynamic && !is_loader) return BlindSpot::statically_linked;
+    if (dynamic && !starts_with(base_name(text_at(interpreter.p_offset)), "ld-linux")) return BlindSpot::other_libc;
+    if (find_entry(exec.environment, "LD_TRACE_LOADED_OBJECTS=") != nullptr ||
+        (is_loader && loader_only_prints(exec.argv))) {
+      return BlindSpot::nothing_runs;
     }
-    return preloads_sanitizer(launch.environment) || has_name(DT_NEEDED, is_sanitizer_runtime) ? Obstacle::sanitizer
-                                                                                               : Obstacle::none;
+    return preloads_sanitizer(exec.environment) || has_name(DT_NEEDED, is_sanitizer_runtime) ? BlindSpot::sanitizer
+                                                                                             : BlindSpot::none;
   }
 
   // The interpreter that a script names, or null.
@@ -97,11 +97,11 @@ class ProgramFile {
  private:
   template <class Value>
   bool read(uint64_t offset, Value& value) const {
-    return own<OwnCall::read_at>(fd_, &value, sizeof value, offset) == sizeof value;
+    return guarded_syscall<Syscall::read_at>(fd_, &value, sizeof value, offset) == sizeof value;
   }
 
   const char* text_at(uint64_t offset) {
-    const long size = own<OwnCall::read_at>(fd_, text_, sizeof text_ - 1, offset);
+    const long size = guarded_syscall<Syscall::read_at>(fd_, text_, sizeof text_ - 1, offset);
     text_[size < 0 ? 0 : size] = '\0';
     return text_;
   }
@@ -123,16 +123,17 @@ class ProgramFile {
     gid_t group = 0;
     gid_t effective_group = 0;
     uint32_t saved = 0;
-    if (own<OwnCall::stat_file>(fd_, &file) != 0 || own<OwnCall::get_users>(&user, &effective_user, &saved) != 0 ||
-        own<OwnCall::get_groups>(&group, &effective_group, &saved) != 0) {
+    if (guarded_syscall<Syscall::stat_file>(fd_, &file) != 0 ||
+        guarded_syscall<Syscall::get_users>(&user, &effective_user, &saved) != 0 ||
+        guarded_syscall<Syscall::get_groups>(&group, &effective_group, &saved) != 0) {
       return false;
     }
-    own<OwnCall::stat_mount>(fd_, &mount);
+    guarded_syscall<Syscall::stat_mount>(fd_, &mount);
     const bool honoured = (mount.f_flags & ST_NOSUID) == 0;
     if (honoured && (file.st_mode & S_ISUID) != 0) effective_user = file.st_uid;
     if (honoured && (file.st_mode & S_ISGID) != 0) effective_group = file.st_gid;
     if (effective_user != user || effective_group != group) return true;
-    return honoured && user != 0 && own<OwnCall::get_attribute>(fd_, "security.capability") > 0;
+    return honoured && user != 0 && guarded_syscall<Syscall::get_attribute>(fd_, "security.capability") > 0;
   }
 
   // Whether a dynamic entry with this tag has such a name.
@@ -158,48 +159,48 @@ class ProgramFile {
   char text_[256] = {};
 };
 
-// Follows `#!` as the kernel does. A file that cannot be examined is given the benefit of the doubt.
-inline Obstacle obstacle_of(const Launch& launch) {
+// Follows `#!` as the kernel does. A file that cannot be examined is assumed to take the agent.
+inline BlindSpot blind_spot_of(const ExecRequest& exec) {
   constexpr int max_scripts = 5;
   const auto open = [](int directory, const char* path) {
-    const long fd = own<OwnCall::open_program>(directory, path);
-    return fd == -EACCES ? own<OwnCall::open_path>(directory, path) : fd;
+    const long fd = guarded_syscall<Syscall::open_program>(directory, path);
+    return fd == -EACCES ? guarded_syscall<Syscall::open_path>(directory, path) : fd;
   };
-  bool borrowed = *launch.path == '\0';
-  long fd = borrowed ? launch.directory : open(launch.directory, launch.path);
+  bool borrowed = *exec.path == '\0';
+  long fd = borrowed ? exec.directory : open(exec.directory, exec.path);
   for (int scripts = 0; fd >= 0; ++scripts, borrowed = false) {
     ProgramFile file(fd);
     const char* interpreter = scripts < max_scripts ? file.interpreter() : nullptr;
-    const Obstacle obstacle = interpreter == nullptr ? file.obstacle(launch) : Obstacle::none;
-    if (!borrowed) own<OwnCall::close>(fd);
-    if (interpreter == nullptr) return obstacle;
+    const BlindSpot blind_spot = interpreter == nullptr ? file.blind_spot(exec) : BlindSpot::none;
+    if (!borrowed) guarded_syscall<Syscall::close>(fd);
+    if (interpreter == nullptr) return blind_spot;
     fd = open(AT_FDCWD, interpreter);
   }
-  return Obstacle::none;
+  return BlindSpot::none;
 }
 
-// Does what the loader will do, which would complain on the program's standard error. A change of user or of root
-// folder, a sandbox or a mount with `noexec` may be in the way.
-inline bool can_load(const char* agent_path, CallSet forbidden) {
-  const long fd = own<OwnCall::open_to_read>(agent_path);
+// Whether the loader will be able to map the agent; if not, it would complain on the program's standard error. A change
+// of user or of root folder, a sandbox or a `noexec` mount can prevent it.
+inline bool can_load(const char* agent_path, SyscallSet forbidden) {
+  const long fd = guarded_syscall<Syscall::open_to_read>(agent_path);
   if (fd < 0) return fd == -EMFILE || fd == -ENFILE;  // The exec may close some.
-  const long code = own<OwnCall::map_file_as_code>(fd);
-  if (!failed(code)) own<OwnCall::unmap>(code, page_size);
-  own<OwnCall::close>(fd);
-  return (code != -EPERM && code != -EACCES) || (forbidden & set_of(OwnCall::map_file_as_code)) != 0;
+  const long code = guarded_syscall<Syscall::map_file_as_code>(fd);
+  if (!failed(code)) guarded_syscall<Syscall::unmap>(code, page_size);
+  guarded_syscall<Syscall::close>(fd);
+  return (code != -EPERM && code != -EACCES) || (forbidden & set_of(Syscall::map_file_as_code)) != 0;
 }
 
-// The same, with what keeps the agent out of any program.
-inline Obstacle obstacle_of(const Launch& launch, const char* agent_path, CallSet forbidden) {
-  const Obstacle obstacle = obstacle_of(launch);
-  if (obstacle != Obstacle::none && obstacle != Obstacle::statically_linked) return obstacle;
-  if (!can_start_without(forbidden)) return Obstacle::seccomp;
-  return can_load(agent_path, forbidden) ? obstacle : Obstacle::agent_unreachable;
+// The same, and also checks that the agent itself can be loaded and can start under the seccomp filters.
+inline BlindSpot blind_spot_of(const ExecRequest& exec, const char* agent_path, SyscallSet forbidden) {
+  const BlindSpot blind_spot = blind_spot_of(exec);
+  if (blind_spot != BlindSpot::none && blind_spot != BlindSpot::statically_linked) return blind_spot;
+  if (!can_start_without(forbidden)) return BlindSpot::seccomp;
+  return can_load(agent_path, forbidden) ? blind_spot : BlindSpot::agent_unreachable;
 }
 
 // A static program ignores the variables, and hands them on to its children.
-constexpr bool takes_variables(Obstacle obstacle) {
-  return obstacle == Obstacle::none || obstacle == Obstacle::statically_linked;
+constexpr bool takes_variables(BlindSpot blind_spot) {
+  return blind_spot == BlindSpot::none || blind_spot == BlindSpot::statically_linked;
 }
 
 }  // namespace tinyprof::channel

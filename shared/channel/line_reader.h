@@ -1,4 +1,4 @@
-// Reads a file of /proc line by line, with the loader's own system calls and a few hundred bytes of stack.
+// Reads files of /proc without allocating: with only the loader's own system calls and a few hundred bytes of stack.
 #pragma once
 
 #include "shared/channel/own_calls.h"
@@ -8,13 +8,13 @@ namespace tinyprof::channel {
 // Calls visit(const char*) with the start of each line. False if the file cannot be read.
 template <class Visit>
 bool each_line_of(const char* path, Visit visit) {
-  const long fd = own<OwnCall::open_to_read>(path);
+  const long fd = guarded_syscall<Syscall::open_to_read>(path);
   if (fd < 0) return false;
   char piece[512];
   char line[96];
   unsigned length = 0;
   long size = 0;
-  while ((size = own<OwnCall::read>(fd, piece, sizeof piece)) > 0) {
+  while ((size = guarded_syscall<Syscall::read>(fd, piece, sizeof piece)) > 0) {
     for (long at = 0; at < size; ++at) {
       if (piece[at] == '\n') {
         line[length] = '\0';
@@ -25,7 +25,7 @@ bool each_line_of(const char* path, Visit visit) {
       }
     }
   }
-  own<OwnCall::close>(fd);
+  guarded_syscall<Syscall::close>(fd);
   return size == 0;
 }
 

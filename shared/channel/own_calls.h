@@ -1,5 +1,6 @@
 // The one list of the system calls that the agent makes for itself, as opposed to those that it makes for the program.
-// A seccomp filter is judged against it, an attach checks it beforehand, and a test holds docs/limits.md to it.
+// Seccomp filters are evaluated against this list, an attach checks it beforehand, and a test compares it with
+// docs/limits.md.
 #pragma once
 
 #include <fcntl.h>
@@ -21,7 +22,7 @@
 
 namespace tinyprof::channel {
 
-using CallArguments = std::array<uint64_t, 6>;
+using SyscallArguments = std::array<uint64_t, 6>;
 
 // An argument that differs from call to call, such as an address or a descriptor.
 inline constexpr uint64_t varies = 0x7661'7269'6573'0000;
@@ -29,7 +30,7 @@ inline constexpr uint64_t varies = 0x7661'7269'6573'0000;
 inline constexpr uint64_t at_cwd = static_cast<uint32_t>(AT_FDCWD);
 inline constexpr uint64_t no_fd = static_cast<uint32_t>(-1);
 
-// When a call cannot be done without. The agent works around the lack of any other, or declares what it costs.
+// When a system call is indispensable. If any other is forbidden, the agent works around it or reports what is lost.
 enum Need : uint8_t {
   dispensable = 0,
   to_start = 1,  // In a program that has just been exec'd.
@@ -38,7 +39,7 @@ enum Need : uint8_t {
 };
 
 // X(id, system call, need, arguments...)
-#define TINYPROF_OWN_CALLS(X)                                                                                     \
+#define TINYPROF_AGENT_SYSCALLS(X)                                                                                \
   /* While it records. */                                                                                         \
   X(block_signals, rt_sigprocmask, to_attach, SIG_BLOCK, varies, varies, 8)                                       \
   X(restore_signals, rt_sigprocmask, to_attach, SIG_SETMASK, varies, 0, 8)                                        \
@@ -112,62 +113,64 @@ enum Need : uint8_t {
   X(get_subreaper, prctl, dispensable, PR_GET_CHILD_SUBREAPER, varies)                                            \
   X(set_subreaper, prctl, dispensable, PR_SET_CHILD_SUBREAPER, varies)
 
-enum class OwnCall : uint8_t {
+enum class Syscall : uint8_t {
 #define TINYPROF_ID(id, ...) id,
-  TINYPROF_OWN_CALLS(TINYPROF_ID)
+  TINYPROF_AGENT_SYSCALLS(TINYPROF_ID)
 #undef TINYPROF_ID
 };
 
-struct CallShape {
+struct SyscallShape {
   const char* name;
   long number;
   Need need;
-  CallArguments arguments;
+  SyscallArguments arguments;
 };
 
-// By OwnCall.
-inline constexpr CallShape own_calls[] = {
+// By Syscall.
+inline constexpr SyscallShape agent_syscalls[] = {
 #define TINYPROF_SHAPE(id, call, need, ...) {#call, SYS_##call, need, {__VA_ARGS__}},
-    TINYPROF_OWN_CALLS(TINYPROF_SHAPE)
+    TINYPROF_AGENT_SYSCALLS(TINYPROF_SHAPE)
 #undef TINYPROF_SHAPE
 };
 
-// A bit for each OwnCall.
-using CallSet = uint64_t;
-static_assert(std::size(own_calls) <= 64);
+// A bit for each Syscall.
+using SyscallSet = uint64_t;
+static_assert(std::size(agent_syscalls) <= 64);
 
 template <class... Calls>
-constexpr CallSet set_of(Calls... calls) {
-  return ((CallSet{1} << static_cast<unsigned>(calls)) | ...);
+constexpr SyscallSet set_of(Calls... calls) {
+  return ((SyscallSet{1} << static_cast<unsigned>(calls)) | ...);
 }
 
 // The calls whose shape satisfies the predicate.
 template <class Predicate>
-constexpr CallSet calls_where(Predicate chosen) {
-  CallSet set = 0;
-  for (unsigned index = 0; index < std::size(own_calls); ++index) set |= CallSet{chosen(own_calls[index])} << index;
+constexpr SyscallSet calls_where(Predicate chosen) {
+  SyscallSet set = 0;
+  for (unsigned index = 0; index < std::size(agent_syscalls); ++index)
+    set |= SyscallSet{chosen(agent_syscalls[index])} << index;
   return set;
 }
 
 // Whether a newly exec'd agent can reach the collector and take a ring without these calls.
-constexpr bool can_start_without(CallSet forbidden) {
-  using enum OwnCall;
-  constexpr CallSet needed = calls_where([](const CallShape& call) { return (call.need & to_start) != 0; });
+constexpr bool can_start_without(SyscallSet forbidden) {
+  using enum Syscall;
+  constexpr SyscallSet needed = calls_where([](const SyscallShape& call) { return (call.need & to_start) != 0; });
   return (forbidden & needed) == 0 && ((forbidden & set_of(read_link, open_to_share)) == 0 ||
                                        (forbidden & set_of(socket, set_socket_option, connect, send, receive)) == 0);
 }
 
 // Gives the kernel's result, or -EPERM in place of a call that a seccomp filter forbids. The agent and the runner each
 // define it, for what they know of their filters.
-long call_unless_forbidden(OwnCall call, const CallArguments& arguments);
+long syscall_unless_forbidden(Syscall call, const SyscallArguments& arguments);
 
-// `values` are those that vary. The others come from the list, so a call that is made is the one that was judged.
-template <OwnCall call, class... Values>
-CallArguments arguments_of(Values... values) {
-  constexpr CallArguments shape = own_calls[static_cast<unsigned>(call)].arguments;
+// `values` are those that vary. The others come from the list, so the call that is made is exactly the one that the
+// filters were evaluated for.
+template <Syscall call, class... Values>
+SyscallArguments arguments_of(Values... values) {
+  constexpr SyscallArguments shape = agent_syscalls[static_cast<unsigned>(call)].arguments;
   static_assert(std::count(shape.begin(), shape.end(), varies) == sizeof...(values));
   const uint64_t given[] = {(uint64_t)values..., 0};
-  CallArguments arguments = shape;
+  SyscallArguments arguments = shape;
   unsigned next = 0;
 #pragma GCC unroll 6
   for (uint64_t& argument : arguments) {
@@ -176,14 +179,14 @@ CallArguments arguments_of(Values... values) {
   return arguments;
 }
 
-template <OwnCall call, class... Values>
-long own(Values... values) {
-  return call_unless_forbidden(call, arguments_of<call>(values...));
+template <Syscall call, class... Values>
+long guarded_syscall(Values... values) {
+  return syscall_unless_forbidden(call, arguments_of<call>(values...));
 }
 
-inline long make_call(OwnCall call, const CallArguments& arguments) {
+inline long make_syscall(Syscall call, const SyscallArguments& arguments) {
   const auto& [a, b, c, d, e, f] = arguments;
-  return sys(own_calls[static_cast<unsigned>(call)].number, a, b, c, d, e, f);
+  return raw_syscall(agent_syscalls[static_cast<unsigned>(call)].number, a, b, c, d, e, f);
 }
 
 }  // namespace tinyprof::channel

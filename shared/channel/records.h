@@ -2,8 +2,9 @@
 //
 //   | Head | stamp | fixed words, by type | `extra` words: return addresses, outermost first, or text |
 //
-// A stack is sent as a difference: keep the outer `keep` frames of this ring's last stack, then add these. Or
-// it is one that the ring has been told to know, and the last stack stays as it was.
+// A stack is sent as a difference from the ring's previous one: keep its outer `keep` frames, then add these. A
+// frequent stack can instead be given a number once, and then be sent as that number; such a "known stack" leaves the
+// previous stack unchanged.
 #pragma once
 
 #include <cstdint>
@@ -20,7 +21,7 @@ inline constexpr uint64_t signal_frame_bit = 1ULL << 63;  // Set in the address 
 inline constexpr uint32_t max_known_stacks = 1 << 13;
 inline constexpr uint32_t known_stack = 1 << 15;  // The lower bits are its number.
 inline constexpr uint32_t stack_to_know = 1 << 14;
-inline constexpr uint32_t first_stack_to_know = stack_to_know | 1 << 13;  // Forget the others.
+inline constexpr uint32_t first_stack_to_know = stack_to_know | 1 << 13;  // Also restarts the numbering.
 constexpr uint32_t number_in(uint32_t keep) { return keep % max_known_stacks; }
 
 enum class Type : uint8_t {
@@ -62,7 +63,8 @@ struct Allocate {
 struct Free {
   uint64_t address;
 };
-// With `address` 0 and no failure, this is a free whose place in the order is later than its release.
+// With `address` 0 and no failure, this is a free that had to be stamped later than it happened (after a module
+// message). `release_stamp` keeps its real time.
 struct Reallocate {
   uint64_t address;
   uint64_t size;
@@ -71,7 +73,7 @@ struct Reallocate {
 };
 
 // The heap call that a thread is forwarding, in one word.
-struct Enclosing {
+struct EnclosingCall {
   Call call;
   uint8_t flags;
   uint64_t size : 48;
@@ -85,7 +87,7 @@ struct Page {
   uint64_t release_stamp;
   uint32_t protection;
   uint32_t page_flags;
-  Enclosing parent;
+  EnclosingCall parent;
 };
 
 // A report of a custom allocator.
@@ -104,7 +106,7 @@ enum class Topic : uint32_t {
   module,       // start, end, bias, 1 for the agent itself; build id in hex, path
   unload,       // start
   blind_spot,   // Obstacle
-  exec,         // pid, parent pid, Obstacle; path, cwd, argv...
+  exec,         // pid, parent pid, BlindSpot; path, cwd, argv...
   exec_failed,  // pid
   exit,         // pid, status
   child_ended,  // pid, exit code, signal or 0
@@ -124,7 +126,7 @@ struct Message {
 };
 
 // Why a program, or a part of what it does, cannot be observed.
-enum class Obstacle : uint32_t {
+enum class BlindSpot : uint32_t {
   none,
   statically_linked,
   privileged,
@@ -146,15 +148,16 @@ enum class Obstacle : uint32_t {
   heap_destroyed,
 };
 
-// With these the agent may be there to report the image, and hooks no allocator.
-constexpr bool hides_heap(Obstacle obstacle) {
-  return obstacle == Obstacle::sanitizer || obstacle == Obstacle::other_libc || obstacle == Obstacle::old_glibc;
+// With these blind spots the agent may be loaded and report the image, but it hooks no allocator.
+constexpr bool hides_heap(BlindSpot blind_spot) {
+  return blind_spot == BlindSpot::sanitizer || blind_spot == BlindSpot::other_libc ||
+         blind_spot == BlindSpot::old_glibc;
 }
 
 template <class Fixed>
 inline constexpr uint32_t words_in = 2 + sizeof(Fixed) / sizeof(uint64_t);
 
-static_assert(sizeof(Head) == 8 && sizeof(Enclosing) == 8);
+static_assert(sizeof(Head) == 8 && sizeof(EnclosingCall) == 8);
 static_assert(words_in<Free> == 3 && words_in<Allocate> == 4, "the common records are small");
 
 }  // namespace tinyprof::channel

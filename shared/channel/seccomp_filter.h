@@ -20,12 +20,12 @@ enum class FilterOutcome : uint8_t {
   kills,  // Or sends SIGSYS.
 };
 
-// An argument that varies is an unknown value, as is the instruction pointer. Where a jump depends on one, both ways
-// are followed, and the worse outcome counts.
+// An argument that varies is an unknown value, as is the instruction pointer. Where a jump depends on one, both
+// branches are followed, and the worse outcome counts.
 class FilterEvaluator {
  public:
   // The kernel has accepted the program, so its jumps and memory cells are in range.
-  FilterEvaluator(std::span<const sock_filter> program, const CallShape& call) : program_(program), call_(call) {}
+  FilterEvaluator(std::span<const sock_filter> program, const SyscallShape& call) : program_(program), call_(call) {}
 
   FilterOutcome outcome() { return run(0, {}, 0); }
 
@@ -134,14 +134,14 @@ class FilterEvaluator {
   }
 
   std::span<const sock_filter> program_;
-  const CallShape& call_;
+  const SyscallShape& call_;
   unsigned steps_ = 0;
 };
 
 // The agent's calls that this filter may not let through.
-inline CallSet calls_forbidden_by(std::span<const sock_filter> program) {
+inline SyscallSet calls_forbidden_by(std::span<const sock_filter> program) {
   return calls_where(
-      [&](const CallShape& call) { return FilterEvaluator(program, call).outcome() != FilterOutcome::allows; });
+      [&](const SyscallShape& call) { return FilterEvaluator(program, call).outcome() != FilterOutcome::allows; });
 }
 
 }  // namespace tinyprof::channel

@@ -63,7 +63,8 @@ inline constexpr uint32_t new_allocator = 1;
 inline constexpr uint32_t page_allocator = 2;
 inline constexpr uint32_t first_annotated_allocator = 3;
 
-// What v3 lacks travels on a `snapshot` event: a topic and one JSON object. notes.h has the typed forms.
+// Facts that the v3 format has no field for are stored as notes on `snapshot` events: a topic and one JSON object.
+// notes.h has the typed forms.
 struct Note {
   std::string topic;  // Empty: the event carries no note.
   std::string json;
@@ -112,8 +113,8 @@ struct Event {
   Call call = Call::unknown;  // Ours.
   bool succeeded = true;
   bool tracked = true;
-  // A shorthand that writers accept and readers never give: this `new` or `delete` stands for two events,
-  // wrapped_call(*this) and then itself.
+  // A shorthand that is only for writing; readers always expand it. If set, this `new` or `delete` stands for two
+  // events, wrapped_call(*this) and then itself.
   bool wraps = false;
 };
 

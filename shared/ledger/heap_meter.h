@@ -2,7 +2,8 @@
 //
 // In a sampled run the size is an estimate, and the highest of many estimates is too high. So the peak is found by
 // cross-validation: the sampled blocks are dealt into folds at random, each fold is measured at the moment when the
-// other folds are largest, and the peak is the sum of those measures. An exact run has one fold, which guides itself.
+// other folds are largest, and the peak is the sum of those measures. An exact run has one fold, which is measured at
+// its own highest point.
 #pragma once
 
 #include <array>
@@ -19,21 +20,21 @@ constexpr size_t folds_for(uint64_t sample_bytes) { return sample_bytes == 0 ? 1
 
 // One fold of the heap, just after the event `seq`.
 struct HeapLevel {
-  uint64_t guide = 0;  // The bytes that choose this fold's moment.
-  uint64_t bytes = 0;  // The fold's own.
+  uint64_t selector = 0;  // The other folds' bytes. This fold is measured when they are highest.
+  uint64_t bytes = 0;     // The fold's own.
   uint64_t seq = 0;
 };
 
-// Of a series of levels, the first with the highest guide. While the guide stays there, the fold's own bytes decide, or
-// a heap that only grows would lose its last samples.
+// Keeps the first level with the highest `selector`. While the selector stays at that height, a level with more bytes
+// of its own replaces it; otherwise a heap that only grows would lose its last samples.
 class HighestLevel {
  public:
   explicit HighestLevel(HeapLevel first = {}) : level_(first) {}
 
   // True if `next` is now the highest.
   bool offer(const HeapLevel& next) {
-    if (next.guide != level_.guide) guide_is_highest_ = next.guide > level_.guide;
-    if (!guide_is_highest_ || (next.guide == level_.guide && next.bytes <= level_.bytes)) return false;
+    if (next.selector != level_.selector) selector_is_highest_ = next.selector > level_.selector;
+    if (!selector_is_highest_ || (next.selector == level_.selector && next.bytes <= level_.bytes)) return false;
     level_ = next;
     return true;
   }
@@ -41,7 +42,7 @@ class HighestLevel {
 
  private:
   HeapLevel level_;
-  bool guide_is_highest_ = true;
+  bool selector_is_highest_ = true;
 };
 
 // What one fold did in one round of the collector, which is the ledger's unit of time.
@@ -50,8 +51,8 @@ struct HeapRound {
   HeapLevel last;
 };
 
-// How a sampled block is divided among the folds. One so large that it is nearly always sampled adds no noise, so it
-// is spread over them all and guides them all.
+// How a sampled block is divided among the folds. One so large that it is nearly always sampled adds no noise, so its
+// bytes are spread over all folds, and count in every fold's selector.
 struct FoldShares {
   FoldShares(uint64_t allocation_id, uint64_t len, uint64_t sample_bytes);
 

@@ -26,7 +26,7 @@ struct ProfilerBytes {
 
 // The resident pages of one file or piece of shared memory, so that a tree can count them once.
 struct MappedFile {
-  uint64_t id = 0;  // The same in every process.
+  uint64_t id = 0;  // Identifies the file, and is the same in every process.
   // The offsets between which the pages lie. Processes use much the same pages of a program or library, so there these
   // are 0 and `resident`.
   uint64_t start = 0;
@@ -48,7 +48,7 @@ struct SampleNote {
   uint64_t swap = 0;
   uint64_t threads = 0;
   std::optional<uint64_t> descriptors;         // None if /proc refused, or is slow to count them.
-  std::optional<uint64_t> pss;                 // Dear to measure, so only some samples have it.
+  std::optional<uint64_t> pss;                 // Expensive to measure, so only some samples have it.
   std::optional<uint64_t> sampling_ns;         // In an image's last sample: the processor time that sampling it took.
   std::optional<ProfilerBytes> profiler = {};  // None in recordings of earlier releases.
   std::optional<uint64_t> shared_anonymous = {};  // In a fork: what another process has too, as last measured.
@@ -80,7 +80,8 @@ struct Span {
   bool operator==(const Span&) const = default;
 };
 
-// It follows a sample of the same moment. In every list, the spans rise and do not overlap.
+// Which pages of a process were resident at one moment. It follows a SampleNote of the same moment. In every list, the
+// spans are sorted and do not overlap.
 struct Snapshot {
   static constexpr std::string_view topic = "memory_snapshot";
 
@@ -115,7 +116,7 @@ struct Snapshot {
   };
 
   std::string cause;    // "high", "periodic", "mark" (the newest one), "exit", "exec" or "detach".
-  uint32_t waiter = 0;  // The thread that stood still at this place in the ledger. 0: the process ran on.
+  uint32_t waiter = 0;  // The thread that waited while the snapshot was taken, or 0 if the process kept running.
   std::optional<Sharing> sharing;
   std::vector<Region> regions;
   std::vector<Span> present;

@@ -85,12 +85,13 @@ void RssHistory::add_complete(uint64_t time_ns, const SampleNote& sample) {
 
   // The kernel starts a new high-water mark at an exec, and at a fork from the child's own RSS.
   const bool is_first = points_.empty() && !attached_ && !excluded_any_;
-  // The profiler's own only grows, until a detach.
+  // The profiler's own memory only grows, until a detach.
   const uint64_t most_profiler = std::max(point.profiler, points_.empty() ? 0 : points_.back().profiler);
   const uint64_t spike = excess(sample.peak_rss, most_profiler);
   if ((is_first || (high_water_ && sample.peak_rss > *high_water_)) && spike > bytes) {
     raise_peak(is_first ? peak_before_samples_ : peak_, PeakRss{spike, time_ns, most_profiler});
-    // What it was made of is unknown. It is taken to be anonymous memory, and to have lasted no time.
+    // The make-up of a spike between two samples is unknown. It is taken to be anonymous memory, and to have lasted no
+    // time.
     add_point(
         {time_ns, spike - point.mapped, point.mapped, is_first ? not_measured : point.shared_anonymous, most_profiler});
   }
@@ -103,8 +104,8 @@ void RssHistory::add_complete(uint64_t time_ns, const SampleNote& sample) {
   if (resident_bytes_of(sample.files) > resident_bytes_of(files_)) files_ = sample.files;
 }
 
-// When the history is full, the two neighbours that differ least become the lower of them. So the large swings stay,
-// and a sum is never of sizes that did not meet.
+// When the history is full, the two most similar neighbours are merged into the lower one. Large swings survive, and a
+// tree's sum never adds up sizes that did not occur together.
 void RssHistory::add_point(const Point& point) {
   const auto unshared = [](const Point& each) { return excess(each.anonymous, each.shared_anonymous); };
   const auto difference = [&](const Point& one, const Point& other) {
@@ -145,7 +146,7 @@ std::optional<PeakRss> RssHistory::own_peak() const {
 std::optional<PeakRss> RssHistory::reaped_peak() const {
   if (!reaped_peak_ || excluded_any_) return std::nullopt;
   const uint64_t profiler = points_.empty() ? 0 : points_.back().profiler;
-  // The samples have the better time, unless they missed a part of it.
+  // The kernel's figure has no time. Use the sampled peak's time if that is nearly as high.
   const std::optional<PeakRss> sampled = own_peak();
   const uint64_t bytes = excess(*reaped_peak_, profiler);
   const bool is_same_peak = sampled && sampled->bytes >= bytes - bytes / 20;

@@ -44,7 +44,7 @@ class RssHistory {
   friend class TreeRss;
   friend std::optional<PeakRss> peak_rss(std::span<const RssHistory* const> images, bool whole_run);
 
-  // Holds until the next one. The first three sizes are without the profiler's own.
+  // The RSS from `time_ns` until the next point. The first three sizes exclude the profiler's own memory.
   struct Point {
     uint64_t time_ns = 0;
     uint64_t anonymous = 0;
@@ -54,7 +54,8 @@ class RssHistory {
   };
   static constexpr uint64_t not_measured = UINT64_MAX;
 
-  // Earlier releases wrote the profiler's own and the shared bytes only in snapshots, each of which follows its sample.
+  // In recordings whose samples have no `profiler` field, that figure and the shared bytes come from the snapshot that
+  // follows a sample.
   struct OldFormat {
     std::optional<SampleNote> waiting;  // For the snapshot that may follow.
     uint64_t time_ns = 0;

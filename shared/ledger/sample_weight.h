@@ -33,7 +33,7 @@ struct Amount {
   }
 };
 
-// Stands in for a random number where the runner and the analyzer must draw the same one. It is SplitMix64's mixer.
+// A pseudo-random number for a block, on which the runner and the analyzer agree. It is SplitMix64's mixer.
 constexpr uint64_t hash_of_block(uint64_t allocation_id) {
   uint64_t hash = allocation_id * 0x9e3779b97f4a7c15;
   hash = (hash ^ hash >> 30) * 0xbf58476d1ce4e5b9;

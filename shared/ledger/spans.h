@@ -1,4 +1,4 @@
-// Lists of address spans that rise and do not overlap.
+// Operations on lists of address spans that are sorted and do not overlap.
 #pragma once
 
 #include <algorithm>

@@ -4,11 +4,11 @@ namespace tinyprof::ledger {
 namespace {
 
 const HeapLevel& lower_of(const HeapLevel& one, const HeapLevel& other) {
-  return other.guide <= one.guide ? other : one;
+  return other.selector <= one.selector ? other : one;
 }
 
 HeapLevel replacing(HeapLevel sum, const HeapLevel& old_part, const HeapLevel& new_part) {
-  return {sum.guide - old_part.guide + new_part.guide, sum.bytes - old_part.bytes + new_part.bytes};
+  return {sum.selector - old_part.selector + new_part.selector, sum.bytes - old_part.bytes + new_part.bytes};
 }
 
 }  // namespace
@@ -57,7 +57,7 @@ void TreePeak::end_round(Fold& fold) const {
   for (const auto& [image, change] : fold.changes) {
     const HeapLevel sum = replacing(lowest, lower_of(change.before, change.after), change.highest.level());
     // A sum below the peak is only a lower bound, and does not show that the tree's heap fell.
-    if (sum.guide >= fold.peak.level().guide && fold.peak.offer(sum)) fold.moment = {time_ns_, image};
+    if (sum.selector >= fold.peak.level().selector && fold.peak.offer(sum)) fold.moment = {time_ns_, image};
   }
   if (fold.peak.offer(fold.sum)) fold.moment = {time_ns_, std::nullopt};
   fold.changes.clear();

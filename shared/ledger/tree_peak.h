@@ -33,11 +33,11 @@ class TreePeak {
   void add(uint64_t time_ns, uint32_t image, std::span<const HeapRound> round);
   // The image's heap is in no sum from the end of this round on. Call it before that round is over.
   void remove_at(uint64_t ended_ns, uint32_t image) { removals_.emplace(ended_ns, image); }
-  // Takes the round under way to be over.
+  // Treats the current round as finished.
   [[nodiscard]] Result result() const;
 
-  // The event of an image that such a moment comes after, or 0. `before` and `round` are its last level before that
-  // round and what it did in it, if anything. It is not `alive` if it was removed by the round's end.
+  // The last event of an image before this moment, or 0. `before` is the image's level before the moment's round, and
+  // `round` is what it did in that round, or null. `alive` is false if it was removed by the round's end.
   static uint64_t seq_at(const Moment& moment, uint32_t image, HeapLevel before, const HeapRound* round, bool alive);
 
  private:

@@ -58,7 +58,7 @@ std::vector<TreeRss::Step> TreeRss::steps() {
     if (history.last_seen_ns_) {
       leave_ns = std::max(*history.last_seen_ns_, history.last_sample_ns_);
     } else if (history.last_sample_is_final_) {
-      // The pages that it shares pass to others, and must not count twice meanwhile.
+      // When it exits, its shared pages become the other processes' own, and must not be counted twice meanwhile.
       leave_ns = history.last_sample_ns_ + (image.has_forks ? 0 : exit_duration_ns);
       if (image.parent != nullptr) steps.push_back({history.last_sample_ns_, Step::Kind::exiting, &image});
     }
@@ -87,7 +87,7 @@ PeakRss TreeRss::peak() {
   return peak;
 }
 
-// The first of a line of forks stands for it even after it has left.
+// The nearest ancestor that is still alive or, if none is, the first of the chain of forks.
 TreeRss::Image* TreeRss::living_ancestor(Image& image) {
   while (image.parent != nullptr && image.parent->has_left && image.parent->parent != nullptr) {
     image.parent = image.parent->parent;

@@ -35,7 +35,7 @@ class TreeRss {
     const RssHistory* history = nullptr;
     Image* parent = nullptr;  // Of a fork.
     std::span<const MappedFile> files;
-    uint64_t inherited = 0;  // Stands in where the shared bytes were not measured.
+    uint64_t inherited = 0;  // The estimate of its shared bytes where they were not measured.
     bool has_forks = false;
     bool has_left = false;
     Point now;

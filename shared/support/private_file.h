@@ -7,7 +7,7 @@ namespace tinyprof {
 // or a device stays as it is, as does a file on a volume that has no owners.
 void make_private(int fd);
 
-// Only the latter.
+// Only the change of owner under sudo.
 void give_to_sudo_user(int fd);
 
 }  // namespace tinyprof

@@ -117,7 +117,7 @@ void decode(const Json& json, T& value) {
 
 }  // namespace
 
-std::pair<uint64_t, uint64_t> prominence(const Receipt::Process& process) {
+std::pair<uint64_t, uint64_t> display_priority(const Receipt::Process& process) {
   constexpr uint64_t ordinary_rss = 16 << 20;
   const uint64_t rss = process.peak_rss_bytes.value_or(0);
   return {std::max(process.peak_bytes, rss - std::min(rss, ordinary_rss)), rss};

@@ -85,7 +85,7 @@ struct Receipt {
 
 // What decides which image of a tree the reports show by default: its heap, or its RSS beyond what a program's code and
 // libraries may well take. The second value breaks ties, as when no heap was recorded.
-std::pair<uint64_t, uint64_t> prominence(const Receipt::Process& process);
+std::pair<uint64_t, uint64_t> display_priority(const Receipt::Process& process);
 
 // The content of the file.
 std::string text_of(Receipt receipt);

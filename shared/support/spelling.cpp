@@ -32,7 +32,7 @@ std::string nearest_name(std::string_view typed, std::span<const std::string> na
   constexpr size_t longest_compared = 200;
   typed = typed.substr(0, longest_compared);
   const auto nearest = std::ranges::min_element(names, {}, [&](const std::string& name) {
-    // A name that was only cut short is nearer than any but a single slip.
+    // A name that starts with what was typed ranks just behind a name that is one edit away.
     const size_t edits = edits_between(typed, name);
     return name.starts_with(typed) ? std::min<size_t>(2 * edits, 3) : 2 * edits;
   });

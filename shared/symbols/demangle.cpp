@@ -87,8 +87,9 @@ bool needs_own_thread(std::string_view symbol) {
          (std::ranges::count(symbol, 'S') > 32 && occurrences(symbol, {"Dp", "sp", "sZ", "sP"}) > 0);
 }
 
-// An upper bound, of which little is touched. The parser may recurse at each character, and the printer has an array of
-// 16 bytes for each pair of a template (I) and a reference to a template parameter, counting each of them up to twice.
+// An upper bound on the demangler's stack. Few of its pages are ever touched. The parser may recurse at each character,
+// and the printer has an array of 16 bytes for each pair of a template (I) and a reference to a template parameter,
+// counting each of them up to twice.
 uint64_t stack_bytes_for(std::string_view symbol) {
   const uint64_t pairs = occurrences(symbol, {"I"}) * occurrences(symbol, {"RT", "RS", "OT", "OS"});
   return (uint64_t{4} << 20) + 1024 * symbol.size() + 64 * pairs;

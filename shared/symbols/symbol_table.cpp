@@ -21,7 +21,7 @@ std::span<const Elf64_Sym> entries(const Buffer& table) {
   return {reinterpret_cast<const Elf64_Sym*>(table.bytes().data()), table.bytes().size() / sizeof(Elf64_Sym)};
 }
 
-// Of several names for one function, the lowest is the one that its callers write: malloc, not __libc_malloc.
+// Ranks the aliases of one function. The lowest is the name that its callers write: malloc, not __libc_malloc.
 auto obscurity(const Elf64_Sym& symbol, std::string_view name) {
   const bool old_version = name.find('@') != name.npos && name.find("@@") == name.npos;
   name = name.substr(0, name.find('@'));

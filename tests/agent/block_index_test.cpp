@@ -16,11 +16,11 @@ int faults_among(BlockIndex& index, uint64_t first, uint64_t step, size_t places
   int faults = 0;
   uint32_t id = 0;
   const auto toggle = [&](uint64_t place) {
-    Block block{};
+    HeapBlock block{};
     const bool found = index.take(first + step * place, ++id, block);
     faults += found != (ids[place] != 0) || (found && (block.id != ids[place] || block.size != place));
     ids[place] = found ? 0 : id;
-    if (!found) index.add({first + step * place, id, 0, place, Block::malloc, 1}, id);
+    if (!found) index.add({first + step * place, id, 0, place, HeapBlock::malloc, 1}, id);
   };
   for (size_t turn = 0; turn < 3 * places; ++turn) toggle(random() % places);
   for (const bool fill : {true, false}) {
@@ -34,12 +34,12 @@ int faults_among(BlockIndex& index, uint64_t first, uint64_t step, size_t places
 TEST(BlockIndex, FindsEveryBlockAtAnySpacingAloneAndInALargeHeap) {
   for (const uint64_t ballast : {0, 1'200'000}) {
     BlockIndex index;
-    for (uint64_t id = 1; id <= ballast; ++id) index.add({32 * id, id, 0, 24, Block::malloc, 1}, id);
+    for (uint64_t id = 1; id <= ballast; ++id) index.add({32 * id, id, 0, 24, HeapBlock::malloc, 1}, id);
     for (const uint64_t step : {1, 8, 16, 48, 272, 512, 4096, 40'000, 1 << 26}) {
       EXPECT_EQ(faults_among(index, uint64_t{1} << 40, step, 70'000), 0) << step << " apart, beside " << ballast;
     }
     uint64_t sum = 0;
-    Block block{};
+    HeapBlock block{};
     for (uint64_t id = 1; id <= ballast; ++id) sum += index.take(32 * id, id, block) ? block.id : 0;
     EXPECT_EQ(sum, ballast * (ballast + 1) / 2);
   }
@@ -48,13 +48,14 @@ TEST(BlockIndex, FindsEveryBlockAtAnySpacingAloneAndInALargeHeap) {
 TEST(BlockIndex, KeepsTheLargestOfEachField) {
   constexpr uint64_t id = (uint64_t{1} << 44) - 1;
   constexpr uint64_t size = (uint64_t{1} << 47) - 1;
-  for (const Block given :
-       {Block{~0ULL, 1, 0, 0, Block::malloc, 0}, Block{1 << 15, id, 0, 0, Block::malloc, 0},
-        Block{1 << 15, 1, ~0U, 0, Block::malloc, 7}, Block{1 << 15, 1, 0, size, Block::new_alone, 7},
-        Block{1 << 15, 1, 0, size >> 8, Block::malloc, (1 << 27) - 1}, Block{1 << 15, 1, 0, 0, Block::malloc, ~0U}}) {
+  for (const HeapBlock given :
+       {HeapBlock{~0ULL, 1, 0, 0, HeapBlock::malloc, 0}, HeapBlock{1 << 15, id, 0, 0, HeapBlock::malloc, 0},
+        HeapBlock{1 << 15, 1, ~0U, 0, HeapBlock::malloc, 7}, HeapBlock{1 << 15, 1, 0, size, HeapBlock::new_alone, 7},
+        HeapBlock{1 << 15, 1, 0, size >> 8, HeapBlock::malloc, (1 << 27) - 1},
+        HeapBlock{1 << 15, 1, 0, 0, HeapBlock::malloc, ~0U}}) {
     BlockIndex index;
     index.add(given, 1);
-    Block taken{};
+    HeapBlock taken{};
     ASSERT_TRUE(index.take(given.address, 2, taken));
     EXPECT_EQ(std::tie(taken.address, taken.id, taken.scope, taken.size, taken.maker, taken.stack),
               std::tie(given.address, given.id, given.scope, given.size, given.maker, given.stack));
@@ -63,9 +64,9 @@ TEST(BlockIndex, KeepsTheLargestOfEachField) {
 
 TEST(BlockIndex, AFreeThatArrivesAfterItsAddressWasReusedEndsTheOlderBlock) {
   BlockIndex index;
-  index.add({0x1000, 1, 0, 8, Block::malloc, 1}, 10);
-  index.add({0x1000, 2, 0, 8, Block::malloc, 1}, 30);
-  Block block{};
+  index.add({0x1000, 1, 0, 8, HeapBlock::malloc, 1}, 10);
+  index.add({0x1000, 2, 0, 8, HeapBlock::malloc, 1}, 30);
+  HeapBlock block{};
   for (const auto& [release_stamp, id] : {std::pair{40, 2}, {20, 1}}) {
     ASSERT_TRUE(index.take(0x1000, release_stamp, block));
     EXPECT_EQ(block.id, id);

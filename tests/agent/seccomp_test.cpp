@@ -40,7 +40,7 @@ class Seccomp : public testing::Test {
   // Each system call of the agent's is forbidden in turn.
   void try_each_call(const std::string& before, const std::string& after, uint64_t leaks) {
     std::set<long> numbers;
-    for (const channel::CallShape& call : channel::own_calls) numbers.insert(call.number);
+    for (const channel::SyscallShape& call : channel::agent_syscalls) numbers.insert(call.number);
     size_t tried = 0;
     for (const long number : numbers)
       tried += survives_as_natively(before + std::to_string(number).append(after), leaks) ? 1 : 0;
@@ -137,7 +137,7 @@ TEST_F(Seccomp, WithoutTheRunnerNoChildIsStartedUnlessTheParentCouldStartOne) {
 
 TEST(SeccompLimits, TheManualListsEachOfTheAgentsCalls) {
   const std::string page = Sandbox().must("cat $SOURCE/docs/limits.md");
-  for (const channel::CallShape& call : channel::own_calls)
+  for (const channel::SyscallShape& call : channel::agent_syscalls)
     EXPECT_THAT(page, HasSubstr("`" + std::string(call.name) + "`"));
 }
 
@@ -173,7 +173,7 @@ TEST(SeccompFilter, ARuleOnAnArgumentThatVariesCountsAtItsWorst) {
       BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
       BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
   };
-  EXPECT_EQ(channel::calls_forbidden_by(filter), channel::set_of(channel::OwnCall::close));
+  EXPECT_EQ(channel::calls_forbidden_by(filter), channel::set_of(channel::Syscall::close));
 }
 
 }  // namespace

@@ -21,8 +21,8 @@ class Prologue : public testing::Test {
   Function* moved(const std::vector<uint8_t>& code, agent::Calls calls = agent::Calls::refused) {
     std::ranges::copy(code, page_);
     uint8_t* destination = page_ + page_size / 2;
-    const std::span<uint8_t, agent::max_moved_size> room(destination, agent::max_moved_size);
-    if (!agent::move_prologue({page_, code.size()}, reinterpret_cast<uint64_t>(destination), room, calls))
+    const std::span<uint8_t, agent::max_trampoline_size> room(destination, agent::max_trampoline_size);
+    if (!agent::build_trampoline({page_, code.size()}, reinterpret_cast<uint64_t>(destination), room, calls))
       return nullptr;
     std::fill_n(page_, agent::near_jump_size, 0xcc);
     return reinterpret_cast<Function*>(destination);
@@ -71,7 +71,8 @@ TEST_F(Prologue, AMoveOfASignExtendedConstantMoves) {
 
 TEST_F(Prologue, ACallReturnsIntoTheFunction) {
   // push %rbx; call 1f; pop %rbx; ret; 1: mov (%rsp), %rax; ret
-  Function* function = moved({0x53, 0xe8, 2, 0, 0, 0, 0x5b, 0xc3, 0x48, 0x8b, 0x04, 0x24, 0xc3}, agent::Calls::moved);
+  Function* function =
+      moved({0x53, 0xe8, 2, 0, 0, 0, 0x5b, 0xc3, 0x48, 0x8b, 0x04, 0x24, 0xc3}, agent::Calls::relocated);
   ASSERT_NE(function, nullptr);
   EXPECT_EQ(function(0), reinterpret_cast<long>(page_ + 6));
 }

@@ -9,7 +9,7 @@ namespace {
 
 using namespace tinyprof;
 
-struct NoNames final : runner::ImageNames {
+struct NoNames final : runner::ImageSymbolizer {
   void add_module(ledger::ModuleNote& /*module*/) override { ++modules; }
   void want(uint32_t module, uint64_t /*address*/) override {
     if (module >= modules) std::abort();
@@ -23,7 +23,7 @@ struct NoNames final : runner::ImageNames {
   std::vector<ledger::Note> take() override { return {}; }
   [[nodiscard]] std::optional<Digest> digest() const override { return {}; }
   [[nodiscard]] std::optional<std::string> embedded_allocator() const override { return {}; }
-  [[nodiscard]] bool settled() const override { return true; }
+  [[nodiscard]] bool is_idle() const override { return true; }
   void copy_executable(int /*fd*/, const std::filesystem::path& /*path*/) const override {}
   uint32_t modules = 0;
 };
@@ -40,12 +40,12 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   if (input.size() < 8 || size > sizeof(Ring::words)) return 0;
   memcpy(input.data(), data, input.size() * sizeof(uint64_t));
 
-  runner::ImageSummary summary;
+  runner::CollectedImage summary;
   summary.process.heap_recorded = true;
   summary.process.sample_bytes = size % 2 * 4096;
   const runner::FileSettings files;
-  runner::Image image(summary, 0, ledger::open_writer("/dev/null", ledger::Encoding::packed),
-                      std::make_unique<NoNames>(), channel::Obstacle::none, true, files);
+  runner::ImageLedger image(summary, 0, ledger::open_writer("/dev/null", ledger::Encoding::packed),
+                            std::make_unique<NoNames>(), channel::BlindSpot::none, true, files);
   runner::Merge merge;
   const std::unique_ptr<Ring> rings[] = {std::make_unique<Ring>(), std::make_unique<Ring>()};
   const uint64_t* header = input.data();

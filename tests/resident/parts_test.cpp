@@ -17,7 +17,7 @@ namespace {
 using ledger::page_bytes;
 using ledger::Snapshot;
 using ledger::Span;
-using runner::Schedule;
+using runner::SnapshotSchedule;
 
 constexpr uint64_t one_mib = 1 << 20;
 constexpr uint64_t one_ms = 1'000'000;
@@ -62,7 +62,7 @@ class OwnPages : public testing::TestWithParam<bool> {
     memory = static_cast<char*>(outer) + page_bytes;
     ASSERT_EQ(mprotect(memory, size, PROT_READ | PROT_WRITE), 0);
     madvise(memory, size, MADV_NOHUGEPAGE);
-    if (!GetParam()) survey.forgo_scanning();
+    if (!GetParam()) survey.disable_scanning();
   }
   void TearDown() override { munmap(memory - page_bytes, size + 2 * page_bytes); }
 
@@ -77,7 +77,7 @@ class OwnPages : public testing::TestWithParam<bool> {
     return spans;
   }
 
-  runner::Survey survey{false};
+  runner::PageSnapshotter survey{false};
   char* memory = nullptr;
   uint64_t size = 0;
 };
@@ -109,13 +109,13 @@ INSTANTIATE_TEST_SUITE_P(, OwnPages, testing::Bool(),
                          [](const auto& test) { return test.param ? "Scanning" : "OldKernel"; });
 
 TEST(ResidentSchedule, SteadyGrowthIsFollowedWithinATenthForAFewPercentOfTheTime) {
-  Schedule schedule(true);
+  SnapshotSchedule schedule(true);
   constexpr uint64_t cost = one_ms / 2;
   uint64_t best = 0;
   uint64_t spent = 0;
   for (uint64_t age = schedule.next_poll(); age < 4000 * one_ms; age = schedule.next_poll()) {
     const uint64_t rss = 2 * age;
-    if (const Schedule::Due due = schedule.polled(age, rss, 1); due != Schedule::Due::nothing) {
+    if (const SnapshotSchedule::Due due = schedule.polled(age, rss, 1); due != SnapshotSchedule::Due::nothing) {
       schedule.snapshot_taken(due, age, rss, cost);
       best = rss;
       spent += cost;
@@ -126,7 +126,7 @@ TEST(ResidentSchedule, SteadyGrowthIsFollowedWithinATenthForAFewPercentOfTheTime
 }
 
 TEST(ResidentSchedule, AProgramThatKeepsReleasingTheSamePagesSeldomWaits) {
-  Schedule schedule(true);
+  SnapshotSchedule schedule(true);
   uint64_t waits = 0;
   uint64_t released = 0;
   for (uint64_t age = 0; age < 2000 * one_ms; age += one_ms / 20) {
@@ -135,7 +135,7 @@ TEST(ResidentSchedule, AProgramThatKeepsReleasingTheSamePagesSeldomWaits) {
     released = 0;
     ++waits;
     if (schedule.before_release(age, 4 * one_mib, 4 * one_mib, one_mib))
-      schedule.snapshot_taken(Schedule::Due::turn, age, 4 * one_mib, 0);
+      schedule.snapshot_taken(SnapshotSchedule::Due::before_fall, age, 4 * one_mib, 0);
   }
   EXPECT_LT(waits, 50U) << "of 40,000 releases";
 }

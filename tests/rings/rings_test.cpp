@@ -12,7 +12,9 @@
 
 namespace tinyprof {
 
-long channel::call_unless_forbidden(OwnCall call, const CallArguments& arguments) { return make_call(call, arguments); }
+long channel::syscall_unless_forbidden(Syscall call, const SyscallArguments& arguments) {
+  return make_syscall(call, arguments);
+}
 
 namespace {
 

@@ -17,7 +17,7 @@ namespace tinyprof::agent {
 namespace {
 
 struct alignas(32) Stub {
-  uint8_t moved[max_moved_size];
+  uint8_t trampoline[max_trampoline_size];
   uint8_t arrival[16];  // Goes to tinyprof_detour with this stub's address in r11.
   const void* dispatch;
   const void* hook;
@@ -27,8 +27,9 @@ static_assert(offsetof(Stub, arrival) == 48 && offsetof(Stub, dispatch) == 64 &&
               offsetof(Stub, own_code) == 80);
 
 // The allocator calls its own entry points too: realloc calls malloc, and a thread's end frees its cached blocks a
-// second time. Those calls are direct ones from its own code, and go on unseen. What the library asks for as a client
-// goes through its slots, which lead straight to the hooks, or through a pointer that it was given.
+// second time. Those calls are direct ones from its own code, and go on unseen. When the library allocates for itself,
+// as in strdup, it calls through its GOT entries, which lead straight to the hooks, or through a pointer that it was
+// given.
 asm(R"(
   .pushsection .text
   .globl tinyprof_detour
@@ -68,10 +69,10 @@ constinit StubPage stub_pages[12] = {};
 bool is_in_reach(Range code, uint64_t page) { return Range{code.start - reach, 2 * reach}.contains(page); }
 
 uint64_t map_in_reach(Range code, uint64_t hint) {
-  const long page = own<OwnCall::map_code>(hint);
+  const long page = guarded_syscall<Syscall::map_code>(hint);
   if (failed(page)) return 0;
   if (is_in_reach(code, page)) return page;
-  own<OwnCall::unmap>(page, channel::page_size);
+  guarded_syscall<Syscall::unmap>(page, channel::page_size);
   return 0;
 }
 
@@ -137,8 +138,8 @@ uint64_t plan_detour(const ElfImage& allocator, const Elf64_Sym& symbol, const v
   Stub& stub = page->stubs[page->count];
   stub = {{}, {0x4c, 0x8d, 0x1d, 0xc9, 0xff, 0xff, 0xff, 0x41, 0xff, 0x63, 64}, tinyprof_detour, hook, own_code};
   const std::span code(reinterpret_cast<const uint8_t*>(jump.address), function + symbol.st_size - jump.address);
-  const Calls calls = own_code.size == 0 && !has_shadow_stack() ? Calls::moved : Calls::refused;
-  if (!move_prologue(code, address, stub.moved, calls)) return 0;
+  const Calls calls = own_code.size == 0 && !has_shadow_stack() ? Calls::relocated : Calls::refused;
+  if (!build_trampoline(code, address, stub.trampoline, calls)) return 0;
   page->functions[page->count++] = function;
   patches.plan(allocator, jump.address, jump.code, jump.size);
   return address;

@@ -17,10 +17,10 @@ constexpr uint8_t branch_short = 0x70;  // These two have the condition in their
 constexpr uint8_t branch_near = 0x80;
 
 struct Instruction {
-  unsigned size = 0;            // 0: unknown, or a call.
-  unsigned distance_at = 0;     // Of four bytes that count from the instruction's end; 0 if there are none.
-  bool short_distance = false;  // A jump with one such byte.
-  bool leaves = false;          // The next instruction is not reached from here.
+  unsigned size = 0;      // 0: unknown, or a call.
+  unsigned rel32_at = 0;  // The offset of its rel32 or RIP-relative displacement; 0 if it has none.
+  bool has_rel8 = false;  // A jump with a rel8.
+  bool leaves = false;    // The next instruction is not reached from here.
 };
 
 // `at` is the place of the ModRM byte.
@@ -90,10 +90,10 @@ unsigned size_of_call(const uint8_t* code) {
   return (code[0] == padding && code[1] == call_near) || (code[0] == indirect && code[1] == call_relative) ? 6 : 0;
 }
 
-int32_t distance_in(const uint8_t* bytes) {
-  int32_t distance = 0;
-  memcpy(&distance, bytes, sizeof distance);
-  return distance;
+int32_t rel32_in(const uint8_t* bytes) {
+  int32_t rel32 = 0;
+  memcpy(&rel32, bytes, sizeof rel32);
+  return rel32;
 }
 
 // The offset that a jump at this offset leads to. Negative if there is none.
@@ -104,7 +104,7 @@ int64_t jump_target(std::span<const uint8_t> code, int64_t at) {
   const bool branches = code[at] == two_byte_opcode && (code[at + 1] & 0xf0) == branch_near;
   const int64_t size = branches ? 6 : 5;
   if ((!branches && code[at] != jump_near) || left < size) return -1;
-  return at + size + distance_in(&code[at + size - 4]);
+  return at + size + rel32_in(&code[at + size - 4]);
 }
 
 // Whether a jump leads to one of the instructions that will be overwritten; to the first, it would look like a new
@@ -127,13 +127,13 @@ class Assembler {
  public:
   Assembler(uint8_t* buffer, uint64_t address) : at_(buffer), bias_(address - reinterpret_cast<uint64_t>(buffer)) {}
 
-  // `distance_at` is the place of four bytes that must lead to `target`, or 0.
-  void add(const uint8_t* bytes, unsigned size, unsigned distance_at, uint64_t target) {
+  // `rel32_at` is the offset of a rel32 that must be adjusted to reach `target`, or 0.
+  void add(const uint8_t* bytes, unsigned size, unsigned rel32_at, uint64_t target) {
     memcpy(at_, bytes, size);
-    if (distance_at != 0) {
-      const auto distance = static_cast<int64_t>(target - (reinterpret_cast<uint64_t>(at_) + bias_ + size));
-      in_reach_ &= distance == static_cast<int32_t>(distance);
-      memcpy(at_ + distance_at, &distance, sizeof(int32_t));
+    if (rel32_at != 0) {
+      const auto rel32 = static_cast<int64_t>(target - (reinterpret_cast<uint64_t>(at_) + bias_ + size));
+      in_reach_ &= rel32 == static_cast<int32_t>(rel32);
+      memcpy(at_ + rel32_at, &rel32, sizeof(int32_t));
     }
     at_ += size;
   }
@@ -153,7 +153,7 @@ class Assembler {
     memcpy(push + 1, &end, 4);
     memcpy(push + 9, &high, 4);
     add(push, sizeof push, 0, 0);
-    const uint64_t target = end + distance_in(&call[call.size() - 4]);
+    const uint64_t target = end + rel32_in(&call[call.size() - 4]);
     if (call[0] != indirect) return jump(target);
     const uint8_t bytes[6] = {indirect, jump_relative};
     add(bytes, sizeof bytes, 2, target);
@@ -168,14 +168,15 @@ class Assembler {
 
 }  // namespace
 
-bool move_prologue(std::span<const uint8_t> code, uint64_t destination, std::span<uint8_t, max_moved_size> moved,
-                   Calls calls) {
+bool build_trampoline(std::span<const uint8_t> code, uint64_t destination,
+                      std::span<uint8_t, max_trampoline_size> trampoline, Calls calls) {
   if (code.size() < near_jump_size || jumps_into_start(code)) return false;
-  Assembler out(moved.data(), destination);
+  Assembler out(trampoline.data(), destination);
   size_t offset = 0;
   while (offset < near_jump_size) {
     const uint8_t* bytes = code.data() + offset;
-    if (const unsigned size = size_of_call(bytes); size != 0 && calls == Calls::moved && offset + size < code.size()) {
+    if (const unsigned size = size_of_call(bytes);
+        size != 0 && calls == Calls::relocated && offset + size < code.size()) {
       out.call_in_place_of({bytes, size});
       return out.in_reach();
     }
@@ -183,9 +184,9 @@ bool move_prologue(std::span<const uint8_t> code, uint64_t destination, std::spa
     offset += instruction.size;
     if (instruction.size == 0 || offset > code.size() || (instruction.leaves && offset < near_jump_size)) return false;
     const auto end = reinterpret_cast<uint64_t>(code.data() + offset);
-    if (!instruction.short_distance) {
-      const uint64_t target = instruction.distance_at == 0 ? 0 : end + distance_in(bytes + instruction.distance_at);
-      out.add(bytes, instruction.size, instruction.distance_at, target);
+    if (!instruction.has_rel8) {
+      const uint64_t target = instruction.rel32_at == 0 ? 0 : end + rel32_in(bytes + instruction.rel32_at);
+      out.add(bytes, instruction.size, instruction.rel32_at, target);
     } else if (instruction.leaves) {
       out.jump(end + static_cast<int8_t>(bytes[1]));
     } else {

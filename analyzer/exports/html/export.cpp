@@ -171,7 +171,7 @@ class PageMaker {
   Wrappers wrappers_;
   std::vector<Receipt::Process> processes_;
   std::vector<ProcessRow> rows_;  // One for each of `processes_`.
-  // The size and the row of each image with views, but the command and the lead.
+  // The size and the row of each image with views, but the command and the primary image.
   std::set<std::pair<uint64_t, size_t>> others_;
 };
 

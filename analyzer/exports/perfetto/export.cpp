@@ -15,7 +15,8 @@ namespace tinyprof::analyzer {
 namespace perfetto {
 namespace {
 
-// Each image's parents. Its build parent is the nearest one that had called exec, which skips helpers that only fork.
+// Each image's parents. Its build parent is the nearest ancestor that had called exec, which skips helpers that only
+// fork.
 class Ancestry {
  public:
   struct Parents {

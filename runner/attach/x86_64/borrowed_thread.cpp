@@ -227,17 +227,17 @@ std::string BorrowedThread::call_dlopen(uint64_t path, int flags, const CallWatc
 }
 
 // Gives the status of a stop.
-int BorrowedThread::await_event(Clock::time_point impatient_at) {
+int BorrowedThread::await_event(Clock::time_point release_others_at) {
   const auto deadline = Clock::now() + 60s;
-  std::optional<int> status = await_thread(id_, std::min(impatient_at, deadline));
-  if (!status && impatient_at < deadline) pause_.release_all_but(id_);
+  std::optional<int> status = await_thread(id_, std::min(release_others_at, deadline));
+  if (!status && release_others_at < deadline) pause_.release_all_but(id_);
   if (!status) status = await_thread(id_, deadline);
   if (!status) target_.refuse("AttachFailed", "a call into it has not returned; the thread will go on when it does");
   if (!WIFSTOPPED(*status)) target_.refuse_as_gone();
   return *status;
 }
 
-// The order of the steps keeps each state in between one from which the thread gets home without a tracer.
+// The steps are so ordered that, if the runner is killed after any of them, the thread still returns to its own state.
 void BorrowedThread::run(const Registers& start, const CallWatcher& watcher, bool may_wait) {
   uint64_t mask = ~0ULL;
   for (const int signal : fault_signals) mask &= ~(1ULL << (signal - 1)) | saved_.signal_mask;
@@ -245,14 +245,14 @@ void BorrowedThread::run(const Registers& start, const CallWatcher& watcher, boo
   start.store(id_);
   ptrace(PTRACE_SETSIGMASK, id_, sizeof mask, &mask);
 
-  const auto impatient_at = may_wait ? Clock::now() + 10ms : Clock::time_point::max();
+  const auto release_others_at = may_wait ? Clock::now() + 10ms : Clock::time_point::max();
   bool in_system_call = false;  // Between its two stops.
   SystemCall asked;             // As the code made it.
   SystemCall made;              // As the watcher left it.
   bool returned = false;
   for (int signal = 0;;) {
     ptrace(returned ? PTRACE_CONT : PTRACE_SYSCALL, id_, 0, std::exchange(signal, 0));
-    const int status = await_event(impatient_at);
+    const int status = await_event(release_others_at);
     if (status >> 16 == PTRACE_EVENT_STOP) {
       if (returned) return restore();
       continue;

@@ -33,8 +33,8 @@ SystemCall Registers::system_call() const {
 
 void Registers::set_system_call(const SystemCall& call) {
   raw.orig_rax = call.number;
-  const std::array places{&raw.rdi, &raw.rsi, &raw.rdx, &raw.r10, &raw.r8, &raw.r9};
-  for (size_t index = 0; index < places.size(); ++index) *places[index] = call.arguments[index];
+  const std::array slots{&raw.rdi, &raw.rsi, &raw.rdx, &raw.r10, &raw.r8, &raw.r9};
+  for (size_t index = 0; index < slots.size(); ++index) *slots[index] = call.arguments[index];
 }
 
 bool Registers::is_blocked() const {

@@ -12,8 +12,8 @@
 
 namespace tinyprof::runner::attach {
 
-inline constexpr uint64_t chosen_function_relocation = ELF64_R_INFO(0, R_X86_64_IRELATIVE);
-inline constexpr uint64_t own_storage_relocation = ELF64_R_INFO(0, R_X86_64_TPOFF64);
+inline constexpr uint64_t ifunc_relocation = ELF64_R_INFO(0, R_X86_64_IRELATIVE);
+inline constexpr uint64_t tls_offset_relocation = ELF64_R_INFO(0, R_X86_64_TPOFF64);
 
 inline constexpr std::string_view signal_return_code{"\x48\xc7\xc0\x0f\0\0\0\x0f\x05", 9};  // mov $15, %rax; syscall
 inline constexpr std::string_view system_call_code = "\x0f\x05\xc3";                        // syscall; ret
@@ -41,7 +41,8 @@ struct Registers {
   // The registers with which it goes on, unless a signal handler runs first.
   [[nodiscard]] Registers resumed() const;
   // A stop makes some calls fail with EINTR: epoll_wait, sigtimedwait, semop, and those on sockets with a timeout. This
-  // has the kernel restart them as it does poll, so that only a signal handler interrupts them. False if there is none.
+  // has the kernel restart them as it does poll, so that only a signal handler interrupts them. Returns false if the
+  // thread is in no such call.
   bool restart_if_interrupted();
 
   user_regs_struct raw{};

@@ -8,7 +8,7 @@
 
 namespace tinyprof::channel {
 
-inline long system_call6(long number, long a, long b, long c, long d, long e, long f) {
+inline long syscall6(long number, long a, long b, long c, long d, long e, long f) {
   register long r10 asm("r10") = d;
   register long r8 asm("r8") = e;
   register long r9 asm("r9") = f;
@@ -19,9 +19,9 @@ inline long system_call6(long number, long a, long b, long c, long d, long e, lo
 
 // Gives the kernel's result: minus the error number on failure.
 template <class... Arguments>
-long sys(long number, Arguments... arguments) {
+long raw_syscall(long number, Arguments... arguments) {
   const long values[6] = {(long)arguments...};
-  return system_call6(number, values[0], values[1], values[2], values[3], values[4], values[5]);
+  return syscall6(number, values[0], values[1], values[2], values[3], values[4], values[5]);
 }
 
 constexpr bool failed(long result) { return static_cast<unsigned long>(result) > -4096UL; }

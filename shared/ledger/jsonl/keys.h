@@ -20,16 +20,17 @@ inline constexpr std::string_view stack_meta = "memtrace.stack";
 inline constexpr std::string_view topic_key = "tinyprof";
 inline constexpr std::string_view note_key = "note";
 
-// Another writer may use one of our keys for something else, so a value that does not suit it is ignored.
-enum class Origin : bool { v3, ours };
+// Whether a key is part of v3 or our extension. Another writer may use an extension's name for something else, so there
+// a value of the wrong type is ignored.
+enum class KeyKind : bool { v3, extension };
 
 template <class Owner, class Value>
 struct Key {
-  constexpr Key(std::string_view name, MemberPointer<Owner, Value> member, Origin origin = Origin::v3)
-      : name(name), member(member), origin(origin) {}
+  constexpr Key(std::string_view name, MemberPointer<Owner, Value> member, KeyKind kind = KeyKind::v3)
+      : name(name), member(member), kind(kind) {}
   std::string_view name;
   MemberPointer<Owner, Value> member;
-  Origin origin;
+  KeyKind kind;
 };
 
 // What follows `v`, `seq` and `kind`, in the order written. A key at its default is left out.
@@ -61,11 +62,11 @@ inline constexpr std::tuple event_keys{
     Key{"observation_prefix_complete", &Detail::observation_prefix_complete},
     Key{"label", &Detail::label},
     Key{"scope", &Detail::scope},
-    Key{"time_ns", &Event::time_ns, Origin::ours},
-    Key{"thread", &Event::thread, Origin::ours},
-    Key{"call", &Event::call, Origin::ours},
-    Key{"protection", &Detail::protection, Origin::ours},
-    Key{"page_flags", &Detail::page_flags, Origin::ours},
+    Key{"time_ns", &Event::time_ns, KeyKind::extension},
+    Key{"thread", &Event::thread, KeyKind::extension},
+    Key{"call", &Event::call, KeyKind::extension},
+    Key{"protection", &Detail::protection, KeyKind::extension},
+    Key{"page_flags", &Detail::page_flags, KeyKind::extension},
 };
 
 // v3's are always written, and required.
@@ -73,7 +74,7 @@ inline constexpr auto stack_flags = std::to_array<Key<Stack, bool>>({
     {"truncated", &Stack::truncated},
     {"unwind_failed", &Stack::unwind_failed},
     {"missing_return_address", &Stack::missing_return_address},
-    {"no_unwind_info", &Stack::no_unwind_info, Origin::ours},
+    {"no_unwind_info", &Stack::no_unwind_info, KeyKind::extension},
 });
 
 // The member that a key names, in an event or in its detail.

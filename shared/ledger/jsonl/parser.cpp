@@ -68,7 +68,7 @@ void walk(Json json, unsigned depth, std::string* copy) {
 
 void skip(Json json) { walk(json, 2, nullptr); }
 
-// False, with `value` as it was, if the JSON does not suit it.
+// Returns false, and leaves `value` unchanged, if the JSON has the wrong type or range.
 template <class Value>
 bool load(Json json, Value& value) {
   if constexpr (std::same_as<Value, bool>) {
@@ -124,11 +124,11 @@ struct Draft {
   std::string fault{};
 
   template <class Value>
-  void take(std::string_view key, Json json, Value& value, Origin origin = Origin::v3) {
+  void take(std::string_view key, Json json, Value& value, KeyKind kind = KeyKind::v3) {
     const std::string_view token = json.raw_json_token();
     if (!load(json, value)) [[unlikely]] {
       const bool may_be_null = key == "seq" || std::same_as<Value, std::string>;
-      const bool harmless = origin == Origin::ours || (may_be_null && trim(token) == "null");
+      const bool harmless = kind == KeyKind::extension || (may_be_null && trim(token) == "null");
       if (!harmless && fault.empty()) fault = mismatch<Value>(key, token);
     }
   }
@@ -156,7 +156,7 @@ struct EventKey {
 template <size_t index>
 void take_listed(Draft& draft, Json json) {
   constexpr auto key = std::get<index>(event_keys);
-  draft.take(key.name, json, member_of(key, draft.line.event, draft.line.detail), key.origin);
+  draft.take(key.name, json, member_of(key, draft.line.event, draft.line.detail), key.kind);
   draft.has_detail |= !std::is_invocable_v<decltype(key.member), Event>;
 }
 
@@ -177,7 +177,7 @@ constexpr auto make_event_keys(std::index_sequence<index...> /*unused*/) {
        }},
       {topic_key,
        [](Draft& draft, Json json) {
-         draft.take(topic_key, json, draft.line.detail.note.topic, Origin::ours);
+         draft.take(topic_key, json, draft.line.detail.note.topic, KeyKind::extension);
          draft.has_detail = true;
        }},
       {note_key, take_note},
@@ -206,7 +206,7 @@ class KeyIndex {
   std::array<uint8_t, 256> guesses_{};
 };
 
-// For a line that is not JSON, v3's own way to tell its type.
+// The error name for a line that is not valid JSON. v3 chooses it by searching the text.
 const char* syntax_error_name(std::string_view text) {
   const auto has = [&](std::string_view meta) { return text.find(fmt::format("\"{}\"", meta)) != std::string::npos; };
   if (has(stack_meta) || has(executable_meta)) return "InvalidStackMetadata";
@@ -337,7 +337,7 @@ class Parser::State {
         }
       } else if (flag == stack_flags.size()) {
         skip(json);
-      } else if (stack_flags[flag].origin == Origin::ours) {
+      } else if (stack_flags[flag].kind == KeyKind::extension) {
         load(json, line_.stack.*stack_flags[flag].member);
       } else {
         require(malformed, key, json, line_.stack.*stack_flags[flag].member);
@@ -352,7 +352,7 @@ class Parser::State {
     }
     if (std::ranges::count(addresses, 0) != 0) refuse(fmt::format("stack {} has a call address of 0", id));
     for (size_t flag = 0; flag < stack_flags.size(); ++flag) {
-      if (has_flag[flag] || stack_flags[flag].origin == Origin::ours) continue;
+      if (has_flag[flag] || stack_flags[flag].kind == KeyKind::extension) continue;
       refuse(fmt::format("stack {} does not say whether {} is true or false", id, stack_flags[flag].name));
     }
   }

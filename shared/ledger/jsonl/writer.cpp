@@ -40,7 +40,7 @@ class JsonlWriter final : public Writer {
     put("meta", stack_meta);
     put("stack_id", stack.id);
     for (const auto& flag : stack_flags) {
-      if (flag.origin == Origin::v3 || stack.*flag.member) put(flag.name, stack.*flag.member);
+      if (flag.kind == KeyKind::v3 || stack.*flag.member) put(flag.name, stack.*flag.member);
     }
     put_key("call_addresses");
     char separator = '[';

@@ -23,7 +23,8 @@ struct ChunkHeader {
   uint32_t check = 0;
 };
 
-// One to one in each argument. It tells a damaged size from a file cut short, and shows a chunk lost or repeated.
+// The chunk header's checksum, injective in each argument. It tells a damaged size from a file cut short, and shows a
+// chunk lost or repeated.
 constexpr uint32_t check_of(uint32_t size, uint32_t number) { return size * 0x9E3779B1U ^ number * 0x85EBCA6BU; }
 
 template <class Plain>

@@ -37,7 +37,7 @@ struct Columns {
     return std::array{&records, &stack_ids, &sizes,  &block_ids, &addresses, &forgotten,
                       &callers, &frames,    &stacks, &rest,      &text};
   }
-  // Those of which an event takes at most two numbers, with no check.
+  // The columns on the hot path. An event uses at most two numbers of each, so bounds are checked once for a batch.
   auto hot() { return std::array{&records, &stack_ids, &sizes, &block_ids, &addresses, &forgotten}; }
 };
 using ColumnWriters = Columns<ColumnWriter>;

@@ -34,7 +34,7 @@ class ColumnWriter {
     if (number >> 21 != 0) [[unlikely]] {
       return put_large(number);
     }
-    // Compilers turn comparisons into branches here, and leave borrows alone.
+    // Computed from the borrow of a subtraction, because compilers would turn comparisons into branches.
     const uint64_t extra_bytes = ((0x7F - number) >> 63) + ((0x3FFF - number) >> 63);
     char* const at = next_;
     const uint32_t word = (2 * number + 1) << extra_bytes;

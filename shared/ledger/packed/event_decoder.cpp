@@ -27,7 +27,7 @@ void set_form(Event& event, const Form& form) {
   return id;
 }
 
-[[gnu::always_inline]] inline Block EventDecoder::take_old_block(uint64_t id, uint8_t modes) {
+[[gnu::always_inline]] inline BlockExtent EventDecoder::take_old_block(uint64_t id, uint8_t modes) {
   if ((modes & block_forgotten) == 0) return model_.blocks.get(id);
   model_.forgotten_address += unzigzag(columns.forgotten.take_unchecked());
   return {model_.forgotten_address, columns.forgotten.take_unchecked()};
@@ -52,23 +52,23 @@ void set_form(Event& event, const Form& form) {
   const uint64_t stack_id = take_stack_id(thread, modes);
   uint64_t operation_id = model_.operation_id + 1;
   uint64_t id = residuals.allocation_id;
-  Block block;
-  Block old;
+  BlockExtent block;
+  BlockExtent old;
 
   switch (known.role) {
-    case Role::acquires:
+    case EventRole::acquires:
       block.len = columns.sizes.take_unchecked();
       old.address = block.address = take_address(thread, block.len, modes);
       id += known.form.tracked ? model_.allocation_id + 1 + wrapped : 0;
       model_.allocation_id = std::max(model_.allocation_id, id);
       model_.blocks.set(id, block);
       break;
-    case Role::releases:
+    case EventRole::releases:
       id = take_block_id(thread, modes);
       old = block = take_old_block(id, modes);
       thread.bin(block.len).add(block.address);
       break;
-    case Role::resizes:
+    case EventRole::resizes:
       id = take_block_id(thread, modes);
       old = take_old_block(id, modes);
       block = {old.address, columns.sizes.take_unchecked()};
@@ -78,7 +78,7 @@ void set_form(Event& event, const Form& form) {
       }
       model_.blocks.set(id, block);
       break;
-    case Role::other:
+    case EventRole::other:
       block.len = columns.sizes.take_unchecked();
       block.address = columns.addresses.take_unchecked();
       if (has_operation(known.form.kind)) {

@@ -28,7 +28,7 @@ class EventDecoder {
     Form form;     // With `wraps` cleared.
     Form wrapped;  // Of the call inside it.
     ThreadModel* thread;
-    Role role;
+    EventRole role;
     bool wraps;
   };
 
@@ -37,7 +37,7 @@ class EventDecoder {
   Event* take_event(const KnownForm& known, const Residuals& residuals, const Detail* detail, Event* out);
   uint64_t take_stack_id(ThreadModel& thread, uint8_t modes);
   uint64_t take_block_id(ThreadModel& thread, uint8_t modes);
-  Block take_old_block(uint64_t id, uint8_t modes);
+  BlockExtent take_old_block(uint64_t id, uint8_t modes);
   uint64_t take_address(ThreadModel& thread, uint64_t len, uint8_t modes);
 
   Model model_;

@@ -24,7 +24,8 @@ uint64_t form_word(const Event& event, size_t index) {
   return 0;
 }
 
-[[gnu::always_inline]] inline uint64_t EventEncoder::put_old_block(ThreadModel& thread, uint64_t id, Block block) {
+[[gnu::always_inline]] inline uint64_t EventEncoder::put_old_block(ThreadModel& thread, uint64_t id,
+                                                                   BlockExtent block) {
   uint64_t modes = id_none;
   if (id != 0) {
     const uint64_t age = model_.allocation_id - id;
@@ -34,14 +35,14 @@ uint64_t form_word(const Event& event, size_t index) {
     thread.neighbor_id = age >= young_age ? id : thread.neighbor_id;
     columns.block_ids.put_reserved(by_neighbor ? step : age);
   }
-  const Block known = model_.blocks.get(id);
+  const BlockExtent known = model_.blocks.get(id);
   if (known.address == block.address && known.len == block.len) return modes;
   columns.forgotten.put_reserved(zigzag(block.address - std::exchange(model_.forgotten_address, block.address)));
   columns.forgotten.put_reserved(block.len);
   return modes | block_forgotten;
 }
 
-[[gnu::always_inline]] inline uint64_t EventEncoder::put_address(ThreadModel& thread, Block block) {
+[[gnu::always_inline]] inline uint64_t EventEncoder::put_address(ThreadModel& thread, BlockExtent block) {
   if (block.address == thread.bin(block.len).take()) return address_cached;
   const uint64_t distance = block.address - thread.frontier;
   thread.frontier = block.address + ThreadModel::chunk_bytes(block.len);
@@ -94,44 +95,44 @@ uint64_t form_word(const Event& event, size_t index) {
   put_form(columns, std::bit_cast<Form>(added.words));
 }
 
-[[gnu::always_inline]] inline Residuals EventEncoder::residuals_of(const Event& event, Role role) const {
+[[gnu::always_inline]] inline Residuals EventEncoder::residuals_of(const Event& event, EventRole role) const {
   const uint64_t wrapped = event.wraps ? 1 : 0;
   Residuals residuals{
       .seq = event.seq - model_.seq - 1 - wrapped,
       .operation_id =
-          event.operation_id - (role != Role::other || has_operation(event.kind) ? model_.operation_id + 1 : 0),
+          event.operation_id - (role != EventRole::other || has_operation(event.kind) ? model_.operation_id + 1 : 0),
       .parent = event.parent_operation_id,
       .time_ns = event.time_ns - model_.time_ns,
       .has_detail = reinterpret_cast<uintptr_t>(event.detail),
   };
-  if (role == Role::resizes) return residuals;
+  if (role == EventRole::resizes) return residuals;
   residuals.old_address = event.old_address - event.address;
-  residuals.old_len = event.old_len - (role == Role::acquires ? 0 : event.len);
-  if (role == Role::releases) return residuals;
-  const bool takes_an_id = role == Role::acquires && event.tracked;
+  residuals.old_len = event.old_len - (role == EventRole::acquires ? 0 : event.len);
+  if (role == EventRole::releases) return residuals;
+  const bool takes_an_id = role == EventRole::acquires && event.tracked;
   residuals.allocation_id = event.allocation_id - (takes_an_id ? model_.allocation_id + 1 + wrapped : 0);
   return residuals;
 }
 
-// All but the residuals.
-[[gnu::always_inline]] inline void EventEncoder::put_fields(const Event& event, Role role, uint64_t modes) {
+// Writes every field but the residuals.
+[[gnu::always_inline]] inline void EventEncoder::put_fields(const Event& event, EventRole role, uint64_t modes) {
   model_.seq = event.seq;
   model_.operation_id = std::max(model_.operation_id, event.operation_id + (event.wraps ? 1 : 0));
   ThreadModel& thread = model_.thread(event.thread);
   modes |= put_stack_id(thread, event.stack_id);
-  const Block block{event.address, event.len};
+  const BlockExtent block{event.address, event.len};
   switch (role) {
-    case Role::acquires:
+    case EventRole::acquires:
       columns.sizes.put_reserved(block.len);
       modes |= put_address(thread, block);
       model_.allocation_id = std::max(model_.allocation_id, event.allocation_id);
       model_.blocks.set(event.allocation_id, block);
       break;
-    case Role::releases:
+    case EventRole::releases:
       modes |= put_old_block(thread, event.allocation_id, block);
       thread.bin(block.len).add(block.address);
       break;
-    case Role::resizes:
+    case EventRole::resizes:
       modes |= put_old_block(thread, event.allocation_id, {event.old_address, event.old_len});
       columns.sizes.put_reserved(block.len);
       if (block.address != event.old_address) {
@@ -140,7 +141,7 @@ uint64_t form_word(const Event& event, size_t index) {
       }
       model_.blocks.set(event.allocation_id, block);
       break;
-    case Role::other:
+    case EventRole::other:
       columns.sizes.put_reserved(block.len);
       columns.addresses.put_reserved(has_operation(event.kind)
                                          ? zigzag(block.address - std::exchange(model_.other_address, block.address))
@@ -151,7 +152,7 @@ uint64_t form_word(const Event& event, size_t index) {
 }
 
 // False, having done nothing, if the event has residuals.
-[[gnu::always_inline]] inline bool EventEncoder::put_regular(const Event& event, Role role) {
+[[gnu::always_inline]] inline bool EventEncoder::put_regular(const Event& event, EventRole role) {
   if (residuals_of(event, role).any()) [[unlikely]] {
     return false;
   }
@@ -160,7 +161,7 @@ uint64_t form_word(const Event& event, size_t index) {
 }
 
 [[gnu::noinline]] void EventEncoder::put_any(const Event& event) {
-  const Role role = role_of(event.kind);
+  const EventRole role = role_of(event.kind);
   Residuals residuals = residuals_of(event, role);
   put_fields(event, role, residuals.any() ? irregular : 0);
   if (!residuals.any()) return;
@@ -177,8 +178,8 @@ size_t EventEncoder::put(std::span<const Event> events, size_t text_bytes) {
   for (const Event& event : events) model_.blocks.prefetch_block(event.allocation_id);
   for (const Event& event : events) {
     // Nearly every event is one of these two, and each gets code of its own.
-    if (event.kind == Kind::alloc && put_regular(event, Role::acquires)) continue;
-    if (event.kind == Kind::free && put_regular(event, Role::releases)) continue;
+    if (event.kind == Kind::alloc && put_regular(event, EventRole::acquires)) continue;
+    if (event.kind == Kind::free && put_regular(event, EventRole::releases)) continue;
     put_any(event);
     if (columns.text.bytes().size() >= text_bytes) return &event - events.data() + 1;
   }

@@ -23,13 +23,13 @@ class EventEncoder {
     uint64_t code = 0;  // 0: the slot is empty.
   };
 
-  bool put_regular(const Event& event, Role role);
+  bool put_regular(const Event& event, EventRole role);
   void put_any(const Event& event);
-  [[nodiscard]] Residuals residuals_of(const Event& event, Role role) const;
-  void put_fields(const Event& event, Role role, uint64_t modes);
+  [[nodiscard]] Residuals residuals_of(const Event& event, EventRole role) const;
+  void put_fields(const Event& event, EventRole role, uint64_t modes);
   uint64_t put_stack_id(ThreadModel& thread, uint64_t id);
-  uint64_t put_old_block(ThreadModel& thread, uint64_t id, Block block);
-  uint64_t put_address(ThreadModel& thread, Block block);
+  uint64_t put_old_block(ThreadModel& thread, uint64_t id, BlockExtent block);
+  uint64_t put_address(ThreadModel& thread, BlockExtent block);
   void put_form_number(const Event& event, uint64_t modes);
   void add_form(uint64_t first, uint64_t second, uint64_t third);
   FormSlot& slot_of(uint64_t first, uint64_t second, uint64_t third);

@@ -19,12 +19,12 @@ namespace tinyprof::ledger::packed {
 enum Code : uint8_t { new_form, forget_forms, stack_record, executable_record, coverage_record, first_form };
 inline constexpr size_t max_forms = 2048;
 
-enum class Role : uint8_t { acquires, releases, resizes, other };
+enum class EventRole : uint8_t { acquires, releases, resizes, other };
 
-constexpr Role role_of(Kind kind) {
-  if (kind == Kind::alloc) return Role::acquires;
-  if (kind == Kind::free || kind == Kind::release) return Role::releases;
-  return kind == Kind::resize || kind == Kind::remap ? Role::resizes : Role::other;
+constexpr EventRole role_of(Kind kind) {
+  if (kind == Kind::alloc) return EventRole::acquires;
+  if (kind == Kind::free || kind == Kind::release) return EventRole::releases;
+  return kind == Kind::resize || kind == Kind::remap ? EventRole::resizes : EventRole::other;
 }
 
 // How an event's fields are stored.
@@ -40,7 +40,7 @@ enum Mode : uint8_t {
   address_bits = 7,
 
   id_by_age = 0 << 3,       // Back from the newest block.
-  id_by_neighbor = 1 << 3,  // From the last block named in this way or from afar.
+  id_by_neighbor = 1 << 3,  // Relative to the last old block that was referred to.
   id_none = 2 << 3,
   id_bits = 3 << 3,
 
@@ -106,7 +106,7 @@ constexpr uint64_t parent_residual(uint64_t parent, uint64_t operation_id) {
   return parent == 0 || parent == operation_id ? parent : operation_id - parent;
 }
 
-struct Block {
+struct BlockExtent {
   uint64_t address = 0;
   uint64_t len = 0;
 };
@@ -115,12 +115,12 @@ struct Block {
 // block has one word, so one that lies above 2^48 or has 64 KiB or more is not remembered rightly either.
 class RecentBlocks {
  public:
-  [[nodiscard]] Block get(uint64_t id) const {
+  [[nodiscard]] BlockExtent get(uint64_t id) const {
     const uint64_t word = id % capacity < size_ ? words_[id % capacity] : 0;
     return {word >> 16, word & 0xFFFF};
   }
 
-  void set(uint64_t id, Block block) {
+  void set(uint64_t id, BlockExtent block) {
     if (id % capacity >= size_) [[unlikely]] {
       size_ = std::max<size_t>(64, std::bit_ceil(id % capacity + 1));
       words_.resize(size_);
@@ -197,7 +197,8 @@ struct Model {
   std::array<std::unique_ptr<ThreadModel>, 64> threads_;
 };
 
-// A block this young is a temporary, and says nothing of where a long sweep of frees has got to.
+// A block this young is a temporary. Its free does not update `neighbor_id`, which follows a loop that frees old blocks
+// in order.
 inline constexpr uint64_t young_age = 64;
 
 constexpr bool has_operation(Kind kind) { return is_memory_operation(kind) || kind == Kind::lifecycle; }

@@ -39,7 +39,7 @@ class PackedReader final : public Reader {
   [[nodiscard]] double progress() const override { return input_->progress(); }
 
  private:
-  // Gives its place to an error of the decoding. Those of the sink pass as they are.
+  // Runs a decoding step, and adds the chunk's place to any error. Errors of the sink are not wrapped.
   template <class Step>
   std::invoke_result_t<Step> placed(Step step) const {
     try {
