@@ -1,18 +1,33 @@
-# The rules for this code are at the top of process.h. The flags below, and tests/agent, enforce what they can.
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-add_library(tinyprof_agent SHARED ${sources})
+# The rules for this code are at the top of base/process.h. The flags below, and tests/agent, enforce what they can.
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+# A sanitizer or a distribution's hardening would bring in a runtime, so those flags are taken back.
+add_compile_options(-O2 -DNDEBUG -Wframe-larger-than=1024
+  -fno-exceptions -fno-rtti -fno-threadsafe-statics -fasynchronous-unwind-tables -ftls-model=initial-exec
+  -fno-sanitize=all -fno-stack-protector -U_FORTIFY_SOURCE -U_GLIBCXX_ASSERTIONS -fno-lto)
+
+# In order: a folder uses only those above it.
+tinyprof_folder(arch)
+tinyprof_folder(base USES shared/freestanding shared/syscalls shared/protocol)
+tinyprof_folder(elf USES base shared/elf)
+tinyprof_folder(patch USES arch base elf)
+tinyprof_folder(dwarf USES arch shared/freestanding)
+tinyprof_folder(unwind USES arch base dwarf shared/protocol)
+tinyprof_folder(transport USES arch base elf unwind shared/syscalls shared/protocol)
+tinyprof_folder(providers USES arch base elf patch shared/protocol)
+tinyprof_folder(hooks USES arch base elf patch transport providers shared/freestanding shared/syscalls shared/protocol)
+tinyprof_folder(build_trace USES base elf patch transport hooks shared/protocol)
+tinyprof_folder(entry USES base elf transport hooks build_trace shared/protocol)
+
+# Every object file goes in, since nothing but the program calls a hook.
+get_directory_property(objects BUILDSYSTEM_TARGETS)
+list(TRANSFORM objects REPLACE ".+" "$<TARGET_OBJECTS:\\0>")
+add_library(tinyprof_agent SHARED ${objects})
 set_target_properties(tinyprof_agent PROPERTIES
   OUTPUT_NAME tinyprof
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/tinyprof
-  LINKER_LANGUAGE C
-  CXX_VISIBILITY_PRESET hidden
-  VISIBILITY_INLINES_HIDDEN ON)
-target_link_libraries(tinyprof_agent PRIVATE tinyprof_channel)
-# A sanitizer or a distribution's hardening would bring in a runtime, so those flags are taken back.
-target_compile_options(tinyprof_agent PRIVATE
-  ${TINYPROF_WARNINGS} -O2 -Wframe-larger-than=1024
-  -fno-exceptions -fno-rtti -fno-threadsafe-statics -fasynchronous-unwind-tables -ftls-model=initial-exec
-  -fno-sanitize=all -fno-stack-protector -U_FORTIFY_SOURCE -U_GLIBCXX_ASSERTIONS -fno-lto)
+  LINKER_LANGUAGE C)
 target_link_options(tinyprof_agent PRIVATE
   -fno-sanitize=all -nostdlib LINKER:-z,now,-z,nodelete,-z,initfirst)
 

@@ -4,7 +4,7 @@
 
 #include <new>
 
-#include "shared/support/out_of_memory.h"
+#include "shared/base/out_of_memory.h"
 
 namespace {
 

@@ -2,7 +2,7 @@
 #include <csignal>
 
 #include "analyzer/cli/app.h"
-#include "shared/support/out_of_memory.h"
+#include "shared/base/out_of_memory.h"
 
 int main(int argc, char** argv) {
   // A closed pipe ends a report quietly, even under a parent that ignores the signal.

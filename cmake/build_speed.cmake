@@ -11,21 +11,14 @@ option(TINYPROF_UNITY "Compile each folder as one translation unit" ${unity_defa
 # A flag that one file has to itself only costs that file the precompiled header.
 set(CMAKE_PCH_WARN_INVALID OFF)
 
-# tinyprof_unity(TARGET): groups the sources by folder, so a file-local name must be unique in its folder.
+# tinyprof_unity(TARGET): compiles the sources as one unit, so a file-local name must be unique in its folder.
 function(tinyprof_unity target)
   if(NOT TINYPROF_UNITY)
     return()
   endif()
-  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
   # GCC would take each included .cpp for a header, in which a member of a file-local type is a mistake.
   target_compile_options(${target} PRIVATE $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>)
-  get_target_property(sources ${target} SOURCES)
-  foreach(source IN LISTS sources)
-    get_filename_component(folder ${source} DIRECTORY)
-    file(RELATIVE_PATH folder ${PROJECT_SOURCE_DIR} ${folder})
-    string(MAKE_C_IDENTIFIER ${folder} group)
-    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
-  endforeach()
 endfunction()
 
 # tinyprof_precompile(NAME HEADERS...): a target that only precompiles, so that its users wait for nothing else.

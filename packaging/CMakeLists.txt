@@ -3,7 +3,7 @@ file(GLOB sources CONFIGURE_DEPENDS describe/*.cpp)
 add_executable(tinyprof_describe ${sources})
 set_target_properties(tinyprof_describe PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 target_compile_options(tinyprof_describe PRIVATE ${TINYPROF_WARNINGS} -O0) # It runs once.
-target_link_libraries(tinyprof_describe PRIVATE tinyprof_analyzer tinyprof_runner absl::strings)
+target_link_libraries(tinyprof_describe PRIVATE analyzer_cli runner_cli absl::strings)
 tinyprof_unity(tinyprof_describe)
 
 set(share ${PROJECT_BINARY_DIR}/share)

@@ -1,10 +1,11 @@
 #include <exception>
 
-#include "runner/cli.h"
-#include "runner/messages.h"
-#include "runner/run.h"
-#include "runner/supervise/inheritance.h"
-#include "shared/support/out_of_memory.h"
+#include "runner/base/exit_status.h"
+#include "runner/base/messages.h"
+#include "runner/cli/cli.h"
+#include "runner/modes/run.h"
+#include "runner/supervise/inherited_state.h"
+#include "shared/base/out_of_memory.h"
 
 int main(int argc, char** argv) {
   using namespace tinyprof::runner;

@@ -1,16 +1,16 @@
 // Receives the calls of tinyprof.h: scopes, marks and custom allocators.
-#include "agent/connection.h"
+#include "agent/base/image.h"
 #include "agent/hooks/heap_call.h"
-#include "agent/image.h"
-#include "agent/lane.h"
+#include "agent/transport/connection.h"
+#include "agent/transport/thread_writer.h"
 #define TINYPROF_DISABLE
 #include "include/tinyprof.h"
 
 namespace tinyprof::agent {
 namespace {
 
-using channel::Action;
-using channel::Topic;
+using protocol::Action;
+using protocol::Topic;
 
 std::atomic<uint32_t> allocators{0};
 
@@ -21,7 +21,8 @@ uint32_t declared(tinyprof_allocator& allocator, ThreadWriter& writer) {
   unsigned none = 0;
   if (number.load() == 0) number.compare_exchange_strong(none, ++allocators);
   if (declared_in.load() != image.generation) {
-    writer.send({Topic::allocator, 0, {number.load(), static_cast<uint64_t>(allocator.kind)}}, {allocator.name});
+    writer.send(protocol::AllocatorMessage{.number = number.load(), .kind = static_cast<uint64_t>(allocator.kind)},
+                {allocator.name});
     declared_in.store(image.generation);
   }
   return number.load();
@@ -36,19 +37,19 @@ extern "C" [[gnu::visibility("default")]] void tinyprof_annotate_v1(int request,
   const ScopedWriter writer;
   if (!writer) return;
   const auto* text = static_cast<const char*>(pointer);
-  if (request == TINYPROF_SCOPE_ENTER_) writer->send({Topic::scope_enter, 0, {}}, {text});
-  if (request == TINYPROF_SCOPE_EXIT_) writer->send({Topic::scope_exit, 0, {}});
+  if (request == TINYPROF_SCOPE_ENTER_) writer->send(protocol::LabelMessage{Topic::scope_enter}, {text});
+  if (request == TINYPROF_SCOPE_EXIT_) writer->send(protocol::LabelMessage{Topic::scope_exit});
   if (request == TINYPROF_MARK_) {
-    writer->send({Topic::mark, 0, {}}, {text});
+    writer->send(protocol::LabelMessage{Topic::mark}, {text});
     writer->await_collector();
   }
   if (request < TINYPROF_BEGIN_ || request > TINYPROF_DESTROYED_ || allocator == nullptr || mode == Mode::forward)
     return;
 
-  const channel::Annotation annotation{reinterpret_cast<uint64_t>(pointer), size, declared(*allocator, *writer),
-                                       static_cast<Action>(request - TINYPROF_BEGIN_)};
+  const protocol::Annotation annotation{reinterpret_cast<uint64_t>(pointer), size, declared(*allocator, *writer),
+                                        static_cast<Action>(request - TINYPROF_BEGIN_)};
   const uint32_t keep = writer->capture(TINYPROF_HOOK_FRAME());
-  writer->write({channel::Type::annotation, Call::annotated, 0, alignment_log2(alignment), 0, 0}, stamps.next(),
+  writer->write({protocol::Type::annotation, Call::annotated, 0, alignment_log2(alignment), 0, 0}, stamps.next(),
                 annotation, keep);
   // Memory that held an allocator may be used for a new one without being initialised again.
   if (request == TINYPROF_DESTROYED_) allocator->agent_state[0] = allocator->agent_state[1] = 0;

@@ -3,10 +3,10 @@
 #include <cstring>
 #include <utility>
 
-#include "agent/hooks/allocator_libraries.h"
+#include "agent/arch/arch.h"
 #include "agent/hooks/heap_call.h"
-#include "agent/lane.h"
-#include "agent/x86_64/entry_point_thunks.h"
+#include "agent/providers/allocator_libraries.h"
+#include "agent/transport/thread_writer.h"
 
 namespace tinyprof::agent {
 namespace {
@@ -36,7 +36,7 @@ struct EntryCall {
     return kind.count == EntryPoints::absent ? size : size_of_array(arguments[kind.count], size);
   }
   [[nodiscard]] size_t alignment() const {
-    if (kind.call == Call::valloc || kind.call == Call::pvalloc) return channel::page_size;
+    if (kind.call == Call::valloc || kind.call == Call::pvalloc) return arch::page_size;
     return kind.alignment == EntryPoints::absent ? 0 : arguments[kind.alignment];
   }
 };
@@ -89,13 +89,13 @@ bool has_resized(const EntryCall& call, uint64_t size_class, size_t& size) {
 [[gnu::noinline]] uint64_t copy_string(const EntryCall& call) {
   const bool into_callers_buffer = call.kind.effect == Effect::resolves_path && call.block() != nullptr;
   if (into_callers_buffer || is_only_forwarded(call.hook)) return call.forward();
-  channel::Head head{channel::Type::allocate, call.kind.call, 0, 0, 0, 0};
+  protocol::Head head{protocol::Type::allocate, call.kind.call, 0, 0, 0, 0};
   const bool outer = std::exchange(self.libc_serves_allocator, true);
   const uint64_t result = as_parent<Path::any>(head, 0, [&] { return call.forward(); });
   self.libc_serves_allocator = outer;
   void* block = as_block(result);
   if (call.kind.effect == Effect::copies_string_into) block = is_success(result) ? *call.place() : nullptr;
-  if (block != nullptr || (head.flags & channel::has_children) != 0)
+  if (block != nullptr || (head.flags & protocol::has_children) != 0)
     finish_allocate(head, block, block == nullptr ? 0 : strlen(static_cast<char*>(block)) + 1, call.hook);
   return result;
 }
@@ -103,17 +103,13 @@ bool has_resized(const EntryCall& call, uint64_t size_class, size_t& size) {
 bool destroys_heap(const EntryCall& call) {
   if (call.kind.effect != Effect::controls) return call.kind.effect == Effect::destroys_heap;
   const auto* name = reinterpret_cast<const char*>(call.arguments[0]);
-  return name != nullptr && channel::starts_with(name, "arena.") &&
-         (ends_with(name, ".reset") || ends_with(name, ".destroy"));
+  return name != nullptr && starts_with(name, "arena.") && (ends_with(name, ".reset") || ends_with(name, ".destroy"));
 }
 
 [[gnu::noinline]] uint64_t run_internal_call(const EntryCall& call) {
   if (is_only_forwarded(call.hook)) return call.forward();
-  if (destroys_heap(call)) {
-    if (const ScopedWriter writer; writer)
-      writer->send({channel::Topic::blind_spot, 0, {static_cast<uint64_t>(channel::BlindSpot::heap_destroyed)}});
-  }
-  channel::Head head{{}, unrecorded_call, 0, 0, 0, 0};
+  if (destroys_heap(call)) send_blind_spot(protocol::BlindSpot::heap_destroyed);
+  protocol::Head head{{}, unrecorded_call, 0, 0, 0, 0};
   return as_parent<Path::any>(head, 0, [&] { return call.forward(); });
 }
 

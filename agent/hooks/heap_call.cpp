@@ -1,43 +1,43 @@
 #include "agent/hooks/heap_call.h"
 
-#include "agent/hooks/allocator_libraries.h"
-#include "agent/lane.h"
+#include "agent/providers/allocator_libraries.h"
+#include "agent/transport/thread_writer.h"
 
 namespace tinyprof::agent {
 
-void* record_allocate(channel::Head head, void* block, uint64_t size, const HookFrame* hook) {
+void* record_allocate(protocol::Head head, void* block, uint64_t size, const HookFrame* hook) {
   const auto address = reinterpret_cast<uint64_t>(block);
   if (process.sampling) {
     if (block != nullptr && is_sampled(size)) {
       sampled_blocks.add(address);
-    } else if ((head.flags & channel::has_children) == 0) {
+    } else if ((head.flags & protocol::has_children) == 0) {
       return block;
     } else {
-      head.flags |= channel::unsampled;
+      head.flags |= protocol::unsampled;
     }
   }
   const ScopedWriter writer;
   if (!writer) [[unlikely]]
     return block;
   const uint32_t keep = writer->capture_or_recognise(hook);
-  writer->write(head, stamps.next(), channel::Allocate{address, size}, keep);
+  writer->write(head, stamps.next(), protocol::Allocate{address, size}, keep);
   return block;
 }
 
-void record_free(channel::Head head, uint64_t address, uint64_t stamp, const HookFrame* hook) {
+void record_free(protocol::Head head, uint64_t address, uint64_t stamp, const HookFrame* hook) {
   const ScopedWriter writer;
   if (!writer) [[unlikely]]
     return;
   const uint32_t keep = writer->capture_or_recognise(hook);
   if (stamp > process.module_stamp.load(std::memory_order_relaxed)) [[likely]] {
-    writer->write(head, stamp, channel::Free{address}, keep);
+    writer->write(head, stamp, protocol::Free{address}, keep);
   } else {
-    head.type = channel::Type::reallocate;
-    writer->write(head, stamps.next(), channel::Reallocate{0, 0, address, stamp}, keep);
+    head.type = protocol::Type::reallocate;
+    writer->write(head, stamps.next(), protocol::Reallocate{0, 0, address, stamp}, keep);
   }
 }
 
-void record_reallocate(channel::Head head, const channel::Reallocate& record, const HookFrame* hook) {
+void record_reallocate(protocol::Head head, const protocol::Reallocate& record, const HookFrame* hook) {
   const ScopedWriter writer;
   if (!writer) [[unlikely]]
     return;

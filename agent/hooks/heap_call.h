@@ -5,19 +5,18 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "agent/hooks/table.h"
-#include "agent/modules.h"
-#include "agent/process.h"
-#include "agent/sampler.h"
-#include "agent/x86_64/frame.h"
-#include "agent/x86_64/stamp.h"
+#include "agent/arch/arch.h"
+#include "agent/base/process.h"
+#include "agent/hooks/loader_events.h"
+#include "agent/providers/hook_table.h"
+#include "agent/transport/sampler.h"
 
 namespace tinyprof::agent {
 
 // Each takes the stack and writes one record. The first decides whether a block is sampled, and gives it back.
-void* record_allocate(channel::Head head, void* block, uint64_t size, const HookFrame* hook);
-void record_free(channel::Head head, uint64_t address, uint64_t stamp, const HookFrame* hook);
-void record_reallocate(channel::Head head, const channel::Reallocate& record, const HookFrame* hook);
+void* record_allocate(protocol::Head head, void* block, uint64_t size, const HookFrame* hook);
+void record_free(protocol::Head head, uint64_t address, uint64_t stamp, const HookFrame* hook);
+void record_reallocate(protocol::Head head, const protocol::Reallocate& record, const HookFrame* hook);
 
 bool is_only_forwarded(const HookFrame* hook);
 
@@ -40,10 +39,10 @@ template <class Work>
 
 // Runs the real call so that page operations inside it become its children. Adds has_children to the flags if any did.
 template <Path path, class Real>
-[[gnu::always_inline]] inline auto as_parent(channel::Head& head, uint64_t size, Real real_call) {
-  const channel::EnclosingCall outer = path == Path::ordinary ? channel::EnclosingCall{} : self.enclosing;
+[[gnu::always_inline]] inline auto as_parent(protocol::Head& head, uint64_t size, Real real_call) {
+  const protocol::EnclosingCall outer = path == Path::ordinary ? protocol::EnclosingCall{} : self.enclosing;
   self.enclosing =
-      std::bit_cast<channel::EnclosingCall>(static_cast<uint64_t>(head.call) | uint64_t{head.flags} << 8 | size << 16);
+      std::bit_cast<protocol::EnclosingCall>(static_cast<uint64_t>(head.call) | uint64_t{head.flags} << 8 | size << 16);
   const auto result = real_call();
   head.flags = self.enclosing.flags;
   self.enclosing = outer;
@@ -55,14 +54,14 @@ inline size_t size_of_array(size_t count, size_t size) {
   return __builtin_mul_overflow(count, size, &size) ? SIZE_MAX : size;
 }
 inline size_t size_in_whole_pages(size_t size) {
-  return channel::page_ceil(size) < size ? SIZE_MAX : channel::page_ceil(size);
+  return arch::page_ceil(size) < size ? SIZE_MAX : arch::page_ceil(size);
 }
 
-constexpr uint8_t alignment_log2(size_t alignment) { return alignment == 0 ? 0 : std::countr_zero(alignment); }
+constexpr uint8_t alignment_log2(size_t alignment) { return static_cast<uint8_t>(alignment == 0 ? 0 : std::countr_zero(alignment)); }
 
-[[gnu::always_inline]] inline void* finish_allocate(channel::Head head, void* block, size_t size,
+[[gnu::always_inline]] inline void* finish_allocate(protocol::Head head, void* block, size_t size,
                                                     const HookFrame* hook) {
-  const bool childless = (head.flags & channel::has_children) == 0;
+  const bool childless = (head.flags & protocol::has_children) == 0;
   if (process.sampling && childless && block != nullptr && falls_short_of_sample(size)) return block;
   return record_allocate(head, block, size, hook);
 }
@@ -72,7 +71,7 @@ template <class Real>
 [[gnu::always_inline]] inline void* allocate(Call call, uint8_t flags, size_t size, size_t alignment, Real real_call,
                                              bool may_be_record = false,
                                              const HookFrame* hook = TINYPROF_HOOK_FRAME()) {
-  channel::Head head{channel::Type::allocate, call, flags, alignment_log2(alignment), 0, 0};
+  protocol::Head head{protocol::Type::allocate, call, flags, alignment_log2(alignment), 0, 0};
   void* block = nullptr;
   if (is_ordinary(hook)) [[likely]] {
     block = as_parent<Path::ordinary>(head, size, real_call);
@@ -92,7 +91,7 @@ template <class Real>
 }
 
 template <Path path, class Real>
-[[gnu::always_inline]] inline void free_recorded(channel::Head head, uint64_t address, const HookFrame* hook,
+[[gnu::always_inline]] inline void free_recorded(protocol::Head head, uint64_t address, const HookFrame* hook,
                                                  Real real_call) {
   const uint64_t stamp = stamps.next();
   as_parent<path>(head, 0, [&] { return real_call(), 0; });
@@ -100,19 +99,19 @@ template <Path path, class Real>
 }
 
 template <Path path, class Real>
-[[gnu::always_inline]] inline void free_unsampled(channel::Head head, uint64_t address, const HookFrame* hook,
+[[gnu::always_inline]] inline void free_unsampled(protocol::Head head, uint64_t address, const HookFrame* hook,
                                                   Real real_call) {
   as_parent<path>(head, 0, [&] { return real_call(), 0; });
-  if ((head.flags & channel::has_children) == 0) [[likely]]
+  if ((head.flags & protocol::has_children) == 0) [[likely]]
     return;
-  head.flags |= channel::unsampled;
+  head.flags |= protocol::unsampled;
   record_free(head, address, 0, hook);
 }
 
 template <class Real>
 [[gnu::always_inline]] inline void deallocate(Call call, uint8_t flags, void* block, Real real_call,
                                               const HookFrame* hook = TINYPROF_HOOK_FRAME()) {
-  const channel::Head head{channel::Type::free, call, flags, 0, 0, 0};
+  const protocol::Head head{protocol::Type::free, call, flags, 0, 0, 0};
   const auto address = reinterpret_cast<uint64_t>(block);
   if (block == nullptr) return real_call();
   if (is_ordinary(hook) && !(process.sampling && sampled_blocks.may_have(address))) [[likely]] {
@@ -147,17 +146,17 @@ template <class Real, class IsKept>
   const bool sampling = process.sampling;
   const bool old_recorded = !sampling || (sampled_blocks.may_have(old_address) && sampled_blocks.take(old_address));
   const uint64_t stamp = old_recorded ? stamps.next() : 0;
-  channel::Head head{channel::Type::reallocate, call, 0, 0, 0, 0};
+  protocol::Head head{protocol::Type::reallocate, call, 0, 0, 0, 0};
   void* block = as_parent<Path::any>(head, size, real_call);
   const bool refused = block == nullptr && is_kept();
   if (sampling) {
     // The old and the new block are sampled independently, so that each has the weight of its own size.
     if (old_recorded && refused) sampled_blocks.add(old_address);
-    if (old_recorded && !refused) record_free({channel::Type::free, call, 0, 0, 0, 0}, old_address, stamp, hook);
-    head.type = channel::Type::allocate;
+    if (old_recorded && !refused) record_free({protocol::Type::free, call, 0, 0, 0, 0}, old_address, stamp, hook);
+    head.type = protocol::Type::allocate;
     finish_allocate(head, block, size, hook);
   } else {
-    if (refused) head.flags |= channel::call_failed;
+    if (refused) head.flags |= protocol::call_failed;
     record_reallocate(head, {reinterpret_cast<uint64_t>(block), size, old_address, stamp}, hook);
   }
   keep_frame();

@@ -3,20 +3,9 @@
 
 #include <link.h>
 
-#include <span>
+#include "agent/providers/real_functions.h"
 
 namespace tinyprof::agent {
-
-struct HookEntry {
-  const char* hook;
-  const char* symbol;
-};
-
-// Whether the agent came by dlopen, as in an attach. Nothing is then bound to what it exports.
-bool loaded_late();
-
-// Finds what each hook forwards to, and what keeps the heap from being seen.
-void find_real_functions();
 
 // If the program has a sanitizer, lets that own the heap as it does natively. Comes before its runtime starts.
 void yield_heap_to_sanitizer();
@@ -29,13 +18,6 @@ void install_entry_point_hooks();
 void install_process_hooks();
 // Replaces libc's opens and renames, after the above. False if the system refuses.
 bool install_file_hooks();
-
-// For an attach, which must be able to take the hooks out again.
-std::span<const HookEntry> heap_hooks();  // In the order of Hook.
-std::span<const HookEntry> page_hooks();
-std::span<const HookEntry> process_hooks();
-const link_map* provider_of(unsigned heap_hook);  // Null if the function is to be left alone.
-const link_map* libc_map();
 
 // For a program that loads C++ or an allocator later. The library is mapped, and not yet relocated.
 void library_loaded(const link_map* map);

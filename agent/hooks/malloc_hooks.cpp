@@ -1,5 +1,4 @@
 // The malloc family, and the extensions of jemalloc and C23.
-#include <cerrno>
 
 #include "agent/hooks/heap_call.h"
 
@@ -64,12 +63,12 @@ int hook_posix_memalign(void** block, size_t alignment, size_t size) {
 }
 
 void* hook_valloc(size_t size) {
-  return allocate(Call::valloc, 0, size, channel::page_size, [=] { return next<void*(size_t)>(Hook::valloc)(size); });
+  return allocate(Call::valloc, 0, size, arch::page_size, [=] { return next<void*(size_t)>(Hook::valloc)(size); });
 }
 
 // The caller owns the whole pages.
 void* hook_pvalloc(size_t size) {
-  return allocate(Call::pvalloc, 0, size_in_whole_pages(size), channel::page_size,
+  return allocate(Call::pvalloc, 0, size_in_whole_pages(size), arch::page_size,
                   [=] { return next<void*(size_t)>(Hook::pvalloc)(size); });
 }
 

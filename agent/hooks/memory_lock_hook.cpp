@@ -2,11 +2,11 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 
-#include "agent/connection.h"
+#include "agent/base/seccomp.h"
 #include "agent/hooks/system_calls.h"
-#include "agent/lane_memory.h"
-#include "agent/seccomp.h"
-#include "shared/channel/line_reader.h"
+#include "agent/transport/connection.h"
+#include "agent/transport/writer_memory.h"
+#include "shared/syscalls/line_reader.h"
 
 namespace tinyprof::agent {
 namespace {
@@ -15,7 +15,7 @@ template <class Visit>
 void each_own_range(Visit visit) {
   visit(process.agent);
   if (connection.control != nullptr)
-    visit(Range{reinterpret_cast<uint64_t>(connection.control), sizeof(channel::Control)});
+    visit(Range{reinterpret_cast<uint64_t>(connection.control), sizeof(protocol::Control)});
   for (const WriterGroup* group = first_writer_group(); group != nullptr; group = group->next) {
     visit(group->private_memory());
     visit(group->shared_memory());
@@ -25,9 +25,9 @@ void each_own_range(Visit visit) {
 // Calls visit(Range) with the mappings, less the agent's parts of them. False if there is no /proc.
 template <class Visit>
 bool each_range_of_program(Visit visit) {
-  return channel::each_line_of("/proc/self/maps", [&](const char* line) {
-    uint64_t start = channel::take_number(line, 16);
-    const uint64_t end = channel::take_number(line, 16);
+  return syscalls::each_line_of("/proc/self/maps", [&](const char* line) {
+    uint64_t start = take_number(line, 16);
+    const uint64_t end = take_number(line, 16);
     if (static_cast<int64_t>(start) < 0) return;  // [vsyscall] is the kernel's.
     while (start < end) {
       Range next_own{end, 0};

@@ -32,7 +32,8 @@ template <unsigned form>
   if (started_mode() == Mode::forward || real.operators == Operators::replaced) return forward();
   if (real.operators == Operators::foreign) return allocate(call, 0, size, alignment, forward);
   for (;;) {
-    void* block = allocate(call, channel::wraps, size, alignment, [=] { return allocate_as_library(size, alignment); });
+    void* block =
+        allocate(call, protocol::wraps, size, alignment, [=] { return allocate_as_library(size, alignment); });
     if (block != nullptr) [[likely]]
       return block;
     using Handler = void();
@@ -49,7 +50,7 @@ template <Call call>
   const auto forward = [=] { next_operator<void(void*, Word, Word)>(hook)(block, second, third); };
   if (started_mode() == Mode::forward || real.operators == Operators::replaced) return forward();
   if (real.operators == Operators::foreign) return deallocate(call, 0, block, forward);
-  deallocate(call, channel::wraps, block, [=] { next<void(void*)>(Hook::free)(block); });
+  deallocate(call, protocol::wraps, block, [=] { next<void(void*)>(Hook::free)(block); });
 }
 
 }  // namespace

@@ -1,16 +1,17 @@
 // mmap, munmap, mremap, brk, mprotect and madvise.
 #include <sys/mman.h>
 
+#include "agent/base/image.h"
+#include "agent/base/seccomp.h"
 #include "agent/hooks/system_calls.h"
-#include "agent/hooks/table.h"
-#include "agent/image.h"
-#include "agent/lane.h"
-#include "agent/seccomp.h"
+#include "agent/providers/hook_table.h"
+#include "agent/transport/thread_writer.h"
+#include "shared/freestanding/saturating.h"
 
 namespace tinyprof::agent {
 namespace {
 
-using channel::page_ceil;
+using arch::page_ceil;
 
 long perform(long number, const Arguments& arguments) {
   const auto& [a, b, c, d, e, f] = arguments.values;
@@ -25,27 +26,27 @@ uint64_t whole_pages(uint64_t size) { return page_ceil(size) < size ? size : pag
 bool is_inside_heap_call(const Unwinder& stack) {
   if (self.enclosing.call == Call::unknown || self.enclosing.call == unrecorded_call) return false;
   for (uint32_t index = stack.depth(); index-- > 0;) {
-    if ((stack.address(index) & channel::signal_frame_bit) != 0) return false;
+    if ((stack.address(index) & protocol::signal_frame_bit) != 0) return false;
     if (process.agent.contains(stack.address(index))) return true;
   }
   return stack.end_flag() != 0;
 }
 
 // Fills in the record. For brk, `old_break` is the break before the call.
-Call describe(long number, const Arguments& arguments, long result, uint64_t old_break, channel::Page& page) {
+Call describe(long number, const Arguments& arguments, long result, uint64_t old_break, protocol::Page& page) {
   const auto& [first, second, third, fourth, fifth, sixth] = arguments.values;
   page.address = page.old_address = first;
   page.size = page.old_size = whole_pages(second);
   switch (number) {
     case SYS_mmap:
       page.address = page.old_address = failed(result) ? 0 : result;
-      page.protection = third;
-      page.page_flags = fourth;
+      page.protection = static_cast<uint32_t>(third);
+      page.page_flags = static_cast<uint32_t>(fourth);
       return Call::mmap;
     case SYS_mremap:
       if (!failed(result)) page.address = result;
       page.size = whole_pages(third);
-      page.page_flags = fourth;
+      page.page_flags = static_cast<uint32_t>(fourth);
       return Call::mremap;
     case SYS_brk:
       // The collector tells growing from shrinking by the two addresses.
@@ -53,8 +54,8 @@ Call describe(long number, const Arguments& arguments, long result, uint64_t old
       page.address = first == 0 ? result : first;
       page.size = page.old_size = 0;
       return Call::brk;
-    case SYS_mprotect: page.protection = third; return Call::mprotect;
-    case SYS_madvise: page.page_flags = third; return Call::madvise;
+    case SYS_mprotect: page.protection = static_cast<uint32_t>(third); return Call::mprotect;
+    case SYS_madvise: page.page_flags = static_cast<uint32_t>(third); return Call::madvise;
     default: return Call::munmap;
   }
 }
@@ -62,7 +63,7 @@ Call describe(long number, const Arguments& arguments, long result, uint64_t old
 // The most that the call can take from RSS.
 uint64_t bytes_released(long number, const Arguments& arguments) {
   const auto& [first, second, third, fourth, fifth, sixth] = arguments.values;
-  const auto excess = [](uint64_t from, uint64_t to) { return from > to ? from - to : 0; };
+
   constexpr long dontneed_locked = 24;
   switch (number) {
     case SYS_munmap: return second;
@@ -84,9 +85,9 @@ std::atomic<uint64_t> released_since_wait{0};
 void await_before_release(ThreadWriter& writer, uint64_t bytes) {
   if (bytes == 0) return;
   const uint64_t allowance = image.first_ring->release_allowance.load(std::memory_order_relaxed);
-  if ((released_since_wait += bytes) < (allowance != 0 ? allowance : channel::first_release_allowance)) return;
+  if ((released_since_wait += bytes) < (allowance != 0 ? allowance : protocol::first_release_allowance)) return;
   released_since_wait.store(0);
-  writer.send({channel::Topic::releasing, 0, {bytes}});
+  writer.send(protocol::ReleasingMessage{.bytes = bytes});
   writer.await_collector();
 }
 
@@ -102,7 +103,7 @@ long page_operation(long number, const Arguments& arguments, const HookFrame* ho
   const uint32_t keep = writer->capture(hook);
 
   // Another thread may get these addresses as soon as they are unmapped. The collector waits at this stamp.
-  channel::Page page{};
+  protocol::Page page{};
   const bool unmaps = number == SYS_munmap || number == SYS_mremap;
   page.release_stamp = stamps.next();
   if (unmaps) writer->hold(page.release_stamp);
@@ -111,14 +112,14 @@ long page_operation(long number, const Arguments& arguments, const HookFrame* ho
   const uint64_t old_break = asks_break ? guarded_syscall<Syscall::get_break>() : known_break;
   const long result = perform(number, arguments);
 
-  channel::Head head{channel::Type::page, describe(number, arguments, result, old_break, page), 0, 0, 0, 0};
+  protocol::Head head{protocol::Type::page, describe(number, arguments, result, old_break, page), 0, 0, 0, 0};
   if (failed(result) || (number == SYS_brk && page.address != static_cast<uint64_t>(result))) {
-    head.flags |= channel::call_failed;
+    head.flags |= protocol::call_failed;
   }
   if (is_inside_heap_call(writer->unwinder())) {
-    head.flags |= channel::child | ((self.enclosing.flags & channel::has_children) == 0 ? channel::first_child : 0);
+    head.flags |= protocol::child | ((self.enclosing.flags & protocol::has_children) == 0 ? protocol::first_child : 0);
     page.parent = self.enclosing;
-    self.enclosing.flags |= channel::has_children;
+    self.enclosing.flags |= protocol::has_children;
   }
   if (unmaps || number == SYS_mprotect) writer->unwinder().memory().forget({page.old_address, page.old_size});
   writer->write(head, number == SYS_munmap ? page.release_stamp : stamps.next(), page, keep);

@@ -3,22 +3,21 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "agent/connection.h"
+#include "agent/base/image.h"
+#include "agent/base/readable.h"
+#include "agent/base/seccomp.h"
 #include "agent/hooks/system_calls.h"
-#include "agent/hooks/table.h"
-#include "agent/image.h"
-#include "agent/lane.h"
-#include "agent/seccomp.h"
-#include "agent/standalone.h"
-#include "agent/unwind/stack_memory.h"
-#include "shared/channel/launch.h"
+#include "agent/providers/hook_table.h"
+#include "agent/transport/connection.h"
+#include "agent/transport/thread_writer.h"
+#include "shared/protocol/launch.h"
 
 namespace tinyprof::agent {
 namespace {
 
-using channel::BlindSpot;
-using channel::ExecRequest;
-using channel::Topic;
+using protocol::BlindSpot;
+using protocol::ExecRequest;
+using protocol::Topic;
 
 // The kernel answers a bad pointer with EFAULT, where reading it here would crash the program.
 class PointerCheck {
@@ -42,8 +41,8 @@ class PointerCheck {
 
  private:
   bool byte(const void* address) {
-    const uint64_t page = channel::page_floor(reinterpret_cast<uint64_t>(address));
-    uint64_t& known = readable_[page / channel::page_size % std::size(readable_)];
+    const uint64_t page = arch::page_floor(reinterpret_cast<uint64_t>(address));
+    uint64_t& known = readable_[page / arch::page_size % std::size(readable_)];
     if (page == 0 || (page != known && !is_readable(page))) return false;
     known = page;
     return true;
@@ -53,8 +52,7 @@ class PointerCheck {
 };
 
 void announce(ThreadWriter& writer, const ExecRequest& exec, BlindSpot blind_spot) {
-  const uint64_t pid = current_pid();
-  writer.send({Topic::exec, 0, {pid, static_cast<uint64_t>(parent_pid()), static_cast<uint64_t>(blind_spot)}},
+  writer.send(protocol::ExecMessage{.pid = current_pid(), .parent_pid = parent_pid(), .blind_spot = blind_spot},
               {exec.path, working_folder(writer.text(), PATH_MAX)}, exec.argv);
   writer.await_collector();
 }
@@ -62,22 +60,22 @@ void announce(ThreadWriter& writer, const ExecRequest& exec, BlindSpot blind_spo
 BlindSpot blind_spot_of_exec(const ExecRequest& exec) {
   // An attach has no session to hand on: the next program could never be rid of a preloaded agent.
   if (connection.session.cookie == 0) return BlindSpot::not_followed;
-  const BlindSpot blind_spot = channel::blind_spot_of(exec, connection.settings.agent_path, forbidden_calls());
+  const BlindSpot blind_spot = protocol::blind_spot_of(exec, connection.settings.agent_path, forbidden_calls());
   // With the user's own variables the agent is loaded in any case, and would begin a second recording.
-  const bool comes_anyway = *channel::value_of(exec.environment, output_variable) != '\0';
-  return comes_anyway && channel::hides_heap(blind_spot) ? BlindSpot::none : blind_spot;
+  const bool comes_anyway = *protocol::value_of(exec.environment, protocol::output_variable) != '\0';
+  return comes_anyway && protocol::hides_heap(blind_spot) ? BlindSpot::none : blind_spot;
 }
 
 // The launch's environment with our variables, or without them. Null if there is no memory for it.
 char* const* environment_for(const ExecRequest& exec, bool with_agent, ThreadWriter& writer) {
   // They are there if the agent has left them for Go, or if a runner inside this run has made a session of its own.
-  char* const* entry = channel::find_entry(exec.environment, channel::session_variable);
-  const uint64_t cookie = entry == nullptr ? 0 : channel::Session::parse(*entry).cookie;
+  char* const* entry = protocol::find_entry(exec.environment, protocol::session_variable);
+  const uint64_t cookie = entry == nullptr ? 0 : protocol::Session::parse(*entry).cookie;
   if (cookie != 0 ? cookie != connection.session.cookie : !with_agent) return exec.environment;
-  channel::Session session = connection.session;
+  protocol::Session session = connection.session;
   pass_filters_on(session);
-  const channel::ExecEnvironment environment(exec.environment, with_agent ? &session : nullptr,
-                                             connection.settings.agent_path);
+  const protocol::ExecEnvironment environment(exec.environment, with_agent ? &session : nullptr,
+                                              connection.settings.agent_path);
   void* memory = writer.scratch(environment.bytes());
   return memory == nullptr ? nullptr : environment.build(memory);
 }
@@ -102,7 +100,7 @@ bool prepare(ExecRequest& exec) {
   }
 
   BlindSpot blind_spot = blind_spot_of_exec(exec);
-  const bool with_agent = channel::takes_variables(blind_spot);
+  const bool with_agent = protocol::takes_variables(blind_spot);
   if (char* const* environment = environment_for(exec, with_agent, *writer)) {
     exec.environment = environment;
   } else if (with_agent) {
@@ -112,8 +110,9 @@ bool prepare(ExecRequest& exec) {
   return true;
 }
 
-void child_ended(uint64_t pid, uint64_t exit_code, uint64_t signal) {
-  if (const ScopedWriter writer; writer) writer->send({Topic::child_ended, 0, {pid, exit_code, signal}});
+void child_ended(pid_t pid, int exit_code, int signal) {
+  if (const ScopedWriter writer; writer)
+    writer->send(protocol::StatusMessage{Topic::child_ended, pid, exit_code, signal});
 }
 
 // For the calls that fill in a status, which the caller may not have asked for.
@@ -151,16 +150,15 @@ long execute(long number, Arguments arguments) {
     result = exec_with(asked.environment);
   }
   if (announced) {
-    if (const ScopedWriter writer; writer)
-      writer->send({Topic::exec_failed, 0, {static_cast<uint64_t>(current_pid())}});
+    if (const ScopedWriter writer; writer) writer->send(protocol::StatusMessage{Topic::exec_failed, current_pid()});
   }
   return result;
 }
 
 void end_process(int status) {
   if (const ScopedWriter writer; writer) {
-    const long pid = current_pid();
-    writer->send({Topic::exit, 0, {static_cast<uint64_t>(pid), static_cast<uint64_t>(status & 0xff)}});
+    const pid_t pid = current_pid();
+    writer->send(protocol::StatusMessage{Topic::exit, pid, status & 0xff});
     // The collector takes its last look at the process, unless this is only a vfork child of it.
     if (pid == image.pid) writer->await_collector();
   }

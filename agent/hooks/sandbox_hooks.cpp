@@ -2,9 +2,9 @@
 #include <linux/seccomp.h>
 #include <sys/prctl.h>
 
+#include "agent/arch/arch.h"
+#include "agent/base/seccomp.h"
 #include "agent/hooks/system_calls.h"
-#include "agent/seccomp.h"
-#include "agent/x86_64/stamp.h"
 
 namespace tinyprof::agent {
 

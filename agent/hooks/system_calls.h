@@ -3,8 +3,8 @@
 
 #include <cerrno>
 
-#include "agent/process.h"
-#include "agent/x86_64/frame.h"
+#include "agent/arch/arch.h"
+#include "agent/base/process.h"
 
 namespace tinyprof::agent {
 

@@ -47,7 +47,7 @@ const KnownStacks::Entry* KnownStacks::compose(const Unwinder& unwinder) {
                                     start->at.sp,
                                     start->needs_bp ? start->at.bp : 0,
                                     static_cast<uint16_t>(start->checks),
-                                    static_cast<uint16_t>(channel::known_stack | count_),
+                                    static_cast<uint16_t>(protocol::known_stack | count_),
                                     static_cast<uint32_t>(hash * odd >> 32)};
 }
 
@@ -60,11 +60,11 @@ uint32_t KnownStacks::learn(const Unwinder& unwinder) {
   if (entry == nullptr) return 0;
   uint16_t& offset = by_hash_[entry->hash >> (32 - table_bits)];
   const bool is_new = !entry->is(entry_at(offset));
-  if (is_new) offset = used_;
+  if (is_new) offset = static_cast<uint16_t>(used_);
   guesses_[guess_] = offset;
   if (!is_new) return 0;
   used_ += entry_words + entry->count;
-  return count_++ == 0 ? channel::first_stack_to_know : channel::stack_to_know;
+  return count_++ == 0 ? protocol::first_stack_to_know : protocol::stack_to_know;
 }
 
 bool KnownStacks::guessed(const Unwinder& unwinder) {

@@ -9,7 +9,7 @@
 #include <cstdint>
 
 #include "agent/unwind/unwinder.h"
-#include "shared/channel/records.h"
+#include "shared/protocol/records.h"
 
 namespace tinyprof::agent {
 
@@ -24,9 +24,9 @@ class KnownStacks {
   // Counts a call. While this is false, the cache is paused, and find() and learn() must not be called.
   [[gnu::always_inline]] bool in_use() { return pause_ == 0 || (--pause_ == 0 && resume()); }
 
-  // The record's `keep` for the stack that starts here: channel::known_stack and its number. 0 if it is not known.
+  // The record's `keep` for the stack that starts here: protocol::known_stack and its number. 0 if it is not known.
   [[gnu::always_inline]] uint32_t find(const FrameRegisters& at) {
-    guess_ = ((at.pc << 16 ^ at.sp ^ previous_) * odd) >> (64 - table_bits);
+    guess_ = static_cast<uint32_t>(((at.pc << 16 ^ at.sp ^ previous_) * odd) >> (64 - table_bits));
     const Entry& entry = entry_at(guesses_[guess_]);
     if (entry.pc != at.pc || entry.sp != at.sp || (entry.bp != 0 && entry.bp != at.bp)) return 0;
     // Inside out, as a walk goes: a word is read only if those before it say that it is there.
@@ -61,7 +61,7 @@ class KnownStacks {
   static constexpr uint64_t odd = 0x9e3779b97f4a7c15;
   static constexpr unsigned table_bits = 12;
   static constexpr uint32_t entry_words = sizeof(Entry) / sizeof(uint64_t);
-  static constexpr uint32_t arena_words = entry_words * channel::max_known_stacks;
+  static constexpr uint32_t arena_words = entry_words * protocol::max_known_stacks;
   static constexpr uint32_t max_checks = 64;
   static constexpr uint32_t first_pause = 1024;  // A thread that makes few calls touches none of the tables.
   static constexpr uint32_t longest_pause = 64 << 10;

@@ -4,8 +4,8 @@
 #include <atomic>
 #include <cstdint>
 
-#include "agent/process.h"
-#include "agent/x86_64/frame.h"
+#include "agent/arch/arch.h"
+#include "agent/base/process.h"
 
 namespace tinyprof::agent {
 
@@ -27,7 +27,7 @@ class RuleCache {
   }
 
   void add(uint64_t pc, UnwindRule rule) {
-    if (pc >> 47 != 0) return;
+    if (pc >= arch::address_limit) return;
     uint64_t path = 0;
     while (path < ways - 1 && entries_[home(pc) ^ path].load(std::memory_order_relaxed) != 0) ++path;
     entries_[home(pc) ^ path].store(tag(pc, path) << UnwindRule::bits | rule.packed(), std::memory_order_release);
@@ -52,11 +52,12 @@ class RuleCache {
  private:
   static constexpr uint64_t size = 1 << 16;
   static constexpr uint64_t ways = 4;
+  static_assert(arch::address_bits - 16 + 2 + UnwindRule::bits <= 64);
 
   static uint64_t home(uint64_t pc) { return (pc ^ pc >> 16) & (size - 1); }
   static uint64_t tag(uint64_t pc, uint64_t path) { return pc >> 16 << 2 | path; }
 
-  alignas(channel::page_size) std::atomic<uint64_t> entries_[size];
+  alignas(arch::page_size) std::atomic<uint64_t> entries_[size];
 };
 
 inline RuleCache rule_cache;

@@ -3,13 +3,9 @@
 
 #include <cstdint>
 
-#include "agent/process.h"
+#include "agent/base/process.h"
 
 namespace tinyprof::agent {
-
-// Whether a word at this address can be read, by asking the kernel. Where a seccomp filter forbids that, it is true
-// only within the calling thread's stack.
-bool is_readable(uint64_t address);
 
 class StackMemory {
  public:

@@ -5,18 +5,18 @@
 // known, with the value that it had. If all are unchanged, the rest of the stack is too.
 #pragma once
 
+#include <link.h>
+
 #include <cstdint>
 
-#include "agent/unwind/cfi.h"
-#include "agent/unwind/general.h"
+#include "agent/arch/arch.h"
+#include "agent/dwarf/cfi.h"
+#include "agent/unwind/dwarf_unwinder.h"
 #include "agent/unwind/rule_cache.h"
 #include "agent/unwind/stack_memory.h"
-#include "agent/x86_64/frame.h"
-#include "shared/channel/records.h"
+#include "shared/protocol/records.h"
 
 namespace tinyprof::agent {
-
-class ThreadWriter;
 
 // Starts as zeroed memory, followed by reset().
 class Unwinder {
@@ -31,8 +31,14 @@ class Unwinder {
     uint64_t value;
   };
 
+  // `on_module` is called with the module of each frame that is not in the cache, before that frame is used.
+  void observe_modules(void (*on_module)(const link_map*, void* context), void* context) {
+    on_module_ = on_module;
+    context_ = context;
+  }
+
   // The number of outer frames that the new stack shares with the last one.
-  [[gnu::always_inline]] inline uint32_t capture(const HookFrame* hook, ThreadWriter& writer);
+  [[gnu::always_inline]] inline uint32_t capture(const HookFrame* hook);
 
   // The next stack is sent whole.
   void reset() {
@@ -43,7 +49,7 @@ class Unwinder {
   [[nodiscard]] uint32_t depth() const { return depth_; }
   // From 0, the outermost.
   [[nodiscard]] uint64_t address(uint32_t index) const { return frames_[index + 1].at.pc; }
-  // channel::truncated, channel::no_unwind_info or 0.
+  // protocol::truncated, protocol::no_unwind_info or 0.
   [[nodiscard]] uint8_t end_flag() const { return end_flag_; }
   // The innermost frame. Null if the stack has no checks, and so cannot be reused.
   [[nodiscard]] const Frame* start() const { return reusable_ == 0 ? nullptr : frames_ + reusable_; }
@@ -61,22 +67,24 @@ class Unwinder {
   [[gnu::always_inline]] inline bool advance(UnwindRule rule, FrameRegisters& at);
   [[gnu::always_inline]] inline void append(uint32_t keep, uint32_t count);
 
-  bool find_row(uint64_t pc, bool is_return_address, ThreadWriter& writer);
-  UnwindRule learn_rule(uint64_t pc, ThreadWriter& writer);
-  uint32_t capture_whole(const HookFrame* hook, ThreadWriter& writer);
-  uint32_t capture_by_dwarf(const HookFrame* hook, ThreadWriter& writer);
+  bool find_row(uint64_t pc, bool is_return_address);
+  UnwindRule learn_rule(uint64_t pc);
+  uint32_t capture_whole(const HookFrame* hook);
+  uint32_t capture_by_dwarf(const HookFrame* hook);
   uint32_t replace(uint32_t count, uint8_t end_flag);
 
   StackMemory memory_;
   uint32_t depth_;
   uint32_t reusable_;  // depth_, or 0 if the last stack has no checks.
   uint8_t end_flag_;
-  bool in_module_;                              // Of the last find_row.
-  Frame frames_[channel::max_stack_depth + 1];  // Element 0 is above every stack; then outermost first.
-  Check checks_[3 * channel::max_stack_depth];
-  Step steps_[channel::max_stack_depth];  // The frames being walked, innermost first.
+  bool in_module_;                               // Of the last find_row.
+  Frame frames_[protocol::max_stack_depth + 1];  // Element 0 is above every stack; then outermost first.
+  Check checks_[3 * protocol::max_stack_depth];
+  Step steps_[protocol::max_stack_depth];  // The frames being walked, innermost first.
   CfiReader cfi_;
   DwarfUnwinder dwarf_;
+  void (*on_module_)(const link_map*, void*);
+  void* context_;
 };
 
 // On failure, moves `frame` outwards past the word that changed.
@@ -135,32 +143,32 @@ void Unwinder::append(uint32_t keep, uint32_t count) {
   depth_ = reusable_ = keep + count;
 }
 
-uint32_t Unwinder::capture(const HookFrame* hook, ThreadWriter& writer) {
+uint32_t Unwinder::capture(const HookFrame* hook) {
   FrameRegisters at = hook->caller();
   const Frame* old = frames_ + reusable_;
-  for (uint32_t count = 0; count < channel::max_stack_depth; ++count) {
+  for (uint32_t count = 0; count < protocol::max_stack_depth; ++count) {
     while (old->at.sp < at.sp) --old;
     if (old->at.sp == at.sp && old->at.pc == at.pc && (!old->needs_bp || old->at.bp == at.bp) && still_in_place(old)) {
       const auto keep = static_cast<uint32_t>(old - frames_);
-      if (keep + count > channel::max_stack_depth) [[unlikely]]
+      if (keep + count > protocol::max_stack_depth) [[unlikely]]
         break;
       append(keep, count);
       return keep;
     }
     UnwindRule rule;
     if (!rule_cache.find(at.pc, rule)) [[unlikely]]
-      rule = learn_rule(at.pc, writer);
+      rule = learn_rule(at.pc);
     steps_[count] = {at, rule};
     if (rule.kind() > UnwindRule::realigned) [[unlikely]] {
-      if (rule.kind() == UnwindRule::irregular) return capture_by_dwarf(hook, writer);
-      end_flag_ = rule.kind() == UnwindRule::no_info ? channel::no_unwind_info : 0;
+      if (rule.kind() == UnwindRule::irregular) return capture_by_dwarf(hook);
+      end_flag_ = rule.kind() == UnwindRule::no_info ? protocol::no_unwind_info : 0;
       append(0, count + 1);
       return 0;
     }
     if (!advance(rule, at)) [[unlikely]]
       break;
   }
-  return capture_whole(hook, writer);
+  return capture_whole(hook);
 }
 
 }  // namespace tinyprof::agent

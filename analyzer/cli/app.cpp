@@ -5,11 +5,10 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 
-#include "analyzer/cli/side_folder.h"
-#include "analyzer/reports/reports.h"
-#include "shared/support/error.h"
-#include "shared/support/out_of_memory.h"
-#include "shared/support/text.h"
+#include "analyzer/commands/v3/commands.h"
+#include "analyzer/recording/side_folder.h"
+#include "shared/base/out_of_memory.h"
+#include "shared/base/text.h"
 
 namespace tinyprof::analyzer {
 namespace {
@@ -70,7 +69,7 @@ Invocation invocation_of(const CLI::App& parsed, const Command& command, Output&
 }
 
 // The arguments with the report's name first, though it was left out or came after shared flags.
-std::vector<std::string> with_report_first(std::vector<std::string> arguments, const Registry& registry) {
+std::vector<std::string> with_report_first(std::vector<std::string> arguments) {
   auto word = arguments.begin();
   while (word != arguments.end() && word->starts_with("--")) {
     const auto flag = std::ranges::find(shared_flags(), *word++, long_name);
@@ -80,7 +79,7 @@ std::vector<std::string> with_report_first(std::vector<std::string> arguments, c
   if (*word == "help") {
     arguments.erase(word);
     arguments.emplace_back("--help");
-  } else if (std::ranges::count(registry.commands, *word, &Command::name) != 0) {
+  } else if (std::ranges::count(all_commands(), *word, &Command::name) != 0) {
     std::rotate(arguments.begin(), word, word + 1);
   } else {
     arguments.emplace(arguments.begin(), default_command);
@@ -111,21 +110,33 @@ int run_command(const Command& command, const Invocation& invocation) {
     invocation.out().finish();
     return status;
   } catch (const DanglingParents& error) {
-    if (command.name != "export") write_dangling_parents(invocation, error.evidence());
+    if (command.name != "export")
+      write_dangling_parents(error.evidence(), invocation.number("--top").value_or(UINT64_MAX), invocation.out());
     throw;
   }
 }
 
 }  // namespace
 
-std::unique_ptr<CLI::App> make_app(const Registry& registry) {
+const std::vector<Command>& all_commands() {
+  static const std::vector<Command> commands = [] {
+    std::vector<Command> all;
+    for (const auto& group : {recording_commands(), compare_commands(), {export_command()}, v3_commands()}) {
+      all.insert(all.end(), group.begin(), group.end());
+    }
+    return all;
+  }();
+  return commands;
+}
+
+std::unique_ptr<CLI::App> make_app() {
   auto app = std::make_unique<CLI::App>(
       "Tells which line caused which memory, from a recording of tinyprof-run. With no report, gives the overview.",
       "tinyprof-analyze");
   app->set_version_flag("--version", "tinyprof-analyze " TINYPROF_VERSION);
   app->require_subcommand(1);
   app->get_formatter()->label("SUBCOMMAND", "[REPORT] RECORDING [FLAGS]");
-  for (const Command& command : registry.commands) {
+  for (const Command& command : all_commands()) {
     CLI::App* subcommand = app->add_subcommand(command.name, command.summary)->group("Reports");
     for (const Flag& flag : command.flags) add_option(*subcommand, flag, "Options");
     for (const Flag& flag : shared_flags_of(command)) add_option(*subcommand, flag, "Options of every report");
@@ -138,17 +149,16 @@ std::unique_ptr<CLI::App> make_app(const Registry& registry) {
 }
 
 int run(int argc, const char* const* argv) {
-  const Registry registry = make_registry();
-  const auto app = make_app(registry);
+  const auto app = make_app();
   if (argc <= 1) {
     fmt::print(stderr, "{}", app->help());
     return refused;
   }
   try {
-    const std::vector<std::string> arguments = with_report_first({argv + 1, argv + argc}, registry);
+    const std::vector<std::string> arguments = with_report_first({argv + 1, argv + argc});
     app->parse(std::vector<std::string>(arguments.rbegin(), arguments.rend()));
     const CLI::App& parsed = *app->get_subcommands().front();
-    const Command& command = *std::ranges::find(registry.commands, parsed.get_name(), &Command::name);
+    const Command& command = *std::ranges::find(all_commands(), parsed.get_name(), &Command::name);
     Output out;
     return run_command(command, invocation_of(parsed, command, out));
   } catch (const CLI::Success& request) {

@@ -14,8 +14,11 @@ namespace tinyprof::analyzer {
 // The exit status when there is no report.
 inline constexpr int refused = 2;
 
+// In the order of the help: the most needed first.
+const std::vector<Command>& all_commands();
+
 // The parser with all its help, from which manual pages and completions are generated too.
-std::unique_ptr<CLI::App> make_app(const Registry& registry);
+std::unique_ptr<CLI::App> make_app();
 
 // Parses, runs, and prints any error. Returns the exit status.
 int run(int argc, const char* const* argv);

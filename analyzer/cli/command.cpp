@@ -2,82 +2,18 @@
 
 #include <algorithm>
 #include <charconv>
-#include <limits>
 
-#include "shared/support/error.h"
-#include "shared/support/text.h"
+#include "shared/base/error.h"
+#include "shared/base/text.h"
 
 namespace tinyprof::analyzer {
-namespace {
-
-void refuse_to_overwrite_recording(const Invocation& invocation) {
-  const std::filesystem::path output = invocation.value("--output");
-  std::error_code missing;
-  if (!is_regular_file(output, missing)) return;
-  const Recording recording = open_recording(invocation.value("RECORDING"));
-  if (recording.lone_ledger && invocation.value("--to") == "jsonl") return;  // That loses nothing.
-  const auto is_output = [&](const std::filesystem::path& file) { return equivalent(file, output, missing); };
-  if (is_output(recording.path / Receipt::file_name) ||
-      std::ranges::any_of(recording.images, is_output, &Image::ledger)) {
-    throw Error("CannotWrite", "this file is a part of the recording; choose another name", output);
-  }
-}
-
-void refuse_flags_of_other_formats(const Invocation& invocation, const ExportFormat& chosen,
-                                   const std::vector<ExportFormat>& formats) {
-  for (const ExportFormat& other : formats) {
-    for (const Flag& flag : other.flags) {
-      if (std::ranges::count(chosen.flags, flag.name, &Flag::name) != 0) continue;
-      invocation.refuse({flag.name}, fmt::format("goes with --to {}, and not with --to {}", other.name, chosen.name));
-    }
-  }
-}
-
-Command export_command(const std::vector<ExportFormat>& formats) {
-  Flag to{.name = "--to", .value = "FORMAT", .help = "What to write:", .required = true};
-  for (const ExportFormat& format : formats) {
-    to.choices.push_back(format.name);
-    to.help += fmt::format("\n{}: {}", format.name, format.summary);
-  }
-  Command command{
-      .name = "export",
-      .summary = "Write the recording for another tool",
-      .flags = {recording_argument(),
-                to,
-                {.name = "-o,--output", .value = "FILE", .help = "Where to; - is standard output", .required = true}},
-      .examples = {"tinyprof-analyze export RECORDING --to html -o profile.html",
-                   "tinyprof-analyze export RECORDING --to folded --cost leaked -o - | flamegraph.pl > leaks.svg"},
-      .run =
-          [formats](const Invocation& invocation) {
-            refuse_to_overwrite_recording(invocation);
-            const ExportFormat& format = *std::ranges::find(formats, invocation.value("--to"), &ExportFormat::name);
-            refuse_flags_of_other_formats(invocation, format, formats);
-            format.run(invocation);
-            return 0;
-          },
-      .unused = {"--format"}};
-  for (const ExportFormat& format : formats) {
-    for (const Flag& flag : format.flags) {
-      if (std::ranges::count(command.flags, flag.name, &Flag::name) == 0) command.flags.push_back(flag);
-    }
-  }
-  return command;
-}
-
-}  // namespace
-
-Flag recording_argument() {
-  return {"RECORDING", "PATH", "A recording's folder, one ledger in any encoding, or - for standard input"};
-}
 
 const std::vector<Flag>& shared_flags() {
   static const std::vector<Flag> flags{
       {"--format", "FORMAT", "Text for people, or one JSON object a line", "text", {"text", "jsonl"}},
       {"--pid", "PID", "Only this process"},
-      {.name = "--process",
-       .value = "PATTERN",
-       .help = "Only the process images whose command line has this; * stands for any characters",
-       .repeatable = true},
+      repeatable(
+          {"--process", "PATTERN", "Only the process images whose command line has this; * stands for any characters"}),
       {"--strict", "", "Refuse an incomplete recording too"},
       {"--scope", "PATH", "Only what happened in this scope or below it, such as root/load"},
       {"--from-seq", "N", "Only from this event on"},
@@ -85,7 +21,7 @@ const std::vector<Flag>& shared_flags() {
       {"--since", "MOMENT", "Only from this time (1.5s) or this mark on"},
       {"--until", "MOMENT", "Only up to this time or this mark"},
       {"--binary,--symbolize", "FILE", "The recorded executable, in place of the ledger's .exe copy"},
-      {.name = "--debug-dir", .value = "DIR", .help = "Take missing names from here, by build id", .repeatable = true},
+      repeatable({"--debug-dir", "DIR", "Take missing names from here, by build id"}),
   };
   return flags;
 }
@@ -117,11 +53,7 @@ std::optional<uint64_t> Invocation::number(std::string_view flag) const {
   return number;
 }
 
-Format Invocation::format() const { return value("--format") == "jsonl" ? Format::jsonl : Format::text; }
-
-bool Invocation::draws_tree() const { return was_given("--format") ? value("--format") == "tree" : out_.is_terminal(); }
-
-Analysis Invocation::analysis(std::string_view argument) const {
+RecordingRequest Invocation::recording(std::string_view argument) const {
   ReplayOptions options;
   if (has("--scope")) options.window.scope = value("--scope");
   options.window.first_seq = number("--from-seq");
@@ -136,14 +68,47 @@ Analysis Invocation::analysis(std::string_view argument) const {
     options.debug_folders = open_debug_folders({folders.begin(), folders.end()});
   }
   std::optional<int32_t> pid;
-  if (const auto given = number("--pid")) pid = std::min<uint64_t>(*given, std::numeric_limits<int32_t>::max());
-  return {open_recording(value(argument), pid), std::move(options), {pid, values("--process")}};
+  if (const auto given = number("--pid")) pid = static_cast<int32_t>(std::min<uint64_t>(*given, INT32_MAX));
+  return {value(argument), std::move(options), pid, values("--process")};
 }
 
-std::string Invocation::next_command(std::string_view report, std::string_view argument) const {
-  return fmt::format("tinyprof-analyze {} {}{}", report, shell_quote(value(argument)),
-                     repeat({"--pid", "--process", "--scope", "--from-seq", "--to-seq", "--since", "--until",
-                             "--binary", "--debug-dir"}));
+Query Invocation::query(std::string_view argument) const {
+  const std::string selection = repeat(
+      {"--pid", "--process", "--scope", "--from-seq", "--to-seq", "--since", "--until", "--binary", "--debug-dir"});
+  return {.recording = recording(argument),
+          .leaks = {values("--suppressions"), has("--runtime-leaks")},
+          .wrappers = Wrappers(values("--alloc-fn")),
+          .next = {" " + shell_quote(value(argument)) + selection, repeat({"--block-size"}), repeat({"--alloc-fn"}),
+                   repeat({"--suppressions", "--runtime-leaks"})}};
+}
+
+CostQuery Invocation::cost_query(std::string_view flag, Cost by_default) const {
+  CostQuery result{query(), has(flag) ? cost_named(value(flag)) : has("--at") ? Cost::held : by_default, {}};
+  if (has("--at")) {
+    const At at = At::parse(value("--at"));
+    if (needs_snapshot(result.cost)) {
+      result.at = at;
+    } else if (at.which == At::Which::peak && (result.cost == Cost::held || result.cost == Cost::peak)) {
+      result.cost = Cost::peak;
+    } else if (result.cost == Cost::held) {
+      refuse({"--until", "--to-seq"}, "and --at both say when held is measured; give one of them");
+      if (at.which != At::Which::exit) result.recording.replay.window.until = parse_moment(value("--at"));
+    } else if (result.cost != Cost::leaked || at.which != At::Which::exit) {
+      refuse({"--at"}, fmt::format("goes with the costs held, resident and pinned, not {}", info(result.cost).name));
+    }
+  }
+  refuse_leak_flags_without({&result.cost, 1});
+  return result;
+}
+
+void Invocation::refuse_leak_flags_without(std::span<const Cost> costs) const {
+  if (std::ranges::any_of(costs, counts_leaks)) return;
+  refuse({"--suppressions", "--runtime-leaks"}, "goes only with the costs leaked and held");
+}
+
+uint64_t Invocation::limit(std::string_view flag, const char* error_name) const {
+  if (number(flag) == 0U) throw Error(error_name, fmt::format("{} must be at least 1", flag));
+  return number(flag).value_or(UINT64_MAX);
 }
 
 std::string Invocation::repeat(std::initializer_list<std::string_view> flags) const {
@@ -157,14 +122,39 @@ std::string Invocation::repeat(std::initializer_list<std::string_view> flags) co
   return text;
 }
 
-Registry make_registry() {
-  Registry registry;
-  register_reports(registry);
-  register_ranking(registry);
-  register_resident(registry);
-  register_exports(registry);
-  registry.commands.push_back(export_command(registry.export_formats));
-  return registry;
+std::vector<std::string> cost_names() {
+  std::vector<std::string> all(all_costs.size());
+  std::ranges::transform(all_costs, all.begin(), &CostInfo::name);
+  return all;
+}
+
+Cost cost_named(std::string_view name) { return std::ranges::find(all_costs, name, &CostInfo::name)->cost; }
+
+Flag recording_argument() {
+  return {"RECORDING", "PATH", "A recording's folder, one ledger in any encoding, or - for standard input"};
+}
+
+Flag alloc_fn_flag() {
+  return repeatable(
+      {"--alloc-fn", "NAME", "Charge what this function allocates to its callers; * stands for any characters"});
+}
+
+Flag cost_moment_flag() {
+  return {"--at", "peak|exit|TIME|MARK",
+          "When the costs held, resident and pinned are measured, and pprof's inuse_ figures"};
+}
+
+std::vector<Flag> with_filter_flags(std::vector<Flag> flags) {
+  flags.push_back({"--block-size", "MIN..MAX", "Only blocks and mappings of these sizes; either end may be left out"});
+  flags.push_back(repeatable(
+      {"--suppressions", "FILE", "Leave out the leaks that these leak:PATTERN lines match, as LeakSanitizer does"}));
+  flags.push_back({"--runtime-leaks", "", "Do not set the runtime's own one-time blocks apart from the leaks"});
+  return flags;
+}
+
+std::vector<Flag> with_site_flags(std::vector<Flag> flags) {
+  flags.push_back(alloc_fn_flag());
+  return with_filter_flags(std::move(flags));
 }
 
 }  // namespace tinyprof::analyzer

@@ -9,8 +9,8 @@
 #include <string_view>
 #include <vector>
 
-#include "analyzer/cli/analysis.h"
-#include "analyzer/output/rows.h"
+#include "analyzer/figures/query.h"
+#include "analyzer/recording/analysis.h"
 
 namespace tinyprof::analyzer {
 
@@ -24,13 +24,25 @@ struct Flag {
   bool required = false;  // Positional arguments always are.
 };
 
+inline Flag repeatable(Flag flag) {
+  flag.repeatable = true;
+  return flag;
+}
+
+template <class Enum>
+std::vector<std::string> choices() {
+  return {names<Enum>.begin(), names<Enum>.end()};
+}
+
 // One parsed command line. Flags are asked for by their long name: "--output".
 class Invocation {
  public:
   using Values = std::map<std::string, std::vector<std::string>, std::less<>>;
 
   Invocation(Values given, Values fallbacks, Output& out)
-      : given_(std::move(given)), fallbacks_(std::move(fallbacks)), out_(out) {}
+      : given_(std::move(given)), fallbacks_(std::move(fallbacks)), out_(out) {
+    out.set_format(value("--format") == "jsonl" ? Format::jsonl : Format::text);
+  }
 
   // Whether it was given or has a fallback. A flag that the command does not have is neither.
   [[nodiscard]] bool has(std::string_view flag) const;
@@ -42,15 +54,23 @@ class Invocation {
   // Throws the Error InvalidArgument unless it is a whole number.
   [[nodiscard]] std::optional<uint64_t> number(std::string_view flag) const;
 
-  [[nodiscard]] Format format() const;
-  // For the reports that have --format tree.
-  [[nodiscard]] bool draws_tree() const;
+  // For a flag such as --top: no limit if it is absent, and an Error of this name if it is 0.
+  [[nodiscard]] uint64_t limit(std::string_view flag, const char* error_name = "InvalidArgument") const;
+  // For a flag that has a fallback, and whose choices are the names of an enumeration.
+  template <class Enum>
+  [[nodiscard]] Enum choice(std::string_view flag) const {
+    return from_name<Enum>(value(flag)).value_or(Enum{});
+  }
   [[nodiscard]] Output& out() const { return out_; }  // Standard output. The caller of `run` finishes it.
 
-  // Opens the recording that this argument or flag names, with the shared flags applied.
-  [[nodiscard]] Analysis analysis(std::string_view argument = "RECORDING") const;
-  // For a report's last line: `tinyprof-analyze REPORT RECORDING`, with this one's processes, window and names, quoted.
-  [[nodiscard]] std::string next_command(std::string_view report, std::string_view argument = "RECORDING") const;
+  // The recording that this argument or flag names, with the shared flags.
+  [[nodiscard]] RecordingRequest recording(std::string_view argument = "RECORDING") const;
+  // The same, with those of with_site_flags().
+  [[nodiscard]] Query query(std::string_view argument = "RECORDING") const;
+  // The same, with what --at and the flag that names a cost mean together.
+  [[nodiscard]] CostQuery cost_query(std::string_view flag, Cost by_default) const;
+  // Refuses the flags about leaks unless one of the costs counts leaks.
+  void refuse_leak_flags_without(std::span<const Cost> costs) const;
   // Those of these flags that were given, with their values, each after a space.
   [[nodiscard]] std::string repeat(std::initializer_list<std::string_view> flags) const;
 
@@ -70,29 +90,23 @@ struct Command {
   std::vector<std::string> unused = {};
 };
 
-// One value of `export --to`. It writes to Invocation::value("--output"), usually through an Output.
-struct ExportFormat {
-  std::string name;
-  std::string summary;
-  std::vector<Flag> flags;  // Added to `export`, unless it has one of that name. Other formats refuse them.
-  std::function<void(const Invocation&)> run;
-};
+// The choices of a flag that names a cost, and the cost of one of them.
+std::vector<std::string> cost_names();
+Cost cost_named(std::string_view name);
 
-struct Registry {
-  std::vector<Command> commands;
-  std::vector<ExportFormat> export_formats;
-};
-
-Flag recording_argument();
 const std::vector<Flag>& shared_flags();
+Flag recording_argument();
+Flag alloc_fn_flag();
+Flag cost_moment_flag();
+// Adds --block-size, --suppressions and --runtime-leaks.
+std::vector<Flag> with_filter_flags(std::vector<Flag> flags);
+// Adds those and --alloc-fn.
+std::vector<Flag> with_site_flags(std::vector<Flag> flags);
 
-// Each is defined in register.cpp of the folder that it names.
-void register_reports(Registry& registry);
-void register_ranking(Registry& registry);
-void register_resident(Registry& registry);
-void register_exports(Registry& registry);
-
-// All of the above, and `export`.
-Registry make_registry();
+// Each is defined in a file of its name.
+std::vector<Command> recording_commands();
+std::vector<Command> compare_commands();
+Command export_command();
+std::vector<Command> v3_commands();
 
 }  // namespace tinyprof::analyzer

@@ -2,17 +2,10 @@
 
 #include <algorithm>
 
-#include "analyzer/costs/cost.h"
 #include "analyzer/costs/pages.h"
 #include "analyzer/costs/sampling.h"
 
 namespace tinyprof::analyzer {
-
-void AllocatorCosts::Flow::add(uint64_t amount) {
-  checked_add(bytes, amount);
-  live += amount;
-  peak = std::max(peak, live);
-}
 
 AllocatorCosts& AllocatorCounter::group(const std::string& label, ledger::Producer producer) {
   AllocatorCosts& costs = groups_[{label, producer}];
@@ -34,7 +27,7 @@ void AllocatorCounter::other(const ledger::Event& event, bool /*in_window*/) {
 void AllocatorCounter::annotated_block_changed(const BlockChange& change) {
   AllocatorCosts& costs = costs_of(change.event);
   if (change.before != nullptr && change.before->in_window) {
-    costs.asked.live -= std::min(costs.asked.live, change.before->len);
+    costs.asked.now -= std::min(costs.asked.now, change.before->len);
   }
   if (change.after != nullptr && change.after->in_window && change.key != 0) {
     ++costs.calls;
@@ -55,9 +48,9 @@ void AllocatorCounter::owned_block_changed(const BlockChange& change) {
 
   // An allocator that grows holds its new block and its old one for a moment.
   if (const auto open = open_calls_.find(call); owner.costs != nullptr && open != open_calls_.end()) {
-    taken.peak = std::max(taken.peak, taken.live + open->second.taken.live);
+    taken.peak = std::max(taken.peak, taken.now + open->second.taken.now);
   }
-  taken.live -= bytes(change.before);
+  taken.now -= bytes(change.before);
   if (change.after == nullptr) return;
   taken.add(bytes(change.after));
   owners_[change.key] = owner;
@@ -70,8 +63,8 @@ void AllocatorCounter::annotated_call_ended(const ledger::Event& event) {
   AllocatorCosts& costs = costs_of(event);
   const AllocatorCosts::Flow& taken = call.mapped().taken;
   checked_add(costs.taken.bytes, taken.bytes);
-  costs.taken.peak = std::max(costs.taken.peak, costs.taken.live + taken.peak);
-  costs.taken.live += taken.live;
+  costs.taken.peak = std::max(costs.taken.peak, costs.taken.now + taken.peak);
+  costs.taken.now += taken.now;
   for (const uint64_t key : call.mapped().keys) {
     const auto owner = owners_.find(key);
     if (owner != owners_.end() && owner->second.open_call == event.operation_id) owner->second = {.costs = &costs};
@@ -80,7 +73,7 @@ void AllocatorCounter::annotated_call_ended(const ledger::Event& event) {
 
 void AllocatorCounter::pages_changed(const PageChange& change) {
   if (change.by_allocator) return;
-  erase_replaced(mappings_, change, [](AllocatorCosts* costs, uint64_t bytes) { costs->taken.live -= bytes; });
+  erase_replaced(mappings_, change, [](AllocatorCosts* costs, uint64_t bytes) { costs->taken.now -= bytes; });
   if (change.owner == nullptr || !makes_mapping(change.event) || !change.in_window) return;
   AllocatorCosts& costs = costs_of(*change.owner);
   mappings_.assign(change.event.address, change.event.len, &costs);

@@ -9,6 +9,8 @@
 #include <utility>
 #include <vector>
 
+#include "analyzer/costs/cost.h"
+#include "analyzer/costs/live_bytes.h"
 #include "analyzer/costs/range_map.h"
 #include "analyzer/replay/consumer.h"
 
@@ -16,11 +18,13 @@ namespace tinyprof::analyzer {
 
 // Of all the allocators that have one label and kind, such as an arena for each request.
 struct AllocatorCosts {
-  struct Flow {
+  struct Flow : LiveBytes<> {
     uint64_t bytes = 0;  // In all.
-    uint64_t live = 0;
-    uint64_t peak = 0;
-    void add(uint64_t amount);
+
+    void add(uint64_t amount) {
+      checked_add(bytes, amount);
+      LiveBytes::add(amount);
+    }
   };
 
   std::string label;
@@ -30,13 +34,13 @@ struct AllocatorCosts {
   Flow taken;
 
   // The memory that it still holds at the end beyond its live blocks.
-  [[nodiscard]] uint64_t retained() const { return taken.live - std::min(taken.live, asked.live); }
+  [[nodiscard]] uint64_t retained() const { return taken.now - std::min(taken.now, asked.now); }
 };
 
 class AllocatorCounter final : public Consumer {
  public:
   [[nodiscard]] Interests interests() const override { return {.owned_blocks = true, .annotated_blocks = true}; }
-  void begin(const Ledger& ledger) override { ledger_ = &ledger; }
+  void begin(const ReplayResult& ledger) override { ledger_ = &ledger; }
   void other(const ledger::Event& event, bool in_window) override;
   void annotated_block_changed(const BlockChange& change) override;
   void owned_block_changed(const BlockChange& change) override;
@@ -61,7 +65,7 @@ class AllocatorCounter final : public Consumer {
   AllocatorCosts& costs_of(const ledger::Event& call);
   AllocatorCosts& group(const std::string& label, ledger::Producer producer);
 
-  const Ledger* ledger_ = nullptr;
+  const ReplayResult* ledger_ = nullptr;
   std::map<std::pair<std::string, ledger::Producer>, AllocatorCosts> groups_;
   absl::flat_hash_map<uint32_t, AllocatorCosts*> by_id_;
   absl::flat_hash_map<uint64_t, OpenCall> open_calls_;  // By operation id.

@@ -1,69 +1,127 @@
 // The costs that a stack can be charged with. See docs/reports.md.
+// A new cost is an enumerator and a row of all_costs. Flags, reports, exports and the page all take it from there.
 #pragma once
 
+#include <algorithm>
 #include <array>
-#include <cstdint>
 #include <string>
-#include <string_view>
-#include <vector>
+
+#include "shared/base/error.h"
+#include "shared/base/units.h"
+#include "shared/metrics/sample_weight.h"
 
 namespace tinyprof::analyzer {
 
+using ledger::Amount;
+
 enum class Cost : uint8_t { calls, bytes, peak, leaked, temporary, mappings, mapped, growth, held, resident, pinned };
 
+// What the replay counts for each stack, and what costs are computed from.
+struct StackCounts {
+  Amount allocated;
+  Amount at_peak;
+  Amount at_end;
+  Amount at_window_end;
+  uint64_t temporary = 0;
+  uint64_t mappings = 0;
+  uint64_t mapped = 0;
+  uint64_t growth = 0;
+};
+
 struct CostInfo {
+  enum class Unit : uint8_t { count, bytes, bytes_in_blocks };  // The last also tells how many blocks the bytes are in.
+  enum class IfSampled : uint8_t { exact, estimated, unavailable };
+
   Cost cost;
   std::string_view name;
   std::string_view meaning;
-  bool in_bytes;  // Otherwise a count.
+  Unit unit;
+  IfSampled if_sampled;
+  // The value, with its number of blocks. Null for a cost that is measured at a snapshot of the process's pages.
+  Amount (*charge)(const StackCounts&);
+
+  [[nodiscard]] constexpr bool in_bytes() const { return unit != Unit::count; }
 };
 
-inline constexpr auto all_costs = std::to_array<CostInfo>({
-    {Cost::calls, "calls", "successful heap allocations", false},
-    {Cost::bytes, "bytes", "heap bytes allocated", true},
-    {Cost::peak, "peak", "heap bytes live when the heap was largest", true},
-    {Cost::leaked, "leaked", "heap bytes live when the image ended", true},
-    {Cost::temporary, "temporary", "allocations freed before their thread made another", false},
-    {Cost::mappings, "mappings", "mmap and mremap calls by the program itself", false},
-    {Cost::mapped, "mapped", "bytes of the program's own mappings at the end", true},
-    {Cost::growth, "growth", "bytes that the allocator took from the kernel", true},
-    {Cost::held, "held", "heap bytes live when the window ended", true},  // Equal to `leaked` with no window.
-    {Cost::resident, "resident", "resident bytes of live blocks and of the program's own mappings", true},
-    {Cost::pinned, "pinned", "free but resident heap bytes that share a page with a live block", true},
-});
+// In the order in which they are offered.
+inline constexpr auto all_costs = [] {
+  using enum CostInfo::Unit;
+  using enum CostInfo::IfSampled;
+  return std::to_array<CostInfo>({
+      {Cost::peak, "peak", "heap bytes live when the heap was largest", bytes_in_blocks, estimated,
+       [](auto& stack) { return stack.at_peak; }},
+      {Cost::leaked, "leaked", "heap bytes live when the image ended", bytes_in_blocks, estimated,
+       [](auto& stack) { return stack.at_end; }},
+      {Cost::bytes, "bytes", "heap bytes allocated", bytes_in_blocks, estimated,
+       [](auto& stack) { return stack.allocated; }},
+      {Cost::calls, "calls", "successful heap allocations", count, estimated,
+       [](auto& stack) { return Amount{stack.allocated.blocks}; }},
+      {Cost::temporary, "temporary", "allocations freed before their thread made another", count, unavailable,
+       [](auto& stack) { return Amount{stack.temporary}; }},
+      {Cost::growth, "growth", "bytes that the allocator took from the kernel", bytes, exact,
+       [](auto& stack) { return Amount{stack.growth}; }},
+      {Cost::mappings, "mappings", "mmap and mremap calls by the program itself", count, exact,
+       [](auto& stack) { return Amount{stack.mappings}; }},
+      {Cost::mapped, "mapped", "bytes of the program's own mappings at the end", bytes, exact,
+       [](auto& stack) { return Amount{stack.mapped}; }},
+      {Cost::held, "held", "heap bytes live when the window ended", bytes_in_blocks, estimated,
+       [](auto& stack) { return stack.at_window_end; }},
+      {Cost::resident, "resident", "resident bytes of live blocks and of the program's own mappings", bytes, estimated,
+       nullptr},
+      {Cost::pinned, "pinned", "free but resident heap bytes that share a page with a live block", bytes_in_blocks,
+       unavailable, nullptr},
+  });
+}();
 
-constexpr const CostInfo& info(Cost cost) { return all_costs[static_cast<size_t>(cost)]; }
-
-// These two are measured at a snapshot of the process's pages, and the others by following its calls.
-constexpr bool needs_snapshot(Cost cost) { return cost == Cost::resident || cost == Cost::pinned; }
+constexpr const CostInfo& info(Cost cost) { return *std::ranges::find(all_costs, cost, &CostInfo::cost); }
+constexpr bool needs_snapshot(Cost cost) { return info(cost).charge == nullptr; }
 // Suppressed blocks, and those that the runtime keeps, are left out of these two.
 constexpr bool counts_leaks(Cost cost) { return cost == Cost::leaked || cost == Cost::held; }
 
-std::vector<std::string> cost_names();
-// Throws Error for a name that is not in cost_names().
-Cost parse_cost(std::string_view name);
 // "1.5 MiB" or "1,234".
-std::string format_cost(Cost cost, uint64_t value);
+inline std::string format_cost(Cost cost, uint64_t value) {
+  return info(cost).in_bytes() ? format_bytes(value) : format_count(value);
+}
 
-struct Costs {
-  std::array<uint64_t, all_costs.size()> values{};
-  uint64_t peak_blocks = 0;
-  uint64_t leaked_blocks = 0;
-  uint64_t held_blocks = 0;
-  uint64_t pinning_blocks = 0;
-
-  uint64_t& operator[](Cost cost) { return values[static_cast<size_t>(cost)]; }
-  uint64_t operator[](Cost cost) const { return values[static_cast<size_t>(cost)]; }
-  // How many blocks make up a cost in bytes, or 0 if they are not counted.
-  [[nodiscard]] uint64_t blocks(Cost cost) const;
-  // Throws the Error Overflow.
-  Costs& operator+=(const Costs& other);
-};
-
-// Throws the Error Overflow rather than wrap.
-[[noreturn]] void throw_overflow();
+[[noreturn, gnu::noinline]] inline void throw_overflow() {
+  throw Error("Overflow", "the sizes add up to more than 64 bits hold; roots and allocations count in 128");
+}
 inline void checked_add(uint64_t& sum, uint64_t amount) {
   if (__builtin_add_overflow(sum, amount, &sum)) throw_overflow();
 }
+
+// A value for each cost.
+class Costs {
+ public:
+  uint64_t& operator[](Cost cost) { return numbers_[static_cast<size_t>(cost)]; }
+  uint64_t operator[](Cost cost) const { return numbers_[static_cast<size_t>(cost)]; }
+  // How many blocks make up a cost, or 0 if its unit has none.
+  [[nodiscard]] uint64_t blocks(Cost cost) const { return slot_of(cost) == 0 ? 0 : numbers_[slot_of(cost)]; }
+  [[nodiscard]] Amount amount(Cost cost) const { return {(*this)[cost], blocks(cost)}; }
+  void set(Cost cost, Amount amount) {
+    (*this)[cost] = amount.bytes;
+    if (slot_of(cost) != 0) numbers_[slot_of(cost)] = amount.blocks;
+  }
+
+  // Throws the Error Overflow.
+  void operator+=(const Costs& other) {
+    for (size_t index = 0; index < numbers_.size(); ++index) checked_add(numbers_[index], other.numbers_[index]);
+  }
+  bool operator==(const Costs&) const = default;
+
+ private:
+  // Where in `numbers_` each cost has its count of blocks, or 0. There may be millions of stacks, so only those costs
+  // that have one get room.
+  static constexpr auto slots = [] {
+    std::array<size_t, all_costs.size()> result{};
+    for (size_t next = result.size(); const CostInfo& each : all_costs) {
+      if (each.unit == CostInfo::Unit::bytes_in_blocks) result[static_cast<size_t>(each.cost)] = next++;
+    }
+    return result;
+  }();
+  static size_t slot_of(Cost cost) { return slots[static_cast<size_t>(cost)]; }
+
+  std::array<uint64_t, std::ranges::max(slots) + 1> numbers_{};
+};
 
 }  // namespace tinyprof::analyzer

@@ -5,6 +5,8 @@
 #include <protozero/varint.hpp>
 #include <queue>
 
+#include "shared/metrics/tree_peak.h"
+
 namespace tinyprof::analyzer {
 namespace {
 

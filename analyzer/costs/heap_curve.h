@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "shared/ledger/tree_peak.h"
+#include "shared/metrics/heap_meter.h"
 
 namespace tinyprof::analyzer {
 

@@ -3,15 +3,22 @@
 
 #include <optional>
 
+#include "analyzer/costs/timeline.h"
 #include "analyzer/replay/consumer.h"
-#include "shared/ledger/rss_history.h"
+#include "shared/metrics/rss_history.h"
 
 namespace tinyprof::analyzer {
+
+inline std::optional<ledger::SampleNote> sample_of(const ledger::Event& event) {
+  if (event.detail == nullptr || event.detail->note.topic != ledger::SampleNote::topic) return std::nullopt;
+  return ledger::parse_sample(event.detail->note);
+}
 
 class RssCounter final : public Consumer {
  public:
   // After the replay.
   [[nodiscard]] const ledger::RssHistory& history() const { return history_; }
+  [[nodiscard]] const Timeline& timeline() const { return timeline_; }  // Without the profiler's own.
   [[nodiscard]] std::optional<ledger::PeakRss> peak(bool whole_run) const {
     return ledger::peak_rss(std::array{&history_}, whole_run);
   }
@@ -19,16 +26,21 @@ class RssCounter final : public Consumer {
   void other(const ledger::Event& event, bool in_window) override {
     if (event.detail == nullptr) return;
     const ledger::Note& note = event.detail->note;
-    if (note.topic == ledger::SampleNote::topic && !in_window) return history_.exclude_sample();
+    if (const auto sample = sample_of(event)) {
+      if (!in_window) return history_.exclude_sample();
+      timeline_.set(event.time_ns, sample->program_rss());
+      return history_.add(event.time_ns, *sample);
+    }
     const bool has_sizes = note.topic == ledger::Snapshot::topic || note.topic == ledger::EndNote::topic;
     if (in_window || !has_sizes) history_.add(event.time_ns, note);
   }
-  void end(const Ledger& ledger) override {
+  void end(const ReplayResult& ledger) override {
     if (const auto ended_ns = ledger.ended_ns()) history_.end(*ended_ns);
   }
 
  private:
   ledger::RssHistory history_;
+  Timeline timeline_;
 };
 
 }  // namespace tinyprof::analyzer

@@ -4,8 +4,8 @@
 
 #include <cmath>
 
-#include "shared/support/error.h"
-#include "shared/support/units.h"
+#include "shared/base/error.h"
+#include "shared/base/units.h"
 
 namespace tinyprof::analyzer {
 
@@ -13,7 +13,7 @@ namespace {
 
 constexpr double deviations_of_95_percent = 1.96;
 
-bool is_estimated(Cost cost) { return cost != Cost::mappings && cost != Cost::mapped && cost != Cost::growth; }
+bool is_estimated(Cost cost) { return info(cost).if_sampled != CostInfo::IfSampled::exact; }
 
 }  // namespace
 
@@ -27,7 +27,7 @@ double relative_error(Cost cost, uint64_t estimate, uint64_t sample_bytes) {
 
 uint64_t margin_of_error(Cost cost, uint64_t estimate, uint64_t sample_bytes, double calls_variance) {
   if (sample_bytes == 0 || !is_estimated(cost)) return 0;
-  // So many bytes go unsampled one time in 40. At worst they are as many calls.
+  // The chance that this many bytes have no sample at all is 2.5%. At worst each of them is a call.
   const double unsampled = 3.7 * static_cast<double>(sample_bytes);
   const double spread = cost == Cost::calls
                             ? deviations_of_95_percent * std::sqrt(calls_variance)
@@ -41,12 +41,17 @@ std::string sampling_notice(uint64_t sample_bytes) {
       format_bytes(sample_bytes), format_bytes(sample_bytes * 100), format_bytes(sample_bytes * 10'000));
 }
 
-void require_every_block(const Ledger& ledger, std::string_view what) {
+void require_every_block(const ReplayResult& ledger, std::string_view what) {
   if (ledger.sample_bytes() == 0) return;
   throw Error("SampledRecording",
               fmt::format("{} needs every block, and this recording has one for every {}; record without --sample",
                           what, format_bytes(ledger.sample_bytes())),
               ledger.path);
+}
+
+void require_cost(const ReplayResult& ledger, Cost cost) {
+  if (info(cost).if_sampled != CostInfo::IfSampled::unavailable) return;
+  require_every_block(ledger, fmt::format("the cost {}", info(cost).name));
 }
 
 }  // namespace tinyprof::analyzer

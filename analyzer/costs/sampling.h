@@ -6,8 +6,8 @@
 #include <string_view>
 
 #include "analyzer/costs/cost.h"
-#include "analyzer/replay/ledger.h"
-#include "shared/ledger/sample_weight.h"
+#include "analyzer/replay/result.h"
+#include "shared/metrics/sample_weight.h"
 
 namespace tinyprof::analyzer {
 
@@ -18,14 +18,16 @@ using ledger::weighted_bytes;
 // exact. For `calls`, use margin_of_error.
 double relative_error(Cost cost, uint64_t estimate, uint64_t sample_bytes);
 
-// How far the truth may lie above the estimate, 39 times in 40. Unlike relative_error, it holds for few samples or
-// none.
+// How far the truth may lie above the estimate, with 97.5% confidence. Unlike relative_error, it holds for few samples
+// or none.
 uint64_t margin_of_error(Cost cost, uint64_t estimate, uint64_t sample_bytes, double calls_variance);
 
 // One sentence for a report to print: that its figures are estimates, and how good.
 std::string sampling_notice(uint64_t sample_bytes);
 
 // Throws the Error SampledRecording if the ledger is sampled. `what` names the thing that needs every block.
-void require_every_block(const Ledger& ledger, std::string_view what);
+void require_every_block(const ReplayResult& ledger, std::string_view what);
+// The same if the cost needs every block.
+void require_cost(const ReplayResult& ledger, Cost cost);
 
 }  // namespace tinyprof::analyzer

@@ -16,4 +16,15 @@ void Timeline::advance(uint64_t position) {
   step_end_ = step_start + std::min(step_, UINT64_MAX - step_start);
 }
 
+std::vector<TimelinePoint> points_of(const Timeline& timeline) {
+  const std::vector<uint64_t>& values = timeline.highest();
+  std::vector<TimelinePoint> points;
+  for (size_t step = 0; step < values.size(); ++step) {
+    const bool inner = step > 0 && step + 1 < values.size();
+    if (inner && values[step - 1] == values[step] && values[step + 1] == values[step]) continue;
+    points.push_back({timeline.start() + step * timeline.step(), values[step]});
+  }
+  return points;
+}
+
 }  // namespace tinyprof::analyzer

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cassert>
 #include <cstdint>
 #include <vector>
 
@@ -19,6 +20,7 @@ class Timeline {
   // The same in two steps, for a caller that must make no call: set_now does for a position that is covered.
   [[nodiscard]] bool covers(uint64_t position) const { return position < step_end_; }
   void set_now(uint64_t value) {
+    assert(!highest_.empty());
     highest_.back() = std::max(highest_.back(), value);
     value_ = value;
   }
@@ -44,5 +46,13 @@ class Timeline {
   uint64_t step_end_ = 0;
   uint64_t value_ = 0;
 };
+
+struct TimelinePoint {
+  uint64_t position = 0;
+  uint64_t bytes = 0;
+};
+
+// The highest value of each step. Of a run of equal ones, only the first and the last are kept.
+std::vector<TimelinePoint> points_of(const Timeline& timeline);
 
 }  // namespace tinyprof::analyzer

@@ -1,16 +1,15 @@
-// What the exports say of a process image, from the receipt or else from its ledger.
+// What the exports say of a process image.
 #pragma once
 
-#include <cstdint>
 #include <string>
 #include <vector>
 
-#include "analyzer/cli/analysis.h"
+#include "analyzer/recording/analysis.h"
 
 namespace tinyprof::analyzer {
 
-// A ledger of another writer has no process and no times: it is named by its file, and its pid is 0.
-Receipt::Process describe_image(const Image& image, const Ledger& ledger);
+// As process_of. A ledger of another writer has no process and no times: it is named by its file, and its pid is 0.
+Receipt::Process describe_image(const RecordedImage& image, const ReplayResult& ledger);
 
 // The base name of the program, after `fork:` in an image that has not called exec.
 std::string image_name(const Receipt::Process& process);

@@ -4,6 +4,8 @@
 #include <absl/container/flat_hash_map.h>
 
 #include <cstdint>
+#include <string>
+#include <vector>
 
 namespace tinyprof::analyzer {
 
@@ -21,6 +23,19 @@ class Numbering {
 
  private:
   absl::flat_hash_map<Key, uint32_t> numbers_;
+};
+
+// A table of distinct texts, numbered from 0.
+class Strings {
+ public:
+  uint32_t index(const std::string& text) {
+    return numbers_.of(text, [&](uint32_t) { texts_.push_back(text); }) - 1;
+  }
+  [[nodiscard]] const std::vector<std::string>& texts() const { return texts_; }
+
+ private:
+  Numbering<std::string> numbers_;
+  std::vector<std::string> texts_;
 };
 
 }  // namespace tinyprof::analyzer

@@ -1,15 +1,14 @@
 // A pprof heap profile of every image. Fields may come in any order, so each table's entry is written at its first use.
+#include <numeric>
 #include <protozero/pbf_builder.hpp>
 #include <tuple>
 
-#include "analyzer/exports/compressed_output.h"
 #include "analyzer/exports/exports.h"
 #include "analyzer/exports/images.h"
 #include "analyzer/exports/numbering.h"
-#include "analyzer/exports/path_tree.h"
 #include "analyzer/figures/tree_profiler.h"
-#include "shared/support/error.h"
-#include "shared/support/text.h"
+#include "analyzer/render/compressed_output.h"
+#include "shared/base/text.h"
 
 namespace tinyprof::analyzer {
 namespace {
@@ -51,15 +50,14 @@ enum class Line : Tag { function_id = 1, line };
 enum class Function : Tag { id = 1, name, system_name, filename };
 
 // One sample type.
-struct Column {
+struct SampleType {
   std::string type;
   Cost cost;
   bool counts_blocks = false;  // That make up the cost, in place of the cost itself.
 };
 
-// With no --cost, the four of a heap profile, whose inuse_ figures are those of `chosen`.
-std::vector<Column> columns_for(const Invocation& invocation, Cost chosen) {
-  if (invocation.has("--cost")) return {{invocation.value("--cost"), chosen}};
+std::vector<SampleType> columns_for(Cost chosen, bool one_cost) {
+  if (one_cost) return {{std::string(info(chosen).name), chosen}};
   return {{"alloc_objects", Cost::calls},
           {"alloc_space", Cost::bytes},
           {"inuse_objects", chosen, true},
@@ -68,24 +66,24 @@ std::vector<Column> columns_for(const Invocation& invocation, Cost chosen) {
 
 class PprofWriter {
  public:
-  PprofWriter(CompressedOutput& out, std::vector<Column> columns) : out_(out), columns_(std::move(columns)) {
+  PprofWriter(CompressedOutput& out, std::vector<SampleType> columns) : out_(out), columns_(std::move(columns)) {
     write(Top::string_table, "");
-    for (const Column& column : columns_) {
+    for (const SampleType& column : columns_) {
       value_type(Top::sample_type, column.type,
-                 info(column.cost).in_bytes && !column.counts_blocks ? "bytes" : "count");
+                 info(column.cost).in_bytes() && !column.counts_blocks ? "bytes" : "count");
     }
     value_type(Top::period_type, "space", "bytes");
   }
 
   // With `labelled`, each sample names its process. Readers add up the samples of one stack.
   void add(const ImageProfile& image, std::span<const Cost> charged, bool labelled) {
-    const Ledger& ledger = image.ledger;
+    const ReplayResult& ledger = image.ledger;
     const Receipt::Process process = describe_image(image.image, ledger);
     absl::flat_hash_map<uint64_t, uint32_t> location_at;
     std::vector<uint64_t> values;
     for (const auto& [stack, thread, costs] : image.profile.stacks) {
       values.clear();
-      for (const Column& column : columns_) {
+      for (const SampleType& column : columns_) {
         const uint64_t value = column.counts_blocks ? costs.blocks(column.cost) : costs[column.cost];
         values.push_back(std::ranges::count(charged, column.cost) != 0 ? value : 0);
       }
@@ -112,7 +110,7 @@ class PprofWriter {
   // Readers take the first mapping for the main program.
   void write_mappings(const std::string& main_executable) {
     std::vector<uint32_t> order(modules_.size());
-    for (uint32_t index = 0; index < order.size(); ++index) order[index] = index;
+    std::iota(order.begin(), order.end(), 0);
     std::stable_partition(order.begin(), order.end(),
                           [&](uint32_t index) { return modules_[index].path == main_executable; });
     for (const uint32_t index : order) {
@@ -185,7 +183,7 @@ class PprofWriter {
   }
 
   // A file has one mapping, where the first image had it, so that images share their locations.
-  uint32_t location(const Ledger& ledger, uint64_t address) {
+  uint32_t location(const ReplayResult& ledger, uint64_t address) {
     uint32_t mapping = 0;
     uint64_t moved = address;
     if (const ledger::ModuleNote* module = ledger.names.module(address)) {
@@ -211,7 +209,7 @@ class PprofWriter {
   }
 
   CompressedOutput& out_;
-  std::vector<Column> columns_;
+  std::vector<SampleType> columns_;
   Numbering<std::string> strings_;
   Numbering<std::pair<uint32_t, uint32_t>> functions_;
   Numbering<std::tuple<uint32_t, uint64_t, uint32_t>> locations_;
@@ -221,23 +219,22 @@ class PprofWriter {
 
 }  // namespace
 
-void export_pprof(const Invocation& invocation) {
-  const ChosenCost chosen(invocation, "--cost", Cost::leaked);
-  const std::vector<Column> columns = columns_for(invocation, chosen.cost);
-  CompressedOutput out(invocation.value("--output"), Compression::gzip);
+void export_pprof(const CostQuery& query, bool one_cost, const std::filesystem::path& file) {
+  const std::vector<SampleType> columns = columns_for(query.cost, one_cost);
+  CompressedOutput out(file, Compression::gzip);
   PprofWriter writer(out, columns);
-  TreeProfiler::Request request{.costs = {}, .at = chosen.at, .until = chosen.until};
-  for (const Column& column : columns) {
+  TreeProfiler::Request request{.costs = {}, .at = query.at};
+  for (const SampleType& column : columns) {
     if (!column.counts_blocks) request.costs.push_back(column.cost);
   }
   bool is_tree = false;
   request.charger = [&](const ImageProfile& image, auto costs) { writer.add(image, costs, is_tree); };
-  TreeProfiler profiler(invocation, std::move(request));
+  TreeProfiler profiler(query, std::move(request));
   const Analysis& analysis = profiler.analysis();
   is_tree = analysis.images().size() > 1;
   uint64_t end_ns = 0;
   for (const ImageSummary& image : profiler.finish().images) end_ns = std::max(end_ns, image.process.end_ns);
-  const ledger::ProcessNote main_process = profiler.lead().ledger.process.value_or(ledger::ProcessNote{});
+  const ledger::ProcessNote main_process = profiler.primary().ledger.process.value_or(ledger::ProcessNote{});
   analysis.require_heap();
 
   writer.write_mappings(main_process.executable);

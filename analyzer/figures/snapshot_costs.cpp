@@ -13,8 +13,10 @@ std::vector<At> moments_for(const std::optional<At>& at, std::span<const Cost> c
 
 }  // namespace
 
-SnapshotCosts::SnapshotCosts(const std::optional<At>& at, std::span<const Cost> costs, Profiler::Split split)
-    : moments_(moments_for(at, costs)), by_thread_(split == Profiler::Split::by_stack_and_thread), tracker_(moments_) {
+SnapshotCosts::SnapshotCosts(const std::optional<At>& at, std::span<const Cost> costs, CostAccumulator::Split split)
+    : moments_(moments_for(at, costs)),
+      by_thread_(split == CostAccumulator::Split::by_stack_and_thread),
+      tracker_(moments_) {
   tracker_.label_blocks([this](const Block& block) { return label(block); });
 }
 
@@ -40,7 +42,7 @@ std::optional<Breakdown> SnapshotCosts::breakdown_for(Cost cost) const {
   return most;
 }
 
-std::optional<Occasion> SnapshotCosts::charge(Cost cost, const Ledger& ledger, Profile& profile) {
+std::optional<SnapshotInfo> SnapshotCosts::charge(Cost cost, const ReplayResult& ledger, Profile& profile) {
   const std::optional<Breakdown> breakdown = breakdown_for(cost);
   if (!breakdown) return std::nullopt;
   absl::flat_hash_map<std::pair<StackIndex, uint32_t>, Costs*> of_blocks;
@@ -53,8 +55,7 @@ std::optional<Occasion> SnapshotCosts::charge(Cost cost, const Ledger& ledger, P
     const auto row = rows.find(key);
     if (charge.stack == 0 || row == rows.end()) return;
     for (Costs* costs : {row->second, &profile.totals}) {
-      (*costs)[cost] += charge.value;
-      if (cost == Cost::pinned) costs->pinning_blocks += charge.blocks;
+      costs->set(cost, {(*costs)[cost] + charge.value, costs->blocks(cost) + charge.blocks});
     }
   };
   const auto add_blocks = [&](std::span<const Charge> charges) {
@@ -71,7 +72,7 @@ std::optional<Occasion> SnapshotCosts::charge(Cost cost, const Ledger& ledger, P
     add_blocks(blocks);
     for (const Charge& charge : mappings) add(of_mappings, charge.stack, charge);
   }
-  return breakdown->occasion;
+  return breakdown->snapshot;
 }
 
 }  // namespace tinyprof::analyzer

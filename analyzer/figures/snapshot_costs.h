@@ -6,7 +6,7 @@
 #include <optional>
 #include <vector>
 
-#include "analyzer/costs/profile.h"
+#include "analyzer/costs/accumulator.h"
 #include "analyzer/resident/tracker.h"
 
 namespace tinyprof::analyzer {
@@ -15,17 +15,17 @@ namespace tinyprof::analyzer {
 class SnapshotCosts {
  public:
   // With no moment, `resident` is taken at the peak of RSS, and `pinned` at whichever of a few snapshots has most.
-  SnapshotCosts(const std::optional<At>& at, std::span<const Cost> costs, Profiler::Split split);
+  SnapshotCosts(const std::optional<At>& at, std::span<const Cost> costs, CostAccumulator::Split split);
   SnapshotCosts(const SnapshotCosts&) = delete;
 
   Consumer& consumer() { return tracker_; }
 
   // After the replay: fills the cost into the rows of a profile with the same split, and gives the snapshot that it is
   // from. None if there is no such snapshot.
-  std::optional<Occasion> charge(Cost cost, const Ledger& ledger, Profile& profile);
+  std::optional<SnapshotInfo> charge(Cost cost, const ReplayResult& ledger, Profile& profile);
 
  private:
-  using Owner = std::pair<StackIndex, uint32_t>;  // A stack, and an index into Ledger::threads.
+  using Owner = std::pair<StackIndex, uint32_t>;  // A stack, and an index into ReplayResult::threads.
 
   StackIndex label(const Block& block);
   [[nodiscard]] std::optional<Breakdown> breakdown_for(Cost cost) const;

@@ -1,47 +1,29 @@
 #include "analyzer/figures/tree_profiler.h"
 
 #include <algorithm>
+#include <cassert>
 
 #include "analyzer/costs/rss.h"
+#include "analyzer/costs/sampling.h"
 #include "analyzer/figures/snapshot_costs.h"
-#include "analyzer/resident/report.h"
+#include "analyzer/resident/explanation.h"
 
 namespace tinyprof::analyzer {
 namespace {
 
 void charge_snapshot(SnapshotCosts& snapshot, std::span<const Cost> costs, ImageProfile& image, TreeFigures& figures) {
   for (const Cost cost : costs) {
-    if (const auto occasion = snapshot.charge(cost, image.ledger, image.profile)) {
-      figures.snapshots[cost].push_back(*occasion);
-    }
+    if (const auto used = snapshot.charge(cost, image.ledger, image.profile)) figures.snapshots[cost].push_back(*used);
   }
 }
 
 }  // namespace
 
-ChosenCost::ChosenCost(const Invocation& invocation, std::string_view flag, Cost by_default)
-    : cost(invocation.was_given(flag) ? parse_cost(invocation.value(flag)) : by_default) {
-  if (!invocation.was_given("--at")) return;
-  const At moment = At::parse(invocation.value("--at"));
-  if (!invocation.was_given(flag)) cost = Cost::held;
-  if (needs_snapshot(cost)) {
-    at = moment;
-  } else if (moment.which == At::Which::peak && (cost == Cost::held || cost == Cost::peak)) {
-    cost = Cost::peak;
-  } else if (cost == Cost::held) {
-    invocation.refuse({"--until", "--to-seq"}, "and --at both say when held is measured; give one of them");
-    if (moment.which != At::Which::exit) until = parse_moment(invocation.value("--at"));
-  } else if (cost != Cost::leaked || moment.which != At::Which::exit) {
-    invocation.refuse({"--at"}, fmt::format("goes with the costs held, resident and pinned, not {}", info(cost).name));
-  }
-}
-
-TreeProfiler::TreeProfiler(const Invocation& invocation, Request request)
+TreeProfiler::TreeProfiler(const Query& query, Request request)
     : request_(std::move(request)),
-      leaks_(invocation, request_.costs),
-      analysis_(invocation.analysis(request_.argument)),
-      lead_image_(&analysis_.lead()) {
-  if (request_.until) analysis_.options().window.until = request_.until;
+      leaks_(query.leaks, request_.costs),
+      analysis_(query.recording),
+      primary_image_(&analysis_.primary()) {
   std::ranges::copy_if(request_.costs, std::back_inserter(snapshot_costs_), needs_snapshot);
 }
 
@@ -49,19 +31,20 @@ void TreeProfiler::charge(const ImageProfile& image, std::span<const Cost> costs
   if (request_.charger && !costs.empty()) request_.charger(image, costs);
 }
 
-std::shared_ptr<ImageProfile> TreeProfiler::add(const Image& image, std::vector<Consumer*> consumers) {
-  Profiler profiler(request_.split);
+std::shared_ptr<ImageProfile> TreeProfiler::add(const RecordedImage& image, std::vector<Consumer*> consumers) {
+  assert(index_of(image) == figures_.images.size());
+  CostAccumulator accumulator(request_.split);
   RssCounter rss;
   std::optional<SnapshotCosts> snapshot;
-  consumers.insert(consumers.begin(), {&profiler, &rss});
+  consumers.insert(consumers.begin(), {&accumulator, &rss});
   if (is_tree()) {
-    profiler.keep_curve();
+    accumulator.keep_curve();
   } else if (!snapshot_costs_.empty()) {
     consumers.push_back(&snapshot.emplace(request_.at, snapshot_costs_, request_.split).consumer());
   }
-  auto result =
-      std::make_shared<ImageProfile>(ImageProfile{image, analysis_.replay(image, consumers), profiler.take()});
-  const Ledger& ledger = result->ledger;
+  auto result = std::make_shared<ImageProfile>(
+      ImageProfile{image, analysis_.replay(image, consumers), accumulator.take(), rss.timeline()});
+  const ReplayResult& ledger = result->ledger;
   Profile& profile = result->profile;
   for (const Cost cost : request_.costs) require_cost(ledger, cost);
   leaks_.apply(ledger, profile);
@@ -74,7 +57,7 @@ std::shared_ptr<ImageProfile> TreeProfiler::add(const Image& image, std::vector<
   curves_.emplace_back(std::exchange(profile.curve, {})).ended_ns = ledger.ended_ns();
   rss_.push_back(rss.history());
   figures_.most_file_bytes = std::max(figures_.most_file_bytes, rss_.back().most_file_bytes());
-  if (is_lead(image)) lead_ = result;
+  if (is_primary(image)) primary_ = result;
 
   std::vector<Cost> known = request_.costs;
   if (is_tree()) std::erase_if(known, [](Cost cost) { return cost == Cost::peak || needs_snapshot(cost); });
@@ -83,44 +66,44 @@ std::shared_ptr<ImageProfile> TreeProfiler::add(const Image& image, std::vector<
 }
 
 const TreeFigures& TreeProfiler::finish() {
-  for (const Image& image : std::span(analysis_.images()).subspan(figures_.images.size())) add(image);
+  for (const RecordedImage& image : std::span(analysis_.images()).subspan(figures_.images.size())) add(image);
   std::vector<const ledger::RssHistory*> histories;
   histories.reserve(rss_.size());
   for (const ledger::RssHistory& history : rss_) histories.push_back(&history);
   figures_.rss = ledger::peak_rss(histories, analysis_.has_every_image());
-  figures_.peak_time_ns = lead_->profile.peak_time_ns;
+  figures_.peak_time_ns = primary_->profile.peak_time_ns;
   if (is_tree()) {
     charge_peak(peak_of_tree(curves_));
     if (!snapshot_costs_.empty()) charge_snapshots(snapshot_costs_);
   }
   for (const Cost cost : snapshot_costs_) {
     if (!analysis_.heap_recorded() || figures_.snapshots.contains(cost)) continue;
-    throw no_snapshot(request_.at.value_or(At::peak()), lead_->ledger);
+    throw no_snapshot(request_.at.value_or(At::peak()), primary_->ledger);
   }
   return figures_;
 }
 
 void TreeProfiler::charge_peak(const PeakOfTree& peak) {
-  figures_.totals[Cost::peak] = peak.bytes;
-  figures_.totals.peak_blocks = 0;
+  figures_.totals.set(Cost::peak, {peak.bytes, 0});
   figures_.peak_time_ns = peak.time_ns;
   if (std::ranges::count(request_.costs, Cost::peak) == 0) return;
-  const auto charge_share = [this](const ImageProfile& image) {
-    figures_.totals.peak_blocks += image.profile.totals.peak_blocks;
+  const auto charge_share = [&](const ImageProfile& image) {
+    figures_.totals.set(Cost::peak,
+                        {peak.bytes, figures_.totals.blocks(Cost::peak) + image.profile.totals.blocks(Cost::peak)});
     charge(image, std::array{Cost::peak});
   };
-  for (const Image& image : analysis_.images()) {
+  for (const RecordedImage& image : analysis_.images()) {
     const PeakSeqs& seqs = peak.seqs[index_of(image)];
     if (std::ranges::max(seqs) == 0) continue;
     // Most trees are one large program with shells around it. If the tree's peak is that program's own, it need not be
     // replayed again.
-    if (is_lead(image) && seqs == lead_->profile.peak_seqs) {
-      charge_share(*lead_);
+    if (is_primary(image) && seqs == primary_->profile.peak_seqs) {
+      charge_share(*primary_);
       continue;
     }
-    Profiler profiler(request_.split);
-    profiler.take_peak_at(seqs);
-    charge_share({image, analysis_.replay_again(image, {&profiler}), profiler.take()});
+    CostAccumulator accumulator(request_.split);
+    accumulator.take_peak_at(seqs);
+    charge_share({image, analysis_.replay_again(image, {&accumulator}), accumulator.take()});
   }
 }
 
@@ -130,12 +113,14 @@ bool TreeProfiler::is_measured_at_snapshot(size_t index, std::optional<At>& at) 
   const ImageSummary& image = figures_.images[index];
   if (!image.heap_recorded) return false;
   if (!is_tree() || (at && at->which == At::Which::mark)) return true;
-  if (at && at->which == At::Which::exit) return image.process.ended != "exec" || is_lead(analysis_.images()[index]);
+  if (at && at->which == At::Which::exit)
+    return image.process.ended != ledger::EndKind::exec || is_primary(analysis_.images()[index]);
   const bool at_time = at && at->which == At::Which::time;
   if (!at_time && (!figures_.rss || !image.rss)) return false;
   const uint64_t time_ns = at_time ? at->time_ns : figures_.rss->time_ns;
   // The image that makes the peak nearly alone has a snapshot that was taken for it.
-  if (!at_time && is_lead(analysis_.images()[index]) && image.rss->bytes >= figures_.rss->bytes / 10 * 8) return true;
+  if (!at_time && is_primary(analysis_.images()[index]) && image.rss->bytes >= figures_.rss->bytes / 10 * 8)
+    return true;
   // An image that was at its own peak then also uses its peak snapshot: the one nearest in time may be from while it
   // was still growing.
   if (at_time || rss_[index].bytes_at(time_ns) < image.rss->bytes / 20 * 19)
@@ -144,12 +129,13 @@ bool TreeProfiler::is_measured_at_snapshot(size_t index, std::optional<At>& at) 
 }
 
 void TreeProfiler::charge_snapshots(std::span<const Cost> costs) {
-  for (const Image& image : analysis_.images()) {
+  for (const RecordedImage& image : analysis_.images()) {
     std::optional<At> at = request_.at;
     if (!is_measured_at_snapshot(index_of(image), at)) continue;
-    Profiler profiler(request_.split);
+    CostAccumulator accumulator(request_.split);
     SnapshotCosts snapshot(at, costs, request_.split);
-    ImageProfile measured{image, analysis_.replay_again(image, {&profiler, &snapshot.consumer()}), profiler.take()};
+    ImageProfile measured{image, analysis_.replay_again(image, {&accumulator, &snapshot.consumer()}),
+                          accumulator.take()};
     charge_snapshot(snapshot, costs, measured, figures_);
     for (const Cost cost : costs) figures_.totals[cost] += measured.profile.totals[cost];
     charge(measured, costs);

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
-#include "analyzer/ranking/table.h"
-#include "shared/support/units.h"
+#include "analyzer/render/cells.h"
+#include "shared/base/units.h"
 
 namespace tinyprof::analyzer {
 
-uint64_t cut_short(const Ledger& ledger, std::span<const Charge> charges) {
+uint64_t cut_short(const ReplayResult& ledger, std::span<const Charge> charges) {
   uint64_t sum = 0;
   for (const Charge& charge : charges) {
     const ledger::Stack& stack = ledger.stacks[charge.stack];

@@ -6,12 +6,11 @@
 #include <string>
 
 #include "analyzer/figures/tree_profiler.h"
-#include "analyzer/ranking/ranking.h"
 
 namespace tinyprof::analyzer {
 
 // The sum of the charges whose stacks lack their outer callers.
-uint64_t cut_short(const Ledger& ledger, std::span<const Charge> charges);
+uint64_t cut_short(const ReplayResult& ledger, std::span<const Charge> charges);
 // "93% of it is in stacks that were cut short, ...", if that is more than half.
 std::optional<std::string> cut_short_notice(Cost cost, uint64_t cut, uint64_t total);
 

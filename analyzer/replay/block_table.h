@@ -6,12 +6,13 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cassert>
 #include <cstdint>
 #include <memory>
 #include <utility>
 #include <vector>
 
-#include "shared/support/x86_64/prefetch.h"
+#include "shared/arch/arch.h"
 
 namespace tinyprof::analyzer {
 
@@ -29,16 +30,16 @@ class BlockTable {
     return key > highest_old_ ? nullptr : find_old(key);
   }
 
-  // The key must not be in the table.
   Value& insert(uint64_t key, const Value& value) {
+    assert(find(key) == nullptr);
     YoungPage& page = young(key);
     if (page.number != key / page_keys) make_young(key);
     page.live |= bit_of(key);
     return young_value(key) = value;
   }
 
-  // The key must be in the table.
   void erase(uint64_t key) {
+    assert(find(key) != nullptr);
     YoungPage& page = young(key);
     if (!page.holds(key)) return erase_old(key);
     page.live &= ~bit_of(key);
@@ -47,7 +48,7 @@ class BlockTable {
   // Whether the old blocks are too many for the processor's cache.
   [[nodiscard]] bool is_large() const { return packed_.size() > 1024 || loose_[0].size() > 512; }
 
-  void prefetch_young(uint64_t key) const { prefetch(young_values_.data() + (key & (young_values_.size() - 1))); }
+  void prefetch_young(uint64_t key) const { arch::prefetch(young_values_.data() + (key & (young_values_.size() - 1))); }
   // Finding an old block takes two loads, one after the other. These start them early, first one and then the other.
   // They must be inlined whole, since a compiler drops a call whose only effect is one of Abseil's prefetches.
   [[gnu::always_inline, gnu::flatten]] void prefetch_page(uint64_t key) {
@@ -61,7 +62,7 @@ class BlockTable {
     if (key > highest_old_ || in_sweep) return;
     // Not through packed(), which would forget the last page.
     if (const auto found = packed_.find(number); found != packed_.end()) {
-      return prefetch(found->second.place_of(key));
+      return arch::prefetch(found->second.place_of(key));
     }
     loose(key).prefetch(key);
   }
@@ -149,11 +150,11 @@ class BlockTable {
     page->live &= ~bit_of(key);
     // A page that is being swept is soon gone, and is not worth packing again until the sweep leaves it.
     --page->erasures_left;
-    if (swept_ != key / page_keys) tidy(std::exchange(swept_, key / page_keys));
+    if (swept_ != key / page_keys) repack_if_sparse(std::exchange(swept_, key / page_keys));
   }
 
   // Repacks a page to free the room of its dead blocks, if there are many.
-  void tidy(uint64_t number) {
+  void repack_if_sparse(uint64_t number) {
     const auto found = packed_.find(number);
     if (found == packed_.end() || found->second.erasures_left > 0) return;
     const PackedPage page = std::move(found->second);

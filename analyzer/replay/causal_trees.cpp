@@ -37,7 +37,7 @@ Event without_detail(Event event) {
 
 }  // namespace
 
-CausalTrees::CausalTrees(Ledger& ledger, const ledger::Reader& reader, const std::vector<Consumer*>& consumers)
+CausalTrees::CausalTrees(ReplayResult& ledger, const ledger::Reader& reader, const std::vector<Consumer*>& consumers)
     : ledger_(ledger), reader_(reader), consumers_(consumers), blocks_(ledger, consumers) {}
 
 // Other writers do not say which of their allocators is the process's heap, so there every outermost block counts.

@@ -15,13 +15,13 @@
 #include "analyzer/replay/dangling.h"
 #include "analyzer/replay/live_blocks.h"
 #include "analyzer/replay/operation_ids.h"
-#include "shared/ledger/reader.h"
+#include "shared/ledger/io/reader.h"
 
 namespace tinyprof::analyzer {
 
 class CausalTrees {
  public:
-  CausalTrees(Ledger& ledger, const ledger::Reader& reader, const std::vector<Consumer*>& consumers);
+  CausalTrees(ReplayResult& ledger, const ledger::Reader& reader, const std::vector<Consumer*>& consumers);
 
   // Call it first for every event, operation or not.
   void look_ahead(const ledger::Event& event) {
@@ -31,7 +31,7 @@ class CausalTrees {
   void add(const Operation& operation, const ledger::Event* next);
   // A shortcut for events that are all in the window, the first of which must have the number `seq`. Moves `events`
   // past the ordinary allocations and frees at its start, which break no rule; if a consumer throws, up to that call.
-  void add_plain_calls(std::span<const ledger::Event>& events, uint64_t seq);
+  void add_fast(std::span<const ledger::Event>& events, uint64_t seq);
 
   // At the end: counts what still waits, and returns the operations whose parents never came.
   std::vector<Orphan> finish();
@@ -60,7 +60,7 @@ class CausalTrees {
   [[nodiscard]] bool is_heap_call(const ledger::Event& event) const;
   [[nodiscard]] bool backs(const ledger::Event& child, const ledger::Event* next) const;
   template <bool large_table>
-  void add_plain_calls_to(std::span<const ledger::Event>& events, uint64_t seq);
+  void add_fast_with(std::span<const ledger::Event>& events, uint64_t seq);
   void follow_existing_block(const Operation& operation);
   void add_root(const Operation& operation);
   void add_root_pages(const Operation& operation);
@@ -71,7 +71,7 @@ class CausalTrees {
   void announce(const WaitingPages& pages, const ledger::Event* owner);
   static WaitingPages page_operation(const Operation& operation);
 
-  Ledger& ledger_;
+  ReplayResult& ledger_;
   const ledger::Reader& reader_;
   const std::vector<Consumer*>& consumers_;
   OperationIds ids_;

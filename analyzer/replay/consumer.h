@@ -3,8 +3,8 @@
 
 #include <cstdint>
 
-#include "analyzer/replay/ledger.h"
-#include "shared/ledger/event.h"
+#include "analyzer/replay/result.h"
+#include "shared/ledger/model/event.h"
 
 namespace tinyprof::analyzer {
 
@@ -14,7 +14,7 @@ struct Block {
   uint64_t len = 0;
   StackIndex stack = 0;        // Of the call that last sized it.
   StackIndex first_stack = 0;  // Of the call that made it, as are `layer` and `producer`.
-  uint32_t thread = 0;         // That last sized it: an index into Ledger::threads.
+  uint32_t thread = 0;         // That last sized it: an index into ReplayResult::threads.
   ledger::Layer layer = {};
   ledger::Producer producer = {};
   bool heap : 1 = false;             // Counts towards the heap, where each byte is counted once.
@@ -44,7 +44,7 @@ struct PageChange {
   uint32_t flags = 0;
   bool by_allocator = false;  // Made inside a heap call, and not by the program itself.
   StackIndex stack = 0;       // The heap call's if `by_allocator`, otherwise its own.
-  uint32_t thread = 0;        // An index into Ledger::threads.
+  uint32_t thread = 0;        // An index into ReplayResult::threads.
   bool in_window = true;
   const ledger::Event* owner = nullptr;  // The annotated allocator's call that this operation served, if any.
 };
@@ -64,7 +64,7 @@ class Consumer {
   [[nodiscard]] virtual Interests interests() const { return {}; }
 
   // `ledger` stays in place, and keeps filling, until end().
-  virtual void begin(const Ledger& /*ledger*/) {}
+  virtual void begin(const ReplayResult& /*ledger*/) {}
   // Each event that is no operation: start and stop, allocators, scopes, and snapshots with their notes.
   virtual void other(const ledger::Event& /*event*/, bool /*in_window*/) {}
   // Each memory operation and lifecycle event, in file order, before the changes that it causes.
@@ -81,7 +81,7 @@ class Consumer {
   // The events from here on are all past the window. Not called for a window that lasts to the end.
   virtual void window_closed() {}
   // The ledger is complete or incomplete; for an invalid one the replay throws instead.
-  virtual void end(const Ledger& /*ledger*/) {}
+  virtual void end(const ReplayResult& /*ledger*/) {}
 };
 
 }  // namespace tinyprof::analyzer

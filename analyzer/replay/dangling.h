@@ -7,8 +7,8 @@
 #include <utility>
 #include <vector>
 
-#include "analyzer/replay/ledger.h"
-#include "shared/support/error.h"
+#include "analyzer/replay/result.h"
+#include "shared/base/error.h"
 
 namespace tinyprof::analyzer {
 
@@ -23,7 +23,7 @@ struct Orphan {
 class DanglingParents : public Error {
  public:
   struct Evidence {
-    Ledger ledger;
+    ReplayResult ledger;
     std::vector<Orphan> orphans;  // By the missing parent's id.
   };
 

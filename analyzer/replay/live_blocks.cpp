@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "shared/support/error.h"
+#include "shared/base/error.h"
 
 namespace tinyprof::analyzer {
 namespace {
@@ -25,7 +25,7 @@ static_assert(sizeof(Block) == 24, "with its key and the table's slack, a live b
 
 }  // namespace
 
-LiveBlocks::LiveBlocks(Ledger& ledger, const std::vector<Consumer*>& consumers) : ledger_(ledger) {
+LiveBlocks::LiveBlocks(ReplayResult& ledger, const std::vector<Consumer*>& consumers) : ledger_(ledger) {
   for (Consumer* consumer : consumers) {
     const Consumer::Interests interests = consumer->interests();
     if (interests.heap) heap_consumers_.push_back(consumer);

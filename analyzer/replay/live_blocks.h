@@ -31,7 +31,7 @@ constexpr bool is_annotated(const ledger::Event& event) {
 
 class LiveBlocks {
  public:
-  LiveBlocks(Ledger& ledger, const std::vector<Consumer*>& consumers);
+  LiveBlocks(ReplayResult& ledger, const std::vector<Consumer*>& consumers);
 
   // Each throws for a block that breaks v3's rules of identity.
   void allocate(const Operation& operation, bool heap);
@@ -42,7 +42,7 @@ class LiveBlocks {
 
   // Shortcuts for a heap call that is a root, in the window, and whose block has an id and a size. Each does nothing
   // and returns false unless the block is an ordinary one too.
-  bool allocate_plainly(const ledger::Event& event) {
+  bool try_fast_allocate(const ledger::Event& event) {
     const uint64_t key = event.allocation_id;
     if (key <= highest_key_) return false;
     highest_key_ = key;
@@ -58,15 +58,15 @@ class LiveBlocks {
                                              .root = true,
                                              .in_window = true,
                                              .first_in_window = true});
-    announce_plain({.event = event, .key = key, .old_key = key, .after = &block});
+    announce_fast({.event = event, .key = key, .old_key = key, .after = &block});
     return true;
   }
 
-  bool release_plainly(const ledger::Event& event) {
+  bool try_fast_release(const ledger::Event& event) {
     const uint64_t key = event.allocation_id;
     const Block* block = table_.find(key);
     if (block == nullptr || !block->heap || !block->root || block->annotated) return false;
-    announce_plain(
+    announce_fast(
         {.event = event, .key = key, .old_key = key, .before = block, .temporary = newest_key_[block->thread] == key});
     table_.erase(key);
     return true;
@@ -81,13 +81,13 @@ class LiveBlocks {
   bool make_room(const Operation& operation, uint64_t key, bool root);
   bool resolve_clash(const Operation& operation, uint64_t key, bool root);
   void announce(const Block& block, const BlockChange& change);
-  void announce_plain(const BlockChange& change) {
+  void announce_fast(const BlockChange& change) {
     for (Consumer* consumer : heap_consumers_) consumer->heap_changed(change);
     for (Consumer* consumer : root_consumers_) consumer->root_block_changed(change);
   }
   uint32_t switch_thread(uint32_t thread);
 
-  Ledger& ledger_;
+  ReplayResult& ledger_;
   BlockTable<Block> table_;
   uint64_t highest_key_ = 0;  // No key above it has been in the table.
   std::vector<Consumer*> heap_consumers_;

@@ -7,8 +7,8 @@
 #include <tuple>
 #include <unordered_map>
 
-#include "shared/support/error.h"
-#include "shared/support/text.h"
+#include "shared/base/error.h"
+#include "shared/base/text.h"
 #include "shared/symbols/module.h"
 
 namespace tinyprof::analyzer {
@@ -134,6 +134,11 @@ std::span<const ledger::SourceFrame> Names::known_frames(uint64_t address) const
 }
 
 const ledger::ModuleNote* Names::module(uint64_t address) const { return state_->module(address); }
+
+std::string_view Names::module_path(uint64_t address) const {
+  const ledger::ModuleNote* note = module(address);
+  return note != nullptr ? std::string_view(note->path) : "";
+}
 
 void Names::check() const { state_->read_notes(); }
 

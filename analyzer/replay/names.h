@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "shared/ledger/notes.h"
+#include "shared/ledger/model/notes.h"
 
 namespace tinyprof::analyzer {
 
@@ -32,6 +32,7 @@ class Names {
   [[nodiscard]] std::span<const ledger::SourceFrame> known_frames(uint64_t address) const;
   // Null outside every module, and in ledgers of other writers.
   [[nodiscard]] const ledger::ModuleNote* module(uint64_t address) const;
+  [[nodiscard]] std::string_view module_path(uint64_t address) const;  // Empty there.
 
   // Reads every note of names now. Throws Error for one that is malformed, as the calls above do.
   void check() const;

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "shared/support/error.h"
+#include "shared/base/error.h"
 
 namespace tinyprof::analyzer {
 namespace {

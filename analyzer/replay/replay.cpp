@@ -5,8 +5,8 @@
 #include "analyzer/replay/causal_trees.h"
 #include "analyzer/replay/verdict.h"
 #include "analyzer/replay/window_filter.h"
-#include "shared/ledger/names.h"
-#include "shared/ledger/reader.h"
+#include "shared/ledger/files/open.h"
+#include "shared/ledger/model/names.h"
 
 namespace tinyprof::analyzer {
 namespace {
@@ -16,7 +16,7 @@ using ledger::Kind;
 
 class Replay final : public ledger::Sink {
  public:
-  Replay(Ledger& ledger, const ledger::Reader& reader, const ReplayOptions& options,
+  Replay(ReplayResult& ledger, const ledger::Reader& reader, const ReplayOptions& options,
          const std::vector<Consumer*>& consumers)
       : ledger_(ledger),
         reader_(reader),
@@ -70,7 +70,7 @@ class Replay final : public ledger::Sink {
     if (ledger_.events == 0) ledger_.start_ns = events.front().time_ns;
     std::span<const Event> rest = events;
     try {
-      for (take_plain_calls(rest); !rest.empty(); take_plain_calls(rest)) {
+      for (take_fast_path(rest); !rest.empty(); take_fast_path(rest)) {
         take(rest[0], rest.size() > 1 ? &rest[1] : nullptr);
         rest = rest.subspan(1);
       }
@@ -104,10 +104,10 @@ class Replay final : public ledger::Sink {
     return {};
   }
 
-  void take_plain_calls(std::span<const Event>& events) {
+  void take_fast_path(std::span<const Event>& events) {
     if (!window_.whole() || !operation_consumers_.empty() || findings_.stopped) return;
     const size_t before = events.size();
-    trees_.add_plain_calls(events, last_seq_ + 1);
+    trees_.add_fast(events, last_seq_ + 1);
     last_seq_ += before - events.size();
   }
 
@@ -139,8 +139,7 @@ class Replay final : public ledger::Sink {
       findings_.undefined_stacks.emplace(stack, reader_.place(event));
     } else if (event.kind != Kind::lifecycle && !findings_.unattributed) {
       findings_.unattributed.emplace("MissingStackAttribution",
-                                     fmt::format("this {} has no stack_id", ledger::name_of(event.kind)),
-                                     reader_.place(event));
+                                     fmt::format("this {} has no stack_id", name_of(event.kind)), reader_.place(event));
     }
   }
 
@@ -211,7 +210,7 @@ class Replay final : public ledger::Sink {
     }
   }
 
-  Ledger& ledger_;
+  ReplayResult& ledger_;
   const ledger::Reader& reader_;
   const ReplayOptions& options_;
   const std::vector<Consumer*>& consumers_;
@@ -223,7 +222,7 @@ class Replay final : public ledger::Sink {
   bool close_announced_ = false;
 };
 
-Findings read_ledger(Ledger& ledger, const ReplayOptions& options, const std::vector<Consumer*>& consumers) {
+Findings read_ledger(ReplayResult& ledger, const ReplayOptions& options, const std::vector<Consumer*>& consumers) {
   std::error_code ignored;
   if (options.may_be_unwritten && std::filesystem::file_size(ledger.path, ignored) == 0) {
     Findings nothing;
@@ -237,10 +236,10 @@ Findings read_ledger(Ledger& ledger, const ReplayOptions& options, const std::ve
 
 }  // namespace
 
-Ledger replay(const std::filesystem::path& path, const ReplayOptions& options,
-              const std::vector<Consumer*>& consumers) {
+ReplayResult replay(const std::filesystem::path& path, const ReplayOptions& options,
+                    const std::vector<Consumer*>& consumers) {
   options.window.validate();
-  Ledger ledger;
+  ReplayResult ledger;
   ledger.path = path;
   for (Consumer* consumer : consumers) consumer->begin(ledger);
   judge(ledger, read_ledger(ledger, options, consumers), options);

@@ -7,9 +7,9 @@
 #include <vector>
 
 #include "analyzer/replay/consumer.h"
-#include "analyzer/replay/ledger.h"
+#include "analyzer/replay/result.h"
 #include "analyzer/replay/window.h"
-#include "shared/ledger/sink.h"
+#include "shared/ledger/model/sink.h"
 
 namespace tinyprof::analyzer {
 
@@ -36,6 +36,7 @@ struct ReplayOptions {
 };
 
 // Throws Error for a ledger that is refused.
-Ledger replay(const std::filesystem::path& path, const ReplayOptions& options, const std::vector<Consumer*>& consumers);
+ReplayResult replay(const std::filesystem::path& path, const ReplayOptions& options,
+                    const std::vector<Consumer*>& consumers);
 
 }  // namespace tinyprof::analyzer

@@ -6,7 +6,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "shared/ledger/stack.h"
+#include "shared/ledger/model/stack.h"
 
 namespace tinyprof::analyzer {
 

@@ -4,15 +4,15 @@
 
 #include <filesystem>
 
-#include "shared/ledger/executable_copy.h"
-#include "shared/support/units.h"
+#include "shared/base/units.h"
+#include "shared/ledger/files/executable_copy.h"
 
 namespace tinyprof::analyzer {
 namespace {
 
 class Judge {
  public:
-  Judge(Ledger& ledger, Findings& findings, const ReplayOptions& options)
+  Judge(ReplayResult& ledger, Findings& findings, const ReplayOptions& options)
       : ledger_(ledger), findings_(findings), options_(options) {}
 
   void sequence() {
@@ -133,14 +133,14 @@ class Judge {
                                      DanglingParents::Evidence{std::move(ledger_), std::move(findings_.orphans)}));
   }
 
-  Ledger& ledger_;
+  ReplayResult& ledger_;
   Findings& findings_;
   const ReplayOptions& options_;
 };
 
 }  // namespace
 
-void judge(Ledger& ledger, Findings findings, const ReplayOptions& options) {
+void judge(ReplayResult& ledger, Findings findings, const ReplayOptions& options) {
   Judge judge(ledger, findings, options);
   judge.sequence();
   if (options.matches == nullptr) findings.matches.require(options.window, findings.file);

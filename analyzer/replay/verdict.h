@@ -9,7 +9,7 @@
 
 #include "analyzer/replay/dangling.h"
 #include "analyzer/replay/replay.h"
-#include "shared/support/error.h"
+#include "shared/base/error.h"
 
 namespace tinyprof::analyzer {
 
@@ -41,6 +41,6 @@ struct Findings {
 
 // Throws for an invalid ledger, in v3's order of checks; otherwise fills in its reasons and its source of names.
 // DanglingParents takes the ledger with it.
-void judge(Ledger& ledger, Findings findings, const ReplayOptions& options);
+void judge(ReplayResult& ledger, Findings findings, const ReplayOptions& options);
 
 }  // namespace tinyprof::analyzer

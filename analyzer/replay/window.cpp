@@ -4,9 +4,9 @@
 
 #include <vector>
 
-#include "shared/support/error.h"
-#include "shared/support/text.h"
-#include "shared/support/units.h"
+#include "shared/base/error.h"
+#include "shared/base/text.h"
+#include "shared/base/units.h"
 
 namespace tinyprof::analyzer {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <fmt/core.h>
 
-#include "shared/support/error.h"
-#include "shared/support/units.h"
+#include "shared/base/error.h"
+#include "shared/base/units.h"
 
 namespace tinyprof::analyzer {
 namespace {

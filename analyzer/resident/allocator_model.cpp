@@ -50,8 +50,8 @@ void ThreadCaches::freed(uint32_t thread, uint64_t address, uint64_t len) {
   if (bin != nullptr && bin->count < bin->addresses.size()) bin->addresses[bin->count++] = address;
 }
 
-std::vector<ledger::Span> ThreadCaches::chunks(std::span<const uint32_t> threads) const {
-  std::vector<ledger::Span> chunks;
+std::vector<Span> ThreadCaches::chunks(std::span<const uint32_t> threads) const {
+  std::vector<Span> chunks;
   for (const uint32_t thread : threads) {
     const auto cache = caches_.find(thread);
     if (cache == caches_.end()) continue;

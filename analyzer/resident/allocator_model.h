@@ -11,7 +11,8 @@
 #include <string_view>
 #include <vector>
 
-#include "shared/ledger/resident_notes.h"
+#include "shared/freestanding/span.h"
+#include "shared/ledger/model/event.h"
 
 namespace tinyprof::analyzer {
 
@@ -45,7 +46,7 @@ class ThreadCaches {
   void allocated(const ledger::Event& event);
   void freed(uint32_t thread, uint64_t address, uint64_t len);
   // The chunks that these threads hold. A thread that ends gives its cache back.
-  [[nodiscard]] std::vector<ledger::Span> chunks(std::span<const uint32_t> threads) const;
+  [[nodiscard]] std::vector<Span> chunks(std::span<const uint32_t> threads) const;
   // Forgets every thread but these.
   void keep_only(std::span<const uint32_t> threads);
 

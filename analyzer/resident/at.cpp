@@ -12,6 +12,4 @@ At At::parse(std::string_view text) {
   return {.which = Which::time, .time_ns = std::get<uint64_t>(moment)};
 }
 
-Flag at_flag(std::string help) { return {"--at", "peak|exit|TIME|MARK", std::move(help)}; }
-
 }  // namespace tinyprof::analyzer

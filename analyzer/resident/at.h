@@ -5,8 +5,6 @@
 #include <string>
 #include <string_view>
 
-#include "analyzer/cli/command.h"
-
 namespace tinyprof::analyzer {
 
 struct At {
@@ -28,7 +26,5 @@ struct At {
   // The value of --at.
   static At parse(std::string_view text);
 };
-
-Flag at_flag(std::string help);
 
 }  // namespace tinyprof::analyzer

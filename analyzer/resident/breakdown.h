@@ -8,8 +8,8 @@
 #include <string_view>
 #include <vector>
 
-#include "analyzer/ranking/ranking.h"
-#include "shared/ledger/resident_notes.h"
+#include "analyzer/costs/accumulator.h"
+#include "shared/ledger/model/resident_notes.h"
 
 namespace tinyprof::analyzer {
 
@@ -57,11 +57,17 @@ inline constexpr auto all_parts = std::to_array<PartInfo>({
 
 constexpr const PartInfo& info(Part part) { return all_parts[static_cast<size_t>(part)]; }
 
+// What anonymous memory is for, as far as that is known without a stack.
+enum class AnonymousKind : uint8_t { anonymous, heap, stack, thread_stack, bss, loader };
+constexpr auto names_of(AnonymousKind) {
+  return name_list("anonymous", "heap", "stack", "thread_stack", "bss", "loader");
+}
+
 // One part of RSS, with the stacks and mappings that it is attributed to.
 struct Share {
   // Bytes of a file, or that no call accounts for.
   struct Mapped {
-    std::string kind;
+    std::string_view kind;  // The name of a MappingKind or of an AnonymousKind.
     std::string path;
     uint64_t bytes = 0;
     StackIndex stack = 0;  // For a file that the program mapped itself: that call's.
@@ -95,8 +101,8 @@ struct Arena {
 };
 
 // When and why a snapshot was taken.
-struct Occasion {
-  std::string cause;  // Snapshot::cause, or "sample" if there is only that.
+struct SnapshotInfo {
+  ledger::SnapshotCause cause = {};  // `none` if there is no snapshot, and only a sample of the kernel's counters.
   std::string mark;
   uint64_t time_ns = 0;
   uint64_t seq = 0;
@@ -106,7 +112,10 @@ struct Occasion {
   uint64_t unique_time_ns = 0;
   bool found_by_name = false;  // --at exit, or --at with its mark, finds this one and no other.
 
-  [[nodiscard]] bool is_end() const { return cause == "exit" || cause == "exec" || cause == "detach"; }
+  [[nodiscard]] bool is_end() const {
+    return cause == ledger::SnapshotCause::exit || cause == ledger::SnapshotCause::exec ||
+           cause == ledger::SnapshotCause::detach;
+  }
 };
 
 // Resident bytes, by the stack that asked for them. A stack may come more than once.
@@ -116,7 +125,7 @@ struct ResidentCharges {
 };
 
 struct Breakdown {
-  Occasion occasion;
+  SnapshotInfo snapshot;
   uint64_t high_water = 0;  // The kernel's, over the whole image.
   uint64_t peak_rss = 0;    // The image's, as ledger::peak_rss gives it.
   uint64_t rss = 0;

@@ -1,13 +1,16 @@
 #include "analyzer/resident/explanation.h"
 
 #include <fmt/core.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <map>
+#include <set>
 #include <tuple>
 
-#include "shared/support/text.h"
-#include "shared/support/units.h"
+#include "analyzer/attribution/ranking.h"
+#include "shared/base/text.h"
+#include "shared/base/units.h"
 
 namespace tinyprof::analyzer {
 namespace {
@@ -15,9 +18,9 @@ namespace {
 constexpr uint64_t least_notable_difference = 8 << 20;
 
 std::string_view words_for(std::string_view kind) {
-  if (kind == "bss") return "zero-filled data (.bss)";
-  if (kind == "loader") return "the loader's tables";
-  return kind == "stack" ? "the main thread's stack" : kind;
+  if (kind == name_of(AnonymousKind::bss)) return "zero-filled data (.bss)";
+  if (kind == name_of(AnonymousKind::loader)) return "the loader's tables";
+  return kind == name_of(AnonymousKind::stack) ? "the main thread's stack" : kind;
 }
 
 std::string free_heap_reason(const Breakdown& breakdown) {
@@ -40,7 +43,8 @@ std::string reason_for(const Breakdown& breakdown, Part part) {
 uint64_t code_bytes(const Breakdown& breakdown) {
   uint64_t bytes = 0;
   for (const Share::Mapped& file : breakdown[Part::files].mappings) {
-    if (file.kind == "executable" || file.kind == "shared_library") bytes += file.bytes;
+    if (file.kind == name_of(MappingKind::executable) || file.kind == name_of(MappingKind::shared_library))
+      bytes += file.bytes;
   }
   return bytes;
 }
@@ -61,21 +65,12 @@ Part main_part(const Breakdown& breakdown) {
   return std::ranges::max_element(all_parts, {}, weight)->part;
 }
 
-std::optional<Site> site_of(const Share::Mapped& mapped, const Ledger& ledger, SiteFinder& finder) {
-  if (mapped.stack == 0) return std::nullopt;
-  const Charge charge{.stack = mapped.stack, .value = mapped.bytes};
-  Ranking ranking;
-  ranking.add(ledger, finder, {&charge, 1});
-  std::vector<Site> sites = ranking.top(1);
-  return sites.empty() ? std::nullopt : std::optional(std::move(sites.front()));
-}
-
 }  // namespace
 
-std::string Cause::what() const { return site ? function_text(site->place) : terminal_safe(words_for(kind)); }
+std::string Cause::what() const { return site ? function_text(*site) : terminal_safe(words_for(kind)); }
 
 std::string Cause::where() const {
-  std::string place = site ? location_text(site->place) : "";
+  std::string place = site ? location_text(*site) : "";
   if (path.empty() || path == "[stack]" || path == "[heap]") return place;
   const bool shared_anonymous = path == "/dev/zero";
   std::string name = shared_anonymous ? "MAP_SHARED" : terminal_safe(path.substr(path.rfind('/') + 1));
@@ -88,27 +83,26 @@ std::vector<Share::Mapped> by_path(std::span<const Share::Mapped> mappings) {
   for (const Share::Mapped& mapped : mappings) sums[{mapped.kind, mapped.path}] += mapped.bytes;
   std::vector<Share::Mapped> paths;
   paths.reserve(sums.size());
-  for (const auto& [key, bytes] : sums) paths.push_back({std::string(key.first), std::string(key.second), bytes});
+  for (const auto& [key, bytes] : sums) paths.push_back({key.first, std::string(key.second), bytes});
   std::ranges::stable_sort(paths, std::greater<>(), &Share::Mapped::bytes);
   return paths;
 }
 
-Causes causes_of(const Share& share, const Ledger& ledger, SiteFinder& finder, size_t most) {
+Causes causes_of(const Share& share, const ReplayResult& ledger, SiteFinder& finder, size_t most) {
   Ranking ranking;
   ranking.add(ledger, finder, share.stacks);
   Causes causes;
-  for (const Site& site : ranking.top(most)) causes.largest.push_back({site.value, site, {}, {}});
+  for (const Site& site : ranking.top(most)) causes.largest.push_back({site.value, site.place, {}, {}});
 
   struct Group {
-    std::optional<Site> site;
+    std::optional<Place> site;
     std::vector<Share::Mapped> mappings;
   };
-  std::map<std::tuple<std::string, std::string, std::string, uint32_t>, Group> groups;  // By kind and line.
+  std::map<std::tuple<std::string_view, std::string, std::string, uint32_t>, Group> groups;  // By kind and line.
   for (const Share::Mapped& mapped : share.mappings) {
-    std::optional<Site> site = site_of(mapped, ledger, finder);
-    const Place place = site ? site->place : Place{};
+    const Place place = mapped.stack != 0 ? place_at(ledger, finder.site(mapped.stack)) : Place{};
     Group& group = groups[{mapped.kind, place.function, place.file, place.line}];
-    group.site = std::move(site);
+    if (mapped.stack != 0) group.site = place;
     group.mappings.push_back(mapped);
   }
   for (const auto& [key, group] : groups) {
@@ -123,17 +117,15 @@ Causes causes_of(const Share& share, const Ledger& ledger, SiteFinder& finder, s
   return causes;
 }
 
-std::string when_text(const Occasion& occasion) {
-  const std::string time = format_duration(occasion.time_ns);
-  if (occasion.cause == "mark") return fmt::format("at the mark \"{}\" ({})", terminal_safe(occasion.mark), time);
-  if (occasion.is_end()) {
-    return fmt::format("at {} ({})", occasion.cause, time);
-  }
-  return "at " + time;
+std::string when_text(const SnapshotInfo& snapshot) {
+  const std::string time = format_duration(snapshot.time_ns);
+  if (snapshot.cause == ledger::SnapshotCause::mark)
+    return fmt::format("at the mark \"{}\" ({})", terminal_safe(snapshot.mark), time);
+  return snapshot.is_end() ? fmt::format("at {} ({})", name_of(snapshot.cause), time) : "at " + time;
 }
 
 std::string nearness_text(const Breakdown& breakdown, const At& at) {
-  const Occasion& occasion = breakdown.occasion;
+  const SnapshotInfo& snapshot = breakdown.snapshot;
   const uint64_t peak = breakdown.peak_rss;
   const double share = static_cast<double>(breakdown.program_rss()) / static_cast<double>(std::max<uint64_t>(1, peak));
   // The kernel's counters lag a little behind its page tables. A window may hold no sample.
@@ -142,9 +134,9 @@ std::string nearness_text(const Breakdown& breakdown, const At& at) {
                 : fmt::format("{:.0f}% of this process's peak, {}", 100 * std::min(share, 1.0), format_bytes(peak));
   if (peak != 0 && breakdown[Part::profiler].bytes != 0) text += " without the profiler's own";
   if (at.which == At::Which::time) text += fmt::format("; the nearest to {}", format_duration(at.time_ns));
-  if (at.which == At::Which::exit && !occasion.is_end())
+  if (at.which == At::Which::exit && !snapshot.is_end())
     text += "; the last that was taken, as there is none at the exit";
-  if (!occasion.waited) text += "; taken while the process ran";
+  if (!snapshot.waited) text += "; taken while the process ran";
   return text;
 }
 
@@ -159,7 +151,7 @@ std::optional<std::string> main_reason(const Breakdown& breakdown) {
   const std::string beside = heap == 0 ? ", with no recorded heap" : " and the heap " + format_bytes(heap);
   const std::string opening = fmt::format("RSS is {}{}", format_bytes(rss), beside);
   if (heap > rss) {
-    const std::string_view state = breakdown.occasion.sample.swap > breakdown.untouched_heap.bytes / 2
+    const std::string_view state = breakdown.snapshot.sample.swap > breakdown.untouched_heap.bytes / 2
                                        ? "is swapped out or untouched"
                                        : "is allocated but untouched, so not resident";
     return fmt::format("{}: {} {}", opening, format_bytes(breakdown.untouched_heap.bytes), state);
@@ -177,17 +169,35 @@ bool is_mostly_code(const Breakdown& breakdown) {
          code_bytes(breakdown) > breakdown[Part::files].bytes / 2;
 }
 
-std::string at_argument(const Occasion& occasion) {
-  if (!occasion.found_by_name) {
-    const uint64_t time_ns = occasion.unique_time_ns;
+std::string at_argument(const SnapshotInfo& snapshot) {
+  if (!snapshot.found_by_name) {
+    const uint64_t time_ns = snapshot.unique_time_ns;
     if (time_ns % 1000 != 0) return fmt::format("{}ns", time_ns);
     return fmt::format("{}.{:03}ms", time_ns / 1'000'000, time_ns / 1000 % 1000);
   }
-  if (occasion.is_end()) return "exit";
-  const At plain = At::parse(occasion.mark);
+  if (snapshot.is_end()) return "exit";
+  const At plain = At::parse(snapshot.mark);
   const bool is_plain =
-      plain.which == At::Which::mark && plain.name == occasion.mark && !occasion.mark.starts_with('-');
-  return shell_quote(is_plain ? occasion.mark : "mark:" + occasion.mark);
+      plain.which == At::Which::mark && plain.name == snapshot.mark && !snapshot.mark.starts_with('-');
+  return shell_quote(is_plain ? snapshot.mark : "mark:" + snapshot.mark);
+}
+
+Error no_snapshot(const At& at, const ReplayResult& ledger) {
+  constexpr size_t most_listed = 8;
+  std::set<std::string_view> marks;
+  for (const Mark& mark : ledger.marks) marks.insert(mark.name);
+  if (at.which == At::Which::mark && !marks.contains(at.name)) {
+    std::string cause = fmt::format(
+        "--at \"{}\" is not peak, exit, a time with a unit such as 1.5s, or a mark of this process", at.name);
+    while (marks.size() > most_listed) marks.erase(std::prev(marks.end()));
+    if (!marks.empty()) cause += fmt::format(", such as: {}", fmt::join(marks, ", "));
+    return {"UnknownMark", cause, ledger.path};
+  }
+  return {"NoMemorySamples",
+          ledger.process ? "this process has no sample of resident memory there: it ended before one was taken, or the "
+                           "window holds none"
+                         : "this ledger has no samples of resident memory; record with tinyprof-run",
+          ledger.path};
 }
 
 }  // namespace tinyprof::analyzer

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "analyzer/ranking/ranking.h"
+#include "analyzer/attribution/place.h"
 #include "analyzer/resident/at.h"
 #include "analyzer/resident/breakdown.h"
 
@@ -16,8 +16,8 @@ namespace tinyprof::analyzer {
 // A call site, a kind of mapping, or both for files that the program mapped itself.
 struct Cause {
   uint64_t bytes = 0;
-  std::optional<Site> site;
-  std::string kind;
+  std::optional<Place> site;
+  std::string_view kind;
   std::string path;  // Of the kind's largest file, if any.
   size_t other_paths = 0;
 
@@ -31,13 +31,13 @@ struct Causes {
   size_t count = 0;  // With those left out.
 };
 
-Causes causes_of(const Share& share, const Ledger& ledger, SiteFinder& finder, size_t most);
+Causes causes_of(const Share& share, const ReplayResult& ledger, SiteFinder& finder, size_t most);
 // The sums for each path, the largest first.
 std::vector<Share::Mapped> by_path(std::span<const Share::Mapped> mappings);
 
 // These are safe for a terminal.
 // "at exit (1.20 s)", "at the mark "warm" (310 ms)", "at 45.0 ms".
-std::string when_text(const Occasion& occasion);
+std::string when_text(const SnapshotInfo& snapshot);
 // How near the snapshot is to what was asked for, and to the image's peak of RSS.
 std::string nearness_text(const Breakdown& breakdown, const At& at);
 // One sentence on the main reason, if RSS and the heap differ much. Its RSS is without the profiler's own.
@@ -45,6 +45,9 @@ std::optional<std::string> main_reason(const Breakdown& breakdown);
 // Whether that reason is only the code of the program and its libraries.
 bool is_mostly_code(const Breakdown& breakdown);
 // The value of --at that gives this snapshot again, quoted for a shell.
-std::string at_argument(const Occasion& occasion);
+std::string at_argument(const SnapshotInfo& snapshot);
+
+// Why `at` matched nothing in this ledger.
+Error no_snapshot(const At& at, const ReplayResult& ledger);
 
 }  // namespace tinyprof::analyzer

@@ -66,13 +66,13 @@ void PageOwners::apply(const PageChange& change) {
   }
 }
 
-ledger::Span PageOwners::fill(const PageChange& change) {
+Span PageOwners::fill(const PageChange& change) {
   const ledger::Event& event = change.event;
   // glibc reserves twice the room for an arena and gives half back, where a thread's stack may then be mapped. So what
   // an allocator reserves is taken only when it opens it.
   const bool reserves = event.call == Call::mmap && change.protection == PROT_NONE;
   if (change.by_allocator ? !opens(change) && (!maps(event) || reserves) : !maps(event)) return {};
-  ledger::Span hole{event.address, event.address + std::min(event.len, UINT64_MAX - event.address)};
+  Span hole{event.address, event.address + std::min(event.len, UINT64_MAX - event.address)};
   const auto next = ranges().upper_bound(hole.start);
   if (next != ranges().end()) hole.end = std::min(hole.end, next->first);
   if (next != ranges().begin()) hole.start = std::max(hole.start, std::prev(next)->second.end);

@@ -7,7 +7,6 @@
 
 #include "analyzer/costs/range_map.h"
 #include "analyzer/replay/consumer.h"
-#include "shared/ledger/resident_notes.h"
 
 namespace tinyprof::analyzer {
 
@@ -24,7 +23,7 @@ class PageOwners {
  public:
   void apply(const PageChange& change);
   // Takes a new mapping only where there is none, and gives the span that it took, which may be empty.
-  ledger::Span fill(const PageChange& change);
+  Span fill(const PageChange& change);
 
   [[nodiscard]] const auto& ranges() const { return ranges_.ranges(); }
 

@@ -5,17 +5,17 @@
 #include <algorithm>
 
 #include "analyzer/resident/explanation.h"
-#include "shared/support/units.h"
+#include "shared/base/units.h"
 
 namespace tinyprof::analyzer {
 namespace {
 
 // Early on, before the heap has grown, any program's RSS is mostly something else.
 bool is_start_up(const Breakdown& moment, const Breakdown& peak) {
-  return is_mostly_code(moment) || (moment.occasion.seq < peak.occasion.seq && moment.rss < peak.rss / 2);
+  return is_mostly_code(moment) || (moment.snapshot.seq < peak.snapshot.seq && moment.rss < peak.rss / 2);
 }
 
-std::string capitalized_when(const Breakdown& moment) { return "A" + when_text(moment.occasion).substr(1); }
+std::string capitalized_when(const Breakdown& moment) { return "A" + when_text(moment.snapshot).substr(1); }
 
 // The best snapshot may lie below the peak, and a figure beside the word "peak" must be the peak.
 std::string moment_text(const Breakdown& peak) {
@@ -36,7 +36,7 @@ std::optional<ResidentSummary> ResidentSummary::of(const ResidentTracker& tracke
   } else if (const auto widest = tracker.breakdown(1);
              const auto later = widest && !is_start_up(*widest, *peak) ? main_reason(*widest) : std::nullopt) {
     summary.reason = fmt::format("{}, {}.", capitalized_when(*widest), *later);
-    summary.flags = " --at " + at_argument(widest->occasion);
+    summary.flags = " --at " + at_argument(widest->snapshot);
   }
   return summary;
 }

@@ -9,66 +9,66 @@
 #include "analyzer/costs/rss.h"
 #include "analyzer/costs/sampling.h"
 #include "analyzer/replay/block_table.h"
-#include "analyzer/resident/samples.h"
-#include "analyzer/resident/scene.h"
-#include "shared/support/saturating.h"
+#include "analyzer/resident/snapshot_state.h"
+#include "shared/freestanding/saturating.h"
 
 namespace tinyprof::analyzer {
 namespace {
 
 constexpr uint64_t least_large_block = 32 << 10;
-constexpr uint64_t address_limit = 1ULL << 57;
+// Far above any processor's addresses, and low enough that sums of them do not overflow.
+constexpr uint64_t address_limit = UINT64_MAX / 128 + 1;
 constexpr uint64_t most_stack_delay_ns = 1'000'000'000;
 
 // The figures by which one snapshot, or one sample, is preferred to another.
-struct Merit {
-  Occasion occasion;
+struct SnapshotScore {
+  SnapshotInfo info;
   uint64_t rss = 0;  // Without the profiler's own.
   uint64_t heap = 0;
   bool in_window = true;
 };
 
 // Of a fork; otherwise 0.
-uint64_t unshared_bytes(const Merit& merit) {
-  const ledger::SampleNote& sample = merit.occasion.sample;
+uint64_t unshared_bytes(const SnapshotScore& score) {
+  const ledger::SampleNote& sample = score.info.sample;
   return excess(sample.anonymous, sample.shared_anonymous.value_or(sample.anonymous));
 }
 
-bool is_better(const At& at, const Merit& next, const Merit* best) {
+bool is_better(const At& at, const SnapshotScore& next, const SnapshotScore* best) {
   if (at.which == At::Which::mark) {
     const bool first = best == nullptr || (next.in_window && !best->in_window);
-    return first && next.occasion.cause == "mark" && next.occasion.mark == at.name;
+    return first && next.info.cause == ledger::SnapshotCause::mark && next.info.mark == at.name;
   }
   if (!next.in_window && (at.which == At::Which::peak || at.which == At::Which::widest)) return false;
   if (best == nullptr || at.which == At::Which::exit) return true;
   if (at.which == At::Which::time) {
-    return distance(next.occasion.unique_time_ns, at.time_ns) < distance(best->occasion.unique_time_ns, at.time_ns);
+    return distance(next.info.unique_time_ns, at.time_ns) < distance(best->info.unique_time_ns, at.time_ns);
   }
-  const auto gap = [](const Merit& merit) { return merit.rss - std::min(merit.rss, merit.heap); };
+  const auto gap = [](const SnapshotScore& score) { return score.rss - std::min(score.rss, score.heap); };
   if (at.which == At::Which::widest) return gap(next) > gap(*best) + gap(*best) / 32;
   const bool heap_has_shrunk = next.heap + next.rss / 100 < best->heap;
   if (heap_has_shrunk) return next.rss > best->rss + best->rss / 25;
   // A fork that copies its pages needs more memory for the same RSS.
   const uint64_t copied = excess(unshared_bytes(next), unshared_bytes(*best));
   if (copied > best->rss / 25 && next.rss + next.rss / 100 >= best->rss) return true;
-  return next.rss > best->rss || (next.rss == best->rss && next.occasion.waited && !best->occasion.waited);
+  return next.rss > best->rss || (next.rss == best->rss && next.info.waited && !best->info.waited);
 }
 
 struct Candidate {
-  Merit merit;
-  uint32_t number = 0;  // Of its snapshot, from 0.
-  Scene scene;          // Until the end, it has only the blocks that were freed after the snapshot.
+  SnapshotScore score;
+  uint32_t number = 0;   // Of its snapshot, from 0.
+  SnapshotState memory;  // Until the end of the replay, it has only the blocks that were freed after the snapshot.
 
   // Calls that were under way at the snapshot reach the ledger after it, by the end of the collector's next round. All
   // that a round writes has one time.
-  bool settling = true;
+  bool awaits_late_calls = true;
   std::optional<uint64_t> next_round_ns;
   RangeMap<bool> late_mappings;
   uint32_t releasing_thread = 0;
 
   // False once an event of this time is too late to have been under way.
-  bool settles_at(uint64_t time_ns) {
-    if (!next_round_ns && time_ns > merit.occasion.time_ns) next_round_ns = time_ns;
+  bool may_be_late(uint64_t time_ns) {
+    if (!next_round_ns && time_ns > score.info.time_ns) next_round_ns = time_ns;
     return time_ns <= next_round_ns.value_or(time_ns);
   }
 
@@ -76,18 +76,19 @@ struct Candidate {
   // accepted for longer: threads call munmap as they start, and one that is preempted there holds the merge back for
   // many rounds.
   [[nodiscard]] bool takes_late(const PageChange& change) const {
-    return settling || (maps_stack(change) && change.event.time_ns <= merit.occasion.time_ns + most_stack_delay_ns);
+    return awaits_late_calls ||
+           (maps_stack(change) && change.event.time_ns <= score.info.time_ns + most_stack_delay_ns);
   }
 };
 
-struct Choice {
+struct WantedSnapshot {
   At at;
   std::optional<Candidate> snapshot;
-  std::optional<Merit> sample;
+  std::optional<SnapshotScore> sample;
 };
 
 // All that the kernel's counters tell.
-void divide_sample(const ledger::SampleNote& sample, Breakdown& breakdown) {
+void attribute_sample(const ledger::SampleNote& sample, Breakdown& breakdown) {
   const ledger::ProfilerBytes profiler = sample.profiler.value_or(ledger::ProfilerBytes{});
   const uint64_t rest = sample.program_rss();
   breakdown[Part::profiler].bytes = sample.rss - rest;
@@ -101,8 +102,8 @@ void divide_sample(const ledger::SampleNote& sample, Breakdown& breakdown) {
 }  // namespace
 
 struct ResidentTracker::State {
-  const Ledger* ledger = nullptr;
-  std::vector<Choice> choices;
+  const ReplayResult* ledger = nullptr;
+  std::vector<WantedSnapshot> wanted_snapshots;
   uint64_t least_followed = 0;
   std::function<StackIndex(const Block&)> label;
   bool saw_every_sample = true;
@@ -129,12 +130,11 @@ struct ResidentTracker::State {
   uint64_t snapshot_us = 0;                           // Of the last snapshot,
   uint64_t snapshots_in_us = 0;                       // and how many there were in that microsecond.
   std::set<std::pair<std::string, bool>> marks_seen;  // Each with whether it was in the window.
-  Timeline rss;
   std::vector<ledger::RefusalNote> refusals;
 
   void learn(const ledger::ProcessNote& process) {
     allocator = allocator_of(process.allocator);
-    joined_late = process.origin != "exec";
+    joined_late = process.origin != Origin::exec;
     sample_bytes = process.sample_bytes;
     if (sample_bytes != 0) least_followed = 0;
     follows_caches = allocator == Allocator::glibc && every_block();
@@ -142,59 +142,62 @@ struct ResidentTracker::State {
 
   [[nodiscard]] bool every_block() const { return least_followed == 0 && sample_bytes == 0; }
 
-  [[nodiscard]] Merit merit_at(const ledger::Event& event, std::string cause, uint64_t bytes, bool in_window) const {
-    Merit merit{.occasion = {.cause = std::move(cause),
-                             .mark = {},
-                             .time_ns = event.time_ns,
-                             .seq = event.seq,
-                             .sample = sample,
-                             .unique_time_ns = event.time_ns},
-                .rss = bytes,
-                .heap = followed_bytes + small_blocks.bytes,
-                .in_window = in_window};
-    if (merit.occasion.cause == "mark" && !ledger->marks.empty()) merit.occasion.mark = ledger->marks.back().name;
-    return merit;
+  [[nodiscard]] SnapshotScore score_at(const ledger::Event& event, ledger::SnapshotCause cause, uint64_t bytes,
+                                       bool in_window) const {
+    SnapshotScore score{.info = {.cause = cause,
+                                 .mark = {},
+                                 .time_ns = event.time_ns,
+                                 .seq = event.seq,
+                                 .sample = sample,
+                                 .unique_time_ns = event.time_ns},
+                        .rss = bytes,
+                        .heap = followed_bytes + small_blocks.bytes,
+                        .in_window = in_window};
+    if (score.info.cause == ledger::SnapshotCause::mark && !ledger->marks.empty())
+      score.info.mark = ledger->marks.back().name;
+    return score;
   }
 
-  void offer_sample(const ledger::Event& event, const std::string& cause, bool in_window) {
-    Merit merit = merit_at(event, cause, sample.program_rss(), in_window);
-    merit.occasion.found_by_name = cause == "mark";
-    for (Choice& choice : choices) {
-      if (is_better(choice.at, merit, choice.sample ? &*choice.sample : nullptr)) choice.sample = merit;
+  void offer_sample(const ledger::Event& event, ledger::SnapshotCause cause, bool in_window) {
+    SnapshotScore score = score_at(event, cause, sample.program_rss(), in_window);
+    score.info.found_by_name = cause == ledger::SnapshotCause::mark;
+    for (WantedSnapshot& wanted : wanted_snapshots) {
+      if (is_better(wanted.at, score, wanted.sample ? &*wanted.sample : nullptr)) wanted.sample = score;
     }
   }
 
   void offer_snapshot(const ledger::Event& event, bool in_window) {
     uint64_t bytes = 0;
     for (const ledger::Snapshot::Region& region : arriving.regions) bytes += region.resident;
-    Merit merit = merit_at(event, arriving.cause, excess(bytes, profiler_bytes_of(arriving).total()), in_window);
+    SnapshotScore score =
+        score_at(event, arriving.cause, excess(bytes, profiler_bytes_of(arriving).total()), in_window);
     // Snapshots in one microsecond get distinct times by counting backwards, so that none lies after the image's end.
     if (snapshot_us != event.time_ns / 1000) snapshots_in_us = 0;
     snapshot_us = event.time_ns / 1000;
-    merit.occasion.unique_time_ns = excess(snapshot_us * 1000, snapshots_in_us++);
-    merit.occasion.found_by_name =
-        arriving.cause == "mark" && marks_seen.emplace(merit.occasion.mark, in_window).second;
-    merit.occasion.waited = arriving.waiter != 0;
-    for (Choice& choice : choices) {
-      if (!is_better(choice.at, merit, choice.snapshot ? &choice.snapshot->merit : nullptr)) continue;
-      Candidate& candidate = choice.snapshot.emplace();
-      candidate.merit = merit;
+    score.info.unique_time_ns = excess(snapshot_us * 1000, snapshots_in_us++);
+    score.info.found_by_name =
+        arriving.cause == ledger::SnapshotCause::mark && marks_seen.emplace(score.info.mark, in_window).second;
+    score.info.waited = arriving.waiter != 0;
+    for (WantedSnapshot& wanted : wanted_snapshots) {
+      if (!is_better(wanted.at, score, wanted.snapshot ? &wanted.snapshot->score : nullptr)) continue;
+      Candidate& candidate = wanted.snapshot.emplace();
+      candidate.score = score;
       candidate.number = snapshots;
-      candidate.scene.snapshot = arriving;
-      candidate.scene.owners = owners;
+      candidate.memory.snapshot = arriving;
+      candidate.memory.owners = owners;
       if (arriving.sharing || sample.shared_anonymous == 0U)
-        candidate.scene.most_copied = sample.most_copied.value_or(0);
-      candidate.scene.small_blocks = small_blocks;
-      candidate.scene.cached_chunks = caches.chunks(arriving.threads);
-      candidate.releasing_thread = arriving.cause == "high" ? arriving.waiter : 0;
+        candidate.memory.most_copied = sample.most_copied.value_or(0);
+      candidate.memory.small_blocks = small_blocks;
+      candidate.memory.cached_chunks = caches.chunks(arriving.threads);
+      candidate.releasing_thread = arriving.cause == ledger::SnapshotCause::high ? arriving.waiter : 0;
     }
   }
 
   [[gnu::noinline]] void forget(const BlockChange& change) {
     const PlacedBlock* block = blocks.find(change.old_key);
     if (block == nullptr) return;
-    for (Choice& choice : choices) {
-      if (choice.snapshot && block->born <= choice.snapshot->number) choice.snapshot->scene.blocks.push_back(*block);
+    for (WantedSnapshot& wanted : wanted_snapshots) {
+      if (wanted.snapshot && block->born <= wanted.snapshot->number) wanted.snapshot->memory.blocks.push_back(*block);
     }
     const bool stays = change.after != nullptr && change.event.address == block->address;
     if (follows_caches && !stays) caches.freed(change.event.thread, block->address, block->len);
@@ -209,9 +212,9 @@ struct ResidentTracker::State {
     blocks.insert(change.key, block);
     followed_bytes += weighted_bytes(block.len, sample_bytes);
     if (follows_caches && change.before == nullptr) caches.allocated(change.event);
-    for (Choice& choice : choices) {
-      if (choice.snapshot && choice.snapshot->settling && was_under_way(*choice.snapshot, change)) {
-        choice.snapshot->scene.blocks.push_back(block);
+    for (WantedSnapshot& wanted : wanted_snapshots) {
+      if (wanted.snapshot && wanted.snapshot->awaits_late_calls && was_under_way(*wanted.snapshot, change)) {
+        wanted.snapshot->memory.blocks.push_back(block);
       }
     }
   }
@@ -224,28 +227,28 @@ struct ResidentTracker::State {
     return change.after->len >= least_large_block && candidate.late_mappings.erase(event.address, event.len) != 0;
   }
 
-  void thread_moved_on(uint32_t thread) {
-    for (Choice& choice : choices) {
-      if (choice.snapshot && choice.snapshot->releasing_thread == thread) choice.snapshot->releasing_thread = 0;
+  void end_release_of(uint32_t thread) {
+    for (WantedSnapshot& wanted : wanted_snapshots) {
+      if (wanted.snapshot && wanted.snapshot->releasing_thread == thread) wanted.snapshot->releasing_thread = 0;
     }
     if (thread == releasing_thread) releasing_thread = 0;
   }
 };
 
 ResidentTracker::ResidentTracker(const std::vector<At>& moments, Blocks blocks) : state_(std::make_unique<State>()) {
-  for (const At& at : moments) state_->choices.push_back({at, std::nullopt, std::nullopt});
+  for (const At& at : moments) state_->wanted_snapshots.push_back({at, std::nullopt, std::nullopt});
   state_->least_followed = blocks == Blocks::all ? 0 : least_large_block;
 }
 
 ResidentTracker::~ResidentTracker() = default;
 
-const Timeline& ResidentTracker::rss() const { return state_->rss; }
+const Timeline& ResidentTracker::rss() const { return state_->rss_counter.timeline(); }
 
 bool ResidentTracker::saw_every_sample() const { return state_->saw_every_sample; }
 
 void ResidentTracker::label_blocks(std::function<StackIndex(const Block&)> label) { state_->label = std::move(label); }
 
-void ResidentTracker::begin(const Ledger& ledger) { state_->ledger = &ledger; }
+void ResidentTracker::begin(const ReplayResult& ledger) { state_->ledger = &ledger; }
 
 void ResidentTracker::other(const ledger::Event& event, bool in_window) {
   State& state = *state_;
@@ -258,12 +261,13 @@ void ResidentTracker::other(const ledger::Event& event, bool in_window) {
   if (const auto sample = sample_of(event)) {
     state.sample = *sample;
     state.high_water = std::max(state.high_water, sample->peak_rss);
-    for (Choice& choice : state.choices) {
-      if (choice.snapshot) choice.snapshot->settling &= choice.snapshot->settles_at(event.time_ns);
+    for (WantedSnapshot& wanted : state.wanted_snapshots) {
+      if (wanted.snapshot) wanted.snapshot->awaits_late_calls &= wanted.snapshot->may_be_late(event.time_ns);
     }
     state.saw_every_sample &= in_window;
-    if (in_window) state.rss.set(event.time_ns, sample->program_rss());
-    state.offer_sample(event, event.seq == state.mark_seq + 1 ? "mark" : "sample", in_window);
+
+    state.offer_sample(
+        event, event.seq == state.mark_seq + 1 ? ledger::SnapshotCause::mark : ledger::SnapshotCause::none, in_window);
   }
   if (note.topic == ledger::MarkNote::topic) state.mark_seq = event.seq;
   if (note.topic == ledger::Snapshot::topic && add_piece(state.arriving, note)) {
@@ -293,57 +297,56 @@ void ResidentTracker::heap_changed(const BlockChange& change) {
     }
   }
   if (change.event.thread == state.releasing_thread) [[unlikely]]
-    state.thread_moved_on(change.event.thread);
+    state.end_release_of(change.event.thread);
 }
 
 void ResidentTracker::pages_changed(const PageChange& change) {
   State& state = *state_;
   state.owners.apply(change);
-  if (!change.by_allocator) state.thread_moved_on(change.event.thread);
-  for (Choice& choice : state.choices) {
-    if (!choice.snapshot || !choice.snapshot->takes_late(change)) continue;
-    const ledger::Span taken = choice.snapshot->scene.owners.fill(change);
-    if (change.by_allocator) choice.snapshot->late_mappings.assign(taken.start, taken.size(), true);
+  if (!change.by_allocator) state.end_release_of(change.event.thread);
+  for (WantedSnapshot& wanted : state.wanted_snapshots) {
+    if (!wanted.snapshot || !wanted.snapshot->takes_late(change)) continue;
+    const Span taken = wanted.snapshot->memory.owners.fill(change);
+    if (change.by_allocator) wanted.snapshot->late_mappings.assign(taken.start, taken.size(), true);
   }
 }
 
-void ResidentTracker::end(const Ledger& /*ledger*/) {
+void ResidentTracker::end(const ReplayResult& /*ledger*/) {
   State& state = *state_;
   state.ledger = nullptr;
-  for (Choice& choice : state.choices) {
-    if (!choice.snapshot) continue;
-    Occasion& occasion = choice.snapshot->merit.occasion;
-    if (occasion.is_end()) occasion.found_by_name = choice.snapshot->number + 1 == state.snapshots;
-    Scene& scene = choice.snapshot->scene;
+  for (WantedSnapshot& wanted : state.wanted_snapshots) {
+    if (!wanted.snapshot) continue;
+    SnapshotInfo& snapshot = wanted.snapshot->score.info;
+    if (snapshot.is_end()) snapshot.found_by_name = wanted.snapshot->number + 1 == state.snapshots;
+    SnapshotState& memory = wanted.snapshot->memory;
     state.blocks.for_each([&](uint64_t /*key*/, const PlacedBlock& block) {
-      if (block.born <= choice.snapshot->number) scene.blocks.push_back(block);
+      if (block.born <= wanted.snapshot->number) memory.blocks.push_back(block);
     });
-    std::ranges::sort(scene.blocks, {}, [](const PlacedBlock& block) { return std::pair(block.address, block.born); });
-    scene.allocator = state.allocator;
-    scene.heap_recorded = state.heap_recorded;
-    scene.every_block = state.every_block();
-    scene.joined_late = state.joined_late;
-    scene.sample_bytes = state.sample_bytes;
+    std::ranges::sort(memory.blocks, {}, [](const PlacedBlock& block) { return std::pair(block.address, block.born); });
+    memory.allocator = state.allocator;
+    memory.heap_recorded = state.heap_recorded;
+    memory.every_block = state.every_block();
+    memory.joined_late = state.joined_late;
+    memory.sample_bytes = state.sample_bytes;
   }
 }
 
 std::optional<Breakdown> ResidentTracker::breakdown(size_t moment) const {
-  const Choice& choice = state_->choices.at(moment);
+  const WantedSnapshot& wanted = state_->wanted_snapshots.at(moment);
   Breakdown breakdown;
   for (const ledger::RefusalNote& refusal : state_->refusals) {
     const std::string_view loss = refusal.file == "mem" ? "; static data and thread arenas are not told apart" : "";
     breakdown.missing.push_back(fmt::format("/proc refused {} ({}){}", refusal.file, refusal.cause, loss));
   }
   // A process may close itself to /proc long after its first snapshot.
-  const bool outdated = choice.snapshot && choice.sample &&
-                        choice.sample->occasion.seq > choice.snapshot->merit.occasion.seq &&
+  const bool outdated = wanted.snapshot && wanted.sample && wanted.sample->info.seq > wanted.snapshot->score.info.seq &&
                         std::ranges::count(state_->refusals, "smaps", &ledger::RefusalNote::file) != 0;
-  if (choice.snapshot && !outdated) {
-    breakdown.occasion = choice.snapshot->merit.occasion;
-    divide(choice.snapshot->scene, breakdown);
-  } else if (choice.sample) {
-    breakdown.occasion = choice.sample->occasion;
-    divide_sample(breakdown.occasion.sample, breakdown);
+  if (wanted.snapshot && !outdated) {
+    breakdown.snapshot = wanted.snapshot->score.info;
+    attribute_rss(wanted.snapshot->memory, breakdown);
+  } else if (wanted.sample) {
+    breakdown.snapshot = wanted.sample->info;
+    attribute_sample(breakdown.snapshot.sample, breakdown);
   } else {
     return std::nullopt;
   }

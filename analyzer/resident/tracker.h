@@ -34,11 +34,11 @@ class ResidentTracker final : public Consumer {
   [[nodiscard]] bool saw_every_sample() const;
 
   [[nodiscard]] Interests interests() const override { return {.heap = true}; }
-  void begin(const Ledger& ledger) override;
+  void begin(const ReplayResult& ledger) override;
   void other(const ledger::Event& event, bool in_window) override;
   void heap_changed(const BlockChange& change) override;
   void pages_changed(const PageChange& change) override;
-  void end(const Ledger& ledger) override;
+  void end(const ReplayResult& ledger) override;
 
  private:
   struct State;

@@ -8,7 +8,7 @@
 
 #include "analyzer/cli/app.h"
 #include "packaging/describe/interface.h"
-#include "runner/cli.h"
+#include "runner/cli/cli.h"
 
 namespace tinyprof::describe {
 namespace {
@@ -58,8 +58,7 @@ Command runner_command() {
 }
 
 Command analyzer_command() {
-  const analyzer::Registry registry = analyzer::make_registry();
-  Command command = command_of(*analyzer::make_app(registry));
+  Command command = command_of(*analyzer::make_app());
   command.forms = {"[REPORT] RECORDING [OPTIONS]"};
   command.default_subcommand = "overview";
   return command;

@@ -6,23 +6,22 @@
 #include <sys/mman.h>
 
 #include <algorithm>
-#include <cstring>
 
-#include "runner/proc/namespaces.h"
-#include "runner/proc/process.h"
-#include "shared/channel/layout.h"
-#include "shared/support/clock.h"
-#include "shared/support/error.h"
-#include "shared/support/file.h"
+#include "shared/base/clock.h"
+#include "shared/base/error.h"
+#include "shared/base/file.h"
+#include "shared/proc/namespaces.h"
+#include "shared/proc/process.h"
+#include "shared/protocol/layout.h"
 
 namespace tinyprof::runner::attach {
 namespace {
 
 using namespace std::chrono_literals;
-using channel::AttachAnswer;
-using channel::AttachPort;
-using channel::AttachRequest;
-using channel::AttachStep;
+using protocol::AttachAnswer;
+using protocol::AttachPort;
+using protocol::AttachRequest;
+using protocol::AttachStep;
 
 constexpr auto time_to_attach = 10s;
 constexpr auto time_to_leave = 5s;
@@ -55,9 +54,8 @@ class MemfdFiller {
   void see(pid_t thread, const SystemCall& call, long result) noexcept {
     if (call.number != SYS_memfd_create) return;
     try {
-      const std::string path = fmt::format("/proc/{}/fd/{}", thread, result);
       if (result < 0) errno = static_cast<int>(-result);
-      Fd memory(result < 0 ? -1 : open(path.c_str(), O_RDWR | O_CLOEXEC));
+      Fd memory = result < 0 ? Fd() : proc::open(thread, fmt::format("fd/{}", result), O_RDWR);
       if (!memory) throw_errno("AttachFailed", "cannot attach: no memory can be shared with the process");
       fill_(std::move(memory));
     } catch (...) {
@@ -88,12 +86,12 @@ Attachment::Attachment(const Target& target, bool trust_seccomp)
       finder_(target, loaded_),
       token_(monotonic_ns()) {}
 
-uint64_t Attachment::port_address() const { return loaded_.agent()->find(channel::attach_port_symbol).start; }
+uint64_t Attachment::port_address() const { return loaded_.agent()->find(protocol::attach_port_symbol).start; }
 
 Attachment::Port Attachment::read_port() const {
   const auto port = target_.memory().get<AttachPort>(port_address());
   if (!port) target_.refuse_as_gone();
-  if (port->version != channel::attach_version) {
+  if (port->version != protocol::attach_version) {
     target_.refuse("OtherAgent", "it holds the agent of another release of tinyprof; attach with that release");
   }
   return {reinterpret_cast<uint64_t>(port->entry), target_.memory().word(reinterpret_cast<uint64_t>(port->control)),
@@ -104,7 +102,7 @@ void Attachment::refuse_if_recorded() const {
   if (loaded_.agent() == nullptr) return;
   const uint64_t control = read_port().control;
   const uint32_t collector =
-      target_.memory().get<uint32_t>(control + offsetof(channel::Control, collector)).value_or(0);
+      target_.memory().get<uint32_t>(control + offsetof(protocol::Control, collector)).value_or(0);
   if (control != 0 && collector != 0 && (collector & FUTEX_OWNER_DIED) == 0) {
     target_.refuse("AlreadyRecorded", "it is already being recorded by another tinyprof-run; end that one first");
   }

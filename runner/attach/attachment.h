@@ -6,10 +6,10 @@
 #include <optional>
 #include <string>
 
-#include "runner/attach/borrowed_thread.h"
-#include "runner/attach/moments.h"
+#include "runner/attach/safe_point_finder.h"
 #include "runner/attach/seccomp.h"
-#include "shared/channel/attach.h"
+#include "runner/ptrace/borrowed_thread.h"
+#include "shared/protocol/attach.h"
 
 namespace tinyprof::runner::attach {
 
@@ -52,8 +52,8 @@ class Attachment {
   Attempt load(const StoppedProcess& stopped, const std::filesystem::path& agent, const std::string& content);
   Attempt hook(const StoppedProcess& stopped, const CallWatcher& watcher);
   Attempt remove_agent_state(const StoppedProcess& stopped, bool insist_on_loader);
-  channel::AttachRequest ask(const StoppedProcess& stopped, pid_t thread, channel::AttachStep step,
-                             const CallWatcher& watcher);
+  protocol::AttachRequest ask(const StoppedProcess& stopped, pid_t thread, protocol::AttachStep step,
+                              const CallWatcher& watcher);
 
   const Target& target_;
   LoadedModules loaded_;

@@ -6,32 +6,32 @@
 #include <cstring>
 #include <vector>
 
-#include "runner/proc/fields.h"
-#include "runner/proc/namespaces.h"
-#include "runner/proc/process.h"
-#include "shared/channel/seccomp_filter.h"
+#include "shared/proc/fields.h"
+#include "shared/proc/namespaces.h"
+#include "shared/proc/process.h"
+#include "shared/syscalls/seccomp_filter.h"
 
 namespace tinyprof::runner::attach {
 namespace {
 
-using channel::FilterOutcome;
-using channel::SyscallShape;
-using channel::varies;
+using syscalls::FilterOutcome;
+using syscalls::SyscallShape;
+using syscalls::varies;
 
 constexpr uint64_t load_flags = MAP_PRIVATE | MAP_DENYWRITE;
 
 // What a borrowed thread and its dlopen ask of the kernel, besides calls that the agent needs too.
 constexpr SyscallShape loaders_calls[] = {
-    {"rt_sigreturn", SYS_rt_sigreturn, channel::to_attach, {}},
-    {"memfd_create", SYS_memfd_create, channel::to_attach, {varies, MFD_CLOEXEC}},
-    {"read", SYS_read, channel::to_attach, {varies, varies, varies}},
-    {"newfstatat", SYS_newfstatat, channel::to_attach, {varies, varies, varies, AT_EMPTY_PATH}},
-    {"fstat", SYS_fstat, channel::dispensable, {varies, varies}},
-    {"brk", SYS_brk, channel::dispensable, {varies}},
-    {"mmap", SYS_mmap, channel::to_attach, {0, varies, PROT_READ, load_flags, varies}},
+    {"rt_sigreturn", SYS_rt_sigreturn, syscalls::to_attach, {}},
+    {"memfd_create", SYS_memfd_create, syscalls::to_attach, {varies, MFD_CLOEXEC}},
+    {"read", SYS_read, syscalls::to_attach, {varies, varies, varies}},
+    {"newfstatat", SYS_newfstatat, syscalls::to_attach, {varies, varies, varies, AT_EMPTY_PATH}},
+    {"fstat", SYS_fstat, syscalls::dispensable, {varies, varies}},
+    {"brk", SYS_brk, syscalls::dispensable, {varies}},
+    {"mmap", SYS_mmap, syscalls::to_attach, {0, varies, PROT_READ, load_flags, varies}},
     {"mmap of code",
      SYS_mmap,
-     channel::to_attach,
+     syscalls::to_attach,
      {varies, varies, PROT_READ | PROT_EXEC, load_flags | MAP_FIXED, varies, varies}},
 };
 
@@ -48,26 +48,26 @@ std::optional<std::vector<std::string>> filters_of(pid_t thread) {
 }
 
 // The agent avoids a call that it can do without. The loader does not, so its calls must not be fatal.
-channel::SyscallSet check_filter(const Target& target, const std::string& bytes) {
+syscalls::SyscallSet check_filter(const Target& target, const std::string& bytes) {
   std::vector<sock_filter> program(bytes.size() / sizeof(sock_filter));
   memcpy(program.data(), bytes.data(), bytes.size());
   std::vector<SyscallShape> calls(std::begin(loaders_calls), std::end(loaders_calls));
-  for (const SyscallShape& call : channel::agent_syscalls) {
-    if ((call.need & channel::to_attach) != 0) calls.push_back(call);
+  for (const SyscallShape& call : syscalls::agent_syscalls) {
+    if ((call.need & syscalls::to_attach) != 0) calls.push_back(call);
   }
   std::string failing;
   for (const SyscallShape& call : calls) {
-    const FilterOutcome outcome = channel::FilterEvaluator(program, call).outcome();
+    const FilterOutcome outcome = syscalls::FilterEvaluator(program, call).outcome();
     if (outcome == FilterOutcome::kills) {
       target.refuse("Seccomp", fmt::format("its seccomp filter would kill it when the agent calls {}; start it without "
                                            "the filter, or with one that allows that",
                                            call.name));
     }
-    if (outcome == FilterOutcome::fails && call.need != channel::dispensable && failing.empty()) failing = call.name;
+    if (outcome == FilterOutcome::fails && call.need != syscalls::dispensable && failing.empty()) failing = call.name;
   }
   if (!failing.empty())
     target.refuse("Seccomp", fmt::format("its seccomp filter forbids {}, which the agent needs", failing));
-  return channel::calls_forbidden_by(program);
+  return syscalls::calls_forbidden_by(program);
 }
 
 // As in a container, whose filter the runner itself lives under.

@@ -3,12 +3,11 @@
 
 #include <sys/types.h>
 
-#include <cstdint>
 #include <set>
 #include <string>
 
-#include "runner/attach/target.h"
-#include "shared/channel/own_calls.h"
+#include "runner/ptrace/target.h"
+#include "shared/syscalls/agent_syscalls.h"
 
 namespace tinyprof::runner::attach {
 
@@ -22,13 +21,13 @@ class SeccompCheck {
   // The thread is stopped. Throws Error.
   void check(pid_t thread);
   // The calls that the agent must avoid, by the filters seen so far.
-  [[nodiscard]] channel::SyscallSet forbidden() const { return forbidden_; }
+  [[nodiscard]] syscalls::SyscallSet forbidden() const { return forbidden_; }
 
  private:
   const Target& target_;
   bool trust_unread_;
   std::set<std::string> harmless_;
-  channel::SyscallSet forbidden_ = 0;
+  syscalls::SyscallSet forbidden_ = 0;
 };
 
 }  // namespace tinyprof::runner::attach

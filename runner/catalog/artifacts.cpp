@@ -1,7 +1,7 @@
 #include "runner/catalog/artifacts.h"
 
-#include "runner/messages.h"
-#include "shared/support/text.h"
+#include "runner/base/messages.h"
+#include "shared/base/text.h"
 
 namespace tinyprof::runner {
 

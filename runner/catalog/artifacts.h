@@ -1,7 +1,7 @@
 // The files that a benchmark program writes by itself, and the variables that tell it where and what.
 #pragma once
 
-#include "runner/options.h"
+#include "runner/plan/options.h"
 #include "runner/recording/output.h"
 
 namespace tinyprof::runner {

@@ -4,30 +4,30 @@
 #include <cstdlib>
 #include <fstream>
 
-#include "shared/support/digest.h"
-#include "shared/support/text.h"
+#include "shared/base/digest.h"
+#include "shared/base/text.h"
 
 namespace tinyprof::runner {
 namespace {
 
 namespace fs = std::filesystem;
 
-Words mode_options(const BuildSettings& settings, const std::string& mode, const Words& by_default) {
+Words mode_options(const BuildSettings& settings, BuildMode mode, const Words& by_default) {
   const auto replaced = settings.modes.find(mode);
   return replaced == settings.modes.end() ? by_default : replaced->second;
 }
 
 // CMake's own types either drop debug information or assertions, so each mode gives its flags.
-Words cmake_mode(const std::string& mode) {
+Words cmake_mode(BuildMode mode) {
   struct Type {
     std::string name;
     std::string suffix;
     std::string flags;
   };
-  const Type type = mode == "debug"  ? Type{"Debug", "DEBUG", "-g"}
-                    : mode == "safe" ? Type{"RelWithDebInfo", "RELWITHDEBINFO", "-O2 -g"}
-                    : mode == "fast" ? Type{"Release", "RELEASE", "-O3 -g -DNDEBUG"}
-                                     : Type{"MinSizeRel", "MINSIZEREL", "-Os -g -DNDEBUG"};
+  const Type type = mode == BuildMode::debug  ? Type{"Debug", "DEBUG", "-g"}
+                    : mode == BuildMode::safe ? Type{"RelWithDebInfo", "RELWITHDEBINFO", "-O2 -g"}
+                    : mode == BuildMode::fast ? Type{"Release", "RELEASE", "-O3 -g -DNDEBUG"}
+                                              : Type{"MinSizeRel", "MINSIZEREL", "-Os -g -DNDEBUG"};
   return {"-DCMAKE_BUILD_TYPE=" + type.name, "-DCMAKE_C_FLAGS_" + type.suffix + "=" + type.flags,
           "-DCMAKE_CXX_FLAGS_" + type.suffix + "=" + type.flags};
 }
@@ -37,7 +37,7 @@ Build with_cmake(const BuildSettings& settings, const BuildRequest& request) {
   append(options, request.options);
   // CMake remembers an option after it has been dropped, so each set of options has its own folder.
   constexpr size_t digest_length = 8;
-  std::string name = "tinyprof-" + request.mode;
+  std::string name = "tinyprof-" + std::string(name_of(request.mode));
   if (options != cmake_mode(request.mode))
     name += "-" + to_hex(digest_of(shell_command(options))).substr(0, digest_length);
   const fs::path directory = settings.directory.empty() ? fs::path("build") / name : settings.directory;
@@ -63,8 +63,8 @@ bool has_strip_option(const fs::path& project) {
 }
 
 Build with_zig(const BuildSettings& settings, const BuildRequest& request) {
-  const std::map<std::string, std::string> names{
-      {"debug", "Debug"}, {"safe", "ReleaseSafe"}, {"fast", "ReleaseFast"}, {"small", "ReleaseSmall"}};
+  constexpr std::array zig_modes{"Debug", "ReleaseSafe", "ReleaseFast", "ReleaseSmall"};  // By BuildMode.
+
   const char* zig = std::getenv("TINY_PROFILE_ZIG");
 
   Build build;
@@ -76,7 +76,8 @@ Build with_zig(const BuildSettings& settings, const BuildRequest& request) {
   append(build.step, settings.flags.value_or(Words{"-fno-incremental"}));
   if (request.project != request.cwd) append(build.step, {"--build-file", request.project / "build.zig"});
   build.step.push_back(request.step);
-  append(build.step, mode_options(settings, request.mode, {"-Doptimize=" + names.at(request.mode)}));
+  append(build.step, mode_options(settings, request.mode,
+                                  {std::string("-Doptimize=") + zig_modes[static_cast<size_t>(request.mode)]}));
   append(build.step, request.options);
 
   const auto is_about_stripping = [](const std::string& word) {
@@ -85,7 +86,7 @@ Build with_zig(const BuildSettings& settings, const BuildRequest& request) {
   if (std::ranges::any_of(build.step, is_about_stripping)) return build;
   if (has_strip_option(request.project)) {
     build.step.emplace_back("-Dstrip=false");
-  } else if (request.mode == "small") {
+  } else if (request.mode == BuildMode::small) {
     build.notice = "Zig drops symbols in this mode unless build.zig sets .strip = false, or has an option 'strip'";
   }
   return build;
@@ -93,13 +94,13 @@ Build with_zig(const BuildSettings& settings, const BuildRequest& request) {
 
 }  // namespace
 
-bool is_project(const std::string& builder, const fs::path& folder) {
+bool is_project(Builder builder, const fs::path& folder) {
   std::error_code unreadable;
-  return fs::exists(folder / (builder == "zig" ? "build.zig" : "CMakeLists.txt"), unreadable);
+  return fs::exists(folder / (builder == Builder::zig ? "build.zig" : "CMakeLists.txt"), unreadable);
 }
 
-Build build_with(const std::string& builder, const BuildSettings& settings, const BuildRequest& request) {
-  return builder == "zig" ? with_zig(settings, request) : with_cmake(settings, request);
+Build build_with(Builder builder, const BuildSettings& settings, const BuildRequest& request) {
+  return builder == Builder::zig ? with_zig(settings, request) : with_cmake(settings, request);
 }
 
 }  // namespace tinyprof::runner

@@ -13,7 +13,7 @@ struct BuildRequest {
   std::filesystem::path project;  // Absolute.
   std::filesystem::path cwd;      // Absolute. Where the commands will run.
   std::string step;
-  std::string mode;
+  BuildMode mode;
   Words options;
 };
 
@@ -27,8 +27,8 @@ struct Build {
 };
 
 // Whether `folder` has the file that this builder starts from.
-bool is_project(const std::string& builder, const std::filesystem::path& folder);
+bool is_project(Builder builder, const std::filesystem::path& folder);
 
-Build build_with(const std::string& builder, const BuildSettings& settings, const BuildRequest& request);
+Build build_with(Builder builder, const BuildSettings& settings, const BuildRequest& request);
 
 }  // namespace tinyprof::runner

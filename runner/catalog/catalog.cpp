@@ -7,10 +7,10 @@
 #include <functional>
 #include <sstream>
 
-#include "shared/support/error.h"
-#include "shared/support/file.h"
-#include "shared/support/spelling.h"
-#include "shared/support/units.h"
+#include "shared/base/error.h"
+#include "shared/base/file.h"
+#include "shared/base/spelling.h"
+#include "shared/base/units.h"
 
 namespace tinyprof::runner {
 namespace {
@@ -75,8 +75,10 @@ struct Setting {
     return words;
   }
 
-  [[nodiscard]] std::string one_of(const Words& choices) const {
-    if (std::ranges::find(choices, text()) != choices.end()) return text();
+  template <class Enum>
+  [[nodiscard]] Enum one_of() const {
+    if (const auto named = from_name<Enum>(text())) return *named;
+    const Words choices(names<Enum>.begin(), names<Enum>.end());
     refuse(node.source(), fmt::format("there is no {} '{}'; the nearest is '{}' (of {})", key, text(),
                                       nearest_name(text(), choices), fmt::join(choices, ", ")));
   }
@@ -130,12 +132,13 @@ void read_keys(const toml::table& table, const std::string& title, const Readers
 BuildSettings read_build(Value section) {
   BuildSettings build;
   Readers modes;
-  for (const std::string& mode : build_modes)
-    modes[mode] = [&](Value value) { build.modes[value.key] = value.words(); };
+  for (const BuildMode mode : enumerators<BuildMode>()) {
+    modes[std::string(name_of(mode))] = [&, mode](Value value) { build.modes[mode] = value.words(); };
+  }
   read_keys(section.table(), "[build]",
-            {{"builder", [&](Value value) { build.builder = value.one_of(builders); }},
-             {"scope", [&](Value value) { build.scope = value.one_of(workload_scopes); }},
-             {"mode", [&](Value value) { build.mode = value.one_of(build_modes); }},
+            {{"builder", [&](Value value) { build.builder = value.one_of<Builder>(); }},
+             {"scope", [&](Value value) { build.scope = value.one_of<WorkloadScope>(); }},
+             {"mode", [&](Value value) { build.mode = value.one_of<BuildMode>(); }},
              {"modes", [&](Value value) { read_keys(value.table(), "[build.modes]", modes); }},
              {"flags", [&](Value value) { build.flags = value.words(); }},
              {"options", [&](Value value) { build.options = value.words(); }},
@@ -219,7 +222,7 @@ Workload read_workload(const toml::key& name, const toml::node& node) {
              {"command", [&](Value value) { workload.command = value.command(); }},
              {"step", [&](Value value) { workload.step = value.name(); }},
              {"binary", [&](Value value) { workload.binary = read_binary(value); }},
-             {"builder", [&](Value value) { workload.builder = value.one_of(builders); }},
+             {"builder", [&](Value value) { workload.builder = value.one_of<Builder>(); }},
              {"package", [&](Value value) { workload.package = value.name(); }},
              {"cwd", [&](Value value) { workload.cwd = value.name(); }},
              {"args", [&](Value value) { workload.args = value.words(); }},

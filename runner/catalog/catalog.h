@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "runner/options.h"
+#include "runner/plan/options.h"
 
 namespace tinyprof::runner {
 
@@ -20,11 +20,11 @@ void append(List& list, const List& more) {
 
 // Each member is the key of the same name. Folders are relative to the catalog's.
 struct BuildSettings {
-  std::string builder;  // Empty: told by the project's files.
-  std::string scope = "binary";
-  std::string mode = "fast";
-  std::map<std::string, Words> modes;  // Replace the builder's own options for a mode.
-  std::optional<Words> flags;          // Come before the step.
+  std::optional<Builder> builder;  // None: told by the project's files.
+  WorkloadScope scope = WorkloadScope::binary;
+  BuildMode mode = BuildMode::fast;
+  std::map<BuildMode, Words> modes;  // Replace the builder's own options for a mode.
+  std::optional<Words> flags;        // Come before the step.
   Words options;
   Words root_options;
   std::string binary_step;
@@ -45,7 +45,7 @@ struct Workload {
   Words command;  // Either this or `step` is empty.
   std::string step;
   std::optional<Binary> binary;
-  std::string builder;
+  std::optional<Builder> builder;
   std::filesystem::path package;
   std::filesystem::path cwd;
   Words args;

@@ -6,9 +6,9 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "runner/messages.h"
-#include "shared/support/file.h"
-#include "shared/support/text.h"
+#include "runner/base/messages.h"
+#include "shared/base/file.h"
+#include "shared/base/text.h"
 
 namespace tinyprof::runner {
 namespace {
@@ -26,7 +26,7 @@ void print_workloads(const Catalog& catalog, const Options& options) {
   size_t width = 0;
   for (const Workload& workload : catalog.workloads) width = std::clamp(workload.name.size(), width, widest);
   for (const Workload& workload : catalog.workloads) {
-    if (options.format == "json") {
+    if (options.format == ListFormat::json) {
       print(Json{{"name", workload.name}, {"summary", workload.summary}, {"forwards_args", workload.forwards_args}});
     } else {
       const std::string line =
@@ -37,7 +37,7 @@ void print_workloads(const Catalog& catalog, const Options& options) {
 }
 
 void print_plan(const Plan& plan, const Options& options) {
-  if (options.format == "text") return print(command_text(plan, isatty(STDOUT_FILENO) != 0));
+  if (options.format == ListFormat::text) return print(command_text(plan, isatty(STDOUT_FILENO) != 0));
   Json set = Json::object();
   Json unset = Json::array();
   for (const auto& [name, value] : last_changes(plan.command)) {

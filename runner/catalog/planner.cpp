@@ -2,10 +2,10 @@
 
 #include <fmt/core.h>
 
+#include "runner/base/messages.h"
 #include "runner/catalog/builders.h"
-#include "runner/messages.h"
-#include "shared/support/error.h"
-#include "shared/support/text.h"
+#include "shared/base/error.h"
+#include "shared/base/text.h"
 
 namespace tinyprof::runner {
 namespace {
@@ -22,7 +22,7 @@ class Planner {
     // A catalog that comes through a pipe has no folder of its own.
     root_ = fs::is_regular_file(catalog.file) ? resolved(fs::absolute(catalog.file).parent_path()) : resolved(".");
     const CatalogOptions& flags = options.catalog;
-    if (workload.step.empty() && !(flags.scope.empty() && flags.mode.empty() && flags.build_options.empty())) {
+    if (workload.step.empty() && (flags.scope || flags.mode || !flags.build_options.empty())) {
       throw Error("Usage", fmt::format("'{}' has no build step, so it excludes --scope, --mode and --build-option",
                                        workload.name));
     }
@@ -52,13 +52,13 @@ class Planner {
     return workload_.cwd.empty() ? otherwise : folder(workload_.cwd);
   }
 
-  [[nodiscard]] std::string builder() const {
-    if (!workload_.builder.empty()) return workload_.builder;
-    if (!catalog_.build.builder.empty()) return catalog_.build.builder;
+  [[nodiscard]] Builder builder() const {
+    if (workload_.builder) return *workload_.builder;
+    if (catalog_.build.builder) return *catalog_.build.builder;
     for (const fs::path& project : {folder(workload_.package), folder(workload_.cwd), root_}) {
-      const bool zig = is_project("zig", project);
-      const bool cmake = is_project("cmake", project);
-      if (zig != cmake) return zig ? "zig" : "cmake";
+      const bool zig = is_project(Builder::zig, project);
+      const bool cmake = is_project(Builder::cmake, project);
+      if (zig != cmake) return zig ? Builder::zig : Builder::cmake;
       if (zig) break;
     }
     throw Error("InvalidCatalog", R"(the project's files do not tell its builder; set builder = "cmake" or "zig")",
@@ -70,14 +70,15 @@ class Planner {
     fs::path cwd = folder(workload_.cwd);
     if (cwd == folder(workload_.package)) return cwd;
     // A CMakeLists.txt below the root is most often a part of the root's project.
-    const bool part_of_root = is_project(builder(), root_) && (builder() == "cmake" || !is_project("zig", cwd));
+    const bool part_of_root =
+        is_project(builder(), root_) && (builder() == Builder::cmake || !is_project(Builder::zig, cwd));
     return part_of_root ? root_ : cwd;
   }
 
   [[nodiscard]] bool measures_binary() const {
-    const std::string& scope = options_.catalog.scope.empty() ? catalog_.build.scope : options_.catalog.scope;
+    const WorkloadScope scope = options_.catalog.scope.value_or(catalog_.build.scope);
     const bool needs_it = workload_.direct || !workload_.environment.empty() || options_.startup.rounds > 0;
-    const bool wanted = scope == "binary" || (scope == "mixed" && needs_it);
+    const bool wanted = scope == WorkloadScope::binary || (scope == WorkloadScope::mixed && needs_it);
     if (wanted && !workload_.binary) {
       say(fmt::format("'{}' names no binary, so its build step is measured instead", workload_.name));
     }
@@ -86,7 +87,7 @@ class Planner {
 
   [[nodiscard]] Build build(const std::string& step, const fs::path& project, const fs::path& cwd) const {
     const BuildSettings& settings = catalog_.build;
-    const std::string& mode = options_.catalog.mode.empty() ? settings.mode : options_.catalog.mode;
+    const BuildMode mode = options_.catalog.mode.value_or(settings.mode);
     BuildRequest request{project, cwd, step, mode, settings.options};
     append(request.options, options_.catalog.build_options);
     if (project == root_) {

@@ -5,10 +5,11 @@
 #include <deque>
 #include <fstream>
 
-#include "runner/messages.h"
+#include "runner/base/exit_status.h"
+#include "runner/base/messages.h"
 #include "runner/recording/recorder.h"
-#include "runner/supervise/errand.h"
-#include "shared/support/text.h"
+#include "runner/supervise/unmeasured.h"
+#include "shared/base/text.h"
 
 namespace tinyprof::runner {
 namespace {
@@ -44,7 +45,7 @@ int run_setup(const Options& options, const Plan& plan, const RecordingOutput& o
     complain(failure);
     show_end_of(log);
     complain("nothing was measured; the set-up's output is in " + output.shown(file_names::setup_output).string());
-    receipt.status = stop_signal != 0 ? "stopped" : "exited";
+    receipt.status = stop_signal != 0 ? Receipt::Status::stopped : Receipt::Status::exited;
     receipt.failure = failure;
     output.write(receipt);
     return stop_signal != 0 ? exit_signal_base + stop_signal : exit_runner_failed;

@@ -1,9 +1,9 @@
 // Runs the unmeasured steps of a plan, such as a build.
 #pragma once
 
-#include "runner/options.h"
+#include "runner/plan/options.h"
 #include "runner/recording/output.h"
-#include "runner/supervise/inheritance.h"
+#include "runner/supervise/inherited_state.h"
 
 namespace tinyprof::runner {
 

@@ -9,12 +9,14 @@
 #include <mutex>
 #include <thread>
 
-#include "runner/collector/background.h"
+#include "runner/base/background.h"
 #include "runner/collector/process_tree.h"
-#include "runner/proc/namespaces.h"
-#include "shared/channel/launch.h"
-#include "shared/support/clock.h"
-#include "shared/support/out_of_memory.h"
+#include "runner/plan/command.h"
+#include "shared/base/clock.h"
+#include "shared/base/out_of_memory.h"
+#include "shared/proc/namespaces.h"
+#include "shared/proc/process.h"
+#include "shared/protocol/launch.h"
 
 namespace tinyprof::runner {
 namespace {
@@ -33,7 +35,7 @@ CollectorOptions with_test_settings(CollectorOptions options) {
 
 std::unique_ptr<ChannelHost> channel_for(const CollectorOptions& options) {
   if (!options.heap && !options.files && !options.compiler_traces) return nullptr;
-  channel::Settings settings;
+  protocol::Settings settings;
   settings.heap = options.heap;
   settings.files = options.files;
   if (options.compiler_traces) {
@@ -47,17 +49,8 @@ std::unique_ptr<ChannelHost> channel_for(const CollectorOptions& options) {
   return std::make_unique<ChannelHost>(settings, options.channel_memory);
 }
 
-// As execve takes them. They point into `strings`.
-std::vector<char*> pointers_to(std::vector<std::string>& strings) {
-  std::vector<char*> pointers;
-  pointers.reserve(strings.size() + 1);
-  for (std::string& text : strings) pointers.push_back(text.data());
-  pointers.push_back(nullptr);
-  return pointers;
-}
-
 std::vector<std::string> with_agent(char* const* environment, const ChannelHost& channel) {
-  const channel::ExecEnvironment builder(environment, &channel.session(), channel.agent_path());
+  const protocol::ExecEnvironment builder(environment, &channel.session(), channel.agent_path());
   std::vector<uint64_t> memory(builder.bytes() / sizeof(uint64_t) + 1);
   std::vector<std::string> result;
   for (char* const* entry = builder.build(memory.data()); *entry != nullptr; ++entry) result.emplace_back(*entry);
@@ -87,22 +80,20 @@ class ThreadedCollector final : public Collector {
     std::vector<std::string> arguments = argv;
     const std::vector<char*> argument_pointers = pointers_to(arguments);
     const std::vector<char*> entries = pointers_to(environment);
-    command_.blind_spot = channel::blind_spot_of({AT_FDCWD, path.c_str(), argument_pointers.data(), entries.data()},
-                                                 channel_->agent_path(), channel_->session().forbidden);
+    command_.blind_spot = protocol::blind_spot_of({AT_FDCWD, path.c_str(), argument_pointers.data(), entries.data()},
+                                                  channel_->agent_path(), channel_->session().forbidden);
     return takes_variables(command_.blind_spot) ? with_agent(entries.data(), *channel_) : environment;
   }
 
   [[nodiscard]] std::string session_entry() const override {
-    char entry[channel::Session::max_entry_bytes] = {};
+    char entry[protocol::Session::max_entry_bytes] = {};
     if (channel_) channel_->session().write(entry);
     return entry;
   }
 
   void started(pid_t pid) override {
-    std::error_code ignored;
     command_.process.parent_pid = getpid();
-    command_.process.cwd =
-        std::filesystem::read_symlink("/proc/" + std::to_string(proc::listed_as(pid)) + "/cwd", ignored);
+    command_.process.cwd = proc::cwd_of(proc::listed_as(pid));
     post([this, pid, command = command_, time_ns = now_ns()] {
       tree_.command_started({ProcessId::of(pid), command.process, command.blind_spot, time_ns, ExecDetector::given()});
     });
@@ -154,7 +145,7 @@ class ThreadedCollector final : public Collector {
     const std::lock_guard lock(mutex_);
     if (!takes_jobs_) return;
     jobs_.push_back(std::move(job));
-    channel::wake(doorbell_);
+    protocol::wake(doorbell_);
   }
 
   std::vector<Job> take_jobs(bool last) {
@@ -211,7 +202,7 @@ class ThreadedCollector final : public Collector {
                         : std::min({2 * sleep_ns, longest_sleep_ns, static_cast<long>(options_.flush_interval_ns / 4)});
       const uint64_t wake_ns = std::min(start_ns_ + now + sleep_ns, tree_.next_sample_ns());
       const auto left_ns = static_cast<long>(wake_ns - monotonic_ns());
-      if (jobs.empty() && left_ns > 0) channel::sleep_on(doorbell_, left_ns);
+      if (jobs.empty() && left_ns > 0) protocol::sleep_on(doorbell_, left_ns);
     }
   }
 
@@ -222,7 +213,7 @@ class ThreadedCollector final : public Collector {
   std::atomic<uint32_t>& doorbell_;
   struct {
     ledger::ProcessNote process;
-    channel::BlindSpot blind_spot = channel::BlindSpot::none;
+    protocol::BlindSpot blind_spot = protocol::BlindSpot::none;
   } command_;
 
   // The collector thread's, until `finished_`.

@@ -11,23 +11,17 @@
 #include <string>
 #include <vector>
 
-#include "runner/collector/destination.h"
-#include "runner/collector/secrets.h"
-#include "runner/proc/exit_status.h"
-#include "shared/ledger/notes.h"
+#include "runner/base/destination.h"
+#include "runner/base/secrets.h"
+#include "runner/events/heap_events.h"
+#include "shared/ledger/model/notes.h"
+#include "shared/proc/exit_status.h"
 
 namespace tinyprof::runner {
 
-struct HeapTotals {
-  uint64_t calls = 0;
-  uint64_t peak_bytes = 0;
-  uint64_t leaked_bytes = 0;   // All that is live, until the image's ledger is closed.
-  uint64_t runtime_bytes = 0;  // From then on: live too, but kept by the runtime.
-};
-
 struct CollectedImage {
   ledger::ProcessNote process;
-  ledger::EndNote end;  // `how` is empty while the image is being recorded.
+  ledger::EndNote end;  // `how` is none while the image is being recorded.
   uint64_t start_ns = 0;
   uint64_t end_ns = 0;
   std::string ledger;                      // Relative to the folder.

@@ -7,10 +7,12 @@
 #include <thread>
 #include <utility>
 
-#include "runner/proc/namespaces.h"
-#include "shared/ledger/executable_copy.h"
-#include "shared/support/error.h"
-#include "shared/support/file.h"
+#include "shared/base/error.h"
+#include "shared/base/file.h"
+#include "shared/ledger/files/executable_copy.h"
+#include "shared/ledger/files/open.h"
+#include "shared/proc/namespaces.h"
+#include "shared/proc/process.h"
 
 namespace tinyprof::runner {
 namespace {
@@ -60,8 +62,7 @@ void LedgerSet::move_main_ledger_to_folder() {
   close_all();
   const std::string name = name_in_folder(command_->process);
   const Fd copy = options_.destination->folder.create(name);
-  read_pieces(fmt::format("/proc/self/fd/{}", main_ledger_.get()),
-              [&](std::string_view piece) { write_all(copy.get(), piece, name); });
+  read_pieces(proc::path_of(main_ledger_), [&](std::string_view piece) { write_all(copy.get(), piece, name); });
   command_->ledger = name;
   if (ftruncate(main_ledger_.get(), 0) != 0) {
     throw_errno("FileUnwritable", "cannot empty the file", options_.destination->main_ledger->name);
@@ -69,9 +70,9 @@ void LedgerSet::move_main_ledger_to_folder() {
 }
 
 std::unique_ptr<ImageLedger> LedgerSet::begin(ledger::ProcessNote process, const ProcessId& id,
-                                              channel::BlindSpot blind_spot, bool has_agent, bool is_command,
+                                              protocol::BlindSpot blind_spot, bool has_agent, bool is_command,
                                               uint64_t time_ns) {
-  process.image = summaries_.size() + 1;
+  process.image = static_cast<uint32_t>(summaries_.size() + 1);
   process.pid = id.pid != 0 ? id.pid : id.own.pid;
   process.heap_recorded = options_.heap;
   process.sample_bytes = options_.sample_bytes;
@@ -145,7 +146,7 @@ bool LedgerSet::close_ready() {
     entry = ended_.erase(entry);
     image->close();
     const std::optional<Destination::MainLedger>& main = options_.destination->main_ledger;
-    if (main && &image->summary() == command_ && command_->end.how != "exec") {
+    if (main && &image->summary() == command_ && command_->end.how != ledger::EndKind::exec) {
       image->copy_executable(main->parent, ledger::executable_copy_of(main->name));
     }
   }

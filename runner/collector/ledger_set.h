@@ -5,9 +5,9 @@
 #include <memory>
 #include <vector>
 
-#include "runner/collector/image.h"
-#include "runner/collector/process_id.h"
-#include "shared/ledger/tree_peak.h"
+#include "runner/collector/image_ledger.h"
+#include "runner/processes/process_id.h"
+#include "shared/metrics/tree_peak.h"
 
 namespace tinyprof::runner {
 
@@ -16,7 +16,7 @@ class LedgerSet {
   LedgerSet(CollectorOptions options, uint64_t start_monotonic_ns, uint64_t start_unix_ns);
 
   // `process` has what is particular to the image. `is_command`: it is the command's own process.
-  std::unique_ptr<ImageLedger> begin(ledger::ProcessNote process, const ProcessId& id, channel::BlindSpot blind_spot,
+  std::unique_ptr<ImageLedger> begin(ledger::ProcessNote process, const ProcessId& id, protocol::BlindSpot blind_spot,
                                      bool has_agent, bool is_command, uint64_t time_ns);
   // Call it for each image whose heap may have changed in this round, before any call for a later round.
   void end_round(ImageLedger& image, uint64_t time_ns);

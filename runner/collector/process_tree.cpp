@@ -4,26 +4,23 @@
 
 #include <algorithm>
 
-#include "runner/collector/blind_spots.h"
-#include "runner/collector/fork_arguments.h"
-#include "runner/messages.h"
-#include "shared/support/clock.h"
+#include "runner/base/messages.h"
+#include "runner/blind_spots/descriptions.h"
+#include "runner/processes/fork_arguments.h"
+#include "shared/base/clock.h"
 
 namespace tinyprof::runner {
+using ledger::EndKind;
+
 namespace {
 
-using channel::BlindSpot;
-using channel::Origin;
-using channel::Topic;
+using protocol::BlindSpot;
+using protocol::Topic;
 
 // After a process has called _exit, wait this long for its parent to report the real exit status.
 constexpr uint64_t exit_status_wait_ns = 1'000'000'000;
 constexpr uint64_t notable_heap_bytes = 1 << 20;
 constexpr uint64_t ns_between_looks_for_each_process = 100'000;
-
-const char* name_of(Origin origin) {
-  return origin == Origin::fork ? "fork" : origin == Origin::attach ? "attach" : "exec";
-}
 
 // Calls visit(TrackedImage&) in order of serial, also with those that are added meanwhile. It may remove any.
 void each_image(auto& images, auto visit) {
@@ -70,7 +67,7 @@ void ProcessTree::take_offers() {
   std::vector<std::pair<uint32_t, uint32_t>> slots_by_key;
   for (const uint32_t slot : channel_->take_offers()) {
     // The offer of a process that has ended may be taken after its slot was emptied.
-    const channel::RingHeader& first = *channel_->ring(slot);
+    const protocol::RingHeader& first = *channel_->ring(slot);
     if (slots_.contains(slot) || first.bytes.load() != 0) slots_by_key.emplace_back(first.image_key, slot);
   }
   std::ranges::sort(slots_by_key);
@@ -84,11 +81,11 @@ void ProcessTree::take_offers() {
     }
     Merge& merge = slot.tracked->merge;
     for (uint32_t part = 0; part < (slot.divided ? slot.rings.size() : 1); ++part) {
-      channel::RingHeader* header = channel_->ring(number, part);
+      protocol::RingHeader* header = channel_->ring(number, part);
       if (std::optional<uint32_t>& ring = slot.rings[part]) {
         merge.watch(*ring);
       } else if (part == 0 || header->bytes.load(std::memory_order_acquire) != 0) {
-        ring = merge.add(header, slot.divided ? channel::min_ring_bytes : channel::slot_bytes);
+        ring = merge.add(header, slot.divided ? protocol::min_ring_bytes : protocol::slot_bytes);
       }
     }
     active_[slot.tracked->serial] = slot.tracked;
@@ -138,13 +135,13 @@ uint64_t ProcessTree::read(TrackedImage& tracked, bool ended) {
   if (tracked.image) tracked.image->set_time(now_ns_);
   uint64_t count = 0;
   while (const Record* record = tracked.image ? tracked.image->take_records(merge, count) : merge.next()) {
-    if (record->head.type == channel::Type::message) take_message(tracked, *record);
+    if (record->head.type == protocol::Type::message) take_message(tracked, *record);
     ++count;
   }
   if (tracked.image && count != 0) read_in_round_[tracked.serial] = &tracked;
   if (options_.before_command_exits && tracked.exiting_since_ns && tracked.image && is_command(tracked.id)) {
     declare_refusals();
-    end_ledger(tracked, "exit");
+    end_ledger(tracked, EndKind::exit);
     ledgers_.close_all();
     options_.before_command_exits(ledgers_.result());
   }
@@ -154,14 +151,14 @@ uint64_t ProcessTree::read(TrackedImage& tracked, bool ended) {
 }
 
 void ProcessTree::take_message(TrackedImage& tracked, const Record& record) {
-  const auto [topic, detail, values] = record.fixed<channel::Message>();
-  const auto pid = static_cast<pid_t>(values[0]);
-  const auto exited = proc::ExitStatus::exited(static_cast<uint8_t>(values[1]));
+  // An ExecMessage starts with the same pid.
+  const auto [topic, pid, exit_code, fatal_signal] = record.fixed<protocol::StatusMessage>();
+  const auto exited = proc::ExitStatus::exited(exit_code & 0xff);
   if (topic == Topic::image && !tracked.begun) return begin_image(tracked, record);
   if (!tracked.image) return;
   const bool is_own = pid == tracked.id.own.pid;  // Otherwise it is a vfork child's, or a child's.
   if (topic == Topic::exec) {
-    if (is_own) tracked.image->memory().at_end("exec", tracked.image->thread_of(record));
+    if (is_own) tracked.image->memory().at_end(ledger::SnapshotCause::exec, tracked.image->thread_of(record));
     announce_exec(tracked, record);
   } else if (topic == Topic::exec_failed) {
     if (is_own) tracked.image->memory().resume();
@@ -172,30 +169,28 @@ void ProcessTree::take_message(TrackedImage& tracked, const Record& record) {
     tracked.exiting_since_ns = now_ns_;
     found_ended(tracked);
   } else if (topic == Topic::child_ended) {
-    const auto signal = static_cast<int>(values[2] & 0x7f);
+    const int signal = fatal_signal & 0x7f;
     process_ended(tracked.id.neighbour(pid), signal != 0 ? proc::ExitStatus::killed(signal) : exited);
   }
 }
 
 void ProcessTree::begin_image(TrackedImage& tracked, const Record& record) {
-  const auto [topic, detail, values] = record.fixed<channel::Message>();
-  const auto origin = static_cast<Origin>(detail & 0xff);
-  std::vector<std::string> texts = record.texts(3);
-  const auto forker = image_numbers_by_key_.find(static_cast<uint32_t>(values[2]));
+  const Received<protocol::ImageMessage> message(record);
+  const Origin origin = message.origin < Origin::unknown ? message.origin : Origin::exec;
+  const auto forker = image_numbers_by_key_.find(message.parent_key);
   const ledger::ProcessNote* forked_from =
       forker == image_numbers_by_key_.end() ? nullptr : &ledgers_.summaries()[forker->second - 1].process;
-  const auto own_pid = static_cast<pid_t>(values[0]);
-  tracked.id = values[3] != 0
-                   ? finder_.find({values[3], own_pid})
-                   : finder_.find_by_slot(own_pid, tracked.slots.front(), forked_from ? forked_from->pid : 0);
+  tracked.id = message.pid_namespace != 0
+                   ? finder_.find({message.pid_namespace, message.pid})
+                   : finder_.find_by_slot(message.pid, tracked.slots.front(), forked_from ? forked_from->pid : 0);
 
   ledger::ProcessNote process;
-  process.origin = name_of(origin);
-  process.parent_pid = static_cast<pid_t>(values[1]);
-  process.executable = texts[0];
-  process.cwd = texts[1];
-  process.allocator = texts[2];
-  process.argv.assign(texts.begin() + 3, texts.end());
+  process.origin = origin;
+  process.parent_pid = message.parent_pid;
+  process.executable = message.texts.executable;
+  process.cwd = message.texts.cwd;
+  process.allocator = message.texts.allocator;
+  process.argv = message.list();
 
   // A program that the agent could not enter may have become this one, or have started it.
   if (Exec* exec = origin == Origin::fork ? nullptr : execs_.find(tracked.id)) {
@@ -216,7 +211,7 @@ void ProcessTree::begin_image(TrackedImage& tracked, const Record& record) {
   if (process.parent_image == 0) process.parent_image = image_number_of(tracked.id.own);
   if (process.parent_image == 0) process.parent_image = image_number_of(tracked.id.neighbour(process.parent_pid));
 
-  start_ledger(tracked, std::move(process), static_cast<BlindSpot>(detail >> 8), true, now_ns_);
+  start_ledger(tracked, std::move(process), message.blind_spot, true, now_ns_);
   tracked.image->count_in(tracked.merge.rings()[record.ring].header());
   image_numbers_by_key_[tracked.key.value_or(0)] = tracked.image->summary().process.image;
 }
@@ -225,7 +220,7 @@ void ProcessTree::begin_image(TrackedImage& tracked, const Record& record) {
 void ProcessTree::start_ledger(TrackedImage& tracked, ledger::ProcessNote process, BlindSpot blind_spot, bool has_agent,
                                uint64_t time_ns) {
   while (TrackedImage* earlier = by_process_.find(tracked.id))
-    end(*earlier, has_agent && process.origin == "fork" ? "exit" : "exec");
+    end(*earlier, has_agent && process.origin == Origin::fork ? EndKind::exit : EndKind::exec);
   tracked.begun = true;
   by_process_.add(tracked.id, &tracked);
   tracked.image =
@@ -234,18 +229,17 @@ void ProcessTree::start_ledger(TrackedImage& tracked, ledger::ProcessNote proces
 }
 
 void ProcessTree::announce_exec(const TrackedImage& tracked, const Record& record) {
-  const auto [topic, detail, values] = record.fixed<channel::Message>();
-  const std::vector<std::string> texts = record.texts(2);
-  const auto pid = static_cast<pid_t>(values[0]);
+  const Received<protocol::ExecMessage> message(record);
+  const auto [path, cwd] = message.texts;
   Exec exec;
-  exec.id = pid == tracked.id.own.pid ? tracked.id : finder_.find(tracked.id.neighbour(pid));
+  exec.id = message.pid == tracked.id.own.pid ? tracked.id : finder_.find(tracked.id.neighbour(message.pid));
   exec.process.parent_image = tracked.image->summary().process.image;
-  exec.process.parent_pid = static_cast<pid_t>(values[1]);
-  exec.process.executable = std::filesystem::path(texts[1]) / texts[0];
-  exec.process.cwd = texts[1];
-  exec.process.argv.assign(texts.begin() + 2, texts.end());
-  if (exec.process.argv.empty() && !texts[0].empty()) exec.process.argv = {texts[0]};
-  exec.blind_spot = static_cast<BlindSpot>(values[2]);
+  exec.process.parent_pid = message.parent_pid;
+  exec.process.executable = std::filesystem::path(cwd) / path;
+  exec.process.cwd = cwd;
+  exec.process.argv = message.list();
+  if (exec.process.argv.empty() && *path != '\0') exec.process.argv = {path};
+  exec.blind_spot = message.blind_spot;
   exec.time_ns = now_ns_;
   if (exec.blind_spot != BlindSpot::none) exec.detector = ExecDetector(exec.id);
   execs_.add(std::move(exec));
@@ -255,7 +249,7 @@ void ProcessTree::announce_exec(const TrackedImage& tracked, const Record& recor
 void ProcessTree::give_up_on_agent(Exec& pending) {
   Exec exec = execs_.take(pending);
   if (exec.blind_spot == BlindSpot::none) exec.blind_spot = BlindSpot::agent_absent;
-  if (exec.process.origin.empty()) exec.process.origin = "exec";
+  if (exec.process.origin == Origin::unknown) exec.process.origin = Origin::exec;
   TrackedImage& tracked = add_image();
   tracked.id = exec.id;
   start_ledger(tracked, std::move(exec.process), channel_ != nullptr ? exec.blind_spot : BlindSpot::none, false,
@@ -268,38 +262,38 @@ void ProcessTree::found_ended(TrackedImage& tracked) {
   ledgers_.found_ended(*tracked.image, now_ns_);
 }
 
-void ProcessTree::end_ledger(TrackedImage& tracked, const std::string& how) {
+void ProcessTree::end_ledger(TrackedImage& tracked, EndKind how) {
   if (!tracked.image) return;
   if (tracked.merge.lost() != 0) tracked.image->add_losses(tracked.merge.lost());
   if (options_.check_unwinder && !tracked.merge.rings().empty()) {
-    const channel::RingHeader& first = tracked.merge.rings().front().header();
+    const protocol::RingHeader& first = tracked.merge.rings().front().header();
     say(fmt::format("{} stacks checked, {} differ from libunwind's", first.stacks_checked.load(),
                     first.stacks_differing.load()));
   }
   samples_due_.erase({tracked.sample_due_ns, &tracked});
   unflushed_.erase(tracked.serial);
   read_in_round_.erase(tracked.serial);
-  if (how != "detach") found_ended(tracked);
+  if (how != EndKind::detach) found_ended(tracked);
   ledger::EndNote note{.how = how, .exit_code = {}, .ended_ns = tracked.ended_ns};
-  if (how == "exit" && tracked.status) {
+  if (how == EndKind::exit && tracked.status) {
     note.exit_code = tracked.status->code;
     note.signal = tracked.status->signal;
     // wait4's peak RSS may be a descendant's, whose share of the profiler's own memory could not be subtracted.
     const bool is_usable = !tracked.exiting_since_ns && (channel_ == nullptr || ledgers_.summaries().size() == 1);
     if (is_usable) note.reaped_peak_rss = tracked.status->peak_rss;
-  } else if (how == "exit" && tracked.key && is_command(tracked.id)) {
+  } else if (how == EndKind::exit && tracked.key && is_command(tracked.id)) {
     note.signal = 0;  // The agent would have told of an exit.
   }
   ledgers_.end(std::move(tracked.image), std::move(note));
 }
 
-void ProcessTree::end(TrackedImage& tracked, const std::string& how) {
+void ProcessTree::end(TrackedImage& tracked, EndKind how) {
   const std::optional<proc::ExitStatus> status = tracked.status;
   tracked.ended = true;
   by_process_.remove(tracked.id, &tracked);
-  if (tracked.image && how != "detach") tracked.image->memory().pause();
+  if (tracked.image && how != EndKind::detach) tracked.image->memory().pause();
   read(tracked, true);
-  if (tracked.image && how == "detach") tracked.image->memory().at_end(how, 0);
+  if (tracked.image && how == EndKind::detach) tracked.image->memory().at_end(ledger::SnapshotCause::detach, 0);
   if (status) tracked.status = status;
   if (!tracked.begun && !tracked.slots.empty()) count_losses_everywhere();
   end_ledger(tracked, how);
@@ -309,7 +303,7 @@ void ProcessTree::end(TrackedImage& tracked, const std::string& how) {
   ended_.push_back(tracked.serial);
   for (const uint32_t slot : tracked.slots) {
     slots_.erase(slot);
-    if (how != "detach") channel_->free_slot(slot);  // Otherwise it may still write.
+    if (how != EndKind::detach) channel_->free_slot(slot);  // Otherwise it may still write.
   }
 }
 
@@ -319,7 +313,7 @@ void ProcessTree::apply(const ProcessEnd& process_end) {
   if (Exec* exec = execs_.find(process_end.process); exec != nullptr && !is_alive(exec->id)) give_up_on_agent(*exec);
   if (TrackedImage* tracked = by_process_.find(process_end.process); tracked != nullptr && !is_alive(tracked->id)) {
     if (process_end.status) tracked->status = process_end.status;
-    end(*tracked, "exit");
+    end(*tracked, EndKind::exit);
   }
   if (command_ && command_->own == process_end.process) command_ended_ = true;
 }
@@ -333,8 +327,8 @@ void ProcessTree::count_losses_everywhere() {
 
 void ProcessTree::declare_refusals() {
   if (channel_ == nullptr) return;
-  for (unsigned index = 0; index < static_cast<unsigned>(channel::Refusal::count); ++index) {
-    const auto why = static_cast<channel::Refusal>(index);
+  for (unsigned index = 0; index < static_cast<unsigned>(protocol::Refusal::count); ++index) {
+    const auto why = static_cast<protocol::Refusal>(index);
     if (const uint32_t count = channel_->refusals(why)) ledgers_.add_blind_spot_of_run(refusal_spot(why, count));
   }
 }
@@ -345,7 +339,7 @@ void ProcessTree::add_new_descendants(DescendantPoller& poller) {
     exec.id = ProcessId::of(process.pid);
     process.parent_image = image_number_of(exec.id.own);
     if (process.parent_image == 0) process.parent_image = image_number_of(exec.id.neighbour(process.parent_pid));
-    if (process.origin == "fork" && process.parent_image != 0 && is_too_long_to_repeat(process.argv)) {
+    if (process.origin == Origin::fork && process.parent_image != 0 && is_too_long_to_repeat(process.argv)) {
       inherit_arguments(process, ledgers_.summaries()[process.parent_image - 1].process);
     }
     exec.process = std::move(process);
@@ -414,7 +408,8 @@ void ProcessTree::finish(uint64_t now_ns) {
     }
   }
   for (auto& [serial, tracked] : tracked_) {
-    if (!tracked.ended) end(tracked, tracked.exiting_since_ns || tracked.id.is_gone() ? "exit" : "detach");
+    if (!tracked.ended)
+      end(tracked, tracked.exiting_since_ns || tracked.id.is_gone() ? EndKind::exit : EndKind::detach);
   }
   tracked_.clear();
   ledgers_.close_all();

@@ -15,11 +15,11 @@
 #include <unordered_map>
 #include <vector>
 
-#include "runner/collector/channel_host.h"
 #include "runner/collector/ledger_set.h"
-#include "runner/collector/pending_execs.h"
-#include "runner/collector/process_finder.h"
-#include "runner/resident/census.h"
+#include "runner/processes/descendant_poller.h"
+#include "runner/processes/pending_execs.h"
+#include "runner/processes/process_finder.h"
+#include "runner/transport/channel_host.h"
 
 namespace tinyprof::runner {
 
@@ -69,7 +69,7 @@ class ProcessTree {
   struct Slot {
     TrackedImage* tracked = nullptr;
     bool divided = false;
-    std::array<std::optional<uint32_t>, channel::rings_in_divided_slot> rings;  // Their numbers in the merge.
+    std::array<std::optional<uint32_t>, protocol::rings_in_divided_slot> rings;  // Their numbers in the merge.
   };
   struct ProcessEnd {
     NamespacedPid process;
@@ -83,14 +83,14 @@ class ProcessTree {
   uint64_t read(TrackedImage& tracked, bool ended);
   void take_message(TrackedImage& tracked, const Record& record);
   void begin_image(TrackedImage& tracked, const Record& record);
-  void start_ledger(TrackedImage& tracked, ledger::ProcessNote process, channel::BlindSpot blind_spot, bool has_agent,
+  void start_ledger(TrackedImage& tracked, ledger::ProcessNote process, protocol::BlindSpot blind_spot, bool has_agent,
                     uint64_t time_ns);
   void announce_exec(const TrackedImage& tracked, const Record& record);
   void give_up_on_agent(Exec& exec);
   void end_round();
   void found_ended(TrackedImage& tracked);
-  void end(TrackedImage& tracked, const std::string& how);
-  void end_ledger(TrackedImage& tracked, const std::string& how);
+  void end(TrackedImage& tracked, ledger::EndKind how);
+  void end_ledger(TrackedImage& tracked, ledger::EndKind how);
   void add_new_descendants(DescendantPoller& poller);
   void look_for_ends();
   void apply(const ProcessEnd& process_end);

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <map>
 
-#include "shared/support/text.h"
-#include "shared/support/units.h"
+#include "shared/base/text.h"
+#include "shared/base/units.h"
 
 namespace tinyprof::runner {
 namespace {
@@ -32,12 +32,10 @@ std::string heap_line(const Receipt& receipt) {
 
   const Process& largest = *std::ranges::max_element(receipt.processes, {}, display_priority);
   std::string line = label(largest);
-  if (const size_t others = receipt.processes.size() - 1; others != 0) {
-    line += " and " + count_of(others, "more image");
-  }
+  if (const size_t others = receipt.processes.size() - 1; others != 0) line += " and " + count_of(others, "more image");
   // Blocks of a program that is still running are not leaks.
   line += fmt::format(": peak {}, {} {}, {}", format_bytes(receipt.peak_bytes),
-                      largest.ended == "detach" ? "still live" : "leaked", format_bytes(leaked_bytes),
+                      largest.ended == ledger::EndKind::detach ? "still live" : "leaked", format_bytes(leaked_bytes),
                       count_of(calls, "call"));
   if (receipt.sample_bytes > 0)
     line += fmt::format(" (estimates, from a sample every {})", format_bytes(receipt.sample_bytes));
@@ -56,7 +54,7 @@ std::string figures_line(const Receipt& receipt) {
 void add_blind_spots(const Receipt& receipt, std::vector<std::string>& lines) {
   struct Kind {
     const Process* first;
-    const Receipt::BlindSpot* spot;
+    const ledger::BlindSpotNote* spot;
     size_t count;
   };
   std::map<std::string, Kind> kinds;

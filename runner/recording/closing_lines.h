@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "shared/support/receipt.h"
+#include "shared/ledger/model/receipt.h"
 
 namespace tinyprof::runner {
 

@@ -14,9 +14,9 @@
 #include <memory>
 #include <vector>
 
-#include "shared/ledger/executable_copy.h"
-#include "shared/support/error.h"
-#include "shared/support/private_file.h"
+#include "shared/base/error.h"
+#include "shared/base/private_file.h"
+#include "shared/ledger/files/executable_copy.h"
 
 namespace tinyprof::runner {
 namespace {
@@ -157,17 +157,17 @@ fs::path output_name(std::string_view pattern, const fs::path& program, pid_t pi
   return "tinyprof." + program.filename().native().substr(0, longest_name) + "." + std::to_string(pid);
 }
 
-RecordingOutput::RecordingOutput(const fs::path& name, IfTaken if_taken) try : name_(name) {
+RecordingOutput::RecordingOutput(const fs::path& name, IfTaken choice) try : name_(name) {
   if (name_.empty() || name_ == "-") throw Error("InvalidOutput", "-o needs the name of a folder or of a .jsonl file");
   for (unsigned number = 2;; name_ = numbered(name, number++)) {
     try {
-      claim(if_taken == IfTaken::replace);
+      claim(choice == IfTaken::replace);
       return;
     } catch (const Error& error) {
-      if (if_taken != IfTaken::next_name || error.name() == "InvalidOutput") throw;
+      if (choice != IfTaken::next_name || error.name() == "InvalidOutput") throw;
     } catch (const fs::filesystem_error& error) {
       // Another user's recording.
-      if (if_taken != IfTaken::next_name || error.code() != std::errc::permission_denied ||
+      if (choice != IfTaken::next_name || error.code() != std::errc::permission_denied ||
           !fs::exists(folder_for(name_)))
         throw;
     }

@@ -9,9 +9,9 @@
 #include <string>
 #include <string_view>
 
-#include "runner/collector/destination.h"
-#include "shared/support/fd.h"
-#include "shared/support/receipt.h"
+#include "runner/base/destination.h"
+#include "shared/base/fd.h"
+#include "shared/ledger/model/receipt.h"
 
 namespace tinyprof::runner {
 
@@ -46,12 +46,14 @@ enum class IfTaken : uint8_t {
   next_name,  // NAME.2, NAME.3 and so on. After FILE.jsonl comes FILE.jsonl.2.jsonl.
 };
 
+constexpr IfTaken if_taken(bool force) { return force ? IfTaken::replace : IfTaken::refuse; }
+
 // An empty folder for a recording, which no other runner can take while this object lives.
 class RecordingOutput {
  public:
   // `name` is a folder, or FILE.jsonl or FILE.jsonl.zst, whose folder is the name plus ".d". Throws Error, having
   // changed nothing, if something is in the way.
-  RecordingOutput(const std::filesystem::path& name, IfTaken if_taken);
+  RecordingOutput(const std::filesystem::path& name, IfTaken choice);
 
   [[nodiscard]] const Destination& destination() const { return *destination_; }
   [[nodiscard]] const Folder& folder() const { return destination_->folder; }

@@ -1,6 +1,6 @@
 #include "runner/recording/recorder.h"
 
-#include "shared/support/clock.h"
+#include "shared/base/clock.h"
 
 namespace tinyprof::runner {
 namespace {
@@ -25,7 +25,8 @@ CollectorOptions collector_options(const Options& options, const RecordingOutput
 }
 
 Secrets secrets_of(const Plan& plan) {
-  Secrets secrets = secrets_in_environment();
+  Secrets secrets;
+  secrets.learn(environment_of({}));
   for (const auto& [name, value] : plan.command.environment) (void)secrets.masked(name, value.value_or(""));
   (void)secrets.masked(plan.command.argv);
   return secrets;
@@ -80,7 +81,7 @@ void Recorder::refresh() {
   if (monotonic_ns() >= receipt_writer_.refresh_due_ns()) receipt_writer_.refresh(*collector_);
 }
 
-const Receipt& Recorder::finish(const Supervisor& supervisor, const std::string& status) {
+const Receipt& Recorder::finish(const Supervisor& supervisor, Receipt::Status status) {
   const Outcome& outcome = supervisor.outcome();
   Receipt& receipt = receipt_writer_.receipt;
   receipt.status = status;

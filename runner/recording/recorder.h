@@ -3,8 +3,8 @@
 
 #include <memory>
 
-#include "runner/options.h"
-#include "runner/recording/receipt_keeper.h"
+#include "runner/plan/options.h"
+#include "runner/recording/receipt_writer.h"
 #include "runner/supervise/supervisor.h"
 
 namespace tinyprof::runner {
@@ -32,7 +32,7 @@ class Recorder {
   [[nodiscard]] uint64_t refresh_due_ns() const { return receipt_writer_.refresh_due_ns(); }
   void refresh();
 
-  const Receipt& finish(const Supervisor& supervisor, const std::string& status);
+  const Receipt& finish(const Supervisor& supervisor, Receipt::Status status);
 
  private:
   const Command& command_;

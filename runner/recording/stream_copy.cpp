@@ -8,12 +8,11 @@
 #include <csignal>
 #include <thread>
 
-#include "runner/messages.h"
-#include "shared/ledger/reader.h"
-#include "shared/ledger/writer.h"
-#include "shared/support/clock.h"
-#include "shared/support/error.h"
-#include "shared/support/text.h"
+#include "runner/base/messages.h"
+#include "shared/base/clock.h"
+#include "shared/base/error.h"
+#include "shared/base/text.h"
+#include "shared/ledger/files/open.h"
 
 namespace tinyprof::runner {
 namespace {

@@ -3,11 +3,9 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
-#include <string>
 
 #include "runner/recording/output.h"
-#include "shared/support/receipt.h"
+#include "shared/ledger/model/receipt.h"
 
 namespace tinyprof::runner {
 

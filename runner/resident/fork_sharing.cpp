@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "shared/ledger/resident_notes.h"
-#include "shared/support/saturating.h"
+#include "shared/arch/arch.h"
+#include "shared/freestanding/saturating.h"
 
 namespace tinyprof::runner {
 namespace {
@@ -17,8 +17,7 @@ void ForkSharing::polled(uint64_t anonymous, uint64_t faults) {
   if (!first_anonymous_) first_anonymous_ = anonymous;
   anonymous_ = anonymous;
   // The faults that made RSS grow were not copies.
-  const uint64_t most =
-      std::max(most_copied_, excess(faults * ledger::page_bytes, excess(anonymous, *first_anonymous_)));
+  const uint64_t most = std::max(most_copied_, excess(faults * arch::page_size, excess(anonymous, *first_anonymous_)));
   copying_ = most > most_copied_ + least_notable_copy;
   most_copied_ = most;
 }

@@ -1,21 +1,19 @@
 #include "runner/resident/profiler_memory.h"
 
-#include "runner/proc/process.h"
-#include "runner/resident/page_map.h"
-#include "shared/channel/layout.h"
-#include "shared/support/saturating.h"
+#include "shared/freestanding/saturating.h"
+#include "shared/proc/page_map.h"
+#include "shared/proc/process.h"
+#include "shared/protocol/layout.h"
 
 namespace tinyprof::runner {
 namespace {
-
-using ledger::Span;
 
 constexpr uint64_t usual_thread_state_bytes = 32 << 10;  // Resident, and rounded up.
 
 bool is_agent_library(const proc::Mapping& mapping) { return mapping.path.ends_with("libtinyprof.so"); }
 
 bool is_rings(const proc::Mapping& mapping) {
-  static const std::string rings = std::string("/memfd:") + channel::memory_name;
+  static const std::string rings = std::string("/memfd:") + protocol::memory_name;
   return mapping.path == rings;
 }
 
@@ -32,7 +30,7 @@ std::vector<Span> agent_spans(std::span<const proc::Mapping> mappings, std::span
     if (const auto state = many_threads && is_rings(mapping) ? classifier.thread_state(mapping) : std::nullopt)
       spans.push_back(*state);
   }
-  return ledger::united(std::move(spans));
+  return united(std::move(spans));
 }
 
 void ProfilerMemory::add_thread_state(Span span) {
@@ -50,7 +48,7 @@ void ProfilerMemory::remember(ledger::ProfilerBytes bytes, const ledger::SampleN
 
 ledger::ProfilerBytes ProfilerMemory::count_in(ledger::Snapshot& snapshot, const ledger::SampleNote& sample) {
   snapshot.profiler.insert(snapshot.profiler.end(), thread_state_.begin(), thread_state_.end());
-  snapshot.profiler = ledger::united(std::move(snapshot.profiler));
+  snapshot.profiler = united(std::move(snapshot.profiler));
   spans_ = snapshot.profiler;
   remember(profiler_bytes_of(snapshot), sample);
   return measured_;
@@ -75,7 +73,7 @@ ledger::ProfilerBytes ProfilerMemory::count(pid_t reader, const ledger::SampleNo
 
 ledger::ProfilerBytes ProfilerMemory::estimate(const ledger::SampleNote& sample) const {
   ledger::ProfilerBytes bytes = measured_;
-  bytes.mapped += std::min(excess(sample.shared, shared_memory_), groups_ * channel::slot_bytes);
+  bytes.mapped += std::min(excess(sample.shared, shared_memory_), groups_ * protocol::slot_bytes);
   if (has_more_threads(sample)) {
     uint64_t room = excess(sample.threads, most_threads_) * usual_thread_state_bytes;
     for (const Span span : thread_state_) room += span.size();
@@ -85,23 +83,23 @@ ledger::ProfilerBytes ProfilerMemory::estimate(const ledger::SampleNote& sample)
 }
 
 void ProfilerMemory::find_spans(pid_t reader, bool many_threads) {
-  const std::vector<proc::Mapping> mappings = proc::parse_smaps(proc::read(reader, "maps").value_or(""));
+  const std::vector<proc::Mapping> mappings = proc::read_maps(reader).value_or(std::vector<proc::Mapping>());
   const auto first = std::ranges::find_if(mappings, is_agent_library);
   const auto after = std::find_if_not(first, mappings.end(), is_agent_library);
   if (after == mappings.end()) return;
   const AnonymousMemoryClassifier classifier(reader, {first, std::next(after)});
   std::vector<Span> spans = agent_spans(mappings, classifier.statics(), classifier, many_threads);
   spans.insert(spans.end(), thread_state_.begin(), thread_state_.end());
-  spans_ = ledger::united(std::move(spans));
+  spans_ = united(std::move(spans));
 }
 
 void ProfilerMemory::measure(pid_t reader, const ledger::SampleNote& sample) {
-  const PageMap page_map(reader);
+  const proc::PageMap page_map(reader);
   if (!page_map) return;
   if (has_more_threads(sample)) find_spans(reader, sample.threads > 1);
   ledger::ProfilerBytes bytes;
   for (const Span span : spans_) {
-    const std::optional<PageMap::Counts> counts = page_map.count(span);
+    const std::optional<proc::PageMap::Counts> counts = page_map.count(span);
     if (!counts) return;
     bytes.anonymous += counts->anonymous;
     bytes.mapped += counts->mapped;

@@ -7,22 +7,23 @@
 #include <span>
 #include <vector>
 
-#include "runner/proc/memory.h"
-#include "runner/resident/budget.h"
-#include "runner/resident/landmarks.h"
-#include "shared/ledger/spans.h"
+#include "runner/base/time_budget.h"
+#include "runner/resident/anonymous_memory.h"
+#include "shared/base/spans.h"
+#include "shared/ledger/model/resident_notes.h"
+#include "shared/proc/memory.h"
 
 namespace tinyprof::runner {
 
 // The agent's memory among the mappings. `statics` are the modules' zero-filled data. With `many_threads`, it reads the
 // rings' headers, since a thread may have started that the collector has not heard of yet.
-std::vector<ledger::Span> agent_spans(std::span<const proc::Mapping> mappings, std::span<const ledger::Span> statics,
-                                      const AnonymousMemoryClassifier& classifier, bool many_threads);
+std::vector<Span> agent_spans(std::span<const proc::Mapping> mappings, std::span<const Span> statics,
+                              const AnonymousMemoryClassifier& classifier, bool many_threads);
 
 class ProfilerMemory {
  public:
   // The agent's private memory for one group of threads. Each group has one slot of rings.
-  void add_thread_state(ledger::Span span);
+  void add_thread_state(Span span);
 
   // Adds the threads' state to the snapshot's `profiler`, and counts from the snapshot.
   ledger::ProfilerBytes count_in(ledger::Snapshot& snapshot, const ledger::SampleNote& sample);
@@ -38,9 +39,9 @@ class ProfilerMemory {
   void find_spans(pid_t reader, bool many_threads);
   void remember(ledger::ProfilerBytes bytes, const ledger::SampleNote& sample);
 
-  std::vector<ledger::Span> thread_state_;
+  std::vector<Span> thread_state_;
   uint64_t groups_ = 0;
-  std::vector<ledger::Span> spans_;  // All of the agent's, as last found.
+  std::vector<Span> spans_;  // All of the agent's, as last found.
   TimeBudget for_new_threads_{200};
   TimeBudget routine_{2000};
 

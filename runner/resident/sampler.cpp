@@ -3,11 +3,13 @@
 #include <cstdlib>
 #include <utility>
 
-#include "runner/proc/process.h"
-#include "shared/support/clock.h"
-#include "shared/support/saturating.h"
+#include "shared/base/clock.h"
+#include "shared/freestanding/saturating.h"
+#include "shared/proc/process.h"
 
 namespace tinyprof::runner {
+using ledger::SnapshotCause;
+
 namespace {
 
 using Due = SnapshotSchedule::Due;
@@ -26,17 +28,17 @@ bool is_turned_off() {
 MemorySampler::MemorySampler(pid_t pid, const ledger::ProcessNote& process, bool sees_heap, Write write, Clock clock)
     : pid_(pid),
       reader_(pid),
-      vfork_parent_(process.origin == "fork" && !process.heap_recorded ? process.parent_pid : 0),
+      vfork_parent_(process.origin == Origin::fork && !process.heap_recorded ? process.parent_pid : 0),
       write_(std::move(write)),
       clock_(std::move(clock)),
       start_(monotonic_ns()),
       schedule_(sees_heap),
-      snapshotter_(!sees_heap || process.origin != "exec"),
-      wants_initial_(sees_heap && process.origin != "exec") {
+      snapshotter_(!sees_heap || process.origin != Origin::exec),
+      wants_initial_(sees_heap && process.origin != Origin::exec) {
   history_.add(process);
-  if (process.origin == "fork") fork_.emplace();
-  if (sees_heap && process.origin == "exec") snapshotter_.note_initial(pid_);
-  if (process.origin == "attach" || (!sees_heap && process.image == 1)) schedule_.poll_at_once();
+  if (process.origin == Origin::fork) fork_.emplace();
+  if (sees_heap && process.origin == Origin::exec) snapshotter_.note_initial(pid_);
+  if (process.origin == Origin::attach || (!sees_heap && process.image == 1)) schedule_.poll_at_once();
 }
 
 uint64_t MemorySampler::age() const { return monotonic_ns() - start_; }
@@ -51,16 +53,16 @@ std::optional<proc::Status> MemorySampler::read_status(bool at_end) {
   vfork_parent_ = 0;
   auto status = proc::read_status(reader_);
   if (!status) {
-    for (const uint32_t thread : proc::threads_of(pid_)) {
-      reader_ = static_cast<pid_t>(thread);
+    for (const pid_t thread : proc::threads_of(pid_)) {
+      reader_ = thread;
       status = proc::read_status(reader_);
       if (status) break;
     }
   }
   if (!status) return std::nullopt;
   has_been_read_ = true;
-  if (const auto faults = fork_ && !totals_only_ ? proc::read_minor_faults(pid_) : std::nullopt) {
-    fork_->polled(status->rss_anon << 10, *faults);
+  if (const auto process = fork_ && !totals_only_ ? proc::read_process(pid_) : std::nullopt) {
+    fork_->polled(status->rss_anon << 10, process->minor_faults);
   }
   // Not at the fork itself, since most forked children exec before anything is asked of them.
   if (std::exchange(wants_initial_, false)) {
@@ -134,12 +136,12 @@ uint64_t MemorySampler::poll(uint64_t now, uint64_t images) {
   if (!status) return start_ + schedule_.next_poll();
 
   if (due != Due::nothing && !totals_only_) {
-    snapshot(*status, due, due == Due::high ? "high" : "periodic", 0);
+    snapshot(*status, due, due == Due::high ? SnapshotCause::high : SnapshotCause::periodic, 0);
   } else if (measure_sharing(*status, images) || is_worth_keeping(*status, age)) {
     std::optional<uint64_t> pss;
     if (!totals_only_ && age >= last_pss_age_ + one_second / 10 && pss_budget_.allows(age, images) &&
         SnapshotSchedule::affords_counters(age, status->rss << 10)) {
-      const TimeBudget::Use use(pss_budget_);
+      const TimeBudget::Use use_of_pss(pss_budget_);
       if (const auto rollup = proc::read_rollup(reader_)) pss = rollup->pss << 10;
     }
     add_sample(*status, pss);
@@ -187,14 +189,14 @@ void MemorySampler::at_mark(const std::string& name, uint32_t waiter) {
   if (!marks_.insert(std::hash<std::string>()(name)).second && !repeated_marks_.allows(age() + 5 * one_second)) return;
   const TimeBudget::Use use(repeated_marks_);
   const TimeBudget::Use use_of_total(total_);
-  if (const auto status = read_status()) snapshot(*status, Due::nothing, "mark", waiter);
+  if (const auto status = read_status()) snapshot(*status, Due::nothing, SnapshotCause::mark, waiter);
   caught_up();
 }
 
-void MemorySampler::at_end(const std::string& how, uint32_t waiter) {
+void MemorySampler::at_end(SnapshotCause how, uint32_t waiter) {
   const uint64_t before = thread_time_ns();
   // A child that is forked only to exec holds nothing of its own.
-  const bool only_forked = how == "exec" && wants_initial_;
+  const bool only_forked = how == SnapshotCause::exec && wants_initial_;
   if (const auto status = only_forked ? proc::read_status(reader_) : read_status(true)) {
     if (only_forked) {
       add_sample(*status);
@@ -214,7 +216,7 @@ void MemorySampler::before_release(uint64_t bytes, uint32_t waiter) {
   const auto status = read_status();
   if (!status) schedule_.allow_any_release();
   if (status && schedule_.before_release(age(), status->rss << 10, status->peak_rss << 10, bytes)) {
-    snapshot(*status, Due::before_fall, "high", waiter);
+    snapshot(*status, Due::before_fall, SnapshotCause::high, waiter);
   } else if (status && status->rss << 10 > highest_rss_ + highest_rss_ / 100) {
     add_sample(*status);
   }
@@ -225,20 +227,21 @@ void MemorySampler::at_heap_peak() {
   const TimeBudget::Use use(total_);
   const auto status = read_status();
   if (status && schedule_.at_heap_peak(age(), status->rss << 10, status->rss_anon << 10))
-    snapshot(*status, Due::before_fall, "high", 0);
+    snapshot(*status, Due::before_fall, SnapshotCause::high, 0);
   caught_up();
 }
 
-Depth MemorySampler::depth_for(const proc::Status& status, Due why, const std::string& cause, uint32_t waiter) const {
+Depth MemorySampler::depth_for(const proc::Status& status, Due why, SnapshotCause cause, uint32_t waiter) const {
   if (fork_ && fork_->may_have_copied() && fork_->shared_anonymous() != 0U) return Depth::counters;
-  const bool young_and_small = cause != "mark" && SnapshotSchedule::is_young_and_small(age(), status.rss_anon << 10);
+  const bool young_and_small =
+      cause != SnapshotCause::mark && SnapshotSchedule::is_young_and_small(age(), status.rss_anon << 10);
   const Depth depth =
       !young_and_small && SnapshotSchedule::affords_counters(age(), status.rss << 10) ? Depth::counters : Depth::pages;
   const bool on_the_way_up = why == Due::high || why == Due::before_fall;
   return on_the_way_up && (waiter == 0 || depth == Depth::pages) ? Depth::growth : depth;
 }
 
-void MemorySampler::snapshot(const proc::Status& status, Due why, const std::string& cause, uint32_t waiter) {
+void MemorySampler::snapshot(const proc::Status& status, Due why, SnapshotCause cause, uint32_t waiter) {
   if (totals_only_) {
     add_sample(status);
     return;

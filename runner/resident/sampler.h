@@ -11,10 +11,10 @@
 #include <vector>
 
 #include "runner/resident/fork_sharing.h"
+#include "runner/resident/page_snapshotter.h"
 #include "runner/resident/profiler_memory.h"
-#include "runner/resident/schedule.h"
-#include "runner/resident/survey.h"
-#include "shared/ledger/rss_history.h"
+#include "runner/resident/snapshot_schedule.h"
+#include "shared/metrics/rss_history.h"
 
 namespace tinyprof::runner {
 
@@ -40,8 +40,8 @@ class MemorySampler {
   void caught_up();
   // Just after the mark's own note.
   void at_mark(const std::string& name, uint32_t waiter);
-  // `how` is "exit", "exec" or "detach". Pauses, as the pid may name another image from here on.
-  void at_end(const std::string& how, uint32_t waiter);
+  // For an exit, an exec or a detach. Pauses, as the pid may name another image from here on.
+  void at_end(ledger::SnapshotCause how, uint32_t waiter);
   void pause();
   void resume() { paused_ = false; }
 
@@ -68,9 +68,9 @@ class MemorySampler {
   bool measure_sharing(const proc::Status& status, uint64_t images);
   Reading& add_sample(const proc::Status& status, std::optional<uint64_t> pss = {});
   void write(Reading& reading);
-  [[nodiscard]] Depth depth_for(const proc::Status& status, SnapshotSchedule::Due why, const std::string& cause,
+  [[nodiscard]] Depth depth_for(const proc::Status& status, SnapshotSchedule::Due why, ledger::SnapshotCause cause,
                                 uint32_t waiter) const;
-  void snapshot(const proc::Status& status, SnapshotSchedule::Due why, const std::string& cause, uint32_t waiter);
+  void snapshot(const proc::Status& status, SnapshotSchedule::Due why, ledger::SnapshotCause cause, uint32_t waiter);
 
   pid_t pid_;
   pid_t reader_;        // The thread whose /proc files are read: the first, until that ends.

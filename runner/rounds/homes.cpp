@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "runner/messages.h"
-#include "shared/support/error.h"
+#include "runner/base/messages.h"
+#include "shared/base/error.h"
 
 namespace tinyprof::runner {
 namespace {
@@ -60,7 +60,7 @@ ScratchFolder::ScratchFolder() {
   const char* given = std::getenv("TMPDIR");
   const fs::path parent = given != nullptr && *given != '\0' ? given : "/tmp";
   std::string name = parent / "tinyprof-round-XXXXXX";
-  if (mkdtemp(name.data()) == nullptr) throw_errno("WriteFailed", "cannot make a temporary folder", parent);
+  if (mkdtemp(name.data()) == nullptr) throw_errno("FileUnwritable", "cannot make a temporary folder", parent);
   path_ = fs::canonical(name);
 }
 

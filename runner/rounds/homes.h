@@ -4,7 +4,7 @@
 #include <filesystem>
 #include <vector>
 
-#include "runner/options.h"
+#include "runner/plan/options.h"
 
 namespace tinyprof::runner {
 

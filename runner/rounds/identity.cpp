@@ -6,12 +6,13 @@
 
 #include <fstream>
 
+#include "runner/base/exit_status.h"
 #include "runner/rounds/homes.h"
 #include "runner/rounds/round.h"
-#include "runner/supervise/errand.h"
-#include "shared/support/digest.h"
-#include "shared/support/error.h"
-#include "shared/support/text.h"
+#include "runner/supervise/unmeasured.h"
+#include "shared/base/digest.h"
+#include "shared/base/error.h"
+#include "shared/base/text.h"
 
 namespace tinyprof::runner {
 namespace {

@@ -6,8 +6,8 @@
 #include <optional>
 #include <string>
 
-#include "runner/options.h"
-#include "runner/supervise/inheritance.h"
+#include "runner/plan/options.h"
+#include "runner/supervise/inherited_state.h"
 
 namespace tinyprof::runner {
 

@@ -1,30 +1,14 @@
 #include "runner/rounds/line_pattern.h"
 
-#include <array>
-
-#include "shared/support/error.h"
+#include "shared/base/error.h"
 
 namespace tinyprof::runner {
 namespace {
 
-// POSIX would take \d for the letter d, and the program would never seem ready.
-std::string with_digit_classes(std::string_view pattern) {
-  std::string posix;
-  bool in_set = false;
-  for (size_t at = 0; at < pattern.size(); ++at) {
-    const std::string_view pair = pattern.substr(at, 2);
-    if (pair == "\\d") {
-      posix += in_set ? "0-9" : "[0-9]";
-      ++at;
-    } else if (pair[0] == '\\' && !in_set) {
-      posix += pair;
-      ++at;
-    } else {
-      in_set = pair[0] == '[' || (in_set && (pair[0] != ']' || pattern[at - 1] == ':'));
-      posix += pair[0];
-    }
-  }
-  return posix;
+RE2::Options for_bytes() {
+  RE2::Options options(RE2::Latin1);
+  options.set_log_errors(false);
+  return options;
 }
 
 std::string without_colours(std::string_view line) {
@@ -39,24 +23,21 @@ std::string without_colours(std::string_view line) {
 
 }  // namespace
 
-LinePattern::LinePattern(const std::string& pattern) {
-  // glibc tries a pattern from every byte of the line, unless it is anchored. This way it takes one pass.
-  const std::string posix = with_digit_classes(pattern);
-  int error = regcomp(&compiled_, posix.c_str(), REG_EXTENDED | REG_NOSUB);
-  if (error == 0 && posix.find(".*") != std::string::npos && posix.find('(') == std::string::npos) {
-    regfree(&compiled_);
-    error = regcomp(&compiled_, ("^.*(" + posix + ")").c_str(), REG_EXTENDED | REG_NOSUB);
-  }
-  if (error == 0) return;
-  std::array<char, 200> cause{};
-  regerror(error, &compiled_, cause.data(), cause.size());
-  throw Error("InvalidPattern", "'" + pattern + "' is no pattern of grep -E: " + cause.data(), "--ready-line");
+LinePattern::LinePattern(const std::string& pattern) : compiled_(pattern, for_bytes()) {
+  // RE2 would take grep's marks for the ends of a word for the plain characters, and the program would never seem
+  // ready.
+  const bool has_word_marks = RE2::PartialMatch(pattern, R"((^|[^\\])\\[<>])");
+  if (compiled_.ok() && !has_word_marks) return;
+  const std::string cause = has_word_marks ? R"(write \b in place of \< and \>)" : compiled_.error();
+  throw Error("InvalidPattern", "'" + pattern + "' is no regular expression of RE2: " + cause, "--ready-line");
 }
 
 bool LinePattern::matches(std::string_view line, bool whole) const {
   std::string text = without_colours(line);
   std::erase(text, '\0');
-  return regexec(&compiled_, text.c_str(), 0, nullptr, whole ? 0 : REG_NOTEOL) == 0;
+  const size_t end = text.size();
+  if (!whole) text += ' ';  // Outside the searched part, but `$` sees that the line goes on.
+  return compiled_.Match(text, 0, end, RE2::UNANCHORED, nullptr, 0);
 }
 
 }  // namespace tinyprof::runner

@@ -4,8 +4,8 @@
 
 #include <nlohmann/json.hpp>
 
-#include "shared/support/error.h"
-#include "shared/support/spelling.h"
+#include "shared/base/error.h"
+#include "shared/base/spelling.h"
 
 namespace tinyprof::runner {
 namespace {

@@ -8,9 +8,9 @@
 #include <string>
 #include <vector>
 
-#include "runner/options.h"
+#include "runner/plan/options.h"
 #include "runner/rounds/line_pattern.h"
-#include "runner/rounds/output_tap.h"
+#include "runner/rounds/output_reader.h"
 
 namespace tinyprof::runner {
 

@@ -6,8 +6,6 @@
 #include <initializer_list>
 #include <map>
 
-#include "runner/proc/fields.h"
-
 namespace tinyprof::runner {
 namespace {
 
@@ -39,7 +37,7 @@ bool is_interpreter(const ProcessNode& node) {
 }
 
 bool only_waits_for_child(const ProcessNode& node) {
-  const uint64_t call = proc::number(proc::read(node.process.pid, "syscall").value_or(""));
+  const uint64_t call = proc::blocked_call_of(node.process.pid, node.process.pid).value_or(proc::BlockedCall{}).number;
   return node.process.threads == 1 && (call == SYS_wait4 || call == SYS_waitid);
 }
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "runner/proc/process.h"
+#include "shared/proc/process.h"
 
 namespace tinyprof::runner {
 

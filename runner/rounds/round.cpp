@@ -4,15 +4,16 @@
 
 #include <cstring>
 
+#include "runner/base/exit_status.h"
 #include "runner/catalog/artifacts.h"
 #include "runner/recording/closing_lines.h"
 #include "runner/recording/recorder.h"
 #include "runner/recording/stream_copy.h"
 #include "runner/rounds/homes.h"
 #include "runner/rounds/real_program.h"
-#include "shared/support/clock.h"
-#include "shared/support/error.h"
-#include "shared/support/units.h"
+#include "shared/base/clock.h"
+#include "shared/base/error.h"
+#include "shared/base/units.h"
 
 namespace tinyprof::runner {
 namespace {
@@ -182,7 +183,9 @@ class Round {
     failing_on_error([this] { output_.read_rest(); });
     if (outcome().stop_signal != 0) fail("interrupted", exit_signal_base + outcome().stop_signal);
     if (!recorder_) return;
-    const char* status = timed_out_ ? "timed_out" : outcome().terminate_sent ? "stopped" : "exited";
+    const Receipt::Status status = timed_out_                 ? Receipt::Status::timed_out
+                                   : outcome().terminate_sent ? Receipt::Status::stopped
+                                                              : Receipt::Status::exited;
     const Receipt& receipt = recorder_->finish(supervisor_, status);
     if (receipt.failure) fail(*receipt.failure);
     if (!copy_to_stream(settings_.output, receipt, failure_ ? 0 : no_deadline)) fail("its ledger was not read");

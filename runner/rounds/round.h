@@ -3,14 +3,13 @@
 
 #include <filesystem>
 #include <map>
-#include <optional>
 #include <string>
 #include <vector>
 
-#include "runner/proc/memory.h"
 #include "runner/recording/output.h"
 #include "runner/rounds/milestones.h"
-#include "runner/supervise/inheritance.h"
+#include "runner/supervise/inherited_state.h"
+#include "shared/proc/memory.h"
 
 namespace tinyprof::runner {
 

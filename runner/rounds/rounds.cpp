@@ -2,11 +2,11 @@
 
 #include <fmt/core.h>
 
+#include "runner/base/messages.h"
 #include "runner/catalog/setup.h"
-#include "runner/messages.h"
 #include "runner/rounds/startup_report.h"
-#include "shared/support/error.h"
-#include "shared/support/receipt.h"
+#include "shared/base/error.h"
+#include "shared/ledger/model/receipt.h"
 
 namespace tinyprof::runner {
 namespace {
@@ -112,7 +112,7 @@ int run_rounds(const Options& options, const Plan& plan) try {
   Identity identity = identify(options, plan.command, inherited);  // Before the output makes a repository dirty.
   const RecordingOutput output(
       output_name(options.output, options.catalog.workload.value_or(plan.command.argv[0]), getpid()),
-      options.force ? IfTaken::replace : IfTaken::refuse);
+      if_taken(options.force));
   if (const int status = run_setup(options, plan, output, inherited); status != 0) return status;
   output.folder().remove(std::string(Receipt::file_name));  // The set-up's. Only a recorded round has one.
   identity.add_file("binary", find_program(plan.command).path);

@@ -1,7 +1,7 @@
 // Starts a program several times, and measures its start-up and its idle cost.
 #pragma once
 
-#include "runner/options.h"
+#include "runner/plan/options.h"
 
 namespace tinyprof::runner {
 

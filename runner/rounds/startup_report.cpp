@@ -9,8 +9,9 @@
 #include <numeric>
 
 #include "runner/recording/recorder.h"
-#include "shared/support/text.h"
-#include "shared/support/units.h"
+#include "shared/base/table.h"
+#include "shared/base/text.h"
+#include "shared/base/units.h"
 
 namespace tinyprof::runner {
 namespace {
@@ -225,9 +226,11 @@ std::string StartupReport::line_for(const RoundResult& run) const {
 
 std::vector<std::string> StartupReport::table() const {
   constexpr size_t shown_milestones = 10;
-  std::vector<std::array<std::string, 5>> rows{{"", "median", "min", "max", "stdev"}};
+  constexpr Table::Column figure{Table::Column::right, 11, 1};
+  Table rows({{Table::Column::left, 0, 0}, figure, figure, figure, figure});
+  rows.add({"", "median", "min", "max", "stdev"});
   const auto add = [&](const std::string& label, const Spread& spread, std::string (*text)(double)) {
-    rows.push_back({terminal_safe(label), text(spread.median), text(spread.min), text(spread.max), text(spread.stdev)});
+    rows.add({terminal_safe(label), text(spread.median), text(spread.min), text(spread.max), text(spread.stdev)});
   };
   for (const auto& [name, spread] : latest_milestones(runs, shown_milestones)) add(name, spread, as_milliseconds);
   const auto idle = spreads_over(runs, [&](const RoundResult& run) { return idle_figures(run, options.startup); });
@@ -246,13 +249,7 @@ std::vector<std::string> StartupReport::table() const {
   add("threads", idle.at("threads"), as_number);
   add("descriptors", idle.at("file_descriptors"), as_number);
 
-  size_t width = 0;
-  for (const auto& row : rows) width = std::max(width, row[0].size());
-  std::vector<std::string> lines;
-  lines.reserve(rows.size() + 1);
-  for (const auto& row : rows) {
-    lines.push_back(fmt::format("{:{}} {:>11} {:>11} {:>11} {:>11}", row[0], width, row[1], row[2], row[3], row[4]));
-  }
+  std::vector<std::string> lines = rows.lines();
   if (const size_t all = spreads_over(runs, milestone_figures).size(); all > shown_milestones) {
     lines.push_back(fmt::format("{} earlier milestones are left out", all - shown_milestones));
   }

@@ -8,9 +8,9 @@
 #include <cerrno>
 #include <cstring>
 
-#include "runner/options.h"
-#include "shared/support/error.h"
-#include "shared/support/file.h"
+#include "runner/base/exit_status.h"
+#include "shared/base/error.h"
+#include "shared/base/file.h"
 
 namespace tinyprof::runner {
 namespace {
@@ -49,10 +49,7 @@ bool append_to(const char* file, int stream) {
   std::vector<char*> strings;
   for (size_t at = 0; at < length; at += std::strlen(&message[at]) + 1) strings.push_back(&message[at]);
   strings.push_back(nullptr);
-  std::vector<char*> argv;
-  argv.reserve(command.argv.size() + 1);
-  for (std::string& argument : command.argv) argv.push_back(argument.data());
-  argv.push_back(nullptr);
+  const std::vector<char*> argv = pointers_to(command.argv);
 
   for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; ++fd) {
     if (streams[fd] >= 0) dup2(streams[fd], fd);

@@ -6,13 +6,12 @@
 
 #include <array>
 #include <filesystem>
-#include <optional>
 #include <string>
 #include <vector>
 
-#include "runner/supervise/command.h"
-#include "runner/supervise/inheritance.h"
-#include "shared/support/fd.h"
+#include "runner/plan/command.h"
+#include "runner/supervise/inherited_state.h"
+#include "shared/base/fd.h"
 
 namespace tinyprof::runner {
 

@@ -9,8 +9,8 @@
 
 #include <optional>
 
-#include "runner/supervise/lookout.h"
-#include "shared/support/fd.h"
+#include "runner/supervise/terminal_signal_relay.h"
+#include "shared/base/fd.h"
 
 namespace tinyprof::runner {
 

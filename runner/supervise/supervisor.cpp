@@ -1,14 +1,12 @@
 #include "runner/supervise/supervisor.h"
 
 #include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/wait.h>
 
 #include <algorithm>
 
-#include "runner/messages.h"
-#include "shared/support/clock.h"
-#include "shared/support/error.h"
+#include "runner/base/messages.h"
+#include "shared/base/error.h"
 
 namespace tinyprof::runner {
 namespace {
@@ -25,7 +23,7 @@ bool is_interrupt(int signal) { return signal == SIGINT || signal == SIGQUIT || 
 std::vector<pid_t> children_other_than(pid_t command) {
   const pid_t self = getpid();
   // Where the kernel keeps this list, it spares the usual run a walk over /proc.
-  if (proc::read(self, "task/" + std::to_string(self) + "/children") == std::to_string(command) + " ") return {};
+  if (proc::children_of(self) == std::vector{command}) return {};
   std::vector<pid_t> others;
   for (const proc::Process& process : proc::descendants_of(self, {&command, 1})) others.push_back(process.pid);
   return others;

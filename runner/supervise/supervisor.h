@@ -10,12 +10,13 @@
 #include <span>
 #include <vector>
 
-#include "runner/options.h"
-#include "runner/proc/exit_status.h"
-#include "runner/proc/process.h"
+#include "runner/plan/command.h"
 #include "runner/supervise/held_child.h"
 #include "runner/supervise/job_control.h"
-#include "shared/support/receipt.h"
+#include "shared/base/clock.h"
+#include "shared/ledger/model/receipt.h"
+#include "shared/proc/exit_status.h"
+#include "shared/proc/process.h"
 
 namespace tinyprof::runner {
 

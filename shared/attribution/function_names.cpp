@@ -4,7 +4,7 @@
 #include <cctype>
 #include <cstdint>
 
-#include "shared/support/text.h"
+#include "shared/base/text.h"
 
 namespace tinyprof {
 namespace {

@@ -7,9 +7,9 @@
 #include <string_view>
 #include <vector>
 
-#include "shared/ledger/notes.h"
-#include "shared/ledger/sample_weight.h"
-#include "shared/ledger/stack.h"
+#include "shared/ledger/model/notes.h"
+#include "shared/ledger/model/stack.h"
+#include "shared/metrics/sample_weight.h"
 
 namespace tinyprof {
 

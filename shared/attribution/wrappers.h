@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "shared/ledger/notes.h"
+#include "shared/ledger/model/notes.h"
 
 namespace tinyprof {
 

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "shared/support/error.h"
+#include "shared/base/error.h"
 #include "shared/symbols/debuginfod.h"
 
 namespace tinyprof::symbols {

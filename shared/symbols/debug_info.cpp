@@ -90,7 +90,7 @@ class Scopes {
   // gold gives a dropped function its offset in the dropped section, which may be an address of live code. The live
   // function is the one that agrees with the symbol table.
   [[nodiscard]] const Scope* function_at(uint64_t address, const FunctionSymbol* symbol) const {
-    const auto agrees = [&](AddressRange code, uint32_t) { return symbol != nullptr && code == symbol->code; };
+    const auto agrees = [&](Span code, uint32_t) { return symbol != nullptr && code == symbol->code; };
     const Scope* function = get(code_.find_if(address, agrees));
     return function != nullptr ? function : at(address);
   }
@@ -117,9 +117,10 @@ class Scopes {
         return add_children(die, parent, depth + 1);
       }
       if (kinds_ == Kinds::inlined_calls ? tag != DW_TAG_inlined_subroutine : !is_declaration(tag)) return nullptr;
-      if (tag == DW_TAG_subprogram || tag == DW_TAG_inlined_subroutine) add_ranges(code_, die, scopes_.size());
+      if (tag == DW_TAG_subprogram || tag == DW_TAG_inlined_subroutine)
+        add_ranges(code_, die, static_cast<uint32_t>(scopes_.size()));
       scopes_.push_back({die.addr, parent});
-      return add_children(die, scopes_.size() - 1, depth + 1);
+      return add_children(die, static_cast<uint32_t>(scopes_.size() - 1), depth + 1);
     });
   }
 
@@ -145,7 +146,7 @@ class Units {
       Dwarf_Addr low = 0;
       Dwarf_Word length = 0;
       dwarf_getarangeinfo(dwarf_onearange(table, i), &low, &length, &offsets_.emplace_back());
-      listed_.add(low, low + length, i);
+      listed_.add(low, low + length, static_cast<uint32_t>(i));
     }
     listed_.sort();
   }
@@ -153,7 +154,7 @@ class Units {
   // The ranges of a unit's dropped code may hold the address too, but only the right unit has a line for it.
   std::optional<Dwarf_Die> at(uint64_t address) {
     Dwarf_Die die;
-    const auto has_line = [&](AddressRange, uint32_t unit) {
+    const auto has_line = [&](Span, uint32_t unit) {
       if (dwarf_offdie(dwarf_, offsets_[unit], &die) == nullptr) return false;
       prepare_lines(die);
       return dwarf_getsrc_die(&die, address) != nullptr;
@@ -180,7 +181,7 @@ class Units {
     for (Dwarf_CU* unit = nullptr; dwarf_get_units(dwarf_, unit, &unit, nullptr, &type, &die, nullptr) == 0;) {
       const bool has_code = type == DW_UT_compile || type == DW_UT_skeleton;
       if (!has_code || std::ranges::binary_search(listed, dwarf_dieoffset(&die))) continue;
-      add_ranges(index, die, offsets_.size());
+      add_ranges(index, die, static_cast<uint32_t>(offsets_.size()));
       offsets_.push_back(dwarf_dieoffset(&die));
     }
     index.sort();

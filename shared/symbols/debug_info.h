@@ -5,7 +5,7 @@
 #include <memory>
 #include <vector>
 
-#include "shared/ledger/notes.h"
+#include "shared/ledger/model/notes.h"
 #include "shared/symbols/dwarf_image.h"
 #include "shared/symbols/symbol_table.h"
 

@@ -5,8 +5,8 @@
 #include <cstdlib>
 #include <memory>
 
-#include "shared/support/error.h"
-#include "shared/support/fd.h"
+#include "shared/base/error.h"
+#include "shared/base/fd.h"
 
 namespace tinyprof::symbols {
 namespace {

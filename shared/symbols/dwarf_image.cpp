@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "shared/support/error.h"
-#include "shared/support/out_of_memory.h"
+#include "shared/base/error.h"
+#include "shared/base/out_of_memory.h"
 
 namespace tinyprof::symbols {
 namespace {
@@ -35,7 +35,7 @@ Buffer build_image(const ElfFile& elf) {
   std::string names(1, '\0');
   for (const Section* section : sections) {
     Elf64_Shdr& header = headers.emplace_back();
-    header.sh_name = names.size();
+    header.sh_name = static_cast<uint32_t>(names.size());
     header.sh_type = SHT_PROGBITS;
     header.sh_size = section->size;
     names.append(section->name).push_back('\0');
@@ -52,7 +52,7 @@ Buffer build_image(const ElfFile& elf) {
   elf.file().read(0, {reinterpret_cast<char*>(&header), sizeof header});
   header.e_phoff = header.e_phnum = 0;
   header.e_shoff = sizeof header;
-  header.e_shnum = headers.size();
+  header.e_shnum = static_cast<uint16_t>(headers.size());
   header.e_shstrndx = names_section;
 
   Buffer image(size);

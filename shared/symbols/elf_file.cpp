@@ -8,8 +8,8 @@
 
 #include <algorithm>
 
-#include "shared/support/error.h"
-#include "shared/support/out_of_memory.h"
+#include "shared/base/error.h"
+#include "shared/base/out_of_memory.h"
 
 namespace tinyprof::symbols {
 namespace {

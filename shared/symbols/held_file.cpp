@@ -9,7 +9,7 @@
 #include <array>
 #include <vector>
 
-#include "shared/support/error.h"
+#include "shared/base/error.h"
 
 namespace tinyprof::symbols {
 

@@ -6,10 +6,9 @@
 #include <filesystem>
 #include <functional>
 #include <span>
-#include <string>
 #include <string_view>
 
-#include "shared/support/fd.h"
+#include "shared/base/fd.h"
 
 namespace tinyprof::symbols {
 

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "shared/support/error.h"
+#include "shared/base/error.h"
 
 namespace tinyprof::symbols {
 namespace {

@@ -14,7 +14,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "shared/ledger/notes.h"
+#include "shared/ledger/model/notes.h"
 #include "shared/symbols/debug_files.h"
 #include "shared/symbols/debug_info.h"
 #include "shared/symbols/elf_file.h"

@@ -3,7 +3,7 @@
 #include <charconv>
 #include <optional>
 
-#include "shared/support/text.h"
+#include "shared/base/text.h"
 
 namespace tinyprof::symbols {
 namespace {

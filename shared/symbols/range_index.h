@@ -6,15 +6,10 @@
 #include <tuple>
 #include <vector>
 
+#include "shared/freestanding/span.h"
 #include "shared/symbols/dropped_code.h"
 
 namespace tinyprof::symbols {
-
-struct AddressRange {
-  uint64_t low = 0;
-  uint64_t high = 0;
-  bool operator==(const AddressRange&) const = default;
-};
 
 class RangeIndex {
  public:
@@ -47,7 +42,7 @@ class RangeIndex {
   template <class Accept>
   [[nodiscard]] uint32_t find_if(uint64_t address, const Accept& accept) const {
     for (uint32_t i = innermost(address); i != none; i = holder(ranges_[i].outer, address)) {
-      if (accept(AddressRange{ranges_[i].low, ranges_[i].high}, ranges_[i].value)) return ranges_[i].value;
+      if (accept(Span{ranges_[i].low, ranges_[i].high}, ranges_[i].value)) return ranges_[i].value;
     }
     return none;
   }

@@ -13,7 +13,7 @@ namespace tinyprof::symbols {
 
 struct FunctionSymbol {
   std::string name;
-  AddressRange code;
+  Span code;
 };
 
 class SymbolTable {

@@ -100,7 +100,7 @@ TEST(BlindSpots, TheManualListsEveryCode) {
   const Sandbox sandbox;
   const std::string page = sandbox.must("cat $SOURCE/docs/limits.md");
   std::istringstream codes(
-      sandbox.must(R"sh(grep -ohP '(\{|code\[\] = )"\K[a-z_]+(?="[,;])' $SOURCE/runner/collector/blind_spots.*)sh"));
+      sandbox.must(R"sh(grep -ohP '(\{|code\[\] = )"\K[a-z_]+(?="[,;])' $SOURCE/runner/blind_spots/descriptions.*)sh"));
   int count = 0;
   for (std::string code; codes >> code; ++count) EXPECT_THAT(page, HasSubstr("`" + code + "`"));
   EXPECT_GT(count, 20);

@@ -1,5 +1,5 @@
 // The collector's table of live blocks, against a plain array.
-#include "runner/collector/block_index.h"
+#include "runner/events/block_index.h"
 
 #include <gtest/gtest.h>
 

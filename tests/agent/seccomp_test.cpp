@@ -4,14 +4,14 @@
 
 #include <set>
 
-#include "shared/channel/seccomp_filter.h"
+#include "shared/syscalls/seccomp_filter.h"
 #include "tests/agent/recording.h"
 
 namespace tinyprof::test {
 namespace {
 
-using channel::FilterEvaluator;
-using channel::FilterOutcome;
+using syscalls::FilterEvaluator;
+using syscalls::FilterOutcome;
 using testing::HasSubstr;
 
 class Seccomp : public testing::Test {
@@ -40,7 +40,7 @@ class Seccomp : public testing::Test {
   // Each system call of the agent's is forbidden in turn.
   void try_each_call(const std::string& before, const std::string& after, uint64_t leaks) {
     std::set<long> numbers;
-    for (const channel::SyscallShape& call : channel::agent_syscalls) numbers.insert(call.number);
+    for (const syscalls::SyscallShape& call : syscalls::agent_syscalls) numbers.insert(call.number);
     size_t tried = 0;
     for (const long number : numbers)
       tried += survives_as_natively(before + std::to_string(number).append(after), leaks) ? 1 : 0;
@@ -137,7 +137,7 @@ TEST_F(Seccomp, WithoutTheRunnerNoChildIsStartedUnlessTheParentCouldStartOne) {
 
 TEST(SeccompLimits, TheManualListsEachOfTheAgentsCalls) {
   const std::string page = Sandbox().must("cat $SOURCE/docs/limits.md");
-  for (const channel::SyscallShape& call : channel::agent_syscalls)
+  for (const syscalls::SyscallShape& call : syscalls::agent_syscalls)
     EXPECT_THAT(page, HasSubstr("`" + std::string(call.name) + "`"));
 }
 
@@ -156,11 +156,11 @@ TEST(SeccompFilter, IsRunAsTheKernelRunsIt) {
       BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
   };
   const auto outcome = [&](long number, uint64_t argument) {
-    return FilterEvaluator(filter, {"", number, channel::dispensable, {channel::varies, argument}}).outcome();
+    return FilterEvaluator(filter, {"", number, syscalls::dispensable, {syscalls::varies, argument}}).outcome();
   };
   EXPECT_EQ(outcome(11, 0x11e), FilterOutcome::allows);
   EXPECT_EQ(outcome(10, 0x11e), FilterOutcome::fails);
-  EXPECT_EQ(outcome(11, channel::varies), FilterOutcome::fails);
+  EXPECT_EQ(outcome(11, syscalls::varies), FilterOutcome::fails);
 }
 
 TEST(SeccompFilter, ARuleOnAnArgumentThatVariesCountsAtItsWorst) {
@@ -173,7 +173,7 @@ TEST(SeccompFilter, ARuleOnAnArgumentThatVariesCountsAtItsWorst) {
       BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
       BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
   };
-  EXPECT_EQ(channel::calls_forbidden_by(filter), channel::set_of(channel::Syscall::close));
+  EXPECT_EQ(syscalls::calls_forbidden_by(filter), syscalls::set_of(syscalls::Syscall::close));
 }
 
 }  // namespace

@@ -1,1 +1,1 @@
-tinyprof_test(analyzer_test LINK tinyprof_analyzer rapidcheck DEPENDS tinyprof-analyze tinyprof-run tinyprof_agent)
+tinyprof_test(analyzer_test LINK analyzer_cli rapidcheck DEPENDS tinyprof-analyze tinyprof-run tinyprof_agent)

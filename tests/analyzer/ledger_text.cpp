@@ -4,8 +4,7 @@
 
 #include <sstream>
 
-#include "shared/ledger/reader.h"
-#include "shared/ledger/writer.h"
+#include "shared/ledger/files/open.h"
 
 namespace tinyprof::test {
 namespace {

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "shared/ledger/event.h"
+#include "shared/ledger/model/event.h"
 #include "tests/analyzer/ledger_text.h"
 
 namespace tinyprof::test {

@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "shared/support/receipt.h"
+#include "shared/ledger/model/receipt.h"
 #include "tests/analyzer/analyzer_fixture.h"
 
 namespace tinyprof::test {
@@ -19,7 +19,7 @@ class Overview : public AnalyzerTest {
   void given_a_run() {
     receipt.argv = {"sh"};
     receipt.pid = 100;
-    receipt.status = "exited";
+    receipt.status = Receipt::Status::exited;
     receipt.heap_recorded = true;
     add_image(10, {.image = 1, .pid = 100, .argv = R"(["sh"])"});
     add_image(1, {.image = 2, .parent_image = 1, .pid = 101, .origin = "fork", .argv = R"(["sh"])"});
@@ -120,7 +120,7 @@ TEST_F(Overview, ALedgerBesideItsRunsFolderIsReadAloneAndSaysWhereTheRestIs) {
 
 TEST_F(Overview, ARunThatIsStillBeingWrittenOpensWithTheLedgersThatItHas) {
   given_a_run();
-  receipt.status = "running";
+  receipt.status = Receipt::Status::running;
   receipt.processes.resize(1);
   save_receipt();
   sandbox.must("touch run/102.4.ledger; sed -i '$d' run/101.3.ledger");
@@ -139,7 +139,7 @@ TEST_F(Overview, AMissingLedgerOrReceiptMakesARunIncomplete) {
 
 TEST_F(Overview, AProgramThatCannotBeSeenIsNeverASilentZero) {
   receipt.argv = {"busybox"};
-  receipt.status = "exited";
+  receipt.status = Receipt::Status::exited;
   receipt.heap_recorded = true;
   receipt.processes.push_back({.image = 1, .pid = 100, .blind_spots = {{"static", "it is static", "link it anew"}}});
   sandbox.must("mkdir run");

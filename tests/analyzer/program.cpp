@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "shared/ledger/names.h"
+#include "shared/ledger/model/names.h"
 #include "tests/analyzer/model.h"
 
 namespace tinyprof::test {
@@ -170,7 +170,6 @@ class Program {
 std::vector<Event> run_program(const std::vector<Step>& steps) { return Program().run(steps); }
 
 Lines event_lines(const std::vector<Event>& events) {
-  using ledger::name_of;
   Lines lines;
   for (const Event& e : events) {
     lines.push_back(fmt::format(

@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "analyzer/cli/command.h"
-#include "shared/support/error.h"
+#include "analyzer/cli/app.h"
+#include "shared/base/error.h"
 #include "tests/analyzer/model.h"
 #include "tests/support/json_lines.h"
 
@@ -40,7 +40,7 @@ class Properties : public testing::Test {
   }
 
   std::string report(const std::string& name, const std::string& file, Flags flags = {}) {
-    const analyzer::Command& command = *std::ranges::find(registry.commands, name, &analyzer::Command::name);
+    const analyzer::Command& command = *std::ranges::find(analyzer::all_commands(), name, &analyzer::Command::name);
     flags["RECORDING"] = {sandbox.path() / file};
     flags["--format"] = {"jsonl"};
     Flags fallbacks;
@@ -81,7 +81,6 @@ class Properties : public testing::Test {
   }
 
   Sandbox sandbox;
-  const analyzer::Registry registry = analyzer::make_registry();
 };
 
 TEST_F(Properties, EveryCostOfEveryStackIsTheModels) {

@@ -1,11 +1,11 @@
 // Moved instructions are run, and must give what the function gives.
-#include "agent/attach/x86_64/prologue.h"
-
 #include <gtest/gtest.h>
 #include <sys/mman.h>
 
 #include <algorithm>
 #include <vector>
+
+#include "agent/arch/arch.h"
 
 namespace tinyprof::test {
 namespace {

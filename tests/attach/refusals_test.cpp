@@ -1,7 +1,7 @@
 // Each refusal names its cause and leaves the program untouched.
 #include <unistd.h>
 
-#include "runner/attach/target.h"
+#include "runner/ptrace/target.h"
 #include "tests/attach/session.h"
 
 namespace tinyprof::test {
@@ -77,22 +77,28 @@ TEST_F(AttachRefusals, AProgramWithNoDescriptorToSpare) {
 }
 
 TEST_F(AttachRefusals, AnExistingRecordingIsKept) {
-  EXPECT_THAT(must("start obedient; tinyprof-run -q -o old -- true; ! tinyprof-run --attach $program -o old 2>&1\n"
-                   "test $(grep -c libtinyprof /proc/$program/maps) = 0"),
-              HasSubstr("--force"));
+  EXPECT_THAT(
+      must("start obedient; tinyprof-run -q -o old -- true; tinyprof-run --attach $program -o old 2>&1 && exit 1\n"
+           "test $? = 125; test $(grep -c libtinyprof /proc/$program/maps) = 0"),
+      HasSubstr("--force"));
 }
 
-TEST_F(AttachRefusals, SeccompThatWouldKill) {
-  const bool can_read_filters = box.run("grep -q '^Seccomp:.0' /proc/self/status && unshare --uts true").status == 0;
-  const std::string without_capability = can_read_filters ? "as='setpriv --bounding-set -sys_admin,-sys_boot'" : "";
-  EXPECT_THAT(refusal("start obedient; tell kill_memfd"),
-              HasSubstr(can_read_filters ? "would kill it when the agent calls memfd_create" : "might kill it"));
+TEST_F(AttachRefusals, ASeccompFilterThatCannotBeRead) {
+  const std::string without_capability = geteuid() == 0 ? "as='setpriv --bounding-set -sys_admin,-sys_boot'" : "";
+  EXPECT_THAT(refusal("start obedient; tell kill_memfd;" + without_capability), HasSubstr("might kill it"));
   EXPECT_THAT(refusal("start obedient; tell kill_reboot;" + without_capability), HasSubstr("--trust-seccomp"));
-  must(std::string("start obedient; tell kill_reboot; visit 1 ") + (can_read_filters ? "" : "--trust-seccomp") +
-       "; finish");
-  // Strict mode cannot be entered under a container's filter.
-  const std::string strict = can_read_filters ? "strict" : "kill_memfd";
-  EXPECT_THAT(refusal("start obedient; tell " + strict), HasSubstr("seccomp"));
+  must("start obedient; tell kill_reboot; visit 1 --trust-seccomp; finish");
+}
+
+// The kernel shows a filter only to the real root, and only if that has no filter itself, so nothing can stand in.
+TEST_F(AttachRefusals, SeccompThatWouldKill) {
+  if (box.run("grep -q '^Seccomp:.0' /proc/self/status && unshare --uts true").status != 0) {
+    ASSERT_EQ(getenv("CI"), nullptr) << "CI must run as root, and under no seccomp filter";
+    GTEST_SKIP() << "needs root, and no seccomp filter";
+  }
+  EXPECT_THAT(refusal("start obedient; tell kill_memfd"), HasSubstr("would kill it when the agent calls memfd_create"));
+  must("start obedient; tell kill_reboot; visit 1; finish");
+  EXPECT_THAT(refusal("start obedient; tell strict"), HasSubstr("seccomp"));
 }
 
 }  // namespace

@@ -1,1 +1,1 @@
-tinyprof_test(exports_tests LINK absl::strings tinyprof_support DEPENDS tinyprof-run tinyprof-analyze tinyprof_agent)
+tinyprof_test(exports_tests LINK absl::strings shared_base DEPENDS tinyprof-run tinyprof-analyze tinyprof_agent)

@@ -1,7 +1,7 @@
 // A word has one value: in the runner's closing lines, run.json, every report, the page and every export.
 #include <fmt/core.h>
 
-#include "shared/support/units.h"
+#include "shared/base/units.h"
 #include "tests/exports/readers.h"
 #include "tests/exports/trace.h"
 #include "tests/support/analyzing.h"

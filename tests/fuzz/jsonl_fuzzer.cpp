@@ -1,8 +1,9 @@
 // The input is a JSONL ledger, plain or zstd.
 #include <cstdint>
 
+#include "shared/base/file.h"
+#include "shared/ledger/files/open.h"
 #include "shared/ledger/packed/packed.h"
-#include "shared/support/file.h"
 #include "tests/fuzz/round_trip.h"
 #include "tests/ledger/transcript.h"
 

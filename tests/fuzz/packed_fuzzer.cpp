@@ -2,9 +2,10 @@
 // the columns of its chunks, with a separator after each, and is given the checksums that it needs.
 #include <cstdint>
 
+#include "shared/base/file.h"
+#include "shared/ledger/files/open.h"
 #include "shared/ledger/packed/chunk.h"
 #include "shared/ledger/packed/packed.h"
-#include "shared/support/file.h"
 #include "tests/fuzz/round_trip.h"
 #include "tests/ledger/transcript.h"
 

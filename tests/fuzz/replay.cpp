@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <span>
 
-#include "shared/support/file.h"
+#include "shared/base/file.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size);
 

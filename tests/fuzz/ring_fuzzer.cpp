@@ -3,7 +3,8 @@
 #include <memory>
 #include <vector>
 
-#include "runner/collector/image.h"
+#include "runner/collector/image_ledger.h"
+#include "shared/ledger/files/open.h"
 
 namespace {
 
@@ -29,8 +30,8 @@ struct NoNames final : runner::ImageSymbolizer {
 };
 
 struct Ring {
-  channel::RingHeader header;
-  uint64_t words[channel::ring_words(channel::min_ring_bytes)];
+  protocol::RingHeader header;
+  uint64_t words[protocol::ring_words(protocol::min_ring_bytes)];
 };
 
 }  // namespace
@@ -45,12 +46,12 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   summary.process.sample_bytes = size % 2 * 4096;
   const runner::FileSettings files;
   runner::ImageLedger image(summary, 0, ledger::open_writer("/dev/null", ledger::Encoding::packed),
-                            std::make_unique<NoNames>(), channel::BlindSpot::none, true, files);
+                            std::make_unique<NoNames>(), protocol::BlindSpot::none, true, files);
   runner::Merge merge;
   const std::unique_ptr<Ring> rings[] = {std::make_unique<Ring>(), std::make_unique<Ring>()};
   const uint64_t* header = input.data();
   for (const auto& ring : rings) {
-    ring->header.bytes = channel::min_ring_bytes;
+    ring->header.bytes = protocol::min_ring_bytes;
     std::copy(input.begin() + 8 + header[0] % (input.size() - 7), input.end(), ring->words);
     ring->header.head = header[1];
     ring->header.newest_stamp = header[2];
@@ -66,7 +67,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     while (const runner::Record* message = image.take_records(merge, count)) count += message->texts(0).size();
     merge.release();
   }
-  image.end({"exit", 0});
+  image.end({ledger::EndKind::exit, 0});
   image.close();
   return 0;
 }

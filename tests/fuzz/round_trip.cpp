@@ -2,8 +2,8 @@
 
 #include <cstdlib>
 
-#include "shared/ledger/reader.h"
-#include "shared/support/error.h"
+#include "shared/base/error.h"
+#include "shared/ledger/files/open.h"
 #include "tests/ledger/transcript.h"
 
 namespace tinyprof::test {

@@ -4,7 +4,7 @@
 #include <initializer_list>
 #include <string>
 
-#include "shared/ledger/writer.h"
+#include "shared/ledger/files/open.h"
 
 namespace tinyprof::test {
 

@@ -1,1 +1,1 @@
-tinyprof_test(ledger_test LINK tinyprof_ledger rapidcheck DEPENDS tinyprof-analyze)
+tinyprof_test(ledger_test LINK shared_ledger_files rapidcheck DEPENDS tinyprof-analyze)

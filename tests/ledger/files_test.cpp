@@ -6,10 +6,10 @@
 #include <csignal>
 #include <cstring>
 
+#include "shared/base/error.h"
+#include "shared/ledger/files/open.h"
 #include "shared/ledger/packed/chunk.h"
 #include "shared/ledger/packed/model.h"
-#include "shared/ledger/reader.h"
-#include "shared/support/error.h"
 #include "tests/ledger/script.h"
 #include "tests/support/sandbox.h"
 

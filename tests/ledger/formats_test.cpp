@@ -4,7 +4,7 @@
 
 #include <map>
 
-#include "shared/ledger/reader.h"
+#include "shared/ledger/files/open.h"
 #include "tests/ledger/script.h"
 #include "tests/support/json_lines.h"
 #include "tests/support/sandbox.h"

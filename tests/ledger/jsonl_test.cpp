@@ -6,7 +6,7 @@
 #include <nlohmann/json.hpp>
 #include <sstream>
 
-#include "shared/ledger/reader.h"
+#include "shared/ledger/files/open.h"
 #include "tests/ledger/script.h"
 #include "tests/support/sandbox.h"
 

@@ -1,10 +1,11 @@
-#include "shared/ledger/notes.h"
+#include "shared/ledger/model/notes.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include "shared/ledger/file_notes.h"
-#include "shared/support/error.h"
+#include "shared/base/error.h"
+#include "shared/ledger/files/open.h"
+#include "shared/ledger/model/file_notes.h"
 #include "tests/ledger/transcript.h"
 
 namespace tinyprof::test {
@@ -26,14 +27,14 @@ size_t line_bytes(const Note& note) {
 
 TEST(Notes, EachHasItsKeys) {
   expect_json(
-      ProcessNote{1, 2, 3, -4, "exec", {"a", "b c"}, 0, "/d", "/e", "libc", false, 5, UINT64_MAX},
+      ProcessNote{1, 2, 3, -4, Origin::exec, {"a", "b c"}, 0, "/d", "/e", "libc", false, 5, UINT64_MAX},
       R"({"image":1,"parent_image":2,"pid":3,"parent_pid":-4,"origin":"exec","argv":["a","b c"],"argv_image":0,"cwd":"/d",)"
       R"("executable":"/e","allocator":"libc","heap_recorded":false,"sample_bytes":5,)"
       R"("run_start_unix_ns":18446744073709551615})");
-  expect_json(EndNote{"exit", 137, 9, 1, 2, {{3, 4, 5}}},
+  expect_json(EndNote{EndKind::exit, 137, 9, 1, 2, {{3, 4, 5}}},
               R"({"how":"exit","exit_code":137,"signal":9,"ended_ns":1,"reaped_peak_rss":2,)"
               R"("unjoined":[{"stack":3,"bytes":4,"blocks":5}]})");
-  expect_json(EndNote{"exec", {}},
+  expect_json(EndNote{EndKind::exec, {}},
               R"({"how":"exec","exit_code":null,"signal":null,"ended_ns":null,"reaped_peak_rss":null,"unjoined":[]})");
   expect_json(BlindSpotNote{"a", "b", "c"}, R"({"code":"a","cause":"b","remedy":"c"})");
   expect_json(ModuleNote{"/m", "ab", 1, 2, 3}, R"({"path":"/m","build_id":"ab","start":1,"end":2,"bias":3})");

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "shared/ledger/files/open.h"
 #include "tests/ledger/script.h"
 
 namespace tinyprof::test {

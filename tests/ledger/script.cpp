@@ -4,7 +4,7 @@
 #include <numeric>
 #include <utility>
 
-#include "shared/ledger/names.h"
+#include "shared/ledger/model/names.h"
 
 namespace tinyprof::test {
 namespace {

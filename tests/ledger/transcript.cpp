@@ -2,10 +2,10 @@
 
 #include <fmt/format.h>
 
-#include "shared/ledger/names.h"
-#include "shared/ledger/reader.h"
-#include "shared/support/error.h"
-#include "shared/support/file.h"
+#include "shared/base/error.h"
+#include "shared/base/file.h"
+#include "shared/ledger/files/open.h"
+#include "shared/ledger/model/names.h"
 
 namespace tinyprof::test {
 namespace {

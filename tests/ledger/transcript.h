@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "shared/ledger/writer.h"
-#include "shared/support/fd.h"
+#include "shared/base/fd.h"
+#include "shared/ledger/files/open.h"
 
 namespace tinyprof::test {
 

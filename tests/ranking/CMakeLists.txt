@@ -1,1 +1,1 @@
-tinyprof_test(ranking_test LINK tinyprof_analyzer DEPENDS tinyprof-run tinyprof-analyze tinyprof_agent)
+tinyprof_test(ranking_test LINK analyzer_commands_compare DEPENDS tinyprof-run tinyprof-analyze tinyprof_agent)

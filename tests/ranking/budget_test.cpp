@@ -1,10 +1,10 @@
 // A budget file that would pass everything is refused.
-#include "analyzer/ranking/budget.h"
+#include "analyzer/commands/compare/budget.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include "shared/support/error.h"
+#include "shared/base/error.h"
 #include "tests/support/sandbox.h"
 
 namespace tinyprof::analyzer {

@@ -5,5 +5,5 @@ target_compile_options(known_rss PRIVATE -O1 -g -fno-builtin -fno-sanitize=all)
 target_link_libraries(known_rss PRIVATE Threads::Threads)
 
 tinyprof_test(resident_test
-  LINK tinyprof_analyzer tinyprof_runner
+  LINK analyzer_resident runner_resident
   DEPENDS known_rss tinyprof-run tinyprof-analyze tinyprof_agent attach_fixtures)

@@ -6,17 +6,16 @@
 #include <map>
 #include <random>
 
-#include "analyzer/resident/scene.h"
-#include "runner/resident/schedule.h"
-#include "runner/resident/survey.h"
-#include "shared/support/error.h"
+#include "analyzer/resident/snapshot_state.h"
+#include "runner/resident/page_snapshotter.h"
+#include "runner/resident/snapshot_schedule.h"
+#include "shared/base/error.h"
 
 namespace tinyprof {
 namespace {
 
 using ledger::page_bytes;
 using ledger::Snapshot;
-using ledger::Span;
 using runner::SnapshotSchedule;
 
 constexpr uint64_t one_mib = 1 << 20;
@@ -24,7 +23,7 @@ constexpr uint64_t one_ms = 1'000'000;
 
 TEST(ResidentNotes, ALargeSnapshotComesBackFromShortLines) {
   Snapshot snapshot;
-  snapshot.cause = "mark";
+  snapshot.cause = ledger::SnapshotCause::mark;
   snapshot.waiter = 7;
   snapshot.sharing = {1, 2, 3};
   snapshot.threads = {7, 8};
@@ -32,7 +31,8 @@ TEST(ResidentNotes, ALargeSnapshotComesBackFromShortLines) {
   for (uint64_t index = 1; index <= 20'000; ++index) {
     const Span span{index * one_mib, index * one_mib + 2 * page_bytes};
     snapshot.present.push_back(span);
-    if (index <= 20) snapshot.regions.push_back({span, "r--p", "other_file", std::string(4096, '\1'), page_bytes});
+    if (index <= 20)
+      snapshot.regions.push_back({span, "r--p", MappingKind::other_file, std::string(4096, '\1'), page_bytes});
   }
   const std::vector<ledger::Note> notes = notes_of(snapshot);
   Snapshot read;
@@ -179,9 +179,9 @@ TEST(HeapDivision, AgreesWithALabelOnEveryWord) {
   constexpr Span heap{one_mib, one_mib + 48 * page_bytes};
   for (unsigned seed = 0; seed < 100; ++seed) {
     std::mt19937 random(seed);
-    Scene scene;
-    scene.allocator = Allocator::glibc;
-    scene.heap_recorded = scene.every_block = true;
+    SnapshotState state;
+    state.allocator = Allocator::glibc;
+    state.heap_recorded = state.every_block = true;
     std::vector<char> words(heap.size() / 8, 'f');
     const auto label = [&](uint64_t address, uint64_t bytes, char what) {
       std::fill_n(&words[(address - heap.start) / 8], bytes / 8, what);
@@ -191,7 +191,7 @@ TEST(HeapDivision, AgreesWithALabelOnEveryWord) {
       const uint64_t chunk = std::max<uint64_t>(32, (len + 8 + 15) / 16 * 16);
       if (address + chunk > heap.end) break;
       if (random() % 6 == 0) {
-        scene.blocks.push_back({address, len, static_cast<StackIndex>(1 + random() % 3)});
+        state.blocks.push_back({address, len, static_cast<StackIndex>(1 + random() % 3)});
         label(address - 8, chunk, 'o');
         label(address, len, 'l');
       }
@@ -206,15 +206,16 @@ TEST(HeapDivision, AgreesWithALabelOnEveryWord) {
         expected['u'] += bytes('l');
         continue;
       }
-      append(scene.snapshot.present, {page, page + page_bytes});
+      append(state.snapshot.present, {page, page + page_bytes});
       expected['l'] += bytes('l');
       expected['o'] += bytes('o');
       expected[bytes('f') == page_bytes ? 'w' : 'p'] += bytes('f');
     }
-    scene.snapshot.regions.push_back({heap, "rw-p", "heap", "[heap]", bytes_within(scene.snapshot.present, heap)});
+    state.snapshot.regions.push_back(
+        {heap, "rw-p", MappingKind::heap, "[heap]", bytes_within(state.snapshot.present, heap)});
 
     Breakdown breakdown;
-    divide(scene, breakdown);
+    attribute_rss(state, breakdown);
     const FreeHeap free = breakdown.free.value_or(FreeHeap{});
     uint64_t blamed = 0;
     for (const Charge& charge : breakdown[Part::heap_free].stacks) blamed += charge.value;

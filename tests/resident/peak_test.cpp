@@ -5,8 +5,8 @@
 
 #include <deque>
 
-#include "shared/ledger/reader.h"
-#include "shared/ledger/rss_history.h"
+#include "shared/ledger/files/open.h"
+#include "shared/metrics/rss_history.h"
 #include "tests/ledger/transcript.h"
 #include "tests/support/sandbox.h"
 
@@ -18,7 +18,7 @@ class RssPeak : public testing::Test {
   static constexpr uint64_t mib = 1 << 20;
   static constexpr uint64_t second = 1'000'000'000;
 
-  RssHistory& begin(const std::string& origin = "exec") {
+  RssHistory& begin(Origin origin = Origin::exec) {
     ProcessNote process;
     process.image = images.size() + 1;
     process.parent_image = images.empty() ? 0 : 1;
@@ -83,7 +83,7 @@ TEST_F(RssPeak, ASpikeBetweenSamplesCountsWithoutTheProfilersOwn) {
 }
 
 TEST_F(RssPeak, ASpikeBeforeAnAttachOrAWindowDoesNotCount) {
-  begin("attach").add(second, sample(10, 70));
+  begin(Origin::attach).add(second, sample(10, 70));
   EXPECT_EQ(peak_mib(), 10);
   images.clear();
   begin().exclude_sample();
@@ -113,7 +113,7 @@ TEST_F(RssPeak, OnlyImagesThatLiveAtOneMomentAddUp) {
 
 TEST_F(RssPeak, PagesThatForksShareCountOnceAlsoAfterTheParentHasEnded) {
   begin().add(0, sample(100));
-  for (int child = 0; child < 3; ++child) begin("fork").add(second, sample_of_fork(110, 100));
+  for (int child = 0; child < 3; ++child) begin(Origin::fork).add(second, sample_of_fork(110, 100));
   EXPECT_EQ(peak_mib(), 130);
   images[0].end(2 * second);
   images[1].add(3 * second, sample_of_fork(110, 60));

@@ -7,22 +7,22 @@
 #include <thread>
 #include <vector>
 
-#include "agent/ring_writer.h"
-#include "runner/collector/merge.h"
+#include "agent/transport/ring_writer.h"
+#include "runner/rings/merge.h"
 
 namespace tinyprof {
 
-long channel::syscall_unless_forbidden(Syscall call, const SyscallArguments& arguments) {
+long syscalls::syscall_unless_forbidden(Syscall call, const SyscallArguments& arguments) {
   return make_syscall(call, arguments);
 }
 
 namespace {
 
-using channel::Type;
+using protocol::Type;
 
 struct Ring {
-  explicit Ring(channel::Control* control) {
-    header.bytes = channel::min_ring_bytes;
+  explicit Ring(protocol::Control* control) {
+    header.bytes = protocol::min_ring_bytes;
     header.image_key = 1;
     header.watched = 1;
     writer.open(control, &header, header.bytes, 0);
@@ -31,17 +31,17 @@ struct Ring {
   // The frames repeat the record's first fixed word.
   template <class Fixed>
   void write(Type type, Call call, uint64_t stamp, const Fixed& fixed, uint16_t frames = 0) {
-    const uint32_t size = channel::words_in<Fixed> + frames;
+    const uint32_t size = protocol::words_in<Fixed> + frames;
     uint64_t* out = writer.reserve(size);
-    out[0] = std::bit_cast<uint64_t>(channel::Head{type, call, 0, 0, 0, frames});
+    out[0] = std::bit_cast<uint64_t>(protocol::Head{type, call, 0, 0, 0, frames});
     out[1] = stamp;
     memcpy(out + 2, &fixed, sizeof fixed);
-    std::fill(out + channel::words_in<Fixed>, out + size, out[2]);
+    std::fill(out + protocol::words_in<Fixed>, out + size, out[2]);
     writer.commit(size, stamp);
   }
 
-  channel::RingHeader header{};
-  uint64_t words[channel::ring_words(channel::min_ring_bytes)] = {};
+  protocol::RingHeader header{};
+  uint64_t words[protocol::ring_words(protocol::min_ring_bytes)] = {};
   agent::RingWriter writer{};
 };
 
@@ -69,7 +69,7 @@ class Rings : public testing::Test {
     return stamps;
   }
 
-  std::unique_ptr<channel::Control> control = std::make_unique<channel::Control>();
+  std::unique_ptr<protocol::Control> control = std::make_unique<protocol::Control>();
   std::array<std::unique_ptr<Ring>, 4> rings;
   runner::Merge merge;
 };
@@ -83,9 +83,9 @@ TEST_F(Rings, EveryRecordArrivesWholeAndNoFreeComesBeforeItsAllocation) {
   for (uint64_t number = 0; number < rings.size(); ++number) {
     threads.emplace_back([&, number] {
       for (uint64_t block = number * blocks_each + 1; block <= (number + 1) * blocks_each; ++block) {
-        rings[number]->write(Type::allocate, Call::malloc, stamps++, channel::Allocate{block, 0}, block % 19);
+        rings[number]->write(Type::allocate, Call::malloc, stamps++, protocol::Allocate{block, 0}, block % 19);
         if (const uint64_t other = passed_on.exchange(block)) {
-          rings[number]->write(Type::free, Call::free, stamps++, channel::Free{other});
+          rings[number]->write(Type::free, Call::free, stamps++, protocol::Free{other});
         }
       }
     });
@@ -94,7 +94,7 @@ TEST_F(Rings, EveryRecordArrivesWholeAndNoFreeComesBeforeItsAllocation) {
   uint64_t faults = 0;
   for (uint64_t left = 2 * rings.size() * blocks_each - 1; left != 0 && merge.lost() == 0; std::this_thread::yield()) {
     round([&](const runner::Record& record) {
-      const uint64_t block = record.fixed<channel::Free>().address;
+      const uint64_t block = record.fixed<protocol::Free>().address;
       faults += seen.at(block)++ != (record.head.type == Type::free ? 1 : 0);
       for (const uint64_t frame : record.extra()) faults += frame != block;
       --left;
@@ -106,8 +106,8 @@ TEST_F(Rings, EveryRecordArrivesWholeAndNoFreeComesBeforeItsAllocation) {
 
 TEST_F(Rings, NothingPassesAnUnmappingThatIsUnderWayUnlessItTakesTooLong) {
   rings[0]->header.hold = 2;
-  rings[1]->write(Type::page, Call::mmap, 1, channel::Page{});
-  rings[1]->write(Type::page, Call::mmap, 3, channel::Page{});
+  rings[1]->write(Type::page, Call::mmap, 1, protocol::Page{});
+  rings[1]->write(Type::page, Call::mmap, 3, protocol::Page{});
   EXPECT_EQ(stamps_of_round(), std::vector<uint64_t>{1});
   EXPECT_TRUE(stamps_of_round(1'000'000).empty());
   EXPECT_EQ(stamps_of_round(5'000'000'000), std::vector<uint64_t>{3});
@@ -120,7 +120,7 @@ TEST_F(Rings, AnIdleRingIsLeftOutUntilItsWriterOffersIt) {
   }
   EXPECT_TRUE(merge.is_idle());
   EXPECT_EQ(control->offers, 0);
-  rings[2]->write(Type::free, Call::free, 7, channel::Free{});
+  rings[2]->write(Type::free, Call::free, 7, protocol::Free{});
   EXPECT_EQ(control->offers, 1);
   merge.watch(2);
   EXPECT_EQ(stamps_of_round(), std::vector<uint64_t>{7});
@@ -128,16 +128,16 @@ TEST_F(Rings, AnIdleRingIsLeftOutUntilItsWriterOffersIt) {
 
 TEST_F(Rings, AWriterWhoseRingIsGoneFindsOutAndSaysSo) {
   Ring& ring = *rings[0];
-  ring.write(Type::free, Call::free, 1, channel::Free{});
+  ring.write(Type::free, Call::free, 1, protocol::Free{});
   memset(static_cast<void*>(&ring.header), 0, sizeof ring.header);  // As the collector leaves a slot.
-  ring.write(Type::free, Call::free, 2, channel::Free{});
+  ring.write(Type::free, Call::free, 2, protocol::Free{});
   EXPECT_EQ(ring.writer.reserve(3), nullptr);
-  EXPECT_EQ(control->refused[static_cast<unsigned>(channel::Refusal::ring_gone)], 1);
+  EXPECT_EQ(control->refused[static_cast<unsigned>(protocol::Refusal::ring_gone)], 1);
 }
 
 TEST_F(Rings, AMoveComesBeforeAMappingOfThePagesThatItLeft) {
-  rings[0]->write(Type::page, Call::mremap, 3, channel::Page{0x9000, 0x2000, 0x1000, 0x1000, 1, 0, 0, {}});
-  rings[1]->write(Type::page, Call::mmap, 2, channel::Page{0x1000, 0x1000, 0x1000, 0x1000, 2, 0, 0, {}});
+  rings[0]->write(Type::page, Call::mremap, 3, protocol::Page{0x9000, 0x2000, 0x1000, 0x1000, 1, 0, 0, {}});
+  rings[1]->write(Type::page, Call::mmap, 2, protocol::Page{0x1000, 0x1000, 0x1000, 0x1000, 2, 0, 0, {}});
   EXPECT_EQ(stamps_of_round(), (std::vector<uint64_t>{3, 2}));
 }
 

@@ -1,8 +1,8 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include "runner/proc/memory.h"
 #include "runner/rounds/line_pattern.h"
+#include "shared/proc/memory.h"
 #include "tests/support/json_lines.h"
 #include "tests/support/sandbox.h"
 
@@ -244,7 +244,7 @@ TEST(MappingKinds, FollowThePath) {
                                                         {"/a/mail.db-wal", "database_file"},
                                                         {"/lib/libc.so.6", "shared_library"},
                                                         {"/a.so.d/x.sock", "other_file"}}) {
-    EXPECT_EQ(proc::name_of(proc::kind_of_mapping(path, "/opt/app")), kind) << path;
+    EXPECT_EQ(name_of(proc::kind_of_mapping(path, "/opt/app")), kind) << path;
   }
 }
 

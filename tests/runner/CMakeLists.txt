@@ -1,1 +1,1 @@
-tinyprof_test(runner_test LINK tinyprof_runner DEPENDS tinyprof-run tinyprof-analyze)
+tinyprof_test(runner_test LINK runner_build_trace DEPENDS tinyprof-run tinyprof-analyze)

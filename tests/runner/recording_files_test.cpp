@@ -35,12 +35,12 @@ TEST_F(RecordingFiles, OnlyTheOwnerMayReadThem) {
             "");
 }
 
-// Only root can give files away. Anyone else keeps them, whatever the variables say.
+// Only root can give files away, and fakeroot lets anyone be that. Others keep them, whatever the variables say.
 TEST_F(RecordingFiles, UnderSudoTheyAreTheCallers) {
-  const std::string owners =
-      box.must(R"(SUDO_UID=12345 SUDO_GID=54321 tinyprof-run --preload --capture -o new/e.jsonl -- env ./service 1
-                                         find new -printf '%U:%G\n' | sort -u)");
-  EXPECT_EQ(owners, geteuid() == 0 ? "12345:54321\n" : box.must("echo $(id -u):$(id -g)"));
+  box.write("owners", R"(SUDO_UID=12345 SUDO_GID=54321 tinyprof-run --preload --capture -o $1/e.jsonl -- env ./service 1
+                         find $1 -printf '%U:%G\n' | sort -u)");
+  EXPECT_EQ(box.must("fakeroot sh owners new"), "12345:54321\n");
+  EXPECT_EQ(box.must("unshare --map-user=7 --map-group=8 sh owners kept"), "7:8\n");
 }
 
 TEST_F(RecordingFiles, NoneHoldsASecret) {

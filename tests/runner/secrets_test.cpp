@@ -1,4 +1,4 @@
-#include "runner/collector/secrets.h"
+#include "runner/base/secrets.h"
 
 #include <gtest/gtest.h>
 

@@ -1,5 +1,5 @@
 // The time trace of Clang 19, in which headers are asynchronous pairs of events.
-#include "runner/files/time_trace.h"
+#include "runner/build_trace/time_trace.h"
 
 #include <fmt/core.h>
 #include <gmock/gmock.h>

@@ -1,1 +1,1 @@
-tinyprof_test(symbols_test LINK tinyprof_symbols DEPENDS tinyprof-run tinyprof-analyze tinyprof_agent)
+tinyprof_test(symbols_test LINK shared_symbols DEPENDS tinyprof-run tinyprof-analyze tinyprof_agent)

@@ -1,1 +1,1 @@
-tinyprof_test(units_test LINK tinyprof_support)
+tinyprof_test(units_test LINK shared_base)

@@ -5,11 +5,11 @@
 #include <nlohmann/json.hpp>
 #include <random>
 
-#include "shared/support/digest.h"
-#include "shared/support/error.h"
-#include "shared/support/file.h"
-#include "shared/support/text.h"
-#include "shared/support/units.h"
+#include "shared/base/digest.h"
+#include "shared/base/error.h"
+#include "shared/base/file.h"
+#include "shared/base/text.h"
+#include "shared/base/units.h"
 #include "tests/support/sandbox.h"
 
 namespace tinyprof {

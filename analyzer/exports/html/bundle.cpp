@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "shared/support/error.h"
+#include "shared/base/error.h"
 
 #define EMBED(name, file)                                                                             \
   asm(".pushsection .rodata\n" #name ":\n.incbin \"" BUNDLE_DIR "/" file "\"\n.byte 0\n.popsection"); \

@@ -4,7 +4,8 @@
 
 #include <algorithm>
 
-#include "shared/support/units.h"
+#include "analyzer/render/cells.h"
+#include "shared/base/units.h"
 
 namespace tinyprof::analyzer::html {
 namespace {
@@ -17,15 +18,15 @@ constexpr size_t max_trees = 12;
 constexpr size_t max_marks = 100;
 constexpr size_t max_mark_bytes = 40;
 
-std::vector<std::array<uint64_t, 2>> pairs_of(const std::vector<Point>& points) {
+std::vector<std::array<uint64_t, 2>> pairs_of(const std::vector<TimelinePoint>& points) {
   std::vector<std::array<uint64_t, 2>> pairs;
   pairs.reserve(points.size());
-  for (const Point& point : points) pairs.push_back({point.position, point.bytes});
+  for (const TimelinePoint& point : points) pairs.push_back({point.position, point.bytes});
   return pairs;
 }
 
 Chart chart_of(const Replayed& replayed) {
-  const Ledger& ledger = replayed.ledger;
+  const ReplayResult& ledger = replayed.ledger;
   Chart chart;
   chart.by_events = ledger.end_ns == 0;
   if (ledger.heap_recorded()) {
@@ -38,11 +39,12 @@ Chart chart_of(const Replayed& replayed) {
   return chart;
 }
 
-std::vector<Cost> costs_of(const Ledger& ledger) {
-  using enum Cost;
-  if (!ledger.heap_recorded()) return {};
-  std::vector<Cost> costs{peak, leaked, bytes, calls, temporary, growth, mappings, mapped, held, resident, pinned};
-  if (ledger.sample_bytes() > 0) std::erase_if(costs, [](Cost cost) { return cost == temporary || cost == pinned; });
+std::vector<Cost> costs_of(const ReplayResult& ledger) {
+  std::vector<Cost> costs;
+  for (const CostInfo& each : all_costs) {
+    const bool unavailable = ledger.sample_bytes() > 0 && each.if_sampled == CostInfo::IfSampled::unavailable;
+    if (ledger.heap_recorded() && !unavailable) costs.push_back(each.cost);
+  }
   return costs;
 }
 
@@ -76,7 +78,7 @@ Detail DetailMaker::with_limit(size_t frames) {
   for (const Cost cost : costs_) {
     const Flame& flame = detail.costs.emplace_back(flames_.flame(cost, frames, strings));
     if (flame.merged == 0) continue;
-    const double percent = 100.0 * static_cast<double>(flame.merged) / static_cast<double>(flame.total);
+    const double percent = percent_of(flame.merged, flame.total);
     merged += fmt::format("{}{:.1f}% of {}", merged.empty() ? "" : ", ", percent, flame.key);
   }
   if (!merged.empty()) {

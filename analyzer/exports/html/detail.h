@@ -1,21 +1,19 @@
 // One image's part of the page, cut down until it fits a number of bytes.
 #pragma once
 
-#include <cstdint>
 #include <vector>
 
 #include "analyzer/exports/html/flames.h"
 #include "analyzer/exports/html/sites.h"
-#include "analyzer/exports/series.h"
 
 namespace tinyprof::analyzer::html {
 
 // What one replay has given. It must outlive a DetailMaker.
 struct Replayed {
-  const Ledger& ledger;
+  const ReplayResult& ledger;
   const Profile& profile;
   const CausalShapes& causal;
-  std::vector<Point> rss;
+  std::vector<TimelinePoint> rss;
   std::vector<ResidentView> resident;
 };
 

@@ -1,18 +1,18 @@
 // The page: every image in the process tree, and the views of the command and of the largest others.
+#include "analyzer/exports/html/export.h"
+
 #include <algorithm>
 #include <set>
 
 #include "analyzer/costs/sampling.h"
-#include "analyzer/exports/exports.h"
 #include "analyzer/exports/html/bundle.h"
 #include "analyzer/exports/html/detail.h"
-#include "analyzer/exports/html/process_tree.h"
 #include "analyzer/exports/html/resident.h"
 #include "analyzer/exports/images.h"
 #include "analyzer/figures/snapshot_costs.h"
 #include "analyzer/figures/unknowns.h"
-#include "shared/support/text.h"
-#include "shared/support/units.h"
+#include "shared/base/text.h"
+#include "shared/base/units.h"
 
 namespace tinyprof::analyzer {
 namespace html {
@@ -53,10 +53,11 @@ HeapTotals heap_totals(const Costs& totals, uint64_t sample_bytes) {
   return {totals[Cost::calls], totals[Cost::bytes], totals[Cost::peak], totals[Cost::leaked], sample_bytes};
 }
 
-ProcessRow row_of(const Receipt::Process& process, const ImageSummary& summary, const Ledger& ledger) {
+ProcessRow row_of(const Receipt::Process& process, const ImageSummary& summary, const ReplayResult& ledger) {
   ProcessRow row;
   row.pid = process.pid;
-  row.command = shown((process.origin == "fork" ? "(fork) " : "") + shell_command(process.argv), max_command_bytes);
+  row.command =
+      shown((process.origin == Origin::fork ? "(fork) " : "") + shell_command(process.argv), max_command_bytes);
   row.ending = summary.ending();
   row.start_ns = process.start_ns;
   row.end_ns = process.end_ns;
@@ -69,13 +70,11 @@ uint64_t size_of(const ProcessRow& row) { return row.heap ? row.heap->peak : row
 
 class PageMaker {
  public:
-  explicit PageMaker(const Invocation& invocation)
-      : tree_(invocation, {.costs = {Cost::leaked, Cost::held}}),
-        analysis_(tree_.analysis()),
-        wrappers_(invocation.values("--alloc-fn")) {}
+  explicit PageMaker(const Query& query)
+      : tree_(query, {.costs = {Cost::leaked, Cost::held}}), analysis_(tree_.analysis()), wrappers_(query.wrappers) {}
 
   Page make() {
-    for (const Image& image : analysis_.images()) add_image(image);
+    for (const RecordedImage& image : analysis_.images()) add_image(image);
     Page page;
     page.version = TINYPROF_VERSION;
     const std::optional<Receipt>& receipt = analysis_.recording().receipt;
@@ -92,19 +91,18 @@ class PageMaker {
   [[nodiscard]] const Analysis& analysis() const { return analysis_; }
 
  private:
-  void add_image(const Image& image) {
+  void add_image(const RecordedImage& image) {
     constexpr std::array snapshot_costs{Cost::resident, Cost::pinned};
     CausalShapes causal;
     ResidentTracker resident(resident_moments());
-    SnapshotCosts snapshots(std::nullopt, snapshot_costs, Profiler::Split::by_stack);
+    SnapshotCosts snapshots(std::nullopt, snapshot_costs, CostAccumulator::Split::by_stack);
     const auto added = tree_.add(image, {&causal, &resident, &snapshots.consumer()});
-    const Ledger& ledger = added->ledger;
+    const ReplayResult& ledger = added->ledger;
     const size_t index = rows_.size();
-    ProcessRow& row = rows_.emplace_back(
-        row_of(processes_.emplace_back(describe_image(image, ledger)), tree_.figures().images.back(), ledger));
+    ProcessRow& row = rows_.emplace_back(row_of(describe_image(image, ledger), tree_.figures().images.back(), ledger));
 
     const bool is_main = index == analysis_.recording().main;
-    const bool is_other = !is_main && !tree_.is_lead(image);
+    const bool is_other = !is_main && !tree_.is_primary(image);
     const uint64_t size = size_of(row);
     if (is_other && (size == 0 || (others_.size() == max_others && size <= others_.begin()->first))) return;
     for (const Cost cost : snapshot_costs) snapshots.charge(cost, ledger, added->profile);
@@ -130,7 +128,7 @@ class PageMaker {
   void add_remarks(Page& page) {
     if (analysis_.sample_bytes() > 0) page.remarks.push_back(sampling_notice(analysis_.sample_bytes()));
     if (const auto unseen = UnseenHeap::of(analysis_, tree_.figures())) page.remarks.push_back(unseen->notice() + ".");
-    const Window& window = analysis_.options().window;
+    const Window& window = analysis_.window();
     if (!window.whole()) page.remarks.push_back("The heap's figures are only for: " + window.describe() + ".");
     if (tree_.leaks().has_suppressions()) {
       page.left_out.push_back(
@@ -144,9 +142,9 @@ class PageMaker {
   }
 
   void add_rows(Page& page) {
-    const size_t first = &tree_.lead().image - analysis_.images().data();
+    const size_t first = &tree_.primary().image - analysis_.images().data();
     size_t without_views = 0;
-    for (const auto [index, depth] : in_tree_order(processes_)) {
+    for (const auto [index, depth] : in_tree_order(tree_.figures().images)) {
       ProcessRow& row = rows_[index];
       if (!row.detail && (row.heap || row.peak_rss)) ++without_views;
       if (!row.detail && page.processes.size() >= max_rows) continue;
@@ -169,8 +167,8 @@ class PageMaker {
   TreeProfiler tree_;
   Analysis& analysis_;
   Wrappers wrappers_;
-  std::vector<Receipt::Process> processes_;
-  std::vector<ProcessRow> rows_;  // One for each of `processes_`.
+
+  std::vector<ProcessRow> rows_;  // One for each image.
   // The size and the row of each image with views, but the command and the primary image.
   std::set<std::pair<uint64_t, size_t>> others_;
 };
@@ -178,10 +176,10 @@ class PageMaker {
 }  // namespace
 }  // namespace html
 
-void export_html(const Invocation& invocation) {
+void export_html(const Query& query, const std::filesystem::path& file) {
   const html::Bundle bundle = html::embedded_bundle();
-  Output out(invocation.value("--output"));
-  html::PageMaker maker(invocation);
+  Output out(file);
+  html::PageMaker maker(query);
   out.print(html::page_form, bundle.style, html::embeddable_json(maker.make()), bundle.script);
   out.finish();
   maker.analysis().warn();

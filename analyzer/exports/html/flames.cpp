@@ -7,20 +7,19 @@ namespace {
 
 constexpr const char* merged_name = "(smaller frames)";  // web/src/flame.ts greys it.
 
-std::vector<uint32_t> names_at(const Ledger& ledger, uint64_t address, Strings& names) {
+std::vector<uint32_t> names_at(const ReplayResult& ledger, uint64_t address, Strings& names) {
   if (address == 0) return {names.index(no_stack_name)};
   std::vector<uint32_t> labels;
   for (const ledger::SourceFrame& frame : ledger.names.frames(address)) {
     labels.push_back(names.index(shown_function(frame.function)));
   }
-  return {labels.rbegin(), labels.rend()};
+  return labels;
 }
 
 }  // namespace
 
-Flames::Flames(const Ledger& ledger, const Profile& profile)
-    : profile_(profile),
-      tree_(ledger.stacks, [this, &ledger](uint64_t address) { return names_at(ledger, address, names_); }) {
+Flames::Flames(const ReplayResult& ledger, const Profile& profile) : profile_(profile) {
+  tree_.use_stacks(ledger.stacks, [&](uint64_t address) { return names_at(ledger, address, names_); });
   for (const StackCosts& row : profile.stacks) leaves_.push_back(tree_.add(row.stack));
 }
 
@@ -28,16 +27,16 @@ Flame Flames::flame(Cost cost, size_t limit, Strings& strings) const {
   Flame flame;
   flame.key = info(cost).name;
   flame.meaning = info(cost).meaning;
-  flame.in_bytes = info(cost).in_bytes;
+  flame.in_bytes = info(cost).in_bytes();
   flame.total = profile_.totals[cost];
   if (flame.total == 0) return flame;
 
-  const std::vector<PathTree::Node>& nodes = tree_.nodes();
+  const std::vector<LabelTree::Node>& nodes = tree_.nodes();
   std::vector<uint64_t> values(nodes.size());
   for (size_t row = 0; row < leaves_.size(); ++row) values[leaves_[row]] += profile_.stacks[row].costs[cost];
   std::vector<uint32_t> order;
-  for (uint32_t node = nodes.size() - 1; node > 0; --node) {
-    values[nodes[node].caller] += values[node];
+  for (auto node = static_cast<uint32_t>(nodes.size() - 1); node > 0; --node) {
+    values[nodes[node].parent] += values[node];
     if (values[node] > 0) order.push_back(node);
   }
 
@@ -53,12 +52,12 @@ Flame Flames::flame(Cost cost, size_t limit, Strings& strings) const {
   for (const uint32_t node : std::span(order.begin(), cut)) {
     numbers[node] = ++kept;
     const uint32_t name = strings.index(names_.texts()[nodes[node].label]);
-    flame.frames.insert(flame.frames.end(), {numbers[nodes[node].caller], name, values[node]});
+    flame.frames.insert(flame.frames.end(), {numbers[nodes[node].parent], name, values[node]});
   }
 
   std::vector<uint64_t> merged(kept + 1);
   for (const uint32_t node : std::span(cut, order.end())) {
-    if (const uint32_t caller = numbers[nodes[node].caller]; caller != dropped) merged[caller] += values[node];
+    if (const uint32_t caller = numbers[nodes[node].parent]; caller != dropped) merged[caller] += values[node];
   }
   for (uint32_t caller = 0; caller <= kept; ++caller) {
     if (merged[caller] == 0) continue;

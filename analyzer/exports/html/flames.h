@@ -4,16 +4,16 @@
 #include <cstdint>
 #include <vector>
 
-#include "analyzer/costs/profile.h"
+#include "analyzer/attribution/label_tree.h"
+#include "analyzer/costs/accumulator.h"
 #include "analyzer/exports/html/page.h"
-#include "analyzer/exports/html/strings.h"
-#include "analyzer/exports/path_tree.h"
+#include "analyzer/exports/numbering.h"
 
 namespace tinyprof::analyzer::html {
 
 class Flames {
  public:
-  Flames(const Ledger& ledger, const Profile& profile);
+  Flames(const ReplayResult& ledger, const Profile& profile);
 
   // Keeps the `limit` largest frames. Each caller of some that do not fit gets one frame that stands for them all.
   Flame flame(Cost cost, size_t limit, Strings& strings) const;
@@ -21,7 +21,7 @@ class Flames {
  private:
   const Profile& profile_;
   Strings names_;
-  PathTree tree_;
+  LabelTree tree_;
   std::vector<uint32_t> leaves_;  // For each of the profile's stacks.
 };
 

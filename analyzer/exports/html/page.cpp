@@ -5,7 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "shared/attribution/function_names.h"
-#include "shared/support/text.h"
+#include "shared/base/text.h"
 
 namespace tinyprof::analyzer {
 

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "analyzer/costs/causal_shapes.h"
+#include "analyzer/roots/causal_shapes.h"
 
 namespace tinyprof::analyzer::html {
 

@@ -2,10 +2,9 @@
 
 #include <fmt/core.h>
 
-#include "analyzer/figures/image_summary.h"
+#include "analyzer/render/cells.h"
 #include "analyzer/resident/explanation.h"
-#include "shared/support/text.h"
-#include "shared/support/units.h"
+#include "shared/base/text.h"
 
 namespace tinyprof::analyzer::html {
 namespace {
@@ -14,7 +13,7 @@ constexpr size_t max_causes = 8;
 constexpr size_t max_cause_bytes = 200;
 
 std::string resident_remark(const Breakdown& breakdown, const At& at) {
-  std::string remark = fmt::format("Taken {}: {}.", when_text(breakdown.occasion), nearness_text(breakdown, at));
+  std::string remark = fmt::format("Taken {}: {}.", when_text(breakdown.snapshot), nearness_text(breakdown, at));
   if (const auto reason = main_reason(breakdown)) remark += fmt::format(" The program's {}.", *reason);
   if (breakdown.estimated) remark += " The division of the heap is an estimate.";
   for (const std::string& gap : breakdown.missing) remark += fmt::format(" Missing: {}.", terminal_safe(gap));
@@ -25,13 +24,14 @@ std::string resident_remark(const Breakdown& breakdown, const At& at) {
 
 std::vector<At> resident_moments() { return {At::peak(), At::exit()}; }
 
-std::vector<ResidentView> resident_views(const ResidentTracker& tracker, const Ledger& ledger, SiteFinder& finder) {
+std::vector<ResidentView> resident_views(const ResidentTracker& tracker, const ReplayResult& ledger,
+                                         SiteFinder& finder) {
   const std::vector<At> moments = resident_moments();
   std::vector<ResidentView> views;
   for (size_t moment = 0; moment < moments.size(); ++moment) {
     const std::optional<Breakdown> breakdown = tracker.breakdown(moment);
     if (!breakdown) continue;
-    const char* last = breakdown->occasion.is_end() ? "At the end" : "At the last snapshot";
+    const char* last = breakdown->snapshot.is_end() ? "At the end" : "At the last snapshot";
     ResidentView& view = views.emplace_back(ResidentView{
         moment == 0 ? "At the peak" : last, resident_remark(*breakdown, moments[moment]), breakdown->rss, {}});
     for (const PartInfo& each : all_parts) {

@@ -1,12 +1,8 @@
 #include "analyzer/exports/html/sites.h"
 
 #include <algorithm>
-#include <map>
 #include <numeric>
 #include <set>
-
-#include "analyzer/exports/path_tree.h"
-#include "analyzer/ranking/ranking.h"
 
 namespace tinyprof::analyzer::html {
 namespace {
@@ -17,12 +13,12 @@ auto weight(const Costs& costs) { return std::tuple(costs[Cost::bytes], costs[Co
 
 }  // namespace
 
-Sites::Sites(const Ledger& ledger, const Wrappers& wrappers, const Profile& profile, const CausalShapes& causal)
+Sites::Sites(const ReplayResult& ledger, const Wrappers& wrappers, const Profile& profile, const CausalShapes& causal)
     : ledger_(ledger), finder_(ledger, profile, wrappers) {
-  Numbering<Place> numbers;
+  Numbering<Label> numbers;
   for (const StackCosts& row : profile.stacks) {
-    const Place place = place_at(finder_.site(row.stack));
-    Site& site = sites_[numbers.of(place, [&](uint32_t) { sites_.push_back({place, {}, &row}); }) - 1];
+    const Label place = label_at(finder_.site(row.stack));
+    LabelledSite& site = sites_[numbers.of(place, [&](uint32_t) { sites_.push_back({place, {}, &row}); }) - 1];
     site.costs += row.costs;
     if (weight(row.costs) > weight(site.heaviest->costs)) site.heaviest = &row;
   }
@@ -30,11 +26,9 @@ Sites::Sites(const Ledger& ledger, const Wrappers& wrappers, const Profile& prof
 }
 
 void Sites::merge_trees(const CausalShapes& causal) {
-  std::map<CausalShapes::Key, const CausalShape*> in_order;
-  for (const auto& [key, shape] : causal.shapes()) in_order.emplace(key, &shape);
-  Numbering<std::pair<Place, std::string_view>> numbers;
-  for (const auto& [key, shape] : in_order) {
-    const Place place = place_at(finder_.site(key.first));
+  Numbering<std::pair<Label, std::string_view>> numbers;
+  for (const auto& [key, shape] : causal.shapes()) {
+    const Label place = label_at(finder_.site(key.first));
     const uint32_t number =
         numbers.of(std::pair(place, key.second), [&](uint32_t) { trees_.emplace_back(place, CausalShape{}); });
     trees_[number - 1].second.merge(*shape);
@@ -46,23 +40,14 @@ void Sites::merge_trees(const CausalShapes& causal) {
   std::ranges::stable_sort(trees_, [&](const auto& a, const auto& b) { return size(a.second) > size(b.second); });
 }
 
-Sites::Place Sites::place_at(FramePosition position) {
+Sites::Label Sites::label_at(FramePosition position) {
   const auto [entry, added] = places_.try_emplace(std::pair(position.address, position.inlined));
   if (!added) return entry->second;
-  analyzer::Place place;
-  place.function = no_stack_name;
-  if (position) {
-    const ledger::SourceFrame& frame = finder_.frame(position);
-    place.function = frame.function;
-    place.file = frame.file;
-    place.line = frame.line;
-    place.named = !ledger_.names.known_frames(position.address).empty();
-    if (const ledger::ModuleNote* module = ledger_.names.module(position.address)) place.module = module->path;
-  }
+  const Place place = place_at(ledger_, position);
   return entry->second = {names_.index(shown_function(place.function)), names_.index(shown(location_text(place)))};
 }
 
-Sites::Place Sites::copied(Place place, Strings& strings) const {
+Sites::Label Sites::copied(Label place, Strings& strings) const {
   return {strings.index(names_.texts()[place[0]]), strings.index(names_.texts()[place[1]])};
 }
 
@@ -79,15 +64,15 @@ std::vector<SiteRow> Sites::rows(std::span<const Cost> costs, size_t limit, Stri
 
   std::vector<SiteRow> rows;
   for (const size_t index : chosen) {
-    const Site& site = sites_[index];
+    const LabelledSite& site = sites_[index];
     SiteRow& row = rows.emplace_back();
-    const Place place = copied(site.place, strings);
+    const Label place = copied(site.place, strings);
     row.function = place[0];
     row.location = place[1];
     for (const Cost cost : costs) row.values.push_back(site.costs[cost]);
     FramePosition at = finder_.site(site.heaviest->stack);
     while (row.callers.size() < max_callers && (at = finder_.caller(at))) {
-      row.callers.push_back(copied(place_at(at), strings));
+      row.callers.push_back(copied(label_at(at), strings));
     }
   }
   return rows;
@@ -96,7 +81,7 @@ std::vector<SiteRow> Sites::rows(std::span<const Cost> costs, size_t limit, Stri
 std::vector<CausalTree> Sites::trees(size_t limit, Strings& strings) const {
   std::vector<CausalTree> trees;
   for (const auto& [site, shape] : std::span(trees_).first(std::min(limit, trees_.size()))) {
-    const Place place = copied(site, strings);
+    const Label place = copied(site, strings);
     trees.push_back({place[0], place[1], shape.example_operation, shape.root});
   }
   return trees;

@@ -6,16 +6,17 @@
 #include <span>
 #include <vector>
 
-#include "analyzer/costs/causal_shapes.h"
-#include "analyzer/costs/profile.h"
-#include "analyzer/exports/html/strings.h"
-#include "analyzer/ranking/site_finder.h"
+#include "analyzer/attribution/site_finder.h"
+#include "analyzer/costs/accumulator.h"
+#include "analyzer/exports/html/page.h"
+#include "analyzer/exports/numbering.h"
+#include "analyzer/roots/causal_shapes.h"
 
 namespace tinyprof::analyzer::html {
 
 class Sites {
  public:
-  Sites(const Ledger& ledger, const Wrappers& wrappers, const Profile& profile, const CausalShapes& causal);
+  Sites(const ReplayResult& ledger, const Wrappers& wrappers, const Profile& profile, const CausalShapes& causal);
 
   [[nodiscard]] size_t size() const { return sites_.size(); }
   [[nodiscard]] size_t tree_count() const { return trees_.size(); }
@@ -25,23 +26,23 @@ class Sites {
   std::vector<CausalTree> trees(size_t limit, Strings& strings) const;
 
  private:
-  using Place = std::array<uint32_t, 2>;  // A function and a location, in `names_`.
-  struct Site {
-    Place place{};
+  using Label = std::array<uint32_t, 2>;  // A function and a location, in `names_`.
+  struct LabelledSite {
+    Label place{};
     Costs costs;
     const StackCosts* heaviest = nullptr;
   };
 
-  Place place_at(FramePosition position);
-  Place copied(Place place, Strings& strings) const;
+  Label label_at(FramePosition position);
+  Label copied(Label place, Strings& strings) const;
   void merge_trees(const CausalShapes& causal);
 
-  const Ledger& ledger_;
+  const ReplayResult& ledger_;
   SiteFinder finder_;
   Strings names_;
-  absl::flat_hash_map<std::pair<uint64_t, uint32_t>, Place> places_;
-  std::vector<Site> sites_;
-  std::vector<std::pair<Place, CausalShape>> trees_;  // The largest first.
+  absl::flat_hash_map<std::pair<uint64_t, uint32_t>, Label> places_;
+  std::vector<LabelledSite> sites_;
+  std::vector<std::pair<Label, CausalShape>> trees_;  // The largest first.
 };
 
 }  // namespace tinyprof::analyzer::html

@@ -91,7 +91,7 @@ void Activity::write_phases(const std::string& backend, uint32_t thread, std::ve
   close_until(UINT64_MAX);
 }
 
-void Activity::end(const Ledger& ledger) {
+void Activity::end(const ReplayResult& ledger) {
   last_time_ns_ = std::max(last_time_ns_, ledger.process ? ledger.end_ns : ledger.events);
   for (auto& [thread, open] : scopes_) {
     for (; !open.ids.empty(); open.ids.pop_back()) tracks_.end(open.track, last_time_ns_);

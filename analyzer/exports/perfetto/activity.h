@@ -9,7 +9,7 @@
 
 #include "analyzer/exports/perfetto/tracks.h"
 #include "analyzer/replay/consumer.h"
-#include "shared/ledger/file_notes.h"
+#include "shared/ledger/model/file_notes.h"
 
 namespace tinyprof::analyzer::perfetto {
 
@@ -25,9 +25,9 @@ class Activity final : public Consumer {
   [[nodiscard]] uint64_t last_time_ns() const { return last_time_ns_; }
   [[nodiscard]] const std::string& untraced() const { return untraced_; }
 
-  void begin(const Ledger& ledger) override { ledger_ = &ledger; }
+  void begin(const ReplayResult& ledger) override { ledger_ = &ledger; }
   void other(const ledger::Event& event, bool in_window) override;
-  void end(const Ledger& ledger) override;
+  void end(const ReplayResult& ledger) override;
 
  private:
   using Phase = ledger::CompilerPhasesNote::Phase;
@@ -44,7 +44,7 @@ class Activity final : public Consumer {
 
   Tracks& tracks_;
   ledger::FileOptionsNote& options_;
-  const Ledger* ledger_ = nullptr;
+  const ReplayResult* ledger_ = nullptr;
   uint64_t last_time_ns_ = 0;
   std::string untraced_;
   std::map<uint32_t, OpenScopes> scopes_;                                  // By thread.

@@ -1,14 +1,14 @@
 // A Perfetto trace of every image, written while each is replayed.
+#include "analyzer/exports/perfetto/export.h"
+
 #include <fmt/format.h>
 
 #include <algorithm>
 
-#include "analyzer/exports/exports.h"
 #include "analyzer/exports/images.h"
 #include "analyzer/exports/perfetto/activity.h"
 #include "analyzer/exports/perfetto/heap_dumps.h"
 #include "analyzer/exports/perfetto/preamble.h"
-#include "analyzer/exports/series.h"
 #include "analyzer/figures/tree_profiler.h"
 
 namespace tinyprof::analyzer {
@@ -35,7 +35,7 @@ class Ancestry {
     } else if (process.parent_image != 0) {
       parents = {process.parent_pid, process.parent_pid};
     }
-    if (process.image != 0) images_[process.image] = {process.pid, process.origin != "fork", parents};
+    if (process.image != 0) images_[process.image] = {process.pid, process.origin != Origin::fork, parents};
     return parents;
   }
 
@@ -54,12 +54,12 @@ class TraceWriter {
  public:
   TraceWriter(CompressedOutput& out, Sequence& sequence) : out_(out), sequence_(sequence), tracks_(sequence) {}
 
-  void add_image(TreeProfiler& tree, const Image& image) {
+  void add_image(TreeProfiler& tree, const RecordedImage& image) {
     Activity activity(tracks_, options_);
     HeapHistory heap;
-    RssSeries rss;
-    const auto added = tree.add(image, {&activity, &heap, &rss});
-    const Ledger& ledger = added->ledger;
+
+    const auto added = tree.add(image, {&activity, &heap});
+    const ReplayResult& ledger = added->ledger;
     heap.agree_with(added->profile);
 
     Receipt::Process process = describe_image(image, ledger);
@@ -69,9 +69,10 @@ class TraceWriter {
       timed_ = false;
     }
     write_slice(process, activity.untraced());
-    write_counter(process, "RSS", rss.points());
+    write_counter(process, "RSS", points_of(added->rss));
     if (!heap.accounts().empty()) {
-      std::vector<Point> points = points_of(ledger.process ? added->profile.heap_by_time : added->profile.heap_by_seq);
+      std::vector<TimelinePoint> points =
+          points_of(ledger.process ? added->profile.heap_by_time : added->profile.heap_by_seq);
       points.push_back({std::max(process.end_ns, points.back().position), heap.live_bytes()});
       write_counter(process, "Heap", points);
       Sequence own(out_, ++last_sequence_id_);
@@ -110,8 +111,9 @@ class TraceWriter {
       message.add_int32(Argument::pid, process.pid);
       message.add_int32(Argument::ppid, parents.pid);
       message.add_int32(Argument::build_ppid, parents.build_pid);
-      message.add_bool(Argument::execed, process.origin != "fork");
-      if (process.exit_code && process.ended != "exec") message.add_uint32(Argument::exit_code, *process.exit_code);
+      message.add_bool(Argument::execed, process.origin != Origin::fork);
+      if (process.exit_code && process.ended != ledger::EndKind::exec)
+        message.add_uint32(Argument::exit_code, *process.exit_code);
     };
     untraced_compilers_ += untraced.empty() ? 0 : 1;
     const TrackId track = tracks_.images(process.pid);
@@ -122,8 +124,9 @@ class TraceWriter {
     tracks_.end(track, end_ns);
   }
 
-  void write_counter(const Receipt::Process& process, const std::string& name, const std::vector<Point>& points) {
-    for (const Point& point : points) {
+  void write_counter(const Receipt::Process& process, const std::string& name,
+                     const std::vector<TimelinePoint>& points) {
+    for (const TimelinePoint& point : points) {
       tracks_.count(tracks_.bytes_counter(process.pid, name), point.position, point.bytes);
     }
   }
@@ -142,18 +145,15 @@ class TraceWriter {
 }  // namespace
 }  // namespace perfetto
 
-void export_perfetto(const Invocation& invocation) {
-  TreeProfiler tree(invocation, {.costs = {Cost::leaked}});
+void export_perfetto(const Query& query, Compression compression, const std::filesystem::path& file) {
+  TreeProfiler tree(query, {.costs = {Cost::leaked}});
   const Analysis& analysis = tree.analysis();
-  const std::string kind = invocation.value("--compression");
-  const Compression compression = kind == "zstd"   ? Compression::zstd
-                                  : kind == "gzip" ? Compression::gzip
-                                                   : Compression::none;
-  CompressedOutput out(invocation.value("--output"), compression);
+
+  CompressedOutput out(file, compression);
   perfetto::Sequence sequence(out, 1);
   perfetto::write_preamble(sequence);
   perfetto::TraceWriter writer(out, sequence);
-  for (const Image& image : analysis.images()) writer.add_image(tree, image);
+  for (const RecordedImage& image : analysis.images()) writer.add_image(tree, image);
   writer.write_provenance(analysis, tree.finish());
   out.finish();
   // A trace of a build is of use without the heap, and its attributes say which layers it has.

@@ -1,10 +1,8 @@
 #include "analyzer/exports/perfetto/heap_dumps.h"
 
-#include <cmath>
-
-#include "analyzer/exports/path_tree.h"
-#include "shared/support/digest.h"
-#include "shared/support/member_pointer.h"
+#include "analyzer/attribution/label_tree.h"
+#include "shared/base/digest.h"
+#include "shared/base/member_pointer.h"
 
 namespace tinyprof::analyzer::perfetto {
 namespace {
@@ -21,23 +19,24 @@ struct CallstackTotals {
 
 class DumpWriter {
  public:
-  DumpWriter(Sequence& sequence, const Receipt::Process& process, const Ledger& ledger)
+  DumpWriter(Sequence& sequence, const Receipt::Process& process, const ReplayResult& ledger)
       : sequence_(sequence), process_(process), ledger_(ledger) {}
 
   std::vector<CallstackTotals> intern_callstacks(const HeapHistory& history) {
-    PathTree tree(ledger_.stacks, [this](uint64_t address) { return intern_frames(address); });
+    LabelTree tree;
+    tree.use_stacks(ledger_.stacks, [this](uint64_t address) { return intern_frames(address); });
     Numbering<uint32_t> ids;
     std::vector<CallstackTotals> callstacks;
     for (StackIndex stack = 0; stack < history.accounts().size(); ++stack) {
       const HeapHistory::Account& account = history.accounts()[stack];
-      if (account.at_end.allocations == 0) continue;
+      if (account.now.allocations == 0) continue;
       const uint32_t node = tree.add(stack);
       const uint32_t id = ids.of(node, [&](uint32_t iid) {
         callstacks.emplace_back().id = iid;
         intern_callstack(iid, tree.labels(node));
       });
       callstacks[id - 1].at_peak += account.at_peak;
-      callstacks[id - 1].at_end += account.at_end;
+      callstacks[id - 1].at_end += account.now;
     }
     return callstacks;
   }
@@ -64,7 +63,7 @@ class DumpWriter {
     const uint64_t interval = std::max<uint64_t>(ledger_.sample_bytes(), 1);
     dump.add_uint64(HeapDump::pid, process_.pid);
     dump.add_uint64(HeapDump::timestamp, time_ns);
-    dump.add_bool(HeapDump::from_startup, process_.origin != "attach");
+    dump.add_bool(HeapDump::from_startup, process_.origin != Origin::attach);
     dump.add_string(HeapDump::heap_name, "libc.malloc");
     dump.add_uint64(HeapDump::sampling_interval_bytes, interval);
     dump.add_uint64(HeapDump::orig_sampling_interval_bytes, interval);
@@ -133,12 +132,12 @@ class DumpWriter {
     for (const ledger::SourceFrame& source : ledger_.names.frames(address)) {
       ids.push_back(intern_frame(mapping, address - module.bias, source));
     }
-    return {ids.rbegin(), ids.rend()};
+    return ids;
   }
 
   Sequence& sequence_;
   const Receipt::Process& process_;
-  const Ledger& ledger_;
+  const ReplayResult& ledger_;
   Numbering<std::pair<std::string, std::string>> mappings_;
   Numbering<std::tuple<uint32_t, uint64_t, uint32_t>> frames_;
   uint64_t next_index_ = 0;
@@ -146,7 +145,7 @@ class DumpWriter {
 
 }  // namespace
 
-void write_heap_dumps(Sequence& sequence, const Receipt::Process& process, const Ledger& ledger,
+void write_heap_dumps(Sequence& sequence, const Receipt::Process& process, const ReplayResult& ledger,
                       const HeapHistory& history) {
   DumpWriter writer(sequence, process, ledger);
   std::vector<CallstackTotals> callstacks = writer.intern_callstacks(history);
@@ -154,7 +153,7 @@ void write_heap_dumps(Sequence& sequence, const Receipt::Process& process, const
   const uint64_t end_ns = std::max(process.end_ns, history.peak_time_ns() + 1);
   writer.dump(history.peak_time_ns(), callstacks, &CallstackTotals::at_peak);
   writer.dump(end_ns, callstacks, &CallstackTotals::at_end);
-  if (process.ended != "exec") return;
+  if (process.ended != ledger::EndKind::exec) return;
 
   // The viewer adds up all the dumps of a pid, and would show this image's blocks as the next one's.
   for (CallstackTotals& callstack : callstacks) {

@@ -5,7 +5,8 @@
 #include <cstdint>
 #include <vector>
 
-#include "analyzer/costs/profile.h"
+#include "analyzer/costs/accumulator.h"
+#include "analyzer/costs/live_bytes.h"
 #include "analyzer/replay/consumer.h"
 
 namespace tinyprof::analyzer::perfetto {
@@ -21,17 +22,13 @@ struct RunningTotals {
 };
 
 // A ledger of another writer has no times, so its sequence numbers stand in for them.
-inline uint64_t time_of(const Ledger& ledger, const ledger::Event& event) {
+inline uint64_t time_of(const ReplayResult& ledger, const ledger::Event& event) {
   return ledger.process ? event.time_ns : event.seq;
 }
 
 class HeapHistory final : public Consumer {
  public:
-  struct Account {
-    RunningTotals at_end;
-    RunningTotals at_peak;
-    uint64_t saved_for_peak = 0;  // An account saves its totals when it first changes after a new peak.
-  };
+  using Account = WithPeak<RunningTotals>;
 
   // After the replay, and before the rest. What the profile does not call leaked becomes freed at the end, and in a
   // sampled run the peak becomes the profile's estimate.
@@ -39,22 +36,22 @@ class HeapHistory final : public Consumer {
   // Accounts are by StackIndex.
   [[nodiscard]] const std::vector<Account>& accounts() const { return accounts_; }
   [[nodiscard]] uint64_t peak_time_ns() const { return peak_time_ns_; }
-  [[nodiscard]] uint64_t live_bytes() const { return live_bytes_; }
+  [[nodiscard]] uint64_t live_bytes() const { return live_.now; }
 
   [[nodiscard]] Interests interests() const override { return {.heap = true}; }
-  void begin(const Ledger& ledger) override { ledger_ = &ledger; }
+  void begin(const ReplayResult& ledger) override { ledger_ = &ledger; }
   void heap_changed(const BlockChange& change) override;
-  void end(const Ledger& ledger) override;
+  void end(const ReplayResult& ledger) override;
 
  private:
   RunningTotals& totals(StackIndex stack);
-  void add(uint64_t key, const Block& block);
-  void remove(uint64_t key, const Block& block);
+  // Both return the bytes that the block stands for.
+  uint64_t add(uint64_t key, const Block& block);
+  uint64_t remove(uint64_t key, const Block& block);
 
-  const Ledger* ledger_ = nullptr;
+  const ReplayResult* ledger_ = nullptr;
   std::vector<Account> accounts_;
-  uint64_t live_bytes_ = 0;
-  uint64_t peak_bytes_ = 0;
+  LiveBytes<> live_;
   uint64_t peak_time_ns_ = 0;
 };
 

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "shared/support/text.h"
+#include "shared/base/text.h"
 
 namespace tinyprof::analyzer::perfetto {
 

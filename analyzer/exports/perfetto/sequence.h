@@ -7,9 +7,9 @@
 #include <string>
 #include <string_view>
 
-#include "analyzer/exports/compressed_output.h"
 #include "analyzer/exports/numbering.h"
 #include "analyzer/exports/perfetto/fields.h"
+#include "analyzer/render/compressed_output.h"
 
 namespace tinyprof::analyzer::perfetto {
 

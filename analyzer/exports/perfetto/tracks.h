@@ -7,7 +7,7 @@
 #include <tuple>
 
 #include "analyzer/exports/perfetto/sequence.h"
-#include "shared/support/receipt.h"
+#include "shared/ledger/model/receipt.h"
 
 namespace tinyprof::analyzer::perfetto {
 

@@ -9,14 +9,13 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <cstring>
 #include <limits>
 
+#include "shared/base/error.h"
+#include "shared/base/fd.h"
+#include "shared/base/out_of_memory.h"
 #include "shared/ledger/io/zstd_result.h"
-#include "shared/ledger/limits.h"
-#include "shared/support/error.h"
-#include "shared/support/fd.h"
-#include "shared/support/out_of_memory.h"
+#include "shared/ledger/model/limits.h"
 
 namespace tinyprof::ledger {
 namespace {

@@ -5,14 +5,13 @@
 #include <zstd.h>
 
 #include <memory>
-#include <utility>
 
+#include "shared/base/error.h"
+#include "shared/base/fd.h"
+#include "shared/base/file.h"
+#include "shared/base/out_of_memory.h"
+#include "shared/base/private_file.h"
 #include "shared/ledger/io/zstd_result.h"
-#include "shared/support/error.h"
-#include "shared/support/fd.h"
-#include "shared/support/file.h"
-#include "shared/support/out_of_memory.h"
-#include "shared/support/private_file.h"
 
 namespace tinyprof::ledger {
 

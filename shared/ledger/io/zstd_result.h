@@ -4,7 +4,7 @@
 #include <zstd.h>
 #include <zstd_errors.h>
 
-#include "shared/support/out_of_memory.h"
+#include "shared/base/out_of_memory.h"
 
 namespace tinyprof::ledger {
 

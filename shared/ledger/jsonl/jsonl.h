@@ -5,8 +5,8 @@
 
 #include "shared/ledger/io/input.h"
 #include "shared/ledger/io/output.h"
-#include "shared/ledger/reader.h"
-#include "shared/ledger/writer.h"
+#include "shared/ledger/io/reader.h"
+#include "shared/ledger/io/writer.h"
 
 namespace tinyprof::ledger::jsonl {
 

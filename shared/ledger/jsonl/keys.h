@@ -5,9 +5,9 @@
 #include <string_view>
 #include <tuple>
 
-#include "shared/ledger/event.h"
-#include "shared/ledger/stack.h"
-#include "shared/support/member_pointer.h"
+#include "shared/base/member_pointer.h"
+#include "shared/ledger/model/event.h"
+#include "shared/ledger/model/stack.h"
 
 namespace tinyprof::ledger::jsonl {
 
@@ -26,8 +26,7 @@ enum class KeyKind : bool { v3, extension };
 
 template <class Owner, class Value>
 struct Key {
-  constexpr Key(std::string_view name, MemberPointer<Owner, Value> member, KeyKind kind = KeyKind::v3)
-      : name(name), member(member), kind(kind) {}
+  constexpr Key(std::string_view key, MemberPointer<Owner, Value> field, KeyKind of = KeyKind::v3) : name(key), member(field), kind(of) {}
   std::string_view name;
   MemberPointer<Owner, Value> member;
   KeyKind kind;

@@ -6,9 +6,9 @@
 #include <cstring>
 #include <utility>
 
-#include "shared/ledger/limits.h"
-#include "shared/support/error.h"
-#include "shared/support/text.h"
+#include "shared/base/error.h"
+#include "shared/base/text.h"
+#include "shared/ledger/model/limits.h"
 
 namespace tinyprof::ledger::jsonl {
 namespace {

@@ -9,13 +9,13 @@
 #include <optional>
 #include <utility>
 
+#include "shared/base/error.h"
+#include "shared/base/out_of_memory.h"
+#include "shared/base/text.h"
 #include "shared/ledger/jsonl/keys.h"
 #include "shared/ledger/jsonl/lines.h"
-#include "shared/ledger/limits.h"
-#include "shared/ledger/names.h"
-#include "shared/support/error.h"
-#include "shared/support/out_of_memory.h"
-#include "shared/support/text.h"
+#include "shared/ledger/model/limits.h"
+#include "shared/ledger/model/names.h"
 
 namespace tinyprof::ledger::jsonl {
 namespace {
@@ -198,7 +198,7 @@ class KeyIndex {
     if (all_event_keys[guess].name == name) return guess;
     const size_t found = std::ranges::find(all_event_keys, name, &EventKey::name) - all_event_keys.begin();
     if (found >= unknown) return unknown;
-    return guess = found;
+    return guess = static_cast<uint8_t>(found);
   }
 
  private:
@@ -346,7 +346,7 @@ class Parser::State {
       return true;
     });
     if (id == 0 || !std::in_range<uint32_t>(id)) refuse("a stack needs a stack_id from 1 to 4294967295");
-    line_.stack.id = id;
+    line_.stack.id = static_cast<uint32_t>(id);
     if (addresses.empty() || addresses.size() > max_frames) {
       refuse(fmt::format("stack {} has {} call_addresses, but needs 1 to {}", id, addresses.size(), max_frames));
     }

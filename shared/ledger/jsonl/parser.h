@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "shared/ledger/sink.h"
+#include "shared/ledger/model/sink.h"
 
 namespace tinyprof::ledger::jsonl {
 

@@ -4,10 +4,10 @@
 #include <algorithm>
 #include <deque>
 
+#include "shared/base/error.h"
 #include "shared/ledger/jsonl/jsonl.h"
 #include "shared/ledger/jsonl/lines.h"
 #include "shared/ledger/jsonl/parser.h"
-#include "shared/support/error.h"
 
 namespace tinyprof::ledger::jsonl {
 namespace {

@@ -2,10 +2,10 @@
 
 #include <concepts>
 
+#include "shared/base/text.h"
 #include "shared/ledger/jsonl/jsonl.h"
 #include "shared/ledger/jsonl/keys.h"
-#include "shared/ledger/names.h"
-#include "shared/support/text.h"
+#include "shared/ledger/model/names.h"
 
 namespace tinyprof::ledger::jsonl {
 namespace {

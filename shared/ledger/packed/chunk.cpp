@@ -5,11 +5,11 @@
 
 #include <vector>
 
+#include "shared/base/error.h"
+#include "shared/base/out_of_memory.h"
 #include "shared/ledger/io/zstd_result.h"
-#include "shared/ledger/limits.h"
+#include "shared/ledger/model/limits.h"
 #include "shared/ledger/packed/packed.h"
-#include "shared/support/error.h"
-#include "shared/support/out_of_memory.h"
 
 namespace tinyprof::ledger::packed {
 namespace {
@@ -89,7 +89,7 @@ bool ChunkReader::next(ColumnReaders& columns) {
   ++number_;
   cut_short_ = count != sizeof header;
   if (cut_short_) return false;
-  if (header.check != check_of(header.size, number_)) throw_damaged("this chunk's header is damaged or out of place");
+  if (header.check != check_of(header.size, static_cast<uint32_t>(number_))) throw_damaged("this chunk's header is damaged or out of place");
   check_size(header.size);
   compressed_.resize(header.size);
   cut_short_ = input_.read(compressed_.data(), header.size) != header.size;

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <string>
 
-#include "shared/support/error.h"
+#include "shared/base/error.h"
 
 namespace tinyprof::ledger::packed {
 

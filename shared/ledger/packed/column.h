@@ -37,7 +37,7 @@ class ColumnWriter {
     // Computed from the borrow of a subtraction, because compilers would turn comparisons into branches.
     const uint64_t extra_bytes = ((0x7F - number) >> 63) + ((0x3FFF - number) >> 63);
     char* const at = next_;
-    const uint32_t word = (2 * number + 1) << extra_bytes;
+    const uint32_t word = static_cast<uint32_t>((2 * number + 1) << extra_bytes);
     std::memcpy(at, &word, sizeof word);
     next_ = at + extra_bytes + 1;
   }

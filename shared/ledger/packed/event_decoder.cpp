@@ -96,18 +96,18 @@ void set_form(Event& event, const Form& form) {
   model_.operation_id = std::max(model_.operation_id, operation_id + wrapped);
 
   // Both events are filled from registers: copying the one just stored would stall the processor.
-  const auto fill = [&](const Form& form, uint64_t seq, uint64_t operation_id, uint64_t parent, uint64_t id) {
-    out->seq = seq;
-    out->operation_id = operation_id;
+  const auto fill = [&](const Form& form, uint64_t event_seq, uint64_t operation, uint64_t parent, uint64_t allocation) {
+out->seq = event_seq;
+out->operation_id = operation;
     out->parent_operation_id = parent;
-    out->allocation_id = id;
+    out->allocation_id = allocation;
     out->address = block.address;
     out->old_address = old.address + residuals.old_address;
     out->len = block.len;
     out->old_len = old.len + residuals.old_len;
     out->time_ns = time_ns;
     out->detail = detail;
-    out->stack_id = stack_id;
+    out->stack_id = static_cast<uint32_t>(stack_id);
     set_form(*out++, form);
   };
   if (wrapped != 0) {

@@ -10,8 +10,8 @@
 #include <memory>
 #include <vector>
 
-#include "shared/ledger/event.h"
-#include "shared/support/x86_64/prefetch.h"
+#include "shared/arch/arch.h"
+#include "shared/ledger/model/event.h"
 
 namespace tinyprof::ledger::packed {
 
@@ -128,7 +128,7 @@ class RecentBlocks {
     words_[id % capacity] = block.address << 16 | (block.len & 0xFFFF);
   }
 
-  void prefetch_block(uint64_t id) const { prefetch(words_.data() + (id & (size_ - 1))); }
+  void prefetch_block(uint64_t id) const { arch::prefetch(words_.data() + (id & (size_ - 1))); }
 
  private:
   static constexpr size_t capacity = size_t{1} << 17;

@@ -1,10 +1,10 @@
 #include <fmt/core.h>
 
+#include "shared/base/error.h"
 #include "shared/ledger/packed/event_decoder.h"
 #include "shared/ledger/packed/packed.h"
 #include "shared/ledger/packed/records.h"
 #include "shared/ledger/packed/stacks.h"
-#include "shared/support/error.h"
 
 namespace tinyprof::ledger::packed {
 namespace {

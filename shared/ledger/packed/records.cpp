@@ -4,7 +4,7 @@
 #include <limits>
 #include <string>
 
-#include "shared/ledger/names.h"
+#include "shared/ledger/model/names.h"
 
 namespace tinyprof::ledger::packed {
 namespace {

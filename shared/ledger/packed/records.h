@@ -1,9 +1,9 @@
 // The rarer parts of a ledger in columns, each with its writer beside its reader.
 #pragma once
 
+#include "shared/ledger/model/sink.h"
 #include "shared/ledger/packed/chunk.h"
 #include "shared/ledger/packed/model.h"
-#include "shared/ledger/sink.h"
 
 namespace tinyprof::ledger::packed {
 

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "shared/ledger/limits.h"
-#include "shared/support/error.h"
+#include "shared/base/error.h"
+#include "shared/ledger/model/limits.h"
 
 namespace tinyprof::ledger::packed {
 namespace {
@@ -38,7 +38,8 @@ void StackDecoder::take_nodes(ColumnReaders& columns) {
       addresses_.push_back(columns.frames.take());
     }
     tree_.push_back({addresses_[number], static_cast<uint32_t>(caller)});
-    depths_.push_back(addresses_[number] == 0 ? max_frames + 1 : std::min<uint32_t>(depths_[caller], max_frames) + 1);
+    const uint32_t outer_depth = addresses_[number] == 0 ? max_frames : std::min<uint32_t>(depths_[caller], max_frames);
+depths_.push_back(static_cast<uint16_t>(outer_depth + 1));
   }
 }
 
@@ -54,8 +55,8 @@ void StackEncoder::put_stack(ColumnWriters& columns, const Stack& stack) {
 Stack StackDecoder::take_stack(ColumnReaders& columns) {
   uint64_t head = columns.stacks.take();
   for (auto bit = stack_bits.rbegin(); bit != stack_bits.rend(); ++bit, head >>= 1) last_.** bit = (head & 1) != 0;
-  last_.id += unzigzag(head) + 1;
-  last_.leaf += unzigzag(columns.stacks.take());
+  last_.id += static_cast<uint32_t>(unzigzag(head) + 1);
+  last_.leaf += static_cast<uint32_t>(unzigzag(columns.stacks.take()));
   if (last_.leaf >= tree_.size()) throw_damaged("a stack names a frame that is not there");
   if (last_.id == 0 || last_.leaf == 0 || depths_[last_.leaf] + (last_.site_repeated ? 1U : 0U) > max_frames) {
     throw Error("InvalidStackDefinition",

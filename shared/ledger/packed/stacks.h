@@ -5,8 +5,8 @@
 
 #include <vector>
 
+#include "shared/ledger/model/stack.h"
 #include "shared/ledger/packed/chunk.h"
-#include "shared/ledger/stack.h"
 
 namespace tinyprof::ledger::packed {
 

@@ -1,4 +1,4 @@
-#include "shared/ledger/limits.h"
+#include "shared/ledger/model/limits.h"
 #include "shared/ledger/packed/event_encoder.h"
 #include "shared/ledger/packed/packed.h"
 #include "shared/ledger/packed/records.h"

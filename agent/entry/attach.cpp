@@ -1,0 +1,121 @@
+// What the runner calls in a process that it has stopped. The calling thread may have been anywhere, in malloc too,
+// so nothing here takes a lock.
+#include "shared/protocol/attach.h"
+
+#include <sys/prctl.h>
+
+#include <cerrno>
+#include <climits>
+
+#include "agent/base/image.h"
+#include "agent/base/imports.h"
+#include "agent/base/seccomp.h"
+#include "agent/elf/elf_image.h"
+#include "agent/hooks/install_detours.h"
+#include "agent/transport/connection.h"
+#include "agent/transport/image_start.h"
+#include "agent/transport/modules.h"
+#include "agent/transport/sampler.h"
+#include "agent/transport/thread_writer.h"
+
+namespace tinyprof::agent {
+namespace {
+
+void serve(protocol::AttachRequest& request);
+
+}  // namespace
+
+extern "C" {
+[[gnu::visibility("default")]] constinit protocol::AttachPort tinyprof_attach_port{protocol::attach_version, serve,
+                                                                                   &connection.control, 0};
+}
+
+namespace {
+
+using protocol::AttachAnswer;
+using protocol::AttachRequest;
+using protocol::AttachStep;
+using protocol::BlindSpot;
+
+char attached_executable[PATH_MAX];
+
+std::span<const uint64_t> words_at(uint64_t address, uint64_t count) {
+  return {reinterpret_cast<const uint64_t*>(address), count};
+}
+
+// The memory is made here because a descriptor can always be taken from a process, whatever its namespaces.
+bool connect_to_runner() {
+  const long memory = guarded_syscall<Syscall::create_memfd>(protocol::memory_name);
+  if (memory < 0) return false;
+  uint64_t cookie = 0;
+  constexpr uint64_t offset = offsetof(protocol::Control, settings) + offsetof(protocol::Settings, cookie);
+  if (guarded_syscall<Syscall::read_at>(memory, &cookie, sizeof cookie, offset) == sizeof cookie)
+    return connect_through(memory, cookie);
+  guarded_syscall<Syscall::close>(memory);
+  return false;
+}
+
+// The loader raises the version when it makes a second namespace.
+bool has_other_namespace() { return loader_state().r_version >= 2; }
+
+void unhook(const AttachRequest& request) {
+  stop_recording();
+  if (tinyprof_attach_port.token != 0 && remove_hooks(request.loader_idle)) tinyprof_attach_port.token = 0;
+}
+
+void release(const AttachRequest& request) {
+  const uint64_t offset = reinterpret_cast<uint64_t>(&self) - reinterpret_cast<uint64_t>(__builtin_thread_pointer());
+  for (const uint64_t thread : words_at(request.threads, request.thread_count)) {
+    *reinterpret_cast<ThreadLocalState*>(thread + offset) = {};
+  }
+  ThreadWriter::unmap_all();
+  forget_modules();
+  sampled_blocks.clear();
+  if (connection.control != nullptr) guarded_syscall<Syscall::unmap>(connection.control, sizeof(protocol::Control));
+  connection.control = nullptr;
+  connection.session = {};
+  image.first_ring = nullptr;
+}
+
+AttachAnswer begin(AttachRequest& request) {
+  int tsc_mode = PR_TSC_ENABLE;
+  guarded_syscall<Syscall::get_tsc_mode>(&tsc_mode);
+  if (tsc_mode != PR_TSC_ENABLE) stamps.stop_using_tsc();
+  request.conflicting_pc = plan_hooks(words_at(request.resume_addresses, request.resume_address_count));
+  if (request.conflicting_pc != 0) return AttachAnswer::conflict;
+  if (!connect_to_runner()) {
+    drop_planned_hooks();
+    return AttachAnswer::no_channel;
+  }
+  tinyprof_attach_port.token = request.token;
+  const bool sees_saved_pointers = install_planned_hooks();
+
+  TextBuffer{attached_executable} << reinterpret_cast<const char*>(request.executable);
+  image.executable = attached_executable;
+  image.argv = reinterpret_cast<char* const*>(request.argv);
+  image.pid_namespace = request.pid_namespace;
+  process.connected.store(true);
+  if (!begin_image(Origin::attach)) {
+    unhook(request);
+    release(request);
+    return AttachAnswer::no_channel;
+  }
+  if (request.thread_count > 1) stamps.share(connection.settings.synchronized_tsc);
+  if (!sees_saved_pointers) send_blind_spot(BlindSpot::saved_pointers);
+  if (has_other_namespace()) send_blind_spot(BlindSpot::other_namespace);
+  begin_recording(connection.settings.sample_bytes);
+  return AttachAnswer::done;
+}
+
+void serve(AttachRequest& request) {
+  const int saved_errno = errno;
+  // The runner may be unable to read a filter that the agent saw being installed.
+  set_forbidden_calls(forbidden_calls() | request.forbidden_calls);
+  if (request.step != AttachStep::begin) unhook(request);
+  if (request.step == AttachStep::release) release(request);
+  request.answer = request.step == AttachStep::begin ? begin(request) : AttachAnswer::done;
+  errno = saved_errno;
+}
+
+}  // namespace
+}  // namespace tinyprof::agent

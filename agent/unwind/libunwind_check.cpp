@@ -1,0 +1,57 @@
+#include "agent/unwind/libunwind_check.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+
+#include "agent/base/image.h"
+#include "agent/base/imports.h"
+
+namespace tinyprof::agent {
+namespace {
+
+int (*unw_backtrace)(void**, int) = nullptr;
+
+bool same_frames(const Unwinder& ours, const uint64_t* theirs, int count) {
+  const uint64_t* end = theirs + count;
+  theirs = std::find(theirs, end, ours.address(ours.depth() - 1));  // Past the agent's own.
+  bool interrupted = false;
+  for (uint32_t index = ours.depth(); index-- > 0; ++theirs) {
+    const uint64_t address = ours.address(index);
+    if (theirs == end || *theirs + (interrupted ? 1 : 0) != (address & ~protocol::signal_frame_bit)) return false;
+    interrupted = (address & protocol::signal_frame_bit) != 0;
+  }
+  // Without unwind information libunwind guesses, and the agent stops.
+  return theirs == end || ours.end_flag() != 0;
+}
+
+}  // namespace
+
+// dlopen runs libc's constructor ahead of its turn, and passes it `environ` and no arguments.
+void load_libunwind(char** environment) {
+  self.in_library_call = true;
+  environ = environment;
+  if (image.argv[0] != nullptr) {
+    program_invocation_name = image.argv[0];
+    program_invocation_short_name = const_cast<char*>(base_name(image.argv[0]));
+  }
+  if (void* library = dlopen("libunwind.so.8", RTLD_NOW | RTLD_LOCAL)) {
+    unw_backtrace = reinterpret_cast<decltype(unw_backtrace)>(dlsym(library, "unw_backtrace"));
+  }
+  self.in_library_call = false;
+}
+
+void check_stack(const Unwinder& unwinder, void* scratch) {
+  if (unw_backtrace == nullptr || scratch == nullptr) return;
+  auto* theirs = static_cast<uint64_t*>(scratch);
+  const int saved_errno = errno;
+  self.in_library_call = true;
+  const int count = unw_backtrace(reinterpret_cast<void**>(theirs), libunwind_frames);
+  self.in_library_call = false;
+  errno = saved_errno;
+  ++image.first_ring->stacks_checked;
+  if (!same_frames(unwinder, theirs, count)) ++image.first_ring->stacks_differing;
+}
+
+}  // namespace tinyprof::agent

@@ -1,0 +1,67 @@
+#include "analyzer/attribution/place.h"
+
+#include "analyzer/render/cells.h"
+#include "shared/attribution/function_names.h"
+#include "shared/base/text.h"
+
+namespace tinyprof::analyzer {
+namespace {
+
+std::string file_name(const std::string& path) { return terminal_safe(path.substr(path.rfind('/') + 1)); }
+
+}  // namespace
+
+Place place_at(const ReplayResult& ledger, FramePosition position) {
+  Place place;
+  if (!position) {
+    place.function = no_stack_name;
+    return place;
+  }
+  const ledger::SourceFrame& frame = ledger.names.frames(position.address)[position.inlined];
+  place.function = frame.function;
+  place.file = frame.file;
+  place.line = frame.line;
+  place.named = !ledger.names.known_frames(position.address).empty();
+  if (const ledger::ModuleNote* module = ledger.names.module(position.address)) {
+    place.module = module->path;
+    place.build_id = module->build_id;
+  } else if (!ledger.process && ledger.executable) {
+    place.build_id = to_hex(*ledger.executable);  // Another writer's addresses are those of its one file.
+  }
+  return place;
+}
+
+std::string function_text(const Place& place) {
+  if (!place.function.empty()) return terminal_safe(place.named ? short_name(place.function) : place.function);
+  if (place.thread == 0) return place.module.empty() ? "(unknown)" : file_name(place.module);
+  return fmt::format("thread {}{}", place.thread, static_cast<int32_t>(place.thread) == place.pid ? " (main)" : "");
+}
+
+std::string function_cell(const Place& place, size_t width) { return clipped_name(function_text(place), width); }
+
+std::string location_text(const Place& place) {
+  if (place.thread != 0) return fmt::format("pid {}", place.pid);
+  if (place.function.empty()) return terminal_safe(place.module);
+  if (place.file.empty()) return place.named ? file_name(place.module) : "";
+  return place.line == 0 ? file_name(place.file) : fmt::format("{}:{}", file_name(place.file), place.line);
+}
+
+void add_place(Row& row, const Place& place) {
+  row.text("function", place.function).text("file", place.file).number("line", place.line).text("module", place.module);
+}
+
+std::string pattern_for(const Place& place) {
+  if (!place.named) return place.function;
+  std::string bare = bare_name(place.function);
+  if (place.function.find(bare) != std::string::npos) return bare;
+  // Template arguments or parameters lie between its parts.
+  std::string pattern;
+  for (size_t start = 0, end = 0; end != std::string::npos; start = end + 2) {
+    end = bare.find("::", start);
+    const std::string part = bare.substr(start, end - start);
+    if (place.function.find(part) != std::string::npos) pattern += (pattern.empty() ? "" : "*") + part;
+  }
+  return pattern.empty() ? place.function : pattern;
+}
+
+}  // namespace tinyprof::analyzer

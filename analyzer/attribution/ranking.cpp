@@ -1,0 +1,93 @@
+#include "analyzer/attribution/ranking.h"
+
+#include <algorithm>
+
+namespace tinyprof::analyzer {
+
+Ranking Ranking::with_named_callers() {
+  Ranking ranking;
+  ranking.keeps_named_callers_ = true;
+  return ranking;
+}
+
+void Ranking::add(const ReplayResult& ledger, SiteFinder& finder, std::span<const Charge> charges) {
+  frames_.clear();
+  for (const Charge& charge : charges) {
+    checked_add(sums_[0].value, charge.value);
+    FramePosition position = finder.site(charge.stack);
+    uint32_t node = 0;
+    size_t levels = depth_ + 1;
+    if (grouping_ == Grouping::module || grouping_ == Grouping::thread) {
+      const uint32_t group = number_of(module_or_thread(ledger, position, charge));
+      node = descend(node, {group, group}, charge);
+      --levels;
+    }
+    for (size_t level = 0; level < levels && (position || level == 0); ++level) {
+      node = descend(node, frame_at(ledger, position, grouping_), charge);
+      if (level == 0 && charge.value >= sums_[node].costliest) {
+        const FramePosition callee = finder.callee_of_site(charge.stack);
+        sums_[node].via = callee ? frame_at(ledger, callee, grouping_).place : no_place;
+      }
+      if (level + 1 < levels) position = finder.caller(position);
+    }
+    if (!keeps_named_callers_ || places_[sums_[node].place]->named) continue;
+    while (position && ledger.names.known_frames(position.address).empty()) position = finder.caller(position);
+    if (position) descend(node, frame_at(ledger, position, Grouping::function), charge);
+  }
+}
+
+std::vector<Site> Ranking::children(uint32_t parent, size_t limit, size_t max_callers) const {
+  std::vector<uint32_t> order = tree_.children(parent);
+  const auto cut = order.begin() + static_cast<ptrdiff_t>(std::min(limit, order.size()));
+  std::ranges::partial_sort(order, cut, [&](uint32_t a, uint32_t b) {
+    if (sums_[a].value != sums_[b].value) return sums_[a].value > sums_[b].value;
+    return ByName()(*places_[sums_[a].place], *places_[sums_[b].place]);
+  });
+  std::vector<Site> sites;
+  for (const uint32_t node : std::span(order.begin(), cut)) {
+    const Sum& sum = sums_[node];
+    sites.push_back({*places_[sum.place], sum.value, sum.blocks, sum.via == no_place ? "" : places_[sum.via]->function,
+                     children(node, max_callers, max_callers)});
+  }
+  return sites;
+}
+
+uint32_t Ranking::descend(uint32_t parent, Frame frame, const Charge& charge) {
+  const uint32_t node = tree_.child(parent, frame.group);
+  Sum& sum = node < sums_.size() ? sums_[node] : sums_.emplace_back();
+  sum.value += charge.value;
+  sum.blocks += charge.blocks;
+  if (charge.value >= sum.costliest) {
+    sum.costliest = charge.value;
+    sum.place = frame.place;
+  }
+  return node;
+}
+
+Place Ranking::module_or_thread(const ReplayResult& ledger, FramePosition site, const Charge& charge) const {
+  Place place;
+  if (grouping_ == Grouping::thread) {
+    place.pid = ledger.pid();
+    place.thread = charge.thread;
+  } else {
+    place.module = ledger.names.module_path(site.address);
+  }
+  return place;
+}
+
+Ranking::Frame Ranking::frame_at(const ReplayResult& ledger, FramePosition position, Grouping grouping) {
+  const auto [entry, added] = frames_.try_emplace({position.address, position.inlined, grouping});
+  if (!added) return entry->second;
+  Place place = place_at(ledger, position);
+  const uint32_t own = number_of(place);
+  if (grouping == Grouping::function) place.line = 0;
+  return entry->second = {own, number_of(place)};
+}
+
+uint32_t Ranking::number_of(const Place& place) {
+  const auto [entry, added] = numbers_.try_emplace(place, places_.size());
+  if (added) places_.push_back(&entry->first);
+  return entry->second;
+}
+
+}  // namespace tinyprof::analyzer

@@ -1,0 +1,84 @@
+// Sums one cost by call site, over the stacks of any number of ledgers.
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <map>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "analyzer/attribution/label_tree.h"
+#include "analyzer/attribution/place.h"
+#include "analyzer/attribution/site_finder.h"
+#include "analyzer/costs/accumulator.h"
+
+namespace tinyprof::analyzer {
+
+enum class Grouping : uint8_t { line, function, module, thread };
+constexpr auto names_of(Grouping) { return name_list("line", "function", "module", "thread"); }
+
+struct Site {
+  Place place;
+  uint64_t value = 0;
+  uint64_t blocks = 0;
+  std::string via;            // The wrapper or library function that its costliest stack called, if any.
+  std::vector<Site> callers;  // The costliest first. Those of a module or a thread are its sites.
+};
+
+class Ranking {
+ public:
+  // `depth` is how many levels of callers to keep.
+  explicit Ranking(Grouping grouping = Grouping::line, size_t depth = 0) : grouping_(grouping), depth_(depth) {}
+  // By line. The callers of a site with no name are the nearest functions that have one, and other sites have none.
+  static Ranking with_named_callers();
+
+  Ranking(Ranking&&) = default;
+  Ranking& operator=(Ranking&&) = default;
+
+  void add(const ReplayResult& ledger, SiteFinder& finder, std::span<const Charge> charges);
+
+  // The costliest first, and in the order of their names where they cost the same.
+  [[nodiscard]] std::vector<Site> top(size_t max_sites, size_t max_callers = 0) const {
+    return children(0, max_sites, max_callers);
+  }
+  [[nodiscard]] size_t size() const { return tree_.children(0).size(); }
+  [[nodiscard]] uint64_t total() const { return sums_[0].value; }
+
+ private:
+  static constexpr uint32_t no_place = UINT32_MAX;
+
+  struct ByName {
+    static auto key(const Place& p) { return std::tie(p.function, p.file, p.line, p.module, p.pid, p.thread); }
+    bool operator()(const Place& a, const Place& b) const { return key(a) < key(b); }
+  };
+  // Two indexes into `places_`: the frame's own, and the one that it is summed under.
+  struct Frame {
+    uint32_t place;
+    uint32_t group;
+  };
+  struct Sum {
+    uint64_t value = 0;
+    uint64_t blocks = 0;
+    uint64_t costliest = 0;  // The value of the stack that `place` and `via` are from.
+    uint32_t place = 0;
+    uint32_t via = no_place;
+  };
+
+  [[nodiscard]] std::vector<Site> children(uint32_t parent, size_t limit, size_t max_callers) const;
+  uint32_t descend(uint32_t parent, Frame frame, const Charge& charge);
+  [[nodiscard]] Place module_or_thread(const ReplayResult& ledger, FramePosition site, const Charge& charge) const;
+  Frame frame_at(const ReplayResult& ledger, FramePosition position, Grouping grouping);
+  uint32_t number_of(const Place& place);
+
+  Grouping grouping_;
+  size_t depth_;
+  bool keeps_named_callers_ = false;
+  LabelTree tree_;               // The root's children are the sites, and their children are their callers.
+  std::deque<Sum> sums_{Sum{}};  // By node.
+  std::map<Place, uint32_t, ByName> numbers_;
+  std::vector<const Place*> places_;                                             // The keys of `numbers_`.
+  absl::flat_hash_map<std::tuple<uint64_t, uint32_t, Grouping>, Frame> frames_;  // For the ledger at hand.
+};
+
+}  // namespace tinyprof::analyzer

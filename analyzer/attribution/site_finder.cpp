@@ -1,0 +1,136 @@
+#include "analyzer/attribution/site_finder.h"
+
+#include <algorithm>
+#include <array>
+#include <map>
+
+namespace tinyprof::analyzer {
+namespace {
+
+constexpr int max_unnamed_in_allocator = 3;
+
+}  // namespace
+
+FramePosition SiteFinder::site(StackIndex stack) {
+  const FramePosition position = site_by_names(stack);
+  if (!position || code_at(position.address).named) return position;
+  if (!unnamed_wrappers_) find_unnamed_wrappers();
+  FramePosition site = position;
+  while (site && unnamed_wrappers_->contains(site.address)) site = program_from(outer(site));
+  return site ? site : position;
+}
+
+// Without names, a wrapper is recognised from the call graph: a module calls the allocator from only a few places, and
+// each of those is reached from at least as many. A wrapper may be a short chain of calls.
+void SiteFinder::find_unnamed_wrappers() {
+  struct Candidate {
+    std::array<absl::flat_hash_set<uint64_t>, max_unnamed_in_allocator> callers;  // At each depth.
+  };
+  std::map<const ledger::ModuleNote*, std::map<uint64_t, Candidate>> modules;
+  for (const StackCosts& row : profile_.stacks) {
+    FramePosition position = row.costs[Cost::calls] == 0 ? FramePosition() : site_by_names(row.stack);
+    if (!position || role(position) != Role::program) continue;
+    Candidate& candidate = modules[ledger_.names.module(position.address)][position.address];
+    for (auto& callers : candidate.callers) {
+      if (code_at(position.address).named || !(position = program_from(outer(position)))) break;
+      callers.insert(position.address);
+    }
+  }
+  auto& wrappers = unnamed_wrappers_.emplace();
+  for (const auto& [module, sites] : modules) {
+    std::vector<uint64_t> found;
+    size_t through_wrappers = 0;
+    size_t direct = 0;
+    for (const auto& [address, candidate] : sites) {
+      const auto* fork =
+          std::ranges::find_if(candidate.callers, [](const auto& callers) { return callers.size() != 1; });
+      if (fork == candidate.callers.end() || fork->size() < std::max<size_t>(2, sites.size())) {
+        ++direct;
+        continue;
+      }
+      through_wrappers += fork->size();
+      found.push_back(address);
+      for (const auto* link = candidate.callers.begin(); link != fork; ++link) found.push_back(*link->begin());
+    }
+    if (module != nullptr && through_wrappers >= 2 * direct) wrappers.insert(found.begin(), found.end());
+  }
+}
+
+FramePosition SiteFinder::site_by_names(StackIndex stack) {
+  const FramePosition start = past_declared(innermost(stack));
+  FramePosition position = program_from(start);
+  while (position && serves_allocator(position)) position = program_from(outer(position));
+  if (position) return position;
+  for (position = start; position; position = outer(position)) {
+    if (role(position) != Role::allocator) return position;
+  }
+  return start;
+}
+
+FramePosition SiteFinder::caller(FramePosition position) {
+  if (!position) return {};
+  return role(position) == Role::program ? program_from(outer(position)) : outer(position);
+}
+
+FramePosition SiteFinder::callee_of_site(StackIndex stack) {
+  const FramePosition end = site(stack);
+  FramePosition callee;
+  for (FramePosition position = innermost(stack); position != end; position = outer(position)) callee = position;
+  return callee;
+}
+
+FramePosition SiteFinder::innermost(StackIndex stack) const {
+  if (ledger_.stacks[stack].leaf == 0) return {};
+  return {ledger_.stacks.site(stack), 0, ledger_.stacks.caller_node(stack)};
+}
+
+FramePosition SiteFinder::outer(FramePosition position) {
+  return ++position.inlined < code_at(position.address).roles.size() ? position : at_node(position.next);
+}
+
+FramePosition SiteFinder::at_node(uint32_t node) const {
+  if (node == 0) return {};
+  const ledger::FrameNode& frame = ledger_.stacks.tree()[node];
+  return {frame.address, 0, frame.caller};
+}
+
+const SiteFinder::Code& SiteFinder::code_at(uint64_t address) {
+  if (const auto known = code_.find(address); known != code_.end()) return known->second;
+  Code code{{}, !ledger_.names.known_frames(address).empty()};
+
+  for (const ledger::SourceFrame& frame : ledger_.names.frames(address)) {
+    code.roles.push_back(wrappers_.role(frame, ledger_.names.module_path(address)));
+  }
+  return code_[address] = std::move(code);
+}
+
+FramePosition SiteFinder::past_declared(FramePosition start) {
+  if (!wrappers_.any_declared()) return start;
+  for (FramePosition position = start; position;) {
+    const bool declared = role(position) == Role::declared;
+    position = outer(position);
+    if (declared && position) start = position;
+  }
+  return start;
+}
+
+FramePosition SiteFinder::program_from(FramePosition position) {
+  for (; position; position = outer(position)) {
+    const Role found = role(position);
+    if (found == Role::program) return position;
+    if (found == Role::entry) break;
+  }
+  return {};
+}
+
+// A stripped library has no names for the static functions between its exported allocator and malloc.
+bool SiteFinder::serves_allocator(FramePosition position) {
+  const uint64_t first = position.address;
+  for (int unnamed = 0; position && !code_at(position.address).named; position = outer(position)) {
+    if (++unnamed > max_unnamed_in_allocator) return false;
+  }
+  return position && position.address != first && role(position) == Role::allocator &&
+         ledger_.names.module(position.address) == ledger_.names.module(first);
+}
+
+}  // namespace tinyprof::analyzer

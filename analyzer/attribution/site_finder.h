@@ -1,0 +1,66 @@
+// Finds the call site of a stack: its innermost frame that is the program's, and no wrapper's.
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
+
+#include <cstdint>
+#include <vector>
+
+#include "analyzer/costs/accumulator.h"
+#include "analyzer/replay/result.h"
+#include "shared/attribution/wrappers.h"
+
+namespace tinyprof::analyzer {
+
+// One frame of a stack, where inlined frames count too. It is false beyond the outermost.
+struct FramePosition {
+  uint64_t address = 0;
+  uint32_t inlined = 0;  // An index into Names::frames(address).
+  uint32_t next = 0;     // The node of the next address outwards.
+  explicit operator bool() const { return address != 0; }
+  bool operator==(const FramePosition&) const = default;
+};
+
+// For a ledger that has been replayed.
+class SiteFinder {
+ public:
+  // The profile tells which stacks allocate, from which the wrappers of a stripped program are inferred.
+  SiteFinder(const ReplayResult& ledger, const Profile& profile, const Wrappers& wrappers)
+      : ledger_(ledger), profile_(profile), wrappers_(wrappers) {}
+
+  // In a stack with no frame of the program's, the innermost that is no allocator. False if it has no frames.
+  FramePosition site(StackIndex stack);
+  // The next frame outwards that is the program's.
+  FramePosition caller(FramePosition position);
+  // The frame that the site called, or false if it called the allocator itself.
+  FramePosition callee_of_site(StackIndex stack);
+
+  // These two leave no frame out.
+  [[nodiscard]] FramePosition innermost(StackIndex stack) const;
+  FramePosition outer(FramePosition position);
+
+  Role role(FramePosition position) { return code_at(position.address).roles[position.inlined]; }
+
+ private:
+  struct Code {
+    std::vector<Role> roles;  // Of each inlined frame.
+    bool named = false;
+  };
+
+  const Code& code_at(uint64_t address);
+  [[nodiscard]] FramePosition at_node(uint32_t node) const;
+  FramePosition past_declared(FramePosition start);
+  FramePosition program_from(FramePosition position);
+  bool serves_allocator(FramePosition position);
+  FramePosition site_by_names(StackIndex stack);
+  void find_unnamed_wrappers();
+
+  const ReplayResult& ledger_;
+  const Profile& profile_;
+  const Wrappers& wrappers_;
+  absl::flat_hash_map<uint64_t, Code> code_;
+  std::optional<absl::flat_hash_set<uint64_t>> unnamed_wrappers_;  // Their addresses, once an unnamed site is met.
+};
+
+}  // namespace tinyprof::analyzer

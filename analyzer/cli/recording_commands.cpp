@@ -1,0 +1,87 @@
+// The flags of the reports on one recording.
+#include "analyzer/cli/command.h"
+#include "analyzer/commands/commands.h"
+
+namespace tinyprof::analyzer {
+namespace {
+
+int run_overview(const Invocation& invocation) {
+  write_overview(invocation.query(), invocation.out());
+  return 0;
+}
+
+int run_top(const Invocation& invocation) {
+  write_top(
+      {invocation.cost_query("--by", Cost::peak), invocation.choice<Grouping>("--group"), invocation.limit("--top"),
+       invocation.number("--callers").value_or(0), invocation.number("--depth").value_or(0),
+       invocation.values("--match"), invocation.has("--histogram"), invocation.repeat({"--at"})},
+      invocation.out());
+  return 0;
+}
+
+int run_resident(const Invocation& invocation) {
+  const uint64_t top = invocation.number("--top").value_or(invocation.out().is_text() ? 3 : 20);
+  const At at = invocation.has("--at") ? At::parse(invocation.value("--at")) : At::peak();
+  write_resident({invocation.query(), at, top == 0 ? SIZE_MAX : top, invocation.has("--samples")}, invocation.out());
+  return 0;
+}
+
+int run_processes(const Invocation& invocation) {
+  write_processes(invocation.query(), invocation.out());
+  return 0;
+}
+
+int run_validate(const Invocation& invocation) { return validate(invocation.recording(), invocation.out()); }
+
+}  // namespace
+
+std::vector<Command> recording_commands() {
+  return {
+      {"overview",
+       "One screen: the verdict, totals, the heap over time, and the top call sites",
+       with_site_flags({recording_argument()}),
+       {"tinyprof-analyze RECORDING", "tinyprof-analyze RECORDING --since warm --until 30s"},
+       run_overview},
+      {"top",
+       "Call sites ranked by a cost, with their callers",
+       with_site_flags({
+           recording_argument(),
+           {"--by", "COST", "What to rank by: peak by default, and held with --at", "", cost_names()},
+           cost_moment_flag(),
+           {"--group", "UNIT", "What to sum the cost by", "line", choices<Grouping>()},
+           {"--top", "N", "Show the first N", "10"},
+           {"--callers", "N", "Show the N costliest callers of each", "2"},
+           {"--depth", "N", "Follow callers for N levels", "1"},
+           repeatable({"--match", "PATTERN", "Only stacks with this in a function, file or module"}),
+           {"--histogram", "", "Add histograms of the blocks' sizes and lifetimes"},
+       }),
+       {"tinyprof-analyze top RECORDING --by leaked --suppressions lsan.supp",
+        "tinyprof-analyze top RECORDING --by calls --group function --alloc-fn pool_get",
+        "tinyprof-analyze top RECORDING --by bytes --match parse_row --depth 6 --histogram"},
+       run_top},
+      {"resident",
+       "Where resident memory is: RSS in parts that add up, each with its largest causes",
+       {recording_argument(),
+        {"--at", "peak|exit|TIME|MARK",
+         "Which snapshot: the peak of RSS (the default), the exit, the nearest to a time, or a mark's"},
+        {"--top", "N", "Causes to list under each part; 0 for all. 3 in text and 20 in JSONL by default"},
+        {"--samples", "", "Add the kernel's counters over time, a line for each sample"},
+        alloc_fn_flag()},
+       {"tinyprof-analyze resident RECORDING", "tinyprof-analyze resident RECORDING --at exit",
+        "tinyprof-analyze resident RECORDING --at 2.5s --top 10"},
+       run_resident},
+      {"processes",
+       "The process tree, with each image's peak and exit status",
+       {recording_argument()},
+       {"tinyprof-analyze processes RECORDING"},
+       run_processes},
+      {"validate",
+       "Whether the recording is complete (exit 0), incomplete (1) or invalid (2), and why",
+       {recording_argument()},
+       {"tinyprof-analyze validate RECORDING", "zcat events.jsonl.gz | tinyprof-analyze validate - --binary ./bench"},
+       run_validate,
+       {"--debug-dir"}},
+  };
+}
+
+}  // namespace tinyprof::analyzer

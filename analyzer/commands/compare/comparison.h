@@ -1,0 +1,64 @@
+// Measures whole recordings by function, and finds what changed between two of them.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "analyzer/attribution/ranking.h"
+#include "analyzer/figures/tree_profiler.h"
+
+namespace tinyprof::analyzer {
+
+struct Measurement {
+  // Replays every image. Only with `for_baseline` are `largest_peak` and the threads' share of `possible` measured.
+  // Throws Error.
+  Measurement(const Query& query, std::span<const Cost> costs, bool for_baseline = false);
+  Measurement(const Measurement&) = delete;
+
+  [[nodiscard]] const Analysis& analysis() const { return tree.analysis(); }
+  [[nodiscard]] const TreeFigures& figures() const { return tree.figures(); }
+  [[nodiscard]] const Costs& totals() const { return tree.figures().totals; }
+  [[nodiscard]] bool is_tree() const { return figures().images.size() > 1; }
+  // The sampling error of a total, or 0.
+  [[nodiscard]] uint64_t margin(Cost cost, uint64_t estimate) const;
+
+  std::map<Cost, Ranking> lines;
+  Ranking largest_peak;  // Of the image with the largest.
+  TreeProfiler tree;
+
+  // What other scheduling of the same work could give. See scheduling.h.
+  struct Possible {
+    uint64_t largest_peak = 0;
+    uint64_t peak = 0;
+    uint64_t rss = 0;
+  };
+  Possible possible;
+};
+
+// How far the peak of RSS, or a cost that is a part of it, may rise between runs of one program.
+uint64_t rss_noise(const Measurement& lower, const Measurement& higher);
+
+struct Change {
+  Place place;  // Where it is now, unless it has gone. Its line is the one that changed most.
+  Costs before;
+  Costs after;
+
+  [[nodiscard]] bool grew(Cost cost) const { return after[cost] > before[cost]; }
+  [[nodiscard]] uint64_t distance(Cost cost) const {
+    return std::max(before[cost], after[cost]) - std::min(before[cost], after[cost]);
+  }
+  // "+1.5 MiB", or empty for no change.
+  [[nodiscard]] std::string text(Cost cost) const;
+  // COST_before, COST_after and COST_delta.
+  void add_fields(Row& row, Cost cost) const;
+};
+
+// The functions whose costs differ, first those that changed by the largest shares of the totals.
+std::vector<Change> changes_between(const Measurement& before, const Measurement& after, std::span<const Cost> costs);
+// The same for the peaks of their largest images.
+std::vector<Change> changes_of_largest_peak(const Measurement& before, const Measurement& after);
+
+}  // namespace tinyprof::analyzer

@@ -1,0 +1,117 @@
+#include "analyzer/commands/overview_sites.h"
+
+#include <algorithm>
+#include <cmath>
+#include <filesystem>
+
+#include "analyzer/figures/unknowns.h"
+#include "analyzer/render/cells.h"
+#include "shared/base/table.h"
+#include "shared/base/text.h"
+#include "shared/base/units.h"
+
+namespace tinyprof::analyzer {
+namespace {
+
+constexpr size_t max_sites = 3;
+constexpr size_t function_width = 46;
+constexpr double least_percent_under = 10;  // A caller with less would point the reader the wrong way.
+
+std::string where(const Site& site) {
+  if (site.callers.empty() || percent_of(site.callers.front().value, site.value) < least_percent_under) {
+    return location_text(site.place);
+  }
+  const Site& under = site.callers.front();
+  const std::string part = fmt::format("{:.0f}% ", std::floor(percent_of(under.value, site.value)));
+  return fmt::format("{}under {}", under.value == site.value ? "" : part, function_cell(under.place, function_width));
+}
+
+}  // namespace
+
+std::string list_heading(const Output& out, std::string_view title, size_t listed, size_t count) {
+  const std::string part = listed < count ? fmt::format(" ({} of {})", listed, format_count(count)) : "";
+  return fmt::format("{}{}\n", out.styled(Style::heading, title), part.empty() ? part : out.styled(Style::faint, part));
+}
+
+OverviewSites::OverviewSites(Wrappers wrappers) : wrappers_(std::move(wrappers)) {
+  for (const Cost cost : {Cost::peak, Cost::leaked, Cost::calls}) lists_.push_back({cost});
+}
+
+void OverviewSites::add(const ImageProfile& image, std::span<const Cost> costs) {
+  SiteFinder finder(image.ledger, image.profile, wrappers_);
+  for (List& list : lists_) {
+    if (std::ranges::count(costs, list.cost) == 0) continue;
+    const std::vector<Charge> charged = charges(image.profile, list.cost);
+    list.ranking.add(image.ledger, finder, charged);
+    list.cut_short += cut_short(image.ledger, charged);
+  }
+}
+
+void OverviewSites::rank() {
+  for (List& list : lists_) {
+    for (Site& site : list.ranking.top(max_sites, 1)) {
+      if (list.sites.empty() || percent_of(site.value, list.ranking.total()) >= 1)
+        list.sites.push_back(std::move(site));
+    }
+  }
+  std::erase_if(lists_, [](const List& list) { return list.sites.empty(); });
+}
+
+std::string OverviewSites::text(const Output& out, size_t room) const {
+  std::vector<size_t> lengths;
+  size_t lines = 0;
+  for (const List& list : lists_) lines += 1 + lengths.emplace_back(list.sites.size());
+  for (; lines > room && !lengths.empty(); --lines) {
+    size_t& longest = *std::max_element(lengths.rbegin(), lengths.rend());
+    if (longest <= 1) break;
+    --longest;
+  }
+  Table table(
+      {{Table::Column::right, 11, 0}, {Table::Column::right, 4, 1}, {Table::Column::left}, {Table::Column::left}});
+  for (size_t index = 0; index < lists_.size(); ++index) {
+    const List& list = lists_[index];
+    for (const Site& site : std::span(list.sites).first(lengths[index])) {
+      table.add({format_cost(list.cost, site.value),
+                 fmt::format("{:.0f}%", percent_of(site.value, list.ranking.total())),
+                 function_cell(site.place, function_width), where(site)});
+    }
+  }
+  const std::vector<std::string> rows = table.lines();
+  auto row = rows.begin();
+  std::string text;
+  for (size_t index = 0; index < lists_.size(); ++index) {
+    const List& list = lists_[index];
+    const uint64_t total = list.ranking.total();
+    const std::string_view title = list.cost == Cost::leaked ? "leaks" : info(list.cost).name;
+    const std::optional<std::string> notice = cut_short_notice(list.cost, list.cut_short, total);
+    text += notice ? out.styled(Style::warning, *notice) + ":\n"
+                   : list_heading(out, fmt::format("Top sites by {}", title), lengths[index], list.ranking.size());
+    for (size_t site = 0; site < lengths[index]; ++site) text += *row++ + '\n';
+  }
+  return text;
+}
+
+void OverviewSites::write_jsonl(Output& out) const {
+  for (const List& list : lists_) {
+    for (const Site& site : list.sites) {
+      Row row(out, "overview_site");
+      add_place(row.word("cost", info(list.cost).name).number("value", site.value), site.place);
+      for (const Site& under : site.callers) row.text("under", under.place.function).number("under_value", under.value);
+    }
+    if (list.cut_short == 0) continue;
+    Row(out, "overview_cut_short").word("cost", info(list.cost).name).number("value", list.cut_short);
+  }
+}
+
+std::string OverviewSites::unnamed_module() const {
+  for (const List& list : lists_) {
+    for (const Site& site : list.sites) {
+      if (!site.place.named && !site.place.build_id.empty()) {
+        return terminal_safe(std::filesystem::path(site.place.module).filename().string());
+      }
+    }
+  }
+  return {};
+}
+
+}  // namespace tinyprof::analyzer

@@ -1,0 +1,44 @@
+// The overview's short lists of call sites: by peak, by leaks and by calls.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "analyzer/attribution/ranking.h"
+#include "analyzer/figures/tree_profiler.h"
+#include "analyzer/render/output.h"
+
+namespace tinyprof::analyzer {
+
+// A whole line: "Top sites by peak (3 of 40)".
+std::string list_heading(const Output& out, std::string_view title, size_t listed, size_t count);
+
+class OverviewSites {
+ public:
+  explicit OverviewSites(Wrappers wrappers);
+
+  // A TreeProfiler's charger. After the last call to it, call rank().
+  void add(const ImageProfile& image, std::span<const Cost> costs);
+  void rank();
+
+  // Whole lines, styled for `out`. Lists are shortened to fit `room` lines, but not below one site.
+  [[nodiscard]] std::string text(const Output& out, size_t room) const;
+  void write_jsonl(Output& out) const;
+  // The file of the first site that is listed without a name, or empty. Safe for a terminal.
+  [[nodiscard]] std::string unnamed_module() const;
+
+ private:
+  struct List {
+    Cost cost;
+    Ranking ranking = Ranking::with_named_callers();
+    uint64_t cut_short = 0;
+    std::vector<Site> sites = {};  // One with no name has the named caller through which most of it came.
+  };
+
+  Wrappers wrappers_;
+  std::vector<List> lists_;
+};
+
+}  // namespace tinyprof::analyzer

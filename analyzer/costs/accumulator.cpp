@@ -1,0 +1,298 @@
+#include "analyzer/costs/accumulator.h"
+
+#include <absl/container/flat_hash_map.h>
+
+#include <array>
+#include <cassert>
+
+#include "analyzer/costs/live_bytes.h"
+#include "analyzer/costs/pages.h"
+#include "analyzer/costs/sampling.h"
+
+namespace tinyprof::analyzer {
+namespace {
+
+using ledger::FoldShares;
+
+// The heap costs of one stack, or of one stack on one thread: a single cache line.
+struct alignas(64) Account {
+  uint64_t calls = 0;
+  uint64_t bytes = 0;
+  uint64_t temporary = 0;
+  WithPeak<Amount> live;  // In a sampled run, only `now` is kept here.
+};
+
+}  // namespace
+
+struct CostAccumulator::State {
+  Split split = Split::by_stack;
+  const ReplayResult* ledger = nullptr;
+  uint64_t sample_bytes = 0;
+
+  std::vector<Account> accounts;
+  size_t fast_accounts = 0;                             // How many apply_fast may use.
+  std::vector<std::pair<StackIndex, uint32_t>> owners;  // Of each account, when split by thread.
+  absl::flat_hash_map<std::pair<StackIndex, uint32_t>, uint32_t> accounts_by_owner;
+  std::vector<std::array<WithPeak<Amount>, ledger::sampled_folds>> folds;  // Of each account, in a sampled run.
+  std::vector<Amount> held;
+
+  uint64_t allocated_bytes = 0;  // No other sum of heap bytes is larger, so only this one can overflow.
+  ledger::HeapMeter meter;
+  uint64_t round_ns = 0;
+  bool keeps_curve = false;
+  std::array<uint64_t, ledger::sampled_folds> peak_numbers{};  // Of each fold.
+  std::array<uint64_t, ledger::sampled_folds> peak_times_ns{};
+  PeakSeqs given_peak_seqs;             // If any, the image's own peaks are ignored.
+  uint64_t next_peak_seq = UINT64_MAX;  // The lowest of those that is not past.
+
+  absl::flat_hash_map<uint32_t, StackCounts> page_accounts;  // Only their counts of page operations are used.
+  RangeMap<uint32_t> mappings;
+  AllocatorGrowth growth;
+  Profile profile;
+
+  uint32_t account_of(StackIndex stack, uint32_t thread) {
+    return split == Split::by_stack && stack < accounts.size() ? stack : open_account(stack, thread);
+  }
+
+  [[gnu::noinline]] uint32_t open_account(StackIndex stack, uint32_t thread) {
+    uint32_t index = stack;
+    if (split == Split::by_stack_and_thread) {
+      const auto [entry, added] = accounts_by_owner.try_emplace({stack, thread}, owners.size());
+      if (added) owners.emplace_back(stack, thread);
+      index = entry->second;
+    }
+    if (index >= accounts.size()) accounts.resize(size_t{index} + 1);
+    return index;
+  }
+
+  void count(Account& account, Amount amount) {
+    checked_add(allocated_bytes, amount.bytes);
+    account.bytes += amount.bytes;
+    account.calls += amount.blocks;
+  }
+
+  void reach_peak(size_t fold, const ledger::Event& event) {
+    if (!given_peak_seqs.empty()) return;
+    ++peak_numbers[fold];
+    peak_times_ns[fold] = event.time_ns;
+  }
+
+  // Call it before the event `seq` is applied.
+  void pass_given_peaks(uint64_t seq) {
+    next_peak_seq = UINT64_MAX;
+    for (size_t fold = 0; fold < given_peak_seqs.size(); ++fold) {
+      if (seq > given_peak_seqs[fold]) {
+        peak_numbers[fold] = 1;
+      } else {
+        next_peak_seq = std::min(next_peak_seq, given_peak_seqs[fold]);
+      }
+    }
+  }
+
+  void end_round() {
+    if (const auto round = meter.end_round(); keeps_curve) profile.curve.add(round_ns, round);
+  }
+
+  void release_exactly(Account& account, uint64_t len, const BlockChange& change) {
+    account.live.saved(peak_numbers[0]).now -= {len, 1};
+    account.temporary += change.temporary ? 1 : 0;
+    meter.shrink(len, change.event.seq);
+  }
+
+  void hold_exactly(Account& account, uint64_t len, const ledger::Event& event) {
+    account.live.saved(peak_numbers[0]).now += {len, 1};
+    if (meter.grow(len, event.seq)) reach_peak(0, event);
+  }
+
+  void apply_exactly(const BlockChange& change) {
+    if (const Block* block = change.before; block != nullptr && block->in_window) {
+      release_exactly(accounts[account_of(block->stack, block->thread)], block->len, change);
+    }
+    if (const Block* block = change.after; block != nullptr && block->in_window) {
+      Account& account = accounts[account_of(block->stack, block->thread)];
+      if (block->len != 0 || change.before == nullptr) count(account, {block->len, 1});
+      if (change.key != 0) hold_exactly(account, block->len, change.event);
+    }
+  }
+
+  // Calls change(amount, share) for what is live of the block's account, in all and in each fold.
+  Account& change_sampled(const Block& block, const FoldShares& shares, void (Amount::*change)(Amount)) {
+    const uint32_t index = account_of(block.stack, block.thread);
+    folds.resize(accounts.size());
+    (accounts[index].live.now.*change)(shares.whole);
+    for (size_t fold = 0; fold < ledger::sampled_folds; ++fold) {
+      (folds[index][fold].saved(peak_numbers[fold]).now.*change)(shares.of_fold[fold]);
+    }
+    return accounts[index];
+  }
+
+  void apply_sampled(const BlockChange& change) {
+    if (const Block* block = change.before; block != nullptr && block->in_window) {
+      const FoldShares shares(change.old_key, block->len, sample_bytes);
+      change_sampled(*block, shares, &Amount::operator-=);
+      meter.shrink(shares, change.event.seq);
+    }
+    // A call with no block is there only as the parent of a page operation.
+    const Block* block = change.after;
+    if (block == nullptr || !block->in_window || change.key == 0) return;
+    const FoldShares shares(change.key, block->len, sample_bytes);
+    count(change_sampled(*block, shares, &Amount::operator+=), shares.whole);
+    const double weight = sample_weight(block->len, sample_bytes);
+    profile.calls_variance += weight * (weight - 1);
+    const unsigned at_new_peak = meter.grow(shares, change.event.seq);
+    for (size_t fold = 0; fold < ledger::sampled_folds; ++fold) {
+      if ((at_new_peak >> fold & 1) != 0) reach_peak(fold, change.event);
+    }
+  }
+
+  [[gnu::noinline]] void apply(const BlockChange& change) {
+    const ledger::Event& event = change.event;
+    if (event.time_ns != round_ns) end_round();
+    round_ns = event.time_ns;
+    if (event.seq > next_peak_seq) pass_given_peaks(event.seq);
+    sample_bytes == 0 ? apply_exactly(change) : apply_sampled(change);
+    fast_accounts = split == Split::by_stack && sample_bytes == 0 ? accounts.size() : 0;
+    plot(event);
+  }
+
+  // The same for the allocation or free of a block that has no weight and whose account is its stack's.
+  void apply_fast(const BlockChange& change) {
+    const Block& block = change.before != nullptr ? *change.before : *change.after;
+    const ledger::Event& event = change.event;
+    if (block.stack >= fast_accounts || !block.in_window || event.time_ns != round_ns || event.seq > next_peak_seq ||
+        !profile.heap_by_seq.covers(event.seq)) {
+      return apply(change);
+    }
+    Account& account = accounts[block.stack];
+    if (change.after == nullptr) {
+      release_exactly(account, block.len, change);
+    } else if (change.before == nullptr && change.key != 0) {
+      count(account, {block.len, 1});
+      hold_exactly(account, block.len, event);
+    } else {
+      return apply(change);
+    }
+    profile.heap_by_time.set_now(meter.live_bytes());
+    profile.heap_by_seq.set_now(meter.live_bytes());
+  }
+
+  void plot(const ledger::Event& event) {
+    profile.heap_by_time.set(event.time_ns, meter.live_bytes());
+    profile.heap_by_seq.set(event.seq, meter.live_bytes());
+  }
+
+  Amount at_peak(uint32_t index) {
+    if (sample_bytes == 0) return accounts[index].live.saved(peak_numbers[0]).at_peak;
+    Amount sum;
+    for (size_t fold = 0; index < folds.size() && fold < ledger::sampled_folds; ++fold) {
+      sum += folds[index][fold].saved(peak_numbers[fold]).at_peak;
+    }
+    return sum;
+  }
+
+  Costs costs_of(uint32_t index) {
+    const Account& account = accounts[index];
+    const auto pages = page_accounts.find(index);
+    StackCounts counts = pages != page_accounts.end() ? pages->second : StackCounts{};
+    counts.allocated = {account.bytes, account.calls};
+    counts.at_peak = at_peak(index);
+    counts.at_end = account.live.now;
+    counts.at_window_end = !profile.window_closed ? account.live.now : index < held.size() ? held[index] : Amount{};
+    counts.temporary = account.temporary;
+    Costs costs;
+    for (const CostInfo& each : all_costs) {
+      if (each.charge != nullptr) costs.set(each.cost, each.charge(counts));
+    }
+    return costs;
+  }
+};
+
+std::vector<Charge> charges(const Profile& profile, Cost cost) {
+  std::vector<Charge> charges;
+  for (const auto& [stack, thread, costs] : profile.stacks) {
+    if (costs[cost] != 0) charges.push_back({stack, thread, costs[cost], costs.blocks(cost)});
+  }
+  return charges;
+}
+
+CostAccumulator::CostAccumulator(Split split) : state_(std::make_unique<State>()) { state_->split = split; }
+CostAccumulator::~CostAccumulator() = default;
+
+void CostAccumulator::keep_curve() { state_->keeps_curve = true; }
+
+void CostAccumulator::take_peak_at(PeakSeqs seqs) {
+  state_->given_peak_seqs = std::move(seqs);
+  state_->pass_given_peaks(0);
+}
+
+Profile CostAccumulator::take() {
+  assert(!state_->profile.peak_seqs.empty());  // The replay has ended.
+  return std::move(state_->profile);
+}
+
+void CostAccumulator::begin(const ReplayResult& ledger) { state_->ledger = &ledger; }
+
+void CostAccumulator::other(const ledger::Event& event, bool /*in_window*/) {
+  // The note that says so comes before the first block.
+  if (state_->accounts.empty() && state_->sample_bytes != state_->ledger->sample_bytes()) {
+    state_->sample_bytes = state_->ledger->sample_bytes();
+    state_->meter = ledger::HeapMeter(state_->sample_bytes);
+  }
+  state_->fast_accounts = 0;
+  state_->plot(event);
+}
+
+[[gnu::flatten]] void CostAccumulator::heap_changed(const BlockChange& change) { state_->apply_fast(change); }
+
+void CostAccumulator::pages_changed(const PageChange& change) {
+  State& state = *state_;
+  const ledger::Event& event = change.event;
+  if (change.by_allocator) {
+    const uint64_t taken = state.growth.bytes_taken(change);
+    if (taken == 0 || !change.in_window) return;
+    checked_add(state.page_accounts[state.account_of(change.stack, change.thread)].growth, taken);
+    return;
+  }
+  erase_replaced(state.mappings, change);
+  if (!makes_mapping(event) || !change.in_window) return;
+  const uint32_t account = state.account_of(change.stack, change.thread);
+  ++state.page_accounts[account].mappings;
+  state.mappings.assign(event.address, event.len, account);
+}
+
+void CostAccumulator::window_closed() {
+  state_->profile.window_closed = true;
+  for (const Account& account : state_->accounts) state_->held.push_back(account.live.now);
+}
+
+void CostAccumulator::end(const ReplayResult& ledger) {
+  State& state = *state_;
+  Profile& profile = state.profile;
+  for (const auto& [start, range] : state.mappings.ranges()) {
+    state.page_accounts[range.value].mapped += range.end - start;
+  }
+  state.end_round();
+  state.pass_given_peaks(UINT64_MAX);
+  profile.peak_seqs = state.meter.peak_seqs();
+  profile.peak_time_ns =
+      median_time({state.peak_times_ns.begin(), state.peak_times_ns.begin() + profile.peak_seqs.size()});
+  profile.heap_by_time.extend(ledger.end_ns);
+  // The highest of many estimates is noise, which a chart would show as a peak.
+  profile.heap_by_time.cap(state.meter.peak_bytes());
+  profile.heap_by_seq.cap(state.meter.peak_bytes());
+  profile.stacks.reserve(state.accounts.size());
+  for (uint32_t index = 0; index < state.accounts.size(); ++index) {
+    if (state.accounts[index].calls == 0 && !state.page_accounts.contains(index)) continue;
+    StackCosts row{.stack = index, .costs = state.costs_of(index)};
+    if (state.split == Split::by_stack_and_thread) {
+      row.stack = state.owners[index].first;
+      row.thread = ledger.threads[state.owners[index].second];
+    }
+    profile.totals += row.costs;
+    profile.stacks.push_back(row);
+  }
+  state.accounts = {};
+  state.folds = {};
+}
+
+}  // namespace tinyprof::analyzer

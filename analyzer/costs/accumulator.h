@@ -1,0 +1,74 @@
+// Every cost of one ledger, for each stack: the consumer behind the overview, the rankings and the exports.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "analyzer/costs/cost.h"
+#include "analyzer/costs/heap_curve.h"
+#include "analyzer/costs/timeline.h"
+#include "analyzer/replay/consumer.h"
+
+namespace tinyprof::analyzer {
+
+struct StackCosts {
+  StackIndex stack = 0;
+  uint32_t thread = 0;  // The kernel's id if the profile is split by thread, otherwise 0.
+  Costs costs;
+};
+
+// A block counts if the call that last sized it is in the window. In a sampled run, heap costs are already weighed,
+// and `temporary` is 0.
+struct Profile {
+  std::vector<StackCosts> stacks;  // Those with any cost, in an order that depends only on the ledger.
+  Costs totals;
+  double calls_variance = 0;   // Of the estimate, in a sampled run.
+  bool window_closed = false;  // Otherwise `held` is `leaked`.
+  PeakSeqs peak_seqs;
+  uint64_t peak_time_ns = 0;
+  Timeline heap_by_time;  // Positions are Event::time_ns: all 0 in a ledger of another writer.
+  Timeline heap_by_seq;
+  HeapCurve curve;  // Empty unless it was asked for.
+};
+
+// What one stack costs.
+struct Charge {
+  StackIndex stack = 0;
+  uint32_t thread = 0;  // The kernel's id, or 0.
+  uint64_t value = 0;
+  uint64_t blocks = 0;  // That make up a value in bytes, or 0 if they were not counted.
+};
+
+std::vector<Charge> charges(const Profile& profile, Cost cost);
+
+// For one replay.
+class CostAccumulator final : public Consumer {
+ public:
+  enum class Split : uint8_t { by_stack, by_stack_and_thread };
+
+  explicit CostAccumulator(Split split = Split::by_stack);
+  ~CostAccumulator() override;
+
+  // Before the replay, for an image of a process tree.
+  void keep_curve();
+  // Before the replay: charges `peak` after these events, in place of the image's own peak.
+  void take_peak_at(PeakSeqs seqs);
+
+  // After the replay.
+  Profile take();
+
+  [[nodiscard]] Interests interests() const override { return {.heap = true}; }
+  void begin(const ReplayResult& ledger) override;
+  void other(const ledger::Event& event, bool in_window) override;
+  void heap_changed(const BlockChange& change) override;
+  void pages_changed(const PageChange& change) override;
+  void window_closed() override;
+  void end(const ReplayResult& ledger) override;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace tinyprof::analyzer

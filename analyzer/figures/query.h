@@ -1,0 +1,43 @@
+// What the user asks of a recording, whichever report answers.
+#pragma once
+
+#include <fmt/format.h>
+
+#include "analyzer/attribution/leak_filter.h"
+#include "analyzer/recording/analysis.h"
+#include "analyzer/resident/at.h"
+#include "shared/attribution/wrappers.h"
+
+namespace tinyprof::analyzer {
+
+// Spells the command that a report suggests in its last line. Each member is the user's own arguments, quoted for a
+// shell, with a space before each.
+struct NextCommand {
+  std::string recording;  // With the flags that pick processes, the window and names.
+  std::string block_size;
+  std::string wrappers;
+  std::string leaks;
+
+  [[nodiscard]] std::string report(std::string_view name) const {
+    return fmt::format("tinyprof-analyze {}{}", name, recording);
+  }
+  [[nodiscard]] std::string top(Cost cost) const {
+    return fmt::format("{} --by {}{}{}{}", report("top"), info(cost).name, block_size, wrappers,
+                       counts_leaks(cost) ? leaks : "");
+  }
+};
+
+struct Query {
+  RecordingRequest recording;
+  LeakOptions leaks;
+  Wrappers wrappers;
+  NextCommand next;
+};
+
+// For the reports and exports of one cost.
+struct CostQuery : Query {
+  Cost cost = Cost::peak;
+  std::optional<At> at;  // For a cost that needs a snapshot.
+};
+
+}  // namespace tinyprof::analyzer

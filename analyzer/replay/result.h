@@ -1,0 +1,86 @@
+// What the replay learns about one ledger besides its operations, and its verdict.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "analyzer/replay/names.h"
+#include "analyzer/replay/stacks.h"
+#include "shared/base/digest.h"
+#include "shared/base/error.h"
+#include "shared/ledger/model/coverage.h"
+#include "shared/ledger/model/notes.h"
+
+namespace tinyprof::analyzer {
+
+// Why a verdict is incomplete. With --strict it becomes an Error of the same name.
+struct Reason {
+  std::string name;
+  std::string cause;
+  std::string place;
+  std::string remedy = {};       // May be empty.
+  bool figures_partial = false;  // Events are missing, and not merely frames or names.
+  std::string code = {};         // Which kind of blind spot it is.
+
+  // An allocator was not seen, though the process and its children were, and so was their RSS.
+  [[nodiscard]] bool hides_only_heap() const {
+    return name == "HeapNotRecorded" || code == "own_allocator" || code == "unseen_heap" || code == "dlmopen";
+  }
+  // The same, or a whole program was not seen.
+  [[nodiscard]] bool hides_heap() const {
+    return hides_only_heap() || (name == "BlindSpot" && code != "patching_refused" && code != "files_unseen" &&
+                                 code != "unseen_frees" && code != "scope_limit");
+  }
+};
+
+inline Error refusal(const Reason& reason) { return {reason.name, reason.cause, reason.place}; }
+
+inline Reason heap_not_recorded(std::string place) {
+  return {"HeapNotRecorded", "this run did not record allocations", std::move(place), "run tinyprof-run with --preload",
+          true};
+}
+
+struct Mark {
+  std::string name;
+  uint64_t seq = 0;
+  uint64_t time_ns = 0;
+};
+
+// Fills as the replay goes. Variables of this type are called `ledger`, since it is all that reports see of one.
+// The verdict and the names are ready only at the end.
+struct ReplayResult {
+  std::filesystem::path path;
+  std::optional<ledger::ProcessNote> process;  // None in a ledger of another writer.
+  std::optional<ledger::EndNote> end;
+  std::optional<Digest> executable;
+  ledger::Coverage coverage;
+  Stacks stacks;
+  Names names;
+  std::map<uint32_t, std::string> scopes{{0, "root"}};  // Paths, by id.
+  std::vector<Mark> marks;
+  std::vector<uint32_t> threads;  // The kernel's ids of the threads that allocated, by Block::thread.
+
+  uint64_t events = 0;
+  uint64_t start_ns = 0;  // The times of the first and last events.
+  uint64_t end_ns = 0;
+  uint64_t untracked_frees = 0;  // Of blocks from before a fork or an attach.
+
+  std::vector<Reason> reasons;  // None: complete. An invalid ledger is an Error instead.
+
+  [[nodiscard]] bool complete() const { return reasons.empty(); }
+  // When the image was found to be exiting or dead. None if it outlived the recording.
+  [[nodiscard]] std::optional<uint64_t> ended_ns() const {
+    if (!end || end->how == ledger::EndKind::detach) return std::nullopt;
+    return end->ended_ns.value_or(end_ns);
+  }
+  [[nodiscard]] int32_t pid() const { return process ? process->pid : 0; }
+  [[nodiscard]] bool heap_recorded() const { return !process || process->heap_recorded; }
+  // Above 0, only sampled blocks were recorded.
+  [[nodiscard]] uint64_t sample_bytes() const { return process ? process->sample_bytes : 0; }
+};
+
+}  // namespace tinyprof::analyzer

@@ -1,0 +1,12 @@
+// The seccomp filters that the runner was started under, which its command inherits.
+#pragma once
+
+#include "shared/protocol/environment.h"
+
+namespace tinyprof::runner {
+
+// Finds out by trying which of the agent's calls they kill for, and enters that in the session. The code that the
+// runner shares with the agent then avoids those calls too.
+void probe_own_filters(protocol::Session& session);
+
+}  // namespace tinyprof::runner

@@ -1,0 +1,27 @@
+// What the runner and the reports say about each thing that cannot be observed.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "shared/ledger/model/notes.h"
+#include "shared/protocol/layout.h"
+#include "shared/protocol/records.h"
+
+namespace tinyprof::runner {
+
+inline constexpr char own_allocator_code[] = "own_allocator";
+
+// `program` is the executable's path.
+ledger::BlindSpotNote describe_blind_spot(protocol::BlindSpot blind_spot, const std::string& program);
+ledger::BlindSpotNote embedded_allocator_spot(const std::string& allocator, const std::string& program);
+// `module` is the path of the executable or library that has the allocator.
+ledger::BlindSpotNote unseen_heap_spot(const std::string& module, uint64_t bytes);
+ledger::BlindSpotNote unseen_frees_spot(uint64_t count);
+ledger::BlindSpotNote scope_limit_spot();
+// A seccomp filter has kept the agent from recording something.
+ledger::BlindSpotNote seccomp_loss_spot(const std::string& program);
+// For processes that have no ledger in which to say it.
+ledger::BlindSpotNote refusal_spot(protocol::Refusal why, uint32_t processes);
+
+}  // namespace tinyprof::runner

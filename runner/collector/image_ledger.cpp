@@ -1,0 +1,303 @@
+#include "runner/collector/image_ledger.h"
+
+#include <algorithm>
+
+#include "runner/blind_spots/descriptions.h"
+#include "runner/events/page_events.h"
+#include "runner/processes/unjoined_threads.h"
+#include "shared/base/error.h"
+
+namespace tinyprof::runner {
+namespace {
+
+using ledger::Inclusion;
+using ledger::Kind;
+using protocol::BlindSpot;
+using protocol::Topic;
+using protocol::Type;
+
+constexpr uint64_t records_between_releases = 4096;
+constexpr size_t max_mark_bytes = 4096;
+
+// The loader's own system calls, those made inline, and allocators that do not announce themselves stay opaque.
+ledger::Coverage coverage_of(bool sees_heap, BlindSpot blind_spot) {
+  ledger::Coverage coverage;
+  if (!sees_heap) return coverage;
+  coverage.universe = ledger::Universe::process;
+  coverage.zero_length_operations = coverage.predispatch_failures = Inclusion::observed;
+  if (blind_spot != BlindSpot::patching_refused) coverage.sys_memory_operations = Inclusion::observed;
+  if (blind_spot != BlindSpot::own_allocator) {
+    coverage.child_allocator_fast_paths = coverage.foreign_allocations = Inclusion::observed;
+  }
+  return coverage;
+}
+
+}  // namespace
+
+ImageLedger::ImageLedger(CollectedImage& summary, pid_t pid, std::unique_ptr<ledger::Writer> writer,
+                         std::unique_ptr<ImageSymbolizer> names, BlindSpot blind_spot, bool has_agent,
+                         const FileSettings& files)
+    : summary_(summary),
+      pid_(pid),
+      writer_(std::move(writer)),
+      names_(std::move(names)),
+      events_(*writer_),
+      code_(events_, *names_),
+      stacks_(code_, *writer_),
+      operations_(stacks_),
+      heap_(events_, stacks_, operations_, summary.process.sample_bytes),
+      custom_allocators_(events_, stacks_, operations_),
+      mappings_(code_, stacks_, summary.process.sample_bytes),
+      scopes_(events_),
+      files_(files),
+      sees_heap_(summary.process.heap_recorded && has_agent && !protocol::hides_heap(blind_spot)),
+      memory_(
+          pid, summary.process, sees_heap_,
+          [this](ledger::Note note) {
+            mappings_.add_memory_note(note, events_.time_ns());
+            events_.add_note(std::move(note));
+          },
+          [this] { return events_.time_ns(); }),
+      flushed_ns_(summary.start_ns) {
+  heap_.at_each_peak([this] { memory_.at_heap_peak(); });
+  events_.set_time(summary.start_ns);
+  write_names();
+  writer_->coverage(coverage_of(sees_heap_, blind_spot));
+  events_.add(Kind::trace_start);
+  events_.note(summary.process);
+  const bool runs = blind_spot != BlindSpot::nothing_runs;
+  if (runs && blind_spot != BlindSpot::none)
+    add_blind_spot(describe_blind_spot(blind_spot, summary.process.executable));
+  if (auto note = files.note()) events_.add_note(std::move(*note));
+  if (runs && files.files && !has_agent)
+    add_blind_spot(describe_blind_spot(BlindSpot::files_unseen, summary.process.executable));
+  if (sees_heap_) declare_allocators();
+}
+
+void ImageLedger::declare_allocators() {
+  using ledger::Layer;
+  using ledger::Producer;
+  const auto declare = [&](uint32_t id, const char* label, Layer layer, Producer producer) {
+    ledger::Event& event = events_.add(Kind::allocator);
+    event.allocator_id = id;
+    event.layer = layer;
+    event.producer = producer;
+    ledger::Detail& detail = events_.detail_of(event);
+    detail.label = label;
+    detail.observation_prefix_complete = summary_.process.origin == Origin::exec;
+  };
+  declare(ledger::malloc_allocator, "malloc", Layer::backing_boundary, Producer::boundary);
+  declare(ledger::new_allocator, "operator new", Layer::logical_allocator, Producer::process);
+  declare(ledger::page_allocator, "sys.memory", Layer::physical_page, Producer::sys_memory);
+}
+
+// Tells the sampler which memory is the agent's, and tells the agent its release allowance.
+void ImageLedger::share_with_rings(const Merge& merge) {
+  for (; rings_known_ < merge.rings().size(); ++rings_known_) {
+    const protocol::RingHeader& ring = merge.rings()[rings_known_].header();
+    if (ring.writer_bytes != 0) memory_.add_profiler_memory(ring.writer_address, ring.writer_bytes);
+  }
+  if (first_ring_ == nullptr || allowance_told_ == memory_.release_allowance()) return;
+  allowance_told_ = memory_.release_allowance();
+  first_ring_->release_allowance.store(allowance_told_);
+}
+
+const Record* ImageLedger::take_records(Merge& merge, uint64_t& count) {
+  share_with_rings(merge);
+  while (rings_.size() < merge.rings().size()) rings_.push_back(std::make_unique<RingState>());
+  const Record* record = nullptr;
+  uint64_t taken = 0;
+  while ((record = merge.next()) != nullptr) {
+    RingState& ring_state = *rings_[record->ring];
+    if (record->head.type <= Type::reallocate) [[likely]] {
+      heap_.add(*record, *ring_state.thread, stacks_.follow_or_look_up(ring_state.path, *record));
+      mappings_.add_heap_call(*record);
+    } else if (!take_rare(*record, ring_state)) {
+      break;
+    }
+    if (++taken % records_between_releases == 0) merge.release();
+  }
+  count += taken;
+  heap_.flush_queue();
+  if (record == nullptr) heap_.expire_displaced(rings_.size(), false);
+  summary_.heap = heap_.totals();
+  share_with_rings(merge);
+  return record;
+}
+
+bool ImageLedger::take_rare(const Record& record, RingState& ring_state) {
+  heap_.flush_queue();
+  if (record.head.type == Type::message) return take_message(record, ring_state);
+  const uint32_t node = stacks_.follow(ring_state.path, record);
+  if (record.head.type == Type::page) {
+    const ledger::Event& event =
+        add_page_event(record, *ring_state.thread, ring_state.path, stacks_, operations_, events_);
+    mappings_.add_page_operation(record, event, ring_state.path);
+  } else {
+    const auto annotation = record.fixed<protocol::Annotation>();
+    if (annotation.action == protocol::Action::allocated) mappings_.add_block(annotation.address, annotation.size, 0);
+    custom_allocators_.add(record, *ring_state.thread, node);
+  }
+  return true;
+}
+
+bool ImageLedger::take_message(const Record& record, RingState& ring_state) {
+  using namespace protocol;
+  Thread& thread = *ring_state.thread;
+  switch (record.fixed<Message>().topic) {
+    case Topic::thread: begin_thread(ring_state, record.fixed<ThreadMessage>()); break;
+    case Topic::module: {
+      const Received<ModuleMessage> module(record);
+      code_.load({module.texts.path, module.texts.build_id, module.start, module.end, module.bias},
+                 module.is_agent != 0);
+      break;
+    }
+    case Topic::unload: code_.unload(record.fixed<UnloadMessage>().start); break;
+    case Topic::blind_spot:
+      add_blind_spot(describe_blind_spot(record.fixed<BlindSpotMessage>().blind_spot, summary_.process.executable));
+      break;
+    case Topic::scope_enter: scopes_.enter(thread, Received<LabelMessage>(record).texts.label); break;
+    case Topic::scope_exit: scopes_.exit(thread); break;
+    case Topic::mark: mark(Received<LabelMessage>(record).texts.label, thread.id); break;
+    case Topic::releasing: memory_.before_release(record.fixed<ReleasingMessage>().bytes, thread.id); break;
+    case Topic::file:
+      if (auto note = files_.take(record)) events_.add_note(std::move(*note));
+      break;
+    case Topic::allocator: {
+      const Received<AllocatorMessage> allocator(record);
+      custom_allocators_.declare(allocator.number, allocator.kind, allocator.texts.name);
+      break;
+    }
+    default: return false;
+  }
+  return true;
+}
+
+// A ring passes to a new thread when its old one has ended. A nested ring serves a thread's signal handlers.
+void ImageLedger::begin_thread(RingState& ring_state, const protocol::ThreadMessage& message) {
+  const uint32_t id = message.id;
+  const uint32_t old_id = ring_state.thread->id;
+  end_thread(*ring_state.thread);
+  ring_state.thread = message.nested != 0 ? threads_[id].lock() : nullptr;
+  if (!ring_state.thread) {
+    threads_[id] = ring_state.thread = std::make_shared<Thread>();
+    ring_state.thread->id = id;
+  }
+  if (const auto old = threads_.find(old_id); old != threads_.end() && old->second.expired()) threads_.erase(old);
+}
+
+void ImageLedger::end_thread(Thread& thread) {
+  heap_.abandon_calls(thread);
+  custom_allocators_.abandon_requests(thread);
+}
+
+void ImageLedger::mark(const std::string& name, uint32_t waiter) {
+  events_.note(ledger::MarkNote{name.substr(0, max_mark_bytes)});
+  memory_.at_mark(name, waiter);
+}
+
+bool ImageLedger::has_blind_spot(std::string_view code) const {
+  return std::ranges::count(summary_.blind_spots, code, &ledger::BlindSpotNote::code) != 0;
+}
+
+void ImageLedger::at_exit(uint32_t waiter) {
+  memory_.at_end(ledger::SnapshotCause::exit, waiter);
+  if (heap_.totals().leaked_bytes == 0 || !unjoined_.empty()) return;
+  for (const auto& [stack, live] : heap_.live_at(blocks_of_unjoined_threads(pid_, code_.libc_start()))) {
+    unjoined_.push_back({stack, live.bytes, live.blocks});
+  }
+}
+
+void ImageLedger::add_blind_spot(const ledger::BlindSpotNote& spot) {
+  if (has_blind_spot(spot.code)) return;
+  summary_.blind_spots.push_back(spot);
+  events_.note(spot);
+}
+
+void ImageLedger::write_names() {
+  for (ledger::Note& note : names_->take()) events_.add_note(std::move(note));
+  if (has_digest_) return;
+  if (const std::optional<Digest> digest = names_->digest()) {
+    writer_->executable(*digest);
+    has_digest_ = true;
+  }
+}
+
+bool ImageLedger::do_periodic_work(uint64_t now_ns, uint64_t flush_interval_ns) {
+  names_->submit(false);
+  if (now_ns - flushed_ns_ < flush_interval_ns) return false;
+  const bool has_all_names = names_->is_idle();
+  events_.set_time(now_ns);
+  write_names();
+  if (events_.last_seq() != flushed_seq_) {
+    events_.send();
+    writer_->flush();
+    flushed_seq_ = events_.last_seq();
+    flushed_ns_ = now_ns;
+  }
+  return has_all_names;
+}
+
+void ImageLedger::end(ledger::EndNote how) {
+  summary_.end = std::move(how);
+  summary_.end.unjoined = std::move(unjoined_);
+  summary_.end_ns = events_.time_ns();
+  for (const auto& ring_state : rings_) end_thread(*ring_state->thread);
+  heap_.expire_displaced(rings_.size(), true);
+  summary_.heap = heap_.totals();
+  if (heap_.unseen_frees() != 0) add_blind_spot(unseen_frees_spot(heap_.unseen_frees()));
+  if (first_ring_ != nullptr && first_ring_->seccomp_loss.load() == 1)
+    add_blind_spot(seccomp_loss_spot(summary_.process.executable));
+  if (scopes_.overflowed()) add_blind_spot(scope_limit_spot());
+  for (ledger::Note& note : files_.finish(summary_.start_ns)) events_.add_note(std::move(note));
+  names_->submit(true);
+  unseen_heaps_ = find_unseen_heaps(mappings_.sites(), summary_.process, rings_.size(), *names_);
+  find_runtime_blocks();
+}
+
+void ImageLedger::find_runtime_blocks() {
+  if (summary_.heap.leaked_bytes == 0) return;
+  std::vector<LiveStack> stacks;
+  const std::vector<ledger::Amount> live = heap_.live_by_stack();
+  for (uint32_t id = 1; id < live.size(); ++id) {
+    if (live[id].blocks != 0) stacks.push_back({id, stacks_.leaf_of(id).address, stacks_.leaf_of(id).caller, live[id]});
+  }
+  names_->with_names([stacks = std::move(stacks), tree = stacks_.take_tree(), unjoined = summary_.end.unjoined,
+                      bytes = runtime_bytes_](const ImageSymbolizer::CodeAt& code_at) {
+    for (const ledger::Amount kept : kept_by_runtime(stacks, tree, code_at, unjoined)) *bytes += kept.bytes;
+  });
+}
+
+void ImageLedger::declare_unseen_heaps() {
+  std::optional<std::string> allocator = names_->embedded_allocator();
+  if (!allocator) allocator = unseen_heaps_->embedded_allocator;
+  const bool is_hooked = summary_.process.allocator == summary_.process.executable;
+  if (allocator && !is_hooked) add_blind_spot(embedded_allocator_spot(*allocator, summary_.process.executable));
+  const bool is_declared = unseen_heaps_->is_in_executable && has_blind_spot(own_allocator_code);
+  if (unseen_heaps_->bytes != 0 && !is_declared)
+    add_blind_spot(unseen_heap_spot(unseen_heaps_->path, unseen_heaps_->bytes));
+}
+
+void ImageLedger::close() {
+  summary_.heap.runtime_bytes = *runtime_bytes_;
+  summary_.heap.leaked_bytes -= *runtime_bytes_;
+  write_names();
+  if (sees_heap_) declare_unseen_heaps();
+  events_.note(summary_.end);
+  events_.detail_of(events_.add(Kind::trace_stop)).recording_failures = summary_.lost_events;
+  events_.send();
+  writer_->flush();
+}
+
+void ImageLedger::copy_executable(const Folder& folder, const std::string& name) const {
+  if (!has_digest_) return;
+  folder.remove(name);  // It may be a program that is running.
+  try {
+    names_->copy_executable(folder.create(name).get(), folder.path() / name);
+  } catch (const Error&) {
+    folder.remove(name);
+    throw;
+  }
+}
+
+}  // namespace tinyprof::runner

@@ -1,0 +1,111 @@
+// One process image: its ledger, from the first event to the last.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "runner/blind_spots/anonymous_mappings.h"
+#include "runner/build_trace/journal.h"
+#include "runner/collector/collector.h"
+#include "runner/events/custom_allocators.h"
+#include "runner/events/heap_events.h"
+#include "runner/events/scopes.h"
+#include "runner/resident/sampler.h"
+#include "runner/rings/merge.h"
+#include "shared/ledger/io/writer.h"
+
+namespace tinyprof::runner {
+
+// Any call may throw Error, as when the disk is full.
+class ImageLedger {
+ public:
+  // `summary` has the process, and is kept up to date. It and `files` must outlive the image.
+  // `has_agent`: records will come, if the run asks for any. `pid` is as /proc lists it, or 0.
+  ImageLedger(CollectedImage& summary, pid_t pid, std::unique_ptr<ledger::Writer> writer,
+              std::unique_ptr<ImageSymbolizer> names, protocol::BlindSpot blind_spot, bool has_agent,
+              const FileSettings& files);
+
+  // Since the run began: the time of the events from here on.
+  void set_time(uint64_t time_ns) { events_.set_time(time_ns); }
+
+  // Takes the merge's records, up to one that tells of a process beginning or ending, which it gives back. Null at the
+  // end of the round. `count` goes up by the records taken.
+  const Record* take_records(Merge& merge, uint64_t& count);
+  // `waiter` is the thread that stands still meanwhile, if any.
+  void mark(const std::string& name, uint32_t waiter = 0);
+  // The thread waits in _exit.
+  void at_exit(uint32_t waiter);
+  // What the heap did since the last call.
+  std::span<const ledger::HeapRound> end_round() { return heap_.end_round(); }
+  [[nodiscard]] MemorySampler& memory() { return memory_; }
+  [[nodiscard]] uint32_t thread_of(const Record& record) const { return rings_[record.ring]->thread->id; }
+  void keep_to_memory_totals() { memory_.keep_to_totals(); }
+  void add_losses(uint64_t count) { summary_.lost_events += count; }
+
+  // The image's first ring, whose header has the counters of the whole image.
+  void count_in(protocol::RingHeader& first_ring) { first_ring_ = &first_ring; }
+  // Once for each code. The ledger is still open.
+  void add_blind_spot(const ledger::BlindSpotNote& spot);
+
+  // Writes the names that are ready, and flushes the file if it is `flush_interval_ns` behind. Returns true once
+  // nothing is left to write.
+  bool do_periodic_work(uint64_t now_ns, uint64_t flush_interval_ns);
+
+  // No more records come. The ledger can be closed once the last names are known.
+  void end(ledger::EndNote how);
+  [[nodiscard]] bool can_close() const { return names_->is_idle(); }
+  void close();
+  // For other readers of v3. Does nothing if the executable could not be read.
+  void copy_executable(const Folder& folder, const std::string& name) const;
+
+  [[nodiscard]] const CollectedImage& summary() const { return summary_; }
+
+ private:
+  struct RingState {
+    std::shared_ptr<Thread> thread = std::make_shared<Thread>();
+    StackPath path;
+  };
+
+  void share_with_rings(const Merge& merge);
+  bool take_rare(const Record& record, RingState& ring_state);
+  bool take_message(const Record& record, RingState& ring_state);
+  void begin_thread(RingState& ring_state, const protocol::ThreadMessage& message);
+  void end_thread(Thread& thread);
+  void declare_allocators();
+  void declare_unseen_heaps();
+  [[nodiscard]] bool has_blind_spot(std::string_view code) const;
+  void write_names();
+  void find_runtime_blocks();
+
+  CollectedImage& summary_;
+  pid_t pid_;
+  std::unique_ptr<ledger::Writer> writer_;
+  std::unique_ptr<ImageSymbolizer> names_;
+  EventStream events_;
+  CodeMap code_;
+  StackTree stacks_;
+  OperationCounter operations_;
+  HeapEvents heap_;
+  CustomAllocators custom_allocators_;
+  AnonymousMappings mappings_;
+  std::shared_ptr<const UnseenHeaps> unseen_heaps_;  // From the end on.
+  Scopes scopes_;
+  FileJournal files_;
+  std::vector<std::unique_ptr<RingState>> rings_;  // By ring.
+  std::map<uint32_t, std::weak_ptr<Thread>> threads_;
+  bool sees_heap_;
+  MemorySampler memory_;
+  protocol::RingHeader* first_ring_ = nullptr;
+  std::vector<ledger::EndNote::Unjoined> unjoined_;
+  std::shared_ptr<uint64_t> runtime_bytes_ =
+      std::make_shared<uint64_t>();  // Written by the symbolizer's thread, until that is idle.
+  size_t rings_known_ = 0;
+  uint64_t allowance_told_ = 0;
+  bool has_digest_ = false;
+  uint64_t flushed_seq_ = 0;
+  uint64_t flushed_ns_;
+};
+
+}  // namespace tinyprof::runner

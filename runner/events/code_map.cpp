@@ -1,0 +1,111 @@
+#include "runner/events/code_map.h"
+
+#include <absl/container/flat_hash_set.h>
+
+#include <algorithm>
+
+#include "shared/arch/arch.h"
+
+namespace tinyprof::runner {
+namespace {
+
+constexpr uint64_t generation = arch::address_limit;  // Above every address of a process.
+// For generated code where a library has been. The greatest shift that keeps an address below 2^63.
+constexpr uint64_t last_shift = (1ULL << 63) - generation;
+
+CodeMap::Role role_of_library(std::string_view path) {
+  const std::string_view name = path.substr(path.rfind('/') + 1);
+  if (name.starts_with("ld-linux")) return CodeMap::Role::loader;
+  return name.starts_with("libc.so") ? CodeMap::Role::libc : CodeMap::Role::library;
+}
+
+}  // namespace
+
+struct CodeMap::Wanted : absl::flat_hash_set<uint64_t> {};
+
+CodeMap::CodeMap(EventStream& events, ImageSymbolizer& names)
+    : wanted_(std::make_unique<Wanted>()), events_(events), names_(names) {}
+CodeMap::~CodeMap() = default;
+
+void CodeMap::load(ledger::ModuleNote module, bool is_agent) {
+  const uint64_t start = module.start;
+  const uint64_t end = module.end;
+  if (start >= end || end > generation || loaded_by_start_.contains(start)) return;
+  if (is_agent) {
+    agent_start_ = start;
+    agent_size_ = end - start;
+  }
+  // A library that comes back to its place is the same code, if it has a build id to prove it.
+  uint64_t shift = 0;
+  for (; is_taken(start + shift, end + shift); shift += generation) {
+    if (shift + generation == last_shift) return;
+    const auto before = by_ledger_start_.find(start + shift);
+    if (before == by_ledger_start_.end() || module.build_id.empty()) continue;
+    const ledger::ModuleNote& old = modules_[before->second].note;
+    if (old.build_id == module.build_id && old.path == module.path && old.end == end + shift) {
+      loaded_by_start_[start] = before->second;
+      return;
+    }
+  }
+  if (shift != 0) mark_reused(start, end);
+  module.start += shift;
+  module.end += shift;
+  module.bias += shift;
+  loaded_by_start_[start] = by_ledger_start_[module.start] = static_cast<uint32_t>(modules_.size());
+  names_.add_module(module);
+  events_.note(module);
+  const Role role = modules_.empty() ? Role::executable : role_of_library(module.path);
+  modules_.push_back({std::move(module), shift, role});
+}
+
+void CodeMap::unload(uint64_t start) {
+  const auto entry = loaded_by_start_.extract(start);
+  if (!entry) return;
+  const Module& module = modules_[entry.mapped()];
+  mark_reused(start, module.note.end - module.shift);
+}
+
+void CodeMap::mark_reused(uint64_t start, uint64_t end) {
+  if (reused_size_ != 0) {
+    end = std::max(end, reused_start_ + reused_size_);
+    start = std::min(start, reused_start_);
+  }
+  reused_start_ = start;
+  reused_size_ = end - start;
+}
+
+bool CodeMap::is_taken(uint64_t start, uint64_t end) const {
+  const auto next = by_ledger_start_.lower_bound(end);
+  return next != by_ledger_start_.begin() && modules_[std::prev(next)->second].note.end > start;
+}
+
+uint64_t CodeMap::shift_of(uint64_t address) const {
+  if (const auto next = loaded_by_start_.upper_bound(address); next != loaded_by_start_.begin()) {
+    const Module& module = modules_[std::prev(next)->second];
+    if (address + module.shift < module.note.end) return module.shift;
+  }
+  return is_taken(address, address + 1) ? last_shift : 0;
+}
+
+CodeMap::Place CodeMap::place_of(uint64_t address) const {
+  if (!is_taken(address, address + 1)) return {};
+  const uint32_t number = std::prev(by_ledger_start_.upper_bound(address))->second;
+  return {modules_[number].role, number, address - modules_[number].note.bias};
+}
+
+uint64_t CodeMap::libc_start() const {
+  const auto libc = std::ranges::find_if(
+      modules_, [](const Module& module) { return module.note.path.find("/libc.so") != std::string::npos; });
+  return libc == modules_.end() ? 0 : libc->note.start - libc->shift;
+}
+
+void CodeMap::want_name(uint64_t address) {
+  if (!wanted_->insert(address).second) return;
+  if (is_taken(address, address + 1)) {
+    names_.want(std::prev(by_ledger_start_.upper_bound(address))->second, address);
+  } else if (address < generation) {
+    names_.want_generated(address);
+  }
+}
+
+}  // namespace tinyprof::runner

@@ -1,0 +1,210 @@
+#include "runner/events/heap_events.h"
+
+#include <utility>
+
+namespace tinyprof::runner {
+namespace {
+
+using ledger::Event;
+using ledger::Kind;
+using Maker = HeapBlock::Maker;
+
+constexpr bool is_operator(Call call) { return call >= Call::operator_new && call <= Call::operator_delete_array; }
+
+void place_block(Event& event, const HeapBlock& block) {
+  event.address = event.old_address = block.address;
+  event.len = event.old_len = block.size;
+  event.allocation_id = block.id;
+  event.scope_id = block.scope;
+}
+
+}  // namespace
+
+// These two follow the block's event.
+[[gnu::always_inline]] inline void HeapEvents::count_allocation(const HeapBlock& block) {
+  if (sample_bytes_ == 0) [[likely]] {
+    ++calls_;
+    meter_.grow(block.size, events_.last_seq());
+    return;
+  }
+  const ledger::FoldShares shares(block.id, block.size, sample_bytes_);
+  calls_ += shares.whole.blocks;
+  meter_.grow(shares, events_.last_seq());
+}
+
+[[gnu::always_inline]] inline void HeapEvents::count_free(const HeapBlock& block) {
+  if (sample_bytes_ == 0) [[likely]] {
+    return meter_.shrink(block.size, events_.last_seq());
+  }
+  meter_.shrink(ledger::FoldShares(block.id, block.size, sample_bytes_), events_.last_seq());
+}
+
+std::vector<ledger::Amount> HeapEvents::live_by_stack() const {
+  std::vector<ledger::Amount> live(stacks_.count() + 1);
+  blocks_.for_each(
+      [&](const HeapBlock& block) { live[block.stack] += ledger::weigh(block.id, block.size, sample_bytes_); });
+  return live;
+}
+
+std::map<uint32_t, ledger::Amount> HeapEvents::live_at(std::span<const uint64_t> addresses) {
+  std::map<uint32_t, ledger::Amount> live;
+  for (const uint64_t address : addresses) {
+    if (HeapBlock block{}; blocks_.take(address, UINT64_MAX, block)) {
+      live[block.stack] += ledger::weigh(block.id, block.size, sample_bytes_);
+      blocks_.add(block, 0);
+    }
+  }
+  return live;
+}
+
+[[gnu::always_inline]] inline OperationIds HeapEvents::ids_for(const HeapCall& call, bool with_backing) {
+  Thread& thread = *call.thread;
+  if ((call.head.flags & protocol::has_children) == 0 || thread.calls.empty()) [[likely]] {
+    return operations_.begin(thread, call.node, with_backing);
+  }
+  const OperationIds ids = thread.calls.back().ids;
+  thread.calls.pop_back();
+  return ids;
+}
+
+[[gnu::always_inline]] inline Event& HeapEvents::add_event(Kind kind, const HeapCall& call, const OperationIds& ids,
+                                                           bool is_operator) {
+  Event& event = events_.add(kind, ids.with_backing);
+  describe(event, ids, *call.thread, call.head.call, call.stack_id);
+  if (is_operator) {
+    event.allocator_id = ledger::new_allocator;
+    event.layer = ledger::Layer::logical_allocator;
+    event.producer = ledger::Producer::process;
+  }
+  return event;
+}
+
+[[gnu::always_inline]] inline void HeapEvents::allocate(const HeapCall& call) {
+  const OperationIds ids = ids_for(call, (call.head.flags & protocol::wraps) != 0);
+  const bool by_operator = ids.with_backing || is_operator(call.head.call);
+  Event& event = add_event(Kind::alloc, call, ids, by_operator);
+  event.address = event.old_address = call.fixed.address;
+  event.len = call.fixed.size;
+  event.alignment = alignment_of(call.head);
+  if (call.fixed.address == 0 || (call.head.flags & protocol::unsampled) != 0) [[unlikely]] {
+    event.succeeded = call.fixed.address != 0;
+    event.tracked = !event.succeeded;
+    return;
+  }
+  event.allocation_id = ids.with_backing ? operations_.take_allocation_ids(2) + 1 : operations_.take_allocation_ids(1);
+  const Maker maker = ids.with_backing ? Maker::new_on_malloc : by_operator ? Maker::new_alone : Maker::malloc;
+  const HeapBlock block{event.address, event.allocation_id, event.scope_id, event.len, maker, call.stack_id};
+  blocks_.add(block, call.stamp);
+  count_allocation(block);
+}
+
+// The events are chosen by how the block was allocated, not by how it is freed. So `new` with `free`, or `malloc` with
+// `delete`, ends every allocation id that was begun.
+[[gnu::always_inline]] inline void HeapEvents::free(const HeapCall& call, uint64_t address, uint64_t release_stamp) {
+  HeapBlock block{};
+  const bool known = (call.head.flags & protocol::unsampled) == 0 && blocks_.take(address, release_stamp, block);
+  if (!known) [[unlikely]] {
+    if (sample_bytes_ != 0 && (call.head.flags & protocol::has_children) == 0) return;
+    const OperationIds ids = ids_for(call, (call.head.flags & protocol::wraps) != 0);
+    Event& event = add_event(Kind::free, call, ids, ids.with_backing || is_operator(call.head.call));
+    event.address = event.old_address = address;
+    event.tracked = false;
+    return;
+  }
+  if (const uint64_t peak = meter_.peak_bytes();
+      peak >= next_notable_peak_ && meter_.live_bytes() - block.size < peak - peak / 128) [[unlikely]] {
+    next_notable_peak_ = peak + peak / 32;
+    at_peak_();
+  }
+  const bool backed = block.maker == Maker::new_on_malloc;
+  const OperationIds ids = ids_for(call, backed);
+  if (ids.with_backing != backed) [[unlikely]] {
+    add_mismatched_free(call, ids, block);
+  } else {
+    place_block(add_event(Kind::free, call, ids, block.maker != Maker::malloc), block);
+  }
+  count_free(block);
+}
+
+// For a mismatched free that made page operations. Their events already name its operation id, which was taken before
+// the block was looked up.
+void HeapEvents::add_mismatched_free(const HeapCall& call, const OperationIds& ids, const HeapBlock& block) {
+  const OperationIds inner =
+      ids.with_backing ? OperationIds{ids.id + 1, ids.id} : operations_.begin_under(ids.id, false);
+  Event& backing = add_event(Kind::free, call, inner, false);
+  place_block(backing, block);
+  backing.call = Call::free;
+  backing.tracked = !ids.with_backing;
+  backing.allocation_id = backing.tracked ? block.id - 1 : 0;
+  place_block(add_event(Kind::free, call, {ids.id, ids.parent}, block.maker != Maker::malloc), block);
+}
+
+void HeapEvents::reallocate(const HeapCall& call) {
+  const auto [address, size, old_address, release_stamp] = call.fixed;
+  const bool failed = (call.head.flags & protocol::call_failed) != 0;
+  if (address == 0 && !failed) return free(call, old_address, release_stamp);
+
+  HeapBlock block{old_address, 0, call.thread->scope, 0, Maker::malloc, 0};
+  HeapBlock old{};
+  const bool known = blocks_.take(old_address, release_stamp, old);
+  // The old block is from before the fork or the attach; the new one is this image's.
+  if (!known && !failed) return allocate(call);
+  if (known) block = old;
+  const OperationIds ids = ids_for(call, false);
+  Event& event = add_event(Kind::remap, call, ids, ids.with_backing || block.maker != Maker::malloc);
+  place_block(event, block);
+  event.len = size;
+  event.succeeded = !failed;
+  event.tracked = known;
+  if (!failed) {
+    count_free(block);
+    event.address = block.address = address;
+    block.size = size;
+    block.stack = call.stack_id;
+    count_allocation(block);
+    if (size == 0 && sample_bytes_ == 0) --calls_;  // It only gave memory up.
+  }
+  if (known) blocks_.add(block, call.stamp);
+}
+
+void HeapEvents::flush_queue() {
+  for (const HeapCall& call : std::span(queue_.data(), std::exchange(queued_, 0))) {
+    if (call.head.type == protocol::Type::allocate) {
+      allocate(call);
+    } else if (call.head.type == protocol::Type::free) {
+      free(call, call.fixed.address, call.stamp);
+    } else {
+      reallocate(call);
+    }
+  }
+}
+
+void HeapEvents::abandon_calls(Thread& thread) {
+  for (; !thread.calls.empty(); thread.calls.pop_back()) {
+    const auto [ids, open, node] = thread.calls.back();
+    const bool frees =
+        open.call == Call::free || open.call == Call::operator_delete || open.call == Call::operator_delete_array;
+    const HeapCall call{
+        {protocol::Type::allocate, open.call, 0, 0, 0, 0}, 0, &thread, node, stacks_.stack_id(node), {}};
+    Event& event = add_event(frees ? Kind::free : Kind::alloc, call, ids, ids.with_backing || is_operator(open.call));
+    event.len = open.size;
+    event.succeeded = false;
+    event.tracked = false;
+  }
+}
+
+// The free is put down to the block's own stack, as the ledger needs one.
+void HeapEvents::expire_displaced(uint64_t threads, bool ended) {
+  const uint64_t under_way = threads > 1 ? threads : 0;
+  while (blocks_.displaced() > (ended ? 0 : under_way)) {
+    if (blocks_.displaced() > under_way) ++unseen_frees_;
+    const HeapBlock block = blocks_.take_oldest_displaced();
+    Thread nobody;
+    const HeapCall call{{protocol::Type::free, Call::unknown, 0, 0, 0, 0}, 0, &nobody, 0, block.stack, {}};
+    const OperationIds ids = operations_.begin_under(0, block.maker == Maker::new_on_malloc);
+    place_block(add_event(Kind::free, call, ids, block.maker != Maker::malloc), block);
+    count_free(block);
+  }
+}
+
+}  // namespace tinyprof::runner

@@ -1,0 +1,101 @@
+// Turns the records of the malloc family and of the operators into events, matching each free with its block.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <span>
+#include <vector>
+
+#include "runner/events/block_index.h"
+#include "runner/events/event_stream.h"
+#include "runner/events/threads.h"
+#include "shared/metrics/heap_meter.h"
+
+namespace tinyprof::runner {
+
+struct HeapTotals {
+  uint64_t calls = 0;
+  uint64_t peak_bytes = 0;
+  uint64_t leaked_bytes = 0;   // All that is live, until the image's ledger is closed.
+  uint64_t runtime_bytes = 0;  // From then on: live too, but kept by the runtime.
+};
+
+class HeapEvents {
+ public:
+  HeapEvents(EventStream& events, StackTree& stacks, OperationCounter& operations, uint64_t sample_bytes)
+      : events_(events), stacks_(stacks), operations_(operations), sample_bytes_(sample_bytes), meter_(sample_bytes) {}
+
+  // Calls wait in a short queue while their entries in the index are prefetched. Call flush_queue() before any other
+  // event is added, and before the thread changes in any other way.
+  void add(const Record& record, Thread& thread, StackPath::Known stack) {
+    HeapCall& call = queue_[queued_];
+    call.head = record.head;
+    call.stamp = record.stamp;
+    call.thread = &thread;
+    call.node = stack.node;
+    call.stack_id = stack.stack_id;
+    call.fixed.address = record.words[2];
+    if (record.head.type == protocol::Type::reallocate) {
+      call.fixed = record.fixed<protocol::Reallocate>();
+      blocks_.prefetch(call.fixed.old_address);
+    } else {
+      call.fixed.size = record.words[record.head.type == protocol::Type::allocate ? 3 : 2];
+    }
+    blocks_.prefetch(call.fixed.address);
+    if (++queued_ == queue_.size()) flush_queue();
+  }
+  void flush_queue();
+
+  // The thread has ended inside these calls. They are closed as failures.
+  void abandon_calls(Thread& thread);
+
+  // Ends the displaced blocks whose free never came. Each of `threads` may have had one under way.
+  void expire_displaced(uint64_t threads, bool ended);
+
+  // Is called before the free with which the live heap has begun to fall from a new high.
+  void at_each_peak(std::function<void()> call) { at_peak_ = std::move(call); }
+
+  [[nodiscard]] HeapTotals totals() const { return {calls_, meter_.peak_bytes(), meter_.live_bytes()}; }
+  std::span<const ledger::HeapRound> end_round() { return meter_.end_round(); }
+  // What is live, by the id of its stack: all of it, or only the blocks at these addresses.
+  [[nodiscard]] std::vector<ledger::Amount> live_by_stack() const;
+  [[nodiscard]] std::map<uint32_t, ledger::Amount> live_at(std::span<const uint64_t> addresses);
+  // Blocks that ended with no call that the agent saw.
+  [[nodiscard]] uint64_t unseen_frees() const { return unseen_frees_; }
+
+ private:
+  struct HeapCall {
+    protocol::Head head;
+    uint64_t stamp;
+    Thread* thread;
+    uint32_t node;
+    uint32_t stack_id;
+    protocol::Reallocate fixed;  // The other types have its first words.
+  };
+
+  void allocate(const HeapCall& call);
+  void free(const HeapCall& call, uint64_t address, uint64_t release_stamp);
+  void reallocate(const HeapCall& call);
+  OperationIds ids_for(const HeapCall& call, bool with_backing);
+  ledger::Event& add_event(ledger::Kind kind, const HeapCall& call, const OperationIds& ids, bool is_operator);
+  void add_mismatched_free(const HeapCall& call, const OperationIds& ids, const HeapBlock& block);
+  void count_allocation(const HeapBlock& block);
+  void count_free(const HeapBlock& block);
+
+  EventStream& events_;
+  StackTree& stacks_;
+  OperationCounter& operations_;
+  uint64_t sample_bytes_;
+  BlockIndex blocks_;
+  ledger::HeapMeter meter_;
+  uint64_t calls_ = 0;
+  std::function<void()> at_peak_ = [] {};
+  uint64_t next_notable_peak_ = 1 << 20;
+  uint64_t unseen_frees_ = 0;
+  size_t queued_ = 0;
+  std::array<HeapCall, 64> queue_;
+};
+
+}  // namespace tinyprof::runner

@@ -1,0 +1,104 @@
+// Turns the stack differences of an image's rings into the ledger's frame tree and stack ids.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "runner/events/code_map.h"
+#include "runner/events/page_array.h"
+#include "runner/rings/ring_reader.h"
+#include "shared/ledger/model/sink.h"
+
+namespace tinyprof::runner {
+
+// The last stack of one ring: the node of each of its depths. The agent's own frames repeat the node before them.
+struct StackPath {
+  struct Known {
+    uint32_t node;
+    uint32_t stack_id;
+  };
+
+  std::vector<Known> known;  // The stacks that the ring names by number.
+  uint32_t depth = 0;
+  uint32_t nodes[protocol::max_stack_depth + 1] = {};
+
+  [[nodiscard]] uint32_t leaf() const { return nodes[depth]; }
+  // Of a page operation inside a heap call: the node of that call's site.
+  [[nodiscard]] uint32_t hook_caller() const;
+};
+
+class StackTree {
+ public:
+  StackTree(CodeMap& code, ledger::Sink& sink);
+
+  // Applies the record's difference, and gives the innermost node.
+  uint32_t follow(StackPath& path, const Record& record) {
+    uint32_t* at = path.nodes + protocol::number_in(record.head.keep);
+    uint32_t node = *at;
+    for (const uint64_t return_address : record.extra()) {
+      const Links& links = links_[node];
+      const uint64_t address = code_.ledger_address(return_address - 1);
+      node = links.first_address == address ? links.first_child : other_child(node, address, record.head.flags);
+      *++at = node;
+    }
+    path.depth = static_cast<uint32_t>(at - path.nodes);
+    return node;
+  }
+
+  // The same for the record of a heap call, which may name a known stack.
+  StackPath::Known follow_or_look_up(StackPath& path, const Record& record) {
+    const uint32_t keep = record.head.keep;
+    if ((keep & protocol::known_stack) != 0) return path.known[protocol::number_in(keep)];
+    const uint32_t node = follow(path, record);
+    const StackPath::Known stack{node, stack_id(node)};
+    if (keep >= protocol::first_stack_to_know) path.known.clear();
+    if (keep > protocol::number_in(keep)) path.known.push_back(stack);
+    return stack;
+  }
+
+  // Defines the stack in the ledger when it is first asked for.
+  uint32_t stack_id(uint32_t leaf) {
+    const uint32_t id = links_[leaf].stack_id;
+    return id != 0 ? id : define(leaf);
+  }
+
+  [[nodiscard]] const ledger::FrameNode& frame(uint32_t node) const { return tree_[node]; }
+  // Stack ids count from 1 to this.
+  [[nodiscard]] uint32_t count() const { return static_cast<uint32_t>(leaves_.size() - 1); }
+  [[nodiscard]] const ledger::FrameNode& leaf_of(uint32_t stack_id) const { return tree_[leaves_[stack_id]]; }
+  // Nothing may be asked of this object afterwards.
+  ledger::FrameTree take_tree() { return std::move(tree_); }
+
+  // How many signal handlers are running at this node.
+  [[nodiscard]] uint32_t signal_frames(uint32_t node) const;
+
+ private:
+  // Most nodes have one child, which was made right after them: finding it needs no table.
+  struct Links {
+    uint64_t first_address = 0;
+    uint32_t first_child = 0;
+    uint32_t stack_id = 0;
+  };
+  struct Edge {
+    uint64_t address;
+    uint32_t parent;
+    uint32_t child;  // 0: the place is empty.
+  };
+
+  uint32_t other_child(uint32_t parent, uint64_t address, uint8_t flags);
+  Edge& edge_for(uint32_t parent, uint64_t address);
+  uint32_t add_node(uint32_t parent, uint64_t address, uint8_t end_flags);
+  uint32_t define(uint32_t leaf);
+
+  std::vector<Links> links_;
+  PageArray<Edge> edges_;
+  size_t edge_count_ = 0;
+  ledger::FrameTree tree_;
+  std::vector<uint8_t> end_flags_;  // Of each node: how its stack ends, as protocol::Flag.
+  std::vector<uint64_t> trampolines_;
+  std::vector<uint32_t> leaves_{0};  // By stack id.
+  CodeMap& code_;
+  ledger::Sink& sink_;
+};
+
+}  // namespace tinyprof::runner

@@ -1,0 +1,38 @@
+#include "runner/modes/run.h"
+
+#include "runner/base/messages.h"
+#include "runner/catalog/artifacts.h"
+#include "runner/catalog/listing.h"
+#include "runner/catalog/planner.h"
+#include "runner/modes/attach.h"
+#include "runner/modes/single_run.h"
+#include "runner/modes/standalone.h"
+#include "runner/rounds/rounds.h"
+
+namespace tinyprof::runner {
+
+int run(Options options) {
+  set_quiet(options.quiet);
+  if (options.collect_for != 0) return collect_for(options.collect_for, options.output);
+  if (options.attach != 0) return attach::record_running_process(options);
+  if (options.catalog.list) {
+    print_workloads(read_catalog(options.catalog.file), options);
+    return 0;
+  }
+
+  Plan plan{{}, {options.arguments, options.cwd, options.environment}};
+  if (options.catalog.workload) {
+    const Catalog catalog = read_catalog(options.catalog.file);
+    const Workload& workload = catalog.find(*options.catalog.workload);
+    plan = plan_workload(catalog, workload, options);
+    if (!options.timeout) options.timeout = workload.timeout;
+  }
+  add_bench_controls(options.bench, plan.command);
+  if (options.dry_run) {
+    print_plan(plan, options);
+    return 0;
+  }
+  return options.startup.rounds > 0 ? run_rounds(options, plan) : run_once(options, plan);
+}
+
+}  // namespace tinyprof::runner

@@ -1,0 +1,126 @@
+#include "runner/modes/single_run.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstring>
+#include <fstream>
+
+#include "runner/base/exit_status.h"
+#include "runner/base/messages.h"
+#include "runner/catalog/artifacts.h"
+#include "runner/catalog/setup.h"
+#include "runner/recording/closing_lines.h"
+#include "runner/recording/recorder.h"
+#include "runner/recording/stream_copy.h"
+#include "shared/base/clock.h"
+#include "shared/base/units.h"
+
+namespace tinyprof::runner {
+namespace {
+
+// After a death by signal, the rest of the group is probably dying of it too.
+constexpr uint64_t dying_group_ns = 250'000'000;
+
+void announce_wait(const std::vector<proc::Process>& left) {
+  if (left.empty()) return;
+  const std::string others = left.size() > 1 ? fmt::format(" and {} more", left.size() - 1) : "";
+  say(
+      fmt::format("the command has ended; waiting for {} (pid {}){}, which it left running. Ctrl-C or --no-wait ends "
+                  "the recording without waiting",
+                  left.front().name, left.front().pid, others));
+}
+
+uint64_t deadline_of(const Options& options, const Supervisor& supervisor) {
+  return options.timeout ? supervisor.start_ns() + options.timeout->count() : no_deadline;
+}
+
+Receipt::Status wait_for_end(const Options& options, Supervisor& supervisor, Recorder& recorder) {
+  const Outcome& outcome = supervisor.outcome();
+  const uint64_t deadline = deadline_of(options, supervisor);
+  std::optional<uint64_t> announce_at;
+  while (!outcome.all_ended && !outcome.wait_interrupted && !(outcome.exit_code && options.no_wait)) {
+    const uint64_t now = monotonic_ns();
+    if (outcome.stop_signal != 0 || now >= deadline) {
+      const bool timed_out = outcome.stop_signal == 0;
+      supervisor.stop();
+      return timed_out ? Receipt::Status::timed_out : Receipt::Status::stopped;
+    }
+    if (outcome.exit_code && !announce_at) announce_at = now + (outcome.fatal_signal != 0 ? dying_group_ns : 0);
+    if (announce_at && now >= *announce_at) {
+      announce_wait(supervisor.living());
+      announce_at = no_deadline;
+    }
+    supervisor.wait(std::min({deadline, announce_at.value_or(no_deadline), recorder.refresh_due_ns()}));
+    recorder.refresh();
+  }
+  return outcome.ended_from_outside ? Receipt::Status::stopped : Receipt::Status::exited;
+}
+
+void say_how_it_ended(const Options& options, const Receipt& receipt, const Outcome& outcome) {
+  const char* signals = outcome.kill_sent ? "SIGTERM, then SIGKILL" : "SIGTERM";
+  if (receipt.status == Receipt::Status::timed_out && options.timeout) {
+    complain(fmt::format("timed out after {}; sent {}", format_duration(options.timeout->count()), signals));
+  } else if (outcome.terminate_sent) {
+    say(fmt::format("stopped on request; sent {}", signals));
+  } else if (outcome.fatal_signal != 0 && outcome.fatal_signal != SIGINT && outcome.fatal_signal != SIGPIPE) {
+    say(fmt::format("the command died of signal {} ({})", outcome.fatal_signal, strsignal(outcome.fatal_signal)));
+  }
+}
+
+// A mistyped command should neither litter the folder nor cost an older recording.
+std::optional<SpawnFailure> failure_not_worth_recording(const Options& options, const Plan& plan,
+                                                        const std::filesystem::path& name) {
+  std::error_code ignored;
+  const bool wanted = options.capture || (!options.output.empty() && !(options.force && exists(name, ignored)));
+  if (wanted || !plan.setup.empty()) return std::nullopt;
+  const int error = find_program(plan.command).error;
+  return error == 0 ? std::nullopt : std::optional(SpawnFailure(plan.command, error));
+}
+
+}  // namespace
+
+int run_once(const Options& options, const Plan& plan) {
+  folder_of(plan.command);
+  const InheritedState inherited;
+  HeldChild child(inherited, plan.command);
+
+  const auto name = output_name(options.output, options.catalog.workload.value_or(plan.command.argv[0]), child.pid());
+  if (const auto failure = failure_not_worth_recording(options, plan, name)) {
+    complain(failure->reason);
+    return failure->status;
+  }
+  const RecordingOutput output(name, if_taken(options.force));
+  if (const int status = run_setup(options, plan, output, inherited); status != 0) return status;
+  inherited.release_descriptors();
+
+  Launch launch;
+  launch.environment = environment_of(with_artifacts(options, plan.command, output));
+  if (options.capture) {
+    launch.stdout_file = output.reset_file(file_names::captured_stdout);
+    launch.stderr_file = output.reset_file(file_names::captured_stderr);
+  }
+  Recorder recorder(options, plan, output, child.pid());
+  Supervisor supervisor(inherited, child,
+                        {.grace = options.grace, .expects_keyboard = inherited.has_terminal_to_itself()});
+  if (const int error = recorder.start(supervisor, launch); error != 0) {
+    const SpawnFailure failure(plan.command, error);
+    if (options.capture) std::ofstream(launch.stderr_file) << failure.reason << "\n";
+    complain(failure.reason);
+    copy_to_stream(output, recorder.finish(supervisor, Receipt::Status::exited), 0);
+    return failure.status;
+  }
+
+  const Receipt& receipt = recorder.finish(supervisor, wait_for_end(options, supervisor, recorder));
+  say_how_it_ended(options, receipt, supervisor.outcome());
+  for (const std::string& line : closing_lines(receipt, output.name_to_read())) say(line);
+  mention_own_ledger(options, output);
+  const bool ran_its_course = receipt.status == Receipt::Status::exited && !supervisor.died_of_ctrl_c();
+  const bool copied = copy_to_stream(output, receipt, ran_its_course ? deadline_of(options, supervisor) : 0);
+
+  if (supervisor.died_of_ctrl_c()) die_of_interrupt();
+  if (receipt.failure || (!copied && ran_its_course)) return exit_runner_failed;
+  return receipt.status == Receipt::Status::timed_out ? exit_timed_out : receipt.exit_code.value_or(exit_runner_failed);
+}
+
+}  // namespace tinyprof::runner

@@ -1,0 +1,101 @@
+// What the command line asks for.
+#pragma once
+
+#include <sys/types.h>
+
+#include <chrono>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "runner/plan/command.h"
+#include "shared/base/clock.h"
+#include "shared/freestanding/enum_names.h"
+
+namespace tinyprof::runner {
+
+// What a benchmark program is asked for, through its environment.
+struct BenchControl {
+  std::optional<std::string> filter;
+  std::optional<Duration> min_time;
+  bool causal = false;
+  bool tracy = false;
+  bool trace_allocations = false;
+
+  bool operator==(const BenchControl&) const = default;
+};
+
+enum class Builder : uint8_t { cmake, zig };
+enum class BuildMode : uint8_t { debug, safe, fast, small };
+enum class WorkloadScope : uint8_t { step, binary, mixed };
+enum class ListFormat : uint8_t { text, json };
+constexpr auto names_of(Builder) { return name_list("cmake", "zig"); }
+constexpr auto names_of(BuildMode) { return name_list("debug", "safe", "fast", "small"); }
+constexpr auto names_of(WorkloadScope) { return name_list("step", "binary", "mixed"); }
+constexpr auto names_of(ListFormat) { return name_list("text", "json"); }
+
+struct CatalogOptions {
+  std::filesystem::path file;  // Empty: the nearest tinyprof.toml.
+  std::optional<std::string> workload;
+  bool list = false;
+  std::optional<WorkloadScope> scope;  // None: the catalog's.
+  std::optional<BuildMode> mode;       // None: the catalog's.
+  std::vector<std::string> build_options;
+};
+
+struct RoundsOptions {
+  int rounds = 0;
+  std::string ready_event;
+  std::optional<std::string> ready_line;
+  std::string metric_prefix = "TINYPROF_METRIC";
+  std::vector<std::string> event_prefixes;  // NAME=PREFIX
+  std::vector<std::string> expectations;    // EVENT.KEY=VALUE
+  std::string warm_cache = "warm_cache_loaded.hit";
+  Duration settle = std::chrono::seconds(2);
+  Duration idle = std::chrono::seconds(5);
+  std::optional<Duration> exit_wait;
+  std::string exit_after_variable;
+  bool mappings = false;
+  std::filesystem::path data_dir;
+  std::filesystem::path cache_dir;
+  std::string app_name;
+  std::string process;
+  bool needs_display = false;
+  std::vector<std::string> identity;  // NAME=COMMAND
+};
+
+struct Options {
+  std::vector<std::string> arguments;  // The command, or what is forwarded to the workload.
+  std::filesystem::path cwd;
+  std::vector<EnvironmentChange> environment;
+
+  std::string output;  // A pattern. Empty: the default name.
+  bool force = false;
+  bool quiet = false;
+  bool capture = false;
+  bool preload = false;
+  bool files = false;
+  bool compiler_traces = false;
+  bool debuginfod = false;
+  uint64_t sample_bytes = 0;
+
+  std::optional<Duration> timeout;
+  Duration grace = std::chrono::milliseconds(100);
+  bool no_wait = false;
+
+  bool dry_run = false;
+  ListFormat format = ListFormat::text;
+  bool artifacts = false;
+  BenchControl bench;
+  CatalogOptions catalog;
+  RoundsOptions startup;
+
+  pid_t attach = 0;
+  std::optional<Duration> duration;
+  bool trust_seccomp = false;
+
+  pid_t collect_for = 0;
+};
+
+}  // namespace tinyprof::runner

@@ -1,0 +1,63 @@
+// The process to attach to, and the reasons for refusing it that can be seen without touching it.
+#pragma once
+
+#include <sys/types.h>
+
+#include <chrono>
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "shared/base/fd.h"
+#include "shared/proc/remote_memory.h"
+
+namespace tinyprof::runner::attach {
+
+using proc::RemoteMemory;
+
+// What the system is known to say about a refused ptrace.
+struct Rights {
+  int yama_scope = 0;
+  bool may_trace_any = false;  // CAP_SYS_PTRACE
+  bool same_user = false;
+  bool dumpable = false;
+};
+std::string why_not_permitted(const Rights& rights);
+
+class Target {
+ public:
+  explicit Target(pid_t pid);  // Throws Error.
+
+  [[nodiscard]] pid_t pid() const { return pid_; }
+  [[nodiscard]] const RemoteMemory& memory() const { return memory_; }
+  // Becomes readable when the process has ended.
+  [[nodiscard]] int end_descriptor() const { return handle_.get(); }
+
+  // The first one is the main thread, which may have ended before the others.
+  [[nodiscard]] std::vector<pid_t> threads() const;
+  // The id under which /proc shows what all threads share.
+  [[nodiscard]] pid_t living_thread() const;
+  [[nodiscard]] uint64_t auxiliary_value(uint64_t type) const;
+  [[nodiscard]] std::vector<std::string> argv() const;
+  // It has ended, or runs another program.
+  [[nodiscard]] bool image_is_gone() const;
+  [[nodiscard]] bool ends_within(std::chrono::milliseconds time) const;
+
+  // Each throws an Error whose cause begins with the process.
+  [[noreturn]] void refuse(const std::string& name, const std::string& cause) const;
+  [[noreturn]] void refuse_as_gone() const;
+  [[noreturn]] void refuse_as_untraceable(pid_t thread) const;
+
+ private:
+  [[nodiscard]] Fd open_handle() const;
+  [[nodiscard]] Fd open_memory() const;
+
+  pid_t pid_;
+  std::string label_;
+  Fd handle_;
+  RemoteMemory memory_;
+  std::map<uint64_t, uint64_t> auxiliary_vector_;
+};
+
+}  // namespace tinyprof::runner::attach

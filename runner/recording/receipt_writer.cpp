@@ -1,0 +1,105 @@
+#include "runner/recording/receipt_writer.h"
+
+#include <fcntl.h>
+
+#include <algorithm>
+
+#include "runner/base/messages.h"
+#include "shared/base/clock.h"
+#include "shared/base/error.h"
+#include "shared/base/out_of_memory.h"
+
+namespace tinyprof::runner {
+namespace {
+
+constexpr uint64_t refresh_interval_ns = 1'000'000'000;
+constexpr off_t reserved_bytes = 64 << 10;
+
+Receipt::Process entry_for(const CollectedImage& image) {
+  Receipt::Process entry;
+  entry.image = image.process.image;
+  entry.parent_image = image.process.parent_image;
+  entry.pid = image.process.pid;
+  entry.parent_pid = image.process.parent_pid;
+  entry.origin = image.process.origin;
+  entry.argv = image.process.argv;
+  entry.argv_image = image.process.argv_image;
+  entry.cwd = image.process.cwd;
+  entry.start_ns = image.start_ns;
+  entry.end_ns = image.end_ns;
+  entry.ended = image.end.how;
+  entry.exit_code = image.end.exit_code;
+  entry.signal = image.end.signal;
+  if (!image.ledger.empty()) entry.ledger = image.ledger;
+  entry.calls = image.heap.calls;
+  entry.peak_bytes = image.heap.peak_bytes;
+  entry.leaked_bytes = image.heap.leaked_bytes;
+  entry.runtime_bytes = image.heap.runtime_bytes;
+  entry.peak_rss_bytes = image.peak_rss_bytes;
+  entry.lost_events = image.lost_events;
+  entry.blind_spots = image.blind_spots;
+  return entry;
+}
+
+}  // namespace
+
+ReceiptWriter::ReceiptWriter(const RecordingOutput& output, Receipt first)
+    : receipt(std::move(first)), output_(output), refresh_due_ns_(monotonic_ns() + refresh_interval_ns / 5) {
+  output_.write(receipt);
+  reserve_ = Fd(openat(output.folder().descriptor(), ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600));
+  fallocate(reserve_.get(), 0, 0, reserved_bytes);
+}
+
+void ReceiptWriter::refresh(const Collector& collector) {
+  const uint64_t start = monotonic_ns();
+  const CollectorProgress progress = collector.progress();
+  if (!receipt.failure && (progress.failed || progress.begun != receipt.processes.size())) {
+    try {
+      const CollectorResult so_far = collector.so_far();
+      so_far.failure ? fail(*so_far.failure) : void(write(so_far));
+    } catch (const std::bad_alloc& error) {
+      fail(message_of(error));
+    }
+  }
+  // However large the tree grows, this takes at most a hundredth of the time.
+  const uint64_t now = monotonic_ns();
+  refresh_due_ns_ = now + std::max(refresh_interval_ns, (now - start) * 100);
+}
+
+void ReceiptWriter::finish(const CollectorResult& result) {
+  if (result.failure) fail(*result.failure);
+  reserve_ = Fd();
+  // The ledgers' clock starts just before the command, and no time in them may lie after the run's end.
+  for (const CollectedImage& image : result.images) receipt.wall_ns = std::max(receipt.wall_ns, image.end_ns);
+  if (write(result) || result.images.size() <= 1) return;
+  // How the run ended matters more than a list that the ledgers in the folder also give.
+  Receipt shorter = receipt;
+  shorter.processes.resize(1);
+  try {
+    output_.write(shorter);
+  } catch (const Error& error) {
+    complain(error.what());
+  }
+}
+
+bool ReceiptWriter::write(const CollectorResult& result) {
+  try {
+    receipt.peak_bytes = result.peak_bytes;
+    receipt.peak_rss_bytes = result.peak_rss_bytes;
+    receipt.processes.clear();
+    for (const CollectedImage& image : result.images) receipt.processes.push_back(entry_for(image));
+    output_.write(receipt);
+    return true;
+  } catch (const std::exception& error) {
+    fail(message_of(error));
+    return false;
+  }
+}
+
+void ReceiptWriter::fail(const std::string& cause) {
+  if (receipt.failure) return;
+  receipt.failure = cause;
+  complain("the recording is incomplete, but the program is not disturbed: " + cause);
+}
+
+}  // namespace tinyprof::runner

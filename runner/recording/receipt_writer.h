@@ -1,0 +1,36 @@
+// Keeps a recording's run.json true from its first moment to its last.
+#pragma once
+
+#include <cstdint>
+
+#include "runner/collector/collector.h"
+#include "runner/recording/output.h"
+#include "shared/base/fd.h"
+#include "shared/ledger/model/receipt.h"
+
+namespace tinyprof::runner {
+
+class ReceiptWriter {
+ public:
+  // Writes the receipt at once, so that a killed runner leaves one. Throws Error.
+  ReceiptWriter(const RecordingOutput& output, Receipt first);
+
+  Receipt receipt;
+
+  // When to call refresh next, on the monotonic clock: about once a second.
+  [[nodiscard]] uint64_t refresh_due_ns() const { return refresh_due_ns_; }
+  // Writes it again if there are new images. Says at once if the recording has failed.
+  void refresh(const Collector& collector);
+  // Writes it for the last time. A failure, the collector's or its own, is said and kept in `receipt.failure`.
+  void finish(const CollectorResult& result);
+
+ private:
+  bool write(const CollectorResult& result);
+  void fail(const std::string& cause);
+
+  const RecordingOutput& output_;
+  Fd reserve_;  // Disk space for the last write.
+  uint64_t refresh_due_ns_;
+};
+
+}  // namespace tinyprof::runner

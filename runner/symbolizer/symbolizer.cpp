@@ -1,0 +1,280 @@
+#include "runner/symbolizer/symbolizer.h"
+
+#include <pthread.h>
+
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <deque>
+#include <future>
+#include <iterator>
+#include <map>
+#include <mutex>
+#include <thread>
+#include <utility>
+
+#include "runner/base/background.h"
+#include "runner/base/messages.h"
+#include "runner/symbolizer/generated_code.h"
+#include "runner/symbolizer/run_files.h"
+#include "shared/base/error.h"
+#include "shared/base/file.h"
+#include "shared/symbols/debug_files.h"
+
+namespace tinyprof::runner {
+namespace {
+
+// An executable up to this size is hashed at once, before the program could overwrite it.
+constexpr uint64_t max_bytes_to_hash_at_once = uint64_t{1} << 20;
+
+void complain_of_memory() {
+  static std::once_flag said;
+  std::call_once(said, complain,
+                 "OutOfMemory: some frames will lack their line or their name; the figures are not affected");
+}
+
+// Runs jobs in order. Those that have not begun when it is destroyed are dropped.
+class WorkerThread {
+ public:
+  WorkerThread() : thread_(start_in_background([this](const std::stop_token& stop) { run(stop); })) {}
+
+  void post(std::function<void()> job) {
+    {
+      const std::lock_guard lock(mutex_);
+      jobs_.push_back(std::move(job));
+    }
+    running_.notify_one();
+  }
+
+ private:
+  void run(const std::stop_token& stop) {
+    pthread_setname_np(pthread_self(), "tinyprof-namer");
+    while (const std::function<void()> job = next_job(stop)) job();
+  }
+
+  std::function<void()> next_job(const std::stop_token& stop) {
+    std::unique_lock lock(mutex_);
+    if (!running_.wait(lock, stop, [&] { return !jobs_.empty(); }) || stop.stop_requested()) return nullptr;
+    std::function<void()> job = std::move(jobs_.front());
+    jobs_.pop_front();
+    return job;
+  }
+
+  std::mutex mutex_;
+  std::condition_variable_any running_;
+  std::deque<std::function<void()>> jobs_;
+  std::jthread thread_;
+};
+
+// What the images of a run have in common.
+struct SharedState {
+  explicit SharedState(bool debuginfod) : debug_files({}, debuginfod) {}
+  RunFiles files;  // The collector thread's.
+  symbols::DebugFiles debug_files;
+  WorkerThread naming;                  // After what they use, so that they end first.
+  std::optional<WorkerThread> hashing;  // A large executable takes longer to hash than to name.
+};
+
+// The addresses of one submit.
+struct AddressBatch {
+  struct InModule {
+    std::shared_ptr<symbols::Module> module;
+    uint64_t bias = 0;
+    std::vector<uint64_t> addresses;
+  };
+  std::vector<InModule> modules;
+  std::vector<uint64_t> generated;
+  bool last = false;
+};
+
+// The part of an image that jobs use. It lives on until the last of them has run.
+struct JobResults {
+  explicit JobResults(const ImageOwner& owner) : generated(owner) {}
+  GeneratedCode generated;  // Used only by the symbolizer's thread.
+  std::atomic<int> open_jobs = 0;
+  std::mutex mutex;  // For the rest.
+  std::vector<ledger::Note> notes;
+  std::optional<Digest> digest;
+  std::optional<std::string> embedded_allocator;
+};
+
+// A short program's first batch is also its last, and the runner waits for it. Most of that time goes on loading
+// modules, so two threads load them in parallel.
+void look_up_ahead(const AddressBatch& batch, symbols::DebugFiles& debug_files) {
+  if (std::ranges::count(batch.modules, false, [](const auto& wanted) { return wanted.module->loaded(); }) < 2) return;
+  std::atomic<size_t> next = 0;
+  const auto work = [&] {
+    for (size_t i = 0; (i = next++) < batch.modules.size();) {
+      const auto& [module, bias, addresses] = batch.modules[i];
+      for (const uint64_t address : addresses) module->frames_at(address - bias, debug_files);
+    }
+  };
+  std::future<void> helper = std::async(work);
+  work();
+  helper.get();
+}
+
+void name_batch(const AddressBatch& batch, symbols::DebugFiles& debug_files, JobResults& results) {
+  look_up_ahead(batch, debug_files);
+  ledger::SymbolsNote names;
+  for (const auto& [module, bias, addresses] : batch.modules) {
+    for (const uint64_t address : addresses) {
+      const std::vector<ledger::SourceFrame>& frames = module->frames_at(address - bias, debug_files);
+      if (!frames.empty()) names.symbols.push_back({address, frames});
+    }
+  }
+  results.generated.name(batch.generated, batch.last, names);
+  if (names.symbols.empty()) return;
+  std::vector<ledger::Note> notes = ledger::to_notes(names);
+  const std::lock_guard lock(results.mutex);
+  std::ranges::move(notes, std::back_inserter(results.notes));
+}
+
+class RunImageSymbolizer final : public ImageSymbolizer {
+ public:
+  RunImageSymbolizer(std::shared_ptr<SharedState> run, ImageOwner owner)
+      : run_(std::move(run)),
+        owner_(std::move(owner)),
+        executable_(run_->files.executable(owner_)),
+        results_(std::make_shared<JobResults>(owner_)) {
+    if (!executable_) return;
+    post(run_->naming, [executable = executable_, module = run_->files.module_of(*executable_)](JobResults& results) {
+      const std::optional<std::string> allocator = executable->embedded_allocator(module.get());
+      const std::lock_guard lock(results.mutex);
+      results.embedded_allocator = allocator;
+    });
+    if (executable_->file().version().size <= max_bytes_to_hash_at_once) {
+      results_->digest = executable_->digest();
+      return;
+    }
+    if (!run_->hashing) run_->hashing.emplace();
+    post(*run_->hashing, [executable = executable_](JobResults& results) {
+      const std::optional<Digest> digest = executable->digest();
+      const std::lock_guard lock(results.mutex);
+      results.digest = digest;
+    });
+  }
+
+  void add_module(ledger::ModuleNote& module) override {
+    modules_.push_back({run_->files.module(owner_, module), module.bias, {}});
+    if (modules_.back().module) modules_.back().module->add_checksums(module);
+    by_end_[module.end] = {modules_.back().module, module.start, module.bias, module.path};
+  }
+
+  void want(uint32_t module, uint64_t address) override {
+    if (module >= modules_.size() || !modules_[module].module) return;
+    if (modules_[module].addresses.empty()) modules_with_wants_.push_back(module);
+    modules_[module].addresses.push_back(address);
+  }
+
+  void want_generated(uint64_t address) override {
+    generated_.push_back(address);
+    has_generated_code_ = true;
+  }
+
+  void submit(bool last) override {
+    AddressBatch batch{{}, std::exchange(generated_, {}), last};
+    for (const uint32_t number : std::exchange(modules_with_wants_, {})) {
+      AddressBatch::InModule& wanted = modules_[number];
+      batch.modules.push_back({wanted.module, wanted.bias, std::exchange(wanted.addresses, {})});
+    }
+    if (batch.modules.empty() && batch.generated.empty() && !(last && has_generated_code_)) return;
+    post(run_->naming, [batch = std::move(batch), &debug_files = run_->debug_files](JobResults& results) {
+      name_batch(batch, debug_files, results);
+    });
+  }
+
+  void inspect(uint32_t module, Inspection job) override {
+    if (module >= modules_.size() || !modules_[module].module) return;
+    post(run_->naming, [job = std::move(job), file = modules_[module].module,
+                        &debug_files = run_->debug_files](JobResults&) { job(*file, debug_files); });
+  }
+
+  void with_names(std::function<void(const CodeAt&)> job) override {
+    post(run_->naming, [job = std::move(job), modules = by_end_, &debug_files = run_->debug_files](JobResults&) {
+      job([&](uint64_t address) -> NamedCode {
+        const auto found = modules.upper_bound(address);
+        if (found == modules.end() || address < found->second.start) return {};
+        const auto& [module, start, bias, path] = found->second;
+        if (!module) return {{}, path};
+        return {module->frames_at(address - bias, debug_files), path};
+      });
+    });
+  }
+
+  std::vector<ledger::Note> take() override {
+    const std::lock_guard lock(results_->mutex);
+    return std::exchange(results_->notes, {});
+  }
+
+  [[nodiscard]] std::optional<Digest> digest() const override {
+    const std::lock_guard lock(results_->mutex);
+    return results_->digest;
+  }
+
+  [[nodiscard]] std::optional<std::string> embedded_allocator() const override {
+    const std::lock_guard lock(results_->mutex);
+    return results_->embedded_allocator;
+  }
+
+  [[nodiscard]] bool is_idle() const override { return results_->open_jobs == 0; }
+
+  void copy_executable(int fd, const std::filesystem::path& path) const override {
+    if (!executable_) throw Error("MissingExecutableArtifact", "the executable could not be read", owner_.executable);
+    executable_->file().read_pieces([&](std::string_view piece) { write_all(fd, piece, path); });
+  }
+
+ private:
+  struct Placed {
+    std::shared_ptr<symbols::Module> module;
+    uint64_t start = 0;
+    uint64_t bias = 0;
+    std::string path;
+  };
+
+  template <class Job>
+  void post(WorkerThread& thread, Job job) {
+    ++results_->open_jobs;
+    thread.post([results = results_, job = std::move(job)] {
+      // Each failure frees the debug information of one module. In the end, addresses stay module+offset.
+      for (int attempts_left = 4; attempts_left > 0; --attempts_left) {
+        try {
+          job(*results);
+          break;
+        } catch (const std::bad_alloc&) {
+          complain_of_memory();
+        }
+      }
+      --results->open_jobs;
+    });
+  }
+
+  std::shared_ptr<SharedState> run_;
+  ImageOwner owner_;
+  std::shared_ptr<Executable> executable_;
+  std::shared_ptr<JobResults> results_;
+  std::vector<AddressBatch::InModule> modules_;
+  std::map<uint64_t, Placed> by_end_;
+  std::vector<uint32_t> modules_with_wants_;
+  std::vector<uint64_t> generated_;
+  bool has_generated_code_ = false;
+};
+
+class RunSymbolizer final : public Symbolizer {
+ public:
+  explicit RunSymbolizer(bool debuginfod) : run_(std::make_shared<SharedState>(debuginfod)) {}
+
+  std::unique_ptr<ImageSymbolizer> begin_image(pid_t pid, pid_t own_pid, const std::string& executable) override {
+    const std::chrono::nanoseconds now = std::chrono::system_clock::now().time_since_epoch();
+    return std::make_unique<RunImageSymbolizer>(run_, ImageOwner{pid, own_pid, executable, now.count()});
+  }
+
+ private:
+  std::shared_ptr<SharedState> run_;
+};
+
+}  // namespace
+
+std::unique_ptr<Symbolizer> make_symbolizer(bool debuginfod) { return std::make_unique<RunSymbolizer>(debuginfod); }
+
+}  // namespace tinyprof::runner

@@ -1,0 +1,72 @@
+// Symbolizes the addresses of a run while it goes on, on a background thread.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "shared/attribution/runtime_blocks.h"
+#include "shared/base/digest.h"
+#include "shared/ledger/model/notes.h"
+
+namespace tinyprof::symbols {
+class DebugFiles;
+class Module;
+}  // namespace tinyprof::symbols
+
+namespace tinyprof::runner {
+
+// The names of one image. All calls come from the collector's thread, and none waits for the symbolizer's thread.
+class ImageSymbolizer {
+ public:
+  virtual ~ImageSymbolizer() = default;
+
+  // Opens the file at once, unless the run already has it. Module numbers count these calls, from 0.
+  // Adds the checksums of a file that has no build id to the note.
+  virtual void add_module(ledger::ModuleNote& module) = 0;
+
+  // Each address is asked for once. It is a ledger address inside that module.
+  virtual void want(uint32_t module, uint64_t address) = 0;
+  // An address in no module, to be named from the process's perf map.
+  virtual void want_generated(uint64_t address) = 0;
+  // Hands what was wanted since the last call to the symbolizer's thread. `last`: the image has ended.
+  virtual void submit(bool last) = 0;
+  // Runs the job on the symbolizer's thread, unless the module's file could not be opened.
+  using Inspection = std::function<void(symbols::Module&, symbols::DebugFiles&)>;
+  virtual void inspect(uint32_t module, Inspection job) = 0;
+
+  // Runs the job on the symbolizer's thread, after all that was submitted, with the names of those addresses.
+  using CodeAt = std::function<NamedCode(uint64_t address)>;
+  virtual void with_names(std::function<void(const CodeAt&)> job) = 0;
+
+  // The notes that are ready and have not been taken.
+  virtual std::vector<ledger::Note> take() = 0;
+  // The executable's, once it is known. Stays empty if the file could not be read.
+  [[nodiscard]] virtual std::optional<Digest> digest() const = 0;
+  // Once it is idle: the allocator that is linked into the executable under a name of its own, such as "jemalloc".
+  [[nodiscard]] virtual std::optional<std::string> embedded_allocator() const = 0;
+  // Nothing that was submitted is still being worked on.
+  [[nodiscard]] virtual bool is_idle() const = 0;
+
+  // Writes a byte copy of the executable as it was when the image began. Throws Error, which names `path`.
+  virtual void copy_executable(int fd, const std::filesystem::path& path) const = 0;
+};
+
+class Symbolizer {
+ public:
+  virtual ~Symbolizer() = default;
+
+  // `pid` is as /proc lists the process, and `own_pid` the process's, which names its perf map.
+  // Opens the executable at once.
+  virtual std::unique_ptr<ImageSymbolizer> begin_image(pid_t pid, pid_t own_pid, const std::string& executable) = 0;
+};
+
+std::unique_ptr<Symbolizer> make_symbolizer(bool debuginfod);
+
+}  // namespace tinyprof::runner

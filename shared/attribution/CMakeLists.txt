@@ -1,1 +1,0 @@
-tinyprof_library(tinyprof_attribution LINK tinyprof_ledger)

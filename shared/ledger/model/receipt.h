@@ -1,0 +1,100 @@
+// run.json, the receipt of a recording: what ran, how it ended, what it used, and where its ledgers are.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "shared/ledger/model/notes.h"
+
+namespace tinyprof {
+
+// Each member is the JSON key of the same name. Readers ignore keys that they do not know.
+struct Receipt {
+  static constexpr std::string_view file_name = "run.json";
+  static constexpr int current_schema_version = 1;
+
+  enum class Status : uint8_t {
+    running,  // Until the end. It stays so if the runner is killed.
+    exited,
+    stopped,
+    timed_out,
+  };
+  friend constexpr auto names_of(Status) { return name_list("running", "exited", "stopped", "timed_out"); }
+
+  // One process image.
+  struct Process {
+    uint32_t image = 0;         // From 1, in order of appearance.
+    uint32_t parent_image = 0;  // 0 for the command.
+    int32_t pid = 0;
+    int32_t parent_pid = 0;
+    Origin origin = Origin::unknown;
+    std::vector<std::string> argv;
+    uint32_t argv_image = 0;  // If not 0, `argv` is cut, and that image has the whole of it.
+    std::string cwd;
+    uint64_t start_ns = 0;
+    uint64_t end_ns = 0;
+    ledger::EndKind ended = ledger::EndKind::none;
+    std::optional<int32_t> exit_code;
+    std::optional<int32_t> signal;      // That it died of; 0 if nobody saw which.
+    std::optional<std::string> ledger;  // Relative to the receipt's folder: "../FILE.jsonl" for `-o FILE.jsonl`.
+    uint64_t calls = 0;
+    uint64_t peak_bytes = 0;
+    uint64_t leaked_bytes = 0;
+    uint64_t runtime_bytes = 0;  // Live at the end too, but kept by the C, C++ or Rust runtime.
+    std::optional<uint64_t> peak_rss_bytes;
+    uint64_t lost_events = 0;
+    std::vector<ledger::BlindSpotNote> blind_spots;
+  };
+
+  // The kernel's account of the command and of every descendant that was waited for. Its keys are at the top level.
+  struct Usage {
+    double user_s = 0;
+    double system_s = 0;
+    int64_t maxrss_kib = 0;
+    int64_t minor_page_faults = 0;
+    int64_t major_page_faults = 0;
+    int64_t voluntary_context_switches = 0;
+    int64_t involuntary_context_switches = 0;
+  };
+
+  std::vector<std::string> argv;
+  std::string cwd;
+  std::string command;  // As a shell can run it.
+  std::optional<std::string> workload;
+  std::optional<int32_t> pid;  // None if the command could not be started.
+  // While it is `running`, `processes` may be behind. The ledgers in the folder, named PID.IMAGE.ledger, are the whole
+  // list.
+  Status status = Status::running;
+  std::string isolation = "process_group";  // "none" for a process that the runner did not start.
+  std::optional<int32_t> exit_code;         // The command's own; 128 plus the signal for a death by signal.
+  std::optional<int32_t> signal;            // That the command died of.
+  bool terminate_sent = false;
+  bool kill_sent = false;
+  uint64_t wall_ns = 0;
+  std::optional<Usage> usage;
+  uint64_t peak_bytes = 0;  // These two are of all processes, at one moment.
+  std::optional<uint64_t> peak_rss_bytes;
+  bool heap_recorded = false;
+  bool files = false;
+  bool compiler_traces = false;
+  uint64_t sample_bytes = 0;           // Above 0, the processes' heap figures are estimates.
+  std::optional<std::string> failure;  // Why the command did not start, or why the recording stopped early.
+  std::vector<Process> processes;
+};
+
+// What decides which image of a tree the reports show by default: its heap, or its RSS beyond what a program's code and
+// libraries may well take. The second value breaks ties, as when no heap was recorded.
+std::pair<uint64_t, uint64_t> display_priority(const Receipt::Process& process);
+
+// The content of the file.
+std::string text_of(Receipt receipt);
+
+// Reads `directory`/run.json. Throws Error "InvalidReceipt" if it cannot be read or is not a receipt.
+Receipt read_receipt(const std::filesystem::path& directory);
+
+}  // namespace tinyprof

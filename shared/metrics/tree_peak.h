@@ -1,0 +1,67 @@
+// The peak of a process tree: the highest sum of its images' heaps at one moment.
+//
+// All events of one round of the collector have one time, so the order of two images' events within a round is unknown.
+// Two kinds of sum are certain to have occurred: that at the end of a round, and that of one image at its highest in a
+// round with each other image at the lower of its sizes before and after.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "shared/metrics/heap_meter.h"
+
+namespace tinyprof::ledger {
+
+class TreePeak {
+ public:
+  // Where one fold was measured.
+  struct Moment {
+    uint64_t time_ns = 0;
+    std::optional<uint32_t> highest_image;  // None: at the end of that round.
+  };
+  struct Result {
+    uint64_t bytes = 0;
+    std::vector<Moment> moments;  // For each fold.
+  };
+
+  explicit TreePeak(size_t folds) : folds_(folds) {}
+
+  // In order of time. `round` has an entry for each fold.
+  void add(uint64_t time_ns, uint32_t image, std::span<const HeapRound> round);
+  // The image's heap is in no sum from the end of this round on. Call it before that round is over.
+  void remove_at(uint64_t ended_ns, uint32_t image) { removals_.emplace(ended_ns, image); }
+  // Treats the current round as finished.
+  [[nodiscard]] Result result() const;
+
+  // The last event of an image before this moment, or 0. `before` is the image's level before the moment's round, and
+  // `round` is what it did in that round, or null. `alive` is false if it was removed by the round's end.
+  static uint64_t seq_at(const Moment& moment, uint32_t image, HeapLevel before, const HeapRound* round, bool alive);
+
+ private:
+  struct Change {
+    HeapLevel before;
+    HighestLevel highest;
+    HeapLevel after;
+  };
+  struct Fold {
+    HeapLevel sum;
+    HighestLevel peak;
+    Moment moment;
+    std::map<uint32_t, Change> changes;  // In the round under way, by image.
+    std::map<uint32_t, HeapLevel> levels;
+  };
+
+  static Change& change_of(Fold& fold, uint32_t image);
+  void end_round();
+  void end_round(Fold& fold) const;
+
+  std::vector<Fold> folds_;
+  uint64_t time_ns_ = 0;
+  std::multimap<uint64_t, uint32_t> removals_;
+  std::vector<bool> removed_;  // By image.
+};
+
+}  // namespace tinyprof::ledger

@@ -1,0 +1,72 @@
+#include "shared/proc/namespaces.h"
+
+#include <fmt/core.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <filesystem>
+#include <fstream>
+
+#include "shared/base/fd.h"
+#include "shared/proc/fields.h"
+#include "shared/proc/process.h"
+
+namespace tinyprof::proc {
+namespace {
+
+pid_t listed_self() {
+  std::error_code unlisted;
+  static const auto pid = static_cast<pid_t>(number(std::filesystem::read_symlink("/proc/self", unlisted).native()));
+  return pid;
+}
+
+std::vector<pid_t> all_numbers_of(pid_t listed) {
+  const std::string line = status_field(listed, "NSpid");
+  std::vector<pid_t> numbers;
+  for (std::string_view rest = line; !rest.empty();)
+    numbers.push_back(static_cast<pid_t>(number(take_until(rest, '\t'))));
+  return numbers;
+}
+
+// The namespaces between that of /proc and ours.
+size_t own_depth() {
+  static const size_t depth = std::max<size_t>(1, all_numbers_of(listed_self()).size()) - 1;
+  return depth;
+}
+
+}  // namespace
+
+uint64_t namespace_of(pid_t listed, std::string_view kind) {
+  struct stat file = {};
+  return stat(fmt::format("/proc/{}/ns/{}", listed, kind).c_str(), &file) == 0 ? file.st_ino : 0;
+}
+
+uint64_t own_pid_namespace() {
+  static const uint64_t inode = namespace_of(listed_self(), "pid");
+  return inode;
+}
+
+pid_t listed_as(pid_t pid) {
+  if (own_depth() == 0) return pid;
+  if (pid == getpid()) return listed_self();
+  const Fd process(static_cast<int>(syscall(SYS_pidfd_open, pid, 0)));
+  return static_cast<pid_t>(
+      number(field_in(read(listed_self(), fmt::format("fdinfo/{}", process.get())).value_or(""), "Pid")));
+}
+
+std::vector<pid_t> numbers_of(pid_t listed) {
+  std::vector<pid_t> numbers = all_numbers_of(listed);
+  if (numbers.size() <= own_depth()) return {};
+  numbers.erase(numbers.begin(), numbers.begin() + static_cast<ptrdiff_t>(own_depth()));
+  return numbers;
+}
+
+pid_t newest_pid() {
+  if (own_depth() != 0) return 0;
+  std::string line;
+  std::getline(std::ifstream("/proc/loadavg"), line);
+  return static_cast<pid_t>(number(std::string_view(line).substr(line.rfind(' ') + 1)));
+}
+
+}  // namespace tinyprof::proc

@@ -1,0 +1,55 @@
+// The memory of another process.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "shared/base/fd.h"
+#include "shared/freestanding/span.h"
+
+namespace tinyprof::proc {
+
+// It is the memory of one image: once the process has ended or run another program, nothing can be read.
+class RemoteMemory {
+ public:
+  explicit RemoteMemory(Fd file) : file_(std::move(file)) {}  // /proc/PID/mem
+
+  // False if the file was refused; errno then says why.
+  explicit operator bool() const { return static_cast<bool>(file_); }
+
+  [[nodiscard]] bool read(uint64_t address, void* into, size_t size) const;
+  // As for a debugger, pages that the process itself may not write are written too.
+  [[nodiscard]] bool write(uint64_t address, const void* bytes, size_t size) const;
+  // What can be read of it, up to a few KiB.
+  [[nodiscard]] std::string text(uint64_t address) const;
+
+  // These two make it a reader for shared/elf.
+  bool read(uint64_t address, auto& value) const { return read(address, &value, sizeof value); }
+  [[nodiscard]] bool has_text(uint64_t address, const char* wanted) const { return text(address) == wanted; }
+
+  template <class Value>
+  [[nodiscard]] std::optional<Value> get(uint64_t address) const {
+    Value value;
+    return read(address, &value, sizeof value) ? std::optional(value) : std::nullopt;
+  }
+  // 0 if it cannot be read.
+  [[nodiscard]] uint64_t word(uint64_t address) const { return get<uint64_t>(address).value_or(0); }
+  // Empty if it cannot be read, or is larger than any table of a sound program.
+  template <class Value>
+  [[nodiscard]] std::vector<Value> array(uint64_t address, uint64_t count) const {
+    std::vector<Value> values(count <= max_array_bytes / sizeof(Value) ? count : 0);
+    if (!read(address, values.data(), values.size() * sizeof(Value))) values.clear();
+    return values;
+  }
+
+ private:
+  static constexpr uint64_t max_array_bytes = 256 << 20;
+
+  Fd file_;
+};
+
+}  // namespace tinyprof::proc

@@ -1,1 +1,0 @@
-tinyprof_library(tinyprof_support LINK fmt::fmt OpenSSL::Crypto)
