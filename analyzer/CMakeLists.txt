@@ -3,7 +3,7 @@ tinyprof_folder(replay USES shared/arch shared/base shared/ledger/model shared/l
   shared/symbols LINK absl::flat_hash_map)
 tinyprof_folder(render USES shared/freestanding shared/base shared/ledger/io LINK PkgConfig::deflate PkgConfig::zstd)
 tinyprof_folder(costs USES replay render shared/base shared/metrics LINK protozero)
-tinyprof_folder(roots USES replay render costs shared/ledger/model LINK absl::inlined_vector)
+tinyprof_folder(roots USES replay render costs shared/base shared/ledger/model LINK absl::inlined_vector)
 tinyprof_folder(attribution USES replay render costs shared/base shared/attribution LINK absl::flat_hash_set)
 tinyprof_folder(resident USES replay costs attribution shared/freestanding shared/base shared/ledger/model)
 tinyprof_folder(recording USES replay render costs shared/base shared/ledger/model shared/metrics shared/attribution)
@@ -11,15 +11,15 @@ tinyprof_folder(figures USES render costs attribution resident recording shared/
 tinyprof_folder(commands USES render costs attribution resident figures shared/base shared/ledger/model
   shared/attribution)
 tinyprof_folder(commands/v3 USES replay render costs roots attribution figures shared/base shared/ledger/model)
-tinyprof_folder(commands/compare USES render costs roots attribution recording figures shared/freestanding shared/base
-  shared/ledger/model shared/attribution LINK absl::strings nlohmann_json::nlohmann_json)
+tinyprof_folder(commands/compare USES render costs roots attribution resident recording figures shared/freestanding
+  shared/base shared/ledger/model shared/attribution LINK absl::strings nlohmann_json::nlohmann_json)
 tinyprof_folder(exports USES render costs attribution recording figures shared/base shared/ledger/files LINK protozero)
 tinyprof_folder(exports/html USES render costs roots attribution resident figures exports shared/base shared/attribution
   LINK absl::strings nlohmann_json::nlohmann_json)
 tinyprof_folder(exports/perfetto USES replay render costs attribution figures exports shared/base shared/ledger/model
   LINK protozero)
-tinyprof_folder(cli USES recording figures commands commands/v3 commands/compare exports exports/html exports/perfetto
-  shared/base LINK CLI11::CLI11)
+tinyprof_folder(cli USES recording figures commands commands/v3 commands/compare exports exports/html
+  exports/perfetto shared/base LINK CLI11::CLI11)
 
 include(${PROJECT_SOURCE_DIR}/web/web.cmake)
 target_sources(analyzer_exports_html PRIVATE ${TINYPROF_WEB_BUNDLE})

@@ -144,11 +144,11 @@ class Resource : public std::pmr::memory_resource {
 
   void release() {
     tinyprof_begin(&allocator_);
-    inner_->release();
+    inner().release();
     tinyprof_reset(&allocator_);
   }
 
-  Inner& inner() { return *inner_; }
+  Inner& inner() { return *inner_; }  // NOLINT(bugprone-unchecked-optional-access): set until destruction.
 
  private:
   void* do_allocate(size_t size, size_t alignment) override {
@@ -161,13 +161,13 @@ class Resource : public std::pmr::memory_resource {
       ~Request() { tinyprof_allocated(allocator, block, size, alignment); }
     } request{&allocator_, size, alignment, nullptr};
     tinyprof_begin(&allocator_);
-    request.block = inner_->allocate(size, alignment);
+    request.block = inner().allocate(size, alignment);
     return request.block;
   }
 
   void do_deallocate(void* block, size_t size, size_t alignment) override {
     tinyprof_begin(&allocator_);
-    inner_->deallocate(block, size, alignment);
+    inner().deallocate(block, size, alignment);
     tinyprof_freed(&allocator_, block);
   }
 

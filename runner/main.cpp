@@ -3,7 +3,7 @@
 #include "runner/base/exit_status.h"
 #include "runner/base/messages.h"
 #include "runner/cli/cli.h"
-#include "runner/modes/run.h"
+#include "runner/modes/modes.h"
 #include "runner/supervise/inherited_state.h"
 #include "shared/base/out_of_memory.h"
 

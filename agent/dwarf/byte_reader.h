@@ -15,7 +15,6 @@ class ByteReader {
 
   // For a block that block() has returned, at the address where its length began.
   static ByteReader of_block(uint64_t address) { return ByteReader(address, {0, UINT64_MAX}).block(); }
-
   [[nodiscard]] uint64_t at() const { return at_; }
   [[nodiscard]] uint64_t left() const { return end_ - at_; }
   [[nodiscard]] bool failed() const { return failed_; }

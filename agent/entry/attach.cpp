@@ -10,7 +10,6 @@
 #include "agent/base/image.h"
 #include "agent/base/imports.h"
 #include "agent/base/seccomp.h"
-#include "agent/elf/elf_image.h"
 #include "agent/hooks/install_detours.h"
 #include "agent/transport/connection.h"
 #include "agent/transport/image_start.h"

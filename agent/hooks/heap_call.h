@@ -57,7 +57,9 @@ inline size_t size_in_whole_pages(size_t size) {
   return arch::page_ceil(size) < size ? SIZE_MAX : arch::page_ceil(size);
 }
 
-constexpr uint8_t alignment_log2(size_t alignment) { return static_cast<uint8_t>(alignment == 0 ? 0 : std::countr_zero(alignment)); }
+constexpr uint8_t alignment_log2(size_t alignment) {
+  return static_cast<uint8_t>(alignment == 0 ? 0 : std::countr_zero(alignment));
+}
 
 [[gnu::always_inline]] inline void* finish_allocate(protocol::Head head, void* block, size_t size,
                                                     const HookFrame* hook) {

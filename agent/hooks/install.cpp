@@ -1,7 +1,6 @@
 #include "agent/hooks/install.h"
 
 #include <algorithm>
-#include <initializer_list>
 #include <iterator>
 
 #include "agent/arch/arch.h"

@@ -63,7 +63,6 @@ Call describe(long number, const Arguments& arguments, long result, uint64_t old
 // The most that the call can take from RSS.
 uint64_t bytes_released(long number, const Arguments& arguments) {
   const auto& [first, second, third, fourth, fifth, sixth] = arguments.values;
-
   constexpr long dontneed_locked = 24;
   switch (number) {
     case SYS_munmap: return second;

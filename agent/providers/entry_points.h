@@ -29,7 +29,8 @@ struct EntryPoints {
   static constexpr uint8_t absent = 0xff;
 
   // `arguments` has a letter for each: `p` the block, `n` a factor of the size, `a` the alignment, `-` another.
-  consteval EntryPoints(Effect does, Call recorded_as, const char* arguments, const char* names) : symbols(names), effect(does), call(recorded_as) {
+  consteval EntryPoints(Effect does, Call recorded_as, const char* arguments, const char* names)
+      : symbols(names), effect(does), call(recorded_as) {
     for (uint8_t index = 0; arguments[index] != '\0'; ++index) {
       if (arguments[index] == 'p') block = index;
       if (arguments[index] == 'a') alignment = index;

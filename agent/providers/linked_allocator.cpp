@@ -44,7 +44,9 @@ bool may_be_programs_own(const char* name) {
 class EntryPointIndex {
  public:
   void build() {
-    each_entry_point([this](const EntryPoints&, const char* name) { bits_[hash(name) / 8] |= static_cast<uint8_t>(1 << hash(name) % 8); });
+    each_entry_point([this](const EntryPoints&, const char* name) {
+      bits_[hash(name) / 8] |= static_cast<uint8_t>(1 << hash(name) % 8);
+    });
   }
   const EntryPoints* find(const char* name) const {
     const EntryPoints* found = nullptr;
@@ -56,7 +58,8 @@ class EntryPointIndex {
  private:
   static uint16_t hash(const char* name) {
     uint16_t hash = 0;
-    for (unsigned at = 0; at < max_entry_point_name && name[at] != '\0'; ++at) hash = static_cast<uint16_t>(hash * 33 + name[at]);
+    for (unsigned at = 0; at < max_entry_point_name && name[at] != '\0'; ++at)
+      hash = static_cast<uint16_t>(hash * 33 + name[at]);
     return hash;
   }
 

@@ -88,7 +88,7 @@ bool connect_to_segment(const Session& session) {
 // length. So any offset can be reached from the control block's last page; under a limit on address space, in several
 // steps.
 long map_slot(uint32_t slot, uint32_t bytes) {
-  const long origin = reinterpret_cast<long>(connection.control) + sizeof(Control) - page_size;
+  const long origin = reinterpret_cast<long>(connection.control) + static_cast<long>(sizeof(Control) - page_size);
   guarded_syscall<Syscall::unlock>(connection.control, sizeof(Control));  // After mlockall, the copy would be filled.
   long page = origin;
   uint64_t distance = protocol::slot_offset(slot) - (sizeof(Control) - page_size);
@@ -102,7 +102,7 @@ long map_slot(uint32_t slot, uint32_t bytes) {
     }
     guarded_syscall<Syscall::unmap>(copy, hop);
     if (page != origin) guarded_syscall<Syscall::unmap>(page, page_size);
-    page = copy + hop;
+    page = copy + static_cast<long>(hop);
     distance -= hop;
     if (distance == 0) return page;
     hop = std::min(hop, distance);

@@ -35,7 +35,6 @@ class Ranking {
 
   Ranking(Ranking&&) = default;
   Ranking& operator=(Ranking&&) = default;
-
   void add(const ReplayResult& ledger, SiteFinder& finder, std::span<const Charge> charges);
 
   // The costliest first, and in the order of their names where they cost the same.
@@ -47,7 +46,6 @@ class Ranking {
 
  private:
   static constexpr uint32_t no_place = UINT32_MAX;
-
   struct ByName {
     static auto key(const Place& p) { return std::tie(p.function, p.file, p.line, p.module, p.pid, p.thread); }
     bool operator()(const Place& a, const Place& b) const { return key(a) < key(b); }
@@ -70,7 +68,6 @@ class Ranking {
   [[nodiscard]] Place module_or_thread(const ReplayResult& ledger, FramePosition site, const Charge& charge) const;
   Frame frame_at(const ReplayResult& ledger, FramePosition position, Grouping grouping);
   uint32_t number_of(const Place& place);
-
   Grouping grouping_;
   size_t depth_;
   bool keeps_named_callers_ = false;

@@ -5,18 +5,15 @@
 #include <map>
 
 namespace tinyprof::analyzer {
-namespace {
 
 constexpr int max_unnamed_in_allocator = 3;
-
-}  // namespace
 
 FramePosition SiteFinder::site(StackIndex stack) {
   const FramePosition position = site_by_names(stack);
   if (!position || code_at(position.address).named) return position;
-  if (!unnamed_wrappers_) find_unnamed_wrappers();
+  if (!std::exchange(has_met_unnamed_site_, true)) find_unnamed_wrappers();
   FramePosition site = position;
-  while (site && unnamed_wrappers_->contains(site.address)) site = program_from(outer(site));
+  while (site && unnamed_wrappers_.contains(site.address)) site = program_from(outer(site));
   return site ? site : position;
 }
 
@@ -36,7 +33,6 @@ void SiteFinder::find_unnamed_wrappers() {
       callers.insert(position.address);
     }
   }
-  auto& wrappers = unnamed_wrappers_.emplace();
   for (const auto& [module, sites] : modules) {
     std::vector<uint64_t> found;
     size_t through_wrappers = 0;
@@ -52,7 +48,7 @@ void SiteFinder::find_unnamed_wrappers() {
       found.push_back(address);
       for (const auto* link = candidate.callers.begin(); link != fork; ++link) found.push_back(*link->begin());
     }
-    if (module != nullptr && through_wrappers >= 2 * direct) wrappers.insert(found.begin(), found.end());
+    if (module != nullptr && through_wrappers >= 2 * direct) unnamed_wrappers_.insert(found.begin(), found.end());
   }
 }
 
@@ -97,7 +93,6 @@ FramePosition SiteFinder::at_node(uint32_t node) const {
 const SiteFinder::Code& SiteFinder::code_at(uint64_t address) {
   if (const auto known = code_.find(address); known != code_.end()) return known->second;
   Code code{{}, !ledger_.names.known_frames(address).empty()};
-
   for (const ledger::SourceFrame& frame : ledger_.names.frames(address)) {
     code.roles.push_back(wrappers_.role(frame, ledger_.names.module_path(address)));
   }

@@ -60,7 +60,8 @@ class SiteFinder {
   const Profile& profile_;
   const Wrappers& wrappers_;
   absl::flat_hash_map<uint64_t, Code> code_;
-  std::optional<absl::flat_hash_set<uint64_t>> unnamed_wrappers_;  // Their addresses, once an unnamed site is met.
+  bool has_met_unnamed_site_ = false;
+  absl::flat_hash_set<uint64_t> unnamed_wrappers_;  // Their addresses, from then on.
 };
 
 }  // namespace tinyprof::analyzer

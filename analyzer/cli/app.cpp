@@ -6,7 +6,7 @@
 #include <algorithm>
 
 #include "analyzer/commands/v3/commands.h"
-#include "analyzer/recording/side_folder.h"
+#include "analyzer/recording/recording.h"
 #include "shared/base/out_of_memory.h"
 #include "shared/base/text.h"
 
@@ -38,7 +38,7 @@ std::string examples_text(const std::vector<std::string>& examples) {
   return examples.empty() ? "" : fmt::format("Examples:\n  {}", fmt::join(examples, "\n  "));
 }
 
-std::vector<Flag> shared_flags_of(const Command& command) {
+std::vector<Flag> shared_flags_of(const Subcommand& command) {
   std::vector<Flag> flags = shared_flags();
   std::erase_if(flags, [&](const Flag& flag) {
     return std::ranges::count(command.flags, flag.name, &Flag::name) + std::ranges::count(command.unused, flag.name) !=
@@ -47,7 +47,7 @@ std::vector<Flag> shared_flags_of(const Command& command) {
   return flags;
 }
 
-Invocation invocation_of(const CLI::App& parsed, const Command& command, Output& out) {
+Invocation invocation_of(const CLI::App& parsed, const Subcommand& command, Output& out) {
   Invocation::Values values;
   Invocation::Values fallbacks;
   for (const std::vector<Flag>& flags : {command.flags, shared_flags_of(command)}) {
@@ -79,7 +79,7 @@ std::vector<std::string> with_report_first(std::vector<std::string> arguments) {
   if (*word == "help") {
     arguments.erase(word);
     arguments.emplace_back("--help");
-  } else if (std::ranges::count(all_commands(), *word, &Command::name) != 0) {
+  } else if (std::ranges::count(all_commands(), *word, &Subcommand::name) != 0) {
     std::rotate(arguments.begin(), word, word + 1);
   } else {
     arguments.emplace(arguments.begin(), default_command);
@@ -104,7 +104,7 @@ std::string explain_extras(const CLI::App& app, const CLI::ParseError& error) {
   return fmt::format("one recording at a time, but there are {} and {}", first, fmt::join(extras, " and "));
 }
 
-int run_command(const Command& command, const Invocation& invocation) {
+int run_command(const Subcommand& command, const Invocation& invocation) {
   try {
     const int status = command.run(invocation);
     invocation.out().finish();
@@ -118,9 +118,9 @@ int run_command(const Command& command, const Invocation& invocation) {
 
 }  // namespace
 
-const std::vector<Command>& all_commands() {
-  static const std::vector<Command> commands = [] {
-    std::vector<Command> all;
+const std::vector<Subcommand>& all_commands() {
+  static const std::vector<Subcommand> commands = [] {
+    std::vector<Subcommand> all;
     for (const auto& group : {recording_commands(), compare_commands(), {export_command()}, v3_commands()}) {
       all.insert(all.end(), group.begin(), group.end());
     }
@@ -136,7 +136,7 @@ std::unique_ptr<CLI::App> make_app() {
   app->set_version_flag("--version", "tinyprof-analyze " TINYPROF_VERSION);
   app->require_subcommand(1);
   app->get_formatter()->label("SUBCOMMAND", "[REPORT] RECORDING [FLAGS]");
-  for (const Command& command : all_commands()) {
+  for (const Subcommand& command : all_commands()) {
     CLI::App* subcommand = app->add_subcommand(command.name, command.summary)->group("Reports");
     for (const Flag& flag : command.flags) add_option(*subcommand, flag, "Options");
     for (const Flag& flag : shared_flags_of(command)) add_option(*subcommand, flag, "Options of every report");
@@ -158,7 +158,7 @@ int run(int argc, const char* const* argv) {
     const std::vector<std::string> arguments = with_report_first({argv + 1, argv + argc});
     app->parse(std::vector<std::string>(arguments.rbegin(), arguments.rend()));
     const CLI::App& parsed = *app->get_subcommands().front();
-    const Command& command = *std::ranges::find(all_commands(), parsed.get_name(), &Command::name);
+    const Subcommand& command = *std::ranges::find(all_commands(), parsed.get_name(), &Subcommand::name);
     Output out;
     return run_command(command, invocation_of(parsed, command, out));
   } catch (const CLI::Success& request) {

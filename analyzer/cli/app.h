@@ -15,7 +15,7 @@ namespace tinyprof::analyzer {
 inline constexpr int refused = 2;
 
 // In the order of the help: the most needed first.
-const std::vector<Command>& all_commands();
+const std::vector<Subcommand>& all_commands();
 
 // The parser with all its help, from which manual pages and completions are generated too.
 std::unique_ptr<CLI::App> make_app();

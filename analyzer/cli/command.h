@@ -81,7 +81,7 @@ class Invocation {
 };
 
 // A command also takes the shared_flags(), but for those that it has its own form of, and those `unused`.
-struct Command {
+struct Subcommand {
   std::string name;
   std::string summary;
   std::vector<Flag> flags;  // With the positional arguments, in order: usually recording_argument() first.
@@ -104,9 +104,9 @@ std::vector<Flag> with_filter_flags(std::vector<Flag> flags);
 std::vector<Flag> with_site_flags(std::vector<Flag> flags);
 
 // Each is defined in a file of its name.
-std::vector<Command> recording_commands();
-std::vector<Command> compare_commands();
-Command export_command();
-std::vector<Command> v3_commands();
+std::vector<Subcommand> recording_commands();
+std::vector<Subcommand> compare_commands();
+Subcommand export_command();
+std::vector<Subcommand> v3_commands();
 
 }  // namespace tinyprof::analyzer

@@ -121,7 +121,7 @@ int run_check(const Invocation& invocation) {
 
 }  // namespace
 
-std::vector<Command> compare_commands() {
+std::vector<Subcommand> compare_commands() {
   return {
       {"diff",
        "What changed between two recordings, by function, or between two start-up results",

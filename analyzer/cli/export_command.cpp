@@ -69,14 +69,14 @@ void refuse_flags_of_other_formats(const Invocation& invocation, const ExportFor
 
 }  // namespace
 
-Command export_command() {
+Subcommand export_command() {
   const std::vector<ExportFormat> formats = export_formats();
   Flag to{.name = "--to", .value = "FORMAT", .help = "What to write:", .required = true};
   for (const ExportFormat& format : formats) {
     to.choices.push_back(format.name);
     to.help += fmt::format("\n{}: {}", format.name, format.summary);
   }
-  Command command{
+  Subcommand command{
       .name = "export",
       .summary = "Write the recording for another tool",
       .flags = {recording_argument(),

@@ -5,8 +5,9 @@
 namespace tinyprof::analyzer {
 namespace {
 
-int run_overview(const Invocation& invocation) {
-  write_overview(invocation.query(), invocation.out());
+template <auto write>
+int run_query(const Invocation& invocation) {
+  write(invocation.query(), invocation.out());
   return 0;
 }
 
@@ -26,22 +27,17 @@ int run_resident(const Invocation& invocation) {
   return 0;
 }
 
-int run_processes(const Invocation& invocation) {
-  write_processes(invocation.query(), invocation.out());
-  return 0;
-}
-
 int run_validate(const Invocation& invocation) { return validate(invocation.recording(), invocation.out()); }
 
 }  // namespace
 
-std::vector<Command> recording_commands() {
+std::vector<Subcommand> recording_commands() {
   return {
       {"overview",
        "One screen: the verdict, totals, the heap over time, and the top call sites",
        with_site_flags({recording_argument()}),
        {"tinyprof-analyze RECORDING", "tinyprof-analyze RECORDING --since warm --until 30s"},
-       run_overview},
+       run_query<write_overview>},
       {"top",
        "Call sites ranked by a cost, with their callers",
        with_site_flags({
@@ -74,7 +70,7 @@ std::vector<Command> recording_commands() {
        "The process tree, with each image's peak and exit status",
        {recording_argument()},
        {"tinyprof-analyze processes RECORDING"},
-       run_processes},
+       run_query<write_processes>},
       {"validate",
        "Whether the recording is complete (exit 0), incomplete (1) or invalid (2), and why",
        {recording_argument()},

@@ -69,7 +69,7 @@ int run_operation(const Invocation& invocation) {
 
 }  // namespace
 
-std::vector<Command> v3_commands() {
+std::vector<Subcommand> v3_commands() {
   return {
       {"roots",
        "Each tree of calls, such as new -> malloc -> brk, charged to the call that began it",

@@ -210,7 +210,8 @@ class OverviewText {
   }
 
   [[nodiscard]] std::string resident_command() const {
-    return query_.next.report("resident") + query_.next.wrappers + overview_.resident->flags;
+    return query_.next.report("resident") + query_.next.wrappers +
+           (overview_.resident ? overview_.resident->flags : "");
   }
 
   // The report on the largest finding, or nothing if each would be empty.

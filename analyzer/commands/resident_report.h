@@ -11,7 +11,6 @@ struct ResidentReport {
   const Analysis& analysis;
   const ReplayResult& ledger;
   SiteFinder& finder;
-
   Breakdown breakdown;
 
   [[nodiscard]] Causes causes(const Share& share) const { return causes_of(share, ledger, finder, options.max_causes); }

@@ -60,7 +60,6 @@ class ResidentText {
     for (const PartInfo& each : parts) {
       const Share& share = breakdown_[each.part];
       if (share.bytes == 0 && each.part != Part::unexplained) continue;
-
       out_.print("{:>11} {:>3.0f}%  {}{}\n", format_bytes(share.bytes), percent_of(share.bytes, breakdown_.rss),
                  out_.styled(Style::heading, each.label), detail(each.part));
       if (each.part == Part::profiler || !notable(share.bytes, each.part == Part::heap_overhead ? 10 : 50)) continue;

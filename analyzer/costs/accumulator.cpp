@@ -26,7 +26,6 @@ struct alignas(64) Account {
 
 struct CostAccumulator::State {
   Split split = Split::by_stack;
-  const ReplayResult* ledger = nullptr;
   uint64_t sample_bytes = 0;
 
   std::vector<Account> accounts;
@@ -230,12 +229,10 @@ Profile CostAccumulator::take() {
   return std::move(state_->profile);
 }
 
-void CostAccumulator::begin(const ReplayResult& ledger) { state_->ledger = &ledger; }
-
 void CostAccumulator::other(const ledger::Event& event, bool /*in_window*/) {
   // The note that says so comes before the first block.
-  if (state_->accounts.empty() && state_->sample_bytes != state_->ledger->sample_bytes()) {
-    state_->sample_bytes = state_->ledger->sample_bytes();
+  if (state_->accounts.empty() && state_->sample_bytes != ledger_->sample_bytes()) {
+    state_->sample_bytes = ledger_->sample_bytes();
     state_->meter = ledger::HeapMeter(state_->sample_bytes);
   }
   state_->fast_accounts = 0;

@@ -59,7 +59,6 @@ class CostAccumulator final : public Consumer {
   Profile take();
 
   [[nodiscard]] Interests interests() const override { return {.heap = true}; }
-  void begin(const ReplayResult& ledger) override;
   void other(const ledger::Event& event, bool in_window) override;
   void heap_changed(const BlockChange& change) override;
   void pages_changed(const PageChange& change) override;

@@ -11,8 +11,8 @@
 
 #include "analyzer/costs/cost.h"
 #include "analyzer/costs/live_bytes.h"
-#include "analyzer/costs/range_map.h"
 #include "analyzer/replay/consumer.h"
+#include "shared/base/range_map.h"
 
 namespace tinyprof::analyzer {
 
@@ -20,7 +20,6 @@ namespace tinyprof::analyzer {
 struct AllocatorCosts {
   struct Flow : LiveBytes<> {
     uint64_t bytes = 0;  // In all.
-
     void add(uint64_t amount) {
       checked_add(bytes, amount);
       LiveBytes::add(amount);
@@ -40,7 +39,6 @@ struct AllocatorCosts {
 class AllocatorCounter final : public Consumer {
  public:
   [[nodiscard]] Interests interests() const override { return {.owned_blocks = true, .annotated_blocks = true}; }
-  void begin(const ReplayResult& ledger) override { ledger_ = &ledger; }
   void other(const ledger::Event& event, bool in_window) override;
   void annotated_block_changed(const BlockChange& change) override;
   void owned_block_changed(const BlockChange& change) override;
@@ -65,7 +63,6 @@ class AllocatorCounter final : public Consumer {
   AllocatorCosts& costs_of(const ledger::Event& call);
   AllocatorCosts& group(const std::string& label, ledger::Producer producer);
 
-  const ReplayResult* ledger_ = nullptr;
   std::map<std::pair<std::string, ledger::Producer>, AllocatorCosts> groups_;
   absl::flat_hash_map<uint32_t, AllocatorCosts*> by_id_;
   absl::flat_hash_map<uint64_t, OpenCall> open_calls_;  // By operation id.

@@ -39,7 +39,6 @@ struct CostInfo {
   IfSampled if_sampled;
   // The value, with its number of blocks. Null for a cost that is measured at a snapshot of the process's pages.
   Amount (*charge)(const StackCounts&);
-
   [[nodiscard]] constexpr bool in_bytes() const { return unit != Unit::count; }
 };
 

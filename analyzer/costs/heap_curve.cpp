@@ -4,7 +4,9 @@
 #include <protozero/buffer_string.hpp>
 #include <protozero/varint.hpp>
 #include <queue>
+#include <utility>
 
+#include "analyzer/replay/window.h"
 #include "shared/metrics/tree_peak.h"
 
 namespace tinyprof::analyzer {

@@ -7,7 +7,6 @@
 #include "analyzer/render/cells.h"
 #include "analyzer/render/rows.h"
 #include "analyzer/render/table.h"
-#include "analyzer/replay/block_table.h"
 #include "shared/base/units.h"
 
 namespace tinyprof::analyzer {
@@ -77,55 +76,36 @@ void Histograms::write(Output& out) const {
   draw_histogram(out, *this, false);
 }
 
-struct HistogramCounter::State {
-  struct Birth {
-    uint64_t moment = 0;
-    uint64_t len = 0;
-    StackIndex stack = 0;
-  };
-
-  void count(uint64_t key, StackIndex stack, uint64_t len, Axis axis, uint64_t highest = 0) {
-    bins[{uint64_t{stack} << 8 | static_cast<uint8_t>(axis), highest}] +=
-        ledger::weigh(key, len, ledger->sample_bytes());
-  }
-
-  const ReplayResult* ledger = nullptr;
-  BlockTable<Birth> births;
-  absl::flat_hash_map<std::pair<uint64_t, uint64_t>, Histograms::Bin> bins;  // By stack and axis, and highest value.
-};
-
-HistogramCounter::HistogramCounter() : state_(std::make_unique<State>()) {}
-HistogramCounter::~HistogramCounter() = default;
-
-void HistogramCounter::begin(const ReplayResult& ledger) { state_->ledger = &ledger; }
+void HistogramCounter::count(uint64_t key, StackIndex stack, uint64_t len, Axis axis, uint64_t highest) {
+  bins_[{uint64_t{stack} << 8 | static_cast<uint8_t>(axis), highest}] +=
+      ledger::weigh(key, len, ledger_->sample_bytes());
+}
 
 void HistogramCounter::heap_changed(const BlockChange& change) {
-  State& state = *state_;
-  const bool timed = state.ledger->process.has_value();
+  const bool timed = ledger_->process.has_value();
   const uint64_t now = timed ? change.event.time_ns : change.event.seq;
-  if (const State::Birth* birth = change.before != nullptr ? state.births.find(change.old_key) : nullptr) {
-    if (change.temporary && state.ledger->sample_bytes() == 0) {
-      state.count(change.old_key, birth->stack, birth->len, Axis::temporary);
+  if (const Birth* birth = change.before != nullptr ? births_.find(change.old_key) : nullptr) {
+    if (change.temporary && ledger_->sample_bytes() == 0) {
+      count(change.old_key, birth->stack, birth->len, Axis::temporary);
     } else {
-      state.count(change.old_key, birth->stack, birth->len, timed ? Axis::nanoseconds : Axis::events,
-                  decade_bin(now - std::min(now, birth->moment), timed ? shortest_time_bin : shortest_event_bin));
+      count(change.old_key, birth->stack, birth->len, timed ? Axis::nanoseconds : Axis::events,
+            decade_bin(now - std::min(now, birth->moment), timed ? shortest_time_bin : shortest_event_bin));
     }
-    state.births.erase(change.old_key);
+    births_.erase(change.old_key);
   }
   const Block* block = change.after;
   if (block == nullptr || !block->in_window || (block->len == 0 && change.before != nullptr)) return;
-  if (change.key == 0 && state.ledger->sample_bytes() != 0) return;
-  state.count(change.key, block->stack, block->len, Axis::size, size_bin(block->len));
-  if (change.key != 0) state.births.insert(change.key, {now, block->len, block->stack});
+  if (change.key == 0 && ledger_->sample_bytes() != 0) return;
+  count(change.key, block->stack, block->len, Axis::size, size_bin(block->len));
+  if (change.key != 0) births_.insert(change.key, {now, block->len, block->stack});
 }
 
 void HistogramCounter::end(const ReplayResult& /*ledger*/) {
-  state_->births.for_each(
-      [&](uint64_t key, const State::Birth& birth) { state_->count(key, birth.stack, birth.len, Axis::never_freed); });
+  births_.for_each([&](uint64_t key, const Birth& birth) { count(key, birth.stack, birth.len, Axis::never_freed); });
 }
 
 void HistogramCounter::add_to(Histograms& histograms, const std::function<bool(StackIndex)>& wanted) const {
-  for (const auto& [key, bin] : state_->bins) {
+  for (const auto& [key, bin] : bins_) {
     if (!wanted(static_cast<StackIndex>(key.first >> 8))) continue;
     Histograms::Bin& sum = histograms.bins[{static_cast<Axis>(key.first & 0xff), key.second}];
     sum.blocks += bin.blocks;

@@ -4,9 +4,9 @@
 #include <cstdint>
 #include <functional>
 #include <map>
-#include <memory>
 
 #include "analyzer/render/output.h"
+#include "analyzer/replay/block_table.h"
 #include "analyzer/replay/consumer.h"
 #include "shared/metrics/sample_weight.h"
 
@@ -27,20 +27,23 @@ struct Histograms {
 // For one replay.
 class HistogramCounter final : public Consumer {
  public:
-  HistogramCounter();
-  ~HistogramCounter() override;
-
   // After the replay.
   void add_to(Histograms& histograms, const std::function<bool(StackIndex)>& wanted) const;
 
   [[nodiscard]] Interests interests() const override { return {.heap = true}; }
-  void begin(const ReplayResult& ledger) override;
   void heap_changed(const BlockChange& change) override;
   void end(const ReplayResult& ledger) override;
 
  private:
-  struct State;
-  std::unique_ptr<State> state_;
+  struct Birth {
+    uint64_t moment = 0;
+    uint64_t len = 0;
+    StackIndex stack = 0;
+  };
+
+  void count(uint64_t key, StackIndex stack, uint64_t len, Histograms::Axis axis, uint64_t highest = 0);
+  BlockTable<Birth> births_;
+  absl::flat_hash_map<std::pair<uint64_t, uint64_t>, Histograms::Bin> bins_;  // By stack and axis, and highest value.
 };
 
 }  // namespace tinyprof::analyzer

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "analyzer/costs/live_bytes.h"
-#include "analyzer/costs/range_map.h"
 #include "analyzer/replay/consumer.h"
+#include "shared/base/range_map.h"
 
 namespace tinyprof::analyzer {
 
@@ -28,12 +28,10 @@ class ThreadPeaks final : public Consumer {
   [[nodiscard]] uint64_t highest_possible_sum() const;
 
   [[nodiscard]] Interests interests() const override { return {.heap = true}; }
-  void begin(const ReplayResult& ledger) override { ledger_ = &ledger; }
   void heap_changed(const BlockChange& change) override;
   void pages_changed(const PageChange& change) override;
 
  private:
-  const ReplayResult* ledger_ = nullptr;
   std::vector<LiveBytes<>> threads_;  // Of the blocks that each allocated.
   // A thread has its stack from its creation until it is joined, however it is scheduled.
   RangeMap<bool> stacks_;

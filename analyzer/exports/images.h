@@ -4,17 +4,31 @@
 #include <string>
 #include <vector>
 
+#include "analyzer/costs/sampling.h"
 #include "analyzer/recording/analysis.h"
+#include "analyzer/recording/image_summary.h"
 
 namespace tinyprof::analyzer {
 
 // As process_of. A ledger of another writer has no process and no times: it is named by its file, and its pid is 0.
-Receipt::Process describe_image(const RecordedImage& image, const ReplayResult& ledger);
+inline Receipt::Process describe_image(const RecordedImage& image, const ReplayResult& ledger) {
+  Receipt::Process process = process_of(image, ledger);
+  if (process.argv.empty()) process.argv = {image.ledger.filename()};
+  return process;
+}
 
 // The base name of the program, after `fork:` in an image that has not called exec.
-std::string image_name(const Receipt::Process& process);
+inline std::string image_name(const Receipt::Process& process) {
+  const std::string program = std::filesystem::path(process.argv.front()).filename();
+  return process.origin == Origin::fork ? "fork:" + program : program;
+}
 
 // That the command ended abruptly, why the replayed ledgers are incomplete, and that they are sampled. Plain text.
-std::vector<std::string> caveats(const Analysis& analysis);
+inline std::vector<std::string> caveats(const Analysis& analysis) {
+  std::vector<std::string> lines = analysis.reason_lines();
+  if (analysis.ending().is_abrupt()) lines.insert(lines.begin(), analysis.ending().notice());
+  if (analysis.sample_bytes() > 0) lines.push_back(sampling_notice(analysis.sample_bytes()));
+  return lines;
+}
 
 }  // namespace tinyprof::analyzer

@@ -4,7 +4,6 @@
 #include "analyzer/exports/exports.h"
 #include "shared/base/file.h"
 #include "shared/base/text.h"
-#include "shared/ledger/files/executable_copy.h"
 #include "shared/ledger/files/open.h"
 
 namespace tinyprof::analyzer {
@@ -38,7 +37,7 @@ void copy_executable(const std::string& binary, const ReplayResult& ledger, cons
   for (const std::string& source :
        {binary, ledger::executable_copy_of(ledger.path).string(), ledger.process ? ledger.process->executable : ""}) {
     if (!has_digest(source, *ledger.executable)) continue;
-    ledger::Output output(copy);
+    ledger::FileOutput output(copy);
     read_pieces(source, [&](std::string_view piece) { output.append(piece); });
     return;
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cassert>
 
+#include "analyzer/costs/histograms.h"
 #include "analyzer/costs/rss.h"
 #include "analyzer/costs/sampling.h"
 #include "analyzer/figures/snapshot_costs.h"

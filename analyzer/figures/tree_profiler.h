@@ -37,6 +37,8 @@ struct TreeFigures {
   std::optional<ledger::PeakRss> rss;
   uint64_t most_file_bytes = 0;                         // In the RSS of one image.
   std::map<Cost, std::vector<SnapshotInfo>> snapshots;  // That `resident` and `pinned` are from, one for each image.
+
+  [[nodiscard]] uint64_t rss_bytes() const { return rss ? rss->bytes : 0; }
 };
 
 class TreeProfiler {
@@ -47,7 +49,6 @@ class TreeProfiler {
     std::vector<Cost> costs;
     CostAccumulator::Split split = CostAccumulator::Split::by_stack;
     std::optional<At> at = {};
-
     Charger charger = {};
   };
 

@@ -27,11 +27,11 @@ std::optional<UnseenHeap> UnseenHeap::of(const Analysis& analysis, const TreeFig
   // Only the images with such an allocator can hold what it hides.
   uint64_t most = 0;
   for (const ImageSummary& image : figures.images) {
-    const uint64_t rss = image.rss ? image.rss->bytes : 0;
+    const uint64_t rss = image.rss_bytes();
     if (image.has_unseen_heap) most += rss - std::min(rss, image.totals[Cost::peak]);
   }
   const uint64_t heap = figures.totals[Cost::peak];
-  const uint64_t rss = figures.rss ? figures.rss->bytes : 0;
+  const uint64_t rss = figures.rss_bytes();
   const uint64_t unseen = std::min(most, rss - std::min(rss, heap));
   if (!analysis.heap_recorded() || unseen < least_notable || unseen <= rss / 2) return std::nullopt;
   return UnseenHeap{unseen, rss};

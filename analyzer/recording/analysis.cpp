@@ -4,9 +4,9 @@
 #include <map>
 
 #include "analyzer/costs/accumulator.h"
+#include "analyzer/costs/histograms.h"
 #include "analyzer/costs/rss.h"
 #include "analyzer/costs/sampling.h"
-#include "analyzer/recording/side_folder.h"
 #include "shared/base/error.h"
 #include "shared/base/text.h"
 #include "shared/base/units.h"
@@ -31,14 +31,14 @@ ReplayResult absent_ledger(const Recording& recording, const RecordedImage& imag
   ReplayResult ledger;
   ledger.path = recording.path;
   ledger::ProcessNote& note = ledger.process.emplace();
-  copy_identity(process, note);
+  note.identity() = process;
   note.heap_recorded = false;
   if (process.ended != ledger::EndKind::none) ledger.end = {process.ended, process.exit_code, process.signal};
   ledger.start_ns = process.start_ns;
   ledger.end_ns = std::max(process.start_ns, process.end_ns);
 
   add_blind_spots(ledger, process);
-  if (process.ledger || (ledger.complete() && recording.receipt->heap_recorded)) {
+  if (process.ledger || (ledger.complete() && recording.receipt && recording.receipt->heap_recorded)) {
     ledger.reasons.push_back(
         {"MissingLedger", fmt::format("the ledger of process {} is not there", process.pid), recording.path, "", true});
   } else if (ledger.complete()) {
@@ -85,7 +85,7 @@ void Analysis::update_from_ledgers() {
     CostAccumulator accumulator;
     RssCounter rss;
     const ReplayResult ledger = replay_again(image, {&accumulator, &rss});
-    if (ledger.process) copy_identity(*ledger.process, image.process);
+    if (ledger.process) image.process.identity() = *ledger.process;
     image.process.peak_bytes = accumulator.take().totals[Cost::peak];
     if (const auto peak = rss.peak(false)) image.process.peak_rss_bytes = peak->bytes;
   }

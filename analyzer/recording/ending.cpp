@@ -25,7 +25,7 @@ std::string Ending::notice() const {
 void Ending::add_fields(Row& row) const {
   row.number_or_null("exit_code", exit_code).flag("killed", signal.has_value());
   row.number_or_null("signal", signal == 0 ? std::nullopt : signal);
-  if (signal > 0) row.word("signal_name", signal_name(*signal));
+  if (signal && *signal > 0) row.word("signal_name", signal_name(*signal));
   row.flag("timed_out", timed_out);
 }
 

@@ -11,7 +11,7 @@ namespace tinyprof::analyzer {
 
 Receipt::Process process_of(const RecordedImage& image, const ReplayResult& ledger) {
   Receipt::Process process = image.process;
-  if (ledger.process) copy_identity(*ledger.process, process);
+  if (ledger.process) process.identity() = *ledger.process;
   if (ledger.end) {
     process.ended = ledger.end->how;
     if (ledger.end->exit_code) process.exit_code = ledger.end->exit_code;

@@ -21,14 +21,6 @@ struct RecordedImage {
   Receipt::Process process;
 };
 
-// Copies what identifies an image from a Receipt::Process to a ledger::ProcessNote, or the other way.
-void copy_identity(const auto& from, auto& to) {
-  const auto fields = [](auto& p) {
-    return std::tie(p.image, p.parent_image, p.pid, p.parent_pid, p.origin, p.argv, p.argv_image, p.cwd);
-  };
-  fields(to) = fields(from);
-}
-
 struct Recording {
   std::filesystem::path path;  // As it was typed.
   std::optional<Receipt> receipt;
@@ -46,5 +38,13 @@ bool command_matches(std::span<const std::string> argv, std::span<const std::str
 // Drops the images whose command lines do not match. Throws no_matching_process if none does.
 void keep_matching(Recording& recording, std::span<const std::string> patterns);
 Error no_matching_process(const Recording& recording, std::span<const std::string> patterns);
+
+// `tinyprof-run -o FILE.jsonl` puts the command's own ledger in FILE.jsonl, and the rest of the run in FILE.jsonl.d.
+std::filesystem::path side_folder_of(const std::filesystem::path& file);
+// The FILE beside this FILE.d, or nothing.
+std::filesystem::path ledger_beside(const std::filesystem::path& folder);
+
+// If the recording is such a FILE alone and the run had other processes, a line that says where they are.
+std::string rest_of_run(const Recording& recording);
 
 }  // namespace tinyprof::analyzer

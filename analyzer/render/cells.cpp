@@ -4,14 +4,14 @@
 
 #include <algorithm>
 
+#include "shared/base/text.h"
+
 namespace tinyprof::analyzer {
 
 std::string clipped(std::string text, size_t width) {
   constexpr std::string_view mark = "...";
   if (text.size() <= width) return text;
-  size_t end = width - mark.size();
-  while (end > 0 && (static_cast<unsigned char>(text[end]) & 0xc0) == 0x80) --end;
-  return text.erase(end).append(mark);
+  return text.erase(utf8_prefix(text, width - mark.size()).size()).append(mark);
 }
 
 std::string clipped_name(const std::string& name, size_t width) {

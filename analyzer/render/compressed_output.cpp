@@ -9,13 +9,10 @@
 #include "shared/ledger/io/zstd_result.h"
 
 namespace tinyprof::analyzer {
-namespace {
 
 constexpr size_t block_bytes = size_t{64} << 10;
 // libdeflate does not stream, so a longer export is several gzip members in a row, which gzip's readers join.
 constexpr size_t gzip_member_bytes = size_t{16} << 20;
-
-}  // namespace
 
 CompressedOutput::CompressedOutput(const std::filesystem::path& path, Compression compression)
     : out_(path), compression_(compression) {

@@ -9,12 +9,9 @@
 #include "shared/base/clock.h"
 
 namespace tinyprof::analyzer {
-namespace {
 
 constexpr uint64_t silence_ns = 1'000'000'000;
 constexpr uint64_t interval_ns = 100'000'000;
-
-}  // namespace
 
 Progress::Progress() : on_terminal_(isatty(STDERR_FILENO) == 1), next_ns_(monotonic_ns() + silence_ns) {}
 

@@ -1,76 +1,35 @@
 #include "analyzer/render/rows.h"
 
-#include <fmt/format.h>
-
-#include <cmath>
-
 #include "shared/base/text.h"
 
 namespace tinyprof::analyzer {
 
 Row::Row(Output& out, std::string_view kind, std::string_view label) : line_(out.buffer()), is_text_(out.is_text()) {
-  if (is_text()) {
-    line_ += label.empty() ? kind : label;
-  } else {
-    line_.append(R"({"kind":")").append(kind) += '"';
-  }
+  is_text_ ? line_.append(label.empty() ? kind : label) : line_.append(R"({"kind":")").append(kind).append("\"");
 }
 
-Row::~Row() { line_ += is_text() ? "\n" : "}\n"; }
-
-std::string& Row::key(std::string_view name) {
-  if (is_text()) return line_.append(" ").append(name).append("=");
-  return line_.append(",\"").append(name).append("\":");
+Row& Row::field(std::string_view key, std::string_view value) {
+  line_.append(is_text_ ? " " : ",\"").append(key).append(is_text_ ? "=" : "\":").append(value);
+  return *this;
 }
 
-void Row::quote(std::string_view value) {
-  if (!is_text()) return append_json_string(line_, value);
-  std::string quoted;
-  append_json_string(quoted, value);
-  line_ += terminal_safe(quoted);
+Row& Row::quote(std::string_view value) {
+  const size_t start = line_.size();
+  append_json_string(line_, value);
+  if (is_text_) line_.replace(start, std::string::npos, terminal_safe(std::string_view(line_).substr(start)));
+  return *this;
 }
 
 Row& Row::number(std::string_view key, Wide value) {
-  this->key(key) += value <= UINT64_MAX ? fmt::to_string(static_cast<uint64_t>(value)) : fmt::format("{}", value);
-  return *this;
-}
-
-Row& Row::signed_number(std::string_view key, int64_t value) {
-  this->key(key) += fmt::to_string(value);
-  return *this;
-}
-
-Row& Row::real(std::string_view key, double value) {
-  if (!std::isfinite(value)) return null(key);
-  this->key(key) += fmt::to_string(value);
-  return *this;
-}
-
-Row& Row::flag(std::string_view key, bool value) {
-  this->key(key) += value ? "true" : "false";
-  return *this;
+  return field(key, value <= UINT64_MAX ? fmt::to_string(static_cast<uint64_t>(value)) : fmt::format("{}", value));
 }
 
 Row& Row::address(std::string_view key, uint64_t value) {
-  if (!is_text()) return number(key, value);
-  this->key(key) += fmt::format("{:#x}", value);
-  return *this;
-}
-
-Row& Row::word(std::string_view key, std::string_view value) {
-  if (!is_text()) return text(key, value);
-  this->key(key) += value;
-  return *this;
-}
-
-Row& Row::text(std::string_view key, std::string_view value) {
-  this->key(key);
-  quote(value);
-  return *this;
+  return is_text_ ? field(key, fmt::format("{:#x}", value)) : number(key, value);
 }
 
 Row& Row::texts(std::string_view key, std::span<const std::string> values) {
-  this->key(key) += '[';
+  field(key, "[");
   for (const std::string& value : values) {
     if (&value != values.data()) line_ += ',';
     quote(value);
@@ -80,27 +39,17 @@ Row& Row::texts(std::string_view key, std::span<const std::string> values) {
 }
 
 Row& Row::numbers(std::string_view key, std::span<const std::pair<std::string_view, uint64_t>> values) {
-  this->key(key) += '{';
+  field(key, "{");
   for (const auto& member : values) {
     if (&member != values.data()) line_ += ',';
-    quote(member.first);
-    line_.append(":").append(fmt::to_string(member.second));
+    quote(member.first).line_.append(":").append(fmt::to_string(member.second));
   }
   line_ += '}';
   return *this;
 }
 
-Row& Row::null(std::string_view key, std::string_view in_text) {
-  this->key(key) += is_text() ? in_text : "null";
-  return *this;
-}
-
-Row& Row::number_or_null(std::string_view key, std::optional<uint64_t> value, std::string_view in_text) {
-  return value ? number(key, *value) : null(key, in_text);
-}
-
 Row& Row::text_line(std::string_view label) {
-  if (is_text()) line_.append("\n").append(label);
+  if (is_text_) line_.append("\n").append(label);
   return *this;
 }
 

@@ -116,7 +116,8 @@ CausalTrees::Children& CausalTrees::siblings_of(const Operation& operation) {
 
 void CausalTrees::decide(const Event* next) {
   if (!undecided_) return;
-  const NestedAllocation nested = *std::exchange(undecided_, std::nullopt);
+  const NestedAllocation nested = *undecided_;
+  undecided_.reset();
   if (!backs(nested.event, next)) blocks_.allocate({nested.event, nested.stack, nested.in_window}, true);
 }
 

@@ -12,9 +12,9 @@
 #include <span>
 #include <vector>
 
-#include "analyzer/replay/dangling.h"
 #include "analyzer/replay/live_blocks.h"
 #include "analyzer/replay/operation_ids.h"
+#include "analyzer/replay/result.h"
 #include "shared/ledger/io/reader.h"
 
 namespace tinyprof::analyzer {
@@ -74,7 +74,7 @@ class CausalTrees {
   ReplayResult& ledger_;
   const ledger::Reader& reader_;
   const std::vector<Consumer*>& consumers_;
-  OperationIds ids_;
+  OperationIdSet ids_;
   LiveBlocks blocks_;
   absl::flat_hash_map<uint64_t, Children> open_;  // By the parent's id.
   std::optional<NestedAllocation> undecided_;     // The last event, if it is one.

@@ -63,8 +63,7 @@ class Consumer {
   virtual ~Consumer() = default;
   [[nodiscard]] virtual Interests interests() const { return {}; }
 
-  // `ledger` stays in place, and keeps filling, until end().
-  virtual void begin(const ReplayResult& /*ledger*/) {}
+  void begin(const ReplayResult& ledger) { ledger_ = &ledger; }
   // Each event that is no operation: start and stop, allocators, scopes, and snapshots with their notes.
   virtual void other(const ledger::Event& /*event*/, bool /*in_window*/) {}
   // Each memory operation and lifecycle event, in file order, before the changes that it causes.
@@ -82,6 +81,9 @@ class Consumer {
   virtual void window_closed() {}
   // The ledger is complete or incomplete; for an invalid one the replay throws instead.
   virtual void end(const ReplayResult& /*ledger*/) {}
+
+ protected:
+  const ReplayResult* ledger_ = nullptr;  // It stays in place, and keeps filling, until end().
 };
 
 }  // namespace tinyprof::analyzer

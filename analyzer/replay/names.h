@@ -3,12 +3,15 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <map>
 #include <memory>
 #include <span>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "shared/ledger/model/notes.h"
+#include "shared/symbols/module.h"
 
 namespace tinyprof::analyzer {
 
@@ -20,14 +23,9 @@ std::shared_ptr<DebugFolders> open_debug_folders(std::vector<std::filesystem::pa
 // Does no work until it is asked for a name. What it returns lives as long as it does.
 class Names {
  public:
-  Names();
-  Names(Names&&) noexcept;
-  Names& operator=(Names&&) noexcept;
-  ~Names();
-
   // The frames at an address, innermost inlined frame first, and never none. A function that has no name is
   // `module+0xoffset`, or `0xaddress` outside every module. The text is the program's: escape it for where it goes.
-  [[nodiscard]] std::span<const ledger::SourceFrame> frames(uint64_t address) const;
+  [[nodiscard]] std::span<const ledger::SourceFrame> frames(uint64_t address) const { return resolve(address).frames; }
   // Only what is known: none for an address that has no name.
   [[nodiscard]] std::span<const ledger::SourceFrame> known_frames(uint64_t address) const;
   // Null outside every module, and in ledgers of other writers.
@@ -38,14 +36,27 @@ class Names {
   void check() const;
 
   // For the replay: where names come from. `place` is the note's, for the message if it proves malformed.
-  void add_symbols(const ledger::Note& note, std::string place);
-  void add_module(ledger::ModuleNote module);
+  void add_symbols(const ledger::Note& note, std::string place) { unread_.push_back({note, std::move(place)}); }
+  void add_module(const ledger::ModuleNote& note) { modules_[note.start] = note; }
   void use_executable(const std::filesystem::path& path);
-  void use_debug_folders(std::shared_ptr<DebugFolders> folders);
+  void use_debug_folders(std::shared_ptr<DebugFolders> folders) { debug_folders_ = std::move(folders); }
 
  private:
-  struct State;
-  std::unique_ptr<State> state_;
+  using Frames = std::vector<ledger::SourceFrame>;
+  struct Resolved {
+    Frames frames;
+    bool known = false;
+  };
+
+  [[nodiscard]] Frames look_up(uint64_t address) const;
+  [[nodiscard]] const Resolved& resolve(uint64_t address) const;
+  std::map<uint64_t, ledger::ModuleNote> modules_;  // By their starts.
+  std::unique_ptr<symbols::Module> executable_;
+  std::shared_ptr<DebugFolders> debug_folders_;
+  // A name moves down these three as it is asked for.
+  mutable std::vector<std::pair<ledger::Note, std::string>> unread_;  // Each with its place.
+  mutable std::unordered_map<uint64_t, Frames> recorded_;
+  mutable std::unordered_map<uint64_t, Resolved> resolved_;
 };
 
 }  // namespace tinyprof::analyzer

@@ -5,14 +5,11 @@
 #include "shared/base/error.h"
 
 namespace tinyprof::analyzer {
-namespace {
 
 // More operations than a century of allocating would make.
 constexpr uint64_t id_limit = uint64_t{1} << 62;
 
-}  // namespace
-
-bool OperationIds::add_far(uint64_t id) {
+bool OperationIdSet::add_far(uint64_t id) {
   if (id >= id_limit) {
     throw Error("NonContiguousCausalOperations",
                 fmt::format("operation id {} is beyond what any recorder can count up to", id));
@@ -25,7 +22,7 @@ bool OperationIds::add_far(uint64_t id) {
   return true;
 }
 
-bool OperationIds::add_range(uint64_t start, uint64_t end) {
+bool OperationIdSet::add_range(uint64_t start, uint64_t end) {
   auto next = ranges_.upper_bound(start);
   const auto previous = next == ranges_.begin() ? ranges_.end() : std::prev(next);
   if (previous != ranges_.end() && previous->second > start) return false;
@@ -41,7 +38,7 @@ bool OperationIds::add_range(uint64_t start, uint64_t end) {
   return true;
 }
 
-void OperationIds::retire_run() {
+void OperationIdSet::retire_run() {
   if (run_start_ != run_end_) add_range(run_start_, run_end_);
   for (; ahead_ != 0; ahead_ &= ahead_ - 1) {
     const uint64_t id = run_end_ + std::countr_zero(ahead_);
@@ -50,7 +47,7 @@ void OperationIds::retire_run() {
   run_start_ = run_end_;
 }
 
-void OperationIds::check_group(uint64_t id, uint64_t parent) const {
+void OperationIdSet::check_group(uint64_t id, uint64_t parent) const {
   if (id != last_id_) {
     throw Error("NonContiguousCausalOperationGroup",
                 fmt::format("operation {} appears again after operation {} came between", id, last_id_));
@@ -61,7 +58,7 @@ void OperationIds::check_group(uint64_t id, uint64_t parent) const {
   }
 }
 
-std::optional<uint64_t> OperationIds::first_gap() {
+std::optional<uint64_t> OperationIdSet::first_gap() {
   retire_run();
   if (ranges_.size() < 2) return std::nullopt;
   return ranges_.begin()->second;

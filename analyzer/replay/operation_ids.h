@@ -8,7 +8,7 @@
 
 namespace tinyprof::analyzer {
 
-class OperationIds {
+class OperationIdSet {
  public:
   // Throws unless the id is new or continues the group of events just before it.
   void record(uint64_t id, uint64_t parent) {

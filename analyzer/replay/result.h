@@ -4,8 +4,10 @@
 #include <cstdint>
 #include <filesystem>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "analyzer/replay/names.h"
@@ -81,6 +83,31 @@ struct ReplayResult {
   [[nodiscard]] bool heap_recorded() const { return !process || process->heap_recorded; }
   // Above 0, only sampled blocks were recorded.
   [[nodiscard]] uint64_t sample_bytes() const { return process ? process->sample_bytes : 0; }
+};
+
+// The first operation that named a parent which has not come.
+struct Orphan {
+  ledger::Event event;  // With no `detail`.
+  StackIndex stack = 0;
+  uint64_t return_address = 0;
+  std::string place;
+};
+
+// The refusal of a ledger in which operations name parents that never come, with the evidence for each.
+class DanglingParents : public Error {
+ public:
+  struct Evidence {
+    ReplayResult ledger;
+    std::vector<Orphan> orphans;  // By the missing parent's id.
+  };
+
+  DanglingParents(const Error& error, std::shared_ptr<const Evidence> evidence)
+      : Error(error), evidence_(std::move(evidence)) {}
+
+  [[nodiscard]] const Evidence& evidence() const { return *evidence_; }
+
+ private:
+  std::shared_ptr<const Evidence> evidence_;
 };
 
 }  // namespace tinyprof::analyzer

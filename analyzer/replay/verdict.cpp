@@ -5,7 +5,7 @@
 #include <filesystem>
 
 #include "shared/base/units.h"
-#include "shared/ledger/files/executable_copy.h"
+#include "shared/ledger/files/open.h"
 
 namespace tinyprof::analyzer {
 namespace {

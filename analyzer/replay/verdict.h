@@ -1,4 +1,4 @@
-// The rules that can be judged only when a ledger has ended. See docs/verdicts.md.
+// The rules that can be judged only when a ledger has ended. See docs/ledger.md.
 #pragma once
 
 #include <cstdint>
@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "analyzer/replay/dangling.h"
 #include "analyzer/replay/replay.h"
+#include "analyzer/replay/result.h"
 #include "shared/base/error.h"
 
 namespace tinyprof::analyzer {

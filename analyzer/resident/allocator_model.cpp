@@ -1,11 +1,8 @@
 #include "analyzer/resident/allocator_model.h"
 
 namespace tinyprof::analyzer {
-namespace {
 
 constexpr uint64_t largest_cached = 1032;
-
-}  // namespace
 
 Allocator allocator_of(std::string_view path) {
   const std::string_view name = path.substr(path.rfind('/') + 1);

@@ -5,6 +5,8 @@
 #include <string>
 #include <string_view>
 
+#include "analyzer/replay/window.h"
+
 namespace tinyprof::analyzer {
 
 struct At {
@@ -26,5 +28,13 @@ struct At {
   // The value of --at.
   static At parse(std::string_view text);
 };
+
+inline At At::parse(std::string_view text) {
+  if (text == "peak") return peak();
+  if (text == "exit") return exit();
+  const Moment moment = parse_moment(text);
+  if (const auto* name = std::get_if<std::string>(&moment)) return {.which = Which::mark, .name = *name};
+  return {.which = Which::time, .time_ns = std::get<uint64_t>(moment)};
+}
 
 }  // namespace tinyprof::analyzer

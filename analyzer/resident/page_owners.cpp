@@ -29,8 +29,7 @@ bool maps_stack(const PageChange& change) {
 // then.
 void PageOwners::replace(uint64_t start, uint64_t len, uint64_t seq, const std::optional<PageOwner>& owner) {
   std::vector<std::pair<uint64_t, RangeMap<PageOwner>::Range>> newer;
-  auto range = ranges().upper_bound(start);
-  if (range != ranges().begin()) --range;
+  auto range = ranges_.first_ending_after(start);
   for (; range != ranges().end() && (range->first < start || range->first - start < len); ++range) {
     if (range->second.value.seq > seq) newer.emplace_back(*range);
   }

@@ -5,8 +5,8 @@
 #include <cstdint>
 #include <optional>
 
-#include "analyzer/costs/range_map.h"
 #include "analyzer/replay/consumer.h"
+#include "shared/base/range_map.h"
 
 namespace tinyprof::analyzer {
 

@@ -99,10 +99,8 @@ class RssAttribution {
  private:
   template <class Visit>
   void each_use(Span bounds, Visit visit) const {
-    const auto& ranges = uses_.ranges();
-    auto range = ranges.upper_bound(bounds.start);
-    if (range != ranges.begin()) --range;
-    for (; range != ranges.end() && range->first < bounds.end; ++range) {
+    for (auto range = uses_.first_ending_after(bounds.start);
+         range != uses_.ranges().end() && range->first < bounds.end; ++range) {
       const Span span{std::max(range->first, bounds.start), std::min(range->second.end, bounds.end)};
       if (span.start < span.end) visit(span, range->second.value);
     }

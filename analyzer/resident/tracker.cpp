@@ -102,7 +102,7 @@ void attribute_sample(const ledger::SampleNote& sample, Breakdown& breakdown) {
 }  // namespace
 
 struct ResidentTracker::State {
-  const ReplayResult* ledger = nullptr;
+  std::string last_mark;
   std::vector<WantedSnapshot> wanted_snapshots;
   uint64_t least_followed = 0;
   std::function<StackIndex(const Block&)> label;
@@ -153,8 +153,7 @@ struct ResidentTracker::State {
                         .rss = bytes,
                         .heap = followed_bytes + small_blocks.bytes,
                         .in_window = in_window};
-    if (score.info.cause == ledger::SnapshotCause::mark && !ledger->marks.empty())
-      score.info.mark = ledger->marks.back().name;
+    if (score.info.cause == ledger::SnapshotCause::mark) score.info.mark = last_mark;
     return score;
   }
 
@@ -248,16 +247,14 @@ bool ResidentTracker::saw_every_sample() const { return state_->saw_every_sample
 
 void ResidentTracker::label_blocks(std::function<StackIndex(const Block&)> label) { state_->label = std::move(label); }
 
-void ResidentTracker::begin(const ReplayResult& ledger) { state_->ledger = &ledger; }
-
 void ResidentTracker::other(const ledger::Event& event, bool in_window) {
   State& state = *state_;
   state.heap_recorded |= event.kind == ledger::Kind::allocator;
   if (event.detail == nullptr) return;
   state.rss_counter.other(event, in_window);
   const ledger::Note& note = event.detail->note;
-  if (note.topic == ledger::ProcessNote::topic && state.ledger->process) state.learn(*state.ledger->process);
-  if (note.topic == ledger::RefusalNote::topic) state.refusals.push_back(ledger::parse_refusal(note));
+  if (note.topic == ledger::ProcessNote::topic && ledger_->process) state.learn(*ledger_->process);
+  if (note.topic == ledger::RefusalNote::topic) state.refusals.push_back(ledger::from_note<ledger::RefusalNote>(note));
   if (const auto sample = sample_of(event)) {
     state.sample = *sample;
     state.high_water = std::max(state.high_water, sample->peak_rss);
@@ -265,11 +262,13 @@ void ResidentTracker::other(const ledger::Event& event, bool in_window) {
       if (wanted.snapshot) wanted.snapshot->awaits_late_calls &= wanted.snapshot->may_be_late(event.time_ns);
     }
     state.saw_every_sample &= in_window;
-
     state.offer_sample(
         event, event.seq == state.mark_seq + 1 ? ledger::SnapshotCause::mark : ledger::SnapshotCause::none, in_window);
   }
-  if (note.topic == ledger::MarkNote::topic) state.mark_seq = event.seq;
+  if (note.topic == ledger::MarkNote::topic) {
+    state.mark_seq = event.seq;
+    state.last_mark = ledger_->marks.back().name;
+  }
   if (note.topic == ledger::Snapshot::topic && add_piece(state.arriving, note)) {
     state.caches.keep_only(state.arriving.threads);
     state.offer_snapshot(event, in_window);
@@ -313,7 +312,6 @@ void ResidentTracker::pages_changed(const PageChange& change) {
 
 void ResidentTracker::end(const ReplayResult& /*ledger*/) {
   State& state = *state_;
-  state.ledger = nullptr;
   for (WantedSnapshot& wanted : state.wanted_snapshots) {
     if (!wanted.snapshot) continue;
     SnapshotInfo& snapshot = wanted.snapshot->score.info;

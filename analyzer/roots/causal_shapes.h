@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "analyzer/replay/consumer.h"
+#include "shared/base/fields.h"
 
 namespace tinyprof::analyzer {
 
@@ -20,6 +21,7 @@ struct CausalCall {
   uint64_t count = 0;
   uint64_t bytes = 0;
   std::vector<CausalCall> children;
+  TINYPROF_FIELDS(call, layer, count, bytes, children);
 };
 
 // "malloc", "mmap"; or "alloc" and the like where the ledger does not tell.

@@ -66,7 +66,7 @@ void RootCounter::root_block_changed(const BlockChange& change) {
                   len(change.before), len(change.after)};
   lifetime_.change(step.before, step.after);
   groups()[step.group].counters.lifetime.change(step.before, step.after);
-  if (postponed_.empty() && (*stacks_)[block.first_stack].leaf != 0) {
+  if (postponed_.empty() && ledger_->stacks[block.first_stack].leaf != 0) {
     apply_to_source(step);
   } else {
     postponed_.push_back(step);
@@ -76,7 +76,7 @@ void RootCounter::root_block_changed(const BlockChange& change) {
 void RootCounter::apply_to_source(const Step& step) {
   Group& group = groups()[step.group];
   Lifetime*& lifetime = group.counters.source_lifetime;
-  if (lifetime == nullptr) lifetime = &source_lifetimes_[SourceKey::of(group.call, group.stack, *stacks_)];
+  if (lifetime == nullptr) lifetime = &source_lifetimes_[SourceKey::of(group.call, group.stack, ledger_->stacks)];
   lifetime->change(step.before, step.after);
 }
 

@@ -64,7 +64,6 @@ class RootCounter final : public Consumer {
   using Group = StackGroups<StackCounters>::Group;
 
   [[nodiscard]] Interests interests() const override { return {.operations = true, .root_blocks = true}; }
-  void begin(const ReplayResult& ledger) override { stacks_ = &ledger.stacks; }
   void operation(const ledger::Event& event, StackIndex stack, bool in_window) override;
   void root_block_changed(const BlockChange& change) override;
   void end(const ReplayResult& ledger) override;
@@ -85,7 +84,6 @@ class RootCounter final : public Consumer {
   };
   void apply_to_source(const Step& step);
 
-  const Stacks* stacks_ = nullptr;
   absl::flat_hash_map<uint64_t, TreeMetrics> children_;  // By the id of a parent that has not come yet.
   StackGroups<StackCounters> groups_;
   Lifetime lifetime_;

@@ -13,7 +13,8 @@ int main(int argc, char** argv) {
   simdjson::dom::parser parser;
   std::string piece(piece_bytes + simdjson::SIMDJSON_PADDING, '\0');
   size_t lines = 0;
-  for (size_t kept = 0; file.read(piece.data() + kept, piece_bytes - kept).gcount() != 0;) {
+  for (size_t kept = 0;
+       file.read(piece.data() + kept, static_cast<std::streamsize>(piece_bytes - kept)).gcount() != 0;) {
     const size_t size = kept + file.gcount();
     const size_t whole = piece.rfind('\n', size - 1) + 1;
     for (auto document : simdjson::dom::document_stream(parser.parse_many(piece.data(), whole, piece_bytes))) {

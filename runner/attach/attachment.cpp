@@ -153,7 +153,7 @@ Attempt Attachment::load(const StoppedProcess& stopped, const std::filesystem::p
   if (!id) return {false, stopped.where([](const ThreadState&) { return true; })};
   seccomp_.check(*id);
 
-  BorrowedThread thread(target_, loaded_.libc(), stopped.pause, *id, 2 * PATH_MAX);
+  BorrowedThread thread(target_, loaded_.libc(), stopped.pause, *id, 2UL * PATH_MAX);
   const std::string name = agent.filename();
   const uint64_t name_address = place_text(thread, name);
   MemfdFiller filler([&](Fd copy) { write_all(copy.get(), content, agent); });
@@ -181,7 +181,8 @@ AttachRequest Attachment::ask(const StoppedProcess& stopped, pid_t id, AttachSte
   }
   resume_addresses = sorted_once(std::move(resume_addresses));
   const std::vector<std::string> argv = step == AttachStep::begin ? target_.argv() : std::vector<std::string>();
-  size_t bytes = sizeof(AttachRequest) + 2 * PATH_MAX + (resume_addresses.size() + pointers.size()) * sizeof(uint64_t);
+  size_t bytes =
+      sizeof(AttachRequest) + 2UL * PATH_MAX + (resume_addresses.size() + pointers.size()) * sizeof(uint64_t);
   for (const std::string& argument : argv) bytes += argument.size() + 2 * sizeof(uint64_t);
 
   seccomp_.check(id);

@@ -6,7 +6,6 @@
 #include <algorithm>
 
 namespace tinyprof::runner::attach {
-namespace {
 
 // A program that is busy with I/O stops at the end of these nearly every time, and no allocator makes them.
 constexpr long transfers[] = {SYS_read,   SYS_write,     SYS_pread64,         SYS_pwrite64,    SYS_readv,
@@ -14,8 +13,6 @@ constexpr long transfers[] = {SYS_read,   SYS_write,     SYS_pread64,         SY
                               SYS_poll,   SYS_ppoll,     SYS_pselect6,        SYS_epoll_wait,  SYS_epoll_pwait,
                               SYS_accept, SYS_accept4,   SYS_ioctl,           SYS_splice,      SYS_sendfile,
                               SYS_fsync,  SYS_fdatasync, SYS_copy_file_range, SYS_sched_yield, SYS_clock_nanosleep};
-
-}  // namespace
 
 SafetyRules::SafetyRules(const LoadedModules& loaded) : loaded_(loaded), libc_(loaded.libc().module->extent()) {
   const RemoteModule& libc = *loaded.libc().module;

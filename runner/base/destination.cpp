@@ -6,7 +6,6 @@
 
 #include "shared/base/error.h"
 #include "shared/base/file.h"
-#include "shared/base/private_file.h"
 #include "shared/proc/process.h"
 
 namespace tinyprof::runner {

@@ -4,8 +4,9 @@
 
 #include <algorithm>
 #include <cctype>
-#include <initializer_list>
 #include <utility>
+
+#include "shared/base/text.h"
 
 namespace tinyprof::runner {
 namespace {
@@ -31,10 +32,6 @@ std::vector<std::string> words_of(std::string_view name) {
     before = letter;
   }
   return words;
-}
-
-bool is_one_of(std::string_view word, std::initializer_list<std::string_view> list) {
-  return std::ranges::find(list, word) != list.end();
 }
 
 // Also in one word, as PGPASSWORD, but not in `--max-tokens` or `--tokenizer`.

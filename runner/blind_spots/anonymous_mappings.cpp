@@ -85,23 +85,12 @@ std::shared_ptr<AnonymousMappings::SiteState> AnonymousMappings::state_of(const 
   return state;
 }
 
-AnonymousMappings::Mappings::iterator AnonymousMappings::first_ending_after(uint64_t address) {
-  const auto next = mappings_.upper_bound(address);
-  return next != mappings_.begin() && std::prev(next)->second.end > address ? std::prev(next) : next;
-}
-
 void AnonymousMappings::replace(Span span, std::shared_ptr<SiteState> state, uint64_t time_ns) {
   if (span.start >= span.end || span.end > arch::address_limit) return;
-  for (auto old = first_ending_after(span.start); old != mappings_.end() && old->first < span.end;) {
-    const auto [start, mapping] = *old;
-    mapped_bytes_ -= std::min(mapping.end, span.end) - std::max(start, span.start);
-    old = mappings_.erase(old);
-    if (start < span.start) mappings_.emplace(start, Mapping{span.start, mapping.time_ns, mapping.state});
-    if (mapping.end > span.end) mappings_.emplace(span.end, mapping);
-  }
+  mapped_bytes_ -= mappings_.erase(span.start, span.size());
   if (!state) return;
   mapped_bytes_ += span.size();
-  mappings_.emplace(span.start, Mapping{span.end, time_ns, std::move(state)});
+  mappings_.assign(span.start, span.size(), {time_ns, std::move(state)});
   const uint64_t first = span.start / granule_bytes;
   const uint64_t count = std::min<uint64_t>((span.end - 1) / granule_bytes - first + 1, recent_.size());
   for (uint64_t granule = first; granule < first + count; ++granule) recent_[granule % recent_.size()] = {};
@@ -112,8 +101,8 @@ void AnonymousMappings::add_page_operation(const Record& record, const ledger::E
   const Span span{event.address, event.address + event.len};
   if (event.kind == ledger::Kind::unmap) return replace(span, nullptr, 0);
   if (event.kind == ledger::Kind::remap) {
-    const auto old = first_ending_after(event.old_address);
-    auto state = old != mappings_.end() && old->first <= event.old_address ? old->second.state : nullptr;
+    const auto old = mappings_.first_ending_after(event.old_address);
+    auto state = old != mappings_.ranges().end() && old->first <= event.old_address ? old->second.value.state : nullptr;
     replace({event.old_address, event.old_address + event.old_len}, nullptr, 0);
     return replace(span, std::move(state), event.time_ns);
   }
@@ -129,22 +118,22 @@ void AnonymousMappings::add_block(uint64_t address, uint64_t size, uint8_t align
   if (address == 0 || address >= arch::address_limit || size >= arch::address_limit) return;
   // The program may use all of the block's size class, which is up to a quarter more.
   const uint64_t end = address + size + size / 4 + 1;
-  auto next = first_ending_after(address);
+  auto next = mappings_.first_ending_after(address);
   if (sample_bytes_ == 0) {
     Span& known = recent_[address / granule_bytes % recent_.size()];
     known.start = address / granule_bytes * granule_bytes;
     known.end = known.start + granule_bytes;
-    const bool is_inside = next != mappings_.end() && next->first <= address;
+    const bool is_inside = next != mappings_.ranges().end() && next->first <= address;
     if (is_inside) known.start = std::max(known.start, next->first);
-    if (next != mappings_.begin()) known.start = std::max(known.start, std::prev(next)->second.end);
-    if (next != mappings_.end()) known.end = std::min(known.end, is_inside ? next->second.end : next->first);
-  } else if (next != mappings_.end() && next->first <= address) {
+    if (next != mappings_.ranges().begin()) known.start = std::max(known.start, std::prev(next)->second.end);
+    if (next != mappings_.ranges().end()) known.end = std::min(known.end, is_inside ? next->second.end : next->first);
+  } else if (next != mappings_.ranges().end() && next->first <= address) {
     const double footprint = 2 * static_cast<double>(size) + 32 + static_cast<double>(1ULL << (alignment_log2 & 31));
-    next->second.state->site.sampled_footprint +=
+    next->second.value.state->site.sampled_footprint +=
         footprint * ledger::sample_weight(std::max<uint64_t>(size, 1), sample_bytes_);
   }
-  for (; next != mappings_.end() && next->first < end; ++next) {
-    SiteState& state = *next->second.state;
+  for (; next != mappings_.ranges().end() && next->first < end; ++next) {
+    SiteState& state = *next->second.value.state;
     if (size > largest_followed_block) state.is_accounted_for = true;
     if (state.is_accounted_for) continue;
     const uint64_t last = (std::min(end, next->second.end) - 1) / granule_bytes;
@@ -163,10 +152,10 @@ void AnonymousMappings::add_memory_note(const ledger::Note& note, uint64_t time_
 
 void AnonymousMappings::add_snapshot(uint64_t time_ns) {
   absl::flat_hash_map<std::pair<SiteState*, uint64_t>, uint32_t> bytes_by_granule;
-  for (const auto& [start, mapping] : mappings_) {
+  for (const auto& [start, mapping] : mappings_.ranges()) {
     // The process ran on, so the snapshot may show what lay there before a mapping of this round.
-    if (snapshot_.waiter == 0 && mapping.time_ns >= time_ns) continue;
-    SiteState* const state = mapping.state.get();
+    if (snapshot_.waiter == 0 && mapping.value.time_ns >= time_ns) continue;
+    SiteState* const state = mapping.value.state.get();
     uint64_t resident = 0;
     each_within(snapshot_.present, {start, mapping.end}, [&](Span run) {
       resident += run.size();
@@ -176,7 +165,7 @@ void AnonymousMappings::add_snapshot(uint64_t time_ns) {
       }
     });
     if (resident == 0 || state->site.cause == MappingSite::other_call) continue;
-    if (!std::exchange(state->has_been_resident, true)) other_resident_states_.push_back(mapping.state);
+    if (!std::exchange(state->has_been_resident, true)) other_resident_states_.push_back(mapping.value.state);
     // A range that is reserved for a heap is used bit by bit. A table, or a pool under mlockall, is resident
     // throughout.
     const uint64_t size = mapping.end - start;

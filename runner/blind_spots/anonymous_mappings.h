@@ -11,6 +11,7 @@
 #include "runner/blind_spots/unseen_heap.h"
 #include "runner/events/code_map.h"
 #include "runner/events/stack_tree.h"
+#include "shared/base/range_map.h"
 #include "shared/ledger/model/resident_notes.h"
 
 namespace tinyprof::runner {
@@ -24,7 +25,7 @@ class AnonymousMappings {
 
   // For each record of a heap call. Nearly always, nothing is followed or the block's granule is known.
   [[gnu::always_inline]] void add_heap_call(const Record& record) {
-    if (mappings_.empty() || record.head.type == protocol::Type::free) [[likely]]
+    if (mappings_.ranges().empty() || record.head.type == protocol::Type::free) [[likely]]
       return;
     const auto [address, size] = record.fixed<protocol::Allocate>();  // A Reallocate starts with the same.
     const Span known = recent_[address / granule_bytes % recent_.size()];
@@ -44,21 +45,19 @@ class AnonymousMappings {
 
   struct SiteState;
   struct Mapping {
-    uint64_t end;
     uint64_t time_ns;
     std::shared_ptr<SiteState> state;
   };
-  using Mappings = std::map<uint64_t, Mapping>;  // By start.
 
   std::shared_ptr<SiteState> state_of(const Record& record, uint64_t size, const StackPath& path);
-  Mappings::iterator first_ending_after(uint64_t address);
+
   void replace(Span span, std::shared_ptr<SiteState> state, uint64_t time_ns);
   void add_snapshot(uint64_t time_ns);
 
   const CodeMap& code_;
   const StackTree& stacks_;
   uint64_t sample_bytes_;
-  Mappings mappings_;
+  RangeMap<Mapping> mappings_;
   uint64_t mapped_bytes_ = 0;
   std::array<Span, 256> recent_{};  // By granule: a part of it in which another block would change nothing.
   std::map<uint32_t, std::shared_ptr<SiteState>> states_by_node_;  // Of the stacks under no hook, after start-up.

@@ -73,9 +73,9 @@ std::shared_ptr<const UnseenHeaps> find_unseen_heaps(std::vector<MappingSite> si
   for (auto& [module, own] : by_module) {
     const bool is_executable = own.front().is_executable;
     if (!is_executable && std::ranges::none_of(own, &MappingSite::resident_without_blocks)) continue;
-    names.inspect(module, [=, own = std::move(own)](symbols::Module& file, symbols::DebugFiles& debug_files) {
+    names.inspect(module, [=, of_module = std::move(own)](symbols::Module& file, symbols::DebugFiles& debug_files) {
       AllocatorRecognizer recognizer(file, debug_files, is_executable);
-      examine_module(own, context, recognizer, *heaps);
+      examine_module(of_module, context, recognizer, *heaps);
     });
   }
   return heaps;

@@ -8,6 +8,7 @@
 
 #include "shared/base/error.h"
 #include "shared/base/file.h"
+#include "shared/base/text.h"
 
 namespace tinyprof::runner {
 namespace {
@@ -22,10 +23,7 @@ constexpr double max_microseconds = 1e15;
 std::string text_of(Value value) {
   std::string_view text;
   if (value.get(text) != simdjson::SUCCESS) return {};
-  if (text.size() <= max_text_bytes) return std::string(text);
-  size_t cut = max_text_bytes;
-  while ((text[cut] & 0xc0) == 0x80) --cut;  // Not inside a character.
-  return std::string(text.substr(0, cut)) + "…";
+  return std::string(utf8_prefix(text, max_text_bytes)) + (text.size() <= max_text_bytes ? "" : "…");
 }
 
 uint64_t nanoseconds_of(Value value, const std::filesystem::path& path) {

@@ -64,7 +64,6 @@ bool has_strip_option(const fs::path& project) {
 
 Build with_zig(const BuildSettings& settings, const BuildRequest& request) {
   constexpr std::array zig_modes{"Debug", "ReleaseSafe", "ReleaseFast", "ReleaseSmall"};  // By BuildMode.
-
   const char* zig = std::getenv("TINY_PROFILE_ZIG");
 
   Build build;

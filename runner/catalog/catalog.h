@@ -70,4 +70,12 @@ struct Catalog {
 // Reads `file` or, if that is empty, the tinyprof.toml of this folder or of the nearest above it. Throws Error.
 Catalog read_catalog(std::filesystem::path file);
 
+// Turns a workload and the command line into what is run.
+// Says where the plan differs from what was asked for. Throws Error.
+Plan plan_workload(const Catalog& catalog, const Workload& workload, const Options& options);
+
+// What --list and --dry-run print. No command runs, so these go to standard output.
+void print_workloads(const Catalog& catalog, const Options& options);
+void print_plan(const Plan& plan, const Options& options);
+
 }  // namespace tinyprof::runner

@@ -1,5 +1,3 @@
-#include "runner/catalog/listing.h"
-
 #include <fmt/core.h>
 #include <unistd.h>
 
@@ -7,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "runner/base/messages.h"
+#include "runner/catalog/catalog.h"
 #include "shared/base/file.h"
 #include "shared/base/text.h"
 

@@ -1,9 +1,8 @@
-#include "runner/catalog/planner.h"
-
 #include <fmt/core.h>
 
 #include "runner/base/messages.h"
 #include "runner/catalog/builders.h"
+#include "runner/catalog/catalog.h"
 #include "shared/base/error.h"
 #include "shared/base/text.h"
 

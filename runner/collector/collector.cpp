@@ -15,7 +15,6 @@
 #include "shared/base/clock.h"
 #include "shared/base/out_of_memory.h"
 #include "shared/proc/namespaces.h"
-#include "shared/proc/process.h"
 #include "shared/protocol/launch.h"
 
 namespace tinyprof::runner {
@@ -196,7 +195,7 @@ class ThreadedCollector final : public Collector {
       images_ended_ = ledgers_.ended_count();
       // One pass of this loop is a round: all its events get one time. A longer run needs less resolution, and an agent
       // whose ring fills wakes us.
-      const long busy_sleep_ns = std::clamp<long>(now / 256, shortest_sleep_ns, longest_busy_sleep_ns);
+      const long busy_sleep_ns = std::clamp(static_cast<long>(now / 256), shortest_sleep_ns, longest_busy_sleep_ns);
       const bool active = (busy && options_.heap) || closing || !jobs.empty();
       sleep_ns = active ? busy_sleep_ns
                         : std::min({2 * sleep_ns, longest_sleep_ns, static_cast<long>(options_.flush_interval_ns / 4)});

@@ -15,7 +15,7 @@
 #include "runner/base/secrets.h"
 #include "runner/events/heap_events.h"
 #include "shared/ledger/model/notes.h"
-#include "shared/proc/exit_status.h"
+#include "shared/proc/process.h"
 
 namespace tinyprof::runner {
 

@@ -14,7 +14,7 @@
 #include "runner/events/scopes.h"
 #include "runner/resident/sampler.h"
 #include "runner/rings/merge.h"
-#include "shared/ledger/io/writer.h"
+#include "shared/ledger/io/output.h"
 
 namespace tinyprof::runner {
 

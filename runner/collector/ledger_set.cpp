@@ -9,7 +9,6 @@
 
 #include "shared/base/error.h"
 #include "shared/base/file.h"
-#include "shared/ledger/files/executable_copy.h"
 #include "shared/ledger/files/open.h"
 #include "shared/proc/namespaces.h"
 #include "shared/proc/process.h"
@@ -29,7 +28,7 @@ LedgerSet::LedgerSet(CollectorOptions options, uint64_t start_monotonic_ns, uint
       files_{options_.files,
              options_.compiler_traces ? std::make_unique<TraceFolder>(options_.destination->folder) : nullptr,
              start_monotonic_ns, start_unix_ns},
-      symbolizer_(make_symbolizer(options_.debuginfod)),
+      symbolizer_(options_.debuginfod),
       peak_(ledger::folds_for(options_.sample_bytes)) {}
 
 // The file is opened for each append, since a run has more ledgers than it may have descriptors.
@@ -43,10 +42,10 @@ std::unique_ptr<ledger::Writer> LedgerSet::open_in_folder(CollectedImage& summar
 
 // No image is known to be the command's last until it ends. So each of the command's images starts in the main ledger,
 // and is moved into the folder if another follows.
-std::unique_ptr<ledger::Writer> LedgerSet::open_main_ledger(CollectedImage& summary) {
-  const Destination::MainLedger& file = *options_.destination->main_ledger;
+std::unique_ptr<ledger::Writer> LedgerSet::open_main_ledger(CollectedImage& summary,
+                                                            const Destination::MainLedger& file) {
   if (main_ledger_) {
-    move_main_ledger_to_folder();
+    move_main_ledger_to_folder(file);
   } else {
     main_ledger_ = file.parent.create_through_link(file.name);
   }
@@ -58,14 +57,14 @@ std::unique_ptr<ledger::Writer> LedgerSet::open_main_ledger(CollectedImage& summ
 }
 
 // The content moves, and not the file: that may be a link, or lie on another volume.
-void LedgerSet::move_main_ledger_to_folder() {
+void LedgerSet::move_main_ledger_to_folder(const Destination::MainLedger& file) {
   close_all();
   const std::string name = name_in_folder(command_->process);
   const Fd copy = options_.destination->folder.create(name);
   read_pieces(proc::path_of(main_ledger_), [&](std::string_view piece) { write_all(copy.get(), piece, name); });
   command_->ledger = name;
   if (ftruncate(main_ledger_.get(), 0) != 0) {
-    throw_errno("FileUnwritable", "cannot empty the file", options_.destination->main_ledger->name);
+    throw_errno("FileUnwritable", "cannot empty the file", file.name);
   }
 }
 
@@ -83,12 +82,12 @@ std::unique_ptr<ImageLedger> LedgerSet::begin(ledger::ProcessNote process, const
   summary.process = std::move(process);
   summary.start_ns = time_ns;
   const std::optional<Destination::MainLedger>& main = options_.destination->main_ledger;
-  auto writer = is_command && main && !main->is_stream ? open_main_ledger(summary) : open_in_folder(summary);
+  auto writer = is_command && main && !main->is_stream ? open_main_ledger(summary, *main) : open_in_folder(summary);
   const pid_t listed = id.pid == 0 ? 0 : proc::listed_as(id.pid);
   // A build is traced for its timing, and has many short processes. With no stacks to name, none needs its executable.
   const bool is_light = !options_.heap && (options_.files || options_.compiler_traces) && !is_command;
-  auto names = is_light ? symbolizer_->begin_image(0, 0, "")
-                        : symbolizer_->begin_image(listed, id.own.pid, summary.process.executable);
+  auto names = is_light ? symbolizer_.begin_image(0, 0, "")
+                        : symbolizer_.begin_image(listed, id.own.pid, summary.process.executable);
   auto image = std::make_unique<ImageLedger>(summary, listed, std::move(writer), std::move(names), blind_spot,
                                              has_agent, files_);
   if (is_light) image->keep_to_memory_totals();

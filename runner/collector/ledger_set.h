@@ -40,13 +40,13 @@ class LedgerSet {
 
  private:
   std::unique_ptr<ledger::Writer> open_in_folder(CollectedImage& summary) const;
-  std::unique_ptr<ledger::Writer> open_main_ledger(CollectedImage& summary);
-  void move_main_ledger_to_folder();
+  std::unique_ptr<ledger::Writer> open_main_ledger(CollectedImage& summary, const Destination::MainLedger& file);
+  void move_main_ledger_to_folder(const Destination::MainLedger& file);
 
   CollectorOptions options_;
   uint64_t start_unix_ns_;
   FileSettings files_;
-  std::unique_ptr<Symbolizer> symbolizer_;
+  Symbolizer symbolizer_;
   std::deque<CollectedImage> summaries_;  // By image number, from 1.
   std::vector<std::unique_ptr<ImageLedger>> ended_;
   ledger::TreePeak peak_;

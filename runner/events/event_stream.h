@@ -1,8 +1,10 @@
 // Numbers the events of one ledger, and hands them to its writer in batches.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <deque>
+#include <utility>
 #include <vector>
 
 #include "shared/ledger/model/notes.h"
@@ -55,5 +57,20 @@ class EventStream {
   std::deque<ledger::Detail> details_;
   ledger::Sink& sink_;
 };
+
+inline void EventStream::send() {
+  ledger::Event* const first = batch_.data();
+  ledger::Event* const last = std::exchange(next_, first);
+  if (last != first) sink_.events({first, last});
+  details_.clear();
+}
+
+// Most images have few events. The largest batch still fits the first-level cache.
+inline void EventStream::make_room() {
+  send();
+  batch_.resize(std::clamp<size_t>(2 * batch_.size(), 16, 128));
+  next_ = batch_.data();
+  end_ = next_ + batch_.size();
+}
 
 }  // namespace tinyprof::runner

@@ -3,12 +3,9 @@
 #include "shared/base/text.h"
 
 namespace tinyprof::runner {
-namespace {
 
 constexpr size_t max_scopes = 1 << 20;
 constexpr size_t max_path_bytes = 4096;  // Escaped, a path and its label still fit one line of v3.
-
-}  // namespace
 
 Scopes::Scopes(EventStream& events) : scopes_(1), events_(events) { scopes_[0].names.scope = "root"; }
 

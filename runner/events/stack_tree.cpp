@@ -3,13 +3,10 @@
 #include <algorithm>
 
 namespace tinyprof::runner {
-namespace {
 
 constexpr uint8_t end_flag_mask = protocol::truncated | protocol::no_unwind_info;
 constexpr uint64_t no_address = ~0ULL;
 constexpr size_t max_trampolines = 16;
-
-}  // namespace
 
 uint32_t StackPath::hook_caller() const {
   for (uint32_t index = depth; index > 1; --index) {

@@ -94,7 +94,7 @@ class StackTree {
   PageArray<Edge> edges_;
   size_t edge_count_ = 0;
   ledger::FrameTree tree_;
-  std::vector<uint8_t> end_flags_;  // Of each node: how its stack ends, as protocol::Flag.
+  std::vector<uint8_t> end_flags_;  // Of each node: how its stack ends, as protocol::RecordFlag.
   std::vector<uint64_t> trampolines_;
   std::vector<uint32_t> leaves_{0};  // By stack id.
   CodeMap& code_;

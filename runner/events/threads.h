@@ -81,4 +81,17 @@ constexpr uint32_t alignment_of(const protocol::Head& head) {
   return head.alignment_log2 == 0 || head.alignment_log2 >= 32 ? 0 : 1U << head.alignment_log2;
 }
 
+// A call from a signal handler is no child of the request that the signal interrupted.
+inline uint64_t OperationCounter::request_around(Thread& thread, uint32_t node) {
+  const uint32_t handlers = stacks_.signal_frames(node);
+  auto first = thread.requests.end();
+  while (first != thread.requests.begin() && stacks_.signal_frames(std::prev(first)->node) == handlers) --first;
+  uint64_t parent = 0;
+  for (; first != thread.requests.end(); ++first) {
+    if (first->ids.id == 0) first->ids = begin_under(parent, false);
+    parent = first->ids.id;
+  }
+  return parent;
+}
+
 }  // namespace tinyprof::runner

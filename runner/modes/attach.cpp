@@ -1,5 +1,3 @@
-#include "runner/modes/attach.h"
-
 #include <fmt/core.h>
 #include <poll.h>
 #include <sys/signalfd.h>
@@ -13,6 +11,7 @@
 #include "runner/attach/attachment.h"
 #include "runner/base/exit_status.h"
 #include "runner/base/messages.h"
+#include "runner/modes/modes.h"
 #include "runner/recording/closing_lines.h"
 #include "runner/recording/recorder.h"
 #include "runner/recording/stream_copy.h"
@@ -24,7 +23,8 @@
 #include "shared/proc/fields.h"
 #include "shared/proc/process.h"
 
-namespace tinyprof::runner::attach {
+namespace tinyprof::runner {
+namespace attach {
 namespace {
 
 using namespace std::chrono_literals;
@@ -200,19 +200,20 @@ int record_image(const Options& options, Requests& requests) {
 }
 
 }  // namespace
+}  // namespace attach
 
 // After `./server & tinyprof-run --attach $!`, the process may still be the shell, or a wrapper on its way to an exec.
 int record_running_process(const Options& options) {
   constexpr int max_images = 10;
-  Requests requests;
+  attach::Requests requests;
   for (int image = 1;; ++image) {
     try {
-      return record_image(options, requests);
+      return attach::record_image(options, requests);
     } catch (const Error& error) {
       if (error.name() != "ImageGone" || image == max_images) throw;
-      std::this_thread::sleep_for(5ms);
+      std::this_thread::sleep_for(std::chrono::milliseconds(5));
     }
   }
 }
 
-}  // namespace tinyprof::runner::attach
+}  // namespace tinyprof::runner

@@ -1,12 +1,7 @@
-#include "runner/modes/run.h"
-
 #include "runner/base/messages.h"
 #include "runner/catalog/artifacts.h"
-#include "runner/catalog/listing.h"
-#include "runner/catalog/planner.h"
-#include "runner/modes/attach.h"
-#include "runner/modes/single_run.h"
-#include "runner/modes/standalone.h"
+#include "runner/catalog/catalog.h"
+#include "runner/modes/modes.h"
 #include "runner/rounds/rounds.h"
 
 namespace tinyprof::runner {
@@ -14,7 +9,7 @@ namespace tinyprof::runner {
 int run(Options options) {
   set_quiet(options.quiet);
   if (options.collect_for != 0) return collect_for(options.collect_for, options.output);
-  if (options.attach != 0) return attach::record_running_process(options);
+  if (options.attach != 0) return record_running_process(options);
   if (options.catalog.list) {
     print_workloads(read_catalog(options.catalog.file), options);
     return 0;

@@ -1,5 +1,3 @@
-#include "runner/modes/single_run.h"
-
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -10,6 +8,7 @@
 #include "runner/base/messages.h"
 #include "runner/catalog/artifacts.h"
 #include "runner/catalog/setup.h"
+#include "runner/modes/modes.h"
 #include "runner/recording/closing_lines.h"
 #include "runner/recording/recorder.h"
 #include "runner/recording/stream_copy.h"

@@ -1,5 +1,3 @@
-#include "runner/modes/standalone.h"
-
 #include <fcntl.h>
 #include <unistd.h>
 
@@ -8,6 +6,7 @@
 #include <mutex>
 #include <thread>
 
+#include "runner/modes/modes.h"
 #include "runner/recording/receipt_writer.h"
 #include "runner/recording/recorder.h"
 #include "runner/recording/stream_copy.h"

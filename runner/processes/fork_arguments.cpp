@@ -3,11 +3,8 @@
 #include <algorithm>
 
 namespace tinyprof::runner {
-namespace {
 
 constexpr size_t max_repeated_argv_bytes = 1024;
-
-}  // namespace
 
 bool is_too_long_to_repeat(const std::vector<std::string>& argv) {
   size_t bytes = 0;

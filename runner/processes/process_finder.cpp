@@ -11,12 +11,9 @@
 #include "shared/protocol/layout.h"
 
 namespace tinyprof::runner {
-namespace {
 
 // Beyond this many numbers, or as many as /proc had entries, listing it is cheaper than trying each.
 constexpr size_t numbers_worth_trying = 2048;
-
-}  // namespace
 
 ProcessFinder::ProcessFinder() : newest_examined_(proc::newest_pid()) {}
 

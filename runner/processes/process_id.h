@@ -3,9 +3,14 @@
 
 #include <sys/types.h>
 
+#include <cerrno>
 #include <compare>
+#include <csignal>
 #include <cstdint>
 #include <map>
+
+#include "shared/proc/namespaces.h"
+#include "shared/proc/process.h"
 
 namespace tinyprof::runner {
 
@@ -65,5 +70,13 @@ class ProcessIndex {
 
   std::map<NamespacedPid, Value*> values_;
 };
+
+inline NamespacedPid NamespacedPid::in_runners(pid_t pid) { return {proc::own_pid_namespace(), pid}; }
+
+inline bool ProcessId::is_gone() const { return vanished || (pid > 0 && kill(pid, 0) != 0 && errno == ESRCH); }
+
+inline bool ProcessId::has_ended() const {
+  return is_gone() || (pid > 0 && proc::read_process(proc::listed_as(pid)).value_or(proc::Process{}).ended);
+}
 
 }  // namespace tinyprof::runner

@@ -7,9 +7,9 @@
 #include <array>
 #include <cstring>
 #include <map>
+#include <span>
 
 #include "shared/arch/arch.h"
-#include "shared/base/error.h"
 
 namespace tinyprof::runner::attach {
 namespace {
@@ -151,7 +151,8 @@ class StackWalker::Session {
   }
   static bool set_registers(Dwfl_Thread* thread, void* owner) {
     const auto& registers = static_cast<Session*>(owner)->registers_;
-    return static_cast<uint32_t>(dwfl_thread_state_registers(thread, 0, static_cast<unsigned>(registers.size()), registers.data()));
+    return static_cast<uint32_t>(
+        dwfl_thread_state_registers(thread, 0, static_cast<unsigned>(registers.size()), registers.data()));
   }
 
   static constexpr Dwfl_Callbacks module_callbacks{find_elf, find_no_debug_file, nullptr, nullptr};

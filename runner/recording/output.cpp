@@ -15,8 +15,8 @@
 #include <vector>
 
 #include "shared/base/error.h"
-#include "shared/base/private_file.h"
-#include "shared/ledger/files/executable_copy.h"
+#include "shared/base/file.h"
+#include "shared/ledger/files/open.h"
 
 namespace tinyprof::runner {
 namespace {
@@ -200,7 +200,7 @@ void RecordingOutput::claim(bool replace) {
   // A folder that the user has made, or keeps other files in, keeps its rights.
   if (created || (!older.empty() && fs::is_empty(folder))) make_private(lock_.get());
 
-  destination_ = Destination{Folder(folder), {}};
+  destination_ = std::make_unique<Destination>(Destination{Folder(folder), {}});
   if (!names_ledger(name_)) return;
   const bool is_stream = fs::exists(name_) && !fs::is_regular_file(name_);
   destination_->main_ledger = {Folder(fs::absolute(name_).parent_path()), name_.filename(), is_stream};
@@ -214,7 +214,8 @@ fs::path RecordingOutput::shown_folder() const {
 fs::path RecordingOutput::name() const { return shown_folder() == folder_for(name_) ? name_ : shown_folder(); }
 
 fs::path RecordingOutput::name_to_read() const {
-  return destination_->main_ledger && destination_->main_ledger->is_stream ? shown_folder() : name();
+  const auto& file = destination_->main_ledger;
+  return file && file->is_stream ? shown_folder() : name();
 }
 
 fs::path RecordingOutput::reset_file(std::string_view file) const {

@@ -5,7 +5,7 @@
 
 #include <array>
 #include <filesystem>
-#include <optional>
+#include <memory>
 #include <string>
 #include <string_view>
 
@@ -75,7 +75,7 @@ class RecordingOutput {
   void claim(bool replace);
 
   std::filesystem::path name_;
-  std::optional<Destination> destination_;
+  std::unique_ptr<Destination> destination_;
   Fd lock_;
 };
 

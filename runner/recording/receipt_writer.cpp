@@ -17,14 +17,7 @@ constexpr off_t reserved_bytes = 64 << 10;
 
 Receipt::Process entry_for(const CollectedImage& image) {
   Receipt::Process entry;
-  entry.image = image.process.image;
-  entry.parent_image = image.process.parent_image;
-  entry.pid = image.process.pid;
-  entry.parent_pid = image.process.parent_pid;
-  entry.origin = image.process.origin;
-  entry.argv = image.process.argv;
-  entry.argv_image = image.process.argv_image;
-  entry.cwd = image.process.cwd;
+  entry.identity() = image.process;
   entry.start_ns = image.start_ns;
   entry.end_ns = image.end_ns;
   entry.ended = image.end.how;

@@ -30,8 +30,8 @@ bool is_asked_to_stop() {
 
 class Stream {
  public:
-  Stream(const RecordingOutput& output, uint64_t deadline_ns) : name_(output.name()), deadline_ns_(deadline_ns) {
-    const Destination::MainLedger& file = *output.destination().main_ledger;
+  Stream(const Destination::MainLedger& file, std::filesystem::path name, uint64_t deadline_ns)
+      : name_(std::move(name)), deadline_ns_(deadline_ns) {
     for (bool announced = false;; std::this_thread::sleep_for(std::chrono::milliseconds(poll_ms))) {
       fd_ = Fd(openat(file.parent.descriptor(), file.name.c_str(), O_WRONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
       if (fd_) break;
@@ -73,14 +73,14 @@ class Stream {
 bool copy_to_stream(const RecordingOutput& output, const Receipt& receipt, uint64_t deadline_ns) try {
   const auto& file = output.destination().main_ledger;
   if (!file || !file->is_stream) return true;
-  Stream stream(output, deadline_ns);
+  Stream stream(*file, output.name(), deadline_ns);
   const auto last = std::find_if(receipt.processes.rbegin(), receipt.processes.rend(),
                                  [&](const Receipt::Process& process) { return process.pid == receipt.pid; });
   if (last == receipt.processes.rend() || !last->ledger) return true;
   const auto writer =
-      ledger::open_writer(ledger::Output([&](std::string_view bytes) { stream.write(bytes); }, output.name()),
+      ledger::open_writer(ledger::FileOutput([&](std::string_view bytes) { stream.write(bytes); }, output.name()),
                           ledger::encoding_for(file->name));
-  ledger::open_reader(output.directory() / *last->ledger)->read(*writer);
+  ledger::open_reader(output.directory() / last->ledger.value_or(""))->read(*writer);
   writer->flush();
   return true;
 } catch (const Error& error) {

@@ -9,7 +9,6 @@
 #include <span>
 #include <vector>
 
-#include "shared/base/fd.h"
 #include "shared/base/spans.h"
 #include "shared/ledger/model/resident_notes.h"
 #include "shared/proc/memory.h"

@@ -6,12 +6,9 @@
 #include "shared/freestanding/saturating.h"
 
 namespace tinyprof::runner {
-namespace {
 
 constexpr uint64_t least_notable_copy = 512 << 10;
 constexpr uint64_t max_backoff = 1 << 20;
-
-}  // namespace
 
 void ForkSharing::polled(uint64_t anonymous, uint64_t faults) {
   if (!first_anonymous_) first_anonymous_ = anonymous;

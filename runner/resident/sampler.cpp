@@ -163,7 +163,7 @@ void MemorySampler::write(Reading& reading) {
   history_.add(clock_(), sample);
   write_(note_of(sample));
   for (const ledger::RefusalNote& refusal : reading.refusals) {
-    if (refused_.insert(refusal.file).second) write_(note_of(refusal));
+    if (refused_.insert(refusal.file).second) write_(to_note(refusal));
   }
   if (!reading.snapshot) return;
   for (ledger::Note& note : notes_of(*reading.snapshot)) write_(std::move(note));
@@ -179,9 +179,10 @@ void MemorySampler::pause() {
   caught_up();
   paused_ = true;
   if (!last_seen_ns_) return;
-  const ledger::LastSeenNote note{*std::exchange(last_seen_ns_, std::nullopt)};
+  const ledger::LastSeenNote note{*last_seen_ns_};
+  last_seen_ns_.reset();
   history_.add(note);
-  write_(note_of(note));
+  write_(to_note(note));
 }
 
 void MemorySampler::at_mark(const std::string& name, uint32_t waiter) {

@@ -70,7 +70,7 @@ void OutputReader::read_some() {
 void OutputReader::read_rest() {
   for (size_t i = 0; i < streams_.size(); ++i) {
     // A process that could not be stopped may still be writing.
-    size_t reads_left = 2 * pipe_bytes / read_bytes;
+    size_t reads_left = 2UL * pipe_bytes / read_bytes;
     while (reads_left > 0 && read_from(i)) --reads_left;
     if (!streams_[i].unfinished.empty()) finish_line(i);
   }

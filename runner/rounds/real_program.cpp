@@ -1,10 +1,12 @@
-#include "runner/rounds/real_program.h"
-
+// Tells the program that is to be measured from the launchers and helpers around it.
 #include <sys/syscall.h>
 
 #include <algorithm>
 #include <initializer_list>
 #include <map>
+
+#include "runner/rounds/round.h"
+#include "shared/base/text.h"
 
 namespace tinyprof::runner {
 namespace {
@@ -16,19 +18,15 @@ struct ProcessNode {
   std::vector<const ProcessNode*> children;
 };
 
-bool is_among(std::string_view name, std::initializer_list<std::string_view> names) {
-  return std::ranges::find(names, name) != names.end();
-}
-
 // What a script starts beside the program.
 bool is_helper(const ProcessNode& node) {
-  return is_among(node.program, {"sleep", "cat", "tee", "tail", "grep", "sed", "logger", "Xvfb", "Xvnc", "Xephyr",
-                                 "dbus-daemon", "dbus-launch", "ssh-agent", "gpg-agent"});
+  return is_one_of(node.program, {"sleep", "cat", "tee", "tail", "grep", "sed", "logger", "Xvfb", "Xvnc", "Xephyr",
+                                  "dbus-daemon", "dbus-launch", "ssh-agent", "gpg-agent"});
 }
 
 bool is_wrapper(const ProcessNode& node) {
-  return is_among(node.program, {"sh", "dash", "bash", "zsh", "ksh", "mksh", "fish", "busybox", "timeout", "time",
-                                 "flock", "dbus-run-session", "tini", "dumb-init", "bwrap", "unshare", "strace"});
+  return is_one_of(node.program, {"sh", "dash", "bash", "zsh", "ksh", "mksh", "fish", "busybox", "timeout", "time",
+                                  "flock", "dbus-run-session", "tini", "dumb-init", "bwrap", "unshare", "strace"});
 }
 
 bool is_interpreter(const ProcessNode& node) {

@@ -10,7 +10,6 @@
 #include "runner/recording/recorder.h"
 #include "runner/recording/stream_copy.h"
 #include "runner/rounds/homes.h"
-#include "runner/rounds/real_program.h"
 #include "shared/base/clock.h"
 #include "shared/base/error.h"
 #include "shared/base/units.h"

@@ -10,6 +10,7 @@
 #include "runner/rounds/milestones.h"
 #include "runner/supervise/inherited_state.h"
 #include "shared/proc/memory.h"
+#include "shared/proc/process.h"
 
 namespace tinyprof::runner {
 
@@ -50,5 +51,8 @@ struct RoundSettings {
 
 // Throws RoundFailure. Either way, no process and no copy of a folder is left.
 RoundResult run_round(const RoundSettings& settings);
+
+// The process to measure. `living` has parents before their children. If `name` is not empty, only that name counts.
+std::optional<proc::Process> real_program(const std::vector<proc::Process>& living, const std::string& name);
 
 }  // namespace tinyprof::runner

@@ -193,7 +193,7 @@ std::vector<std::pair<std::string, Spread>> latest_milestones(const std::vector<
   const auto by_name = spreads_over(runs, milestone_figures);
   std::vector<std::pair<std::string, Spread>> milestones(by_name.begin(), by_name.end());
   std::ranges::stable_sort(milestones, {}, [](const auto& milestone) { return milestone.second.median; });
-  milestones.erase(milestones.begin(), milestones.end() - std::min(count, milestones.size()));
+  milestones.erase(milestones.begin(), milestones.end() - static_cast<ptrdiff_t>(std::min(count, milestones.size())));
   return milestones;
 }
 

@@ -15,7 +15,6 @@
 #include "runner/supervise/job_control.h"
 #include "shared/base/clock.h"
 #include "shared/ledger/model/receipt.h"
-#include "shared/proc/exit_status.h"
 #include "shared/proc/process.h"
 
 namespace tinyprof::runner {

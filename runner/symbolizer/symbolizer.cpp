@@ -48,7 +48,7 @@ class WorkerThread {
 
  private:
   void run(const std::stop_token& stop) {
-    pthread_setname_np(pthread_self(), "tinyprof-namer");
+    pthread_setname_np(pthread_self(), "tinyprof-names");
     while (const std::function<void()> job = next_job(stop)) job();
   }
 
@@ -66,14 +66,18 @@ class WorkerThread {
   std::jthread thread_;
 };
 
+}  // namespace
+
 // What the images of a run have in common.
-struct SharedState {
+struct Symbolizer::SharedState {
   explicit SharedState(bool debuginfod) : debug_files({}, debuginfod) {}
   RunFiles files;  // The collector thread's.
   symbols::DebugFiles debug_files;
-  WorkerThread naming;                  // After what they use, so that they end first.
-  std::optional<WorkerThread> hashing;  // A large executable takes longer to hash than to name.
+  WorkerThread naming;                    // After what they use, so that they end first.
+  std::unique_ptr<WorkerThread> hashing;  // A large executable takes longer to hash than to name.
 };
+
+namespace {
 
 // The addresses of one submit.
 struct AddressBatch {
@@ -132,7 +136,7 @@ void name_batch(const AddressBatch& batch, symbols::DebugFiles& debug_files, Job
 
 class RunImageSymbolizer final : public ImageSymbolizer {
  public:
-  RunImageSymbolizer(std::shared_ptr<SharedState> run, ImageOwner owner)
+  RunImageSymbolizer(std::shared_ptr<Symbolizer::SharedState> run, ImageOwner owner)
       : run_(std::move(run)),
         owner_(std::move(owner)),
         executable_(run_->files.executable(owner_)),
@@ -147,7 +151,7 @@ class RunImageSymbolizer final : public ImageSymbolizer {
       results_->digest = executable_->digest();
       return;
     }
-    if (!run_->hashing) run_->hashing.emplace();
+    if (!run_->hashing) run_->hashing = std::make_unique<WorkerThread>();
     post(*run_->hashing, [executable = executable_](JobResults& results) {
       const std::optional<Digest> digest = executable->digest();
       const std::lock_guard lock(results.mutex);
@@ -249,7 +253,7 @@ class RunImageSymbolizer final : public ImageSymbolizer {
     });
   }
 
-  std::shared_ptr<SharedState> run_;
+  std::shared_ptr<Symbolizer::SharedState> run_;
   ImageOwner owner_;
   std::shared_ptr<Executable> executable_;
   std::shared_ptr<JobResults> results_;
@@ -260,21 +264,13 @@ class RunImageSymbolizer final : public ImageSymbolizer {
   bool has_generated_code_ = false;
 };
 
-class RunSymbolizer final : public Symbolizer {
- public:
-  explicit RunSymbolizer(bool debuginfod) : run_(std::make_shared<SharedState>(debuginfod)) {}
-
-  std::unique_ptr<ImageSymbolizer> begin_image(pid_t pid, pid_t own_pid, const std::string& executable) override {
-    const std::chrono::nanoseconds now = std::chrono::system_clock::now().time_since_epoch();
-    return std::make_unique<RunImageSymbolizer>(run_, ImageOwner{pid, own_pid, executable, now.count()});
-  }
-
- private:
-  std::shared_ptr<SharedState> run_;
-};
-
 }  // namespace
 
-std::unique_ptr<Symbolizer> make_symbolizer(bool debuginfod) { return std::make_unique<RunSymbolizer>(debuginfod); }
+Symbolizer::Symbolizer(bool debuginfod) : run_(std::make_shared<SharedState>(debuginfod)) {}
+
+std::unique_ptr<ImageSymbolizer> Symbolizer::begin_image(pid_t pid, pid_t own_pid, const std::string& executable) {
+  const std::chrono::nanoseconds now = std::chrono::system_clock::now().time_since_epoch();
+  return std::make_unique<RunImageSymbolizer>(run_, ImageOwner{pid, own_pid, executable, now.count()});
+}
 
 }  // namespace tinyprof::runner

@@ -60,13 +60,15 @@ class ImageSymbolizer {
 
 class Symbolizer {
  public:
-  virtual ~Symbolizer() = default;
+  struct SharedState;
+  explicit Symbolizer(bool debuginfod);
 
   // `pid` is as /proc lists the process, and `own_pid` the process's, which names its perf map.
   // Opens the executable at once.
-  virtual std::unique_ptr<ImageSymbolizer> begin_image(pid_t pid, pid_t own_pid, const std::string& executable) = 0;
-};
+  std::unique_ptr<ImageSymbolizer> begin_image(pid_t pid, pid_t own_pid, const std::string& executable);
 
-std::unique_ptr<Symbolizer> make_symbolizer(bool debuginfod);
+ private:
+  std::shared_ptr<SharedState> run_;
+};
 
 }  // namespace tinyprof::runner

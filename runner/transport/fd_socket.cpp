@@ -10,11 +10,8 @@
 #include "shared/protocol/layout.h"
 
 namespace tinyprof::runner {
-namespace {
 
 constexpr size_t max_clients = 32;
-
-}  // namespace
 
 // Where sockets are forbidden there is none, and a process that needed it is reported as not observed.
 FdSocket::FdSocket(const protocol::Session& session) : key_(session.key) {

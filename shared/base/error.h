@@ -1,8 +1,11 @@
 // The one exception type of the runner and the analyzer: a name, a place and a cause.
 #pragma once
 
+#include <cerrno>
 #include <stdexcept>
 #include <string>
+#include <system_error>
+#include <utility>
 
 namespace tinyprof {
 
@@ -10,7 +13,11 @@ class Error : public std::runtime_error {
  public:
   // `name` is CamelCase, and is the ledger format's own name for the fault where it has one.
   // `place` is a file, `file:line` or `file: chunk N`; it may be empty.
-  Error(std::string name, std::string cause, std::string place = {});
+  Error(std::string name, std::string cause, std::string place = {})
+      : std::runtime_error((place.empty() ? "" : place + ": ") + name + ": " + cause),
+        name_(std::move(name)),
+        cause_(std::move(cause)),
+        place_(std::move(place)) {}
 
   // "place: Name: cause" is what().
   [[nodiscard]] const std::string& name() const { return name_; }
@@ -24,6 +31,9 @@ class Error : public std::runtime_error {
 };
 
 // Throws an Error whose cause is `action` followed by the text of errno.
-[[noreturn]] void throw_errno(std::string name, const std::string& action, std::string place = {});
+[[noreturn]] inline void throw_errno(std::string name, const std::string& action, std::string place = {}) {
+  const std::string reason = std::generic_category().message(errno);
+  throw Error(std::move(name), action + ": " + reason, std::move(place));
+}
 
 }  // namespace tinyprof

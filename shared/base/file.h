@@ -22,4 +22,12 @@ std::string read_text_file(const std::filesystem::path& path, uint64_t max_bytes
 // Writes every byte, across signals and short writes. `path` is for the message.
 void write_all(int fd, std::string_view bytes, const std::filesystem::path& path);
 
+// A recording holds command lines, paths and a copy of the program, so its files are their owner's alone.
+// Takes every right to an open file or folder from other users. Under sudo, it goes to the user who called that. A pipe
+// or a device stays as it is, as does a file on a volume that has no owners.
+void make_private(int fd);
+
+// Only the change of owner under sudo.
+void give_to_sudo_user(int fd);
+
 }  // namespace tinyprof

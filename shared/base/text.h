@@ -1,6 +1,7 @@
 // Keeps users' text (symbols, paths, arguments, labels) as text in JSON, in a terminal and in a shell.
 #pragma once
 
+#include <algorithm>
 #include <span>
 #include <string>
 #include <string_view>
@@ -23,5 +24,12 @@ std::string shell_command(std::span<const std::string> arguments);
 
 // Without the spaces, tabs and line ends around it.
 std::string_view trim(std::string_view text);
+
+// The start of the text: at most so many bytes, and whole characters.
+std::string_view utf8_prefix(std::string_view text, size_t max_bytes);
+
+inline bool is_one_of(std::string_view word, std::initializer_list<std::string_view> list) {
+  return std::ranges::find(list, word) != list.end();
+}
 
 }  // namespace tinyprof

@@ -3,12 +3,9 @@
 #include <utility>
 
 namespace tinyprof::ledger {
-namespace {
 
 // A block of this many sampling intervals is sampled 98 times in 100.
 constexpr uint64_t intervals_of_spread_block = 4;
-
-}  // namespace
 
 FoldShares::FoldShares(uint64_t allocation_id, uint64_t len, uint64_t sample_bytes)
     : whole(weigh(allocation_id, len, sample_bytes)), spread(len / intervals_of_spread_block >= sample_bytes) {

@@ -25,7 +25,7 @@ void RssHistory::add(uint64_t time_ns, const Note& note) {
   } else if (note.topic == ProcessNote::topic) {
     add(from_note<ProcessNote>(note));
   } else if (note.topic == LastSeenNote::topic) {
-    add(parse_last_seen(note));
+    add(from_note<LastSeenNote>(note));
   } else if (note.topic == EndNote::topic) {
     add(from_note<EndNote>(note));
   } else if (note.topic == Snapshot::topic && old_.waiting) {
@@ -65,7 +65,8 @@ void RssHistory::add_old_snapshot(const Note& note) {
 
 void RssHistory::flush_old_sample() {
   if (!old_.waiting) return;
-  SampleNote sample = *std::exchange(old_.waiting, std::nullopt);
+  SampleNote sample = *old_.waiting;
+  old_.waiting.reset();
   sample.profiler = old_.profiler;
   if (heap_recorded_) {
     sample.profiler->mapped += std::min(excess(sample.shared, old_.shared_memory), sample.threads * old_ring_bytes);

@@ -56,8 +56,8 @@ std::vector<TreeRss::Step> TreeRss::steps() {
       steps.push_back({std::min(point.time_ns, end_ns), Step::Kind::sample, &image, &point});
     }
     uint64_t leave_ns = UINT64_MAX;
-    if (history.last_seen_ns_) {
-      leave_ns = std::max(*history.last_seen_ns_, history.last_sample_ns_);
+    if (const std::optional<uint64_t> last_seen_ns = history.last_seen_ns_) {
+      leave_ns = std::max(*last_seen_ns, history.last_sample_ns_);
     } else if (history.last_sample_is_final_) {
       // When it exits, its shared pages become the other processes' own, and must not be counted twice meanwhile.
       leave_ns = history.last_sample_ns_ + (image.has_forks ? 0 : exit_duration_ns);

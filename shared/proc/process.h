@@ -17,6 +17,16 @@
 
 namespace tinyprof::proc {
 
+// What the one who reaps a process learns of its end.
+struct ExitStatus {
+  static ExitStatus exited(int code) { return {code, std::nullopt}; }
+  static ExitStatus killed(int signal) { return {128 + signal, signal}; }
+
+  int code = 0;  // As a shell gives it.
+  std::optional<int> signal;
+  std::optional<uint64_t> peak_rss = {};  // In bytes, of it or of any descendant that it reaped.
+};
+
 // /proc/PID/`name`, and that file opened. errno tells why the descriptor is empty.
 std::filesystem::path path_of(pid_t pid, std::string_view name);
 Fd open(pid_t pid, std::string_view name, int flags = O_RDONLY);

@@ -5,7 +5,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
-#include <initializer_list>
 
 #include "shared/freestanding/c_strings.h"
 #include "shared/syscalls/agent_syscalls.h"

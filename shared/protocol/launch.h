@@ -8,7 +8,6 @@
 #include <sys/statvfs.h>
 
 #include <cerrno>
-#include <initializer_list>
 
 #include "shared/elf/dynamic.h"
 #include "shared/elf/headers.h"

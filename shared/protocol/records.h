@@ -35,7 +35,7 @@ enum class Type : uint8_t {
   message,
 };
 
-enum Flag : uint8_t {
+enum RecordFlag : uint8_t {
   wraps = 1,         // An operator that called malloc or free.
   has_children = 2,  // Ends the call that the last first_child began.
   child = 4,         // A page operation inside a heap call.

@@ -7,7 +7,6 @@
 #include <utility>
 
 #include "shared/base/error.h"
-#include "shared/symbols/debuginfod.h"
 
 namespace tinyprof::symbols {
 namespace {

@@ -49,4 +49,9 @@ class DebugFiles {
   std::multimap<std::string, std::filesystem::path> in_folders_;  // By build id.
 };
 
+// For the servers in DEBUGINFOD_URLS. Throws Error if the client library is not installed, or no server is set.
+void require_debuginfod();
+// Downloads a debug file. Gives its place in the client's cache, or an empty path.
+std::filesystem::path fetch_debug_file(const std::string& build_id);
+
 }  // namespace tinyprof::symbols

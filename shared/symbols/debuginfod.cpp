@@ -1,5 +1,4 @@
-#include "shared/symbols/debuginfod.h"
-
+// Downloads debug files through libdebuginfod.
 #include <dlfcn.h>
 
 #include <cstdlib>
@@ -7,6 +6,7 @@
 
 #include "shared/base/error.h"
 #include "shared/base/fd.h"
+#include "shared/symbols/debug_files.h"
 
 namespace tinyprof::symbols {
 namespace {

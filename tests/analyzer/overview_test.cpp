@@ -141,7 +141,9 @@ TEST_F(Overview, AProgramThatCannotBeSeenIsNeverASilentZero) {
   receipt.argv = {"busybox"};
   receipt.status = Receipt::Status::exited;
   receipt.heap_recorded = true;
-  receipt.processes.push_back({.image = 1, .pid = 100, .blind_spots = {{"static", "it is static", "link it anew"}}});
+  Receipt::Process& process = receipt.processes.emplace_back();
+  process.identity() = {.image = 1, .pid = 100};
+  process.blind_spots = {{"static", "it is static", "link it anew"}};
   sandbox.must("mkdir run");
   save_receipt();
   EXPECT_THAT(text("run"), StartsWith("incomplete: BlindSpot: it is static; link it anew\n"));

@@ -89,8 +89,8 @@ class Program {
     event.layer = Layer::physical_page;
     event.producer = Producer::sys_memory;
     event.call = call;
-    event.len = event.old_len = 4096 * (1 + step_.len % 8);
-    event.address = event.old_address = call == Call::brk ? (operations_ << 20) : 4096 * (1 + step_.target % 16);
+    event.len = event.old_len = 4096UL * (1 + step_.len % 8);
+    event.address = event.old_address = call == Call::brk ? (operations_ << 20) : 4096UL * (1 + step_.target % 16);
     events_.push_back(event);
   }
 
@@ -141,7 +141,9 @@ class Program {
     chunks_.push_back(chunk);
   }
 
-  void finish_arena_call() { in_arena_.push_back(hand_out(*std::exchange(unfinished_, std::nullopt))); }
+  void finish_arena_call() {
+    if (const auto call = std::exchange(unfinished_, std::nullopt)) in_arena_.push_back(hand_out(*call));
+  }
 
   void reset_arena() {
     Event reset = begin_logical(Kind::release, 0, Producer::arena);

@@ -40,7 +40,8 @@ class Properties : public testing::Test {
   }
 
   std::string report(const std::string& name, const std::string& file, Flags flags = {}) {
-    const analyzer::Command& command = *std::ranges::find(analyzer::all_commands(), name, &analyzer::Command::name);
+    const analyzer::Subcommand& command =
+        *std::ranges::find(analyzer::all_commands(), name, &analyzer::Subcommand::name);
     flags["RECORDING"] = {sandbox.path() / file};
     flags["--format"] = {"jsonl"};
     Flags fallbacks;

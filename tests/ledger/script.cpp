@@ -122,7 +122,9 @@ class Program {
 
   Event end_of_block() {
     const uint64_t way = below(3);
-    const auto block = live_.begin() + (way == 0 ? 0 : way == 1 ? live_.size() - 1 : below(live_.size()));
+    const auto block = live_.begin() + static_cast<ptrdiff_t>(way == 0   ? 0
+                                                              : way == 1 ? live_.size() - 1
+                                                                         : below(live_.size()));
     Event event = *block;
     live_.erase(block);
     freed_[event.len / 16 % freed_.size()].push_back(event.address);

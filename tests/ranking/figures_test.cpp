@@ -37,10 +37,10 @@ TEST_F(Figures, ThePeakOfATreeIsTheHighestSumAtOneMoment) {
     SCOPED_TRACE(how);
     record_as("r", fmt::format("./workers {} 20", how));
     const json figures = overview("r");
-    EXPECT_EQ(figures["peak_bytes"], at_once * 20 * mib);
+    EXPECT_EQ(figures["peak_bytes"], 20 * mib * at_once);
     EXPECT_EQ(figures["largest_peak_bytes"], 20 * mib);
     EXPECT_NEAR(figures["peak_rss_bytes"], (at_once * 20 + 2) * mib, 3 * mib);
-    EXPECT_THAT(values("top r --by peak"), ElementsAre(Pair("work", at_once * 20 * mib)));
+    EXPECT_THAT(values("top r --by peak"), ElementsAre(Pair("work", 20 * mib * at_once)));
   }
   EXPECT_EQ(rows("processes r", "process").back()["signal"], 9);
 }

@@ -38,8 +38,8 @@ class UnwindRule {
     irregular,  // Needs the general unwinder.
   };
   static constexpr unsigned bits = 31;
-  static constexpr int64_t max_offset = ((1 << 19) - 1) * 8;
-  static constexpr int64_t max_saved_bp_offset = ((1 << 9) - 1) * 8;
+  static constexpr int64_t max_offset = ((1L << 19) - 1) * 8;
+  static constexpr int64_t max_saved_bp_offset = ((1L << 9) - 1) * 8;
 
   UnwindRule() = default;
   constexpr explicit UnwindRule(uint32_t packed) : packed_(packed) {}

@@ -114,7 +114,7 @@ bool jumps_into_start(std::span<const uint8_t> code) {
   for (unsigned at = 0; at < near_jump_size; at += std::max(1U, decode(&code[at]).size)) starts |= 1U << at;
   bool in_step = true;
   for (size_t at = 0; at + 2 <= code.size();) {
-    const auto target = static_cast<uint64_t>(jump_target(code, at));
+    const auto target = static_cast<uint64_t>(jump_target(code, static_cast<int64_t>(at)));
     if (target < near_jump_size && (starts >> target & 1) != 0) return true;
     const unsigned size = in_step ? decode(&code[at]).size : 0;
     in_step = size != 0;

@@ -4,7 +4,7 @@
 #include <algorithm>
 
 #include "analyzer/commands/compare/budget.h"
-#include "analyzer/commands/compare/check_costs.h"
+#include "analyzer/commands/compare/check_results.h"
 #include "analyzer/commands/compare/commands.h"
 #include "analyzer/commands/compare/startup_results.h"
 #include "analyzer/costs/sampling.h"

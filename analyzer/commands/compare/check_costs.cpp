@@ -1,7 +1,6 @@
-#include "analyzer/commands/compare/check_costs.h"
-
 #include <cmath>
 
+#include "analyzer/commands/compare/check_results.h"
 #include "analyzer/render/cells.h"
 #include "shared/base/units.h"
 #include "shared/freestanding/saturating.h"
@@ -112,7 +111,7 @@ void check_peak_growth(CheckResults& results, const Measurement& baseline, const
 
 // What scheduling and noise could add to the peak of RSS, they could add to any part of it.
 Allowance resident_allowance(const Measurement& baseline, const Measurement& now, uint64_t before) {
-  const uint64_t rss = baseline.figures().rss.value_or(ledger::PeakRss{}).bytes;
+  const uint64_t rss = baseline.figures().rss_bytes();
   return {before + baseline.possible.rss - rss, rss_noise(baseline, now)};
 }
 

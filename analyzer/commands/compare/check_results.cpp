@@ -5,11 +5,8 @@
 #include "shared/base/units.h"
 
 namespace tinyprof::analyzer {
-namespace {
 
 constexpr size_t max_blamed_sites = 5;
-
-}  // namespace
 
 void CheckResults::judge(bool passes, const std::string& line) {
   ++checks_;

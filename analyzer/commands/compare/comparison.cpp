@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "analyzer/costs/histograms.h"
 #include "analyzer/costs/sampling.h"
 #include "analyzer/costs/scheduling.h"
 #include "shared/attribution/function_names.h"
@@ -134,8 +135,7 @@ Measurement::Possible possible_for(const TreeFigures& figures, std::span<const u
     most_by_threads = std::max(most_by_threads, by_threads);
   }
   possible.peak = std::max(figures.totals[Cost::peak], highest_possible_sum(std::move(heaps)));
-  possible.rss = std::max(figures.rss.value_or(ledger::PeakRss{}).bytes + most_by_threads,
-                          highest_possible_sum(std::move(residents)));
+  possible.rss = std::max(figures.rss_bytes() + most_by_threads, highest_possible_sum(std::move(residents)));
   return possible;
 }
 

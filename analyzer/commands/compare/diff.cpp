@@ -23,8 +23,8 @@ struct HeapDiff {
 };
 
 bool has_more_rss(const Measurement& higher, const Measurement& lower) {
-  const uint64_t less = lower.figures().rss->bytes;
-  return higher.figures().rss->bytes > less + less / 50 + rss_noise(lower, higher);
+  const uint64_t less = lower.figures().rss_bytes();
+  return higher.figures().rss_bytes() > less + less / 50 + rss_noise(lower, higher);
 }
 
 void write_diff_rows(Output& out, const HeapDiff& diff) {

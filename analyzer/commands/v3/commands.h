@@ -2,7 +2,7 @@
 #pragma once
 
 #include "analyzer/figures/query.h"
-#include "analyzer/replay/dangling.h"
+#include "analyzer/replay/result.h"
 #include "analyzer/roots/root_counter.h"
 
 namespace tinyprof::analyzer {

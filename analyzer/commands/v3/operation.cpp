@@ -100,7 +100,6 @@ void write_relative(const V3Options& options, Output& out, const ReplayResult& l
 void draw_relative(const V3Options& options, Output& out, const ReplayResult& ledger, const Relative& relative,
                    bool is_target, uint64_t depth) {
   constexpr uint64_t max_indent = 16;
-
   const ledger::Event& event = relative.event;
   const std::string indent(3 * std::min(depth, max_indent), ' ');
   const std::string call =
@@ -110,7 +109,6 @@ void draw_relative(const V3Options& options, Output& out, const ReplayResult& le
             event.operation_id);
   if (!is_target && depth != 0) return;
   const std::vector<uint64_t> frames = ledger.stacks.frames(relative.stack);
-
   for (const uint64_t address : std::span(frames).first(std::min<uint64_t>(options.max_frames, frames.size()))) {
     for (uint32_t inlined = 0; inlined < ledger.names.frames(address).size(); ++inlined) {
       const Place place = place_at(ledger, {address, inlined});

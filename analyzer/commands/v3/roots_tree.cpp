@@ -50,7 +50,6 @@ class RootsTree {
         causal_(selects_all() ? CausalShapes::Roots::all : CausalShapes::Roots::allocations),
         ledger_(analysis_.replay_command({&causal_, &counter_, &profiler_})),
         profile_(profiler_.take()),
-
         finder_(ledger_, profile_, options.wrappers) {}
 
   void write() {
@@ -76,7 +75,6 @@ class RootsTree {
   std::vector<ProgramLine> ranked_lines() {
     std::map<std::tuple<std::string, std::string, uint32_t>, ProgramLine> by_place;
     absl::flat_hash_map<StackIndex, ProgramLine*> by_stack;
-
     for (const auto& [key, shape] : causal_.shapes()) {
       Place place = place_at(ledger_, finder_.site(key.first));
       ProgramLine& line = *(by_stack[key.first] = &by_place[{place.function, place.file, place.line}]);
@@ -117,7 +115,6 @@ class RootsTree {
     const std::string location = location_text(line.place);
     out_.print("{}{}{}\n", out_.styled(Style::heading, function_cell(line.place)), location.empty() ? "" : "  ",
                location);
-
     FramePosition position = finder_.site(line.heaviest_stack);
     for (uint64_t frame = 1; frame < options_.max_frames && (position = finder_.caller(position)); ++frame) {
       const Place caller = place_at(ledger_, position);
@@ -146,7 +143,6 @@ class RootsTree {
   CostAccumulator profiler_;
   ReplayResult ledger_;
   Profile profile_;
-
   SiteFinder finder_;
 };
 

@@ -3,12 +3,13 @@
 
 #include <vector>
 
-#include "analyzer/exports/html/flames.h"
-#include "analyzer/exports/html/sites.h"
+#include "analyzer/attribution/site_finder.h"
+#include "analyzer/exports/html/page.h"
+#include "analyzer/resident/tracker.h"
 
 namespace tinyprof::analyzer::html {
 
-// What one replay has given. It must outlive a DetailMaker.
+// What one replay has given.
 struct Replayed {
   const ReplayResult& ledger;
   const Profile& profile;
@@ -17,20 +18,11 @@ struct Replayed {
   std::vector<ResidentView> resident;
 };
 
-class DetailMaker {
- public:
-  DetailMaker(const Replayed& replayed, const Wrappers& wrappers);
+ImageViews views_within(const Replayed& replayed, const Wrappers& wrappers, size_t max_bytes);
 
-  Detail within(size_t max_bytes);
-
- private:
-  // `frames` is for each flame graph. The limit on sites follows from it.
-  Detail with_limit(size_t frames);
-
-  const Replayed& replayed_;
-  std::vector<Cost> costs_;
-  Flames flames_;
-  Sites sites_;
-};
+std::vector<At> resident_moments();
+// `tracker` has followed those moments.
+std::vector<ResidentView> resident_views(const ResidentTracker& tracker, const ReplayResult& ledger,
+                                         SiteFinder& finder);
 
 }  // namespace tinyprof::analyzer::html

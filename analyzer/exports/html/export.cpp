@@ -7,7 +7,6 @@
 #include "analyzer/costs/sampling.h"
 #include "analyzer/exports/html/bundle.h"
 #include "analyzer/exports/html/detail.h"
-#include "analyzer/exports/html/resident.h"
 #include "analyzer/exports/images.h"
 #include "analyzer/figures/snapshot_costs.h"
 #include "analyzer/figures/unknowns.h"
@@ -49,7 +48,7 @@ constexpr std::string_view page_form = R"(<!doctype html>
 </html>
 )";
 
-HeapTotals heap_totals(const Costs& totals, uint64_t sample_bytes) {
+HeapFigures heap_totals(const Costs& totals, uint64_t sample_bytes) {
   return {totals[Cost::calls], totals[Cost::bytes], totals[Cost::peak], totals[Cost::leaked], sample_bytes};
 }
 
@@ -73,9 +72,9 @@ class PageMaker {
   explicit PageMaker(const Query& query)
       : tree_(query, {.costs = {Cost::leaked, Cost::held}}), analysis_(tree_.analysis()), wrappers_(query.wrappers) {}
 
-  Page make() {
+  PageData make() {
     for (const RecordedImage& image : analysis_.images()) add_image(image);
-    Page page;
+    PageData page;
     page.version = TINYPROF_VERSION;
     const std::optional<Receipt>& receipt = analysis_.recording().receipt;
     page.command = receipt ? shown(receipt->command) : rows_[analysis_.recording().main].command;
@@ -109,13 +108,13 @@ class PageMaker {
     SiteFinder finder(ledger, added->profile, wrappers_);
     const Replayed replayed{ledger, added->profile, causal, points_of(resident.rss()),
                             resident_views(resident, ledger, finder)};
-    row.detail = DetailMaker(replayed, wrappers_).within(is_main ? main_bytes : is_other ? other_bytes : largest_bytes);
+    row.detail = views_within(replayed, wrappers_, is_main ? main_bytes : is_other ? other_bytes : largest_bytes);
     if (!is_other) return;
     others_.emplace(size, index);
     if (others_.size() > max_others) rows_[others_.extract(others_.begin()).value().second].detail.reset();
   }
 
-  void add_verdict(Page& page) const {
+  void add_verdict(PageData& page) const {
     if (analysis_.ending().is_abrupt()) page.ending = analysis_.ending().notice();
     page.complete = analysis_.complete();
     const std::vector<std::string> reasons = analysis_.reason_lines();
@@ -125,7 +124,7 @@ class PageMaker {
     if (reasons.size() > max_reasons) page.reasons.emplace_back("And more, which tinyprof-analyze validate lists.");
   }
 
-  void add_remarks(Page& page) {
+  void add_remarks(PageData& page) {
     if (analysis_.sample_bytes() > 0) page.remarks.push_back(sampling_notice(analysis_.sample_bytes()));
     if (const auto unseen = UnseenHeap::of(analysis_, tree_.figures())) page.remarks.push_back(unseen->notice() + ".");
     const Window& window = analysis_.window();
@@ -141,7 +140,7 @@ class PageMaker {
     }
   }
 
-  void add_rows(Page& page) {
+  void add_rows(PageData& page) {
     const size_t first = &tree_.primary().image - analysis_.images().data();
     size_t without_views = 0;
     for (const auto [index, depth] : in_tree_order(tree_.figures().images)) {
@@ -167,7 +166,6 @@ class PageMaker {
   TreeProfiler tree_;
   Analysis& analysis_;
   Wrappers wrappers_;
-
   std::vector<ProcessRow> rows_;  // One for each image.
   // The size and the row of each image with views, but the command and the primary image.
   std::set<std::pair<uint64_t, size_t>> others_;

@@ -7,7 +7,10 @@
 #include <string>
 #include <vector>
 
+#include "analyzer/resident/breakdown.h"
+#include "analyzer/resident/explanation.h"
 #include "analyzer/roots/causal_shapes.h"
+#include "shared/base/fields.h"
 
 namespace tinyprof::analyzer::html {
 
@@ -15,11 +18,13 @@ struct Chart {
   struct Mark {
     uint64_t time_ns = 0;
     std::string name;
+    TINYPROF_FIELDS(time_ns, name);
   };
   bool by_events = false;
-  std::vector<std::array<uint64_t, 2>> heap;
-  std::vector<std::array<uint64_t, 2>> rss;
+  std::vector<TimelinePoint> heap;
+  std::vector<TimelinePoint> rss;
   std::vector<Mark> marks;
+  TINYPROF_FIELDS(by_events, heap, rss, marks);
 };
 
 struct Flame {
@@ -29,6 +34,7 @@ struct Flame {
   uint64_t total = 0;
   std::vector<uint64_t> frames;
   uint64_t merged = 0;
+  TINYPROF_FIELDS(key, meaning, in_bytes, total, frames, merged);
 };
 
 struct SiteRow {
@@ -36,22 +42,26 @@ struct SiteRow {
   uint32_t location = 0;
   std::vector<uint64_t> values;
   std::vector<std::array<uint32_t, 2>> callers;
+  TINYPROF_FIELDS(function, location, values, callers);
 };
 
 struct ResidentView {
   struct Cause {
     std::string name;
     uint64_t bytes = 0;
+    TINYPROF_FIELDS(name, bytes);
   };
   struct Part {
     std::string name;
     int64_t bytes = 0;
     std::vector<Cause> causes;
+    TINYPROF_FIELDS(name, bytes, causes);
   };
   std::string title;
   std::string remark;
   uint64_t rss_bytes = 0;
   std::vector<Part> parts;
+  TINYPROF_FIELDS(title, remark, rss_bytes, parts);
 };
 
 struct CausalTree {
@@ -59,9 +69,10 @@ struct CausalTree {
   uint32_t location = 0;
   uint64_t example_operation = 0;
   CausalCall root;
+  TINYPROF_FIELDS(function, location, example_operation, root);
 };
 
-struct Detail {
+struct ImageViews {
   std::vector<std::string> strings;
   Chart timeline;
   std::vector<Flame> costs;
@@ -69,14 +80,16 @@ struct Detail {
   std::vector<ResidentView> resident;
   std::vector<CausalTree> causal;
   std::vector<std::string> left_out;
+  TINYPROF_FIELDS(strings, timeline, costs, sites, resident, causal, left_out);
 };
 
-struct HeapTotals {
+struct HeapFigures {
   uint64_t calls = 0;
   uint64_t bytes = 0;
   uint64_t peak = 0;
   uint64_t leaked = 0;
   uint64_t sample_bytes = 0;
+  TINYPROF_FIELDS(calls, bytes, peak, leaked, sample_bytes);
 };
 
 struct ProcessRow {
@@ -86,16 +99,17 @@ struct ProcessRow {
   std::string ending;
   uint64_t start_ns = 0;
   uint64_t end_ns = 0;
-  std::optional<HeapTotals> heap;
+  std::optional<HeapFigures> heap;
   std::optional<uint64_t> peak_rss;
-  std::optional<Detail> detail;
+  std::optional<ImageViews> detail;
+  TINYPROF_FIELDS(pid, depth, command, ending, start_ns, end_ns, heap, peak_rss, detail);
 };
 
-struct Page {
+struct PageData {
   std::string version;
   std::string command;
   std::string ending;
-  std::optional<HeapTotals> heap;
+  std::optional<HeapFigures> heap;
   std::optional<uint64_t> peak_rss;
   bool complete = false;
   std::vector<std::string> reasons;
@@ -103,11 +117,12 @@ struct Page {
   std::vector<ProcessRow> processes;
   size_t first = 0;
   std::vector<std::string> left_out;
+  TINYPROF_FIELDS(version, command, ending, heap, peak_rss, complete, reasons, remarks, processes, first, left_out);
 };
 
 // JSON with no `<`, so that nothing in it can end the script element that holds it.
-std::string embeddable_json(const Page& page);
-std::string embeddable_json(const Detail& detail);
+std::string embeddable_json(const PageData& page);
+std::string embeddable_json(const ImageViews& detail);
 
 // The program's text as one line to show, of at most about `limit` bytes.
 std::string shown(const std::string& text, size_t limit = 300);

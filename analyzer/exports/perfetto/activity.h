@@ -25,7 +25,6 @@ class Activity final : public Consumer {
   [[nodiscard]] uint64_t last_time_ns() const { return last_time_ns_; }
   [[nodiscard]] const std::string& untraced() const { return untraced_; }
 
-  void begin(const ReplayResult& ledger) override { ledger_ = &ledger; }
   void other(const ledger::Event& event, bool in_window) override;
   void end(const ReplayResult& ledger) override;
 
@@ -44,7 +43,6 @@ class Activity final : public Consumer {
 
   Tracks& tracks_;
   ledger::FileOptionsNote& options_;
-  const ReplayResult* ledger_ = nullptr;
   uint64_t last_time_ns_ = 0;
   std::string untraced_;
   std::map<uint32_t, OpenScopes> scopes_;                                  // By thread.

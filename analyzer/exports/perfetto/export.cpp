@@ -57,7 +57,6 @@ class TraceWriter {
   void add_image(TreeProfiler& tree, const RecordedImage& image) {
     Activity activity(tracks_, options_);
     HeapHistory heap;
-
     const auto added = tree.add(image, {&activity, &heap});
     const ReplayResult& ledger = added->ledger;
     heap.agree_with(added->profile);
@@ -73,7 +72,7 @@ class TraceWriter {
     if (!heap.accounts().empty()) {
       std::vector<TimelinePoint> points =
           points_of(ledger.process ? added->profile.heap_by_time : added->profile.heap_by_seq);
-      points.push_back({std::max(process.end_ns, points.back().position), heap.live_bytes()});
+      points.push_back({std::max(process.end_ns, points.back().first), heap.live_bytes()});
       write_counter(process, "Heap", points);
       Sequence own(out_, ++last_sequence_id_);
       write_heap_dumps(own, process, ledger, heap);
@@ -126,8 +125,8 @@ class TraceWriter {
 
   void write_counter(const Receipt::Process& process, const std::string& name,
                      const std::vector<TimelinePoint>& points) {
-    for (const TimelinePoint& point : points) {
-      tracks_.count(tracks_.bytes_counter(process.pid, name), point.position, point.bytes);
+    for (const auto& [position, bytes] : points) {
+      tracks_.count(tracks_.bytes_counter(process.pid, name), position, bytes);
     }
   }
 
@@ -148,7 +147,6 @@ class TraceWriter {
 void export_perfetto(const Query& query, Compression compression, const std::filesystem::path& file) {
   TreeProfiler tree(query, {.costs = {Cost::leaked}});
   const Analysis& analysis = tree.analysis();
-
   CompressedOutput out(file, compression);
   perfetto::Sequence sequence(out, 1);
   perfetto::write_preamble(sequence);

@@ -66,7 +66,7 @@ enum class TrackEvent : Tag {
   arguments = 9900,
 };
 enum class EventType : uint8_t { slice_begin = 1, slice_end = 2, instant = 3, counter = 4 };
-enum class Annotation : Tag { name_iid = 1, string_value_iid = 17 };
+enum class DebugAnnotation : Tag { name_iid = 1, string_value_iid = 17 };
 
 // The message in TrackEvent::arguments. preamble.cpp describes it to readers.
 enum class Argument : Tag {
@@ -100,6 +100,6 @@ enum class HeapDump : Tag {
 enum class HeapSample : Tag { callstack_id = 1, self_allocated = 2, self_freed = 3, alloc_count = 5, free_count = 6 };
 enum class Callstack : Tag { iid = 1, frame_ids = 2 };
 enum class Frame : Tag { iid = 1, function_name_id, mapping_id, rel_pc, source_path_iid, line_number };
-enum class Mapping : Tag { iid = 1, build_id = 2, start = 4, end = 5, path_string_ids = 7 };
+enum class MappingField : Tag { iid = 1, build_id = 2, start = 4, end = 5, path_string_ids = 7 };
 
 }  // namespace tinyprof::analyzer::perfetto

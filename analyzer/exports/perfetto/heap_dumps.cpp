@@ -29,7 +29,7 @@ class DumpWriter {
     std::vector<CallstackTotals> callstacks;
     for (StackIndex stack = 0; stack < history.accounts().size(); ++stack) {
       const HeapHistory::Account& account = history.accounts()[stack];
-      if (account.now.allocations == 0) continue;
+      if (account.now.allocated.blocks == 0) continue;
       const uint32_t node = tree.add(stack);
       const uint32_t id = ids.of(node, [&](uint32_t iid) {
         callstacks.emplace_back().id = iid;
@@ -70,13 +70,13 @@ class DumpWriter {
   }
 
   static void add_sample(Message<HeapDump>& dump, uint32_t id, const RunningTotals& totals) {
-    if (totals.allocations == 0) return;
+    if (totals.allocated.blocks == 0) return;
     Message<HeapSample> sample(dump, HeapDump::samples);
     sample.add_uint64(HeapSample::callstack_id, id);
-    sample.add_uint64(HeapSample::self_allocated, totals.allocated);
-    sample.add_uint64(HeapSample::self_freed, totals.freed);
-    sample.add_uint64(HeapSample::alloc_count, totals.allocations);
-    sample.add_uint64(HeapSample::free_count, totals.frees);
+    sample.add_uint64(HeapSample::self_allocated, totals.allocated.bytes);
+    sample.add_uint64(HeapSample::self_freed, totals.freed.bytes);
+    sample.add_uint64(HeapSample::alloc_count, totals.allocated.blocks);
+    sample.add_uint64(HeapSample::free_count, totals.freed.blocks);
   }
 
   void intern_callstack(uint32_t iid, const std::vector<uint32_t>& innermost_first) {
@@ -97,12 +97,12 @@ class DumpWriter {
       for (const auto& piece : std::filesystem::path(module.path).relative_path()) {
         pieces.push_back(sequence_.intern(Interned::mapping_paths, piece));
       }
-      Message<Mapping> mapping(sequence_.interned(), Interned::mappings);
-      mapping.add_uint64(Mapping::iid, iid);
-      mapping.add_uint64(Mapping::build_id, build_id);
-      mapping.add_uint64(Mapping::start, module.start);
-      mapping.add_uint64(Mapping::end, module.end);
-      for (const uint32_t piece : pieces) mapping.add_uint64(Mapping::path_string_ids, piece);
+      Message<MappingField> mapping(sequence_.interned(), Interned::mappings);
+      mapping.add_uint64(MappingField::iid, iid);
+      mapping.add_uint64(MappingField::build_id, build_id);
+      mapping.add_uint64(MappingField::start, module.start);
+      mapping.add_uint64(MappingField::end, module.end);
+      for (const uint32_t piece : pieces) mapping.add_uint64(MappingField::path_string_ids, piece);
     });
   }
 
@@ -156,10 +156,7 @@ void write_heap_dumps(Sequence& sequence, const Receipt::Process& process, const
   if (process.ended != ledger::EndKind::exec) return;
 
   // The viewer adds up all the dumps of a pid, and would show this image's blocks as the next one's.
-  for (CallstackTotals& callstack : callstacks) {
-    callstack.at_end.freed = callstack.at_end.allocated;
-    callstack.at_end.frees = callstack.at_end.allocations;
-  }
+  for (CallstackTotals& callstack : callstacks) callstack.at_end.freed = callstack.at_end.allocated;
   writer.dump(end_ns + 1, callstacks, &CallstackTotals::at_end);
 }
 

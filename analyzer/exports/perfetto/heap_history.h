@@ -13,12 +13,13 @@ namespace tinyprof::analyzer::perfetto {
 
 // A resize is a free and an allocation.
 struct RunningTotals {
-  uint64_t allocated = 0;
-  uint64_t freed = 0;
-  uint64_t allocations = 0;
-  uint64_t frees = 0;
+  Amount allocated;
+  Amount freed;
 
-  RunningTotals& operator+=(const RunningTotals& other);
+  void operator+=(const RunningTotals& other) {
+    allocated += other.allocated;
+    freed += other.freed;
+  }
 };
 
 // A ledger of another writer has no times, so its sequence numbers stand in for them.
@@ -39,17 +40,12 @@ class HeapHistory final : public Consumer {
   [[nodiscard]] uint64_t live_bytes() const { return live_.now; }
 
   [[nodiscard]] Interests interests() const override { return {.heap = true}; }
-  void begin(const ReplayResult& ledger) override { ledger_ = &ledger; }
   void heap_changed(const BlockChange& change) override;
   void end(const ReplayResult& ledger) override;
 
  private:
   RunningTotals& totals(StackIndex stack);
-  // Both return the bytes that the block stands for.
-  uint64_t add(uint64_t key, const Block& block);
-  uint64_t remove(uint64_t key, const Block& block);
 
-  const ReplayResult* ledger_ = nullptr;
   std::vector<Account> accounts_;
   LiveBytes<> live_;
   uint64_t peak_time_ns_ = 0;

@@ -22,7 +22,7 @@ struct ArgumentInfo {
   FieldType type;
 };
 
-constexpr auto arguments = std::to_array<ArgumentInfo>({
+constexpr auto all_arguments = std::to_array<ArgumentInfo>({
     {Argument::cmd, "cmd", FieldType::string},
     {Argument::cwd, "cwd", FieldType::string},
     {Argument::pid, "pid", FieldType::int32},
@@ -51,7 +51,7 @@ void describe_field(Message<Field>& field, const char* name, Tag number, FieldTy
 void describe_arguments(Message<File>& file) {
   Message<Type> type(file, File::message_type);
   type.add_string(Type::name, "TinyprofEvent");
-  for (const ArgumentInfo& argument : arguments) {
+  for (const ArgumentInfo& argument : all_arguments) {
     Message<Field> field(type, Type::field);
     describe_field(field, argument.name, static_cast<Tag>(argument.number), argument.type);
   }

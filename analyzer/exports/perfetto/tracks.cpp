@@ -81,9 +81,10 @@ void Tracks::labelled(TrackId track, EventType type, const Labelled& labelled) {
     event.add_uint64(TrackEvent::category_iids, sequence_.intern(Interned::event_categories, category));
     event.add_uint64(TrackEvent::name_iid, sequence_.intern(Interned::event_names, labelled.name));
     if (!labelled.detail.empty()) {
-      Message<Annotation> detail(event, TrackEvent::debug_annotations);
-      detail.add_uint64(Annotation::name_iid, sequence_.intern(Interned::annotation_names, "detail"));
-      detail.add_uint64(Annotation::string_value_iid, sequence_.intern(Interned::annotation_values, labelled.detail));
+      Message<DebugAnnotation> detail(event, TrackEvent::debug_annotations);
+      detail.add_uint64(DebugAnnotation::name_iid, sequence_.intern(Interned::annotation_names, "detail"));
+      detail.add_uint64(DebugAnnotation::string_value_iid,
+                        sequence_.intern(Interned::annotation_values, labelled.detail));
     }
     if (labelled.arguments) {
       Message<Argument> arguments(event, TrackEvent::arguments);
@@ -98,7 +99,7 @@ void Tracks::end(TrackId track, uint64_t time_ns) {
 
 void Tracks::count(TrackId track, uint64_t time_ns, uint64_t value) {
   event(track, EventType::counter, time_ns, [&](Message<TrackEvent>& event) {
-    event.add_int64(TrackEvent::counter_value, std::min<uint64_t>(value, INT64_MAX));
+    event.add_int64(TrackEvent::counter_value, static_cast<int64_t>(std::min<uint64_t>(value, INT64_MAX)));
   });
 }
 

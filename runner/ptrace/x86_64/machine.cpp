@@ -6,14 +6,11 @@
 #include <cerrno>
 
 namespace tinyprof::runner::attach {
-namespace {
 
 // The kernel's own results, which only a tracer sees.
 constexpr long restart_if_asked = -512;
 constexpr long restart_unless_handled = -514;
 constexpr long restart_with_rest = -516;
-
-}  // namespace
 
 std::optional<Registers> Registers::of(pid_t thread) {
   Registers registers;

@@ -23,6 +23,14 @@ std::string what_else(std::string_view start) {
   return "this is neither a packed ledger nor v3 JSONL";
 }
 
+// Ends the reading as soon as the digest is known.
+struct DigestFinder final : Sink {
+  void executable(const Digest& sha256) override { throw Digest(sha256); }  // NOLINT(hicpp-exception-baseclass)
+  void coverage(const Coverage& /*coverage*/) override {}
+  void stack(const Stack& /*stack*/, const FrameTree& /*tree*/) override {}
+  void events(std::span<const Event> /*events*/) override {}
+};
+
 }  // namespace
 
 std::unique_ptr<Reader> open_reader(const std::filesystem::path& path) {
@@ -47,12 +55,31 @@ Encoding encoding_for(const std::filesystem::path& path) {
 }
 
 std::unique_ptr<Writer> open_writer(const std::filesystem::path& path, Encoding encoding) {
-  return open_writer(Output(path), encoding);
+  return open_writer(FileOutput(path), encoding);
 }
 
-std::unique_ptr<Writer> open_writer(Output output, Encoding encoding) {
+std::unique_ptr<Writer> open_writer(FileOutput output, Encoding encoding) {
   if (encoding == Encoding::packed) return packed::make_writer(std::move(output));
   return jsonl::make_writer(std::move(output), encoding == Encoding::jsonl_zstd);
+}
+
+std::filesystem::path executable_copy_of(const std::filesystem::path& ledger) { return ledger.native() + ".exe"; }
+
+bool owns_executable_copy(const std::filesystem::path& ledger) {
+  std::error_code missing;
+  if (!is_regular_file(ledger, missing) || !is_regular_file(executable_copy_of(ledger), missing)) return false;
+  try {
+    const Digest actual = digest_of_file(executable_copy_of(ledger));
+    try {
+      DigestFinder finder;
+      open_reader(ledger)->read(finder);
+    } catch (const Digest& recorded) {
+      return recorded == actual;
+    }
+  } catch (const Error&) {
+    return false;
+  }
+  return false;
 }
 
 }  // namespace tinyprof::ledger

@@ -6,7 +6,6 @@
 
 #include "shared/ledger/io/output.h"
 #include "shared/ledger/io/reader.h"
-#include "shared/ledger/io/writer.h"
 
 namespace tinyprof::ledger {
 
@@ -20,6 +19,12 @@ Encoding encoding_for(const std::filesystem::path& path);
 
 // Creates or empties the file. The path `-` is standard output.
 std::unique_ptr<Writer> open_writer(const std::filesystem::path& path, Encoding encoding);
-std::unique_ptr<Writer> open_writer(Output output, Encoding encoding);
+std::unique_ptr<Writer> open_writer(FileOutput output, Encoding encoding);
+
+// FILE.exe, the copy of the recorded program that v3 keeps beside the ledger FILE.
+std::filesystem::path executable_copy_of(const std::filesystem::path& ledger);
+
+// Whether FILE is a ledger, and FILE.exe has the digest that it gives. Any other FILE.exe is not ours to replace.
+bool owns_executable_copy(const std::filesystem::path& ledger);
 
 }  // namespace tinyprof::ledger

@@ -10,12 +10,11 @@
 #include "shared/base/fd.h"
 #include "shared/base/file.h"
 #include "shared/base/out_of_memory.h"
-#include "shared/base/private_file.h"
 #include "shared/ledger/io/zstd_result.h"
 
 namespace tinyprof::ledger {
 
-Output::Output(const std::filesystem::path& path) : name_(path == "-" ? "standard output" : path) {
+FileOutput::FileOutput(const std::filesystem::path& path) : name_(path == "-" ? "standard output" : path) {
   const auto file = std::make_shared<Fd>(
       path == "-" ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)
                   : open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, S_IRUSR | S_IWUSR));
@@ -24,7 +23,7 @@ Output::Output(const std::filesystem::path& path) : name_(path == "-" ? "standar
   append_ = [file, name = name_](std::string_view bytes) { write_all(file->get(), bytes, name); };
 }
 
-void Output::append(std::string_view bytes) {
+void FileOutput::append(std::string_view bytes) {
   if (std::exchange(failed_, true)) throw Error("FileUnwritable", "an earlier write failed", name_);
   append_(bytes);
   failed_ = false;

@@ -7,17 +7,19 @@
 #include <string_view>
 #include <utility>
 
+#include "shared/ledger/model/sink.h"
+
 namespace tinyprof::ledger {
 
-class Output {
+class FileOutput {
  public:
   // Writes every byte, or throws Error.
   using Append = std::function<void(std::string_view)>;
 
   // Creates or empties the file. The path `-` is standard output.
-  explicit Output(const std::filesystem::path& path);
+  explicit FileOutput(const std::filesystem::path& path);
   // `name` is for messages.
-  Output(Append append, std::filesystem::path name) : name_(std::move(name)), append_(std::move(append)) {}
+  FileOutput(Append append, std::filesystem::path name) : name_(std::move(name)), append_(std::move(append)) {}
 
   // After one failure every call fails, so that the file stays a prefix of the ledger.
   void append(std::string_view bytes);
@@ -30,5 +32,14 @@ class Output {
 
 // Appends one zstd frame, with its size and checksum. All writers on a thread share the compressor's memory.
 void append_zstd_frame(std::string& out, std::string_view content, int level);
+
+// Writes a ledger. Each encoding implements it.
+// Holds little memory until it is given much: a run has thousands of writers.
+// Any call may throw Error, as when the disk is full; what was written before then still opens.
+class Writer : public Sink {
+ public:
+  // Puts everything given so far into the file, where a reader can see it.
+  virtual void flush() = 0;
+};
 
 }  // namespace tinyprof::ledger

@@ -6,11 +6,10 @@
 #include "shared/ledger/io/input.h"
 #include "shared/ledger/io/output.h"
 #include "shared/ledger/io/reader.h"
-#include "shared/ledger/io/writer.h"
 
 namespace tinyprof::ledger::jsonl {
 
 std::unique_ptr<Reader> make_reader(std::unique_ptr<Input> input);
-std::unique_ptr<Writer> make_writer(Output output, bool compressed);
+std::unique_ptr<Writer> make_writer(FileOutput output, bool compressed);
 
 }  // namespace tinyprof::ledger::jsonl

@@ -26,7 +26,8 @@ enum class KeyKind : bool { v3, extension };
 
 template <class Owner, class Value>
 struct Key {
-  constexpr Key(std::string_view key, MemberPointer<Owner, Value> field, KeyKind of = KeyKind::v3) : name(key), member(field), kind(of) {}
+  constexpr Key(std::string_view key, MemberPointer<Owner, Value> field, KeyKind of = KeyKind::v3)
+      : name(key), member(field), kind(of) {}
   std::string_view name;
   MemberPointer<Owner, Value> member;
   KeyKind kind;

@@ -194,7 +194,8 @@ class KeyIndex {
  public:
   size_t find(std::string_view name) {
     if (name.empty()) return unknown;
-    uint8_t& guess = guesses_[(name.size() * 29 + name.front() * 5 + name.back() * 3 + name[name.size() / 2]) % 256];
+    uint8_t& guess =
+        guesses_[(name.size() * 29 + name.front() * 5UL + name.back() * 3UL + name[name.size() / 2]) % 256];
     if (all_event_keys[guess].name == name) return guess;
     const size_t found = std::ranges::find(all_event_keys, name, &EventKey::name) - all_event_keys.begin();
     if (found >= unknown) return unknown;

@@ -24,11 +24,11 @@ class TreeBuilder {
     // The outer frames are mostly those of the stack before, and need no lookup.
     size_t shared = 0;
     while (shared < std::min(path_.size(), addresses.size()) &&
-           tree_[path_[shared]].address == addresses.rbegin()[shared]) {
+           tree_[path_[shared]].address == addresses[addresses.size() - 1 - shared]) {
       ++shared;
     }
     path_.resize(shared);
-    for (auto address = addresses.rbegin() + shared; address != addresses.rend(); ++address) {
+    for (auto address = addresses.rbegin() + std::ssize(path_); address != addresses.rend(); ++address) {
       path_.push_back(callee(path_.empty() ? 0 : path_.back(), *address));
     }
     stack.leaf = path_.back();

@@ -17,7 +17,7 @@ const Detail default_detail;
 
 class JsonlWriter final : public Writer {
  public:
-  JsonlWriter(Output output, bool compressed) : output_(std::move(output)), compressed_(compressed) {}
+  JsonlWriter(FileOutput output, bool compressed) : output_(std::move(output)), compressed_(compressed) {}
 
   void executable(const Digest& sha256) override {
     put(R"({"v":1)");
@@ -138,14 +138,14 @@ class JsonlWriter final : public Writer {
     output_.append(frame);
   }
 
-  Output output_;
+  FileOutput output_;
   bool compressed_;
   Text text_;
 };
 
 }  // namespace
 
-std::unique_ptr<Writer> make_writer(Output output, bool compressed) {
+std::unique_ptr<Writer> make_writer(FileOutput output, bool compressed) {
   return std::make_unique<JsonlWriter>(std::move(output), compressed);
 }
 

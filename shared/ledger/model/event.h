@@ -142,4 +142,6 @@ constexpr uint64_t requested_bytes(const Event& event) {
   return ends ? event.old_len : event.len;
 }
 
+static_assert(sizeof(Event) == 112, "the collector and the replay handle millions of these a second");
+
 }  // namespace tinyprof::ledger

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "shared/base/fields.h"
 #include "shared/ledger/model/notes.h"
 
 namespace tinyprof::ledger {
@@ -15,6 +16,7 @@ struct FileOptionsNote {
   static constexpr std::string_view topic = "file_options";
   bool files = false;
   bool compiler_traces = false;
+  TINYPROF_FIELDS(files, compiler_traces);
 };
 
 struct OpenNote {
@@ -24,6 +26,7 @@ struct OpenNote {
   uint32_t flags = 0;
   int32_t fd = 0;
   int32_t child_pid = 0;  // Not 0 if a vfork child made the call, before it had a ledger of its own.
+  TINYPROF_FIELDS(time_ns, path, flags, fd, child_pid);
 };
 
 struct RenameNote {
@@ -32,6 +35,7 @@ struct RenameNote {
   std::string from;
   std::string to;
   int32_t child_pid = 0;
+  TINYPROF_FIELDS(time_ns, from, to, child_pid);
 };
 
 // Some of the phases in one time trace, in no particular order.
@@ -44,15 +48,18 @@ struct CompilerPhasesNote {
     uint32_t thread = 0;
     uint64_t start_ns = 0;
     uint64_t duration_ns = 0;
+    TINYPROF_FIELDS(name, category, detail, thread, start_ns, duration_ns);
   };
   std::string backend;  // "Clang" or "LLD".
   std::vector<Phase> phases;
+  TINYPROF_FIELDS(backend, phases);
 };
 
 // A compiler or linker that ran and gave no phases.
 struct CompilerUntracedNote {
   static constexpr std::string_view topic = "compiler_untraced";
   std::string cause;
+  TINYPROF_FIELDS(cause);
 };
 
 }  // namespace tinyprof::ledger

@@ -5,87 +5,18 @@
 
 #include <algorithm>
 #include <concepts>
-#include <tuple>
 #include <utility>
 
-#include "shared/base/member_pointer.h"
 #include "shared/base/text.h"
 #include "shared/ledger/model/file_notes.h"
 #include "shared/ledger/model/note_json.h"
+#include "shared/ledger/model/resident_notes.h"
 
 namespace tinyprof::ledger {
 namespace {
 
 // With the rest of its event, a note of this size fits v3's line of 64 KiB.
 constexpr size_t max_note_bytes = size_t{60} << 10;
-
-enum class Written : uint8_t { always, unless_zero };
-
-template <class Owner, class Value>
-struct NoteKey {
-  constexpr NoteKey(std::string_view key, MemberPointer<Owner, Value> field, Written when = Written::always) : name(key), member(field), written(when) {}
-
-  [[nodiscard]] bool is_left_out(const Owner& owner) const {
-    if constexpr (std::integral<Value>) return written == Written::unless_zero && owner.*member == 0;
-    return false;
-  }
-
-  std::string_view name;
-  MemberPointer<Owner, Value> member;
-  Written written;
-};
-
-// Each type's JSON keys, in the order written.
-template <class Typed>
-constexpr auto keys = nullptr;
-
-// clang-format off
-template <> constexpr auto keys<ProcessNote> = std::tuple{
-    NoteKey{"image", &ProcessNote::image}, NoteKey{"parent_image", &ProcessNote::parent_image},
-    NoteKey{"pid", &ProcessNote::pid}, NoteKey{"parent_pid", &ProcessNote::parent_pid}, NoteKey{"origin", &ProcessNote::origin},
-    NoteKey{"argv", &ProcessNote::argv}, NoteKey{"argv_image", &ProcessNote::argv_image},
-    NoteKey{"cwd", &ProcessNote::cwd}, NoteKey{"executable", &ProcessNote::executable},
-    NoteKey{"allocator", &ProcessNote::allocator}, NoteKey{"heap_recorded", &ProcessNote::heap_recorded},
-    NoteKey{"sample_bytes", &ProcessNote::sample_bytes}, NoteKey{"run_start_unix_ns", &ProcessNote::run_start_unix_ns}};
-template <> constexpr auto keys<EndNote::Unjoined> = std::tuple{
-    NoteKey{"stack", &EndNote::Unjoined::stack}, NoteKey{"bytes", &EndNote::Unjoined::bytes}, NoteKey{"blocks", &EndNote::Unjoined::blocks}};
-template <> constexpr auto keys<EndNote> = std::tuple{
-    NoteKey{"how", &EndNote::how}, NoteKey{"exit_code", &EndNote::exit_code}, NoteKey{"signal", &EndNote::signal},
-    NoteKey{"ended_ns", &EndNote::ended_ns}, NoteKey{"reaped_peak_rss", &EndNote::reaped_peak_rss},
-    NoteKey{"unjoined", &EndNote::unjoined}};
-template <> constexpr auto keys<BlindSpotNote> = std::tuple{
-    NoteKey{"code", &BlindSpotNote::code}, NoteKey{"cause", &BlindSpotNote::cause}, NoteKey{"remedy", &BlindSpotNote::remedy}};
-template <> constexpr auto keys<ModuleNote> = std::tuple{
-    NoteKey{"path", &ModuleNote::path}, NoteKey{"build_id", &ModuleNote::build_id}, NoteKey{"start", &ModuleNote::start},
-    NoteKey{"end", &ModuleNote::end}, NoteKey{"bias", &ModuleNote::bias},
-    NoteKey{"debug_link_crc", &ModuleNote::debug_link_crc, Written::unless_zero},
-    NoteKey{"code_crc", &ModuleNote::code_crc, Written::unless_zero}};
-template <> constexpr auto keys<SourceFrame> = std::tuple{
-    NoteKey{"function", &SourceFrame::function}, NoteKey{"file", &SourceFrame::file}, NoteKey{"line", &SourceFrame::line},
-    NoteKey{"column", &SourceFrame::column}};
-template <> constexpr auto keys<SymbolsNote::Symbol> = std::tuple{
-    NoteKey{"address", &SymbolsNote::Symbol::address}, NoteKey{"frames", &SymbolsNote::Symbol::frames}};
-template <> constexpr auto keys<SymbolsNote> = std::tuple{NoteKey{"symbols", &SymbolsNote::symbols}};
-template <> constexpr auto keys<MarkNote> = std::tuple{NoteKey{"name", &MarkNote::name}};
-template <> constexpr auto keys<FileOptionsNote> = std::tuple{
-    NoteKey{"files", &FileOptionsNote::files}, NoteKey{"compiler_traces", &FileOptionsNote::compiler_traces}};
-template <> constexpr auto keys<OpenNote> = std::tuple{
-    NoteKey{"time_ns", &OpenNote::time_ns}, NoteKey{"path", &OpenNote::path}, NoteKey{"flags", &OpenNote::flags},
-    NoteKey{"fd", &OpenNote::fd}, NoteKey{"child_pid", &OpenNote::child_pid}};
-template <> constexpr auto keys<RenameNote> = std::tuple{
-    NoteKey{"time_ns", &RenameNote::time_ns}, NoteKey{"from", &RenameNote::from}, NoteKey{"to", &RenameNote::to},
-    NoteKey{"child_pid", &RenameNote::child_pid}};
-using Phase = CompilerPhasesNote::Phase;
-template <> constexpr auto keys<Phase> = std::tuple{
-    NoteKey{"name", &Phase::name}, NoteKey{"category", &Phase::category}, NoteKey{"detail", &Phase::detail},
-    NoteKey{"thread", &Phase::thread}, NoteKey{"start_ns", &Phase::start_ns}, NoteKey{"duration_ns", &Phase::duration_ns}};
-template <> constexpr auto keys<CompilerPhasesNote> = std::tuple{
-    NoteKey{"backend", &CompilerPhasesNote::backend}, NoteKey{"phases", &CompilerPhasesNote::phases}};
-template <> constexpr auto keys<CompilerUntracedNote> = std::tuple{NoteKey{"cause", &CompilerUntracedNote::cause}};
-
-template <class Value> concept Optional = requires(Value value) { value.has_value(); };
-template <class Value> concept List = requires(Value value) { value.emplace_back(); };
-// clang-format on
 
 template <class Value>
 void append(std::string& out, const Value& value) {
@@ -108,12 +39,14 @@ void append(std::string& out, const Value& value) {
     out += ']';
   } else {
     char separator = '{';
-    const auto append_member = [&](const auto& key) {
-      if (key.is_left_out(value)) return;
-      out.append(1, std::exchange(separator, ',')).append(1, '"').append(key.name).append("\":");
-      append(out, value.*key.member);
-    };
-    std::apply([&](const auto&... key) { (append_member(key), ...); }, keys<Value>);
+    for_each_field(value, [&](std::string_view key, const auto& member) {
+      // A module that has a build id needs no checksums.
+      if constexpr (std::same_as<Value, ModuleNote> && std::same_as<decltype(member), const uint32_t&>) {
+        if (member == 0) return;
+      }
+      out.append(1, std::exchange(separator, ',')).append(1, '"').append(key).append("\":");
+      append(out, member);
+    });
     out += '}';
   }
 }
@@ -129,9 +62,8 @@ void load(simdjson::dom::element json, Value& value) {
     for (const simdjson::dom::element element : json.get_array()) load(element, value.emplace_back());
   } else {
     for (const auto field : json.get_object()) {
-      std::apply(
-          [&](const auto&... key) { ((key.name == field.key ? load(field.value, value.*key.member) : void()), ...); },
-          keys<Value>);
+      for_each_field(
+          value, [&](std::string_view key, auto& member) { key == field.key ? load(field.value, member) : void(); });
     }
   }
 }
@@ -156,7 +88,7 @@ std::string fitting_json(const SymbolsNote::Symbol& symbol) {
   SymbolsNote::Symbol cut = symbol;
   for (size_t longest = room / 2; json.size() > room; json = json_of(cut)) {
     constexpr size_t always_kept = 128;
-    if (longest < always_kept) cut.frames.erase(cut.frames.begin() + cut.frames.size() / 2, cut.frames.end() - 1);
+    if (longest < always_kept) cut.frames.erase(cut.frames.begin() + std::ssize(cut.frames) / 2, cut.frames.end() - 1);
     longest /= 2;
     for (SourceFrame& frame : cut.frames) {
       for (std::string* text : {&frame.function, &frame.file}) {
@@ -228,5 +160,7 @@ TINYPROF_NOTE(OpenNote);
 TINYPROF_NOTE(RenameNote);
 TINYPROF_NOTE(CompilerPhasesNote);
 TINYPROF_NOTE(CompilerUntracedNote);
+TINYPROF_NOTE(LastSeenNote);
+TINYPROF_NOTE(RefusalNote);
 
 }  // namespace tinyprof::ledger

@@ -7,14 +7,14 @@
 #include <string_view>
 #include <vector>
 
+#include "shared/base/fields.h"
 #include "shared/ledger/model/event.h"
 #include "shared/protocol/origin.h"
 
 namespace tinyprof::ledger {
 
-// The first note of each of our ledgers.
-struct ProcessNote {
-  static constexpr std::string_view topic = "process";
+// What a ledger and the receipt both say of a process image.
+struct ImageIdentity {
   uint32_t image = 0;         // From 1, in order of appearance in the run.
   uint32_t parent_image = 0;  // The image that forked, spawned or became this one; 0 for the command.
   int32_t pid = 0;
@@ -24,11 +24,20 @@ struct ProcessNote {
   // Not 0 in a fork of an image with a long command line. `argv` is then cut, and that image has the whole of it.
   uint32_t argv_image = 0;
   std::string cwd;
+
+  ImageIdentity& identity() { return *this; }
+};
+
+// The first note of each of our ledgers.
+struct ProcessNote : ImageIdentity {
+  static constexpr std::string_view topic = "process";
   std::string executable;
   std::string allocator;           // The file that serves malloc; empty without the agent.
   bool heap_recorded = true;       // False when the run did not ask for allocations.
   uint64_t sample_bytes = 0;       // 0: exact.
   uint64_t run_start_unix_ns = 0;  // The wall-clock time of `time_ns` 0.
+  TINYPROF_FIELDS(image, parent_image, pid, parent_pid, origin, argv, argv_image, cwd, executable, allocator,
+                  heap_recorded, sample_bytes, run_start_unix_ns);
 };
 
 // How an image's recording ended.
@@ -58,8 +67,10 @@ struct EndNote {
     uint32_t stack = 0;
     uint64_t bytes = 0;
     uint64_t blocks = 0;
+    TINYPROF_FIELDS(stack, bytes, blocks);
   };
   std::vector<Unjoined> unjoined = {};
+  TINYPROF_FIELDS(how, exit_code, signal, ended_ns, reaped_peak_rss, unjoined);
 };
 
 // Something that was not observed. It makes the verdict incomplete.
@@ -68,6 +79,7 @@ struct BlindSpotNote {
   std::string code;  // "static", "own_allocator", ...
   std::string cause;
   std::string remedy;
+  TINYPROF_FIELDS(code, cause, remedy);
 };
 
 // Ranges never overlap: code loaded where other code has been is given addresses of its own, above 2^47.
@@ -81,6 +93,7 @@ struct ModuleNote {
   // For a file with no build id, what identifies its debug file (symbols::Checksums). Otherwise 0.
   uint32_t debug_link_crc = 0;
   uint32_t code_crc = 0;
+  TINYPROF_FIELDS(path, build_id, start, end, bias, debug_link_crc, code_crc);
 };
 
 struct SourceFrame {
@@ -89,6 +102,7 @@ struct SourceFrame {
   uint32_t line = 0;
   uint32_t column = 0;
   bool operator==(const SourceFrame&) const = default;
+  TINYPROF_FIELDS(function, file, line, column);
 };
 
 // Names may come before or after the stacks that use them. An address that has no name is left out.
@@ -97,13 +111,16 @@ struct SymbolsNote {
   struct Symbol {
     uint64_t address = 0;
     std::vector<SourceFrame> frames;  // Innermost inlined frame first.
+    TINYPROF_FIELDS(address, frames);
   };
   std::vector<Symbol> symbols;
+  TINYPROF_FIELDS(symbols);
 };
 
 struct MarkNote {
   static constexpr std::string_view topic = "mark";
   std::string name;
+  TINYPROF_FIELDS(name);
 };
 
 // Defined for each type above. from_note throws Error if the JSON does not have the type's shape.

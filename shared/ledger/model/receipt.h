@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "shared/base/fields.h"
 #include "shared/ledger/model/notes.h"
 
 namespace tinyprof {
@@ -27,15 +28,7 @@ struct Receipt {
   friend constexpr auto names_of(Status) { return name_list("running", "exited", "stopped", "timed_out"); }
 
   // One process image.
-  struct Process {
-    uint32_t image = 0;         // From 1, in order of appearance.
-    uint32_t parent_image = 0;  // 0 for the command.
-    int32_t pid = 0;
-    int32_t parent_pid = 0;
-    Origin origin = Origin::unknown;
-    std::vector<std::string> argv;
-    uint32_t argv_image = 0;  // If not 0, `argv` is cut, and that image has the whole of it.
-    std::string cwd;
+  struct Process : ledger::ImageIdentity {
     uint64_t start_ns = 0;
     uint64_t end_ns = 0;
     ledger::EndKind ended = ledger::EndKind::none;
@@ -49,6 +42,9 @@ struct Receipt {
     std::optional<uint64_t> peak_rss_bytes;
     uint64_t lost_events = 0;
     std::vector<ledger::BlindSpotNote> blind_spots;
+    TINYPROF_FIELDS(image, parent_image, pid, parent_pid, origin, argv, argv_image, cwd, start_ns, end_ns, ended,
+                    exit_code, signal, ledger, calls, peak_bytes, leaked_bytes, runtime_bytes, peak_rss_bytes,
+                    lost_events, blind_spots);
   };
 
   // The kernel's account of the command and of every descendant that was waited for. Its keys are at the top level.
@@ -60,6 +56,8 @@ struct Receipt {
     int64_t major_page_faults = 0;
     int64_t voluntary_context_switches = 0;
     int64_t involuntary_context_switches = 0;
+    TINYPROF_FIELDS(user_s, system_s, maxrss_kib, minor_page_faults, major_page_faults, voluntary_context_switches,
+                    involuntary_context_switches);
   };
 
   std::vector<std::string> argv;
@@ -85,6 +83,9 @@ struct Receipt {
   uint64_t sample_bytes = 0;           // Above 0, the processes' heap figures are estimates.
   std::optional<std::string> failure;  // Why the command did not start, or why the recording stopped early.
   std::vector<Process> processes;
+  TINYPROF_FIELDS(argv, cwd, command, workload, pid, status, isolation, exit_code, signal, terminate_sent, kill_sent,
+                  wall_ns, peak_bytes, peak_rss_bytes, heap_recorded, files, compiler_traces, sample_bytes, failure,
+                  processes);
 };
 
 // What decides which image of a tree the reports show by default: its heap, or its RSS beyond what a program's code and
@@ -92,7 +93,7 @@ struct Receipt {
 std::pair<uint64_t, uint64_t> display_priority(const Receipt::Process& process);
 
 // The content of the file.
-std::string text_of(Receipt receipt);
+std::string text_of(const Receipt& receipt);
 
 // Reads `directory`/run.json. Throws Error "InvalidReceipt" if it cannot be read or is not a receipt.
 Receipt read_receipt(const std::filesystem::path& directory);

@@ -6,7 +6,6 @@
 #include <iterator>
 #include <utility>
 
-#include "shared/base/error.h"
 #include "shared/base/text.h"
 #include "shared/ledger/model/note_json.h"
 
@@ -160,16 +159,6 @@ Note note_of(const SampleNote& sample) {
   return {std::string(SampleNote::topic), text + '}'};
 }
 
-Note note_of(const LastSeenNote& last_seen) {
-  return {std::string(LastSeenNote::topic), fmt::format(R"({{"time_ns":{}}})", last_seen.time_ns)};
-}
-
-Note note_of(const RefusalNote& refusal) {
-  std::string json = R"({"cause":)";
-  append_json_string(json, refusal.cause);
-  return {std::string(RefusalNote::topic), fmt::format(R"({},"file":"{}"}})", json, refusal.file)};
-}
-
 std::vector<Note> notes_of(const Snapshot& snapshot) {
   std::string text = fmt::format(R"("cause":"{}","waiter":{},)", name_of(snapshot.cause), snapshot.waiter);
   if (const auto& sharing = snapshot.sharing) {
@@ -213,14 +202,6 @@ SampleNote parse_sample(const Note& note) {
     });
     return sample;
   });
-}
-
-LastSeenNote parse_last_seen(const Note& note) {
-  return parse_note(note, [](Json object) { return LastSeenNote{number_in(object["time_ns"])}; });
-}
-
-RefusalNote parse_refusal(const Note& note) {
-  return parse_note(note, [](Json object) { return RefusalNote{text_in(object["file"]), text_in(object["cause"])}; });
 }
 
 bool add_piece(Snapshot& snapshot, const Note& note) {

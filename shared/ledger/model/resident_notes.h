@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "shared/base/fields.h"
 #include "shared/base/mapping_kind.h"
 #include "shared/base/spans.h"
 #include "shared/freestanding/saturating.h"
@@ -68,6 +69,7 @@ struct SampleNote {
 struct LastSeenNote {
   static constexpr std::string_view topic = "memory_last_seen";
   uint64_t time_ns = 0;  // Of the last reading of its memory.
+  TINYPROF_FIELDS(time_ns);
 };
 
 // A file of /proc that could not be read. Once for each.
@@ -75,6 +77,7 @@ struct RefusalNote {
   static constexpr std::string_view topic = "memory_refusal";
   std::string file;  // "smaps", "pagemap" or "mem".
   std::string cause;
+  TINYPROF_FIELDS(cause, file);
 };
 
 enum class SnapshotCause : uint8_t {
@@ -143,15 +146,11 @@ struct Snapshot {
 ProfilerBytes profiler_bytes_of(const Snapshot& snapshot);
 
 Note note_of(const SampleNote& sample);
-Note note_of(const LastSeenNote& last_seen);
-Note note_of(const RefusalNote& refusal);
 // As many as it takes to keep each JSONL line below v3's 64 KiB.
 std::vector<Note> notes_of(const Snapshot& snapshot);
 
 // These throw the Error InvalidNote.
 SampleNote parse_sample(const Note& note);
-LastSeenNote parse_last_seen(const Note& note);
-RefusalNote parse_refusal(const Note& note);
 // Adds one of a snapshot's notes to `snapshot`, which starts empty. True if it was the last.
 bool add_piece(Snapshot& snapshot, const Note& note);
 

@@ -44,7 +44,7 @@ size_t checked(size_t zstd_result) {
 
 }  // namespace
 
-ChunkWriter::ChunkWriter(Output output) : output_(std::move(output)) {
+ChunkWriter::ChunkWriter(FileOutput output) : output_(std::move(output)) {
   uint32_t version = format_version;
   output_.append(std::string(magic).append(bytes_of(version), sizeof version));
 }
@@ -89,7 +89,8 @@ bool ChunkReader::next(ColumnReaders& columns) {
   ++number_;
   cut_short_ = count != sizeof header;
   if (cut_short_) return false;
-  if (header.check != check_of(header.size, static_cast<uint32_t>(number_))) throw_damaged("this chunk's header is damaged or out of place");
+  if (header.check != check_of(header.size, static_cast<uint32_t>(number_)))
+    throw_damaged("this chunk's header is damaged or out of place");
   check_size(header.size);
   compressed_.resize(header.size);
   cut_short_ = input_.read(compressed_.data(), header.size) != header.size;

@@ -50,12 +50,12 @@ inline constexpr size_t batch_column_bytes = batch_records * 2 * max_number_byte
 class ChunkWriter {
  public:
   // Writes the header, so that the file opens from the start.
-  explicit ChunkWriter(Output output);
+  explicit ChunkWriter(FileOutput output);
   // Leaves the columns empty.
   void write(ColumnWriters& columns);
 
  private:
-  Output output_;
+  FileOutput output_;
   uint32_t chunks_ = 0;
 };
 

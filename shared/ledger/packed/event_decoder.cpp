@@ -96,9 +96,10 @@ void set_form(Event& event, const Form& form) {
   model_.operation_id = std::max(model_.operation_id, operation_id + wrapped);
 
   // Both events are filled from registers: copying the one just stored would stall the processor.
-  const auto fill = [&](const Form& form, uint64_t event_seq, uint64_t operation, uint64_t parent, uint64_t allocation) {
-out->seq = event_seq;
-out->operation_id = operation;
+  const auto fill = [&](const Form& form, uint64_t event_seq, uint64_t operation, uint64_t parent,
+                        uint64_t allocation) {
+    out->seq = event_seq;
+    out->operation_id = operation;
     out->parent_operation_id = parent;
     out->allocation_id = allocation;
     out->address = block.address;

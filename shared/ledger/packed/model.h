@@ -31,7 +31,7 @@ constexpr EventRole role_of(Kind kind) {
 //
 //   bit 7      6          5          4 3       2 1 0
 //   irregular  new stack  forgotten  block id  address
-enum Mode : uint8_t {
+enum ModeBits : uint8_t {
   address_in_place = 0,  // A resize that did not move.
   address_cached = 1,    // ThreadModel::Bin has it.
   address_follows = 2,   // Right after the last block that no bin had.

@@ -7,7 +7,6 @@
 #include "shared/ledger/io/input.h"
 #include "shared/ledger/io/output.h"
 #include "shared/ledger/io/reader.h"
-#include "shared/ledger/io/writer.h"
 
 namespace tinyprof::ledger::packed {
 
@@ -15,6 +14,6 @@ namespace tinyprof::ledger::packed {
 inline constexpr std::string_view magic = "\x89tinyprof\r\n\x1A";
 
 std::unique_ptr<Reader> make_reader(std::unique_ptr<Input> input);
-std::unique_ptr<Writer> make_writer(Output output);
+std::unique_ptr<Writer> make_writer(FileOutput output);
 
 }  // namespace tinyprof::ledger::packed

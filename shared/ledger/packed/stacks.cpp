@@ -8,14 +8,11 @@
 #include "shared/ledger/model/limits.h"
 
 namespace tinyprof::ledger::packed {
-namespace {
 
 constexpr uint64_t new_address = 0;  // In place of a number: the address itself follows.
 
 constexpr std::array stack_bits{&Stack::site_repeated, &Stack::truncated, &Stack::unwind_failed,
                                 &Stack::missing_return_address, &Stack::no_unwind_info};
-
-}  // namespace
 
 void StackEncoder::put_next_node(ColumnWriters& columns, const FrameTree& tree) {
   const FrameNode& node = tree[next_node_];
@@ -39,7 +36,7 @@ void StackDecoder::take_nodes(ColumnReaders& columns) {
     }
     tree_.push_back({addresses_[number], static_cast<uint32_t>(caller)});
     const uint32_t outer_depth = addresses_[number] == 0 ? max_frames : std::min<uint32_t>(depths_[caller], max_frames);
-depths_.push_back(static_cast<uint16_t>(outer_depth + 1));
+    depths_.push_back(static_cast<uint16_t>(outer_depth + 1));
   }
 }
 

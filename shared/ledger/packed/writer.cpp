@@ -14,7 +14,7 @@ constexpr size_t full_text_bytes = size_t{1} << 20;
 
 class PackedWriter final : public Writer {
  public:
-  explicit PackedWriter(Output output) : chunks_(std::move(output)) {}
+  explicit PackedWriter(FileOutput output) : chunks_(std::move(output)) {}
 
   void executable(const Digest& sha256) override {
     columns().records.put(executable_record);
@@ -72,6 +72,6 @@ class PackedWriter final : public Writer {
 
 }  // namespace
 
-std::unique_ptr<Writer> make_writer(Output output) { return std::make_unique<PackedWriter>(std::move(output)); }
+std::unique_ptr<Writer> make_writer(FileOutput output) { return std::make_unique<PackedWriter>(std::move(output)); }
 
 }  // namespace tinyprof::ledger::packed

@@ -6,7 +6,7 @@
 #include <functional>
 #include <map>
 
-namespace tinyprof::analyzer {
+namespace tinyprof {
 
 template <class Value>
 class RangeMap {
@@ -41,14 +41,18 @@ class RangeMap {
   // By their starts.
   [[nodiscard]] const std::map<uint64_t, Range>& ranges() const { return ranges_; }
 
+  [[nodiscard]] auto first_ending_after(uint64_t address) const {
+    const auto next = ranges_.upper_bound(address);
+    return next != ranges_.begin() && std::prev(next)->second.end > address ? std::prev(next) : next;
+  }
+
  private:
   static uint64_t end_of(uint64_t start, uint64_t len) { return start + std::min(len, UINT64_MAX - start); }
 
   void split_at(uint64_t address) {
     const auto next = ranges_.lower_bound(address);
-    if (next == ranges_.begin()) return;
+    if (next == ranges_.begin() || std::prev(next)->second.end <= address) return;
     Range& before = std::prev(next)->second;
-    if (before.end <= address) return;
     ranges_.emplace_hint(next, address, before);
     before.end = address;
   }
@@ -56,4 +60,4 @@ class RangeMap {
   std::map<uint64_t, Range> ranges_;
 };
 
-}  // namespace tinyprof::analyzer
+}  // namespace tinyprof
