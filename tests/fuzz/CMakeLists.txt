@@ -21,6 +21,7 @@ foreach(source IN LISTS fuzzers)
   add_dependencies(fuzzers ${target})
   file(GLOB corpus CONFIGURE_DEPENDS corpus/${name}/*)
   add_test(NAME Fuzz.${name} COMMAND ${target} ${corpus})
+  set_tests_properties(Fuzz.${name} PROPERTIES LABELS fuzzers)
 endforeach()
 
 target_link_libraries(ring_fuzzer PRIVATE runner_collector)

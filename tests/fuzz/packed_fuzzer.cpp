@@ -15,7 +15,7 @@ using namespace tinyprof::ledger;
 
 void write_chunks(std::string_view input, const std::string& path) {
   constexpr std::string_view separator = "<|>";
-  packed::ChunkWriter chunks{Output(path)};
+  packed::ChunkWriter chunks{FileOutput(path)};
   while (!input.empty()) {
     packed::ColumnWriters columns;
     for (packed::ColumnWriter* column : columns.all()) {

@@ -52,7 +52,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const uint64_t* header = input.data();
   for (const auto& ring : rings) {
     ring->header.bytes = protocol::min_ring_bytes;
-    std::copy(input.begin() + 8 + header[0] % (input.size() - 7), input.end(), ring->words);
+    std::copy(input.begin() + 8 + static_cast<ptrdiff_t>(header[0] % (input.size() - 7)), input.end(), ring->words);
     ring->header.head = header[1];
     ring->header.newest_stamp = header[2];
     ring->header.hold = header[3];
