@@ -19,8 +19,8 @@ class RssCounter final : public Consumer {
   // After the replay.
   [[nodiscard]] const ledger::RssHistory& history() const { return history_; }
   [[nodiscard]] const Timeline& timeline() const { return timeline_; }  // Without the profiler's own.
-  [[nodiscard]] std::optional<ledger::PeakRss> peak(bool whole_run) const {
-    return ledger::peak_rss(std::array{&history_}, whole_run);
+  [[nodiscard]] std::optional<ledger::PeakRss> peak() const {
+    return ledger::peak_rss(std::array{&history_}, is_whole_run_);
   }
 
   void other(const ledger::Event& event, bool in_window) override {
@@ -36,11 +36,13 @@ class RssCounter final : public Consumer {
   }
   void end(const ReplayResult& ledger) override {
     if (const auto ended_ns = ledger.ended_ns()) history_.end(*ended_ns);
+    is_whole_run_ = ledger.is_whole_run;
   }
 
  private:
   ledger::RssHistory history_;
   Timeline timeline_;
+  bool is_whole_run_ = false;
 };
 
 }  // namespace tinyprof::analyzer

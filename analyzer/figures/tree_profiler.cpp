@@ -51,7 +51,7 @@ std::shared_ptr<ImageProfile> TreeProfiler::add(const RecordedImage& image, std:
   leaks_.apply(ledger, profile);
   if (snapshot) charge_snapshot(*snapshot, snapshot_costs_, *result, figures_);
 
-  figures_.images.emplace_back(image, ledger, profile.totals, rss.peak(!is_tree() && analysis_.has_every_image()));
+  figures_.images.emplace_back(image, ledger, profile.totals, rss.peak());
   figures_.totals += profile.totals;
   figures_.calls_variance += profile.calls_variance;
   figures_.largest_peak = std::max(figures_.largest_peak, profile.totals[Cost::peak]);

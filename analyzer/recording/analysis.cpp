@@ -87,7 +87,7 @@ void Analysis::update_from_ledgers() {
     const ReplayResult ledger = replay_again(image, {&accumulator, &rss});
     if (ledger.process) image.process.identity() = *ledger.process;
     image.process.peak_bytes = accumulator.take().totals[Cost::peak];
-    if (const auto peak = rss.peak(false)) image.process.peak_rss_bytes = peak->bytes;
+    if (const auto peak = rss.peak()) image.process.peak_rss_bytes = peak->bytes;
   }
 }
 
@@ -153,6 +153,7 @@ bool Analysis::can_replay_again() const {
 
 ReplayOptions Analysis::options_for(const RecordedImage& image) const {
   ReplayOptions options = request_.replay;
+  options.is_whole_run = images().size() == 1 && has_every_image();
   if (&image != &images()[recording_.main]) options.binary.reset();
   return options;
 }

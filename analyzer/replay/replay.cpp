@@ -241,6 +241,7 @@ ReplayResult replay(const std::filesystem::path& path, const ReplayOptions& opti
   options.window.validate();
   ReplayResult ledger;
   ledger.path = path;
+  ledger.is_whole_run = options.is_whole_run;
   for (Consumer* consumer : consumers) consumer->begin(ledger);
   judge(ledger, read_ledger(ledger, options, consumers), options);
   for (Consumer* consumer : consumers) consumer->end(ledger);

@@ -30,6 +30,7 @@ struct ReplayOptions {
   std::shared_ptr<DebugFolders> debug_folders;
   bool operation_ids_optional = false;  // As in v3's reports that only count calls.
   bool may_be_unwritten = false;        // A file with no events yet is incomplete rather than invalid.
+  bool is_whole_run = false;            // The run had no other image.
   WindowMatches* matches = nullptr;     // Null: this ledger alone must have the window's names.
   ledger::Sink* copy = nullptr;         // Is given the whole ledger, as it is read.
   std::function<void(double)> progress;

@@ -71,6 +71,7 @@ struct ReplayResult {
   uint64_t end_ns = 0;
   uint64_t untracked_frees = 0;  // Of blocks from before a fork or an attach.
 
+  bool is_whole_run = false;    // The run had no other image, so what wait4 told of the run is of this one.
   std::vector<Reason> reasons;  // None: complete. An invalid ledger is an Error instead.
 
   [[nodiscard]] bool complete() const { return reasons.empty(); }

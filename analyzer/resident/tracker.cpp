@@ -310,8 +310,9 @@ void ResidentTracker::pages_changed(const PageChange& change) {
   }
 }
 
-void ResidentTracker::end(const ReplayResult& /*ledger*/) {
+void ResidentTracker::end(const ReplayResult& ledger) {
   State& state = *state_;
+  state.rss_counter.end(ledger);
   for (WantedSnapshot& wanted : state.wanted_snapshots) {
     if (!wanted.snapshot) continue;
     SnapshotInfo& snapshot = wanted.snapshot->score.info;
@@ -348,7 +349,7 @@ std::optional<Breakdown> ResidentTracker::breakdown(size_t moment) const {
   } else {
     return std::nullopt;
   }
-  breakdown.peak_rss = state_->rss_counter.peak(false).value_or(ledger::PeakRss{}).bytes;
+  breakdown.peak_rss = state_->rss_counter.peak().value_or(ledger::PeakRss{}).bytes;
   // The kernel's counters lag a little behind its page tables.
   breakdown.high_water = std::max(state_->high_water, breakdown.rss);
   return breakdown;

@@ -355,6 +355,12 @@ TEST_F(Resident, AKilledProcessKeepsItsLastSnapshotAndSaysSo) {
   EXPECT_THAT(part("heap_live"), about(64 * mib));
 }
 
+TEST_F(Resident, ThePeakOfAKilledProcessIncludesItsLastBurst) {
+  EXPECT_EQ(sandbox.run("tinyprof-run -o r -- $BUILD/tests/known_rss killed_in_burst").status, 137);
+  report("");
+  EXPECT_THAT(total("process_peak_rss_bytes"), about(33 * mib));  // With 1 MiB of libc and the loader.
+}
+
 TEST_F(Resident, WithoutTheAgentDescendantsAreSampledAndTheHeapIsNotSplit) {
   sandbox.must("tinyprof-run -o r -- bash -c '$BUILD/tests/known_rss waiting & echo $! >pid; wait'");
   report("--samples --pid " + std::to_string(std::stoi(sandbox.read("pid"))));
