@@ -100,14 +100,11 @@ std::vector<Span> AnonymousMemoryClassifier::stacks(std::span<const pid_t> threa
   return united(std::move(stacks));
 }
 
-std::optional<Span> AnonymousMemoryClassifier::thread_state(const proc::Mapping& rings) const {
+std::optional<Span> AnonymousMemoryClassifier::thread_state(uint64_t slot) const {
   using protocol::RingHeader;
   static_assert(offsetof(RingHeader, writer_bytes) == offsetof(RingHeader, writer_address) + sizeof(uint64_t));
   std::array<uint64_t, 2> address_and_bytes;
-  if (rings.offset < protocol::slot_offset(0) ||
-      !memory_.read(rings.start + offsetof(RingHeader, writer_address), address_and_bytes)) {
-    return std::nullopt;
-  }
+  if (!memory_.read(slot + offsetof(RingHeader, writer_address), address_and_bytes)) return std::nullopt;
   return thread_state_at(address_and_bytes[0], address_and_bytes[1]);
 }
 

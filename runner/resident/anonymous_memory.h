@@ -34,8 +34,8 @@ class AnonymousMemoryClassifier {
   // The mappings above a guard that hold the stack pointer of one of these threads. A running thread shows none.
   [[nodiscard]] std::vector<Span> stacks(std::span<const pid_t> threads) const;
 
-  // The agent's private memory for the threads that write to these rings, as their first header says.
-  [[nodiscard]] std::optional<Span> thread_state(const proc::Mapping& rings) const;
+  // The agent's private memory for the threads that write to the slot at this address, as its first header says.
+  [[nodiscard]] std::optional<Span> thread_state(uint64_t slot) const;
 
  private:
   pid_t pid_;

@@ -27,8 +27,11 @@ std::vector<Span> agent_spans(std::span<const proc::Mapping> mappings, std::span
     spans.push_back({mapping.start, mapping.end});
     const auto data = std::ranges::find(statics, mapping.end, &Span::start);
     if (data != statics.end()) spans.push_back(*data);
-    if (const auto state = many_threads && is_rings(mapping) ? classifier.thread_state(mapping) : std::nullopt)
-      spans.push_back(*state);
+    if (!many_threads || !is_rings(mapping) || mapping.offset < protocol::slot_offset(0)) continue;
+    // The kernel joins consecutive slots into one mapping if they happen to lie side by side.
+    for (uint64_t slot = mapping.start; slot < mapping.end; slot += protocol::slot_bytes) {
+      if (const auto state = classifier.thread_state(slot)) spans.push_back(*state);
+    }
   }
   return united(std::move(spans));
 }
