@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "shared/base/fd.h"
 #include "shared/proc/process.h"
 #include "shared/protocol/layout.h"
 
@@ -13,10 +14,9 @@ namespace {
 
 TEST(ProfilerMemory, FindsTheThreadStateOfEachSlotInAJoinedMapping) {
   constexpr uint64_t bytes = 2 * protocol::slot_bytes;
-  const int file = memfd_create(protocol::memory_name, MFD_CLOEXEC);
-  ASSERT_EQ(ftruncate(file, static_cast<off_t>(protocol::slot_offset(2))), 0);
-  void* slots = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file, protocol::slot_offset(0));
-  close(file);
+  const Fd file(memfd_create(protocol::memory_name, MFD_CLOEXEC));
+  ASSERT_EQ(ftruncate(file.get(), static_cast<off_t>(protocol::slot_offset(2))), 0);
+  void* slots = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), protocol::slot_offset(0));
   ASSERT_NE(slots, MAP_FAILED);
   const std::vector<Span> states = {{0x100000, 0x110000}, {0x200000, 0x220000}};
   for (size_t slot = 0; slot < states.size(); ++slot) {
