@@ -106,6 +106,9 @@ class ThreadedCollector final : public Collector {
     post([this, name] { tree_.mark(name); });
   }
 
+  std::vector<ScanOutcome> scan(ScanMode, ledger::ScanCause) override { return {}; }
+  bool flush() override { return true; }
+
   [[nodiscard]] CollectorProgress progress() const override {
     const size_t ended = images_ended_;  // First, so that it is never the greater.
     return {images_begun_, ended, failed_};

@@ -14,7 +14,8 @@
 #include "runner/base/destination.h"
 #include "runner/base/secrets.h"
 #include "runner/events/heap_events.h"
-#include "shared/ledger/model/notes.h"
+#include "runner/plan/options.h"
+#include "shared/ledger/model/scan_notes.h"
 #include "shared/proc/process.h"
 
 namespace tinyprof::runner {
@@ -27,6 +28,7 @@ struct CollectedImage {
   std::string ledger;                      // Relative to the folder.
   HeapTotals heap;                         // Estimates, if the run is sampled.
   std::optional<uint64_t> peak_rss_bytes;  // Once it has ended.
+  std::optional<ledger::ScanNote> scan;    // The latest.
   uint64_t lost_events = 0;
   std::vector<ledger::BlindSpotNote> blind_spots;
 };
@@ -36,6 +38,13 @@ struct CollectorResult {
   std::optional<std::string> failure;           // Why the recording stopped early, such as a full disk.
   uint64_t peak_bytes = 0;                      // These two are of all images, at one moment.
   std::optional<uint64_t> peak_rss_bytes = {};  // None until every image has ended.
+};
+
+// What came of a request to scan one image.
+struct ScanOutcome {
+  ledger::ProcessNote process;
+  std::optional<ledger::ScanNote> scan;
+  std::string not_scanned;  // Otherwise, as in EndNote.
 };
 
 struct CollectorProgress {
@@ -53,6 +62,7 @@ struct CollectorOptions {
   bool files = false;                        // Record opens and renames.
   bool compiler_traces = false;              // Gather the time traces of Clang and LLD.
   uint64_t sample_bytes = 0;
+  ScanMode scan = ScanMode::off;  // What is done when an image exits.
   bool debuginfod = false;
   bool check_unwinder = false;  // Compare every stack with libunwind's, and say how many differ.
   int channel_memory = -1;      // An empty memfd to use for the rings: an attached process makes its own.
@@ -79,6 +89,11 @@ class Collector {
   virtual void reaped(pid_t pid, std::optional<proc::ExitStatus> status) = 0;
   // Puts a mark into the ledger of every live image.
   virtual void mark(const std::string& name) = 0;
+  // Scans every live image, one after the other, and returns when the results are in the files. Empty if the
+  // recording has ended.
+  virtual std::vector<ScanOutcome> scan(ScanMode mode, ledger::ScanCause cause) = 0;
+  // Returns when all that was asked for so far is in the files. False if the recording has ended.
+  virtual bool flush() = 0;
 
   // Cheap, however many images there are.
   [[nodiscard]] virtual CollectorProgress progress() const = 0;

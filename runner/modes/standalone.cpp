@@ -88,6 +88,7 @@ int collect_for(pid_t pid, const std::filesystem::path& output_pattern) {
 
   options.destination = &output.destination();
   options.heap = true;
+  options.scan = ScanMode::leaks;
   if (is_in_container()) options.flush_interval_ns = flush_interval_in_container_ns;
   options.before_command_exits = write;
   const std::unique_ptr<Collector> collector = start_collector(options);

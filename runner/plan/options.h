@@ -35,6 +35,9 @@ constexpr auto names_of(BuildMode) { return name_list("debug", "safe", "fast", "
 constexpr auto names_of(WorkloadScope) { return name_list("step", "binary", "mixed"); }
 constexpr auto names_of(ListFormat) { return name_list("text", "json"); }
 
+enum class ScanMode : uint8_t { off, leaks, retainers };
+constexpr auto names_of(ScanMode) { return name_list("off", "leaks", "retainers"); }
+
 struct CatalogOptions {
   std::filesystem::path file;  // Empty: the nearest tinyprof.toml.
   std::optional<std::string> workload;
@@ -79,6 +82,7 @@ struct Options {
   bool compiler_traces = false;
   bool debuginfod = false;
   uint64_t sample_bytes = 0;
+  std::optional<ScanMode> scan;  // None: `leaks` for a command, and `off` for an attach.
 
   std::optional<Duration> timeout;
   Duration grace = std::chrono::milliseconds(100);

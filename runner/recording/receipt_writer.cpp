@@ -28,6 +28,8 @@ Receipt::Process entry_for(const CollectedImage& image) {
   entry.peak_bytes = image.heap.peak_bytes;
   entry.leaked_bytes = image.heap.leaked_bytes;
   entry.runtime_bytes = image.heap.runtime_bytes;
+  if (image.scan) entry.lost_bytes = image.scan->lost_bytes;
+  entry.not_scanned = image.end.not_scanned;
   entry.peak_rss_bytes = image.peak_rss_bytes;
   entry.lost_events = image.lost_events;
   entry.blind_spots = image.blind_spots;

@@ -20,6 +20,7 @@ CollectorOptions collector_options(const Options& options, const RecordingOutput
   collector.files = options.files;
   collector.compiler_traces = options.compiler_traces;
   collector.sample_bytes = options.sample_bytes;
+  collector.scan = options.scan.value_or(options.attach != 0 ? ScanMode::off : ScanMode::leaks);
   collector.debuginfod = options.debuginfod;
   return collector;
 }

@@ -11,6 +11,7 @@
 #include "shared/ledger/model/file_notes.h"
 #include "shared/ledger/model/note_json.h"
 #include "shared/ledger/model/resident_notes.h"
+#include "shared/ledger/model/scan_notes.h"
 
 namespace tinyprof::ledger {
 namespace {
@@ -129,22 +130,37 @@ Note to_note(const Typed& typed) {
 template <class Typed>
 Typed from_note(const Note& note) {
   Typed typed;
-  parse_note(note, [&](simdjson::dom::element json) { load(json, typed); });
+  add_from_note(note, typed);
   return typed;
 }
 
-std::vector<Note> to_notes(const SymbolsNote& symbols) {
+template <class Lists>
+std::vector<Note> to_notes(const Lists& lists) {
   std::vector<Note> notes;
-  for (const SymbolsNote::Symbol& symbol : symbols.symbols) {
-    const std::string json = fitting_json(symbol);
-    if (notes.empty() || notes.back().json.size() + json.size() > max_note_bytes) {
-      notes.push_back({std::string(SymbolsNote::topic), R"({"symbols":[)"});
+  for_each_field(lists, [&](std::string_view key, const auto& list) {
+    const size_t first = notes.size();
+    for (const auto& element : list) {
+      const std::string json = fitting_json(element);
+      if (notes.size() == first || notes.back().json.size() + json.size() > max_note_bytes) {
+        notes.push_back({std::string(Lists::topic), fmt::format(R"({{"{}":[)", key)});
+      }
+      notes.back().json.append(json).append(1, ',');
     }
-    notes.back().json.append(json).append(1, ',');
-  }
+  });
   for (Note& note : notes) note.json.replace(note.json.size() - 1, 1, "]}");
   return notes;
 }
+
+template <class Lists>
+void add_from_note(const Note& note, Lists& lists) {
+  parse_note(note, [&](simdjson::dom::element json) { load(json, lists); });
+}
+
+template std::vector<Note> to_notes(const SymbolsNote&);
+template std::vector<Note> to_notes(const LostBlocks&);
+template std::vector<Note> to_notes(const ScanNames&);
+template void add_from_note(const Note&, LostBlocks&);
+template void add_from_note(const Note&, ScanNames&);
 
 #define TINYPROF_NOTE(Typed)           \
   template Note to_note(const Typed&); \
@@ -162,5 +178,7 @@ TINYPROF_NOTE(CompilerPhasesNote);
 TINYPROF_NOTE(CompilerUntracedNote);
 TINYPROF_NOTE(LastSeenNote);
 TINYPROF_NOTE(RefusalNote);
+TINYPROF_NOTE(ScanNote);
+TINYPROF_NOTE(ScanNamedNote);
 
 }  // namespace tinyprof::ledger

@@ -70,7 +70,10 @@ struct EndNote {
     TINYPROF_FIELDS(stack, bytes, blocks);
   };
   std::vector<Unjoined> unjoined = {};
-  TINYPROF_FIELDS(how, exit_code, signal, ended_ns, reaped_peak_rss, unjoined);
+  // Why there was no scan at this end, as a clause such as "it was killed by signal 9". Empty if there was one, and in
+  // a ledger from before there were scans.
+  std::string not_scanned = {};
+  TINYPROF_FIELDS(how, exit_code, signal, ended_ns, reaped_peak_rss, unjoined, not_scanned);
 };
 
 // Something that was not observed. It makes the verdict incomplete.
@@ -129,7 +132,11 @@ Note to_note(const Typed& typed);
 template <class Typed>
 Typed from_note(const Note& note);
 
-// As many notes as it takes to keep each JSONL line below v3's 64 KiB.
-std::vector<Note> to_notes(const SymbolsNote& symbols);
+// For a type whose members are all lists: as many notes as it takes to keep each JSONL line below v3's 64 KiB.
+template <class Lists>
+std::vector<Note> to_notes(const Lists& lists);
+// Appends one of those notes.
+template <class Lists>
+void add_from_note(const Note& note, Lists& lists);
 
 }  // namespace tinyprof::ledger

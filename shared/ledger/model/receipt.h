@@ -38,13 +38,15 @@ struct Receipt {
     uint64_t calls = 0;
     uint64_t peak_bytes = 0;
     uint64_t leaked_bytes = 0;
-    uint64_t runtime_bytes = 0;  // Live at the end too, but kept by the C, C++ or Rust runtime.
+    uint64_t runtime_bytes = 0;          // Live at the end too, but kept by the C, C++ or Rust runtime.
+    std::optional<uint64_t> lost_bytes;  // At its latest scan. None if it had none.
+    std::string not_scanned;             // As in EndNote.
     std::optional<uint64_t> peak_rss_bytes;
     uint64_t lost_events = 0;
     std::vector<ledger::BlindSpotNote> blind_spots;
     TINYPROF_FIELDS(image, parent_image, pid, parent_pid, origin, argv, argv_image, cwd, start_ns, end_ns, ended,
-                    exit_code, signal, ledger, calls, peak_bytes, leaked_bytes, runtime_bytes, peak_rss_bytes,
-                    lost_events, blind_spots);
+                    exit_code, signal, ledger, calls, peak_bytes, leaked_bytes, runtime_bytes, lost_bytes, not_scanned,
+                    peak_rss_bytes, lost_events, blind_spots);
   };
 
   // The kernel's account of the command and of every descendant that was waited for. Its keys are at the top level.
