@@ -2,22 +2,24 @@
 tinyprof_folder(base USES shared/syscalls shared/protocol shared/base shared/proc LINK fmt::fmt Threads::Threads)
 tinyprof_folder(plan USES base shared/freestanding shared/base)
 tinyprof_folder(supervise USES base plan shared/base shared/proc shared/ledger/model)
-tinyprof_folder(ptrace USES shared/arch shared/protocol shared/base shared/proc LINK fmt::fmt PkgConfig::dw runner_base)
+tinyprof_folder(ptrace USES base shared/arch shared/protocol shared/base shared/proc LINK fmt::fmt PkgConfig::dw)
 tinyprof_folder(attach USES ptrace shared/syscalls shared/protocol shared/base shared/proc LINK fmt::fmt)
 tinyprof_folder(rings USES shared/protocol LINK runner_base)
 tinyprof_folder(transport USES base shared/protocol shared/base shared/proc LINK fmt::fmt)
 tinyprof_folder(symbolizer USES base shared/freestanding shared/arch shared/elf shared/base shared/proc
   shared/ledger/model shared/symbols shared/attribution LINK fmt::fmt)
-tinyprof_folder(events USES rings symbolizer shared/arch shared/protocol shared/base shared/ledger/model shared/metrics
+tinyprof_folder(events USES rings symbolizer shared/freestanding shared/arch shared/protocol shared/base shared/ledger/model shared/metrics
   LINK absl::flat_hash_map absl::flat_hash_set)
 tinyprof_folder(blind_spots USES symbolizer events shared/arch shared/protocol shared/base shared/ledger/model
   shared/metrics LINK absl::flat_hash_map fmt::fmt)
 tinyprof_folder(resident USES base shared/freestanding shared/arch shared/protocol shared/base shared/proc
   shared/ledger/model shared/metrics)
+tinyprof_folder(scan USES base plan ptrace symbolizer events shared/freestanding shared/arch shared/protocol shared/base
+  shared/proc shared/ledger/model shared/symbols LINK absl::flat_hash_map absl::flat_hash_set fmt::fmt)
 tinyprof_folder(processes USES base shared/protocol shared/base shared/proc shared/ledger/model LINK fmt::fmt)
 tinyprof_folder(build_trace USES base rings shared/freestanding shared/protocol shared/base shared/ledger/model LINK
   simdjson::simdjson)
-tinyprof_folder(collector USES base plan rings transport events blind_spots resident processes build_trace
+tinyprof_folder(collector USES base plan rings transport events blind_spots resident scan processes build_trace
   shared/protocol shared/base shared/proc shared/ledger/model shared/ledger/io shared/ledger/files shared/metrics LINK
   fmt::fmt)
 tinyprof_folder(recording USES base plan supervise collector shared/base shared/ledger/model shared/ledger/files LINK

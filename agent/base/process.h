@@ -18,6 +18,7 @@
 #include "shared/freestanding/c_strings.h"
 #include "shared/protocol/layout.h"
 #include "shared/protocol/records.h"
+#include "shared/protocol/scan.h"
 
 namespace tinyprof::agent {
 
@@ -85,8 +86,23 @@ struct ThreadLocalState {
   // call.
   bool libc_serves_allocator = false;
   uint8_t syscall_depth = 0;  // This thread's share of ForkGuard::syscalls_under_way.
+  protocol::ThreadFacts facts;
 };
 extern constinit thread_local ThreadLocalState self;
+
+// Lasts from before a call that moves or unmaps memory until after its record. A scan waits for that to be over.
+class MoveUnderWay {
+ public:
+  [[gnu::always_inline]] MoveUnderWay() {
+    ++self.facts.moves_under_way;
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+  }
+  MoveUnderWay(const MoveUnderWay&) = delete;
+  [[gnu::always_inline]] ~MoveUnderWay() {
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    --self.facts.moves_under_way;
+  }
+};
 
 // Finds the real functions and the collector. Runs once, from the first hook or from the constructor. It is defined in
 // entry/start.cpp.

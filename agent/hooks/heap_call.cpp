@@ -35,6 +35,8 @@ void record_free(protocol::Head head, uint64_t address, uint64_t stamp, const Ho
     head.type = protocol::Type::reallocate;
     writer->write(head, stamps.next(), protocol::Reallocate{0, 0, address, stamp}, keep);
   }
+  // To the collector the block is live until the record is committed, so a scan must find a pointer to it until then.
+  asm volatile("" ::"g"(address) : "memory");
 }
 
 void record_reallocate(protocol::Head head, const protocol::Reallocate& record, const HookFrame* hook) {

@@ -145,6 +145,7 @@ template <class Real, class IsKept>
   if (old_block == nullptr) return allocate(call, 0, size, 0, real_call, false, hook);
   if (!is_ordinary(hook) && is_only_forwarded(hook)) return real_call();
   const auto old_address = reinterpret_cast<uint64_t>(old_block);
+  const MoveUnderWay move;
   const bool sampling = process.sampling;
   const bool old_recorded = !sampling || (sampled_blocks.may_have(old_address) && sampled_blocks.take(old_address));
   const uint64_t stamp = old_recorded ? stamps.next() : 0;

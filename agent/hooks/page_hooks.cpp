@@ -102,6 +102,7 @@ long page_operation(long number, const Arguments& arguments, const HookFrame* ho
   const uint32_t keep = writer->capture(hook);
 
   // Another thread may get these addresses as soon as they are unmapped. The collector waits at this stamp.
+  const MoveUnderWay move;
   protocol::Page page{};
   const bool unmaps = number == SYS_munmap || number == SYS_mremap;
   page.release_stamp = stamps.next();

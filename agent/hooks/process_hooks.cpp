@@ -3,9 +3,12 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <optional>
+
 #include "agent/base/image.h"
 #include "agent/base/readable.h"
 #include "agent/base/seccomp.h"
+#include "agent/hooks/scan_hooks.h"
 #include "agent/hooks/system_calls.h"
 #include "agent/providers/hook_table.h"
 #include "agent/transport/connection.h"
@@ -156,11 +159,23 @@ long execute(long number, Arguments arguments) {
 }
 
 void end_process(int status) {
+  std::optional<SignalsBlocked> blocked;
   if (const ScopedWriter writer; writer) {
     const pid_t pid = current_pid();
-    writer->send(protocol::StatusMessage{Topic::exit, pid, status & 0xff});
     // The collector takes its last look at the process, unless this is only a vfork child of it.
-    if (pid == image.pid) writer->await_collector();
+    const bool waits = pid == image.pid;
+    protocol::StatusMessage message{Topic::exit, pid, status & 0xff};
+    protocol::ExitFrame frame;
+    if (waits && connection.settings.scan_at_exit && process.mode.load() == Mode::record) {
+      blocked.emplace();  // A handler must not change the memory while it is scanned. Without us, none would run now.
+      find_exit_frame(writer->unwinder(), frame);
+      message.exit_frame = reinterpret_cast<uint64_t>(&frame);
+    }
+    writer->send(message);
+    if (waits) {
+      writer->await_collector();
+      writer->await_scan();
+    }
   }
   // As libc does where a filter makes the first call fail.
   for (;;) {

@@ -82,6 +82,7 @@
   X(fexecve, "fexecve")                  \
   X(exit, "_exit")                       \
   X(prctl, "prctl")                      \
+  X(sigaltstack, "sigaltstack")          \
   X(mlockall, "mlockall")                \
   X(syscall, "syscall")
 // Only for --files, and in a compiler for --compiler-traces. The last stands in front of the one above.

@@ -57,10 +57,19 @@ class RingWriter {
     hold(0);
   }
 
-  // Waits, for about this long at most, until the collector has dealt with every record.
+  // Waits until the collector has dealt with every record: for about this long at most, not counting its scans.
   void await_collector(uint64_t milliseconds) {
     for (uint64_t waited = 0; waited < milliseconds && !has_room(capacity_) && sleep_until_room(capacity_);) {
-      waited += sleep_milliseconds;
+      if (control_->scanned_image.load() == 0) waited += sleep_milliseconds;
+    }
+  }
+
+  // A scan takes records too, so an empty ring does not mean that it is over.
+  void await_scan() {
+    while (control_->scanned_image.load() == image_key_ && is_usable()) {
+      ring_->waiting.store(1);  // Ordered before the next load; the collector does the reverse.
+      if (control_->scanned_image.load() == image_key_)
+        protocol::sleep_on(ring_->waiting, sleep_milliseconds * 1'000'000);
     }
   }
 

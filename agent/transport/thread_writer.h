@@ -81,6 +81,7 @@ class ThreadWriter {
   uint64_t send(const auto& message) { return send(message_of(message), {}, nullptr); }
   // Pauses until the collector has dealt with what was sent, for a bounded time.
   void await_collector();
+  void await_scan() { ring_.await_scan(); }
 
   // Valid until the next call, and the only memory of a writer that may be used after leave(). Null if there is none.
   void* scratch(uint64_t bytes);

@@ -54,6 +54,7 @@ WriterAllocation open_writer(WriterGroup& group, uint32_t index, uint32_t image_
   ring->slot_divided = group.capacity > 1 ? 1 : 0;
   ring->writer_address = group.private_memory().start;
   ring->writer_bytes = index == 0 ? group.private_bytes : 0;
+  ring->thread_facts_offset = reinterpret_cast<char*>(&self.facts) - static_cast<char*>(__builtin_thread_pointer());
   // A writer that had lost this slot may have stored these before it found out.
   ring->head.store(0, std::memory_order_relaxed);
   ring->newest_stamp.store(0, std::memory_order_relaxed);

@@ -20,6 +20,7 @@ class DwarfUnwinder {
   // Like a return address, one more than an address inside the current instruction.
   [[nodiscard]] uint64_t pc() const { return registers_[pc_register] + (interrupted_ ? 1 : 0); }
   [[nodiscard]] uint64_t sp() const { return registers_[sp_register]; }
+  [[nodiscard]] const auto& registers() const { return registers_; }
   [[nodiscard]] bool interrupted() const { return interrupted_; }
 
   // Moves to the caller, by the row that `cfi` has found for pc(). False if a value cannot be had.

@@ -86,6 +86,13 @@ uint32_t Unwinder::capture_whole(const HookFrame* hook) {
   return replace(max_stack_depth, protocol::truncated);
 }
 
+Unwinder::GeneralStep Unwinder::step_by_dwarf() {
+  const uint64_t pc = dwarf_.pc();
+  if (pc < arch::page_size || !find_row(pc, !dwarf_.interrupted())) return GeneralStep::failed;
+  if (cfi_.row().registers[pc_register].kind == RegisterRule::undefined) return GeneralStep::outermost;
+  return dwarf_.step(cfi_, memory_) ? GeneralStep::made : GeneralStep::failed;
+}
+
 // Makes the frames in `steps_` the current stack. It has no checks, so the next capture cannot reuse it.
 uint32_t Unwinder::replace(uint32_t count, uint8_t end_flag) {
   const uint32_t comparable = end_flag == end_flag_ ? depth_ : 0;

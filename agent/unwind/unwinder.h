@@ -57,6 +57,11 @@ class Unwinder {
   [[nodiscard]] const Check& check(uint32_t index) const { return checks_[index]; }
   StackMemory& memory() { return memory_; }
 
+  // For a walk that wants every register of each frame. The stack that was captured last stays as it is.
+  enum class GeneralStep : uint8_t { made, outermost, failed };
+  DwarfUnwinder& general() { return dwarf_; }
+  GeneralStep step_by_dwarf();
+
  private:
   struct Step {
     FrameRegisters at;

@@ -9,4 +9,8 @@ namespace tinyprof::runner {
 // runner shares with the agent then avoids those calls too.
 void probe_own_filters(protocol::Session& session);
 
+// These say whether the filters would kill for the calls that stop a process, or for those that look into a pipe.
+bool own_filters_allow_ptrace();
+bool own_filters_allow_tee();
+
 }  // namespace tinyprof::runner

@@ -157,4 +157,15 @@ ledger::BlindSpotNote scope_limit_spot() {
           "use fewer distinct labels, and leave each scope that is entered"};
 }
 
+// The second list is of what was missed in other processes.
+bool hides_heap_calls(const ledger::BlindSpotNote& spot) {
+  for (const char* code : {"files_unseen", "scope_limit"}) {
+    if (spot.code == code) return false;
+  }
+  for (const char* code : {"no_ring", "seccomp_child", "no_wipe_on_fork", "seccomp_unread"}) {
+    if (spot.code == code) return false;
+  }
+  return true;
+}
+
 }  // namespace tinyprof::runner

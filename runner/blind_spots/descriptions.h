@@ -24,4 +24,7 @@ ledger::BlindSpotNote seccomp_loss_spot(const std::string& program);
 // For processes that have no ledger in which to say it.
 ledger::BlindSpotNote refusal_spot(protocol::Refusal why, uint32_t processes);
 
+// Whether the allocator whose blocks are recorded may have served calls that were not.
+bool hides_heap_calls(const ledger::BlindSpotNote& spot);
+
 }  // namespace tinyprof::runner

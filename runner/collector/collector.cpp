@@ -37,6 +37,7 @@ std::unique_ptr<ChannelHost> channel_for(const CollectorOptions& options) {
   protocol::Settings settings;
   settings.heap = options.heap;
   settings.files = options.files;
+  settings.scan_at_exit = options.scan != ScanMode::off && options.sample_bytes == 0;
   if (options.compiler_traces) {
     trace_folder_in(options.destination->folder.path())
         .native()
@@ -106,8 +107,22 @@ class ThreadedCollector final : public Collector {
     post([this, name] { tree_.mark(name); });
   }
 
-  std::vector<ScanOutcome> scan(ScanMode, ledger::ScanCause) override { return {}; }
-  bool flush() override { return true; }
+  std::vector<ScanOutcome> scan(ScanMode mode, ledger::ScanCause cause) override {
+    auto outcomes = ask([=, this] { return tree_.scan(mode, cause); });
+    return outcomes && flush() ? std::move(*outcomes) : std::vector<ScanOutcome>();
+  }
+
+  bool flush() override {
+    // The collector's thread goes on while the names are found.
+    auto named = ask([this] {
+      tree_.submit_names();
+      auto done = std::make_shared<std::promise<void>>();
+      ledgers_.when_named([done] { done->set_value(); });
+      return done->get_future();
+    });
+    if (named) named->wait();
+    return ask([this] { return tree_.flush(), ledgers_.close_ready(); }).has_value();
+  }
 
   [[nodiscard]] CollectorProgress progress() const override {
     const size_t ended = images_ended_;  // First, so that it is never the greater.
@@ -115,16 +130,9 @@ class ThreadedCollector final : public Collector {
   }
 
   [[nodiscard]] CollectorResult so_far() const override {
-    // If the job is dropped, as after a failure, so is the promise, and that ends the wait too.
-    auto promise = std::make_shared<std::promise<CollectorResult>>();
-    std::future<CollectorResult> answer = promise->get_future();
-    post([this, promise = std::move(promise)] { promise->set_value(result()); });
-    try {
-      return answer.get();
-    } catch (const std::future_error&) {
-      finished_.wait();
-      return result();
-    }
+    if (auto answer = ask([this] { return result(); })) return std::move(*answer);
+    finished_.wait();
+    return result();
   }
 
   CollectorResult finish() override {
@@ -148,6 +156,20 @@ class ThreadedCollector final : public Collector {
     if (!takes_jobs_) return;
     jobs_.push_back(std::move(job));
     protocol::wake(doorbell_);
+  }
+
+  // Waits for the collector's thread to answer. None if it has stopped, as after a failure.
+  template <class Question>
+  std::optional<std::invoke_result_t<Question>> ask(Question question) const {
+    // If the job is dropped, so is the promise, and that ends the wait too.
+    auto promise = std::make_shared<std::promise<std::invoke_result_t<Question>>>();
+    auto answer = promise->get_future();
+    post([question, promise = std::move(promise)] { promise->set_value(question()); });
+    try {
+      return answer.get();
+    } catch (const std::future_error&) {
+      return std::nullopt;
+    }
   }
 
   std::vector<Job> take_jobs(bool last) {

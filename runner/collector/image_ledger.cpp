@@ -1,10 +1,12 @@
 #include "runner/collector/image_ledger.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 #include "runner/blind_spots/descriptions.h"
 #include "runner/events/page_events.h"
-#include "runner/processes/unjoined_threads.h"
+#include "runner/scan/glibc_threads.h"
 #include "shared/base/error.h"
 
 namespace tinyprof::runner {
@@ -36,7 +38,7 @@ ledger::Coverage coverage_of(bool sees_heap, BlindSpot blind_spot) {
 
 ImageLedger::ImageLedger(CollectedImage& summary, pid_t pid, std::unique_ptr<ledger::Writer> writer,
                          std::unique_ptr<ImageSymbolizer> names, BlindSpot blind_spot, bool has_agent,
-                         const FileSettings& files)
+                         const FileSettings& files, ScanMode scan_at_exit)
     : summary_(summary),
       pid_(pid),
       writer_(std::move(writer)),
@@ -48,9 +50,11 @@ ImageLedger::ImageLedger(CollectedImage& summary, pid_t pid, std::unique_ptr<led
       heap_(events_, stacks_, operations_, summary.process.sample_bytes),
       custom_allocators_(events_, stacks_, operations_),
       mappings_(code_, stacks_, summary.process.sample_bytes),
+      scanner_(summary.process, summary.start_ns, events_, code_, stacks_, heap_, *names_),
       scopes_(events_),
       files_(files),
       sees_heap_(summary.process.heap_recorded && has_agent && !protocol::hides_heap(blind_spot)),
+      scan_at_exit_(scan_at_exit),
       memory_(
           pid, summary.process, sees_heap_,
           [this](ledger::Note note) {
@@ -133,6 +137,7 @@ bool ImageLedger::take_rare(const Record& record, RingState& ring_state) {
     const ledger::Event& event =
         add_page_event(record, *ring_state.thread, ring_state.path, stacks_, operations_, events_);
     mappings_.add_page_operation(record, event, ring_state.path);
+    scanner_.add_page_operation(record, event, ring_state.path);
   } else {
     const auto annotation = record.fixed<protocol::Annotation>();
     if (annotation.action == protocol::Action::allocated) mappings_.add_block(annotation.address, annotation.size, 0);
@@ -203,9 +208,56 @@ bool ImageLedger::has_blind_spot(std::string_view code) const {
 void ImageLedger::at_exit(uint32_t waiter) {
   memory_.at_end(ledger::SnapshotCause::exit, waiter);
   if (heap_.totals().leaked_bytes == 0 || !unjoined_.empty()) return;
-  for (const auto& [stack, live] : heap_.live_at(blocks_of_unjoined_threads(pid_, code_.libc_start()))) {
+  const proc::RemoteMemory memory(proc::open(pid_, "mem"));
+  for (const auto& [stack, live] :
+       heap_.live_at(blocks_of_unjoined_threads(glibc_threads(memory, code_.libc_start())))) {
     unjoined_.push_back({stack, live.bytes, live.blocks});
   }
+}
+
+std::string ImageLedger::obstacle_to_scan() const {
+  if (!summary_.process.heap_recorded) return "allocations were not recorded, as --preload was not given";
+  if (summary_.process.sample_bytes != 0) return "--sample records too few of its blocks";
+  for (const ledger::BlindSpotNote& spot : summary_.blind_spots) {
+    if (hides_heap_calls(spot)) return "its heap was not seen whole: " + spot.cause;
+  }
+  if (!sees_heap_ || first_ring_ == nullptr) return "its heap was not seen";
+  if (heap_.unseen_frees() != 0) return "blocks were freed by calls that were not seen";
+  return pid_ == 0 ? "it could not be found in /proc" : "";
+}
+
+ScanOutcome ImageLedger::scan(ScanRequest request, const Merge& merge) {
+  request.check_ledger = [&] {
+    const bool lacks_events = summary_.lost_events + merge.lost() != 0;
+    const std::string obstacle = lacks_events ? "some of its events were lost" : obstacle_to_scan();
+    if (!obstacle.empty()) throw Error("NotScanned", obstacle);
+  };
+  request.agent_memory = [&](pid_t reader, auto mappings) {
+    return memory_.profiler_memory().spans_in(reader, mappings);
+  };
+  ScanOutcome outcome{summary_.process, {}, {}};
+  try {
+    request.check_ledger();
+    request.process.listed = pid_;
+    request.process.thread_facts_offset = first_ring_->thread_facts_offset;
+    summary_.scan = outcome.scan = scanner_.scan(request);
+  } catch (const Error& error) {
+    if (error.name() != "NotScanned") throw;
+    outcome.not_scanned = error.cause();
+  }
+  if (request.cause != ledger::ScanCause::request) not_scanned_ = outcome.not_scanned;
+  return outcome;
+}
+
+std::string ImageLedger::why_not_scanned() const {
+  const ledger::EndNote& end = summary_.end;
+  if (not_scanned_) return *not_scanned_;
+  if (end.how == ledger::EndKind::exec) return "it went on to run another program";
+  if (std::string obstacle = obstacle_to_scan(); !obstacle.empty() && pid_ != 0) return obstacle;
+  if (end.how == ledger::EndKind::detach) return "the recording ended while it ran on, and --scan was not given";
+  if (end.signal.value_or(0) != 0) return fmt::format("it was killed by signal {}", end.signal.value_or(0));
+  if (scan_at_exit_ != ScanMode::off) return "it ended without calling exit";
+  return summary_.process.origin == Origin::attach ? "--attach scans only with --scan" : "--scan is off";
 }
 
 void ImageLedger::add_blind_spot(const ledger::BlindSpotNote& spot) {
@@ -241,6 +293,7 @@ bool ImageLedger::do_periodic_work(uint64_t now_ns, uint64_t flush_interval_ns) 
 void ImageLedger::end(ledger::EndNote how) {
   summary_.end = std::move(how);
   summary_.end.unjoined = std::move(unjoined_);
+  summary_.end.not_scanned = why_not_scanned();
   summary_.end_ns = events_.time_ns();
   for (const auto& ring_state : rings_) end_thread(*ring_state->thread);
   heap_.expire_displaced(rings_.size(), true);

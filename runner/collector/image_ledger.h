@@ -14,6 +14,7 @@
 #include "runner/events/scopes.h"
 #include "runner/resident/sampler.h"
 #include "runner/rings/merge.h"
+#include "runner/scan/scanner.h"
 #include "shared/ledger/io/output.h"
 
 namespace tinyprof::runner {
@@ -25,7 +26,7 @@ class ImageLedger {
   // `has_agent`: records will come, if the run asks for any. `pid` is as /proc lists it, or 0.
   ImageLedger(CollectedImage& summary, pid_t pid, std::unique_ptr<ledger::Writer> writer,
               std::unique_ptr<ImageSymbolizer> names, protocol::BlindSpot blind_spot, bool has_agent,
-              const FileSettings& files);
+              const FileSettings& files, ScanMode scan_at_exit);
 
   // Since the run began: the time of the events from here on.
   void set_time(uint64_t time_ns) { events_.set_time(time_ns); }
@@ -37,6 +38,10 @@ class ImageLedger {
   void mark(const std::string& name, uint32_t waiter = 0);
   // The thread waits in _exit.
   void at_exit(uint32_t waiter);
+  // `request` has its mode, its cause and what only the process tree knows. `merge` is the image's.
+  ScanOutcome scan(ScanRequest request, const Merge& merge);
+  // Why no scan of this image can be made, whatever the process does. Empty if one can.
+  [[nodiscard]] std::string obstacle_to_scan() const;
   // What the heap did since the last call.
   std::span<const ledger::HeapRound> end_round() { return heap_.end_round(); }
   [[nodiscard]] MemorySampler& memory() { return memory_; }
@@ -52,6 +57,8 @@ class ImageLedger {
   // Writes the names that are ready, and flushes the file if it is `flush_interval_ns` behind. Returns true once
   // nothing is left to write.
   bool do_periodic_work(uint64_t now_ns, uint64_t flush_interval_ns);
+
+  void submit_names() { names_->submit(false); }
 
   // No more records come. The ledger can be closed once the last names are known.
   void end(ledger::EndNote how);
@@ -78,6 +85,7 @@ class ImageLedger {
   [[nodiscard]] bool has_blind_spot(std::string_view code) const;
   void write_names();
   void find_runtime_blocks();
+  [[nodiscard]] std::string why_not_scanned() const;
 
   CollectedImage& summary_;
   pid_t pid_;
@@ -90,12 +98,15 @@ class ImageLedger {
   HeapEvents heap_;
   CustomAllocators custom_allocators_;
   AnonymousMappings mappings_;
+  Scanner scanner_;
+  std::optional<std::string> not_scanned_;  // Once a scan at its end has been tried: why that failed, or empty.
   std::shared_ptr<const UnseenHeaps> unseen_heaps_;  // From the end on.
   Scopes scopes_;
   FileJournal files_;
   std::vector<std::unique_ptr<RingState>> rings_;  // By ring.
   std::map<uint32_t, std::weak_ptr<Thread>> threads_;
   bool sees_heap_;
+  ScanMode scan_at_exit_;
   MemorySampler memory_;
   protocol::RingHeader* first_ring_ = nullptr;
   std::vector<ledger::EndNote::Unjoined> unjoined_;

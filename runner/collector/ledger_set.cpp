@@ -89,7 +89,7 @@ std::unique_ptr<ImageLedger> LedgerSet::begin(ledger::ProcessNote process, const
   auto names = is_light ? symbolizer_.begin_image(0, 0, "")
                         : symbolizer_.begin_image(listed, id.own.pid, summary.process.executable);
   auto image = std::make_unique<ImageLedger>(summary, listed, std::move(writer), std::move(names), blind_spot,
-                                             has_agent, files_);
+                                             has_agent, files_, options_.scan);
   if (is_light) image->keep_to_memory_totals();
   if (is_command) {
     command_ = &summary;

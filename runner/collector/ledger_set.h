@@ -33,6 +33,7 @@ class LedgerSet {
   // Closes the ended ledgers that are ready. True if none is left.
   bool close_ready();
   void close_all();
+  void when_named(std::function<void()> done) { symbolizer_.when_named(std::move(done)); }
 
   [[nodiscard]] const std::deque<CollectedImage>& summaries() const { return summaries_; }
   [[nodiscard]] size_t ended_count() const { return rss_.size(); }

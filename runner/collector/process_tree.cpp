@@ -56,6 +56,47 @@ void ProcessTree::mark(const std::string& name) {
   }
 }
 
+ScanOutcome ProcessTree::scan(TrackedImage& tracked, ScanMode mode, ledger::ScanCause cause) {
+  Merge& merge = tracked.merge;
+  ScanRequest request;
+  request.mode = mode;
+  request.cause = cause;
+  request.process.pid = tracked.id.pid;
+  request.process.exit_frame = tracked.exit_frame;
+  request.process.catch_up = [&] {
+    merge.watch_all();
+    take_round(tracked, false);
+    // A process that has called _exit does not go on before `scanned_image` changes.
+    merge.release();
+    return merge.is_drained();
+  };
+  if (tracked.key) channel_->control().scanned_image.store(*tracked.key);
+  ScanOutcome outcome = tracked.image->scan(std::move(request), merge);
+  // One that waits in _exit is let go by read().
+  if (tracked.key && tracked.exit_frame == 0) channel_->control().scanned_image.store(0);
+  unflushed_[tracked.serial] = &tracked;
+  return outcome;
+}
+
+std::vector<ScanOutcome> ProcessTree::scan(ScanMode mode, ledger::ScanCause cause) {
+  std::vector<ScanOutcome> outcomes;
+  for (auto& [serial, tracked] : tracked_) {
+    if (!tracked.image || tracked.exiting_since_ns || tracked.id.has_ended()) continue;
+    outcomes.push_back(scan(tracked, mode, cause));
+    active_[serial] = &tracked;
+    if (tracked.exit_frame != 0) read(tracked, false);
+  }
+  return outcomes;
+}
+
+void ProcessTree::submit_names() {
+  for (const auto& [serial, tracked] : unflushed_) tracked->image->submit_names();
+}
+
+void ProcessTree::flush() {
+  for (const auto& [serial, tracked] : unflushed_) tracked->image->do_periodic_work(now_ns_, 0);
+}
+
 ProcessTree::TrackedImage& ProcessTree::add_image() {
   TrackedImage& tracked = tracked_[++last_serial_];
   tracked.serial = last_serial_;
@@ -126,9 +167,8 @@ uint64_t ProcessTree::collect(uint64_t now_ns) {
   return count + ends_.size();
 }
 
-uint64_t ProcessTree::read(TrackedImage& tracked, bool ended) {
+uint64_t ProcessTree::take_round(TrackedImage& tracked, bool ended) {
   Merge& merge = tracked.merge;
-  if (ended) merge.watch_all();
   merge.look();
   take_offers();
   merge.open(now_ns_, ended);
@@ -139,11 +179,25 @@ uint64_t ProcessTree::read(TrackedImage& tracked, bool ended) {
     ++count;
   }
   if (tracked.image && count != 0) read_in_round_[tracked.serial] = &tracked;
+  return count;
+}
+
+uint64_t ProcessTree::read(TrackedImage& tracked, bool ended) {
+  Merge& merge = tracked.merge;
+  if (ended) merge.watch_all();
+  const uint64_t count = take_round(tracked, ended);
+  const bool is_held = tracked.exit_frame != 0;
+  if (is_held) scan(tracked, options_.scan, ledger::ScanCause::exit);
   if (options_.before_command_exits && tracked.exiting_since_ns && tracked.image && is_command(tracked.id)) {
     declare_refusals();
     end_ledger(tracked, EndKind::exit);
     ledgers_.close_all();
     options_.before_command_exits(ledgers_.result());
+  }
+  if (is_held) {
+    tracked.exit_frame = 0;
+    channel_->control().scanned_image.store(0);
+    merge.wake_writers();
   }
   merge.release();
   merge.unwatch_idle_rings(now_ns_);
@@ -152,7 +206,7 @@ uint64_t ProcessTree::read(TrackedImage& tracked, bool ended) {
 
 void ProcessTree::take_message(TrackedImage& tracked, const Record& record) {
   // An ExecMessage starts with the same pid.
-  const auto [topic, pid, exit_code, fatal_signal] = record.fixed<protocol::StatusMessage>();
+  const auto [topic, pid, exit_code, fatal_signal, exit_frame] = record.fixed<protocol::StatusMessage>();
   const auto exited = proc::ExitStatus::exited(exit_code & 0xff);
   if (topic == Topic::image && !tracked.begun) return begin_image(tracked, record);
   if (!tracked.image) return;
@@ -164,6 +218,11 @@ void ProcessTree::take_message(TrackedImage& tracked, const Record& record) {
     if (is_own) tracked.image->memory().resume();
     if (Exec* exec = execs_.find(tracked.id.neighbour(pid))) execs_.take(*exec);
   } else if (topic == Topic::exit && is_own) {
+    // Only the first thread to exit has the process scanned.
+    if (exit_frame != 0 && !tracked.exiting_since_ns && options_.scan != ScanMode::off && tracked.key) {
+      tracked.exit_frame = exit_frame;
+      channel_->control().scanned_image.store(*tracked.key);
+    }
     tracked.image->at_exit(tracked.image->thread_of(record));
     tracked.status = exited;
     tracked.exiting_since_ns = now_ns_;

@@ -34,6 +34,10 @@ class ProcessTree {
   // It takes effect in the next round, which has all that the process wrote.
   void process_ended(NamespacedPid process, std::optional<proc::ExitStatus> status);
   void mark(const std::string& name);
+  std::vector<ScanOutcome> scan(ScanMode mode, ledger::ScanCause cause);
+  // Between these two, wait for the names.
+  void submit_names();
+  void flush();
 
   // Takes what the rings hold, and gives the number of records.
   uint64_t collect(uint64_t now_ns);
@@ -63,6 +67,7 @@ class ProcessTree {
     std::optional<proc::ExitStatus> status;
     std::optional<uint64_t> exiting_since_ns;
     std::optional<uint64_t> ended_ns;  // When the image was found to be exiting or dead.
+    uint64_t exit_frame = 0;           // Not 0 while it waits in _exit to be scanned.
     uint64_t sample_due_ns = 0;
     bool missed = false;  // The last poll did not find the process.
   };
@@ -81,6 +86,8 @@ class ProcessTree {
   void take_offers();
   void poll_memory(TrackedImage& tracked);
   uint64_t read(TrackedImage& tracked, bool ended);
+  uint64_t take_round(TrackedImage& tracked, bool ended);
+  ScanOutcome scan(TrackedImage& tracked, ScanMode mode, ledger::ScanCause cause);
   void take_message(TrackedImage& tracked, const Record& record);
   void begin_image(TrackedImage& tracked, const Record& record);
   void start_ledger(TrackedImage& tracked, ledger::ProcessNote process, protocol::BlindSpot blind_spot, bool has_agent,

@@ -73,6 +73,13 @@ BlockBucket::Slot BlockBucket::take_anywhere(uint32_t offset) {
   return slot;
 }
 
+void BlockBucket::copy_in_order(std::vector<Slot>& slots) const {
+  slots.clear();
+  std::ranges::copy_if(table(), std::back_inserter(slots), [](Slot slot) { return !slot.empty(); });
+  const auto offset = [](Slot slot) { return slot.offset(); };
+  if (!std::ranges::is_sorted(slots, {}, offset)) std::ranges::sort(slots, {}, offset);
+}
+
 void BlockBucket::rebuild(uint32_t slots, unsigned granule_bits) {
   const std::span old(slots_.get(), this->slots());
   const std::unique_ptr<Slot[]> owner = std::exchange(slots_, std::make_unique<Slot[]>(slots));

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <vector>
 
 namespace tinyprof::runner {
 
@@ -65,6 +66,8 @@ class BlockBucket {
 
   // With the empty ones.
   [[nodiscard]] std::span<const Slot> table() const { return {slots_.get(), slots()}; }
+  // Without them, by offset.
+  void copy_in_order(std::vector<Slot>& slots) const;
   [[nodiscard]] uint32_t count() const { return count_; }
   [[nodiscard]] uint32_t slots() const { return is_open() ? mask_ + 1 : 0; }
 

@@ -42,6 +42,12 @@ BlockBucket::Slot BlockIndex::take_displaced(uint64_t address, uint64_t release_
   return slot;
 }
 
+size_t BlockIndex::count() const {
+  size_t count = displaced_.size();
+  for (const Entry& entry : directory_) count += entry.bucket.count();
+  return count;
+}
+
 HeapBlock BlockIndex::take_oldest_displaced() {
   const HeapBlock block = block_of(displaced_.front().slot, displaced_.front().address);
   displaced_.erase(displaced_.begin());

@@ -4,6 +4,7 @@
 
 #include <absl/container/flat_hash_map.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <tuple>
 #include <vector>
@@ -67,6 +68,33 @@ class BlockIndex {
         if (!slot.empty()) visit(block_of(slot, (number - 1) << BlockBucket::offset_bits | slot.offset()));
       }
     }
+  }
+
+  // These two include the displaced blocks.
+  [[nodiscard]] size_t count() const;
+  void for_each_by_address(auto visit) const {
+    std::vector<const Entry*> entries;
+    for (const Entry& entry : directory_) {
+      if (entry.bucket.count() != 0) entries.push_back(&entry);
+    }
+    std::ranges::sort(entries, {}, &Entry::number);
+    std::vector<Displaced> displaced = displaced_;
+    std::ranges::sort(displaced, std::greater(), &Displaced::address);
+    const auto visit_displaced_up_to = [&](uint64_t address) {
+      for (; !displaced.empty() && displaced.back().address <= address; displaced.pop_back()) {
+        visit(block_of(displaced.back().slot, displaced.back().address));
+      }
+    };
+    std::vector<BlockBucket::Slot> slots;
+    for (const Entry* entry : entries) {
+      entry->bucket.copy_in_order(slots);
+      for (const BlockBucket::Slot slot : slots) {
+        const uint64_t address = (entry->number - 1) << BlockBucket::offset_bits | slot.offset();
+        visit_displaced_up_to(address);
+        visit(block_of(slot, address));
+      }
+    }
+    visit_displaced_up_to(UINT64_MAX);
   }
 
   [[nodiscard]] size_t displaced() const { return displaced_.size(); }

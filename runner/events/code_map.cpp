@@ -21,6 +21,11 @@ CodeMap::Role role_of_library(std::string_view path) {
 
 }  // namespace
 
+bool is_allocator_file(std::string_view path) {
+  const std::string_view name = path.substr(path.rfind('/') + 1);
+  return name.starts_with("libjemalloc") || name.starts_with("libtcmalloc") || name.starts_with("libmimalloc");
+}
+
 struct CodeMap::Wanted : absl::flat_hash_set<uint64_t> {};
 
 CodeMap::CodeMap(EventStream& events, ImageSymbolizer& names)
@@ -91,6 +96,16 @@ CodeMap::Place CodeMap::place_of(uint64_t address) const {
   if (!is_taken(address, address + 1)) return {};
   const uint32_t number = std::prev(by_ledger_start_.upper_bound(address))->second;
   return {modules_[number].role, number, address - modules_[number].note.bias};
+}
+
+std::vector<CodeMap::Loaded> CodeMap::loaded() const {
+  std::vector<Loaded> loaded;
+  loaded.reserve(loaded_by_start_.size());
+  for (const auto& [start, number] : loaded_by_start_) {
+    const Module& module = modules_[number];
+    loaded.push_back({module.role, number, module.note.path, {start, module.note.end - module.shift}, module.shift});
+  }
+  return loaded;
 }
 
 uint64_t CodeMap::libc_start() const {

@@ -8,8 +8,12 @@
 
 #include "runner/events/event_stream.h"
 #include "runner/symbolizer/symbolizer.h"
+#include "shared/freestanding/span.h"
 
 namespace tinyprof::runner {
+
+// Whether the file is the library of jemalloc, tcmalloc or mimalloc, and so has no other job.
+bool is_allocator_file(std::string_view path);
 
 class CodeMap {
  public:
@@ -18,6 +22,14 @@ class CodeMap {
     Role role = Role::no_module;
     uint32_t module = 0;  // As ImageSymbolizer numbers them.
     uint64_t file_address = 0;
+  };
+
+  struct Loaded {
+    Role role;
+    uint32_t number;
+    std::string_view path;
+    Span extent;     // In the process.
+    uint64_t shift;  // What the ledger's addresses add to that.
   };
 
   CodeMap(EventStream& events, ImageSymbolizer& names);
@@ -33,6 +45,8 @@ class CodeMap {
   [[nodiscard]] uint64_t ledger_address(uint64_t address) const {
     return address - reused_start_ < reused_size_ ? address + shift_of(address) : address;
   }
+  // By address.
+  [[nodiscard]] std::vector<Loaded> loaded() const;
   // Where the C library begins in the process, or 0.
   [[nodiscard]] uint64_t libc_start() const;
   // Asks for the name of a ledger address, unless that has been done.

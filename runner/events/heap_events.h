@@ -1,6 +1,8 @@
 // Turns the records of the malloc family and of the operators into events, matching each free with its block.
 #pragma once
 
+#include <absl/container/flat_hash_set.h>
+
 #include <array>
 #include <cstdint>
 #include <functional>
@@ -62,6 +64,10 @@ class HeapEvents {
   // What is live, by the id of its stack: all of it, or only the blocks at these addresses.
   [[nodiscard]] std::vector<ledger::Amount> live_by_stack() const;
   [[nodiscard]] std::map<uint32_t, ledger::Amount> live_at(std::span<const uint64_t> addresses);
+  [[nodiscard]] const BlockIndex& blocks() const { return blocks_; }
+  // The stacks at which new[] has made a block that may be only the count of an empty array.
+  [[nodiscard]] const absl::flat_hash_set<uint32_t>& cookie_stacks() const { return cookie_stacks_; }
+  [[nodiscard]] bool has_freed_unknown_block() const { return has_freed_unknown_block_; }
   // Blocks that ended with no call that the agent saw.
   [[nodiscard]] uint64_t unseen_frees() const { return unseen_frees_; }
 
@@ -94,6 +100,8 @@ class HeapEvents {
   std::function<void()> at_peak_ = [] {};
   uint64_t next_notable_peak_ = 1 << 20;
   uint64_t unseen_frees_ = 0;
+  absl::flat_hash_set<uint32_t> cookie_stacks_;
+  bool has_freed_unknown_block_ = false;
   size_t queued_ = 0;
   std::array<HeapCall, 64> queue_;
 };

@@ -17,13 +17,16 @@ template <class Element>
 class PageArray {
  public:
   explicit PageArray(size_t size) : size_(size) {
+    if (size == 0) return;
     void* memory = mmap(nullptr, bytes(), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (memory == MAP_FAILED) throw_out_of_memory();
     if (bytes() >= arch::huge_page_size) madvise(memory, bytes(), MADV_HUGEPAGE);
     elements_ = static_cast<Element*>(memory);
   }
-  PageArray(const PageArray&) = delete;
-  ~PageArray() { munmap(elements_, bytes()); }
+  PageArray(PageArray&& other) noexcept { swap(other); }
+  ~PageArray() {
+    if (size_ != 0) munmap(elements_, bytes());
+  }
 
   void swap(PageArray& other) noexcept {
     std::swap(elements_, other.elements_);
@@ -46,8 +49,8 @@ class PageArray {
  private:
   [[nodiscard]] size_t bytes() const { return size_ * sizeof(Element); }
 
-  Element* elements_;
-  size_t size_;
+  Element* elements_ = nullptr;
+  size_t size_ = 0;
 };
 
 // Spreads keys over `size` places. Their order is the same for every size, so a table grows in one sweep.

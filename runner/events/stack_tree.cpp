@@ -77,6 +77,16 @@ uint32_t StackTree::define(uint32_t leaf) {
   return links_[leaf].stack_id = count();
 }
 
+std::vector<bool> StackTree::stacks_through(Span code) const {
+  std::vector<bool> by_node(tree_.size());
+  for (uint32_t node = 1; node < tree_.size(); ++node) {
+    by_node[node] = by_node[tree_[node].caller] || code.contains(tree_[node].address);
+  }
+  std::vector<bool> by_stack(leaves_.size());
+  for (size_t stack = 0; stack < leaves_.size(); ++stack) by_stack[stack] = by_node[leaves_[stack]];
+  return by_stack;
+}
+
 uint32_t StackTree::signal_frames(uint32_t node) const {
   uint32_t count = 0;
   for (; node != 0 && !trampolines_.empty(); node = tree_[node].caller) {

@@ -66,6 +66,8 @@ class StackTree {
   // Stack ids count from 1 to this.
   [[nodiscard]] uint32_t count() const { return static_cast<uint32_t>(leaves_.size() - 1); }
   [[nodiscard]] const ledger::FrameNode& leaf_of(uint32_t stack_id) const { return tree_[leaves_[stack_id]]; }
+  // For each stack id, whether it has a frame among these ledger addresses.
+  [[nodiscard]] std::vector<bool> stacks_through(Span code) const;
   // Nothing may be asked of this object afterwards.
   ledger::FrameTree take_tree() { return std::move(tree_); }
 

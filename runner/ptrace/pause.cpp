@@ -9,6 +9,7 @@
 #include <future>
 #include <thread>
 
+#include "runner/base/exclusive_waits.h"
 #include "shared/proc/process.h"
 
 namespace tinyprof::runner::attach {
@@ -16,6 +17,8 @@ namespace tinyprof::runner::attach {
 using namespace std::chrono_literals;
 
 void as_tracer(const Target& target, const std::function<void()>& work) {
+  const ExclusiveWaits waits;
+  if (!waits) target.refuse("Busy", "tinyprof-run is holding a process for another purpose");
   auto done = std::async(std::launch::async, [&] {
     prctl(PR_SET_TIMERSLACK, 1);
     work();
@@ -33,12 +36,16 @@ std::optional<int> await_thread(pid_t thread, Clock::time_point deadline) {
   sigset_t child_signal;
   sigemptyset(&child_signal);
   sigaddset(&child_signal, SIGCHLD);
-  for (bool timed_out = false;;) {
-    int status = 0;
-    if (waitpid(thread, &status, __WALL | WNOHANG) != 0) return status;
+  // SIGCHLD is only a hint: it may go to another thread of ours.
+  Clock::duration nap = 50us;
+  for (bool timed_out = false;; nap = std::min<Clock::duration>(2 * nap, 5ms)) {
+    // Only a stop is taken. The end of our own child is for its supervisor to find.
+    siginfo_t info{};
+    const bool is_gone = waitid(P_PID, thread, &info, WSTOPPED | __WALL | WNOHANG) != 0;
+    if (info.si_pid != 0) return W_STOPCODE(info.si_status);
     // The end of a main thread is not reported while others live.
-    if (timed_out && proc::thread_has_ended(thread)) return 0;
-    const auto left = std::min<Clock::duration>(deadline - Clock::now(), 5ms);
+    if (is_gone || (timed_out && proc::thread_has_ended(thread))) return 0;
+    const auto left = std::min(deadline - Clock::now(), nap);
     if (left <= 0ns) return std::nullopt;
     const timespec timeout{0, left / 1ns};
     timed_out = sigtimedwait(&child_signal, nullptr, &timeout) < 0;
@@ -133,8 +140,8 @@ void Pause::release_stopped(pid_t except) {
   std::erase_if(threads_, [except](const auto& entry) {
     const auto& [id, thread] = entry;
     if (id == except || !thread.registers) return false;
-    // If it was killed meanwhile, its parent hears of that only once we have.
-    if (ptrace(PTRACE_DETACH, id, 0, 0) != 0) waitpid(id, nullptr, __WALL | WNOHANG);
+    // If it was killed meanwhile, its parent hears of that when the tracer's thread ends.
+    ptrace(PTRACE_DETACH, id, 0, 0);
     return true;
   });
 }

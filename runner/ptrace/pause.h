@@ -17,10 +17,10 @@ namespace tinyprof::runner::attach {
 using Clock = std::chrono::steady_clock;
 
 // Runs `work` on a new thread, whose end makes the kernel drop every tracee that could not be let go. A Pause lives
-// only in there. SIGCHLD must be blocked in all threads, and not ignored.
+// only in there. SIGCHLD should be blocked in all threads.
 void as_tracer(const Target& target, const std::function<void()>& work);
 
-// The next status of a traced thread; none if the deadline comes first. One that has vanished has exited.
+// The status of a traced thread's next stop, or 0 if it has ended. None if the deadline comes first.
 std::optional<int> await_thread(pid_t thread, Clock::time_point deadline);
 
 class Pause {

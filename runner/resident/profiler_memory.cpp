@@ -85,21 +85,23 @@ ledger::ProfilerBytes ProfilerMemory::estimate(const ledger::SampleNote& sample)
   return bytes;
 }
 
-void ProfilerMemory::find_spans(pid_t reader, bool many_threads) {
-  const std::vector<proc::Mapping> mappings = proc::read_maps(reader).value_or(std::vector<proc::Mapping>());
+std::vector<Span> ProfilerMemory::spans_in(pid_t reader, std::span<const proc::Mapping> mappings,
+                                           bool many_threads) const {
   const auto first = std::ranges::find_if(mappings, is_agent_library);
   const auto after = std::find_if_not(first, mappings.end(), is_agent_library);
-  if (after == mappings.end()) return;
+  if (after == mappings.end()) return spans_;
   const AnonymousMemoryClassifier classifier(reader, {first, std::next(after)});
   std::vector<Span> spans = agent_spans(mappings, classifier.statics(), classifier, many_threads);
   spans.insert(spans.end(), thread_state_.begin(), thread_state_.end());
-  spans_ = united(std::move(spans));
+  return united(std::move(spans));
 }
 
 void ProfilerMemory::measure(pid_t reader, const ledger::SampleNote& sample) {
   const proc::PageMap page_map(reader);
   if (!page_map) return;
-  if (has_more_threads(sample)) find_spans(reader, sample.threads > 1);
+  if (has_more_threads(sample)) {
+    spans_ = spans_in(reader, proc::read_maps(reader).value_or(std::vector<proc::Mapping>()), sample.threads > 1);
+  }
   ledger::ProfilerBytes bytes;
   for (const Span span : spans_) {
     const std::optional<proc::PageMap::Counts> counts = page_map.count(span);

@@ -32,11 +32,13 @@ class ProfilerMemory {
   ledger::ProfilerBytes count(pid_t reader, const ledger::SampleNote& sample, uint64_t age);
   // Errs on the high side, so that the profiler's growth never makes a peak.
   [[nodiscard]] ledger::ProfilerBytes estimate(const ledger::SampleNote& sample) const;
+  // All of the agent's memory among a process's mappings.
+  [[nodiscard]] std::vector<Span> spans_in(pid_t reader, std::span<const proc::Mapping> mappings,
+                                           bool many_threads = false) const;
 
  private:
   [[nodiscard]] bool has_more_threads(const ledger::SampleNote& sample) const;
   void measure(pid_t reader, const ledger::SampleNote& sample);
-  void find_spans(pid_t reader, bool many_threads);
   void remember(ledger::ProfilerBytes bytes, const ledger::SampleNote& sample);
 
   std::vector<Span> thread_state_;

@@ -53,6 +53,7 @@ class MemorySampler {
   void at_heap_peak();
 
   void add_profiler_memory(uint64_t start, uint64_t bytes);
+  [[nodiscard]] const ProfilerMemory& profiler_memory() const { return profiler_; }
 
  private:
   // What has been read and not yet written.

@@ -113,6 +113,14 @@ void Merge::release() {
   for (RingReader* ring : watched_) ring->release();
 }
 
+bool Merge::is_drained() const {
+  return std::ranges::all_of(watched_, [](const RingReader* ring) { return ring->is_drained(); });
+}
+
+void Merge::wake_writers() const {
+  for (const RingReader& ring : rings_) protocol::wake(ring.header().waiting);
+}
+
 uint64_t Merge::lost() const {
   uint64_t lost = 0;
   // The agent's own count is believed only in a ring that is sound, and never so far that the sum could wrap.

@@ -33,6 +33,10 @@ class Merge {
     return record.stamp <= bound_ && record.head.type != protocol::Type::page ? &record : choose();
   }
   void release();
+  // After that: whether every record that was there has been taken.
+  [[nodiscard]] bool is_drained() const;
+  // For those that wait for something other than room.
+  void wake_writers() const;
   // After a round. A round costs time only for the rings that are watched.
   void unwatch_idle_rings(uint64_t now_ns);
   [[nodiscard]] bool is_idle() const { return watched_.empty(); }

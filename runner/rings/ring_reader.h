@@ -82,6 +82,7 @@ class RingReader {
   // For a ring that has been offered. True if it had been left out.
   bool wake_up();
 
+  [[nodiscard]] bool is_drained() const { return position_ == head_; }
   [[nodiscard]] protocol::RingHeader& header() const { return *ring_; }
   // An estimate, and at least 1 for a ring that was written over. Nothing more is read from such a ring.
   [[nodiscard]] uint64_t lost() const { return lost_; }

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "runner/base/exclusive_waits.h"
 #include "runner/base/messages.h"
 #include "shared/base/error.h"
 
@@ -88,6 +89,8 @@ void Supervisor::handle(const signalfd_siginfo& received) {
 }
 
 void Supervisor::reap() {
+  const ExclusiveWaits waits(ExclusiveWaits::Purpose::reaping);
+  if (!waits) return;
   int status = 0;
   rusage usage{};
   pid_t pid = 0;

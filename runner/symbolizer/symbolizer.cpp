@@ -197,13 +197,32 @@ class RunImageSymbolizer final : public ImageSymbolizer {
   void with_names(std::function<void(const CodeAt&)> job) override {
     post(run_->naming, [job = std::move(job), modules = by_end_, &debug_files = run_->debug_files](JobResults&) {
       job([&](uint64_t address) -> NamedCode {
-        const auto found = modules.upper_bound(address);
-        if (found == modules.end() || address < found->second.start) return {};
-        const auto& [module, start, bias, path] = found->second;
+        const Placed* placed = placed_at(modules, address);
+        if (placed == nullptr) return {};
+        const auto& [module, start, bias, path] = *placed;
         if (!module) return {{}, path};
         return {module->frames_at(address - bias, debug_files), path};
       });
     });
+  }
+
+  void add_notes(std::function<std::vector<ledger::Note>(const VariableAt&)> job) override {
+    post(run_->naming, [job = std::move(job), modules = by_end_,
+                        &debug_files = run_->debug_files](JobResults& results) {
+      std::vector<ledger::Note> notes = job([&](uint64_t address, bool with_place) -> std::optional<symbols::Variable> {
+        const Placed* placed = placed_at(modules, address);
+        if (placed == nullptr || !placed->module) return std::nullopt;
+        auto variable = placed->module->variable_at(address - placed->bias, with_place, debug_files);
+        if (variable) variable->span = {variable->span.start + placed->bias, variable->span.end + placed->bias};
+        return variable;
+      });
+      const std::lock_guard lock(results.mutex);
+      std::ranges::move(notes, std::back_inserter(results.notes));
+    });
+  }
+
+  symbols::MemoryHabits habits_of(uint32_t module) override {
+    return modules_[module].module ? modules_[module].module->habits() : symbols::MemoryHabits{};
   }
 
   std::vector<ledger::Note> take() override {
@@ -235,6 +254,11 @@ class RunImageSymbolizer final : public ImageSymbolizer {
     uint64_t bias = 0;
     std::string path;
   };
+
+  static const Placed* placed_at(const std::map<uint64_t, Placed>& by_end, uint64_t address) {
+    const auto found = by_end.upper_bound(address);
+    return found == by_end.end() || address < found->second.start ? nullptr : &found->second;
+  }
 
   template <class Job>
   void post(WorkerThread& thread, Job job) {
@@ -272,5 +296,7 @@ std::unique_ptr<ImageSymbolizer> Symbolizer::begin_image(pid_t pid, pid_t own_pi
   const std::chrono::nanoseconds now = std::chrono::system_clock::now().time_since_epoch();
   return std::make_unique<RunImageSymbolizer>(run_, ImageOwner{pid, own_pid, executable, now.count()});
 }
+
+void Symbolizer::when_named(std::function<void()> done) { run_->naming.post(std::move(done)); }
 
 }  // namespace tinyprof::runner

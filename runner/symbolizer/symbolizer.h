@@ -14,6 +14,8 @@
 #include "shared/attribution/runtime_blocks.h"
 #include "shared/base/digest.h"
 #include "shared/ledger/model/notes.h"
+#include "shared/symbols/memory_habits.h"
+#include "shared/symbols/symbol_table.h"
 
 namespace tinyprof::symbols {
 class DebugFiles;
@@ -45,6 +47,12 @@ class ImageSymbolizer {
   using CodeAt = std::function<NamedCode(uint64_t address)>;
   virtual void with_names(std::function<void(const CodeAt&)> job) = 0;
 
+  // Runs the job there too. Its notes follow those of the earlier jobs. The spans of variables are ledger addresses.
+  using VariableAt = std::function<std::optional<symbols::Variable>(uint64_t address, bool with_place)>;
+  virtual void add_notes(std::function<std::vector<ledger::Note>(const VariableAt&)> job) = 0;
+  // Reads the module's file at once.
+  virtual symbols::MemoryHabits habits_of(uint32_t module) = 0;
+
   // The notes that are ready and have not been taken.
   virtual std::vector<ledger::Note> take() = 0;
   // The executable's, once it is known. Stays empty if the file could not be read.
@@ -66,6 +74,8 @@ class Symbolizer {
   // `pid` is as /proc lists the process, and `own_pid` the process's, which names its perf map.
   // Opens the executable at once.
   std::unique_ptr<ImageSymbolizer> begin_image(pid_t pid, pid_t own_pid, const std::string& executable);
+  // Calls `done` on the symbolizer's thread, after all that has been submitted.
+  void when_named(std::function<void()> done);
 
  private:
   std::shared_ptr<SharedState> run_;

@@ -35,11 +35,13 @@ struct ScanResult {
 constexpr unsigned long scan_request = _IOWR('f', 16, ScanRequest);
 constexpr uint64_t is_file = 1 << 2;
 constexpr uint64_t is_present = 1 << 3;
+constexpr uint64_t is_swapped = 1 << 4;
 constexpr uint64_t is_zero_page = 1 << 5;
 constexpr uint64_t address_space_end = arch::address_limit - page_size;
 
 // Bits of a word of the file.
 constexpr uint64_t present_bit = 1ULL << 63;
+constexpr uint64_t swapped_bit = 1ULL << 62;
 constexpr uint64_t file_bit = 1ULL << 61;
 constexpr uint64_t exclusive_bit = 1ULL << 56;
 
@@ -47,14 +49,16 @@ constexpr uint64_t exclusive_bit = 1ULL << 56;
 
 PageMap::PageMap(pid_t pid) : file_(open(pid, "pagemap")) {}
 
-bool PageMap::scan_range(Span range, std::vector<Span>& present, uint64_t excluded) const {
+// Appends the pages that are present `or_else`, and are not `excluded`.
+bool PageMap::scan_range(Span range, std::vector<Span>& present, uint64_t excluded, uint64_t or_else) const {
   std::array<ScanResult, 512> results;
   ScanRequest request{.start = range.start,
                       .end = range.end,
                       .results = reinterpret_cast<uint64_t>(results.data()),
                       .capacity = results.size(),
                       .inverted = is_zero_page | excluded,
-                      .required = is_present | is_zero_page | excluded,
+                      .required = is_zero_page | excluded,
+                      .any_of = is_present | or_else,
                       .reported = is_present};
   while (request.start < range.end) {
     const int count = ioctl(file_.get(), scan_request, &request);
@@ -84,26 +88,61 @@ uint64_t PageMap::written_bytes(Span span) const {
   return bytes_within(written, span);
 }
 
-std::optional<PageMap::Counts> PageMap::count(Span span) const {
-  Counts counts;
+// Calls visit(address, word) for each page. False if the process has gone.
+bool PageMap::each_word(Span span, auto visit) const {
   std::array<uint64_t, 2048> words;
-  for (uint64_t page = span.start / page_size; page < span.end / page_size; page += words.size()) {
+  for (uint64_t page = span.start / page_size; page < span.end / page_size;) {
     const std::span wanted = std::span(words).first(std::min<uint64_t>(words.size(), span.end / page_size - page));
     if (pread(file_.get(), wanted.data(), wanted.size_bytes(), static_cast<off_t>(page * sizeof words[0])) !=
         static_cast<ssize_t>(wanted.size_bytes())) {
-      return std::nullopt;
+      return false;
     }
-    for (const uint64_t word : wanted) {
-      if ((word & present_bit) == 0) continue;
-      // The page of zeros is neither a file's nor exclusive.
-      if ((word & file_bit) != 0) {
-        counts.mapped += page_size;
-      } else if ((word & exclusive_bit) != 0) {
-        counts.anonymous += page_size;
-      }
-    }
+    for (const uint64_t word : wanted) visit(page++ * page_size, word);
   }
-  return counts;
+  return true;
+}
+
+std::optional<std::vector<Span>> PageMap::scan_for_data(std::span<const Span> shared) const {
+  std::vector<Span> data;
+  uint64_t from = 0;
+  for (const Span span : shared) {
+    if (!scan_range({from, span.start}, data, is_file, is_swapped) || !scan_range(span, data, 0, is_swapped))
+      return std::nullopt;
+    from = span.end;
+  }
+  if (!scan_range({from, address_space_end}, data, is_file, is_swapped)) return std::nullopt;
+  return data;
+}
+
+std::optional<std::vector<Span>> PageMap::locate_data(std::span<const Mapping> mappings,
+                                                      std::span<const Span> shared) const {
+  std::vector<Span> data;
+  for (const Mapping& mapping : mappings) {
+    const bool is_shared = contains(shared, mapping.start);
+    // The counters leave out the pages of hugetlbfs.
+    const bool may_have_data = (is_shared ? mapping.pages.rss : mapping.pages.anonymous) + mapping.pages.swap != 0 ||
+                               mapping.path.find("hugepage") != std::string::npos;
+    const auto add = [&](uint64_t page, uint64_t word) {
+      if ((word & (present_bit | swapped_bit)) != 0 && (is_shared || (word & file_bit) == 0))
+        append(data, {page, page + page_size});
+    };
+    if (may_have_data && !each_word({mapping.start, mapping.end}, add)) return std::nullopt;
+  }
+  return data;
+}
+
+std::optional<PageMap::Counts> PageMap::count(Span span) const {
+  Counts counts;
+  const auto add = [&](uint64_t, uint64_t word) {
+    if ((word & present_bit) == 0) return;
+    // The page of zeros is neither a file's nor exclusive.
+    if ((word & file_bit) != 0) {
+      counts.mapped += page_size;
+    } else if ((word & exclusive_bit) != 0) {
+      counts.anonymous += page_size;
+    }
+  };
+  return each_word(span, add) ? std::optional(counts) : std::nullopt;
 }
 
 void PageMap::locate(const Mapping& mapping, std::vector<Span>& present) const {

@@ -29,6 +29,13 @@ class PageMap {
   // space, so in a vast mapping with few resident pages it gives up on those that are far from both ends.
   void locate(const Mapping& mapping, std::vector<Span>& present) const;
 
+  // The pages that hold the process's own data, resident or swapped out: its anonymous pages, which include those that
+  // it has written in a private mapping of a file, and any page in `shared`. The first needs Linux 6.7, and the second
+  // the mappings from smaps. None if they cannot be told.
+  [[nodiscard]] std::optional<std::vector<Span>> scan_for_data(std::span<const Span> shared) const;
+  [[nodiscard]] std::optional<std::vector<Span>> locate_data(std::span<const Mapping> mappings,
+                                                             std::span<const Span> shared) const;
+
   struct Counts {
     uint64_t anonymous = 0;
     uint64_t mapped = 0;  // Files and shared memory.
@@ -39,7 +46,8 @@ class PageMap {
   [[nodiscard]] uint64_t written_bytes(Span span) const;
 
  private:
-  bool scan_range(Span range, std::vector<Span>& present, uint64_t excluded = 0) const;
+  bool scan_range(Span range, std::vector<Span>& present, uint64_t excluded = 0, uint64_t or_else = 0) const;
+  bool each_word(Span span, auto visit) const;
 
   Fd file_;
 };

@@ -26,6 +26,10 @@ class RemoteMemory {
   explicit operator bool() const { return static_cast<bool>(file_); }
 
   [[nodiscard]] bool read(uint64_t address, void* into, size_t size) const;
+  // As pread: the bytes up to the first that cannot be read, -1 if that is the first, and 0 if the image has gone.
+  [[nodiscard]] ssize_t read_some(uint64_t address, void* into, size_t size) const {
+    return pread(file_.get(), into, size, static_cast<off_t>(address));
+  }
   // As for a debugger, pages that the process itself may not write are written too.
   [[nodiscard]] bool write(uint64_t address, const void* bytes, size_t size) const;
   // What can be read of it, up to a few KiB.
@@ -57,7 +61,7 @@ class RemoteMemory {
 };
 
 inline bool RemoteMemory::read(uint64_t address, void* into, size_t size) const {
-  return pread(file_.get(), into, size, static_cast<off_t>(address)) == static_cast<ssize_t>(size);
+  return read_some(address, into, size) == static_cast<ssize_t>(size);
 }
 
 inline bool RemoteMemory::write(uint64_t address, const void* bytes, size_t size) const {
@@ -66,7 +70,7 @@ inline bool RemoteMemory::write(uint64_t address, const void* bytes, size_t size
 
 inline std::string RemoteMemory::text(uint64_t address) const {
   std::array<char, 4096> buffer;
-  const ssize_t count = pread(file_.get(), buffer.data(), buffer.size(), static_cast<off_t>(address));
+  const ssize_t count = read_some(address, buffer.data(), buffer.size());
   return {buffer.data(), strnlen(buffer.data(), std::max<ssize_t>(count, 0))};
 }
 

@@ -18,7 +18,7 @@
 
 namespace tinyprof::protocol {
 
-inline constexpr uint32_t layout_version = 2;
+inline constexpr uint32_t layout_version = 3;
 inline constexpr uint32_t max_slots = 32768;
 inline constexpr uint64_t slot_bytes = 2 << 20;
 inline constexpr uint64_t min_ring_bytes = 128 << 10;           // Header included.
@@ -34,6 +34,7 @@ struct Settings {
   uint32_t slots = 0;
   bool heap = false;
   bool files = false;
+  bool scan_at_exit = false;
   bool synchronized_tsc = false;  // The kernel trusts the time stamp counter across processors.
   bool check_unwinder = false;
   char agent_path[1024] = {};    // As LD_PRELOAD needs it.
@@ -60,6 +61,9 @@ struct alignas(arch::page_size) Control {
   std::atomic<uint32_t> images;      // Hands out image keys.
   std::atomic<uint32_t> slots_used;  // One past the highest slot ever claimed.
   std::atomic<uint32_t> offers;      // Changes after a bit of `offered` has been set.
+  // The key of the image that is being scanned, or 0. That image does not exit meanwhile, and the others know why the
+  // collector does not answer.
+  std::atomic<uint32_t> scanned_image;
   std::atomic<uint32_t> refused[static_cast<unsigned>(Refusal::count)];  // Processes.
   alignas(64) std::atomic<uint32_t> doorbell;                            // A futex. 1 while the collector sleeps.
   alignas(64) SlotBitmap claimed;                                        // Set by an agent, cleared by the collector.
@@ -81,6 +85,7 @@ struct alignas(arch::page_size) RingHeader {
   uint8_t slot_divided;         // In a slot's first ring.
   uint64_t writer_address;      // The agent's private memory for this ring, so that reports can set it apart.
   uint64_t writer_bytes;
+  int64_t thread_facts_offset;  // See ThreadFacts.
 
   // Positions count words and never wrap. Storing `head` commits every record before it.
   alignas(64) std::atomic<uint64_t> head;  // Release by the agent, acquire by the collector.

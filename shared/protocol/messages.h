@@ -97,6 +97,7 @@ struct StatusMessage {
   alignas(8) pid_t pid;
   alignas(8) int exit_code = 0;
   alignas(8) int signal = 0;
+  uint64_t exit_frame = 0;  // The address of an ExitFrame, if the process waits to be scanned.
 };
 
 // For Topic::scope_enter, Topic::scope_exit and Topic::mark.

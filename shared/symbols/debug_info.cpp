@@ -204,6 +204,24 @@ Dwarf_Die full_unit(Dwarf_Die unit) {
   return type == DW_UT_skeleton && split.addr != nullptr ? split : unit;
 }
 
+// Where a variable of static storage lies.
+std::optional<uint64_t> address_of(Dwarf_Die variable) {
+  Dwarf_Attribute location;
+  Dwarf_Op* steps = nullptr;
+  size_t count = 0;
+  if (dwarf_attr(&variable, DW_AT_location, &location) == nullptr ||
+      dwarf_getlocation(&location, &steps, &count) != 0 || count != 1) {
+    return std::nullopt;
+  }
+  if (steps->atom == DW_OP_addr) return steps->number;
+  Dwarf_Attribute indexed;
+  Dwarf_Addr address = 0;
+  const bool is_indexed = (steps->atom == DW_OP_addrx || steps->atom == DW_OP_GNU_addr_index) &&
+                          dwarf_getlocation_attr(&location, steps, &indexed) == 0 &&
+                          dwarf_formaddr(&indexed, &address) == 0;
+  return is_indexed ? std::optional(address) : std::nullopt;
+}
+
 bool is_c(Dwarf_Die unit) {
   constexpr int c17 = 0x2c;
   const int language = dwarf_srclang(&unit);
@@ -215,7 +233,7 @@ bool is_c(Dwarf_Die unit) {
 
 class DebugInfo::Index {
  public:
-  explicit Index(const DwarfImage& image) : units_(image) {}
+  explicit Index(const DwarfImage& image) : dwarf_(image.dwarf()), units_(image) {}
 
   std::vector<ledger::SourceFrame> frames_at(uint64_t address, const FunctionSymbol* symbol) {
     const std::optional<Dwarf_Die> unit = units_.at(address);
@@ -238,7 +256,45 @@ class DebugInfo::Index {
     return frames;
   }
 
+  void locate(Variable& variable) {
+    if (!std::exchange(has_variables_, true)) {
+      Dwarf_Die unit;
+      for (Dwarf_CU* next = nullptr; dwarf_get_units(dwarf_, next, &next, nullptr, nullptr, &unit, nullptr) == 0;) {
+        if (unit.addr != nullptr) add_variables(unit, full_unit(unit), 0);
+      }
+    }
+    const auto found = variables_.find(variable.span.start);
+    if (found == variables_.end()) return;
+    auto [unit, die] = found->second;
+    // A definition leaves out what it has in common with its declaration.
+    Dwarf_Attribute attribute;
+    Dwarf_Word file = 0;
+    Dwarf_Files* files = nullptr;
+    int line = 0;
+    if (dwarf_formudata(dwarf_attr_integrate(&die, DW_AT_decl_file, &attribute), &file) != 0 ||
+        dwarf_decl_line(&die, &line) != 0)
+      return;
+    if (Dwarf_Die declaring; attribute.cu != die.cu && dwarf_cu_die(attribute.cu, &declaring, nullptr, nullptr, nullptr,
+                                                                    nullptr, nullptr, nullptr) != nullptr)
+      unit = declaring;
+    if (dwarf_getsrcfiles(&unit, &files, nullptr) != 0) return;
+    variable.file = path_of(unit, dwarf_filesrc(files, file, nullptr, nullptr));
+    variable.line = static_cast<uint32_t>(line);
+  }
+
  private:
+  char* add_variables(Dwarf_Die unit, Dwarf_Die outer, int depth) {
+    if (depth > max_nesting) return nullptr;
+    return visit_children(outer, [&](Dwarf_Die& die) -> char* {
+      const int tag = dwarf_tag(&die);
+      if (const auto address = tag == DW_TAG_variable ? address_of(die) : std::nullopt)
+        variables_.try_emplace(*address, unit, die);
+      const bool may_have_variables =
+          tag == DW_TAG_namespace || tag == DW_TAG_module || tag == DW_TAG_subprogram || tag == DW_TAG_lexical_block;
+      return may_have_variables ? add_variables(unit, die, depth + 1) : nullptr;
+    });
+  }
+
   struct Name {
     std::string text;
     bool from_linkage = false;
@@ -307,7 +363,10 @@ class DebugInfo::Index {
     return entry->second;
   }
 
+  Dwarf* dwarf_;
   Units units_;
+  bool has_variables_ = false;
+  std::unordered_map<uint64_t, std::pair<Dwarf_Die, Dwarf_Die>> variables_;  // The unit and the entry, by address.
   std::unordered_map<Dwarf_CU*, Scopes> scopes_;
   std::unordered_map<const void*, Scopes> calls_;  // By function.
   std::unordered_map<const void*, Name> names_;    // By the address of the linkage name, or else of the declaration.
@@ -325,5 +384,7 @@ DebugInfo::~DebugInfo() = default;
 std::vector<ledger::SourceFrame> DebugInfo::frames_at(uint64_t address, const FunctionSymbol* symbol) {
   return index_->frames_at(address, symbol);
 }
+
+void DebugInfo::locate(Variable& variable) { index_->locate(variable); }
 
 }  // namespace tinyprof::symbols

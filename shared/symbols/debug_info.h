@@ -20,6 +20,8 @@ class DebugInfo {
   // Innermost inlined frame first; empty if the address is not described. `symbol` is the symbol table's entry for
   // the address, or null. It names the outermost frame where it says more than DWARF does.
   std::vector<ledger::SourceFrame> frames_at(uint64_t address, const FunctionSymbol* symbol);
+  // Adds where the variable is defined. The first call reads every unit.
+  void locate(Variable& variable);
 
  private:
   class Index;

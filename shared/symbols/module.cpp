@@ -94,6 +94,22 @@ const std::vector<ledger::SourceFrame>& Module::frames_at(uint64_t address, Debu
   }
 }
 
+std::optional<Variable> Module::variable_at(uint64_t address, bool with_place, DebugFiles& debug_files) {
+  const std::lock_guard lock(mutex_);
+  if (!loaded_.exchange(true)) load(debug_files);
+  std::optional<Variable> variable = symbols_ ? symbols_->variable_at(address) : std::nullopt;
+  if (variable && with_place && debug_info_) debug_info_->locate(*variable);
+  return variable;
+}
+
+MemoryHabits Module::habits() {
+  std::call_once(habits_known_, [&] {
+    habits_ = MemoryHabits::unknown();
+    unless_unreadable([&] { habits_ = MemoryHabits::of(*elf_); });
+  });
+  return habits_;
+}
+
 std::vector<ledger::SourceFrame> Module::look_up(uint64_t address) {
   std::vector<ledger::SourceFrame> frames;
   const FunctionSymbol* symbol = symbols_ ? symbols_->function_at(address) : nullptr;

@@ -18,6 +18,7 @@
 #include "shared/symbols/debug_files.h"
 #include "shared/symbols/debug_info.h"
 #include "shared/symbols/elf_file.h"
+#include "shared/symbols/memory_habits.h"
 #include "shared/symbols/symbol_table.h"
 
 namespace tinyprof::symbols {
@@ -34,6 +35,11 @@ class Module {
 
   // For an address in the ELF file: innermost inlined frame first, or empty if it has no name.
   const std::vector<ledger::SourceFrame>& frames_at(uint64_t address, DebugFiles& debug_files);
+
+  // `with_place` asks for its file and line too, which takes longer.
+  std::optional<Variable> variable_at(uint64_t address, bool with_place, DebugFiles& debug_files);
+  // Never waits for another call.
+  MemoryHabits habits();
 
   // If the file has no build id, gives its note what DebugFiles::by_checksums needs.
   void add_checksums(ledger::ModuleNote& note);
@@ -60,6 +66,8 @@ class Module {
   std::once_flag copied_;
   std::once_flag checksummed_;
   Checksums checksums_;
+  std::once_flag habits_known_;
+  MemoryHabits habits_;
   std::atomic<bool> loaded_ = false;
   std::mutex mutex_;  // For the rest, once they are copied.
   std::optional<SymbolTable> symbols_;

@@ -46,17 +46,32 @@ uint64_t SymbolTable::bytes_to_copy(const ElfFile& elf) {
 }
 
 const FunctionSymbol* SymbolTable::function_at(uint64_t address) {
-  if (!index_) index_ = build_index();
+  if (!index_) index_ = build_index({STT_FUNC, STT_GNU_IFUNC, STT_NOTYPE});
   const uint32_t symbol = index_->find(address);
   if (symbol == RangeIndex::none) return nullptr;
   const auto [entry, is_new] = demangled_.try_emplace(symbol);
   if (is_new) {
-    const std::span<const Elf64_Sym> symbols = entries(symbols_);
-    const auto rank = [&](uint32_t alias) { return obscurity(symbols[alias], name_at(symbols[alias].st_name)); };
-    const Elf64_Sym& best = symbols[std::ranges::min(index_->find_all(address), {}, rank)];
+    const Elf64_Sym& best = best_alias(*index_, address);
     entry->second = {function_name(name_at(best.st_name)), {best.st_value, best.st_value + best.st_size}};
   }
   return entry->second.name.empty() ? nullptr : &entry->second;
+}
+
+std::optional<Variable> SymbolTable::variable_at(uint64_t address) {
+  if (!variables_) variables_ = build_index({STT_OBJECT});
+  if (variables_->find(address) == RangeIndex::none) return std::nullopt;
+  const Elf64_Sym& best = best_alias(*variables_, address);
+  // Compilers number a function's static variables, as in "cache.0".
+  std::string_view name = name_at(best.st_name);
+  if (const size_t dot = name.find_last_not_of("0123456789"); dot != name.npos && name[dot] == '.')
+    name = name.substr(0, dot);
+  return Variable{function_name(name), {best.st_value, best.st_value + best.st_size}};
+}
+
+const Elf64_Sym& SymbolTable::best_alias(const RangeIndex& index, uint64_t address) const {
+  const std::span<const Elf64_Sym> symbols = entries(symbols_);
+  const auto rank = [&](uint32_t alias) { return obscurity(symbols[alias], name_at(symbols[alias].st_name)); };
+  return symbols[std::ranges::min(index.find_all(address), {}, rank)];
 }
 
 void SymbolTable::for_each_function(const std::function<void(std::string_view)>& visit) const {
@@ -69,14 +84,13 @@ const char* SymbolTable::name_at(uint32_t offset) const {
   return offset < strings_.bytes().size() ? &strings_.bytes()[offset] : "";
 }
 
-RangeIndex SymbolTable::build_index() const {
+RangeIndex SymbolTable::build_index(std::initializer_list<int> types) const {
   const std::span<const Elf64_Sym> symbols = entries(symbols_);
   RangeIndex index;
   for (uint32_t i = 0; i < symbols.size(); ++i) {
     const Elf64_Sym& symbol = symbols[i];
-    const int type = ELF64_ST_TYPE(symbol.st_info);
-    const bool may_be_code = type == STT_FUNC || type == STT_GNU_IFUNC || type == STT_NOTYPE;
-    if (may_be_code && symbol.st_shndx != SHN_UNDEF) index.add(symbol.st_value, symbol.st_value + symbol.st_size, i);
+    const bool is_wanted = std::ranges::count(types, ELF64_ST_TYPE(symbol.st_info)) != 0;
+    if (is_wanted && symbol.st_shndx != SHN_UNDEF) index.add(symbol.st_value, symbol.st_value + symbol.st_size, i);
   }
   index.sort();
   return index;

@@ -1,5 +1,7 @@
-// The functions of one ELF symbol table, by address.
+// The functions and variables of one ELF symbol table, by address.
 #pragma once
+
+#include <elf.h>
 
 #include <cstdint>
 #include <optional>
@@ -16,6 +18,14 @@ struct FunctionSymbol {
   Span code;
 };
 
+// Any object of static storage, such as a vtable.
+struct Variable {
+  std::string name;
+  Span span;
+  std::string file = {};  // Where it is defined, if that was asked for and is known.
+  uint32_t line = 0;
+};
+
 class SymbolTable {
  public:
   // Copies the full table or, from a stripped file, the exported one. Throws Error.
@@ -24,15 +34,18 @@ class SymbolTable {
 
   // The demangled name of the function that holds the address, or null: being near one is not enough.
   const FunctionSymbol* function_at(uint64_t address);
+  std::optional<Variable> variable_at(uint64_t address);
   void for_each_function(const std::function<void(std::string_view)>& visit) const;
 
  private:
   [[nodiscard]] const char* name_at(uint32_t offset) const;
-  [[nodiscard]] RangeIndex build_index() const;
+  [[nodiscard]] RangeIndex build_index(std::initializer_list<int> types) const;
+  [[nodiscard]] const Elf64_Sym& best_alias(const RangeIndex& index, uint64_t address) const;
 
   Buffer symbols_;
   Buffer strings_;
   std::optional<RangeIndex> index_;
+  std::optional<RangeIndex> variables_;
   std::unordered_map<uint32_t, FunctionSymbol> demangled_;
 };
 

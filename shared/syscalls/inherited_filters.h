@@ -27,23 +27,30 @@ inline SeccompStatus read_seccomp_status(const char* path = "/proc/self/status")
   return status;
 }
 
-// Forks a child that makes these calls, with -1 for each argument that varies so that they do nothing.
-inline bool child_survives(SyscallSet calls) {
+// Forks a child that does this.
+bool child_survives(auto make_calls) {
   const long child = guarded_syscall<Syscall::clone>();
   if (child == 0) {
     const rlimit no_core{1, 1};  // Unlike 0, this also keeps the dump from a crash reporter.
     arch::raw_syscall(SYS_prlimit64, 0, RLIMIT_CORE, &no_core, 0);
-    for (unsigned index = 0; index < std::size(agent_syscalls); ++index) {
-      SyscallArguments arguments = agent_syscalls[index].arguments;
-      std::ranges::replace(arguments, varies, ~0ULL);
-      if ((calls >> index & 1) != 0) make_syscall(static_cast<Syscall>(index), arguments);
-    }
+    make_calls();
     for (;;) arch::raw_syscall(SYS_exit_group, 0);
   }
   int status = -1;
   while (child > 0 && guarded_syscall<Syscall::wait>(child, &status) == -EINTR) {
   }
   return status == 0;
+}
+
+// The child makes these calls, with -1 for each argument that varies so that they do nothing.
+inline bool child_survives(SyscallSet calls) {
+  return child_survives([calls] {
+    for (unsigned index = 0; index < std::size(agent_syscalls); ++index) {
+      SyscallArguments arguments = agent_syscalls[index].arguments;
+      std::ranges::replace(arguments, varies, ~0ULL);
+      if ((calls >> index & 1) != 0) make_syscall(static_cast<Syscall>(index), arguments);
+    }
+  });
 }
 
 // The agent's system calls that the filters would kill it for, found by trying them in a child. The filters must allow

@@ -2,7 +2,9 @@
 
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
 
+#include <algorithm>
 #include <cerrno>
 
 namespace tinyprof::runner::attach {
@@ -15,6 +17,19 @@ constexpr long restart_with_rest = -516;
 std::optional<Registers> Registers::of(pid_t thread) {
   Registers registers;
   return ptrace(PTRACE_GETREGS, thread, 0, &registers.raw) == 0 ? std::optional(registers) : std::nullopt;
+}
+
+std::vector<uint64_t> all_register_words(pid_t thread) {
+  constexpr size_t most_words = 2048;
+  std::vector<uint64_t> words;
+  for (const int set : {NT_PRSTATUS, NT_FPREGSET, NT_X86_XSTATE}) {
+    std::array<uint64_t, most_words> buffer;
+    iovec room{buffer.data(), sizeof buffer};
+    if (ptrace(PTRACE_GETREGSET, thread, set, &room) != 0) continue;
+    std::copy_if(buffer.begin(), buffer.begin() + room.iov_len / sizeof(uint64_t), std::back_inserter(words),
+                 [](uint64_t word) { return word != 0; });
+  }
+  return words;
 }
 
 void Registers::store(pid_t thread) const { ptrace(PTRACE_SETREGS, thread, 0, &raw); }

@@ -9,6 +9,7 @@
 #include <cstdint>
 #include <optional>
 #include <string_view>
+#include <vector>
 
 namespace tinyprof::runner::attach {
 
@@ -17,6 +18,9 @@ inline constexpr uint64_t tls_offset_relocation = ELF64_R_INFO(0, R_X86_64_TPOFF
 
 inline constexpr std::string_view signal_return_code{"\x48\xc7\xc0\x0f\0\0\0\x0f\x05", 9};  // mov $15, %rax; syscall
 inline constexpr std::string_view system_call_code = "\x0f\x05\xc3";                        // syscall; ret
+
+// A function may keep its variables this far below the stack pointer.
+inline constexpr uint64_t red_zone_bytes = 128;
 
 struct SystemCall {
   long number = -1;
@@ -29,6 +33,7 @@ struct Registers {
   void store(pid_t thread) const;
 
   [[nodiscard]] uint64_t pc() const { return raw.rip; }
+  [[nodiscard]] uint64_t stack_pointer() const { return raw.rsp; }
   [[nodiscard]] uint64_t thread_pointer() const { return raw.fs_base; }
   [[nodiscard]] std::array<uint64_t, 17> by_dwarf_number() const;
 
@@ -47,5 +52,8 @@ struct Registers {
 
   user_regs_struct raw{};
 };
+
+// The general and the vector registers of a stopped thread: compilers keep pointers in both.
+std::vector<uint64_t> all_register_words(pid_t thread);
 
 }  // namespace tinyprof::runner::attach

@@ -38,6 +38,11 @@ void check_indexes(const ScanNames& names) {
 
 }  // namespace
 
+std::string fitting_name(std::string_view name) {
+  constexpr size_t longest = 4096;
+  return name.size() <= longest ? std::string(name) : std::string(name.substr(0, longest)) + "...";
+}
+
 std::vector<Note> notes_of(const ScanNote& scan, const LostBlocks& lost) {
   std::vector<Note> notes = to_notes(lost);
   notes.push_back(to_note(scan));

@@ -120,6 +120,9 @@ struct ScanNames {
   }
 };
 
+// Template names can run to megabytes. This cuts one so that several fit a note.
+std::string fitting_name(std::string_view name);
+
 struct ScanNamedNote {
   static constexpr std::string_view topic = "scan_named";
   uint32_t number = 0;

@@ -1,0 +1,156 @@
+#include "runner/scan/heap_graph.h"
+
+#include <absl/container/flat_hash_map.h>
+
+namespace tinyprof::runner {
+namespace {
+
+constexpr uint64_t word_bytes = sizeof(uint64_t);
+
+class GraphReader {
+ public:
+  GraphReader(HeapGraph& graph, ProcessMemory& memory, const CodeMap& code, Slack slack)
+      : graph_(graph), blocks_(graph.blocks), memory_(memory), slack_(slack) {
+    for (const CodeMap::Loaded& module : code.loaded()) append(modules_, module.extent);
+  }
+
+  void read_roots() {
+    PageArray<uint32_t> latest_root(blocks_.count());  // From 1.
+    for (uint32_t number = 0; number < graph_.roots.size(); ++number) {
+      Root& root = graph_.roots[number];
+      const bool keeps_slots = root.kind == ledger::RootKind::module_data;
+      const auto add_words = [&](uint64_t address, std::span<const uint64_t> words) {
+        for (const uint64_t& word : words) {
+          blocks_.each_target(word, [&](BlockNumber target) {
+            if (std::exchange(latest_root[target], number + 1) == number + 1 && !keeps_slots) return;
+            graph_.root_edges.push_back({address + (&word - words.data()) * word_bytes, number, target});
+          });
+        }
+      };
+      add_words(0, std::exchange(root.words, {}));
+      for (const Span span : std::exchange(root.spans, {})) {
+        each_gap(span, [&](Span gap) {
+          memory_.each_run(
+              gap, [&] { return span.end; }, add_words);
+        });
+      }
+    }
+  }
+
+  void read_blocks() {
+    std::vector<BlockNumber>& edges = graph_.edges;
+    edges.reserve(2 * size_t{blocks_.count()});
+    bool follows_empty_array = false;
+    for (BlockNumber block = 0; block < blocks_.count(); ++block) {
+      const Span span = blocks_.span(block);
+      // The program's pointer to an empty array is also one to the block that follows it.
+      if (follows_empty_array && blocks_.span(block - 1).end == span.start) edges.push_back(block - 1);
+      BlockNumber previous = block;
+      uint64_t last_word = 0;
+      const auto wanted_until = [&] { return end_of_dense_run(block); };
+      memory_.each_run({span.start, slack_ == Slack::unused ? span.end : usable_end(block, wanted_until)}, wanted_until,
+                       [&](uint64_t address, std::span<const uint64_t> words) {
+                         if (address == span.start) graph_.types[block] = type_of(words.front());
+                         for (const uint64_t word : words) {
+                           blocks_.each_target(word, [&](BlockNumber target) {
+                             if (target != block && std::exchange(previous, target) != target) edges.push_back(target);
+                           });
+                         }
+                         last_word = words.back();
+                       });
+      follows_empty_array = last_word == 0 && blocks_.may_be_only_cookie(block);
+      if (edges.size() > UINT32_MAX / 2) throw std::bad_alloc();
+      graph_.first_edge[block + 1] = static_cast<uint32_t>(edges.size());
+    }
+  }
+
+ private:
+  // Calls visit(Span) with each piece of `span` that lies in no block.
+  void each_gap(Span span, auto visit) {
+    BlockNumber block = blocks_.first_from(span.start);
+    uint64_t from = block == 0 ? span.start : std::max(span.start, blocks_.span(block - 1).end);
+    for (; block < blocks_.count() && blocks_.span(block).start < span.end; ++block) {
+      visit(Span{from, blocks_.span(block).start});
+      from = std::max(from, blocks_.span(block).end);
+    }
+    visit(Span{from, span.end});
+  }
+
+  // One read serves the following blocks too, unless whole pages lie between them.
+  [[nodiscard]] uint64_t end_of_dense_run(BlockNumber block) const {
+    const uint64_t limit = blocks_.span(block).start + ProcessMemory::window_bytes;
+    uint64_t end = blocks_.span(block).end;
+    while (end < limit && ++block < blocks_.count() && blocks_.span(block).start <= end + 2 * arch::page_size) {
+      end = blocks_.span(block).end;
+    }
+    return end;
+  }
+
+  uint64_t usable_end(BlockNumber block, auto& wanted_until) {
+    const Span span = blocks_.span(block);
+    constexpr uint64_t least_slack = 48;
+    uint64_t end = span.end + span.size() / 4 + least_slack;
+    if (slack_ == Slack::glibc) {
+      // The word before the block is the size of its chunk, with three flags.
+      memory_.each_run({span.start - word_bytes, span.start}, wanted_until, [&](uint64_t, auto header) {
+        constexpr uint64_t flags = 7;
+        constexpr uint64_t is_mapped = 2;
+        end = std::min(end, span.start + (header[0] & ~flags) - ((header[0] & is_mapped) != 0 ? 2 : 1) * word_bytes);
+      });
+    }
+    if (block + 1 < blocks_.count()) end = std::min(end, blocks_.span(block + 1).start);
+    return std::max(end, span.end);
+  }
+
+  uint32_t type_of(uint64_t word) {
+    if (word == recent_vtable_) return recent_type_;
+    if (word % word_bytes != 0 || modules_.empty() || word < modules_.front().start) return 0;
+    const auto module = std::ranges::upper_bound(modules_, word, {}, &Span::end);
+    if (module == modules_.end() || word < module->start) return 0;
+    const auto [entry, added] = types_.try_emplace(word, graph_.vtables.size() + 1);
+    if (added) graph_.vtables.push_back(word);
+    recent_vtable_ = word;
+    return recent_type_ = entry->second;
+  }
+
+  HeapGraph& graph_;
+  const SortedBlocks& blocks_;
+  ProcessMemory& memory_;
+  Slack slack_;
+  std::vector<Span> modules_;
+  absl::flat_hash_map<uint64_t, uint32_t> types_;
+  uint64_t recent_vtable_ = 0;
+  uint32_t recent_type_ = 0;
+};
+
+}  // namespace
+
+HeapGraph::HeapGraph(SortedBlocks&& live, std::vector<Root> all_roots, ProcessMemory& memory, const CodeMap& code,
+                     Slack slack)
+    : blocks(std::move(live)),
+      roots(std::move(all_roots)),
+      first_edge(size_t{blocks.count()} + 1),
+      types(blocks.count()) {
+  GraphReader reader(*this, memory, code, slack);
+  reader.read_roots();
+  reader.read_blocks();
+}
+
+std::vector<bool> find_reachable(const HeapGraph& graph) {
+  std::vector<bool> reached(graph.blocks.count());
+  std::vector<BlockNumber> pending;
+  const auto reach = [&](BlockNumber block) {
+    if (reached[block]) return;
+    reached[block] = true;
+    pending.push_back(block);
+  };
+  for (const HeapGraph::RootEdge& edge : graph.root_edges) reach(edge.target);
+  while (!pending.empty()) {
+    const BlockNumber block = pending.back();
+    pending.pop_back();
+    for (const BlockNumber target : graph.targets_of(block)) reach(target);
+  }
+  return reached;
+}
+
+}  // namespace tinyprof::runner

@@ -1,0 +1,164 @@
+#include "runner/scan/scanner.h"
+
+#include <memory>
+
+#include "runner/base/messages.h"
+#include "runner/scan/class_names.h"
+#include "runner/scan/lost_structures.h"
+#include "runner/scan/retainers.h"
+#include "shared/base/clock.h"
+#include "shared/base/error.h"
+
+namespace tinyprof::runner {
+namespace {
+
+constexpr uint64_t time_to_settle_ns = 200'000'000;
+// Each thread may have a free under way, and its signal handlers too.
+constexpr size_t overlaps_for_each_thread = 8;
+
+// Their own use of these functions says nothing of the program.
+bool is_programs(const CodeMap::Loaded& module, const CodeMap& code) {
+  return module.role != CodeMap::Role::libc && module.role != CodeMap::Role::loader &&
+         !is_allocator_file(module.path) && !code.is_agent(module.extent.start);
+}
+
+}  // namespace
+
+struct Scanner::Findings {
+  ledger::ScanNote note;
+  std::optional<ProcessMemory> memory;
+  std::shared_ptr<HeapGraph> graph;
+  bool kernel_hides_pointers = false;
+};
+
+Scanner::Scanner(const ledger::ProcessNote& process, uint64_t start_ns, EventStream& events, const CodeMap& code,
+                 const StackTree& stacks, HeapEvents& heap, ImageSymbolizer& names)
+    : process_(process),
+      events_(events),
+      code_(code),
+      stacks_(stacks),
+      heap_(heap),
+      names_(names),
+      owners_(code, stacks, process.origin == Origin::attach ? start_ns + time_to_settle_ns : 0) {}
+
+// What an allocator's library allocates for itself, it keeps in memory that is no root.
+void Scanner::add_allocators_own_blocks(const SortedBlocks& blocks, std::vector<Root>& roots) const {
+  for (const CodeMap::Loaded& module : code_.loaded()) {
+    if (module.role != CodeMap::Role::library || !is_allocator_file(module.path)) continue;
+    const Span extent{module.extent.start + module.shift, module.extent.end + module.shift};
+    const std::vector<bool> through_allocator = stacks_.stacks_through(extent);
+    Root& root = roots.emplace_back(Root{ledger::RootKind::mapping, std::string(module.path)});
+    for (BlockNumber block = 0; block < blocks.count(); ++block) {
+      if (through_allocator[blocks.stack(block)]) root.words.push_back(blocks.span(block).start);
+    }
+  }
+}
+
+void Scanner::read_process(const ScanRequest& request, const std::vector<StillThread>& threads, Findings& findings) {
+  request.check_ledger();
+  ProcessMemory& memory = findings.memory.emplace(threads.front().id);
+  SortedBlocks blocks(heap_.blocks(), heap_.cookie_stacks());
+  if (blocks.overlapped().size() > overlaps_for_each_thread * threads.size()) {
+    throw Error("NotScanned", "blocks were freed by calls that were not seen");
+  }
+
+  const std::vector<GlibcThread> known_threads = glibc_threads(memory.remote(), code_.libc_start());
+  for (const auto& [stack, live] : heap_.live_at(blocks_of_unjoined_threads(known_threads))) {
+    findings.note.unjoined.push_back({stack, live.bytes, live.blocks});
+  }
+  for (const GlibcThread& thread : known_threads) {
+    if (thread.state == GlibcThread::State::unjoined) findings.note.unjoined_stack_bytes += thread.stack_block.size();
+  }
+
+  symbols::MemoryHabits habits{.asks_usable_size = process_.allocator == process_.executable};
+  for (const CodeMap::Loaded& module : code_.loaded()) {
+    if (is_programs(module, code_)) habits |= names_.habits_of(module.number);
+  }
+  const bool is_moving = std::ranges::any_of(threads, [](auto& thread) { return thread.facts.moves_under_way != 0; });
+  const KernelPointers kernel = kernel_pointers_of(memory.reader());
+  findings.kernel_hides_pointers = kernel.some_are_hidden;
+  std::vector<Root> roots = find_roots(
+      memory, {.code = code_,
+               .owners = owners_,
+               .blocks = blocks,
+               .threads = threads,
+               .glibc_threads = known_threads,
+               .kernel = kernel,
+               .agent_memory = request.agent_memory(memory.reader(), memory.mappings()),
+               .origin = process_.origin,
+               .has_unknown_blocks = is_moving || (process_.origin == Origin::exec && heap_.has_freed_unknown_block()),
+               .uses_fibers = habits.uses_fibers});
+  add_allocators_own_blocks(blocks, roots);
+
+  const bool is_glibcs = process_.allocator.find("/libc.so") != std::string::npos;
+  const Slack slack = !habits.asks_usable_size ? Slack::unused : is_glibcs ? Slack::glibc : Slack::size_class;
+  findings.graph = std::make_shared<HeapGraph>(std::move(blocks), std::move(roots), memory, code_, slack);
+  memory.check_still_there();
+}
+
+std::vector<ledger::Note> Scanner::judge(const ScanRequest& request, Findings& findings) {
+  HeapGraph& graph = *findings.graph;
+  ledger::ScanNote& note = findings.note;
+  const std::vector<bool> reachable = find_reachable(graph);
+  for (BlockNumber block = 0; block < graph.blocks.count(); ++block) {
+    (reachable[block] ? note.reachable_bytes : note.lost_bytes) += graph.blocks.span(block).size();
+    ++(reachable[block] ? note.reachable_blocks : note.lost_blocks);
+  }
+  if (note.lost_blocks != 0 && findings.kernel_hides_pointers) {
+    throw Error("NotScanned", "it has io_uring requests under way, and the kernel does not show what they point to");
+  }
+  note.number = scans_ + 1;
+  note.cause = request.cause;
+  note.with_retainers = request.mode == ScanMode::retainers;
+  if (note.lost_blocks == 0 && !note.with_retainers) return notes_of(note, {});
+
+  ClassNames classes(graph, note.with_retainers ? nullptr : &reachable, findings.memory->remote(), code_);
+  std::vector<ledger::Note> notes =
+      notes_of(note, note.lost_blocks == 0 ? ledger::LostBlocks() : group_lost_blocks(graph, reachable));
+  if (classes.empty() && !note.with_retainers) return notes;
+  graph.blocks.drop_index();
+  names_.add_notes([classes = std::move(classes), number = note.number,
+                    kept = note.with_retainers ? std::move(findings.graph)
+                                               : nullptr](const ImageSymbolizer::VariableAt& variable_at) mutable {
+    ledger::ScanNames names{classes.names(variable_at), {}, {}};
+    try {
+      if (const std::shared_ptr<HeapGraph> last_use = std::move(kept)) add_retainers(*last_use, variable_at, names);
+    } catch (const std::bad_alloc&) {
+      complain("OutOfMemory: the scan's retainers could not be found; its other figures are not affected");
+      return std::vector<ledger::Note>();
+    }
+    return notes_of(number, names);
+  });
+  return notes;
+}
+
+ledger::ScanNote Scanner::scan(const ScanRequest& request) {
+  Findings findings;
+  std::vector<ledger::Note> notes;
+  // The ledger's own errors, such as a full disk, are no reason for a missing scan: they end the recording.
+  std::exception_ptr ledger_failure;
+  ProcessToHold process = request.process;
+  process.catch_up = [&] {
+    try {
+      return request.process.catch_up();
+    } catch (const std::exception&) {
+      ledger_failure = std::current_exception();
+      throw;
+    }
+  };
+  try {
+    const uint64_t start_ns = monotonic_ns();
+    with_still_threads(process, [&](const auto& threads) { read_process(request, threads, findings); });
+    findings.note.pause_ns = monotonic_ns() - start_ns;
+    notes = judge(request, findings);
+  } catch (const std::exception& error) {
+    if (ledger_failure) std::rethrow_exception(ledger_failure);
+    const auto* named = dynamic_cast<const Error*>(&error);
+    throw Error("NotScanned", named != nullptr ? named->cause() : "tinyprof-run had no memory for the scan");
+  }
+  ++scans_;
+  for (ledger::Note& note : notes) events_.add_note(std::move(note));
+  return findings.note;
+}
+
+}  // namespace tinyprof::runner

@@ -1,0 +1,58 @@
+// Scans one image for the blocks that no chain of pointers reaches. See docs/scan.md.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <vector>
+
+#include "runner/events/heap_events.h"
+#include "runner/plan/options.h"
+#include "runner/scan/mapping_owners.h"
+#include "runner/scan/roots.h"
+#include "runner/scan/still_threads.h"
+#include "shared/ledger/model/scan_notes.h"
+
+namespace tinyprof::runner {
+
+struct ScanRequest {
+  ScanMode mode = ScanMode::leaks;
+  ledger::ScanCause cause = ledger::ScanCause::exit;
+  ProcessToHold process;
+  // These two are asked once the process stands still. The first throws Error if the ledger lacks events.
+  std::function<void()> check_ledger;
+  std::function<std::vector<Span>(pid_t reader, std::span<const proc::Mapping>)> agent_memory;
+};
+
+class Scanner {
+ public:
+  // All must outlive it.
+  Scanner(const ledger::ProcessNote& process, uint64_t start_ns, EventStream& events, const CodeMap& code,
+          const StackTree& stacks, HeapEvents& heap, ImageSymbolizer& names);
+
+  void add_page_operation(const Record& record, const ledger::Event& event, const StackPath& path) {
+    owners_.add_page_operation(record, event, path);
+  }
+
+  // Adds the scan's notes to the ledger, and leaves the rest to the symbolizer's thread. Throws the Error NotScanned,
+  // whose cause is a clause for EndNote::not_scanned.
+  ledger::ScanNote scan(const ScanRequest& request);
+
+ private:
+  struct Findings;
+
+  void read_process(const ScanRequest& request, const std::vector<StillThread>& threads, Findings& findings);
+  void add_allocators_own_blocks(const SortedBlocks& blocks, std::vector<Root>& roots) const;
+  std::vector<ledger::Note> judge(const ScanRequest& request, Findings& findings);
+
+  const ledger::ProcessNote& process_;
+  EventStream& events_;
+  const CodeMap& code_;
+  const StackTree& stacks_;
+  HeapEvents& heap_;
+  ImageSymbolizer& names_;
+  MappingOwners owners_;
+  uint32_t scans_ = 0;
+};
+
+}  // namespace tinyprof::runner
