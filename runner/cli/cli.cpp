@@ -122,6 +122,18 @@ int positive_number(const std::string& text) {
   return number;
 }
 
+// How the heap is recorded, however the agent got into the program.
+void define_heap(Group group, Options& options) {
+  const auto set_sample = [&](const std::string& text) {
+    options.sample_bytes = parse_size(text);
+    require(options.sample_bytes > 0, "the size must be above 0");
+  };
+  group.value("--sample", "SIZE", set_sample, "Record one allocation for every SIZE bytes on average");
+  group.choice<ScanMode>("--scan", options.scan,
+                         "What the scan at the end finds: the blocks that are lost, or also what holds the others "
+                         "(default: leaks; off with --attach)");
+}
+
 void define_recording(Group group, Options& options) {
   group.flag("--preload", options.preload, "Record every allocation of the command and its descendants");
   const auto set_output = [&](const std::string& text) {
@@ -132,11 +144,7 @@ void define_recording(Group group, Options& options) {
               "A folder, FILE.jsonl or FILE.jsonl.zst; %p is the pid, %h the host, %q{VAR} a variable (default: "
               "tinyprof.NAME.PID)");
   group.flag("--force", options.force, "Replace an older recording of that name");
-  const auto set_sample = [&](const std::string& text) {
-    options.sample_bytes = parse_size(text);
-    require(options.sample_bytes > 0, "the size must be above 0");
-  };
-  group.value("--sample", "SIZE", set_sample, "Record one allocation for every SIZE bytes on average");
+  define_heap(group, options);
   group.flag("--files", options.files, "Also record which files are opened and renamed");
   group.flag("--compiler-traces", options.compiler_traces, "Also record the phases of Clang and LLD");
   group.flag("--debuginfod", options.debuginfod, "Fetch missing debug information from $DEBUGINFOD_URLS");
@@ -247,16 +255,22 @@ void allow_only(const CLI::App& app, const Options& options, const std::string& 
   require(options.arguments.empty(), mode + " takes no command");
 }
 
+void check_heap(const Options& options) {
+  require(options.sample_bytes == 0 || options.scan.value_or(ScanMode::off) == ScanMode::off,
+          "a scan needs every block, so --sample excludes --scan leaks and --scan retainers");
+}
+
 void check_attach(const CLI::App& app, const Options& options) {
   require(!options.timeout,
           "--attach never stops the process, so it excludes --timeout; --duration ends the recording");
   allow_only(app, options, "--attach",
-             {"--duration", "--trust-seccomp", "--output", "--force", "--sample", "--debuginfod", "--quiet"});
+             {"--duration", "--trust-seccomp", "--output", "--force", "--sample", "--scan", "--debuginfod", "--quiet"});
   require(options.duration != Duration::zero(), "--duration must be above 0");
 }
 
 void check_command(const CLI::App& app, const Options& options) {
   require(options.preload || options.sample_bytes == 0, "--sample requires --preload or --attach");
+  require(options.preload || !options.scan, "--scan requires --preload or --attach");
   require(options.preload || !options.debuginfod, "--debuginfod requires --preload or --attach");
   require(options.catalog.workload || options.catalog.file.empty(), "--catalog needs --workload or --list");
   require(options.catalog.workload || !options.arguments.empty(),
@@ -274,6 +288,7 @@ void check_command(const CLI::App& app, const Options& options) {
 }
 
 void check_together(const CLI::App& app, const Options& options) {
+  check_heap(options);
   if (options.attach != 0) return check_attach(app, options);
   if (options.collect_for != 0) return allow_only(app, options, "--collect-for", {"--output"});
   if (options.catalog.list) return allow_only(app, options, "--list", {"--catalog", "--format", "--quiet"});

@@ -14,6 +14,7 @@
 #include "runner/modes/modes.h"
 #include "runner/recording/closing_lines.h"
 #include "runner/recording/recorder.h"
+#include "runner/recording/scans.h"
 #include "runner/recording/stream_copy.h"
 #include "runner/transport/channel_host.h"
 #include "shared/base/clock.h"
@@ -168,6 +169,7 @@ int record_image(const Options& options, Requests& requests) {
         format_duration(attachment.longest_pause() / 1ns),
         options.duration ? "recording for " + format_duration(options.duration->count()) : "Ctrl-C detaches"));
     watch(options, target, requests, *collector, *receipt_writer);
+    if (!target.image_is_gone()) scan_before_detach(options.scan, *collector);
   } catch (const std::exception&) {
     failure = std::current_exception();
   }

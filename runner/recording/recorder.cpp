@@ -1,5 +1,6 @@
 #include "runner/recording/recorder.h"
 
+#include "runner/recording/scans.h"
 #include "shared/base/clock.h"
 
 namespace tinyprof::runner {
@@ -60,6 +61,7 @@ Receipt first_receipt(const Options& options, const Plan& given) {
 Recorder::Recorder(const Options& options, const Plan& plan, const RecordingOutput& output, pid_t pid)
     : command_(plan.command),
       pid_(pid),
+      scan_(options.scan),
       receipt_writer_(output, with_pid(first_receipt(options, plan), pid)),
       collector_(start_collector(collector_options(options, output, secrets_of(plan)))) {}
 
@@ -84,6 +86,7 @@ void Recorder::refresh() {
 
 const Receipt& Recorder::finish(const Supervisor& supervisor, Receipt::Status status) {
   const Outcome& outcome = supervisor.outcome();
+  if (!outcome.all_ended) scan_before_detach(scan_, *collector_);
   Receipt& receipt = receipt_writer_.receipt;
   receipt.status = status;
   receipt.wall_ns = monotonic_ns() - supervisor.start_ns();

@@ -37,6 +37,7 @@ class Recorder {
  private:
   const Command& command_;
   pid_t pid_;
+  std::optional<ScanMode> scan_;
   ReceiptWriter receipt_writer_;
   std::unique_ptr<Collector> collector_;
 };
