@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <map>
 
+#include "runner/recording/image_label.h"
 #include "shared/base/text.h"
 #include "shared/base/units.h"
 
@@ -13,38 +14,75 @@ namespace {
 
 using Process = Receipt::Process;
 
-std::string label(const Process& process) {
-  const std::string name = process.argv.empty() ? "?" : std::filesystem::path(process.argv.front()).filename().string();
-  return fmt::format("{} (pid {})", name, process.pid);
+// What the scans of a recording's images add up to.
+struct ScanSummary {
+  const Process* command = nullptr;  // Its last image.
+  uint64_t lost_bytes = 0;
+  std::vector<const Process*> unscanned;  // Without the images that ended in an exec, which never have a last scan.
+};
+
+ScanSummary summarize_scans(const Receipt& receipt) {
+  ScanSummary summary;
+  for (const Process& process : receipt.processes) {
+    if (summary.command == nullptr || process.pid == receipt.pid) summary.command = &process;
+    summary.lost_bytes += process.lost_bytes.value_or(0);
+    if (!process.lost_bytes && process.ended != ledger::EndKind::exec) summary.unscanned.push_back(&process);
+  }
+  return summary;
 }
 
-std::string heap_line(const Receipt& receipt) {
-  if (receipt.processes.empty()) return "no process was recorded";
+bool saw_no_heap(const Receipt& receipt) {
+  return std::ranges::all_of(receipt.processes, [](const Process& process) { return process.calls == 0; }) &&
+         std::ranges::any_of(receipt.processes, [](const Process& process) { return !process.blind_spots.empty(); });
+}
+
+std::string why_not_scanned(const Process& process) {
+  return process.not_scanned.empty() ? "" : ": " + process.not_scanned;
+}
+
+// What the figure `lost` leaves out.
+void add_scan_gaps(const Receipt& receipt, const ScanSummary& scans, std::vector<std::string>& lines) {
+  if (!receipt.heap_recorded || scans.command == nullptr || saw_no_heap(receipt)) return;
+  const Process& command = *scans.command;
+  if (!command.lost_bytes) {
+    lines.push_back(
+        fmt::format("lost is unknown, as {} was not scanned{}", label_of(command), why_not_scanned(command)));
+    if (scans.lost_bytes != 0) lines.push_back("the images that were scanned lost " + format_bytes(scans.lost_bytes));
+    return;
+  }
+  if (!command.not_scanned.empty()) {
+    lines.push_back(fmt::format("lost is from an earlier scan on request, as {} was not scanned at its end{}",
+                                label_of(command), why_not_scanned(command)));
+  }
+  if (scans.unscanned.empty()) return;
+  const Process& first = *scans.unscanned.front();
+  lines.push_back(fmt::format("lost leaves out {} with no scan, {}{}{}", count_of(scans.unscanned.size(), "image"),
+                              scans.unscanned.size() > 1 ? "such as " : "", label_of(first), why_not_scanned(first)));
+}
+
+std::string heap_line(const Receipt& receipt, const ScanSummary& scans) {
+  if (scans.command == nullptr) return "no process was recorded";
+  if (saw_no_heap(receipt)) return "no allocation could be seen";
   uint64_t calls = 0;
-  uint64_t leaked_bytes = 0;
-  bool has_blind_spots = false;
+  uint64_t live_bytes = 0;
   for (const Process& process : receipt.processes) {
     calls += process.calls;
-    leaked_bytes += process.leaked_bytes;
-    has_blind_spots |= !process.blind_spots.empty();
+    live_bytes += process.leaked_bytes;
   }
-  if (calls == 0 && has_blind_spots) return "no allocation could be seen";
 
-  const Process& largest = *std::ranges::max_element(receipt.processes, {}, display_priority);
-  std::string line = label(largest);
+  std::string line = label_of(*std::ranges::max_element(receipt.processes, {}, display_priority));
   if (const size_t others = receipt.processes.size() - 1; others != 0) line += " and " + count_of(others, "more image");
-  // Blocks of a program that is still running are not leaks.
-  line += fmt::format(": peak {}, {} {}, {}", format_bytes(receipt.peak_bytes),
-                      largest.ended == ledger::EndKind::detach ? "still live" : "leaked", format_bytes(leaked_bytes),
-                      count_of(calls, "call"));
+  line += fmt::format(": lost {}, peak {}, live at the end {}, {}",
+                      scans.command->lost_bytes ? format_bytes(scans.lost_bytes) : "unknown",
+                      format_bytes(receipt.peak_bytes), format_bytes(live_bytes), count_of(calls, "call"));
   if (receipt.sample_bytes > 0)
     line += fmt::format(" (estimates, from a sample every {})", format_bytes(receipt.sample_bytes));
   return line;
 }
 
-std::string figures_line(const Receipt& receipt) {
+std::string figures_line(const Receipt& receipt, const ScanSummary& scans) {
   std::string line =
-      receipt.heap_recorded ? heap_line(receipt) : "allocations were not recorded, as --preload was not given";
+      receipt.heap_recorded ? heap_line(receipt, scans) : "allocations were not recorded, as --preload was not given";
   if (receipt.peak_rss_bytes) line += "; peak RSS " + format_bytes(*receipt.peak_rss_bytes);
   if (!receipt.heap_recorded && receipt.usage) line += ", " + format_duration(receipt.wall_ns);
   return line;
@@ -64,28 +102,34 @@ void add_blind_spots(const Receipt& receipt, std::vector<std::string>& lines) {
   }
   for (const auto& [code, kind] : kinds) {
     const std::string others = kind.count > 1 ? fmt::format(" and {} more", format_count(kind.count - 1)) : "";
-    lines.push_back(fmt::format("not seen in {}{}: {}", label(*kind.first), others, kind.spot->cause));
+    lines.push_back(fmt::format("not seen in {}{}: {}", label_of(*kind.first), others, kind.spot->cause));
     if (!kind.spot->remedy.empty()) lines.push_back("  what to do: " + kind.spot->remedy);
   }
 }
 
 }  // namespace
 
+std::string analyzer_command(std::string_view report, const std::filesystem::path& recording) {
+  const bool looks_like_flag = recording.native().starts_with('-');
+  const std::string name = shell_quote((looks_like_flag ? "." / recording : recording).native());
+  return report.empty() ? "tinyprof-analyze " + name : fmt::format("tinyprof-analyze {} {}", report, name);
+}
+
 std::vector<std::string> closing_lines(const Receipt& receipt, const std::filesystem::path& recording) {
-  std::vector<std::string> lines{figures_line(receipt)};
+  const ScanSummary scans = summarize_scans(receipt);
+  std::vector<std::string> lines{figures_line(receipt, scans)};
   if (receipt.heap_recorded && receipt.failure) lines.back() += ", until the recording failed";
+  add_scan_gaps(receipt, scans, lines);
   add_blind_spots(receipt, lines);
 
   uint64_t lost = 0;
   for (const Process& process : receipt.processes) lost += process.lost_events;
   if (lost > 0) lines.push_back(fmt::format("{} events were lost, so these figures are not exact", format_count(lost)));
 
-  const bool looks_like_flag = recording.native().starts_with('-');
-  const std::string name = shell_quote((looks_like_flag ? "." / recording : recording).native());
-  lines.push_back("next: tinyprof-analyze " + name);
-  if (receipt.files || receipt.compiler_traces) {
-    lines.push_back("  or: tinyprof-analyze export " + name + " --to perfetto -o build.pftrace");
-  }
+  lines.push_back("next: " + analyzer_command("", recording));
+  if (scans.lost_bytes != 0) lines.push_back("  or: " + analyzer_command("leaks", recording));
+  if (receipt.files || receipt.compiler_traces)
+    lines.push_back("  or: " + analyzer_command("export", recording) + " --to perfetto -o build.pftrace");
   return lines;
 }
 

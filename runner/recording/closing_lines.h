@@ -3,11 +3,15 @@
 
 #include <filesystem>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "shared/ledger/model/receipt.h"
 
 namespace tinyprof::runner {
+
+// What to type for this report on the recording. With no report, that is the overview.
+std::string analyzer_command(std::string_view report, const std::filesystem::path& recording);
 
 std::vector<std::string> closing_lines(const Receipt& receipt, const std::filesystem::path& recording);
 

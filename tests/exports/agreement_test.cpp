@@ -51,7 +51,7 @@ TEST_P(Agreement, EverySharedFigureIsEqualInAllOutputs) {
   ASSERT_GT(leaked, 0U);
 
   const std::string closing_lines = box.read("rec.err");
-  EXPECT_THAT(closing_lines, HasSubstr(fmt::format(": peak {}, leaked {}, {} calls", format_bytes(peak),
+  EXPECT_THAT(closing_lines, HasSubstr(fmt::format(", peak {}, live at the end {}, {} calls", format_bytes(peak),
                                                    format_bytes(leaked), format_count(calls))));
   EXPECT_THAT(closing_lines, HasSubstr("peak RSS " + format_bytes(rss)));
   const json receipt = json::parse(box.read("rec/run.json"));
