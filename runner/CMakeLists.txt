@@ -22,13 +22,14 @@ tinyprof_folder(build_trace USES base rings shared/freestanding shared/protocol 
 tinyprof_folder(collector USES base plan rings transport events blind_spots resident scan processes build_trace
   shared/protocol shared/base shared/proc shared/ledger/model shared/ledger/io shared/ledger/files shared/metrics LINK
   fmt::fmt)
-tinyprof_folder(recording USES base plan supervise collector shared/base shared/ledger/model shared/ledger/files LINK
+tinyprof_folder(control USES base plan shared/base LINK fmt::fmt)
+tinyprof_folder(recording USES base plan supervise collector control shared/base shared/ledger/model shared/ledger/files LINK
   fmt::fmt PkgConfig::zstd)
 tinyprof_folder(catalog USES base plan supervise recording shared/base LINK fmt::fmt nlohmann_json::nlohmann_json
   tomlplusplus::tomlplusplus)
 tinyprof_folder(rounds USES base plan supervise recording catalog shared/base shared/proc shared/ledger/model LINK
   fmt::fmt nlohmann_json::nlohmann_json PkgConfig::re2)
-tinyprof_folder(modes USES base plan attach transport recording catalog rounds shared/base shared/proc LINK fmt::fmt)
+tinyprof_folder(modes USES base plan attach transport control recording catalog rounds shared/base shared/proc LINK fmt::fmt)
 tinyprof_folder(cli USES base plan shared/base LINK CLI11::CLI11 fmt::fmt)
 
 add_executable(tinyprof-run main.cpp)

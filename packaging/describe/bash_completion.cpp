@@ -25,7 +25,7 @@ constexpr const char* bash_template = R"(# bash completion for @PROGRAM@, genera
       return
     fi
   done
-  case $report:$prev in
+@NEXT_WORDS@  case $report:$prev in
 @VALUES@    *)
       if [[ $cur == -* ]]; then
         case $report in
@@ -48,6 +48,7 @@ std::string bash_completion(const Command& program) {
   std::string reports;
   std::string values;
   std::string flags;
+  std::string next_words;
   const auto add = [&](const Command& command) {
     std::vector<std::string> names;
     for (const Flag& flag : command.flags) {
@@ -56,6 +57,9 @@ std::string bash_completion(const Command& program) {
         // With no words to offer, bash falls back on file names.
         if (flag.value.empty()) continue;
         values += fmt::format("    {}:{}) words='{}' ;;\n", command.name, name, fmt::join(flag.choices, " "));
+        if (flag.next_words.empty()) continue;
+        next_words += fmt::format("  ((COMP_CWORD > 2)) && [[ ${{COMP_WORDS[COMP_CWORD - 2]}} == {} ]] && words='{}'\n",
+                                  name, fmt::join(flag.next_words, " "));
       }
     }
     flags += fmt::format("          {}) words='{}' ;;\n", command.name, fmt::join(names, " "));
@@ -69,6 +73,7 @@ std::string bash_completion(const Command& program) {
                                              {"@FUNCTION@", "_" + absl::StrReplaceAll(program.name, {{"-", "_"}})},
                                              {"@REPORTS@", reports},
                                              {"@DEFAULT@", reports.empty() ? program.name : program.default_subcommand},
+                                             {"@NEXT_WORDS@", next_words},
                                              {"@VALUES@", values},
                                              {"@FLAGS@", flags}});
 }

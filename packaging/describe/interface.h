@@ -10,6 +10,7 @@ struct Flag {
   std::vector<std::string> names;  // "-o" and "--output". None for a positional argument.
   std::string value;               // What the help calls its value. Empty for a switch.
   std::vector<std::string> choices;
+  std::vector<std::string> next_words;  // The choices for the word after its value.
   std::string help;
   std::string heading;
 

@@ -53,7 +53,11 @@ Command runner_command() {
   runner::define_flags(app, options);
   Command command = command_of(app);
   command.forms = {"[OPTIONS] -- COMMAND [ARGUMENT...]", "[OPTIONS] --attach PID",
-                   "[OPTIONS] --workload NAME [-- ARGUMENT...]"};
+                   "--control RECORDING mark NAME|scan|stop", "[OPTIONS] --workload NAME [-- ARGUMENT...]"};
+  for (Flag& flag : command.flags) {
+    if (flag.names.back() == "--control")
+      flag.next_words.assign(names<runner::ControlAction>.begin(), names<runner::ControlAction>.end());
+  }
   return command;
 }
 

@@ -20,9 +20,10 @@ std::string zsh_arguments(const Command& command, const std::string& rest) {
   std::string call = command.runs_a_command ? "_arguments -S -A '-*'" : "_arguments";
   for (const Flag& flag : command.flags) {
     const std::string help = absl::StrReplaceAll(flag.help, {{"\\", "\\\\"}, {"[", "\\["}, {"]", "\\]"}, {"\n", " "}});
-    const std::string value =
-        flag.value.empty() ? ""
-                           : fmt::format(":{}:{}", absl::StrReplaceAll(flag.value, {{":", "\\:"}}), zsh_action(flag));
+    std::string value = flag.value.empty()
+                            ? ""
+                            : fmt::format(":{}:{}", absl::StrReplaceAll(flag.value, {{":", "\\:"}}), zsh_action(flag));
+    if (!flag.next_words.empty()) value += fmt::format(":request:({})", fmt::join(flag.next_words, " "));
     for (const std::string& name : flag.names) {
       const char* joined = !value.empty() && name.starts_with("--") ? "=" : "";
       call += " \\\n    " + zsh_word(fmt::format("*{}{}[{}]{}", name, joined, help, value));

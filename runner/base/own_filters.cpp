@@ -16,12 +16,21 @@ bool survives(std::initializer_list<long> numbers) {
   });
 }
 
+// Probes at the first call, and gives the number of filters.
+uint64_t probe_once() {
+  static const uint64_t filters = [] {
+    const uint64_t count = syscalls::read_seccomp_status().filters;
+    has_filters = count != 0;
+    if (has_filters) fatal_calls = syscalls::find_fatal_calls();
+    return count;
+  }();
+  return filters;
+}
+
 }  // namespace
 
 void runner::probe_own_filters(protocol::Session& session) {
-  session.filters = syscalls::read_seccomp_status().filters;
-  has_filters = session.filters != 0;
-  if (has_filters) fatal_calls = syscalls::find_fatal_calls();
+  session.filters = probe_once();
   session.forbidden = fatal_calls;
 }
 
@@ -34,6 +43,11 @@ bool runner::own_filters_allow_ptrace() {
 bool runner::own_filters_allow_tee() {
   static const bool allowed = survives({SYS_tee});
   return allowed;
+}
+
+bool runner::own_filters_forbid(syscalls::Syscall call) {
+  probe_once();
+  return (fatal_calls.load() & syscalls::set_of(call)) != 0;
 }
 
 long syscalls::syscall_unless_forbidden(Syscall call, const SyscallArguments& arguments) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "shared/protocol/environment.h"
+#include "shared/syscalls/agent_syscalls.h"
 
 namespace tinyprof::runner {
 
@@ -12,5 +13,8 @@ void probe_own_filters(protocol::Session& session);
 // These say whether the filters would kill for the calls that stop a process, or for those that look into a pipe.
 bool own_filters_allow_ptrace();
 bool own_filters_allow_tee();
+
+// Whether they kill for this call of the agent's.
+bool own_filters_forbid(syscalls::Syscall call);
 
 }  // namespace tinyprof::runner

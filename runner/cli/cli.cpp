@@ -1,16 +1,19 @@
 #include "runner/cli/cli.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <charconv>
+#include <cstdlib>
 #include <cstring>
+#include <utility>
 
 #include "runner/base/exit_status.h"
 #include "runner/base/messages.h"
 #include "shared/base/error.h"
 #include "shared/base/spelling.h"
+#include "shared/base/text.h"
 #include "shared/base/units.h"
 
 namespace tinyprof::runner {
@@ -23,6 +26,7 @@ constexpr const char* examples = R"(Examples:
   tinyprof-run --preload -o events.jsonl --timeout 30s -- ./server
   tinyprof-run --preload --sample 512K -o 'rank.%q{RANK}' -- ./solver
   tinyprof-run --attach 4711 --duration 30s
+  tinyprof-run --control tinyprof.server.4711 scan
 )";
 constexpr const char* harness_examples = R"(  tinyprof-run --preload --workload parser -- --filter small
   tinyprof-run --rounds 5 --ready-line 'Listening on' -- ./server
@@ -164,6 +168,12 @@ void define_attach(Group group, Options& options) {
       ->needs(attach);
 }
 
+void define_control(Group group, Options& options) {
+  group.text("--control", "RECORDING", options.control,
+             "Followed by mark NAME, scan or stop: tell a running recording to set a mark, to scan for leaks now, or "
+             "to end and leave the program running");
+}
+
 void define_supervision(Group group, Options& options) {
   const auto set = [&](const std::string& text) {
     const size_t equals = text.find('=');
@@ -245,6 +255,14 @@ void define_rounds(Group group, RoundsOptions& startup) {
   }
 }
 
+std::vector<std::string> flags_of(const CLI::App& app) {
+  std::vector<std::string> flags;
+  for (const CLI::Option* option : app.get_options()) {
+    for (const std::string& name : option->get_lnames()) flags.push_back("--" + name);
+  }
+  return flags;
+}
+
 // Validates a mode that runs no command: refuses a command, and every flag that would have no effect.
 void allow_only(const CLI::App& app, const Options& options, const std::string& mode,
                 std::initializer_list<std::string_view> usable) {
@@ -287,7 +305,48 @@ void check_command(const CLI::App& app, const Options& options) {
           "with --rounds, --timeout is the time to get ready, so it needs --ready or --ready-line");
 }
 
+// The words after `--control RECORDING`.
+ControlRequest request_of(std::vector<std::string> words) {
+  const std::string forms = "--control RECORDING is followed by mark NAME, scan or stop";
+  require(!words.empty(), forms);
+  const std::optional<ControlAction> action = from_name<ControlAction>(words[0]);
+  if (!action) throw Error("Usage", forms + ", and not by " + shell_quote(words[0]));
+  if (words.size() == 3 && words[1] == "--") words.erase(words.begin() + 1);
+  require(words.size() == (action == ControlAction::mark ? 2 : 1), forms + ", and by nothing else");
+  if (action != ControlAction::mark) return {*action, {}};
+  require(!words[1].empty() && words[1].size() <= ControlRequest::max_mark_bytes,
+          fmt::format("a mark's name has 1 to {} bytes", ControlRequest::max_mark_bytes));
+  return {*action, words[1]};
+}
+
+// A program that is recorded without the runner has no command line for these flags. Says what is wrong, if anything.
+bool read_options_variable(Options& options) {
+  const char* text = std::getenv("TINYPROF_OPTIONS");
+  if (text == nullptr) return true;
+  CLI::App app;
+  app.set_help_flag();
+  app.allow_extras();
+  define_heap({app, "Recording"}, options);
+  std::string fault;
+  try {
+    app.parse(std::string(text));
+    if (const std::vector<std::string> rest = app.remaining(); !rest.empty()) {
+      throw Error("Usage",
+                  fmt::format("it may have {}, and not {}", fmt::join(flags_of(app), ", "), shell_quote(rest[0])));
+    }
+    check_heap(options);
+    return true;
+  } catch (const CLI::ParseError& error) {
+    fault = error.what();
+  } catch (const Error& error) {
+    fault = error.cause();
+  }
+  complain("nothing is recorded: TINYPROF_OPTIONS: " + fault);
+  return false;
+}
+
 void check_together(const CLI::App& app, const Options& options) {
+  if (!options.control.empty()) return allow_only(app, options, "--control", {"--quiet"});
   check_heap(options);
   if (options.attach != 0) return check_attach(app, options);
   if (options.collect_for != 0) return allow_only(app, options, "--collect-for", {"--output"});
@@ -324,12 +383,8 @@ int print_help(const CLI::App& app) {
 }
 
 void refuse_unknown_flag(const CLI::App& app, const std::string& word) {
-  std::vector<std::string> flags;
-  for (const CLI::Option* option : app.get_options()) {
-    for (const std::string& name : option->get_lnames()) flags.push_back("--" + name);
-  }
-  require(false,
-          "there is no flag " + word + "; the nearest is " + nearest_name(word.substr(0, word.find('=')), flags));
+  require(false, "there is no flag " + word + "; the nearest is " +
+                     nearest_name(word.substr(0, word.find('=')), flags_of(app)));
 }
 
 }  // namespace
@@ -342,6 +397,7 @@ void define_flags(CLI::App& app, Options& options) {
   app.prefix_command();
   define_recording({app, "Recording"}, options);
   define_attach({app, "A running process"}, options);
+  define_control({app, "A running recording"}, options);
   define_supervision({app, "The command"}, options);
   define_catalog({app, harness_headings[0]}, options);
   define_artifacts({app, harness_headings[1]}, options);
@@ -366,7 +422,9 @@ std::optional<int> parse_command_line(int argc, char** argv, Options& options) {
     const bool dashes_are_ours = options.arguments.empty() && dashes != end;
     options.arguments.insert(options.arguments.end(), dashes_are_ours ? dashes + 1 : dashes, end);
     if (options.startup.rounds > 0 && app.count("--grace") == 0) options.grace = std::chrono::seconds(3);
+    if (!options.control.empty()) options.request = request_of(std::exchange(options.arguments, {}));
     check_together(app, options);
+    if (options.collect_for != 0 && !read_options_variable(options)) return exit_runner_failed;
     return std::nullopt;
   } catch (const CLI::CallForHelp&) {
     for (CLI::Option* option : app.get_options()) {

@@ -3,7 +3,6 @@
 #include <sys/signalfd.h>
 
 #include <algorithm>
-#include <array>
 #include <csignal>
 #include <set>
 #include <thread>
@@ -76,9 +75,9 @@ Receipt attach_receipt(const Options& options, const Target& target, Secrets& se
   return receipt;
 }
 
-// Until the duration is over, a signal asks, the image ends or the recording fails.
+// Until the duration is over, a signal or a client asks, the image ends or the recording fails.
 void watch(const Options& options, const Target& target, Requests& requests, Collector& collector,
-           ReceiptWriter& receipt_writer) {
+           ReceiptWriter& receipt_writer, ControlHandler& control) {
   const auto deadline =
       options.duration ? Clock::now() + std::min<Duration>(*options.duration, 24h * 36500) : Clock::time_point::max();
   for (unsigned marks = 0;
@@ -89,9 +88,12 @@ void watch(const Options& options, const Target& target, Requests& requests, Col
       say("set " + name);
     }
     if (monotonic_ns() >= receipt_writer.refresh_due_ns()) receipt_writer.refresh(collector);
-    std::array<pollfd, 2> watched{{{requests.descriptor(), POLLIN, 0}, {target.end_descriptor(), POLLIN, 0}}};
+    control.serve(collector, [&](const CollectorResult& so_far) { receipt_writer.update(so_far); });
+    if (control.stop_requested()) return;
+    std::vector<pollfd> watched = control.watched();
+    watched.insert(watched.end(), {{requests.descriptor(), POLLIN, 0}, {target.end_descriptor(), POLLIN, 0}});
     const timespec timeout{0, std::clamp<Clock::duration>(deadline - Clock::now(), 0ns, 250ms) / 1ns};
-    if (ppoll(watched.data(), watched.size(), &timeout, nullptr) > 0 && watched[1].revents != 0) return;
+    if (ppoll(watched.data(), watched.size(), &timeout, nullptr) > 0 && watched.back().revents != 0) return;
   }
 }
 
@@ -141,7 +143,7 @@ int record_image(const Options& options, Requests& requests) {
   secrets.learn(proc::strings_of(target.living_thread(), "environ"));
   const Receipt first = attach_receipt(options, target, secrets);
   const std::string name = proc::status_field(target.pid(), "Name");
-  const RecordingOutput output(output_name(options.output, name, target.pid()), if_taken(options.force));
+  RecordingOutput output(output_name(options.output, name, target.pid()), if_taken(options.force));
 
   std::unique_ptr<Collector> collector;
   const auto start_recording = [&](Fd memory) {
@@ -160,16 +162,19 @@ int record_image(const Options& options, Requests& requests) {
   collector->started(target.pid());
   const uint64_t start_ns = monotonic_ns();
 
+  std::optional<ControlHandler> control;
   std::optional<ReceiptWriter> receipt_writer;
+  std::optional<std::string> pause_line;
   std::exception_ptr failure;
   try {
+    control.emplace(output);
     receipt_writer.emplace(output, first);
     say(fmt::format(
         "attached to {} (pid {}), after a pause of {}; {}", name, target.pid(),
         format_duration(attachment.longest_pause() / 1ns),
         options.duration ? "recording for " + format_duration(options.duration->count()) : "Ctrl-C detaches"));
-    watch(options, target, requests, *collector, *receipt_writer);
-    if (!target.image_is_gone()) scan_before_detach(options.scan, *collector);
+    watch(options, target, requests, *collector, *receipt_writer, *control);
+    if (!target.image_is_gone()) pause_line = scan_before_detach(options.scan, *collector);
   } catch (const std::exception&) {
     failure = std::current_exception();
   }
@@ -189,6 +194,10 @@ int record_image(const Options& options, Requests& requests) {
     receipt.signal = result.images.front().end.signal;
   }
   receipt_writer->finish(result);
+  // Whoever asked for the stop may attach again at once, with --force.
+  control->close();
+  output.unlock();
+  control->finish(pause_line);
 
   if (target.image_is_gone()) {
     say(ended ? "the process has ended" : "the process has started another program; attach again to record that");

@@ -14,6 +14,8 @@ int run_once(const Options& options, const Plan& plan);
 int record_running_process(const Options& options);
 // The collector that an agent starts when it is preloaded without the runner. Tells that agent, on standard output,
 // where the shared memory is, and records until the process and its descendants have gone.
-int collect_for(pid_t pid, const std::filesystem::path& output);
+int collect_for(const Options& options);
+// Sends the request to the runner of the recording with this name, and says what came of it.
+int control_recording(const std::filesystem::path& name, const ControlRequest& request);
 
 }  // namespace tinyprof::runner

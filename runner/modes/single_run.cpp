@@ -21,20 +21,47 @@ namespace {
 // After a death by signal, the rest of the group is probably dying of it too.
 constexpr uint64_t dying_group_ns = 250'000'000;
 
-void announce_wait(const std::vector<proc::Process>& left) {
+void announce_wait(const std::vector<proc::Process>& left, bool is_recording) {
   if (left.empty()) return;
   const std::string others = left.size() > 1 ? fmt::format(" and {} more", left.size() - 1) : "";
-  say(
-      fmt::format("the command has ended; waiting for {} (pid {}){}, which it left running. Ctrl-C or --no-wait ends "
-                  "the recording without waiting",
-                  left.front().name, left.front().pid, others));
+  say(fmt::format(
+      "the command has ended; waiting for {} (pid {}){}, which it left running. Ctrl-C or --no-wait ends {}",
+      left.front().name, left.front().pid, others, is_recording ? "the recording without waiting" : "the wait"));
 }
 
 uint64_t deadline_of(const Options& options, const Supervisor& supervisor) {
   return options.timeout ? supervisor.start_ns() + options.timeout->count() : no_deadline;
 }
 
-Receipt::Status wait_for_end(const Options& options, Supervisor& supervisor, Recorder& recorder) {
+// A command that is being recorded, or was until a stop on request.
+struct SupervisedRun {
+  const RecordingOutput& output;
+  Supervisor& supervisor;
+  Recorder& recorder;
+  ControlHandler& control;
+};
+
+// The runner is the command's parent, and whoever started it takes its end for the command's. So it stays.
+void stop_recording(const SupervisedRun& run) {
+  const Receipt& receipt = run.recorder.finish(run.supervisor, Receipt::Status::stopped);
+  say("the recording has ended on request; the program runs on, and tinyprof-run waits for it");
+  for (const std::string& line : closing_lines(receipt, run.output.name_to_read())) say(line);
+  run.control.finish(run.recorder.pause_line());
+}
+
+// Sleeps until something happens or the deadline comes. A request is served first, while the run is known to go on.
+void serve_and_wait(const SupervisedRun& run, uint64_t deadline_ns) {
+  run.recorder.serve(run.control);
+  if (run.control.stop_requested()) stop_recording(run);
+  std::vector<pollfd> watched = run.control.watched();
+  run.supervisor.watched = watched;
+  run.supervisor.wait(std::min(deadline_ns, run.recorder.refresh_due_ns()));
+  run.supervisor.watched = {};
+  run.recorder.refresh();
+}
+
+Receipt::Status wait_for_end(const Options& options, const SupervisedRun& run) {
+  Supervisor& supervisor = run.supervisor;
   const Outcome& outcome = supervisor.outcome();
   const uint64_t deadline = deadline_of(options, supervisor);
   std::optional<uint64_t> announce_at;
@@ -47,18 +74,17 @@ Receipt::Status wait_for_end(const Options& options, Supervisor& supervisor, Rec
     }
     if (outcome.exit_code && !announce_at) announce_at = now + (outcome.fatal_signal != 0 ? dying_group_ns : 0);
     if (announce_at && now >= *announce_at) {
-      announce_wait(supervisor.living());
+      announce_wait(supervisor.living(), !run.recorder.finished());
       announce_at = no_deadline;
     }
-    supervisor.wait(std::min({deadline, announce_at.value_or(no_deadline), recorder.refresh_due_ns()}));
-    recorder.refresh();
+    serve_and_wait(run, std::min(deadline, announce_at.value_or(no_deadline)));
   }
   return outcome.ended_from_outside ? Receipt::Status::stopped : Receipt::Status::exited;
 }
 
-void say_how_it_ended(const Options& options, const Receipt& receipt, const Outcome& outcome) {
+void say_how_it_ended(const Options& options, Receipt::Status status, const Outcome& outcome) {
   const char* signals = outcome.kill_sent ? "SIGTERM, then SIGKILL" : "SIGTERM";
-  if (receipt.status == Receipt::Status::timed_out && options.timeout) {
+  if (status == Receipt::Status::timed_out && options.timeout) {
     complain(fmt::format("timed out after {}; sent {}", format_duration(options.timeout->count()), signals));
   } else if (outcome.terminate_sent) {
     say(fmt::format("stopped on request; sent {}", signals));
@@ -99,6 +125,7 @@ int run_once(const Options& options, const Plan& plan) {
     launch.stdout_file = output.reset_file(file_names::captured_stdout);
     launch.stderr_file = output.reset_file(file_names::captured_stderr);
   }
+  ControlHandler control(output);
   Recorder recorder(options, plan, output, child.pid());
   Supervisor supervisor(inherited, child,
                         {.grace = options.grace, .expects_keyboard = inherited.has_terminal_to_itself()});
@@ -110,16 +137,22 @@ int run_once(const Options& options, const Plan& plan) {
     return failure.status;
   }
 
-  const Receipt& receipt = recorder.finish(supervisor, wait_for_end(options, supervisor, recorder));
-  say_how_it_ended(options, receipt, supervisor.outcome());
-  for (const std::string& line : closing_lines(receipt, output.name_to_read())) say(line);
+  const Receipt::Status status = wait_for_end(options, {output, supervisor, recorder, control});
+  const bool stopped_earlier = recorder.finished();
+  const Receipt& receipt = recorder.finish(supervisor, status);
+  control.finish();
+  say_how_it_ended(options, status, supervisor.outcome());
+  if (!stopped_earlier) {
+    for (const std::string& line : closing_lines(receipt, output.name_to_read())) say(line);
+  }
   mention_own_ledger(options, output);
-  const bool ran_its_course = receipt.status == Receipt::Status::exited && !supervisor.died_of_ctrl_c();
+  const bool ran_its_course = status == Receipt::Status::exited && !supervisor.died_of_ctrl_c();
   const bool copied = copy_to_stream(output, receipt, ran_its_course ? deadline_of(options, supervisor) : 0);
 
   if (supervisor.died_of_ctrl_c()) die_of_interrupt();
   if (receipt.failure || (!copied && ran_its_course)) return exit_runner_failed;
-  return receipt.status == Receipt::Status::timed_out ? exit_timed_out : receipt.exit_code.value_or(exit_runner_failed);
+  return status == Receipt::Status::timed_out ? exit_timed_out
+                                              : supervisor.outcome().exit_code.value_or(exit_runner_failed);
 }
 
 }  // namespace tinyprof::runner

@@ -38,6 +38,16 @@ constexpr auto names_of(ListFormat) { return name_list("text", "json"); }
 enum class ScanMode : uint8_t { off, leaks, retainers };
 constexpr auto names_of(ScanMode) { return name_list("off", "leaks", "retainers"); }
 
+enum class ControlAction : uint8_t { mark, scan, stop };
+constexpr auto names_of(ControlAction) { return name_list("mark", "scan", "stop"); }
+
+// What a running recording is asked to do.
+struct ControlRequest {
+  static constexpr size_t max_mark_bytes = 4096;
+  ControlAction action = ControlAction::mark;
+  std::string mark;
+};
+
 struct CatalogOptions {
   std::filesystem::path file;  // Empty: the nearest tinyprof.toml.
   std::optional<std::string> workload;
@@ -98,6 +108,9 @@ struct Options {
   pid_t attach = 0;
   std::optional<Duration> duration;
   bool trust_seccomp = false;
+
+  std::filesystem::path control;  // The recording that `request` is for.
+  ControlRequest request;
 
   pid_t collect_for = 0;
 };

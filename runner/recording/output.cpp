@@ -27,8 +27,6 @@ bool names_ledger(const fs::path& name) {
   return name.native().ends_with(".jsonl") || name.native().ends_with(".jsonl.zst");
 }
 
-fs::path folder_for(const fs::path& name) { return names_ledger(name) ? fs::path(name.native() + ".d") : name; }
-
 std::string head_of(const fs::path& path) {
   std::string head(ZSTD_DStreamInSize() * 2, '\0');  // Holds the first block of a compressed file.
   std::ifstream file(path, std::ios::binary);
@@ -57,6 +55,7 @@ bool is_ledger(const fs::path& path, bool beside_recording) {
 bool proves_recording(const fs::path& file) {
   const fs::path name = file.filename();
   if (fnmatch("+([0-9]).+([0-9]).ledger", name.c_str(), FNM_EXTMATCH) == 0) return true;
+  if (name == control_socket_name && fs::is_socket(file)) return true;
   if (name.extension() == ".new" && (name.stem() == Receipt::file_name || name.stem() == file_names::startup))
     return true;
   return (name == Receipt::file_name || name == file_names::startup) && fs::is_regular_file(file) &&
@@ -126,6 +125,8 @@ std::string variable_in(std::string_view& rest) {
 }
 
 }  // namespace
+
+fs::path folder_for(const fs::path& name) { return names_ledger(name) ? fs::path(name.native() + ".d") : name; }
 
 std::string expand_output_pattern(std::string_view pattern, pid_t pid) {
   std::string name;
@@ -225,6 +226,11 @@ fs::path RecordingOutput::reset_file(std::string_view file) const {
 
 void RecordingOutput::write(const Receipt& receipt) const {
   folder().replace(std::string(Receipt::file_name), text_of(receipt));
+}
+
+void RecordingOutput::unlock() {
+  const auto& file = destination_->main_ledger;
+  if (!file || !file->is_stream) lock_ = Fd();
 }
 
 }  // namespace tinyprof::runner

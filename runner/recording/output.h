@@ -10,6 +10,7 @@
 #include <string_view>
 
 #include "runner/base/destination.h"
+#include "runner/control/wire_protocol.h"
 #include "shared/base/fd.h"
 #include "shared/ledger/model/receipt.h"
 
@@ -29,9 +30,12 @@ constexpr std::string_view tracy_summary = "bench.tracy.summary.jsonl";
 constexpr std::string_view own_ledger = "allocations.jsonl";
 constexpr std::string_view own_ledger_binary = "allocations.jsonl.exe";
 inline constexpr std::array all = {
-    captured_stdout, captured_stderr, setup_output, startup,          bench, coz, coz_analysis,
-    tracy,           tracy_summary,   own_ledger,   own_ledger_binary};
+    captured_stdout, captured_stderr,   setup_output,       startup, bench, coz, coz_analysis, tracy, tracy_summary,
+    own_ledger,      own_ledger_binary, control_socket_name};
 }  // namespace file_names
+
+// The folder of the recording with this name: the name itself or, for FILE.jsonl and FILE.jsonl.zst, that plus ".d".
+std::filesystem::path folder_for(const std::filesystem::path& name);
 
 // Replaces %p with the pid, %h with the host's name, %q{VARIABLE} with its value and %% with %. Throws Error.
 std::string expand_output_pattern(std::string_view pattern, pid_t pid);
@@ -51,8 +55,7 @@ constexpr IfTaken if_taken(bool force) { return force ? IfTaken::replace : IfTak
 // An empty folder for a recording, which no other runner can take while this object lives.
 class RecordingOutput {
  public:
-  // `name` is a folder, or FILE.jsonl or FILE.jsonl.zst, whose folder is the name plus ".d". Throws Error, having
-  // changed nothing, if something is in the way.
+  // `name` is a folder, FILE.jsonl or FILE.jsonl.zst. Throws Error, having changed nothing, if something is in the way.
   RecordingOutput(const std::filesystem::path& name, IfTaken choice);
 
   [[nodiscard]] const Destination& destination() const { return *destination_; }
@@ -70,6 +73,8 @@ class RecordingOutput {
   std::filesystem::path reset_file(std::string_view file) const;  // NOLINT(modernize-use-nodiscard)
   // Throws Error.
   void write(const Receipt& receipt) const;
+  // For a finished recording: lets another runner replace it, unless its ledger has yet to be copied to a stream.
+  void unlock();
 
  private:
   void claim(bool replace);

@@ -50,8 +50,7 @@ void ReceiptWriter::refresh(const Collector& collector) {
   const CollectorProgress progress = collector.progress();
   if (!receipt.failure && (progress.failed || progress.begun != receipt.processes.size())) {
     try {
-      const CollectorResult so_far = collector.so_far();
-      so_far.failure ? fail(*so_far.failure) : void(write(so_far));
+      update(collector.so_far());
     } catch (const std::bad_alloc& error) {
       fail(message_of(error));
     }
@@ -59,6 +58,11 @@ void ReceiptWriter::refresh(const Collector& collector) {
   // However large the tree grows, this takes at most a hundredth of the time.
   const uint64_t now = monotonic_ns();
   refresh_due_ns_ = now + std::max(refresh_interval_ns, (now - start) * 100);
+}
+
+void ReceiptWriter::update(const CollectorResult& so_far) {
+  if (so_far.failure) fail(*so_far.failure);
+  if (!receipt.failure) write(so_far);
 }
 
 void ReceiptWriter::finish(const CollectorResult& result) {

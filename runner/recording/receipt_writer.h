@@ -21,6 +21,8 @@ class ReceiptWriter {
   [[nodiscard]] uint64_t refresh_due_ns() const { return refresh_due_ns_; }
   // Writes it again if there are new images. Says at once if the recording has failed.
   void refresh(const Collector& collector);
+  // Writes it again now, unless the recording has failed.
+  void update(const CollectorResult& so_far);
   // Writes it for the last time. A failure, the collector's or its own, is said and kept in `receipt.failure`.
   void finish(const CollectorResult& result);
 

@@ -1,5 +1,7 @@
 #include "runner/recording/recorder.h"
 
+#include <utility>
+
 #include "runner/recording/scans.h"
 #include "shared/base/clock.h"
 
@@ -80,14 +82,19 @@ int Recorder::start(Supervisor& supervisor, Launch launch) {
   return error;
 }
 
+void Recorder::serve(ControlHandler& control) {
+  control.serve(*collector_, [this](const CollectorResult& so_far) { receipt_writer_.update(so_far); });
+}
+
 void Recorder::refresh() {
-  if (monotonic_ns() >= receipt_writer_.refresh_due_ns()) receipt_writer_.refresh(*collector_);
+  if (monotonic_ns() >= refresh_due_ns()) receipt_writer_.refresh(*collector_);
 }
 
 const Receipt& Recorder::finish(const Supervisor& supervisor, Receipt::Status status) {
   const Outcome& outcome = supervisor.outcome();
-  if (!outcome.all_ended) scan_before_detach(scan_, *collector_);
   Receipt& receipt = receipt_writer_.receipt;
+  if (std::exchange(finished_, true)) return receipt;
+  if (!outcome.all_ended) pause_line_ = scan_before_detach(scan_, *collector_);
   receipt.status = status;
   receipt.wall_ns = monotonic_ns() - supervisor.start_ns();
   receipt.terminate_sent = outcome.terminate_sent;

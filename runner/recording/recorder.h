@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "runner/plan/options.h"
+#include "runner/recording/control_handler.h"
 #include "runner/recording/receipt_writer.h"
 #include "runner/supervise/supervisor.h"
 
@@ -27,12 +28,17 @@ class Recorder {
   // Adds the agent to the launch and starts the command. Gives the errno, which is then in the receipt, if it failed.
   int start(Supervisor& supervisor, Launch launch);
   void mark(const std::string& name) { collector_->mark(name); }
+  void serve(ControlHandler& control);
 
   // Call refresh at this time on the monotonic clock, or earlier.
-  [[nodiscard]] uint64_t refresh_due_ns() const { return receipt_writer_.refresh_due_ns(); }
+  [[nodiscard]] uint64_t refresh_due_ns() const { return finished_ ? no_deadline : receipt_writer_.refresh_due_ns(); }
   void refresh();
 
+  // Processes that are still alive run on. Only the first call has any effect.
   const Receipt& finish(const Supervisor& supervisor, Receipt::Status status);
+  [[nodiscard]] bool finished() const { return finished_; }
+  // What finish has said of the pause, if it scanned processes that run on.
+  [[nodiscard]] const std::optional<std::string>& pause_line() const { return pause_line_; }
 
  private:
   const Command& command_;
@@ -40,6 +46,8 @@ class Recorder {
   std::optional<ScanMode> scan_;
   ReceiptWriter receipt_writer_;
   std::unique_ptr<Collector> collector_;
+  bool finished_ = false;
+  std::optional<std::string> pause_line_;
 };
 
 }  // namespace tinyprof::runner

@@ -148,6 +148,7 @@ void ChannelHost::open() {
 void ChannelHost::close() {
   owner_ = 0;
   control_->collector.store(0);
+  socket_.close();
   raw_syscall(SYS_set_robust_list, libc_robust_head_, sizeof robust_head_);
 }
 

@@ -37,6 +37,11 @@ void FdSocket::answer(int memory) {
   std::erase_if(waiting_clients_, [&](const Fd& client) { return serve(client, memory); });
 }
 
+void FdSocket::close() {
+  socket_ = Fd();
+  waiting_clients_.clear();
+}
+
 // Returns false if the client has not sent its key yet.
 bool FdSocket::serve(const Fd& client, int memory) const {
   uint64_t key = 0;

@@ -17,6 +17,8 @@ class FdSocket {
 
   // Never waits.
   void answer(int memory);
+  // A client is then refused at once, and does not wait for an answer.
+  void close();
 
  private:
   [[nodiscard]] bool serve(const Fd& client, int memory) const;

@@ -80,14 +80,20 @@ void make_private(int fd) {
   if (status.st_uid == 0) give_to_sudo_user(fd);
 }
 
-void give_to_sudo_user(int fd) {
+std::optional<FileOwner> sudo_user() {
   const char* user = std::getenv("SUDO_UID");
   const char* group = std::getenv("SUDO_GID");
-  if (user == nullptr || geteuid() != 0) return;
+  if (user == nullptr || geteuid() != 0) return std::nullopt;
   const auto id = [](const char* text) {
     return text == nullptr ? -1U : static_cast<unsigned>(std::strtoul(text, nullptr, 10));
   };
-  [[maybe_unused]] const int refused = fchown(fd, id(user), id(group));
+  return FileOwner{id(user), id(group)};
+}
+
+void give_to_sudo_user(int fd) {
+  if (const std::optional<FileOwner> caller = sudo_user()) {
+    [[maybe_unused]] const int refused = fchown(fd, caller->user, caller->group);
+  }
 }
 
 }  // namespace tinyprof

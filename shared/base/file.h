@@ -1,9 +1,12 @@
 // Reads and writes whole files. Every function throws an Error that names the file.
 #pragma once
 
+#include <sys/types.h>
+
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -26,6 +29,14 @@ void write_all(int fd, std::string_view bytes, const std::filesystem::path& path
 // Takes every right to an open file or folder from other users. Under sudo, it goes to the user who called that. A pipe
 // or a device stays as it is, as does a file on a volume that has no owners.
 void make_private(int fd);
+
+struct FileOwner {
+  uid_t user;
+  gid_t group;  // -1 if unknown, which chown takes as no change.
+};
+
+// Who called sudo, if this process is root by that.
+std::optional<FileOwner> sudo_user();
 
 // Only the change of owner under sudo.
 void give_to_sudo_user(int fd);

@@ -54,6 +54,12 @@ TEST_F(Runner, AUsageErrorNamesItsCause) {
       {"--preload --scan all -- true", "--scan"},
       {"--preload --scan retainers --sample 1M -- true", "--sample excludes --scan"},
       {"--attach $$ --sample 1M --scan leaks", "--sample excludes --scan"},
+      {"--control r", "followed by mark NAME, scan or stop"},
+      {"--control r halt", "not by halt"},
+      {"--control r mark", "followed by mark NAME"},
+      {"--control r mark ''", "a mark's name has 1 to"},
+      {"--control r stop now", "by nothing else"},
+      {"--preload --control r stop", "--control excludes --preload"},
       {"--format text -- true", "--format needs"},
       {"--cwd '' -- true", "--cwd: the value is empty"},
       {"--rounds 1 --ready '' -- true", "--ready: the value is empty"},
@@ -77,12 +83,27 @@ TEST_F(Runner, TheClosingLinesGiveTheAnswerAndTheNextCommand) {
   const Outcome outcome = run("tinyprof-run --preload -o 'my run' -- sh -c './blocks 2048; true'");
   EXPECT_EQ(outcome.out, "");
   EXPECT_THAT(outcome.err,
-              AllOf(HasSubstr("blocks (pid"), HasSubstr("more image"), HasSubstr("peak 2.0 MiB, leaked 2.0 MiB, 2,"),
-                    HasSubstr("tinyprof-analyze 'my run'\n")));
+              AllOf(HasSubstr("blocks (pid"), HasSubstr("more image"),
+                    HasSubstr("peak 2.0 MiB, live at the end 2.0 MiB, 2,"), HasSubstr("tinyprof-analyze 'my run'\n")));
   EXPECT_THAT(run("tinyprof-run --preload -- ./blocks 2048").err,
-              HasSubstr("): peak 2.0 MiB, leaked 2.0 MiB, 2,048 calls"));
+              HasSubstr("): lost 2.0 MiB, peak 2.0 MiB, live at the end 2.0 MiB, 2,048 calls"));
   EXPECT_EQ(run("tinyprof-run --preload --quiet -- ./blocks 1").err, "");
   EXPECT_THAT(run("tinyprof-run -- ./blocks 1").err, HasSubstr("--preload was not given"));
+}
+
+TEST_F(Runner, TheClosingLinesSayWhatWasNotScanned) {
+  build_blocks();
+  const auto closing_lines = [&](const std::string& rest) {
+    return run("tinyprof-run --preload --force -o r " + rest).err;
+  };
+  EXPECT_THAT(closing_lines("env A=1 ./blocks 2048"),
+              AllOf(HasSubstr(": lost 2.0 MiB,"), HasSubstr("or: tinyprof-analyze leaks r\n"), Not(HasSubstr("scan"))));
+  EXPECT_THAT(closing_lines("true"), AllOf(HasSubstr(": lost 0 B,"), Not(HasSubstr("leaks"))));
+  EXPECT_THAT(closing_lines("--scan off ./blocks 2048"),
+              AllOf(HasSubstr(": lost unknown,"), HasSubstr(") was not scanned: "), Not(HasSubstr("analyze leaks"))));
+  EXPECT_THAT(closing_lines("sh -c './blocks 2048; kill -KILL $$'"),
+              AllOf(HasSubstr(": lost unknown,"), HasSubstr("the images that were scanned lost 2.0 MiB")));
+  EXPECT_THAT(closing_lines("sh -c 'yes | head -1'"), HasSubstr("lost leaves out 1 image with no scan, yes (pid"));
 }
 
 TEST_F(Runner, WhatCannotBeSeenIsNeverAZero) {

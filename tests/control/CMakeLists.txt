@@ -1,0 +1,1 @@
+tinyprof_test(control_test DEPENDS tinyprof-run tinyprof-analyze tinyprof_agent attach_fixtures)
