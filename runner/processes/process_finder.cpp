@@ -1,10 +1,9 @@
 #include "runner/processes/process_finder.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <vector>
 
+#include "runner/base/channel_mapping.h"
 #include "shared/proc/memory.h"
 #include "shared/proc/namespaces.h"
 #include "shared/proc/process.h"
@@ -93,7 +92,6 @@ ProcessId ProcessFinder::find(NamespacedPid reported) {
 }
 
 ProcessId ProcessFinder::find_by_slot(pid_t own_pid, uint32_t slot, pid_t forker) {
-  const std::string channel_path = fmt::format("/memfd:{}", protocol::memory_name);
   return search({0, own_pid}, [&](pid_t listed) {
     const auto maps = proc::read_maps(listed);
     if (!maps) {
@@ -101,8 +99,7 @@ ProcessId ProcessFinder::find_by_slot(pid_t own_pid, uint32_t slot, pid_t forker
       return process && forker != 0 && process->parent == proc::listed_as(forker) ? Match::yes : Match::perhaps;
     }
     const bool has_slot = std::ranges::any_of(*maps, [&](const proc::Mapping& mapping) {
-      return mapping.offset == protocol::slot_offset(slot) &&
-             (mapping.path == channel_path || mapping.path.starts_with("/SYSV"));
+      return mapping.offset == protocol::slot_offset(slot) && is_channel(mapping);
     });
     return has_slot ? Match::yes : Match::no;
   });

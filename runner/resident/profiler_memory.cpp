@@ -1,5 +1,6 @@
 #include "runner/resident/profiler_memory.h"
 
+#include "runner/base/channel_mapping.h"
 #include "shared/freestanding/saturating.h"
 #include "shared/proc/page_map.h"
 #include "shared/proc/process.h"
@@ -12,22 +13,17 @@ constexpr uint64_t usual_thread_state_bytes = 32 << 10;  // Resident, and rounde
 
 bool is_agent_library(const proc::Mapping& mapping) { return mapping.path.ends_with("libtinyprof.so"); }
 
-bool is_rings(const proc::Mapping& mapping) {
-  static const std::string rings = std::string("/memfd:") + protocol::memory_name;
-  return mapping.path == rings;
-}
-
 }  // namespace
 
 std::vector<Span> agent_spans(std::span<const proc::Mapping> mappings, std::span<const Span> statics,
                               const AnonymousMemoryClassifier& classifier, bool many_threads) {
   std::vector<Span> spans;
   for (const proc::Mapping& mapping : mappings) {
-    if (!is_agent_library(mapping) && !is_rings(mapping)) continue;
+    if (!is_agent_library(mapping) && !is_channel(mapping)) continue;
     spans.push_back({mapping.start, mapping.end});
     const auto data = std::ranges::find(statics, mapping.end, &Span::start);
     if (data != statics.end()) spans.push_back(*data);
-    if (!many_threads || !is_rings(mapping) || mapping.offset < protocol::slot_offset(0)) continue;
+    if (!many_threads || !is_channel(mapping) || mapping.offset < protocol::slot_offset(0)) continue;
     // The kernel joins consecutive slots into one mapping if they happen to lie side by side.
     for (uint64_t slot = mapping.start; slot < mapping.end; slot += protocol::slot_bytes) {
       if (const auto state = classifier.thread_state(slot)) spans.push_back(*state);

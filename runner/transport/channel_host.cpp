@@ -12,6 +12,7 @@
 #include <bit>
 #include <fstream>
 
+#include "runner/base/channel_mapping.h"
 #include "runner/base/own_filters.h"
 #include "shared/base/error.h"
 #include "shared/base/file.h"
@@ -75,7 +76,10 @@ ChannelHost::ChannelHost(protocol::Settings settings, int memory)
   open_refusal_pipe();
 }
 
-ChannelHost::~ChannelHost() { munmap(control_, protocol::slot_offset(settings_.slots)); }
+ChannelHost::~ChannelHost() {
+  set_channel_segment(std::nullopt);
+  munmap(control_, protocol::slot_offset(settings_.slots));
+}
 
 // The memory is sparse and unnamed, so it is freed when its last user exits.
 bool ChannelHost::map_memory(int given) {
@@ -99,6 +103,7 @@ bool ChannelHost::map_memory(int given) {
     address = shmat(segment, nullptr, 0);
     shmctl(segment, IPC_RMID, nullptr);
     session_.segment = segment + uint64_t{1};
+    set_channel_segment(segment);
   }
   control_ = static_cast<Control*>(address);
   return address != MAP_FAILED;

@@ -162,6 +162,16 @@ TEST_F(RssPeak, ManyThreadsHaveThePeakThatTheyHaveWithoutTheProfiler) {
   EXPECT_GT(peak().profiler_bytes, 3 * mib);
 }
 
+// Under this limit the rings are in a System V segment.
+TEST_F(RssPeak, TheRingsAreTheProfilersUnderALimitOnFileSizeToo) {
+  const test::Sandbox sandbox;
+  const double alone = std::stod(sandbox.must("$BUILD/tests/known_rss idle_threads")) / mib;
+  sandbox.must("ulimit -f 1000000; tinyprof-run --preload -o r -- $BUILD/tests/known_rss idle_threads");
+  read_recording(sandbox.path() / "r");
+  EXPECT_NEAR(peak_mib(), alone, 2);
+  EXPECT_GT(peak().profiler_bytes, 3 * mib);
+}
+
 // sample.c holds 150,000 chunks of 48 bytes, which are 6.9 MiB.
 TEST_F(RssPeak, ARecordingOfTheFirstFormatHasOne) {
   read_recording(test::source_dir() / "fixtures/formats/v1/recording");

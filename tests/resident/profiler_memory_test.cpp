@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "runner/base/channel_mapping.h"
 #include "shared/base/fd.h"
 #include "shared/proc/process.h"
 #include "shared/protocol/layout.h"
@@ -29,6 +30,16 @@ TEST(ProfilerMemory, FindsTheThreadStateOfEachSlotInAJoinedMapping) {
   EXPECT_THAT(agent_spans(mappings, {}, AnonymousMemoryClassifier(getpid(), mappings), true),
               testing::IsSupersetOf(states));
   munmap(slots, bytes);
+}
+
+TEST(ProfilerMemory, TakesNoSystemVSegmentButTheChannels) {
+  const std::vector<proc::Mapping> mappings = {{0x10000, 0x20000, "rw-s", 0, 0, "/SYSV00000000", {}},
+                                               {0x30000, 0x40000, "rw-s", 0, 1, "/SYSV00000000", {}}};
+  const AnonymousMemoryClassifier classifier(getpid(), mappings);
+  set_channel_segment(0);
+  EXPECT_THAT(agent_spans(mappings, {}, classifier, false), testing::ElementsAre(Span{0x10000, 0x20000}));
+  set_channel_segment(std::nullopt);
+  EXPECT_THAT(agent_spans(mappings, {}, classifier, false), testing::IsEmpty());
 }
 
 }  // namespace
