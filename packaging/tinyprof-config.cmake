@@ -1,8 +1,8 @@
 # find_package(tinyprof) gives the targets tinyprof::header, tinyprof::run and tinyprof::analyze, and the function
 #
 #   tinyprof_add_budget_test(NAME name COMMAND target-or-program [argument...]
-#                            [MAX_PEAK size] [MAX_RSS size] [MAX_LEAKED size] [MAX_CALLS count] [MAX_BYTES size]
-#                            [BUDGET file] [ALLOW reason]
+#                            [MAX_PEAK size] [MAX_RSS size] [MAX_LOST size] [MAX_LEAKED size] [MAX_CALLS count]
+#                            [MAX_BYTES size] [BUDGET file] [ALLOW reason]
 #                            [BASELINE recording] [TOLERANCE percent] [SUPPRESSIONS file] [WORKING_DIRECTORY folder])
 #
 # which adds a CTest test that fails if the command fails or passes a limit. The recording stays in NAME.tinyprof.
@@ -24,7 +24,7 @@ endif()
 
 function(tinyprof_add_budget_test)
   set(paths BUDGET BASELINE SUPPRESSIONS)
-  set(settings MAX_PEAK MAX_RSS MAX_LEAKED MAX_CALLS MAX_BYTES TOLERANCE ALLOW ${paths})
+  set(settings MAX_PEAK MAX_RSS MAX_LOST MAX_LEAKED MAX_CALLS MAX_BYTES TOLERANCE ALLOW ${paths})
   cmake_parse_arguments(PARSE_ARGV 0 ARG "" "NAME;WORKING_DIRECTORY;${settings}" "COMMAND")
   if(DEFINED ARG_UNPARSED_ARGUMENTS OR DEFINED ARG_KEYWORDS_MISSING_VALUES)
     message(FATAL_ERROR
@@ -33,7 +33,8 @@ function(tinyprof_add_budget_test)
   if(NOT DEFINED ARG_NAME OR NOT DEFINED ARG_COMMAND)
     message(FATAL_ERROR "tinyprof_add_budget_test needs NAME and COMMAND")
   endif()
-  if(NOT "${ARG_MAX_PEAK}${ARG_MAX_RSS}${ARG_MAX_LEAKED}${ARG_MAX_CALLS}${ARG_MAX_BYTES}${ARG_BUDGET}${ARG_BASELINE}" MATCHES ".")
+  if(NOT "${ARG_MAX_PEAK}${ARG_MAX_RSS}${ARG_MAX_LOST}${ARG_MAX_LEAKED}${ARG_MAX_CALLS}${ARG_MAX_BYTES}${ARG_BUDGET}${ARG_BASELINE}"
+     MATCHES ".")
     message(FATAL_ERROR "tinyprof_add_budget_test needs one of the MAX_ settings, BUDGET or BASELINE")
   endif()
 

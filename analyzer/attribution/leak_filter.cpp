@@ -3,23 +3,19 @@
 #include <absl/container/flat_hash_map.h>
 
 #include <algorithm>
-#include <sstream>
 
-#include "analyzer/attribution/stack_matcher.h"
+#include "analyzer/attribution/suppression_matcher.h"
 #include "analyzer/render/rows.h"
 #include "shared/attribution/runtime_blocks.h"
-#include "shared/base/error.h"
-#include "shared/base/file.h"
-#include "shared/base/text.h"
 #include "shared/base/units.h"
 
 namespace tinyprof::analyzer {
 namespace {
 
-constexpr uint64_t max_file_bytes = uint64_t{1} << 20;
-
-void take_away(Costs& costs, Cost cost, Amount amount) {
-  costs.set(cost, {costs[cost] - amount.bytes, costs.blocks(cost) - amount.blocks});
+void take_away(Profile& profile, StackCosts& row, Cost cost, Amount amount) {
+  for (Costs* costs : {&row.costs, &profile.totals}) {
+    costs->set(cost, {(*costs)[cost] - amount.bytes, costs->blocks(cost) - amount.blocks});
+  }
 }
 
 std::vector<Amount> kept_by_runtime(const ReplayResult& ledger, std::span<StackCosts* const> rows, Cost cost) {
@@ -56,85 +52,158 @@ std::string describe(Amount taken) {
   return fmt::format("{} in {}", format_bytes(taken.bytes), count_of(taken.blocks, "block"));
 }
 
+// The rule that covers each group of lost blocks, if any. As in LeakSanitizer, a rule also covers all that its blocks
+// lead to. One for heads alone covers the structures that they head, which memcheck then does not report either.
+std::vector<std::optional<size_t>> rules_of_groups(SuppressionMatcher& matcher, const LostHeap& lost) {
+  absl::flat_hash_map<std::tuple<StackIndex, bool, bool>, std::optional<size_t>> known;
+  const auto match = [&](StackIndex stack, LeakKinds kinds) {
+    const auto [entry, added] = known.try_emplace({stack, kinds.direct, kinds.indirect});
+    if (added) entry->second = matcher.match(stack, kinds);
+    return entry->second;
+  };
+  std::vector<std::optional<size_t>> of_ancestries;
+  for (const auto& [stacks, parents] : lost.ancestries) {
+    std::optional<size_t> rule;
+    for (const uint32_t parent : parents) rule = rule ? rule : of_ancestries[parent];
+    for (const StackIndex stack : stacks) rule = rule ? rule : match(stack, {.direct = true, .indirect = true});
+    of_ancestries.push_back(rule);
+  }
+  std::vector<std::optional<size_t>> rules;
+  for (const auto& group : lost.groups) {
+    const bool is_head = group.head == rules.size();
+    std::optional<size_t> rule = of_ancestries[group.ancestry];
+    if (!rule && !is_head) rule = rules[group.head];
+    rules.push_back(rule ? rule : match(group.stack, {.direct = is_head, .indirect = !is_head}));
+  }
+  return rules;
+}
+
+// What a rule must be for, to cover all the blocks that a row has in `leaked` or `held`. Only a scan at the end tells.
+LeakKinds kinds_of_live(const Profile& profile, const StackCosts& row, Cost cost) {
+  const bool is_known = profile.scan && profile.scan->scan.note.cause != ledger::ScanCause::request &&
+                        row.costs.blocks(cost) == row.costs.blocks(Cost::lost) + row.costs.blocks(Cost::reachable) &&
+                        (cost == Cost::leaked || !profile.window_closed);
+  return {.direct = !is_known || row.costs.blocks(Cost::lost) != 0,
+          .reachable = !is_known || row.costs.blocks(Cost::reachable) != 0};
+}
+
 }  // namespace
 
 LeakFilter::LeakFilter(const LeakOptions& options, std::span<const Cost> costs)
     : keeps_runtime_(options.runtime_leaks) {
+  for (const std::string& path : options.suppression_files) {
+    std::ranges::move(read_suppressions(path), std::back_inserter(rules_));
+  }
   for (const Cost cost : costs) {
-    if (counts_leaks(cost) && std::ranges::count(costs_, cost) == 0) costs_.push_back(cost);
+    if (is_suppressible(cost) && suppressed_.try_emplace(cost, rules_.size()).second) costs_.push_back(cost);
   }
-
-  for (const std::string& path : options.suppression_files) read(path);
-  suppressed_.resize(patterns_.size());
+  std::ranges::stable_partition(costs_, counts_leaks);
 }
 
-void LeakFilter::read(const std::string& path) {
-  std::string content = read_text_file(path, max_file_bytes);
-  std::ranges::replace(content, '\r', '\n');
-  std::istringstream lines(content);
-  size_t number = 0;
-  for (std::string text; std::getline(lines, text);) {
-    ++number;
-    const std::string_view line = trim(text);
-    if (line.empty() || line.starts_with('#')) continue;
-    const size_t colon = line.find(':');
-    const std::string_view pattern = colon == std::string_view::npos ? "" : trim(line.substr(colon + 1));
-    const std::string place = fmt::format("{}:{}", path, number);
-    if (pattern.empty() || trim(line.substr(0, colon)) != "leak") {
-      throw Error("InvalidSuppression", fmt::format("expected leak:PATTERN, not \"{:.80}\"", line), place);
+void LeakFilter::apply(const ReplayResult& ledger, const CalledFunctions& called, Profile& profile) {
+  has_met_scan_ |= profile.scan.has_value();
+  if (has_suppressions()) {
+    SuppressionMatcher matcher(ledger, called, rules_);
+    // In this order, `leaked` and `held` see what the scan found before any of that is suppressed.
+    for (const Cost cost : costs_) {
+      if (counts_leaks(cost)) suppress_live(matcher, profile, cost);
+      if (cost == Cost::lost) suppress_lost(matcher, ledger, profile);
+      if (cost == Cost::reachable) suppress_reachable(matcher, profile);
     }
-    patterns_.emplace_back(pattern);
+  }
+  for (const Cost cost : costs_) {
+    if (counts_leaks(cost) && !keeps_runtime_) set_runtime_apart(ledger, profile, cost);
   }
 }
 
-void LeakFilter::apply(const ReplayResult& ledger, Profile& profile) {
-  for (const Cost cost : costs_) apply(ledger, profile, cost);
+void LeakFilter::suppress(Profile& profile, StackCosts& row, Cost cost, Amount amount, size_t rule) {
+  take_away(profile, row, cost, amount);
+  suppressed_.at(cost)[rule] += amount;
 }
 
-void LeakFilter::apply(const ReplayResult& ledger, Profile& profile, Cost cost) {
-  const auto take = [&](StackCosts& row, Amount amount, Amount& taken) {
-    take_away(row.costs, cost, amount);
-    take_away(profile.totals, cost, amount);
-    if (cost == costs_.front()) taken += amount;
-  };
-  std::optional<StackMatcher> matcher;
-  if (!patterns_.empty()) matcher.emplace(ledger, patterns_);
+void LeakFilter::suppress_live(SuppressionMatcher& matcher, Profile& profile, Cost cost) {
+  for (StackCosts& row : profile.stacks) {
+    if (row.costs.blocks(cost) == 0) continue;
+    if (const auto rule = matcher.match(row.stack, kinds_of_live(profile, row, cost)))
+      suppress(profile, row, cost, row.costs.amount(cost), *rule);
+  }
+}
+
+void LeakFilter::suppress_lost(SuppressionMatcher& matcher, const ReplayResult& ledger, Profile& profile) {
+  if (!profile.scan) return;
+  LostHeap& lost = profile.scan->lost;
+  const std::vector<std::optional<size_t>> rules = rules_of_groups(matcher, lost);
+  absl::flat_hash_map<std::pair<StackIndex, uint32_t>, StackCosts*> rows;
+  for (StackCosts& row : profile.stacks) {
+    if (row.costs.blocks(Cost::lost) != 0) rows[{row.stack, row.thread}] = &row;
+  }
+  std::erase_if(lost.parts, [&](const LostHeap::Part& part) {
+    const std::optional<size_t>& rule = rules[part.group];
+    if (!rule) return false;
+    const auto row = rows.find(std::pair(part.stack, profile.by_thread ? ledger.threads[part.thread] : 0));
+    if (row != rows.end()) suppress(profile, *row->second, Cost::lost, {part.bytes, part.blocks}, *rule);
+    return true;
+  });
+  // memcheck calls the block of an unjoined thread possibly lost.
+  std::erase_if(profile.scan->unjoined,
+                [&](const UnjoinedThreads& threads) { return matcher.match(threads.stack, {.reachable = true}); });
+}
+
+// To LeakSanitizer a reachable block is no leak, so its rules leave this cost as it is.
+void LeakFilter::suppress_reachable(SuppressionMatcher& matcher, Profile& profile) {
+  for (StackCosts& row : profile.stacks) {
+    if (row.costs.blocks(Cost::reachable) == 0) continue;
+    if (const auto rule = matcher.match_memcheck(row.stack, {.reachable = true}))
+      suppress(profile, row, Cost::reachable, row.costs.amount(Cost::reachable), *rule);
+  }
+}
+
+void LeakFilter::set_runtime_apart(const ReplayResult& ledger, Profile& profile, Cost cost) {
   std::vector<StackCosts*> rows;
   for (StackCosts& row : profile.stacks) {
-    const Amount live = row.costs.amount(cost);
-    if (live.blocks == 0) continue;
-    if (const auto pattern = matcher ? matcher->match(row.stack) : std::nullopt) {
-      take(row, live, suppressed_[*pattern]);
-    } else {
-      rows.push_back(&row);
-    }
+    if (row.costs.blocks(cost) != 0) rows.push_back(&row);
   }
-  if (keeps_runtime_) return;
   const std::vector<Amount> kept = kept_by_runtime(ledger, rows, cost);
-  for (size_t index = 0; index < rows.size(); ++index) take(*rows[index], kept[index], runtime_);
+  for (size_t index = 0; index < rows.size(); ++index) {
+    take_away(profile, *rows[index], cost, kept[index]);
+    if (cost == costs_.front()) runtime_ += kept[index];
+  }
 }
 
-Amount LeakFilter::suppressed() const {
+Amount LeakFilter::suppressed(Cost cost) const {
   Amount sum;
-  for (const Amount taken : suppressed_) sum += taken;
+  for (const Amount taken : suppressed_.at(cost)) sum += taken;
   return sum;
 }
 
-void LeakFilter::write(Output& out) const {
-  if (!out.is_text()) {
-    for (size_t i = 0; i < patterns_.size(); ++i) {
-      Row(out, "suppression")
-          .text("pattern", patterns_[i])
-          .number("bytes", suppressed_[i].bytes)
-          .number("blocks", suppressed_[i].blocks);
+void LeakFilter::write_rows(Output& out) const {
+  for (size_t rule = 0; rule < rules_.size(); ++rule) {
+    const Amount first = costs_.empty() ? Amount{} : suppressed_.at(costs_.front())[rule];
+    Row row(out, "suppression");
+    row.text("pattern", rules_[rule].name).number("bytes", first.bytes).number("blocks", first.blocks);
+    for (const Cost cost : costs_) {
+      if (needs_scan(cost) && has_met_scan_)
+        row.number(fmt::format("{}_bytes", info(cost).name), suppressed_.at(cost)[rule].bytes);
     }
-    if (runtime_.blocks == 0) return;
-    Row(out, "runtime_blocks").number("bytes", runtime_.bytes).number("blocks", runtime_.blocks);
-    return;
   }
-  if (!patterns_.empty()) {
-    const auto used = std::ranges::count_if(suppressed_, [](Amount taken) { return taken.blocks != 0; });
-    out.line(Style::faint, "Leaks suppressed: {}, by {} of {} rules", describe(suppressed()), used, patterns_.size());
+  if (runtime_.blocks == 0) return;
+  Row(out, "runtime_blocks").number("bytes", runtime_.bytes).number("blocks", runtime_.blocks);
+}
+
+void LeakFilter::write(Output& out) const {
+  if (!out.is_text()) return write_rows(out);
+  if (has_suppressions()) {
+    size_t used = 0;
+    for (size_t rule = 0; rule < rules_.size(); ++rule) {
+      used += std::ranges::any_of(costs_, [&](Cost cost) { return suppressed_.at(cost)[rule].blocks != 0; }) ? 1 : 0;
+    }
+    std::string others;
+    for (const Cost cost : costs_) {
+      if (cost == costs_.front() || !needs_scan(cost) || suppressed(cost).blocks == 0) continue;
+      others += fmt::format("; of {}, {}", info(cost).name, describe(suppressed(cost)));
+    }
+    out.line(Style::faint, "Leaks suppressed: {}, by {} of {} rules{}", describe(suppressed()), used, rules_.size(),
+             others);
   }
   if (runtime_.blocks == 0) return;
   out.line(Style::faint, "Set apart: {} that the runtime keeps (--runtime-leaks lists them)", describe(runtime_));

@@ -11,6 +11,12 @@ std::string file_name(const std::string& path) { return terminal_safe(path.subst
 
 }  // namespace
 
+uint32_t Places::number_of(const Place& place) {
+  const auto [entry, added] = numbers_.try_emplace(place, places_.size());
+  if (added) places_.push_back(&entry->first);
+  return entry->second;
+}
+
 Place place_at(const ReplayResult& ledger, FramePosition position) {
   Place place;
   if (!position) {
@@ -44,6 +50,11 @@ std::string location_text(const Place& place) {
   if (place.function.empty()) return terminal_safe(place.module);
   if (place.file.empty()) return place.named ? file_name(place.module) : "";
   return place.line == 0 ? file_name(place.file) : fmt::format("{}:{}", file_name(place.file), place.line);
+}
+
+std::string site_text(const Place& place) {
+  const std::string location = location_text(place);
+  return location.empty() ? function_cell(place) : fmt::format("{} ({})", function_cell(place), location);
 }
 
 void add_place(Row& row, const Place& place) {

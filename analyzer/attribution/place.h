@@ -2,7 +2,10 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <string>
+#include <tuple>
+#include <vector>
 
 #include "analyzer/attribution/site_finder.h"
 #include "analyzer/render/rows.h"
@@ -21,11 +24,33 @@ struct Place {
   uint32_t thread = 0;
 };
 
+struct ByName {
+  static auto key(const Place& p) { return std::tie(p.function, p.file, p.line, p.module, p.pid, p.thread); }
+  bool operator()(const Place& a, const Place& b) const { return key(a) < key(b); }
+};
+
+// Numbers places from 0, so that those of different ledgers can be summed.
+class Places {
+ public:
+  Places() = default;
+  Places(Places&&) = default;
+  Places& operator=(Places&&) = default;
+
+  uint32_t number_of(const Place& place);
+  const Place& operator[](uint32_t number) const { return *places_[number]; }
+
+ private:
+  std::map<Place, uint32_t, ByName> numbers_;
+  std::vector<const Place*> places_;  // The keys of `numbers_`.
+};
+
 Place place_at(const ReplayResult& ledger, FramePosition position);
 
 // Both are short, and safe for a terminal.
 std::string function_text(const Place& place);
 std::string location_text(const Place& place);
+// "parse (json.c:12)": function_cell and location_text.
+std::string site_text(const Place& place);
 // function_text, cut to the width of a column.
 std::string function_cell(const Place& place, size_t width = 64);
 

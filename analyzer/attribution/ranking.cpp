@@ -18,7 +18,7 @@ void Ranking::add(const ReplayResult& ledger, SiteFinder& finder, std::span<cons
     uint32_t node = 0;
     size_t levels = depth_ + 1;
     if (grouping_ == Grouping::module || grouping_ == Grouping::thread) {
-      const uint32_t group = number_of(module_or_thread(ledger, position, charge));
+      const uint32_t group = places_.number_of(module_or_thread(ledger, position, charge));
       node = descend(node, {group, group}, charge);
       --levels;
     }
@@ -30,7 +30,7 @@ void Ranking::add(const ReplayResult& ledger, SiteFinder& finder, std::span<cons
       }
       if (level + 1 < levels) position = finder.caller(position);
     }
-    if (!keeps_named_callers_ || places_[sums_[node].place]->named) continue;
+    if (!keeps_named_callers_ || places_[sums_[node].place].named) continue;
     while (position && ledger.names.known_frames(position.address).empty()) position = finder.caller(position);
     if (position) descend(node, frame_at(ledger, position, Grouping::function), charge);
   }
@@ -41,12 +41,12 @@ std::vector<Site> Ranking::children(uint32_t parent, size_t limit, size_t max_ca
   const auto cut = order.begin() + static_cast<ptrdiff_t>(std::min(limit, order.size()));
   std::ranges::partial_sort(order, cut, [&](uint32_t a, uint32_t b) {
     if (sums_[a].value != sums_[b].value) return sums_[a].value > sums_[b].value;
-    return ByName()(*places_[sums_[a].place], *places_[sums_[b].place]);
+    return ByName()(places_[sums_[a].place], places_[sums_[b].place]);
   });
   std::vector<Site> sites;
   for (const uint32_t node : std::span(order.begin(), cut)) {
     const Sum& sum = sums_[node];
-    sites.push_back({*places_[sum.place], sum.value, sum.blocks, sum.via == no_place ? "" : places_[sum.via]->function,
+    sites.push_back({places_[sum.place], sum.value, sum.blocks, sum.via == no_place ? "" : places_[sum.via].function,
                      children(node, max_callers, max_callers)});
   }
   return sites;
@@ -79,15 +79,9 @@ Ranking::Frame Ranking::frame_at(const ReplayResult& ledger, FramePosition posit
   const auto [entry, added] = frames_.try_emplace({position.address, position.inlined, grouping});
   if (!added) return entry->second;
   Place place = place_at(ledger, position);
-  const uint32_t own = number_of(place);
+  const uint32_t own = places_.number_of(place);
   if (grouping == Grouping::function) place.line = 0;
-  return entry->second = {own, number_of(place)};
-}
-
-uint32_t Ranking::number_of(const Place& place) {
-  const auto [entry, added] = numbers_.try_emplace(place, places_.size());
-  if (added) places_.push_back(&entry->first);
-  return entry->second;
+  return entry->second = {own, places_.number_of(place)};
 }
 
 }  // namespace tinyprof::analyzer

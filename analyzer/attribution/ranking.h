@@ -3,7 +3,6 @@
 
 #include <cstdint>
 #include <deque>
-#include <map>
 #include <span>
 #include <string>
 #include <vector>
@@ -46,10 +45,6 @@ class Ranking {
 
  private:
   static constexpr uint32_t no_place = UINT32_MAX;
-  struct ByName {
-    static auto key(const Place& p) { return std::tie(p.function, p.file, p.line, p.module, p.pid, p.thread); }
-    bool operator()(const Place& a, const Place& b) const { return key(a) < key(b); }
-  };
   // Two indexes into `places_`: the frame's own, and the one that it is summed under.
   struct Frame {
     uint32_t place;
@@ -67,14 +62,13 @@ class Ranking {
   uint32_t descend(uint32_t parent, Frame frame, const Charge& charge);
   [[nodiscard]] Place module_or_thread(const ReplayResult& ledger, FramePosition site, const Charge& charge) const;
   Frame frame_at(const ReplayResult& ledger, FramePosition position, Grouping grouping);
-  uint32_t number_of(const Place& place);
+
   Grouping grouping_;
   size_t depth_;
   bool keeps_named_callers_ = false;
   LabelTree tree_;               // The root's children are the sites, and their children are their callers.
   std::deque<Sum> sums_{Sum{}};  // By node.
-  std::map<Place, uint32_t, ByName> numbers_;
-  std::vector<const Place*> places_;                                             // The keys of `numbers_`.
+  Places places_;
   absl::flat_hash_map<std::tuple<uint64_t, uint32_t, Grouping>, Frame> frames_;  // For the ledger at hand.
 };
 

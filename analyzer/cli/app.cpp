@@ -142,9 +142,8 @@ std::unique_ptr<CLI::App> make_app() {
     for (const Flag& flag : shared_flags_of(command)) add_option(*subcommand, flag, "Options of every report");
     subcommand->footer(examples_text(command.examples));
   }
-  app->footer(
-      examples_text({"tinyprof-analyze tinyprof.bench.1234", "tinyprof-analyze top tinyprof.bench.1234 --by leaked",
-                     "tinyprof-analyze roots events.jsonl --top 5", "tinyprof-analyze roots --help"}));
+  app->footer(examples_text({"tinyprof-analyze tinyprof.bench.1234", "tinyprof-analyze leaks tinyprof.bench.1234",
+                             "tinyprof-analyze roots events.jsonl --top 5", "tinyprof-analyze roots --help"}));
   return app;
 }
 

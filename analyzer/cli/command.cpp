@@ -79,14 +79,14 @@ Query Invocation::query(std::string_view argument) const {
           .leaks = {values("--suppressions"), has("--runtime-leaks")},
           .wrappers = Wrappers(values("--alloc-fn")),
           .next = {" " + shell_quote(value(argument)) + selection, repeat({"--block-size"}), repeat({"--alloc-fn"}),
-                   repeat({"--suppressions", "--runtime-leaks"})}};
+                   repeat({"--suppressions"}), repeat({"--runtime-leaks"})}};
 }
 
 CostQuery Invocation::cost_query(std::string_view flag, Cost by_default) const {
   CostQuery result{query(), has(flag) ? cost_named(value(flag)) : has("--at") ? Cost::held : by_default, {}};
   if (has("--at")) {
     const At at = At::parse(value("--at"));
-    if (needs_snapshot(result.cost)) {
+    if (needs_snapshot(result.cost) || needs_scan(result.cost)) {
       result.at = at;
     } else if (at.which == At::Which::peak && (result.cost == Cost::held || result.cost == Cost::peak)) {
       result.cost = Cost::peak;
@@ -94,7 +94,8 @@ CostQuery Invocation::cost_query(std::string_view flag, Cost by_default) const {
       refuse({"--until", "--to-seq"}, "and --at both say when held is measured; give one of them");
       if (at.which != At::Which::exit) result.recording.replay.window.until = parse_moment(value("--at"));
     } else if (result.cost != Cost::leaked || at.which != At::Which::exit) {
-      refuse({"--at"}, fmt::format("goes with the costs held, resident and pinned, not {}", info(result.cost).name));
+      refuse({"--at"}, fmt::format("goes with the costs held, lost, reachable, resident and pinned, not {}",
+                                   info(result.cost).name));
     }
   }
   refuse_leak_flags_without({&result.cost, 1});
@@ -102,8 +103,10 @@ CostQuery Invocation::cost_query(std::string_view flag, Cost by_default) const {
 }
 
 void Invocation::refuse_leak_flags_without(std::span<const Cost> costs) const {
-  if (std::ranges::any_of(costs, counts_leaks)) return;
-  refuse({"--suppressions", "--runtime-leaks"}, "goes only with the costs leaked and held");
+  if (std::ranges::none_of(costs, is_suppressible))
+    refuse({"--suppressions"}, "goes only with the costs leaked and held, and with lost and reachable");
+  if (std::ranges::none_of(costs, counts_leaks))
+    refuse({"--runtime-leaks"}, "goes only with the costs leaked and held");
 }
 
 uint64_t Invocation::limit(std::string_view flag, const char* error_name) const {
@@ -141,14 +144,21 @@ Flag alloc_fn_flag() {
 
 Flag cost_moment_flag() {
   return {"--at", "peak|exit|TIME|MARK",
-          "When the costs held, resident and pinned are measured, and pprof's inuse_ figures"};
+          "When the costs held, lost, reachable, resident and pinned are measured, and pprof's inuse_ figures"};
+}
+
+Flag block_size_flag() {
+  return {"--block-size", "MIN..MAX", "Only blocks and mappings of these sizes; either end may be left out"};
+}
+
+Flag suppressions_flag() {
+  return repeatable({"--suppressions", "FILE", "Leave out the leaks that this LeakSanitizer or memcheck file matches"});
 }
 
 std::vector<Flag> with_filter_flags(std::vector<Flag> flags) {
-  flags.push_back({"--block-size", "MIN..MAX", "Only blocks and mappings of these sizes; either end may be left out"});
-  flags.push_back(repeatable(
-      {"--suppressions", "FILE", "Leave out the leaks that these leak:PATTERN lines match, as LeakSanitizer does"}));
-  flags.push_back({"--runtime-leaks", "", "Do not set the runtime's own one-time blocks apart from the leaks"});
+  flags.push_back(block_size_flag());
+  flags.push_back(suppressions_flag());
+  flags.push_back({"--runtime-leaks", "", "Do not set the runtime's own one-time blocks apart from leaked and held"});
   return flags;
 }
 

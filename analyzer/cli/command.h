@@ -69,7 +69,7 @@ class Invocation {
   [[nodiscard]] Query query(std::string_view argument = "RECORDING") const;
   // The same, with what --at and the flag that names a cost mean together.
   [[nodiscard]] CostQuery cost_query(std::string_view flag, Cost by_default) const;
-  // Refuses the flags about leaks unless one of the costs counts leaks.
+  // Refuses the flags about leaks that have no effect on any of the costs.
   void refuse_leak_flags_without(std::span<const Cost> costs) const;
   // Those of these flags that were given, with their values, each after a space.
   [[nodiscard]] std::string repeat(std::initializer_list<std::string_view> flags) const;
@@ -98,6 +98,8 @@ const std::vector<Flag>& shared_flags();
 Flag recording_argument();
 Flag alloc_fn_flag();
 Flag cost_moment_flag();
+Flag block_size_flag();
+Flag suppressions_flag();
 // Adds --block-size, --suppressions and --runtime-leaks.
 std::vector<Flag> with_filter_flags(std::vector<Flag> flags);
 // Adds those and --alloc-fn.

@@ -18,8 +18,8 @@ namespace fs = std::filesystem;
 std::optional<std::pair<StartupResult, StartupResult>> open_startup_results(const Invocation& invocation,
                                                                             std::string_view before,
                                                                             std::string_view after) {
-  constexpr std::array heap_flags{"--by",        "--max-peak", "--max-leaked", "--max-calls",
-                                  "--max-bytes", "--max-rss",  "--budget"};
+  constexpr std::array heap_flags{"--by",        "--max-peak",  "--max-lost", "--max-leaked",
+                                  "--max-calls", "--max-bytes", "--max-rss",  "--budget"};
   const auto* heap_flag = std::ranges::find_if(heap_flags, [&](const char* flag) { return invocation.has(flag); });
   std::array<fs::path, 2> paths{invocation.value(before), invocation.value(after)};
   const bool file_given = std::ranges::any_of(paths, is_result_file);
@@ -63,11 +63,11 @@ double tolerance_of(const Invocation& invocation) {
 
 Flag compared_costs_flag() {
   return repeatable(
-      {"--by", "COST", "Compare this cost, in place of peak, leaked, calls, bytes and RSS", "", cost_names()});
+      {"--by", "COST", "Compare this cost, in place of lost, peak, leaked, calls, bytes and RSS", "", cost_names()});
 }
 
 Compared compared_of(const Invocation& invocation) {
-  if (!invocation.has("--by")) return {{Cost::peak, Cost::leaked, Cost::calls, Cost::bytes}, true};
+  if (!invocation.has("--by")) return {{Cost::lost, Cost::peak, Cost::leaked, Cost::calls, Cost::bytes}, true};
   Compared compared;
   for (const std::string& name : invocation.values("--by")) {
     if (std::ranges::count(compared.costs, cost_named(name)) == 0) compared.costs.push_back(cost_named(name));
@@ -90,7 +90,7 @@ int run_diff(const Invocation& invocation) {
 int run_check(const Invocation& invocation) {
   CheckOptions options;
   options.tolerance = tolerance_of(invocation);
-  for (const Cost cost : {Cost::peak, Cost::leaked, Cost::bytes}) {
+  for (const Cost cost : {Cost::peak, Cost::lost, Cost::leaked, Cost::bytes}) {
     const std::string flag = fmt::format("--max-{}", info(cost).name);
     if (invocation.has(flag)) options.limits[cost] = parse_size(invocation.value(flag));
   }
@@ -113,7 +113,7 @@ int run_check(const Invocation& invocation) {
                       "has no effect on a budget, which sees every call");
   } else {
     throw Error("InvalidArgument",
-                "check needs --max-peak, --max-rss, --max-leaked, --max-calls, --budget or --baseline");
+                "check needs --max-peak, --max-rss, --max-lost, --max-leaked, --max-calls, --budget or --baseline");
   }
   options.recording = invocation.query();
   return check_recording(options, invocation.out());
@@ -138,7 +138,8 @@ std::vector<Subcommand> compare_commands() {
            {"RECORDING", "PATH", "A recording or, with --baseline, a startup.json"},
            {"--max-peak", "SIZE", "The most heap that all processes together may have at once"},
            {"--max-rss", "SIZE", "The most RSS that they may have at once, with shared pages counted once"},
-           {"--max-leaked", "SIZE", "The most that they may leak"},
+           {"--max-lost", "SIZE", "The most that they may lose every pointer to. The command must have been scanned"},
+           {"--max-leaked", "SIZE", "The most that may be live at their ends, whether lost or reachable"},
            {"--max-calls", "N", "The most allocations that they may make"},
            {"--max-bytes", "SIZE", "The most that they may allocate in all"},
            {"--budget", "FILE", "A JSON file of limits on the totals and the sources of roots"},
@@ -150,7 +151,7 @@ std::vector<Subcommand> compare_commands() {
            repeatable(
                {"--allow", "REASON", "Accept a recording that is incomplete for this reason, as the failure names it"}),
        }),
-       {"tinyprof-analyze check RECORDING --max-peak 64MiB --max-leaked 0",
+       {"tinyprof-analyze check RECORDING --max-peak 64MiB --max-lost 0",
         "tinyprof-analyze check RECORDING --baseline main --tolerance 5%",
         "tinyprof-analyze check RECORDING --budget budget.json"},
        run_check},

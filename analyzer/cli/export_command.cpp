@@ -83,7 +83,7 @@ Subcommand export_command() {
                 to,
                 {.name = "-o,--output", .value = "FILE", .help = "Where to; - is standard output", .required = true}},
       .examples = {"tinyprof-analyze export RECORDING --to html -o profile.html",
-                   "tinyprof-analyze export RECORDING --to folded --cost leaked -o - | flamegraph.pl > leaks.svg"},
+                   "tinyprof-analyze export RECORDING --to folded --cost lost -o - | flamegraph.pl > leaks.svg"},
       .run =
           [formats](const Invocation& invocation) {
             refuse_to_overwrite_recording(invocation);

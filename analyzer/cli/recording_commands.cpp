@@ -20,9 +20,35 @@ int run_top(const Invocation& invocation) {
   return 0;
 }
 
+std::optional<At> moment_of(const Invocation& invocation) {
+  return invocation.has("--at") ? std::optional(At::parse(invocation.value("--at"))) : std::nullopt;
+}
+
+// Without --top, text keeps to a screen and JSONL has everything.
+uint64_t rows_of(const Invocation& invocation, uint64_t in_text) {
+  return invocation.has("--top") || !invocation.out().is_text() ? invocation.limit("--top") : in_text;
+}
+
+Flag scan_moment_flag() {
+  return {"--at", "peak|exit|TIME|MARK", "Use the scan that is nearest to this moment, in place of the latest"};
+}
+
+int run_leaks(const Invocation& invocation) {
+  write_leaks({invocation.query(), moment_of(invocation), invocation.repeat({"--at"}), rows_of(invocation, 5),
+               invocation.number("--depth").value_or(0)},
+              invocation.out());
+  return 0;
+}
+
+int run_retainers(const Invocation& invocation) {
+  write_retainers({invocation.query(), moment_of(invocation), invocation.repeat({"--at"}), rows_of(invocation, 16)},
+                  invocation.out());
+  return 0;
+}
+
 int run_resident(const Invocation& invocation) {
   const uint64_t top = invocation.number("--top").value_or(invocation.out().is_text() ? 3 : 20);
-  const At at = invocation.has("--at") ? At::parse(invocation.value("--at")) : At::peak();
+  const At at = moment_of(invocation).value_or(At::peak());
   write_resident({invocation.query(), at, top == 0 ? SIZE_MAX : top, invocation.has("--samples")}, invocation.out());
   return 0;
 }
@@ -51,10 +77,30 @@ std::vector<Subcommand> recording_commands() {
            repeatable({"--match", "PATTERN", "Only stacks with this in a function, file or module"}),
            {"--histogram", "", "Add histograms of the blocks' sizes and lifetimes"},
        }),
-       {"tinyprof-analyze top RECORDING --by leaked --suppressions lsan.supp",
+       {"tinyprof-analyze top RECORDING --by lost --suppressions lsan.supp",
         "tinyprof-analyze top RECORDING --by calls --group function --alloc-fn pool_get",
         "tinyprof-analyze top RECORDING --by bytes --match parse_row --depth 6 --histogram"},
        run_top},
+      {"leaks",
+       "What no pointer leads to any more, grouped under the block that heads each lost structure",
+       {recording_argument(),
+        scan_moment_flag(),
+        {"--top", "N", "Show the first N sites. 5 in text and all in JSONL by default"},
+        {"--depth", "N", "Show N levels of callers", "2"},
+        alloc_fn_flag(),
+        block_size_flag(),
+        suppressions_flag()},
+       {"tinyprof-analyze leaks RECORDING", "tinyprof-analyze leaks RECORDING --suppressions glib.supp --top 20"},
+       run_leaks},
+      {"retainers",
+       "What holds the memory that is still reachable, from each variable and thread down",
+       {recording_argument(),
+        scan_moment_flag(),
+        {"--top", "N", "Show the N largest rows. 16 in text and all in JSONL by default"},
+        alloc_fn_flag()},
+       {"tinyprof-analyze retainers RECORDING", "tinyprof-analyze retainers RECORDING --at 10m --top 40"},
+       run_retainers,
+       {"--scope", "--from-seq", "--to-seq", "--since", "--until"}},
       {"resident",
        "Where resident memory is: RSS in parts that add up, each with its largest causes",
        {recording_argument(),

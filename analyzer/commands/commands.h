@@ -1,4 +1,5 @@
-// The reports on one recording. Each throws Error. See docs/reports.md, docs/ranking.md and docs/resident.md.
+// The reports on one recording. Each throws Error. See docs/reports.md, docs/ranking.md, docs/leaks.md and
+// docs/resident.md.
 #pragma once
 
 #include "analyzer/attribution/ranking.h"
@@ -18,6 +19,21 @@ struct TopOptions : CostQuery {
   std::string at_argument;  // For the next command.
 };
 void write_top(const TopOptions& options, Output& out);
+
+struct LeaksOptions : Query {
+  std::optional<At> at;
+  std::string at_argument;  // For the next command.
+  uint64_t max_sites = 0;
+  uint64_t max_callers = 0;  // Levels, above each site.
+};
+void write_leaks(const LeaksOptions& options, Output& out);
+
+struct RetainersOptions : Query {
+  std::optional<At> at;
+  std::string at_argument;
+  uint64_t max_rows = 0;
+};
+void write_retainers(const RetainersOptions& options, Output& out);
 
 struct ResidentOptions : Query {
   At at;

@@ -19,6 +19,11 @@ void write_summary(Output& out, const Overview& overview) {
       .texts("reasons", analysis.reason_lines())
       .number("events", overview.events);
   add_heap_totals(row, figures.totals, recorded);
+  const ScanCoverage& scans = overview.tree.scans();
+  row.number_or_null("lost_bytes", scans.known(figures.totals, Cost::lost))
+      .number_or_null("reachable_bytes", scans.known(figures.totals, Cost::reachable))
+      .number("scanned_processes", scans.scanned_images())
+      .text("not_scanned", scans.why_not());
   analysis.ending().add_fields(row);
   row.number_or_null("runtime_bytes", recorded ? std::optional(overview.tree.leaks().runtime().bytes) : std::nullopt)
       .number_or_null("largest_peak_bytes", recorded ? std::optional(figures.largest_peak) : std::nullopt)
@@ -90,7 +95,7 @@ void explain_other_image(TreeProfiler& tree, ResidentSummary& resident) {
 
 Overview::Overview(const Query& query)
     : sites(query.wrappers),
-      tree(query, {.costs = {Cost::peak, Cost::leaked, Cost::calls, Cost::held},
+      tree(query, {.costs = {Cost::peak, Cost::leaked, Cost::calls, Cost::held, Cost::lost, Cost::reachable},
                    .charger = std::bind_front(&OverviewSites::add, &sites)}) {
   for (const RecordedImage& image : tree.analysis().images()) {
     AllocatorCounter counter;

@@ -26,6 +26,11 @@ std::string where(const Site& site) {
   return fmt::format("{}under {}", under.value == site.value ? "" : part, function_cell(under.place, function_width));
 }
 
+std::string list_title(Cost cost) {
+  if (cost == Cost::lost) return "Top leaks, each with all that is lost through it";
+  return cost == Cost::leaked ? "Top sites live at the end" : fmt::format("Top sites by {}", info(cost).name);
+}
+
 }  // namespace
 
 std::string list_heading(const Output& out, std::string_view title, size_t listed, size_t count) {
@@ -34,14 +39,15 @@ std::string list_heading(const Output& out, std::string_view title, size_t liste
 }
 
 OverviewSites::OverviewSites(Wrappers wrappers) : wrappers_(std::move(wrappers)) {
-  for (const Cost cost : {Cost::peak, Cost::leaked, Cost::calls}) lists_.push_back({cost});
+  for (const Cost cost : {Cost::lost, Cost::peak, Cost::leaked, Cost::calls}) lists_.push_back({cost});
 }
 
 void OverviewSites::add(const ImageProfile& image, std::span<const Cost> costs) {
   SiteFinder finder(image.ledger, image.profile, wrappers_);
   for (List& list : lists_) {
     if (std::ranges::count(costs, list.cost) == 0) continue;
-    const std::vector<Charge> charged = charges(image.profile, list.cost);
+    const std::vector<Charge> charged =
+        list.cost == Cost::lost ? charges_to_heads(image.profile) : charges(image.profile, list.cost);
     list.ranking.add(image.ledger, finder, charged);
     list.cut_short += cut_short(image.ledger, charged);
   }
@@ -58,9 +64,15 @@ void OverviewSites::rank() {
 }
 
 std::string OverviewSites::text(const Output& out, size_t room) const {
+  // Beside true leaks, what is merely live is not worth its room.
+  const bool has_leaks = !lists_.empty() && lists_.front().cost == Cost::lost;
+  std::vector<const List*> lists;
+  for (const List& list : lists_) {
+    if (!has_leaks || list.cost != Cost::leaked) lists.push_back(&list);
+  }
   std::vector<size_t> lengths;
   size_t lines = 0;
-  for (const List& list : lists_) lines += 1 + lengths.emplace_back(list.sites.size());
+  for (const List* list : lists) lines += 1 + lengths.emplace_back(list->sites.size());
   for (; lines > room && !lengths.empty(); --lines) {
     size_t& longest = *std::max_element(lengths.rbegin(), lengths.rend());
     if (longest <= 1) break;
@@ -68,8 +80,8 @@ std::string OverviewSites::text(const Output& out, size_t room) const {
   }
   Table table(
       {{Table::Column::right, 11, 0}, {Table::Column::right, 4, 1}, {Table::Column::left}, {Table::Column::left}});
-  for (size_t index = 0; index < lists_.size(); ++index) {
-    const List& list = lists_[index];
+  for (size_t index = 0; index < lists.size(); ++index) {
+    const List& list = *lists[index];
     for (const Site& site : std::span(list.sites).first(lengths[index])) {
       table.add({format_cost(list.cost, site.value),
                  fmt::format("{:.0f}%", percent_of(site.value, list.ranking.total())),
@@ -79,13 +91,12 @@ std::string OverviewSites::text(const Output& out, size_t room) const {
   const std::vector<std::string> rows = table.lines();
   auto row = rows.begin();
   std::string text;
-  for (size_t index = 0; index < lists_.size(); ++index) {
-    const List& list = lists_[index];
+  for (size_t index = 0; index < lists.size(); ++index) {
+    const List& list = *lists[index];
     const uint64_t total = list.ranking.total();
-    const std::string_view title = list.cost == Cost::leaked ? "leaks" : info(list.cost).name;
     const std::optional<std::string> notice = cut_short_notice(list.cost, list.cut_short, total);
     text += notice ? out.styled(Style::warning, *notice) + ":\n"
-                   : list_heading(out, fmt::format("Top sites by {}", title), lengths[index], list.ranking.size());
+                   : list_heading(out, list_title(list.cost), lengths[index], list.ranking.size());
     for (size_t site = 0; site < lengths[index]; ++site) text += *row++ + '\n';
   }
   return text;
@@ -94,8 +105,10 @@ std::string OverviewSites::text(const Output& out, size_t room) const {
 void OverviewSites::write_jsonl(Output& out) const {
   for (const List& list : lists_) {
     for (const Site& site : list.sites) {
-      Row row(out, "overview_site");
-      add_place(row.word("cost", info(list.cost).name).number("value", site.value), site.place);
+      // A leak's value includes other sites' blocks, so it is not the cost `lost` of its site.
+      Row row(out, list.cost == Cost::lost ? "overview_leak" : "overview_site");
+      if (list.cost != Cost::lost) row.word("cost", info(list.cost).name);
+      add_place(row.number("value", site.value), site.place);
       for (const Site& under : site.callers) row.text("under", under.place.function).number("under_value", under.value);
     }
     if (list.cut_short == 0) continue;

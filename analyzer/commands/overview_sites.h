@@ -1,4 +1,4 @@
-// The overview's short lists of call sites: by peak, by leaks and by calls.
+// The overview's short lists of call sites: the leaks, and those by peak, by what is live at the end and by calls.
 #pragma once
 
 #include <cstdint>

@@ -104,15 +104,26 @@ class OverviewText {
     out_.print("  {}{}\n", out_.styled(Style::heading, fmt::format("{:<8}", name)), text);
   }
 
+  void lost_figure() {
+    const ScanCoverage& scans = overview_.tree.scans();
+    if (!scans.any()) return figure("lost", "unknown, with no scan: " + terminal_safe(scans.why_not()));
+    figure("lost", fmt::format("{} in {}; {} is still reachable", format_bytes(totals_[Cost::lost]),
+                               count_of(totals_.blocks(Cost::lost), "block"), format_bytes(totals_[Cost::reachable])));
+    for (const std::string& notice : scans.notices()) {
+      figure("", out_.styled(scans.has_command() ? Style::faint : Style::warning, notice));
+    }
+  }
+
   void heap_figures() {
+    lost_figure();
     std::string peak = fmt::format("{} in {}", bytes(Cost::peak), count_of(totals_.blocks(Cost::peak), "block"));
     if (primary_.ledger.end_ns != 0 && totals_[Cost::peak] != 0)
       peak += ", at " + format_duration(figures_.peak_time_ns);
     figure("peak", is_tree_ ? peak + ", over all images at that moment" : peak);
 
     std::string leaked = fmt::format("{} in {}", bytes(Cost::leaked), count_of(totals_.blocks(Cost::leaked), "block"));
-    if (!primary_.ledger.end || primary_.ledger.end->how == ledger::EndKind::detach)
-      leaked += ", live when the recording ended";
+    const bool ran_on = !primary_.ledger.end || primary_.ledger.end->how == ledger::EndKind::detach;
+    leaked += fmt::format(", live {}, whether lost or not", ran_on ? "when the recording ended" : "at the end");
     if (window_.until || window_.last_seq) leaked += fmt::format("; {} held when the window ended", bytes(Cost::held));
     figure("leaked", leaked);
 
@@ -219,6 +230,7 @@ class OverviewText {
     constexpr uint64_t slight_peak = 1 << 20;
     constexpr uint64_t many_calls = 100'000;
     if (!analysis_.can_replay_again()) return {};
+    if (totals_[Cost::lost] != 0 && !overview_.unseen) return query_.next.leaks();
     if (const std::optional<ResidentSummary>& resident = overview_.resident) {
       const bool mostly_not_heap =
           !resident->reason.empty() && figures_.rss && totals_[Cost::peak] < figures_.rss->bytes / 2;
@@ -229,6 +241,8 @@ class OverviewText {
       return query_.next.top(Cost::calls);
     }
     const bool mostly_leaked = totals_[Cost::leaked] > (window_.whole() ? totals_[Cost::peak] / 2 : 0);
+    if (mostly_leaked && window_.whole() && overview_.tree.scans().has_retainers())
+      return query_.next.report("retainers") + query_.next.wrappers;
     return query_.next.top(mostly_leaked ? Cost::leaked : Cost::peak);
   }
 

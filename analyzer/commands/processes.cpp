@@ -10,16 +10,23 @@ void write_tree(std::span<const ImageSummary> images, Output& out) {
   constexpr size_t max_indent = 16;
   constexpr size_t width = 72;
   using enum Table::Column::Alignment;
-  StyledTable table(
-      {{right, 8, 0}, {right, 11, 1}, {right, 11, 1}, {right, 13, 1}, {right, 11, 1}, {left, 10}, {left}});
-  table.add({"pid", "peak", "leaked", "calls", "RSS", "ended", "command"}, Style::heading);
+  StyledTable table({{right, 8, 0},
+                     {right, 11, 1},
+                     {right, 11, 1},
+                     {right, 11, 1},
+                     {right, 13, 1},
+                     {right, 11, 1},
+                     {left, 10},
+                     {left}});
+  table.add({"pid", "peak", "lost", "leaked", "calls", "RSS", "ended", "command"}, Style::heading);
   for (const auto [index, depth] : in_tree_order(images)) {
     const ImageSummary& image = images[index];
     const auto cost = [&](Cost which) { return image.heap_recorded ? format_cost(which, image.totals[which]) : "-"; };
     const std::string command = std::string(2 * std::min<size_t>(depth, max_indent), ' ') + image.command(width) +
                                 (image.process.origin == Origin::fork ? " (fork)" : "") +
                                 (image.complete || !image.heap_recorded ? "" : " (incomplete)");
-    table.add({fmt::to_string(image.process.pid), cost(Cost::peak), cost(Cost::leaked), cost(Cost::calls),
+    const std::string lost = image.process.lost_bytes || !image.heap_recorded ? cost(Cost::lost) : "unknown";
+    table.add({fmt::to_string(image.process.pid), cost(Cost::peak), lost, cost(Cost::leaked), cost(Cost::calls),
                image.rss ? format_bytes(image.rss->bytes) : "-", image.ending(), command});
   }
   table.write(out);

@@ -34,6 +34,7 @@ class TopReport {
     if (options_.histograms) add_images_with_histograms();
     total_ = tree_.finish().totals[cost_.cost];
     analysis_.require_heap();
+    if (needs_scan(cost_.cost)) tree_.scans().require(cost_.name);
     unseen_ = UnseenHeap::of(analysis_, tree_.figures());
     analysis_.write_caveats(out_);
     const std::vector<Site> sites = ranking_.top(options_.max_sites, options_.max_callers);
@@ -79,6 +80,7 @@ class TopReport {
         .number("unseen_bytes", unseen_ ? unseen_->bytes : 0)
         .number("processes", analysis_.images().size());
     for (size_t i = 0; i < sites.size(); ++i) write_site_rows(sites[i], i + 1, 0);
+    if (needs_scan(cost_.cost)) tree_.scans().write(out_);
     tree_.leaks().write(out_);
     histograms_.write(out_);
   }
@@ -127,9 +129,11 @@ class TopReport {
       out_.print("The highest sum of {} at one moment, {}; the largest alone had {}. --pid or --process picks some.\n",
                  count_of(figures.images.size(), "process image"), format_duration(figures.peak_time_ns),
                  format_bytes(figures.largest_peak));
-    } else if (figures.images.size() > 1) {
-      out_.print("Summed over {}; --pid or --process picks some.\n", count_of(figures.images.size(), "process image"));
+    } else if (const size_t summed = needs_scan(cost_.cost) ? tree_.scans().scanned_images() : figures.images.size();
+               summed > 1) {
+      out_.print("Summed over {}; --pid or --process picks some.\n", count_of(summed, "process image"));
     }
+    if (needs_scan(cost_.cost)) tree_.scans().write(out_);
     if (const Window& window = analysis_.window(); !window.whole()) {
       out_.print("Only what was allocated in the window: {}\n", window.describe());
     }

@@ -8,6 +8,7 @@
 #include "analyzer/costs/live_bytes.h"
 #include "analyzer/costs/pages.h"
 #include "analyzer/costs/sampling.h"
+#include "shared/freestanding/saturating.h"
 
 namespace tinyprof::analyzer {
 namespace {
@@ -21,6 +22,17 @@ struct alignas(64) Account {
   uint64_t temporary = 0;
   WithPeak<Amount> live;  // In a sampled run, only `now` is kept here.
 };
+
+std::vector<UnjoinedThreads> unjoined_threads(const ledger::ScanNote& scan, const Stacks& stacks) {
+  uint64_t all = 0;
+  for (const auto& each : scan.unjoined) checked_add(all, each.blocks);
+  std::vector<UnjoinedThreads> threads;
+  for (const auto& each : scan.unjoined) {
+    if (each.blocks != 0)
+      threads.push_back({stacks.find(each.stack), each.blocks, scan.unjoined_stack_bytes / all * each.blocks});
+  }
+  return threads;
+}
 
 }  // namespace
 
@@ -48,6 +60,10 @@ struct CostAccumulator::State {
   RangeMap<uint32_t> mappings;
   AllocatorGrowth growth;
   Profile profile;
+
+  ScanChooser scans;
+  std::vector<Amount> live_at_scan;  // These two are of each account, and are filled at the end.
+  std::vector<Amount> lost;
 
   uint32_t account_of(StackIndex stack, uint32_t thread) {
     return split == Split::by_stack && stack < accounts.size() ? stack : open_account(stack, thread);
@@ -189,6 +205,24 @@ struct CostAccumulator::State {
     return sum;
   }
 
+  [[nodiscard]] std::vector<Amount> live_now() const {
+    std::vector<Amount> live;
+    live.reserve(accounts.size());
+    for (const Account& account : accounts) live.push_back(account.live.now);
+    return live;
+  }
+
+  void take_scan(const ReplayResult& ledger) {
+    std::optional<ScanChooser::Candidate> chosen = scans.take(ledger, peak_times_ns[0]);
+    if (!chosen) return;
+    live_at_scan = std::move(chosen->live);
+    lost.resize(live_at_scan.size());
+    profile.scan = std::move(chosen->findings);
+    for (const LostHeap::Part& part : profile.scan->lost.parts) {
+      lost.at(account_of(part.stack, part.thread)) += {part.bytes, part.blocks};
+    }
+  }
+
   Costs costs_of(uint32_t index) {
     const Account& account = accounts[index];
     const auto pages = page_accounts.find(index);
@@ -198,6 +232,11 @@ struct CostAccumulator::State {
     counts.at_end = account.live.now;
     counts.at_window_end = !profile.window_closed ? account.live.now : index < held.size() ? held[index] : Amount{};
     counts.temporary = account.temporary;
+    if (index < live_at_scan.size()) {
+      const Amount live = live_at_scan[index];
+      counts.lost = lost[index];
+      counts.reachable = {excess(live.bytes, counts.lost.bytes), excess(live.blocks, counts.lost.blocks)};
+    }
     Costs costs;
     for (const CostInfo& each : all_costs) {
       if (each.charge != nullptr) costs.set(each.cost, each.charge(counts));
@@ -214,6 +253,15 @@ std::vector<Charge> charges(const Profile& profile, Cost cost) {
   return charges;
 }
 
+std::vector<Charge> charges_to_heads(const Profile& profile) {
+  if (!profile.scan) return {};
+  const LostHeap& lost = profile.scan->lost;
+  std::vector<Charge> charges;
+  charges.reserve(lost.parts.size());
+  for (const LostHeap::Part& part : lost.parts) charges.push_back({lost.head_stack(part), 0, part.bytes, part.blocks});
+  return charges;
+}
+
 CostAccumulator::CostAccumulator(Split split) : state_(std::make_unique<State>()) { state_->split = split; }
 CostAccumulator::~CostAccumulator() = default;
 
@@ -223,6 +271,8 @@ void CostAccumulator::take_peak_at(PeakSeqs seqs) {
   state_->given_peak_seqs = std::move(seqs);
   state_->pass_given_peaks(0);
 }
+
+void CostAccumulator::choose_scan(ScanRequest request) { state_->scans = ScanChooser(std::move(request)); }
 
 Profile CostAccumulator::take() {
   assert(!state_->profile.peak_seqs.empty());  // The replay has ended.
@@ -257,9 +307,19 @@ void CostAccumulator::pages_changed(const PageChange& change) {
   state.mappings.assign(event.address, event.len, account);
 }
 
+void CostAccumulator::scanned(const LostHeap& lost) {
+  const Scan& scan = ledger_->scans.back();
+  state_->scans.add({{scan, lost, unjoined_threads(scan.note, ledger_->stacks)}, state_->live_now()}, *ledger_,
+                    state_->peak_times_ns[0]);
+}
+
+void CostAccumulator::scan_named(uint32_t number, const ledger::ScanNames& names) {
+  state_->scans.name(number, names, *ledger_, state_->peak_times_ns[0]);
+}
+
 void CostAccumulator::window_closed() {
   state_->profile.window_closed = true;
-  for (const Account& account : state_->accounts) state_->held.push_back(account.live.now);
+  state_->held = state_->live_now();
 }
 
 void CostAccumulator::end(const ReplayResult& ledger) {
@@ -269,6 +329,8 @@ void CostAccumulator::end(const ReplayResult& ledger) {
     state.page_accounts[range.value].mapped += range.end - start;
   }
   state.end_round();
+  state.take_scan(ledger);
+  profile.by_thread = state.split == Split::by_stack_and_thread;
   state.pass_given_peaks(UINT64_MAX);
   profile.peak_seqs = state.meter.peak_seqs();
   profile.peak_time_ns =

@@ -3,10 +3,12 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "analyzer/costs/cost.h"
 #include "analyzer/costs/heap_curve.h"
+#include "analyzer/costs/scan_chooser.h"
 #include "analyzer/costs/timeline.h"
 #include "analyzer/replay/consumer.h"
 
@@ -23,8 +25,10 @@ struct StackCosts {
 struct Profile {
   std::vector<StackCosts> stacks;  // Those with any cost, in an order that depends only on the ledger.
   Costs totals;
-  double calls_variance = 0;   // Of the estimate, in a sampled run.
-  bool window_closed = false;  // Otherwise `held` is `leaked`.
+  bool by_thread = false;
+  std::optional<ScanFindings> scan;  // That `lost` and `reachable` are from. With none, they are 0 here.
+  double calls_variance = 0;         // Of the estimate, in a sampled run.
+  bool window_closed = false;        // Otherwise `held` is `leaked`.
   PeakSeqs peak_seqs;
   uint64_t peak_time_ns = 0;
   Timeline heap_by_time;  // Positions are Event::time_ns: all 0 in a ledger of another writer.
@@ -41,6 +45,8 @@ struct Charge {
 };
 
 std::vector<Charge> charges(const Profile& profile, Cost cost);
+// `lost`, with each block charged to the stack of the block that heads its structure.
+std::vector<Charge> charges_to_heads(const Profile& profile);
 
 // For one replay.
 class CostAccumulator final : public Consumer {
@@ -54,6 +60,8 @@ class CostAccumulator final : public Consumer {
   void keep_curve();
   // Before the replay: charges `peak` after these events, in place of the image's own peak.
   void take_peak_at(PeakSeqs seqs);
+  // Before the replay: takes `lost` and `reachable` from this scan, in place of the latest.
+  void choose_scan(ScanRequest request);
 
   // After the replay.
   Profile take();
@@ -62,6 +70,8 @@ class CostAccumulator final : public Consumer {
   void other(const ledger::Event& event, bool in_window) override;
   void heap_changed(const BlockChange& change) override;
   void pages_changed(const PageChange& change) override;
+  void scanned(const LostHeap& lost) override;
+  void scan_named(uint32_t number, const ledger::ScanNames& names) override;
   void window_closed() override;
   void end(const ReplayResult& ledger) override;
 

@@ -14,7 +14,21 @@ namespace tinyprof::analyzer {
 
 using ledger::Amount;
 
-enum class Cost : uint8_t { calls, bytes, peak, leaked, temporary, mappings, mapped, growth, held, resident, pinned };
+enum class Cost : uint8_t {
+  calls,
+  bytes,
+  peak,
+  leaked,
+  temporary,
+  mappings,
+  mapped,
+  growth,
+  held,
+  resident,
+  pinned,
+  lost,
+  reachable
+};
 
 // What the replay counts for each stack, and what costs are computed from.
 struct StackCounts {
@@ -22,6 +36,8 @@ struct StackCounts {
   Amount at_peak;
   Amount at_end;
   Amount at_window_end;
+  Amount lost;  // These two are all that was live at the scan.
+  Amount reachable;
   uint64_t temporary = 0;
   uint64_t mappings = 0;
   uint64_t mapped = 0;
@@ -49,8 +65,12 @@ inline constexpr auto all_costs = [] {
   return std::to_array<CostInfo>({
       {Cost::peak, "peak", "heap bytes live when the heap was largest", bytes_in_blocks, estimated,
        [](auto& stack) { return stack.at_peak; }},
-      {Cost::leaked, "leaked", "heap bytes live when the image ended", bytes_in_blocks, estimated,
-       [](auto& stack) { return stack.at_end; }},
+      {Cost::lost, "lost", "live heap bytes that no chain of pointers reached, at the scan", bytes_in_blocks, exact,
+       [](auto& stack) { return stack.lost; }},
+      {Cost::reachable, "reachable", "live heap bytes that the program could still reach, at the scan", bytes_in_blocks,
+       exact, [](auto& stack) { return stack.reachable; }},
+      {Cost::leaked, "leaked", "heap bytes live when the image ended, whether lost or reachable", bytes_in_blocks,
+       estimated, [](auto& stack) { return stack.at_end; }},
       {Cost::bytes, "bytes", "heap bytes allocated", bytes_in_blocks, estimated,
        [](auto& stack) { return stack.allocated; }},
       {Cost::calls, "calls", "successful heap allocations", count, estimated,
@@ -74,8 +94,11 @@ inline constexpr auto all_costs = [] {
 
 constexpr const CostInfo& info(Cost cost) { return *std::ranges::find(all_costs, cost, &CostInfo::cost); }
 constexpr bool needs_snapshot(Cost cost) { return info(cost).charge == nullptr; }
-// Suppressed blocks, and those that the runtime keeps, are left out of these two.
+// The blocks that the runtime keeps are left out of these two.
 constexpr bool counts_leaks(Cost cost) { return cost == Cost::leaked || cost == Cost::held; }
+// These two are unknown, and not 0, for an image that was not scanned.
+constexpr bool needs_scan(Cost cost) { return cost == Cost::lost || cost == Cost::reachable; }
+constexpr bool is_suppressible(Cost cost) { return counts_leaks(cost) || needs_scan(cost); }
 
 // "1.5 MiB" or "1,234".
 inline std::string format_cost(Cost cost, uint64_t value) {

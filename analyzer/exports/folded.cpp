@@ -63,7 +63,9 @@ void export_folded(const CostQuery& query, const std::filesystem::path& file) {
   Output out(file);
   tree.finish();
   tree.analysis().require_heap();
+  if (needs_scan(query.cost)) tree.scans().require(info(query.cost).name);
   tree.analysis().warn();
+  if (needs_scan(query.cost)) tree.scans().warn();
   stacks.write(out);
   out.finish();
 }

@@ -236,14 +236,18 @@ void export_pprof(const CostQuery& query, bool one_cost, const std::filesystem::
   for (const ImageSummary& image : profiler.finish().images) end_ns = std::max(end_ns, image.process.end_ns);
   const ledger::ProcessNote main_process = profiler.primary().ledger.process.value_or(ledger::ProcessNote{});
   analysis.require_heap();
+  if (needs_scan(query.cost)) profiler.scans().require(info(query.cost).name);
 
   writer.write_mappings(main_process.executable);
   writer.number(Top::time_nanos, main_process.run_start_unix_ns);
   writer.number(Top::duration_nanos, end_ns);
   writer.number(Top::period, std::max<uint64_t>(analysis.sample_bytes(), 1));
-  for (const std::string& line : caveats(analysis)) writer.number(Top::comment, writer.text(line));
+  std::vector<std::string> comments = caveats(analysis);
+  if (needs_scan(query.cost)) std::ranges::move(profiler.scans().notices(), std::back_inserter(comments));
+  for (const std::string& line : comments) writer.number(Top::comment, writer.text(line));
   out.finish();
   analysis.warn();
+  if (needs_scan(query.cost)) profiler.scans().warn();
 }
 
 }  // namespace tinyprof::analyzer

@@ -5,7 +5,7 @@
 
 #include "analyzer/attribution/leak_filter.h"
 #include "analyzer/recording/analysis.h"
-#include "analyzer/resident/at.h"
+#include "analyzer/replay/at.h"
 #include "shared/attribution/wrappers.h"
 
 namespace tinyprof::analyzer {
@@ -16,15 +16,17 @@ struct NextCommand {
   std::string recording;  // With the flags that pick processes, the window and names.
   std::string block_size;
   std::string wrappers;
-  std::string leaks;
+  std::string suppressions;
+  std::string runtime_leaks;
 
   [[nodiscard]] std::string report(std::string_view name) const {
     return fmt::format("tinyprof-analyze {}{}", name, recording);
   }
   [[nodiscard]] std::string top(Cost cost) const {
-    return fmt::format("{} --by {}{}{}{}", report("top"), info(cost).name, block_size, wrappers,
-                       counts_leaks(cost) ? leaks : "");
+    return fmt::format("{} --by {}{}{}{}{}", report("top"), info(cost).name, block_size, wrappers,
+                       is_suppressible(cost) ? suppressions : "", counts_leaks(cost) ? runtime_leaks : "");
   }
+  [[nodiscard]] std::string leaks() const { return report("leaks") + block_size + wrappers + suppressions; }
 };
 
 struct Query {
@@ -37,7 +39,7 @@ struct Query {
 // For the reports and exports of one cost.
 struct CostQuery : Query {
   Cost cost = Cost::peak;
-  std::optional<At> at;  // For a cost that needs a snapshot.
+  std::optional<At> at;  // For a cost that needs a snapshot or a scan.
 };
 
 }  // namespace tinyprof::analyzer

@@ -24,6 +24,7 @@ TreeProfiler::TreeProfiler(const Query& query, Request request)
     : request_(std::move(request)),
       leaks_(query.leaks, request_.costs),
       analysis_(query.recording),
+      scans_({request_.at.value_or(At::exit()), request_.needs_retainers}, analysis_.recording()),
       primary_image_(&analysis_.primary()) {
   std::ranges::copy_if(request_.costs, std::back_inserter(snapshot_costs_), needs_snapshot);
 }
@@ -38,6 +39,9 @@ std::shared_ptr<ImageProfile> TreeProfiler::add(const RecordedImage& image, std:
   RssCounter rss;
   std::optional<SnapshotCosts> snapshot;
   consumers.insert(consumers.begin(), {&accumulator, &rss});
+  CalledFunctions called;
+  if (leaks_.has_suppressions()) consumers.push_back(&called);
+  accumulator.choose_scan(scans_.request());
   if (is_tree()) {
     accumulator.keep_curve();
   } else if (!snapshot_costs_.empty()) {
@@ -48,10 +52,10 @@ std::shared_ptr<ImageProfile> TreeProfiler::add(const RecordedImage& image, std:
   const ReplayResult& ledger = result->ledger;
   Profile& profile = result->profile;
   for (const Cost cost : request_.costs) require_cost(ledger, cost);
-  leaks_.apply(ledger, profile);
+  leaks_.apply(ledger, called, profile);
   if (snapshot) charge_snapshot(*snapshot, snapshot_costs_, *result, figures_);
 
-  figures_.images.emplace_back(image, ledger, profile.totals, rss.peak());
+  scans_.add(figures_.images.emplace_back(image, ledger, profile, rss.peak()), ledger, profile);
   figures_.totals += profile.totals;
   figures_.calls_variance += profile.calls_variance;
   figures_.largest_peak = std::max(figures_.largest_peak, profile.totals[Cost::peak]);

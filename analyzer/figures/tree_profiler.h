@@ -14,8 +14,9 @@
 #include "analyzer/attribution/leak_filter.h"
 #include "analyzer/costs/accumulator.h"
 #include "analyzer/figures/query.h"
+#include "analyzer/figures/scan_coverage.h"
 #include "analyzer/recording/image_summary.h"
-#include "analyzer/resident/at.h"
+#include "analyzer/replay/at.h"
 #include "analyzer/resident/breakdown.h"
 #include "shared/metrics/rss_history.h"
 
@@ -50,6 +51,7 @@ class TreeProfiler {
     CostAccumulator::Split split = CostAccumulator::Split::by_stack;
     std::optional<At> at = {};
     Charger charger = {};
+    bool needs_retainers = false;  // Of the scan that is chosen.
   };
 
   // Throws Error.
@@ -59,6 +61,8 @@ class TreeProfiler {
   [[nodiscard]] const Analysis& analysis() const { return analysis_; }
   [[nodiscard]] const LeakFilter& leaks() const { return leaks_; }
   [[nodiscard]] const TreeFigures& figures() const { return figures_; }
+  // Which images `lost` and `reachable` cover. Ask it before showing either: the others count as 0 in the figures.
+  [[nodiscard]] const ScanCoverage& scans() const { return scans_; }
   [[nodiscard]] bool is_primary(const RecordedImage& image) const { return &image == primary_image_; }
   // Once it has been added.
   [[nodiscard]] const ImageProfile& primary() const { return *primary_; }
@@ -84,6 +88,7 @@ class TreeProfiler {
   LeakFilter leaks_;
   Analysis analysis_;
   TreeFigures figures_;
+  ScanCoverage scans_;
   std::vector<HeapCurve> curves_;
   std::vector<ledger::RssHistory> rss_;
   const RecordedImage* primary_image_;

@@ -8,6 +8,19 @@
 #include "shared/base/text.h"
 
 namespace tinyprof::analyzer {
+namespace {
+
+// A clause, for an image that has no scan.
+std::string why_not_scanned(const Receipt::Process& process, const ReplayResult& ledger) {
+  if (ledger.end && !ledger.end->not_scanned.empty()) return ledger.end->not_scanned;
+  if (!process.not_scanned.empty()) return process.not_scanned;
+  if (!ledger.heap_recorded()) return "its allocations were not recorded";
+  if (!ledger.process && ledger.events != 0) return "another tool wrote its ledger";
+  if (!ledger.end) return "its ledger is still being written, or was cut short";
+  return "it was recorded before tinyprof had scans";
+}
+
+}  // namespace
 
 Receipt::Process process_of(const RecordedImage& image, const ReplayResult& ledger) {
   Receipt::Process process = image.process;
@@ -22,16 +35,19 @@ Receipt::Process process_of(const RecordedImage& image, const ReplayResult& ledg
   return process;
 }
 
-ImageSummary::ImageSummary(const RecordedImage& image, const ReplayResult& ledger, const Costs& its_totals,
+ImageSummary::ImageSummary(const RecordedImage& image, const ReplayResult& ledger, const Profile& profile,
                            std::optional<ledger::PeakRss> its_rss)
     : process(process_of(image, ledger)),
-      totals(its_totals),
+      totals(profile.totals),
       rss(its_rss),
       ended_ns(ledger.ended_ns().value_or(UINT64_MAX)),
       events(ledger.events),
       heap_recorded(ledger.heap_recorded()),
       complete(ledger.complete()),
-      has_unseen_heap(std::ranges::any_of(ledger.reasons, &Reason::hides_heap)) {}
+      has_unseen_heap(std::ranges::any_of(ledger.reasons, &Reason::hides_heap)) {
+  process.lost_bytes = profile.scan ? std::optional(totals[Cost::lost]) : std::nullopt;
+  process.not_scanned = ledger.scans.empty() ? why_not_scanned(process, ledger) : "";
+}
 
 std::string ImageSummary::command(size_t width) const {
   if (process.argv.empty()) return "unknown program";
@@ -69,7 +85,9 @@ void ImageSummary::add_fields(Row& row) const {
       .word("integrity", complete ? "complete" : "incomplete")
       .number("events", events);
   add_heap_totals(row, totals, heap_recorded);
-  row.number_or_null("peak_rss_bytes", rss ? std::optional(rss->bytes) : std::nullopt);
+  row.number_or_null("peak_rss_bytes", rss ? std::optional(rss->bytes) : std::nullopt)
+      .number_or_null("lost_bytes", process.lost_bytes)
+      .text("not_scanned", process.not_scanned);
 }
 
 void add_heap_totals(Row& row, const Costs& totals, bool heap_recorded) {

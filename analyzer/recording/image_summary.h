@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "analyzer/costs/cost.h"
+#include "analyzer/costs/accumulator.h"
 #include "analyzer/recording/recording.h"
 #include "analyzer/render/rows.h"
 #include "shared/metrics/rss_history.h"
@@ -16,7 +16,7 @@ namespace tinyprof::analyzer {
 Receipt::Process process_of(const RecordedImage& image, const ReplayResult& ledger);
 
 struct ImageSummary {
-  ImageSummary(const RecordedImage& image, const ReplayResult& ledger, const Costs& totals,
+  ImageSummary(const RecordedImage& image, const ReplayResult& ledger, const Profile& profile,
                std::optional<ledger::PeakRss> rss);
 
   // Safe for a terminal, and at most about `width` long.
@@ -28,7 +28,7 @@ struct ImageSummary {
   [[nodiscard]] bool is_alive_at(uint64_t time_ns) const { return process.start_ns <= time_ns && time_ns <= ended_ns; }
   void add_fields(Row& row) const;
 
-  Receipt::Process process;
+  Receipt::Process process;  // Its `lost_bytes` and `not_scanned` are the analyzer's own.
   Costs totals;
   std::optional<ledger::PeakRss> rss;
   uint64_t ended_ns;  // The greatest number if it outlived the recording.

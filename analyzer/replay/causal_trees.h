@@ -36,6 +36,7 @@ class CausalTrees {
   // At the end: counts what still waits, and returns the operations whose parents never came.
   std::vector<Orphan> finish();
   std::optional<uint64_t> first_missing_id() { return ids_.first_gap(); }
+  BlockTable<Block>& live_blocks() { return blocks_.table(); }
 
  private:
   struct NestedAllocation {

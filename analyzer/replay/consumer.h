@@ -3,6 +3,7 @@
 
 #include <cstdint>
 
+#include "analyzer/replay/lost_heap.h"
 #include "analyzer/replay/result.h"
 #include "shared/ledger/model/event.h"
 
@@ -77,6 +78,10 @@ class Consumer {
   virtual void annotated_call_ended(const ledger::Event& /*event*/) {}
   // Successful page operations only.
   virtual void pages_changed(const PageChange& /*change*/) {}
+  // At a scan, which is the last of ReplayResult::scans, whether or not it is in the window.
+  virtual void scanned(const LostHeap& /*lost*/) {}
+  // Some time after it, if it has anything to name.
+  virtual void scan_named(uint32_t /*number*/, const ledger::ScanNames& /*names*/) {}
   // The events from here on are all past the window. Not called for a window that lasts to the end.
   virtual void window_closed() {}
   // The ledger is complete or incomplete; for an invalid one the replay throws instead.

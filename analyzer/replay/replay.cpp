@@ -207,6 +207,20 @@ class Replay final : public ledger::Sink {
     } else if (note.topic == BlindSpotNote::topic) {
       auto spot = from_note<BlindSpotNote>(note);
       findings_.blind_spots.push_back({"BlindSpot", spot.cause, reader_.place(event), spot.remedy, true, spot.code});
+    } else {
+      take_scan_note(event, note);
+    }
+  }
+
+  void take_scan_note(const Event& event, const ledger::Note& note) {
+    const ledger::ScanReader::Completed completed = scans_.add(note);
+    if (completed == ledger::ScanReader::Completed::scan) {
+      const LostHeap lost = LostHeap::of(scans_.take_lost(), ledger_.stacks, trees_.live_blocks());
+      ledger_.scans.push_back({scans_.scan(), event.seq, event.time_ns});
+      for (Consumer* consumer : consumers_) consumer->scanned(lost);
+    } else if (completed == ledger::ScanReader::Completed::names) {
+      const ledger::ScanNames names = scans_.take_names();
+      for (Consumer* consumer : consumers_) consumer->scan_named(scans_.named_scan(), names);
     }
   }
 
@@ -220,6 +234,7 @@ class Replay final : public ledger::Sink {
   Findings findings_;
   uint64_t last_seq_ = 0;
   bool close_announced_ = false;
+  ledger::ScanReader scans_;
 };
 
 Findings read_ledger(ReplayResult& ledger, const ReplayOptions& options, const std::vector<Consumer*>& consumers) {

@@ -16,6 +16,7 @@
 #include "shared/base/error.h"
 #include "shared/ledger/model/coverage.h"
 #include "shared/ledger/model/notes.h"
+#include "shared/ledger/model/scan_notes.h"
 
 namespace tinyprof::analyzer {
 
@@ -52,6 +53,12 @@ struct Mark {
   uint64_t time_ns = 0;
 };
 
+struct Scan {
+  ledger::ScanNote note;
+  uint64_t seq = 0;
+  uint64_t time_ns = 0;
+};
+
 // Fills as the replay goes. Variables of this type are called `ledger`, since it is all that reports see of one.
 // The verdict and the names are ready only at the end.
 struct ReplayResult {
@@ -64,6 +71,7 @@ struct ReplayResult {
   Names names;
   std::map<uint32_t, std::string> scopes{{0, "root"}};  // Paths, by id.
   std::vector<Mark> marks;
+  std::vector<Scan> scans;
   std::vector<uint32_t> threads;  // The kernel's ids of the threads that allocated, by Block::thread.
 
   uint64_t events = 0;

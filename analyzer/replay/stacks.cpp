@@ -30,6 +30,12 @@ std::vector<uint64_t> Stacks::call_addresses(StackIndex index) const {
   return ledger::call_addresses(stacks_[index], tree());
 }
 
+StackIndex Stacks::find(uint32_t id) const {
+  if (id < in_order_) return id;
+  const auto found = displaced_.find(id);
+  return found == displaced_.end() ? 0 : found->second;
+}
+
 bool Stacks::define(const ledger::Stack& stack, const ledger::FrameTree& tree) {
   borrowed_ = &tree;
   ledger::Stack& slot = stacks_[index_of(stack.id)];

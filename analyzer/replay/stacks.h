@@ -33,6 +33,9 @@ class Stacks {
   // v3's list, with the repeated site.
   [[nodiscard]] std::vector<uint64_t> call_addresses(StackIndex index) const;
 
+  // The index of an id, or 0 for one that has not been seen.
+  [[nodiscard]] StackIndex find(uint32_t id) const;
+
   // For the replay. Gives an id that is new the next index.
   StackIndex index_of(uint32_t id) { return id < in_order_ ? id : find_or_add(id); }
   // The ids below this have been seen, and are their own index.

@@ -182,7 +182,7 @@ std::string at_argument(const SnapshotInfo& snapshot) {
   return shell_quote(is_plain ? snapshot.mark : "mark:" + snapshot.mark);
 }
 
-Error no_snapshot(const At& at, const ReplayResult& ledger) {
+std::optional<Error> unknown_mark(const At& at, const ReplayResult& ledger) {
   constexpr size_t most_listed = 8;
   std::set<std::string_view> marks;
   for (const Mark& mark : ledger.marks) marks.insert(mark.name);
@@ -191,8 +191,13 @@ Error no_snapshot(const At& at, const ReplayResult& ledger) {
         "--at \"{}\" is not peak, exit, a time with a unit such as 1.5s, or a mark of this process", at.name);
     while (marks.size() > most_listed) marks.erase(std::prev(marks.end()));
     if (!marks.empty()) cause += fmt::format(", such as: {}", fmt::join(marks, ", "));
-    return {"UnknownMark", cause, ledger.path};
+    return Error("UnknownMark", cause, ledger.path);
   }
+  return std::nullopt;
+}
+
+Error no_snapshot(const At& at, const ReplayResult& ledger) {
+  if (std::optional<Error> error = unknown_mark(at, ledger)) return *error;
   return {"NoMemorySamples",
           ledger.process ? "this process has no sample of resident memory there: it ended before one was taken, or the "
                            "window holds none"

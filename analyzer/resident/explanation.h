@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "analyzer/attribution/place.h"
-#include "analyzer/resident/at.h"
+#include "analyzer/replay/at.h"
 #include "analyzer/resident/breakdown.h"
 
 namespace tinyprof::analyzer {
@@ -47,6 +47,8 @@ bool is_mostly_code(const Breakdown& breakdown);
 // The value of --at that gives this snapshot again, quoted for a shell.
 std::string at_argument(const SnapshotInfo& snapshot);
 
+// The Error UnknownMark, if `at` is a mark that the ledger does not have.
+std::optional<Error> unknown_mark(const At& at, const ReplayResult& ledger);
 // Why `at` matched nothing in this ledger.
 Error no_snapshot(const At& at, const ReplayResult& ledger);
 

@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "analyzer/costs/timeline.h"
+#include "analyzer/replay/at.h"
 #include "analyzer/replay/consumer.h"
-#include "analyzer/resident/at.h"
 #include "analyzer/resident/breakdown.h"
 
 namespace tinyprof::analyzer {

@@ -35,6 +35,8 @@ export interface HeapTotals {
   bytes: number;
   peak: number;
   leaked: number;
+  /** Null with no scan. */
+  lost: number | null;
   sample_bytes: number;
 }
 

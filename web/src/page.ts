@@ -33,8 +33,9 @@ function totals(process: Pick<Process, "heap" | "peak_rss">, timeNs = 0): HTMLEl
   if (process.heap) {
     const about = process.heap.sample_bytes > 0 ? "≈ " : "";
     figures.push(
+      ["Lost", process.heap.lost === null ? "unknown" : bytes(process.heap.lost)],
       ["Peak heap", about + bytes(process.heap.peak)],
-      ["Leaked", about + bytes(process.heap.leaked)],
+      ["Live at the end", about + bytes(process.heap.leaked)],
       ["Allocations", about + count(process.heap.calls)],
       ["Allocated", about + bytes(process.heap.bytes)],
     );

@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <set>
 
 #include "analyzer/commands/compare/budget.h"
 #include "analyzer/commands/compare/check_results.h"
@@ -41,7 +42,7 @@ class Checker {
   // False if its heap cannot be checked.
   bool require_every_event(std::string_view side, const Analysis& analysis) {
     analysis.write_gaps(out_, side);
-    const bool asks_of_heap = !options_.limits.empty() || (options_.baseline && !options_.compared.rss);
+    const bool asks_of_heap = !options_.limits.empty() || (options_.baseline && !options_.compared.by_default);
     if (!analysis.heap_recorded() && asks_of_heap) {
       results_.reject(side, "has no allocations to check");
       return false;
@@ -51,6 +52,25 @@ class Checker {
     require(side, analysis, asks_of_heap || options_.baseline ? +lowers_any : +lowers_rss,
             "lacks events, so its figures may be too low");
     return analysis.heap_recorded();
+  }
+
+  // False unless the command itself was scanned, which is a failure if the user has named the cost. Without this, a
+  // server that was killed would pass on the scans of its helpers.
+  bool require_scan(std::string_view side, const Measurement& measured, Cost cost, bool is_named) {
+    const ScanCoverage& scans = measured.tree.scans();
+    if (scans.has_command()) {
+      if (sides_with_scans_.insert(side).second && out_.is_text()) {
+        for (const std::string& notice : scans.notices()) results_.remark(fmt::format("{}: {}", side, notice));
+      }
+      return true;
+    }
+    const std::string why = fmt::format("has no scan of the command: {}", scans.why_not());
+    if (is_named) {
+      results_.reject(side, fmt::format("{}. So {} is unknown", why, info(cost).name));
+    } else {
+      results_.skip(info(cost).name, side, why);
+    }
+    return false;
   }
 
   void check_figures() {
@@ -65,20 +85,29 @@ class Checker {
                options_.allowed.fault_of(ending, baseline ? &baseline->analysis().ending() : nullptr));
     const bool has_heap = require_every_event("recording", now.analysis());
     for (const auto& [cost, limit] : options_.limits) {
-      if (has_heap) check_limit(results_, now, cost, limit);
+      if (has_heap && (!needs_scan(cost) || require_scan("recording", now, cost, true)))
+        check_limit(results_, now, cost, limit);
     }
     if (options_.rss_limit) check_rss_limit(results_, now, *options_.rss_limit);
     if (baseline) {
       const Ending& earlier = baseline->analysis().ending();
       check_exit("baseline", earlier, options_.allowed.fault_of_baseline(earlier));
       if (require_every_event("baseline", baseline->analysis()) && has_heap) {
-        for (const Cost cost : options_.compared.costs)
+        for (const Cost cost : options_.compared.costs) {
+          const bool is_named = !options_.compared.by_default;
+          if (needs_scan(cost) &&
+              !(require_scan("recording", now, cost, is_named) && require_scan("baseline", *baseline, cost, is_named)))
+            continue;
           check_growth(results_, *baseline, now, cost, options_.tolerance);
+        }
       }
-      if (options_.compared.rss) check_rss_growth(results_, *baseline, now, options_.tolerance);
+      if (options_.compared.by_default) check_rss_growth(results_, *baseline, now, options_.tolerance);
     }
     if (results_.checks() == 0) results_.reject("recording", "has nothing that could be checked");
     now.tree.leaks().write(out_);
+    if (out_.is_text()) return;
+    if (sides_with_scans_.contains("recording")) now.tree.scans().write(out_, "recording");
+    if (baseline && sides_with_scans_.contains("baseline")) baseline->tree.scans().write(out_, "baseline");
   }
 
   void check_budget(const Budget& budget) {
@@ -144,6 +173,7 @@ class Checker {
   const CheckOptions& options_;
   Output& out_;
   CheckResults results_;
+  std::set<std::string_view> sides_with_scans_;  // Those whose scans a check has asked for.
 };
 
 }  // namespace

@@ -155,9 +155,7 @@ void check_rss_growth(CheckResults& results, Measurement& baseline, Measurement&
   const std::optional<ledger::PeakRss>& before = baseline.figures().rss;
   const std::optional<ledger::PeakRss>& actual = now.figures().rss;
   if (!before && !actual) {  // As in the ledgers of other writers.
-    if (results.is_text())
-      results.out().write("      peak RSS is not checked, as neither recording has a sample of it\n");
-    return;
+    return results.remark("peak RSS is not checked, as neither recording has a sample of it");
   }
   if (!before || !actual) return reject_for_lack_of_rss(results, before ? "recording" : "baseline");
   if (judge_growth(results, rss_figure, before->bytes, actual->bytes, tolerance,
@@ -166,8 +164,8 @@ void check_rss_growth(CheckResults& results, Measurement& baseline, Measurement&
   if (!baseline.tree.add_cost(Cost::resident) || !now.tree.add_cost(Cost::resident)) return;
   results.blame(Cost::resident, changes_between(baseline, now, std::array{Cost::resident}));
   const uint64_t of_lines = excess(now.totals()[Cost::resident], baseline.totals()[Cost::resident]);
-  if (results.is_text() && of_lines < (actual->bytes - before->bytes) / 2) {
-    results.out().write("      Most of the growth is in no line's blocks or mappings; the overview says what it is\n");
+  if (of_lines < (actual->bytes - before->bytes) / 2) {
+    results.remark("Most of the growth is in no line's blocks or mappings; the overview says what it is");
   }
 }
 

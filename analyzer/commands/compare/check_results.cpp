@@ -22,6 +22,15 @@ void CheckResults::reject(std::string_view side, const std::string& why) {
   Row(out_, "check_integrity").word("recording", side).text("cause", why).word("status", "fail");
 }
 
+void CheckResults::skip(std::string_view cost, std::string_view side, const std::string& why) {
+  remark(terminal_safe(fmt::format("{} is not checked, as the {} {}", cost, side, why)));
+  if (!is_text()) Row(out_, "check_skipped").word("cost", cost).word("recording", side).text("cause", why);
+}
+
+void CheckResults::remark(const std::string& line) {
+  if (is_text()) out_.print("      {}\n", line);
+}
+
 void CheckResults::blame(Cost cost, const Ranking& lines) {
   StyledTable table("<><<");
   for (const Site& site : lines.top(max_blamed_sites)) {

@@ -24,6 +24,10 @@ class CheckResults {
   void judge(bool passes, const std::string& line);
   // A failure for which one of the two recordings cannot be trusted: "the SIDE why".
   void reject(std::string_view side, const std::string& why);
+  // A figure that cannot be compared, which is no failure: "COST is not checked, as the SIDE why".
+  void skip(std::string_view cost, std::string_view side, const std::string& why);
+  // A line of text that is no check.
+  void remark(const std::string& line);
   // The costliest lines, and the functions that grew most.
   void blame(Cost cost, const Ranking& lines);
   void blame(Cost cost, std::vector<Change> changes);

@@ -12,7 +12,8 @@ namespace tinyprof::analyzer {
 
 struct Compared {
   std::vector<Cost> costs;
-  bool rss = false;  // The peak of RSS too. False if the user has named the costs.
+  // The user has named no costs. The peak of RSS is then compared too, and `lost` only if both sides know it.
+  bool by_default = false;
 };
 
 struct DiffOptions {

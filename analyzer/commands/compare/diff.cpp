@@ -20,6 +20,7 @@ struct HeapDiff {
   std::optional<std::array<uint64_t, 2>> rss = {};  // Its peak, before and after.
   bool rss_changed = false;                         // By more than its noise.
   size_t displayed = 0;
+  bool lost_is_unknown = false;  // On one side at least, so that it is not among `costs`.
 };
 
 bool has_more_rss(const Measurement& higher, const Measurement& lower) {
@@ -31,6 +32,7 @@ void write_diff_rows(Output& out, const HeapDiff& diff) {
   {
     Row row(out, "diff");
     for (const Cost cost : diff.costs) diff.totals.add_fields(row, cost);
+    if (diff.lost_is_unknown) row.null("lost_before").null("lost_after").null("lost_delta");
     if (const auto& rss = diff.rss) {
       const auto [before, after] = *rss;
       row.number("rss_before", before)
@@ -85,6 +87,18 @@ void write_diff_sites(Output& out, const HeapDiff& diff) {
   if (more != 0) out.line(Style::faint, "and {} more; --top N shows them", more);
 }
 
+// Which scans are compared, or why `lost` is not.
+void write_diff_scans(Output& out, const HeapDiff& diff, const Measurement& before, const Measurement& after) {
+  for (const auto& [side, measured] : {std::pair("before", &before), std::pair("after", &after)}) {
+    const ScanCoverage& scans = measured->tree.scans();
+    if (std::ranges::any_of(diff.costs, needs_scan) || (diff.lost_is_unknown && !out.is_text())) {
+      scans.write(out, side);
+    } else if (diff.lost_is_unknown && !scans.any()) {
+      out.line(Style::faint, "{}: lost is unknown, with no scan: {}", side, terminal_safe(scans.why_not()));
+    }
+  }
+}
+
 }  // namespace
 
 void diff_recordings(const DiffOptions& options, Output& out) {
@@ -93,16 +107,23 @@ void diff_recordings(const DiffOptions& options, Output& out) {
   before.analysis().require_heap();
   Measurement after(options.after, costs);
   after.analysis().require_heap();
+  if (const auto named = std::ranges::find_if(costs, needs_scan);
+      named != costs.end() && !options.compared.by_default) {
+    for (const Measurement* side : {&before, &after}) side->tree.scans().require(info(*named).name);
+  }
+  const bool lost_is_unknown =
+      !(before.tree.scans().any() && after.tree.scans().any()) && std::erase(costs, Cost::lost) != 0;
   const std::optional<ledger::PeakRss>& rss_before = before.figures().rss;
   const std::optional<ledger::PeakRss>& rss_after = after.figures().rss;
   std::optional<std::array<uint64_t, 2>> rss;
-  if (options.compared.rss && rss_before && rss_after) rss = {rss_before->bytes, rss_after->bytes};
+  if (options.compared.by_default && rss_before && rss_after) rss = {rss_before->bytes, rss_after->bytes};
   // Within the noise, every function's resident bytes would differ a little.
   const bool rss_changed = rss && (has_more_rss(after, before) || has_more_rss(before, after));
   if (rss_changed && before.tree.add_cost(Cost::resident) && after.tree.add_cost(Cost::resident))
     costs.push_back(Cost::resident);
   HeapDiff diff{costs, {{}, before.totals(), after.totals()}, changes_between(before, after, costs), rss, rss_changed};
   diff.displayed = std::min<uint64_t>(options.max_functions, diff.changes.size());
+  diff.lost_is_unknown = lost_is_unknown;
 
   after.analysis().write_ending(out, "after");
   before.analysis().write_ending(out, "before");
@@ -110,10 +131,12 @@ void diff_recordings(const DiffOptions& options, Output& out) {
   after.analysis().write_gaps(out, "after");
   if (!out.is_text()) {
     write_diff_rows(out, diff);
+    write_diff_scans(out, diff, before, after);
     return after.tree.leaks().write(out);
   }
   write_diff_totals(out, diff);
   write_diff_sites(out, diff);
+  write_diff_scans(out, diff, before, after);
   after.tree.leaks().write(out);
   if (before.is_tree() || after.is_tree()) {
     out.line(Style::faint, "Sums over all processes; a peak is the highest sum at one moment.");

@@ -7,7 +7,6 @@
 #include <string>
 #include <vector>
 
-#include "analyzer/resident/at.h"
 #include "shared/base/error.h"
 #include "shared/base/file.h"
 

@@ -36,11 +36,13 @@ Chart chart_of(const Replayed& replayed) {
   return chart;
 }
 
-std::vector<Cost> costs_of(const ReplayResult& ledger) {
+std::vector<Cost> costs_of(const Replayed& replayed) {
+  const ReplayResult& ledger = replayed.ledger;
   std::vector<Cost> costs;
   for (const CostInfo& each : all_costs) {
     const bool unavailable = ledger.sample_bytes() > 0 && each.if_sampled == CostInfo::IfSampled::unavailable;
-    if (ledger.heap_recorded() && !unavailable) costs.push_back(each.cost);
+    const bool unknown = needs_scan(each.cost) && !replayed.profile.scan;
+    if (ledger.heap_recorded() && !unavailable && !unknown) costs.push_back(each.cost);
   }
   return costs;
 }
@@ -64,7 +66,7 @@ std::string resident_remark(const Breakdown& breakdown, const At& at) {
 
 // `frames` is for each flame graph. The limit on sites follows from it.
 ImageViews with_limit(const Replayed& replayed, const Flames& flames, Sites& sites, size_t frames) {
-  const std::vector<Cost> costs = costs_of(replayed.ledger);
+  const std::vector<Cost> costs = costs_of(replayed);
   ImageViews detail;
   Strings strings;
   std::string merged;

@@ -48,8 +48,8 @@ constexpr std::string_view page_form = R"(<!doctype html>
 </html>
 )";
 
-HeapFigures heap_totals(const Costs& totals, uint64_t sample_bytes) {
-  return {totals[Cost::calls], totals[Cost::bytes], totals[Cost::peak], totals[Cost::leaked], sample_bytes};
+HeapFigures heap_totals(const Costs& totals, std::optional<uint64_t> lost, uint64_t sample_bytes) {
+  return {totals[Cost::calls], totals[Cost::bytes], totals[Cost::peak], totals[Cost::leaked], lost, sample_bytes};
 }
 
 ProcessRow row_of(const Receipt::Process& process, const ImageSummary& summary, const ReplayResult& ledger) {
@@ -60,7 +60,8 @@ ProcessRow row_of(const Receipt::Process& process, const ImageSummary& summary, 
   row.ending = summary.ending();
   row.start_ns = process.start_ns;
   row.end_ns = process.end_ns;
-  if (ledger.events > 0 && ledger.heap_recorded()) row.heap = heap_totals(summary.totals, ledger.sample_bytes());
+  if (ledger.events > 0 && ledger.heap_recorded())
+    row.heap = heap_totals(summary.totals, summary.process.lost_bytes, ledger.sample_bytes());
   if (summary.rss) row.peak_rss = summary.rss->bytes;
   return row;
 }
@@ -70,7 +71,9 @@ uint64_t size_of(const ProcessRow& row) { return row.heap ? row.heap->peak : row
 class PageMaker {
  public:
   explicit PageMaker(const Query& query)
-      : tree_(query, {.costs = {Cost::leaked, Cost::held}}), analysis_(tree_.analysis()), wrappers_(query.wrappers) {}
+      : tree_(query, {.costs = {Cost::leaked, Cost::held, Cost::lost, Cost::reachable}}),
+        analysis_(tree_.analysis()),
+        wrappers_(query.wrappers) {}
 
   PageData make() {
     for (const RecordedImage& image : analysis_.images()) add_image(image);
@@ -79,7 +82,9 @@ class PageMaker {
     const std::optional<Receipt>& receipt = analysis_.recording().receipt;
     page.command = receipt ? shown(receipt->command) : rows_[analysis_.recording().main].command;
     const TreeFigures& figures = tree_.finish();
-    if (analysis_.heap_recorded()) page.heap = heap_totals(figures.totals, analysis_.sample_bytes());
+    if (analysis_.heap_recorded())
+      page.heap =
+          heap_totals(figures.totals, tree_.scans().known(figures.totals, Cost::lost), analysis_.sample_bytes());
     if (figures.rss) page.peak_rss = figures.rss->bytes;
     add_verdict(page);
     add_remarks(page);
@@ -127,6 +132,10 @@ class PageMaker {
   void add_remarks(PageData& page) {
     if (analysis_.sample_bytes() > 0) page.remarks.push_back(sampling_notice(analysis_.sample_bytes()));
     if (const auto unseen = UnseenHeap::of(analysis_, tree_.figures())) page.remarks.push_back(unseen->notice() + ".");
+    const ScanCoverage& scans = tree_.scans();
+    if (analysis_.heap_recorded() && !scans.any())
+      page.remarks.push_back(fmt::format("What is lost is unknown, with no scan: {}.", shown(scans.why_not())));
+    for (const std::string& notice : scans.notices()) page.remarks.push_back("Lost and reachable: " + notice);
     const Window& window = analysis_.window();
     if (!window.whole()) page.remarks.push_back("The heap's figures are only for: " + window.describe() + ".");
     if (tree_.leaks().has_suppressions()) {

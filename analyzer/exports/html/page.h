@@ -88,8 +88,9 @@ struct HeapFigures {
   uint64_t bytes = 0;
   uint64_t peak = 0;
   uint64_t leaked = 0;
+  std::optional<uint64_t> lost;
   uint64_t sample_bytes = 0;
-  TINYPROF_FIELDS(calls, bytes, peak, leaked, sample_bytes);
+  TINYPROF_FIELDS(calls, bytes, peak, leaked, lost, sample_bytes);
 };
 
 struct ProcessRow {

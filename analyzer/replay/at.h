@@ -1,4 +1,4 @@
-// Which of an image's snapshots a report is about.
+// Which of an image's snapshots or scans a report is about.
 #pragma once
 
 #include <cstdint>
@@ -11,7 +11,7 @@ namespace tinyprof::analyzer {
 
 struct At {
   enum class Which : uint8_t {
-    peak,    // The first to come near the highest RSS: later ones may only show it being freed.
+    peak,    // The first snapshot to come near the highest RSS, or the scan nearest to the heap's peak.
     exit,    // The last.
     time,    // The nearest to `time_ns`.
     mark,    // At the first use of `name`, in the window if it has one.
