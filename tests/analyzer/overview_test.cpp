@@ -67,8 +67,9 @@ TEST_F(Overview, PlacesASiteThatHasNoNameUnderItsNearestNamedCaller) {
                     "alloc len=300 allocation_id=1 stack_id=5 operation_id=1",
                     "alloc len=100 allocation_id=2 stack_id=6 operation_id=2",
                     "free len=100 allocation_id=2 stack_id=6 operation_id=3"}));
-  EXPECT_THAT(text("l.jsonl"),
-              HasSubstr("400 B 100%  0x7  75% under one\nTop sites by leaks\n      300 B 100%  0x7  under one\n"));
+  EXPECT_THAT(
+      text("l.jsonl"),
+      HasSubstr("400 B 100%  0x7  75% under one\nTop sites live at the end\n      300 B 100%  0x7  under one\n"));
 }
 
 TEST_F(Overview, LeavesOutACallerThatHasLittleOfItsSite) {
@@ -103,7 +104,8 @@ TEST_F(Overview, ProcessesShowsTheTree) {
               testing::ElementsAre(HasFields(R"({"pid":100,"depth":0,"peak_bytes":10,"exit_code":0})"),
                                    HasFields(R"({"pid":101,"depth":1,"origin":"fork"})"),
                                    HasFields(R"({"pid":101,"depth":1,"argv":["cc","a b.c"],"peak_bytes":5000})")));
-  EXPECT_THAT(text("processes run"), testing::ContainsRegex("101 +4.9 KiB +4.9 KiB +1 +- +exit 0 +cc 'a b.c'"));
+  EXPECT_THAT(text("processes run"),
+              testing::ContainsRegex("101 +4.9 KiB +unknown +4.9 KiB +1 +- +exit 0 +cc 'a b.c'"));
 }
 
 TEST_F(Overview, ALedgerBesideItsRunsFolderIsReadAloneAndSaysWhereTheRestIs) {

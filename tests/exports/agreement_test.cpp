@@ -61,7 +61,8 @@ TEST_P(Agreement, EverySharedFigureIsEqualInAllOutputs) {
   uint64_t end_ns = 0;
   for (const json& image : rows("processes rec", "process")) {
     const json& entry = receipt["processes"].at(image["image"].get<size_t>() - 1);
-    for (const char* key : {"calls", "peak_bytes", "leaked_bytes", "peak_rss_bytes", "exit_code", "signal"}) {
+    for (const char* key :
+         {"calls", "peak_bytes", "lost_bytes", "leaked_bytes", "peak_rss_bytes", "exit_code", "signal"}) {
       EXPECT_EQ(image.at(key), entry.at(key)) << key;
     }
     end_ns = std::max<uint64_t>(end_ns, image["end_ns"]);
@@ -70,6 +71,7 @@ TEST_P(Agreement, EverySharedFigureIsEqualInAllOutputs) {
 
   expect_cost("peak", peak);
   expect_cost("leaked", leaked);
+  if (figures["not_scanned"] == "") expect_cost("lost", figures["lost_bytes"]);
   expect_cost("calls", calls);
   expect_cost("bytes", figures["bytes"]);
   EXPECT_EQ(rows("diff rec rec", "diff").at(0)["rss_after"], rss);
@@ -82,10 +84,12 @@ TEST_P(Agreement, EverySharedFigureIsEqualInAllOutputs) {
   EXPECT_EQ(trace.attributes.at("tinyprof.peak_rss_bytes"), rss);
 
   const std::string about = figures["estimated"] == true ? "≈ " : "";
+  const std::string lost = figures["lost_bytes"].is_null() ? "unknown" : format_bytes(figures["lost_bytes"]);
   std::vector<std::string> tiles = browse(box, "").at(0).at("totals");
-  tiles.resize(5);
+  tiles.resize(6);
   EXPECT_THAT(tiles,
-              testing::IsSupersetOf({"Peak heap" + about + format_bytes(peak), "Leaked" + about + format_bytes(leaked),
+              testing::IsSupersetOf({"Lost" + lost, "Peak heap" + about + format_bytes(peak),
+                                     "Live at the end" + about + format_bytes(leaked),
                                      "Allocations" + about + format_count(calls), "Peak RSS" + format_bytes(rss)}));
 }
 

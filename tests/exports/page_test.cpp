@@ -27,7 +27,8 @@ TEST(Page, ShowsEveryViewAndZoomsSearchesSortsAndSwitchesCost) {
 
   const json& first = views.at(0);
   EXPECT_THAT(first.at("first").get<std::string>(), HasSubstr("Complete."));
-  EXPECT_THAT(Texts(first.at("totals")), IsSupersetOf({"Peak heap3.9 MiB", "Leaked117.2 KiB", "Allocations6,014"}));
+  EXPECT_THAT(Texts(first.at("totals")),
+              IsSupersetOf({"Peak heap3.9 MiB", "Live at the end117.2 KiB", "Allocations6,014"}));
   EXPECT_THAT(Texts(first.at("series")), ElementsAre("Time", "Heap", "RSS"));
   EXPECT_NEAR(width(first, "hold_large"), 4e6 / phases::peak, 0.002);
   EXPECT_EQ(first.at("sites").at(0), "hold_large");
