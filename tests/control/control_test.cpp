@@ -57,7 +57,11 @@ TEST_P(EachKind, AMarkIsInTheRecordingWhenTheCommandReturns) {
 
 TEST_P(EachKind, AScanIsInTheRecordingWhenTheCommandReturns) {
   const std::string said = session(GetParam() + R"sh(
-    tell leak large; control scan 2>&1; cp recording/run.json .; tell thread; finish)sh");
+    tell leak large; control scan 2>&1; cp recording/run.json .
+    for report in leaks retainers; do tinyprof-analyze $report recording >$report || true; done
+    tell thread; finish)sh");
+  EXPECT_THAT(box.read("leaks"), HasSubstr("leak_planted"));
+  EXPECT_THAT(box.read("retainers"), AllOf(HasSubstr("kept"), HasSubstr("64.0 MiB")));
   EXPECT_THAT(said, ContainsRegex("obedient \\(pid [0-9]+\\): lost 3[56]\\.[0-9] KiB in 3[67] blocks, "
                                   "reachable 64.0 MiB in [0-9]+ blocks?; paused for [0-9]"));
   EXPECT_THAT(said, HasSubstr("next: tinyprof-analyze leaks recording\n"));
