@@ -86,6 +86,8 @@ FrameMatcher::FrameMatcher(const FramePattern& pattern)
   if (kind_ != FramePattern::Kind::function) return;
   if (glob.find_first_of("*?") == std::string::npos) {
     if (symbols::is_mangled(glob)) demangled_ = symbols::function_name(glob);
+    // DWARF's name of an inlined template has its arguments: make_unique<Session>.
+    if (glob.find('<') != std::string::npos) globs_.push_back(for_fnmatch(bare_name(glob)));
     return;
   }
   // A frame's symbols end at the E before the parameters, so parameters of built-in types are not compared.

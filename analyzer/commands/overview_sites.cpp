@@ -70,6 +70,7 @@ std::string OverviewSites::text(const Output& out, size_t room) const {
   for (const List& list : lists_) {
     if (!has_leaks || list.cost != Cost::leaked) lists.push_back(&list);
   }
+  if (lists.size() > 2 && 2 * lists.size() > room) lists.pop_back();  // Each needs a heading and a site.
   std::vector<size_t> lengths;
   size_t lines = 0;
   for (const List* list : lists) lines += 1 + lengths.emplace_back(list->sites.size());

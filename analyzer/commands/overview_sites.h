@@ -23,7 +23,7 @@ class OverviewSites {
   void add(const ImageProfile& image, std::span<const Cost> costs);
   void rank();
 
-  // Whole lines, styled for `out`. Lists are shortened to fit `room` lines, but not below one site.
+  // Whole lines, styled for `out`. To fit `room` lines, lists are shortened down to one site, and the third may go.
   [[nodiscard]] std::string text(const Output& out, size_t room) const;
   void write_jsonl(Output& out) const;
   // The file of the first site that is listed without a name, or empty. Safe for a terminal.

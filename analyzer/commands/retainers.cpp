@@ -41,6 +41,7 @@ std::string root_text(const Retainer& root) {
   constexpr size_t name_width = 80;
   const std::string name = clipped_name(terminal_safe(root.place.function), name_width);
   if (root.root == ledger::RootKind::several) return "several roots, such as " + name;
+  if (root.root == ledger::RootKind::module_data) return "data of " + name;
   return root.place.file.empty() ? name : fmt::format("{} ({})", name, location_text(root.place));
 }
 

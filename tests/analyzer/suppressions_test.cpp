@@ -72,7 +72,7 @@ TEST_F(Suppressions, MangledSymbolsMatchDemangledNames) {
                                     R"json({"function":"app::Pool::take(int) const"}]}]})json"),
                     block(1, 5, 8, "call=new"), lost_block(1, 5), scan(1, "exit")}));
   for (const char* symbol : {"_ZNK3app4Pool4takeEi", "_ZNK3app4Pool4take*", "_ZN*Pool*4takeEi", "*4Pool4take*", "grow",
-                             "_ZN3app4Pool4growEv"}) {
+                             "grow<int, 2>", "_ZN3app4Pool4growEv"}) {
     EXPECT_EQ(lost_with(entry(std::string("fun:_Znw?\n...\nfun:") + symbol)), 0) << symbol;
   }
   for (const char* symbol : {"_ZNK3app4Pool4takeEl", "_ZN3app4Heap*", "_ZN*4giveE*", "take"}) {

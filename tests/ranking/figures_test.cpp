@@ -134,6 +134,8 @@ TEST_F(Figures, NextLeadsToTheLargestFinding) {
   record_as("r", "./mapper 64");
   EXPECT_THAT(next_of("r"), HasSubstr(" resident r"));
   record_as("r", "./wrapped");
+  EXPECT_THAT(next_of("r"), HasSubstr(" leaks r"));
+  record_as("r", "./wrapped", "--preload --scan off");
   EXPECT_THAT(next_of("r"), HasSubstr("--by leaked"));
   record_as("r", "./turnover spike");
   EXPECT_THAT(next_of("r"), HasSubstr("--by peak"));

@@ -31,6 +31,7 @@ TEST_F(Leaks, TheLostDocumentIsTheAnswerAndTheTablesAreHeldByTheirVariable) {
   EXPECT_THAT(analyze("retainers r").out,
               ContainsRegex("9.5 MiB +100% +tables \\(lost_document.c:11\\)\n.* 100 blocks from init_tables"));
   EXPECT_EQ(analyze("check r --max-lost 0").status, 1);
+  EXPECT_EQ(rows("retainers r", "retainers").at(0)["reachable_bytes"], 10'000'000);
 }
 
 TEST_F(Leaks, ATreePassesOnItsScannedImagesOnlyIfTheCommandIsOne) {

@@ -166,7 +166,7 @@ TEST_F(Reports, AHostileNameStaysText) {
   for (const auto& [report, kind] : {std::pair("top r", "top_site"),
                                      {"diff small r", "diff_site"},
                                      {"check r --max-peak 1", "check_site"},
-                                     {"check r --baseline small", "check_site"}}) {
+                                     {"check r --baseline small --by peak", "check_site"}}) {
     EXPECT_THAT(analyze(report).out,
                 AllOf(HasSubstr(R"(;\n\x1b[31m)"), Not(HasSubstr("\x1b")), Not(HasSubstr("\xff"))));
     EXPECT_EQ(rows(report, kind).at(0)["function"], name.substr(0, name.size() - 1) + "\ufffd") << report;
