@@ -49,6 +49,16 @@ TEST(Page, ShowsEveryViewAndZoomsSearchesSortsAndSwitchesCost) {
   EXPECT_EQ(views.at(6).at("sites").at(1), "keep_late");
 }
 
+TEST(Page, HasFlameGraphsOfWhatIsLostAndOfWhatIsReachable) {
+  const Sandbox box;
+  box.must("cc -g $FIXTURES/figures/lost_document.c -o program && tinyprof-run --preload -o rec -- ./program lose");
+  const json views = browse(box, "cost=lost cost=reachable");
+  EXPECT_EQ(views.at(0).at("totals").at(0), "Lost98.4 KiB");
+  EXPECT_NEAR(width(views.at(1), "add_page"), 100'000.0 / 100'800, 0.002);
+  EXPECT_EQ(width(views.at(1), "init_tables"), 0);
+  EXPECT_NEAR(width(views.at(2), "init_tables"), 1, 0.002);
+}
+
 TEST(Page, KeepsHostileNamesAsText) {
   const Sandbox box;
   phases::record_hostile(box);
