@@ -3,6 +3,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <optional>
 
 #include "agent/base/image.h"
@@ -13,6 +14,7 @@
 #include "agent/providers/hook_table.h"
 #include "agent/transport/connection.h"
 #include "agent/transport/thread_writer.h"
+#include "agent/transport/writer_memory.h"
 #include "shared/protocol/launch.h"
 
 namespace tinyprof::agent {
@@ -83,9 +85,27 @@ char* const* environment_for(const ExecRequest& exec, bool with_agent, ThreadWri
   return memory == nullptr ? nullptr : environment.build(memory);
 }
 
+// Once a standalone recording has been stopped, each new program would find the user's variable and begin another.
+void keep_from_recording_anew(ExecRequest& exec) {
+  const bool was_stopped = connection.control != nullptr && connection.control->collector.load() == 0;
+  if (!was_stopped || connection.session.cookie == 0 || !PointerCheck().list(exec.environment) ||
+      protocol::find_entry(exec.environment, protocol::output_variable) == nullptr) {
+    return;
+  }
+  char* const* end = exec.environment;
+  while (*end != nullptr) ++end;
+  const uint64_t bytes = (end - exec.environment) * sizeof(char*);
+  auto** const entries = static_cast<char**>(self.writer != nullptr ? self.writer->scratch(bytes) : map_private(bytes));
+  if (entries == nullptr) return;
+  *std::remove_copy_if(exec.environment, end, entries,
+                       [](const char* entry) { return starts_with(entry, protocol::output_variable); }) = nullptr;
+  exec.environment = entries;
+}
+
 // Tells the collector of the exec, and adds our variables to its environment. Returns whether it was announced, in
 // which case a failure must be announced too.
 bool prepare(ExecRequest& exec) {
+  keep_from_recording_anew(exec);
   if (!process.connected.load()) return false;
   PointerCheck readable;
   const bool has_path = readable.text(exec.path);

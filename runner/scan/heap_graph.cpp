@@ -2,6 +2,8 @@
 
 #include <absl/container/flat_hash_map.h>
 
+#include <bit>
+
 namespace tinyprof::runner {
 namespace {
 
@@ -88,8 +90,12 @@ class GraphReader {
 
   uint64_t usable_end(BlockNumber block, auto& wanted_until) {
     const Span span = blocks_.span(block);
-    constexpr uint64_t least_slack = 48;
-    uint64_t end = span.end + span.size() / 4 + least_slack;
+    // Large blocks of mimalloc are multiples of 64 KiB.
+    uint64_t end = span.end + span.size() / 4 + (span.size() < 64 << 10 ? 48 : 64 << 10);
+    if (slack_ == Slack::jemalloc && span.size() != 0) {
+      const uint64_t step = span.size() <= 8 ? 8 : std::max<uint64_t>(16, std::bit_floor(span.size() - 1) / 4);
+      end = span.start + (span.size() + step - 1) / step * step;
+    }
     if (slack_ == Slack::glibc) {
       // The word before the block is the size of its chunk, with three flags.
       memory_.each_run({span.start - word_bytes, span.start}, wanted_until, [&](uint64_t, auto header) {

@@ -14,8 +14,9 @@ namespace tinyprof::runner {
 // A program may use all that malloc_usable_size gives it, which is more than it asked for.
 enum class Slack : uint8_t {
   unused,
-  glibc,       // Up to the end of the chunk.
-  size_class,  // Up to a quarter more.
+  glibc,     // Up to the end of the chunk.
+  jemalloc,  // Up to the next size class, of which there are four for each power of two.
+  unknown,   // As much as any allocator is known to add.
 };
 
 struct HeapGraph {

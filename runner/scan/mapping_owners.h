@@ -27,7 +27,7 @@ class MappingOwners {
  private:
   enum class Owner : uint8_t { program, allocator, unsettled_allocator };
 
-  [[nodiscard]] bool is_called_by_allocator(const StackPath& path) const;
+  [[nodiscard]] bool is_allocators_own_call(const StackPath& path, bool replaces_its_pages) const;
 
   const CodeMap& code_;
   const StackTree& stacks_;

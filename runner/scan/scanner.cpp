@@ -22,6 +22,11 @@ bool is_programs(const CodeMap::Loaded& module, const CodeMap& code) {
          !is_allocator_file(module.path) && !code.is_agent(module.extent.start);
 }
 
+Slack slack_of(const std::string& allocator) {
+  if (allocator.find("/libc.so") != std::string::npos) return Slack::glibc;
+  return allocator.find("libjemalloc") != std::string::npos ? Slack::jemalloc : Slack::unknown;
+}
+
 }  // namespace
 
 struct Scanner::Findings {
@@ -90,8 +95,7 @@ void Scanner::read_process(const ScanRequest& request, const std::vector<StillTh
                .uses_fibers = habits.uses_fibers});
   add_allocators_own_blocks(blocks, roots);
 
-  const bool is_glibcs = process_.allocator.find("/libc.so") != std::string::npos;
-  const Slack slack = !habits.asks_usable_size ? Slack::unused : is_glibcs ? Slack::glibc : Slack::size_class;
+  const Slack slack = habits.asks_usable_size ? slack_of(process_.allocator) : Slack::unused;
   findings.graph = std::make_shared<HeapGraph>(std::move(blocks), std::move(roots), memory, code_, slack);
   memory.check_still_there();
 }

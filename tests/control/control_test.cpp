@@ -143,6 +143,14 @@ assert silent[-1].recv(1) == b""
   EXPECT_EQ(receipt()["status"], "exited");
 }
 
+TEST_F(Control, WhatAStoppedStandaloneProgramStartsIsNotRecorded) {
+  EXPECT_EQ(session(R"sh(
+    start env LD_PRELOAD="$BUILD/lib/tinyprof/libtinyprof.so" TINY_PROFILE_ALLOCATIONS_PATH=recording \
+      bash -c 'echo ready; read; bash -c "/bin/true; /bin/true"; echo started'
+    control stop 2>/dev/null; tell go; finish; echo recording*)sh"),
+            "recording\n");
+}
+
 TEST_F(Control, TheTimeoutStillHoldsAfterAStop) {
   const Outcome outcome = box.run(
       "tinyprof-run --preload --timeout 1s -o recording -- sh -c 'tinyprof-run --control recording stop; sleep 60'");

@@ -1,0 +1,20 @@
+# Programs to scan, with the flags that each test depends on and none of the build's own.
+function(scan_fixture name source)
+  set(source ${PROJECT_SOURCE_DIR}/fixtures/scan/${source})
+  add_custom_command(OUTPUT ${name} DEPENDS ${source} VERBATIM
+    COMMAND ${CMAKE_CXX_COMPILER} -std=c++20 -g -pthread ${source} -o ${name} ${ARGN})
+  set(programs ${programs} ${name} PARENT_SCOPE)
+endfunction()
+scan_fixture(roots_O0 roots.cpp -O0)
+scan_fixture(roots_O2 roots.cpp -O2)
+scan_fixture(roots_with_fiber roots.cpp -O2 -DWITH_FIBER)
+scan_fixture(random_graph random_graph.cpp -O1)
+scan_fixture(server server.cpp -O1)
+add_custom_target(scan_fixtures DEPENDS ${programs})
+
+tinyprof_test(scan_tests LINK runner_scan DEPENDS tinyprof-run tinyprof-analyze tinyprof_agent scan_fixtures attach_fixtures)
+
+add_test(NAME Scan.AgreesWithMemcheckOnFivePrograms
+  COMMAND ${PROJECT_SOURCE_DIR}/bench/parts/memcheck git perl sort zstd as)
+set_tests_properties(Scan.AgreesWithMemcheckOnFivePrograms PROPERTIES TIMEOUT 600
+  ENVIRONMENT "PATH=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}:/usr/bin:/bin;PYTHONPATH=${PROJECT_SOURCE_DIR}/bench;PYTHONDONTWRITEBYTECODE=1")

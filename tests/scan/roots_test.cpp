@@ -1,0 +1,107 @@
+// Nothing that a root holds is called lost, and old pointers hide hardly anything. See fixtures/scan/roots.cpp.
+#include "tests/scan/scanning.h"
+
+namespace tinyprof::test {
+namespace {
+
+using testing::HasSubstr;
+
+class Roots : public Scanning {
+ protected:
+  static Blocks always_lost() {
+    return {{"lost_in_dead_frame", 200},
+            {"lost_in_freed_block", 200},
+            {"lost_in_cycle", 200},
+            {"lost_before_free_chunk", 200}};
+  }
+
+  void expect_lost(const Blocks& expected, const std::string& flags = "") const {
+    Blocks found = lost_by_function(flags);
+    for (const auto& [function, blocks] : expected) {
+      EXPECT_LE(found[function], blocks) << function;
+      EXPECT_GE(found[function], blocks * 99 / 100) << function;
+      found.erase(function);
+    }
+    EXPECT_EQ(found, Blocks());
+  }
+};
+
+class EachBuild : public Roots, public testing::WithParamInterface<std::tuple<std::string, std::string>> {
+ protected:
+  void end_by(const std::string& ending) const {
+    const std::map<std::string, std::string> libraries{{"glibc", ""},
+                                                       {"jemalloc", "libjemalloc.so.2"},
+                                                       {"tcmalloc", "libtcmalloc_minimal.so.4"},
+                                                       {"mimalloc", "libmimalloc.so"}};
+    const auto& [level, allocator] = GetParam();
+    record("roots_" + level + " " + ending, "--env LD_PRELOAD=" + libraries.at(allocator));
+  }
+};
+
+INSTANTIATE_TEST_SUITE_P(Scan, EachBuild,
+                         testing::Combine(testing::Values("O0", "O2"),
+                                          testing::Values("glibc", "jemalloc", "tcmalloc", "mimalloc")),
+                         [](const auto& build) { return std::get<0>(build.param) + "_" + std::get<1>(build.param); });
+
+TEST_P(EachBuild, TheFrameOfMainIsDeadOnceItHasReturned) {
+  end_by("return");
+  Blocks expected = always_lost();
+  expected["main"] = 200;
+  expect_lost(expected);
+}
+
+TEST_P(EachBuild, TheFramesAndRegistersOfTheCallerOfExitAreLive) {
+  for (const char* ending : {"exit", "_exit", "handler"}) {
+    SCOPED_TRACE(ending);
+    end_by(ending);
+    expect_lost(always_lost());
+  }
+}
+
+TEST_P(EachBuild, RunningThreadsHoldBlocksAndEndedOnesDoNot) {
+  Blocks expected = always_lost();
+  expected.insert({{"main", 200}, {"lost_in_thread", 400}, {"lost_below_stack_pointer", 200}});
+  for (const char* ending : {"threads", "main_first"}) {
+    SCOPED_TRACE(ending);
+    end_by(ending);
+    expect_lost(expected);
+    EXPECT_THAT(analyze("leaks r").out, HasSubstr("2 threads ended without being joined"));
+  }
+}
+
+TEST_P(EachBuild, TheHeapFromBeforeAForkIsARoot) {
+  end_by("fork");
+  expect_lost({{"lost_in_dead_frame", 200}}, "--pid " + last_process()["pid"].dump());
+}
+
+TEST_F(Roots, TheFramesBelowAFibersStackAreLive) {
+  record("roots_with_fiber fiber");
+  const Blocks found = lost_by_function();
+  EXPECT_THAT(found, testing::Each(testing::Key(testing::StartsWith("lost_"))));
+  EXPECT_THAT(found, testing::Contains(testing::Key("lost_before_free_chunk")));
+}
+
+TEST_F(Roots, TheTopOfTheArenaDoesNotHoldTheBlockBeforeIt) {
+  box.write("top.c", "#include <stdlib.h>\nint main(int c, char** v) { return malloc(atoi(v[1])) == 0; }");
+  box.must("cc top.c -o top");
+  for (const int size : {24, 40}) {
+    record("./top " + std::to_string(size));
+    EXPECT_EQ(overview("r")["lost_bytes"], size);
+  }
+}
+
+TEST_F(Roots, EachKindOfRootHasAName) {
+  record("roots_O2 threads", "--scan retainers");
+  std::string names;
+  for (const nlohmann::json& row : rows("retainers r", "retainer")) {
+    if (row["depth"] == 0) names += row["name"].get<std::string>() + "\n";
+  }
+  for (const char* name :
+       {"::spacers\n", "kept_in_usable_size::small\n", "(roots_O2)\n", "anonymous mapping\n", "epoll data\n",
+        "data in a pipe\n", "a timer's value\n", "threads that were never joined\n"}) {
+    EXPECT_THAT(names, HasSubstr(name));
+  }
+}
+
+}  // namespace
+}  // namespace tinyprof::test
