@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <map>
 
+#include "runner/ptrace/arch.h"
 #include "shared/base/text.h"
 #include "shared/proc/process.h"
 #include "shared/proc/remote_module.h"
@@ -79,12 +80,25 @@ class RootFinder {
       // An allocator's variables point to blocks that were freed, and to the start of its runs of blocks.
       if (module.role == CodeMap::Role::library && is_allocator_file(module.path)) {
         for (const Span span : own) exclude(span);
+        if (!facts_.glibc_threads.empty()) note_allocators_storage(extent.start);
         continue;
       }
       roots_.push_back({RootKind::module_data, std::filesystem::path(module.path).filename(), {}, {}, module.shift});
       const auto number = static_cast<uint32_t>(roots_.size() - 1);
       for (const Span span : own) assign(span, number);
       if (module.role == CodeMap::Role::libc) exclude_main_arena(extent);
+    }
+  }
+
+  // Its relocations give the offset of its thread-local storage from a thread pointer.
+  void note_allocators_storage(uint64_t start) {
+    const auto module = proc::RemoteModule::at(memory_.remote(), start);
+    const Elf64_Phdr* storage = module ? module->segment(PT_TLS) : nullptr;
+    if (!module || storage == nullptr) return;
+    for (const Elf64_Rela& relocation : module->relocations()) {
+      if (relocation.r_info != attach::tls_offset_relocation) continue;
+      const uint64_t offset = memory_.remote().word(module->bias() + relocation.r_offset) - relocation.r_addend;
+      allocators_storage_ = {offset, offset + storage->p_memsz};
     }
   }
 
@@ -127,6 +141,8 @@ class RootFinder {
                                 : Span{end_of_frames(memory_.remote(), thread), thread.stack_block.end};
     assign(kept, root(RootKind::thread,
                       is_cached ? "the stacks that glibc keeps for new threads" : "threads that were never joined"));
+    // jemalloc leaves pointers to the thread's cache there, whose memory goes to other blocks.
+    exclude({thread.descriptor + allocators_storage_.start, thread.descriptor + allocators_storage_.end});
   }
 
   bool was_mapped_here(Span span) {
@@ -199,6 +215,7 @@ class RootFinder {
   RangeMap<uint32_t> ranges_;
   std::map<uint64_t, Span> stack_blocks_;  // By thread pointer.
   std::optional<std::vector<Span>> programs_pages_;
+  Span allocators_storage_;  // Relative to a thread pointer.
 };
 
 }  // namespace

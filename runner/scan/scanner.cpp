@@ -12,7 +12,6 @@
 namespace tinyprof::runner {
 namespace {
 
-constexpr uint64_t time_to_settle_ns = 200'000'000;
 // Each thread may have a free under way, and its signal handlers too.
 constexpr size_t overlaps_for_each_thread = 8;
 
@@ -31,6 +30,7 @@ Slack slack_of(const std::string& allocator) {
 
 struct Scanner::Findings {
   ledger::ScanNote note;
+  ledger::LostBlocks lost;
   std::optional<ProcessMemory> memory;
   std::shared_ptr<HeapGraph> graph;
   bool kernel_hides_pointers = false;
@@ -44,7 +44,7 @@ Scanner::Scanner(const ledger::ProcessNote& process, uint64_t start_ns, EventStr
       stacks_(stacks),
       heap_(heap),
       names_(names),
-      owners_(code, stacks, process.origin == Origin::attach ? start_ns + time_to_settle_ns : 0) {}
+      owners_(process, start_ns, code, stacks) {}
 
 // What an allocator's library allocates for itself, it keeps in memory that is no root.
 void Scanner::add_allocators_own_blocks(const SortedBlocks& blocks, std::vector<Root>& roots) const {
@@ -100,7 +100,7 @@ void Scanner::read_process(const ScanRequest& request, const std::vector<StillTh
   memory.check_still_there();
 }
 
-std::vector<ledger::Note> Scanner::judge(const ScanRequest& request, Findings& findings) {
+void Scanner::judge(const ScanRequest& request, Findings& findings) {
   HeapGraph& graph = *findings.graph;
   ledger::ScanNote& note = findings.note;
   const std::vector<bool> reachable = find_reachable(graph);
@@ -114,12 +114,11 @@ std::vector<ledger::Note> Scanner::judge(const ScanRequest& request, Findings& f
   note.number = scans_ + 1;
   note.cause = request.cause;
   note.with_retainers = request.mode == ScanMode::retainers;
-  if (note.lost_blocks == 0 && !note.with_retainers) return notes_of(note, {});
+  if (note.lost_blocks == 0 && !note.with_retainers) return;
 
   ClassNames classes(graph, note.with_retainers ? nullptr : &reachable, findings.memory->remote(), code_);
-  std::vector<ledger::Note> notes =
-      notes_of(note, note.lost_blocks == 0 ? ledger::LostBlocks() : group_lost_blocks(graph, reachable));
-  if (classes.empty() && !note.with_retainers) return notes;
+  if (note.lost_blocks != 0) findings.lost = group_lost_blocks(graph, reachable);
+  if (classes.empty() && !note.with_retainers) return;
   graph.blocks.drop_index();
   names_.add_notes([classes = std::move(classes), number = note.number,
                     kept = note.with_retainers ? std::move(findings.graph)
@@ -133,12 +132,10 @@ std::vector<ledger::Note> Scanner::judge(const ScanRequest& request, Findings& f
     }
     return notes_of(number, names);
   });
-  return notes;
 }
 
 ledger::ScanNote Scanner::scan(const ScanRequest& request) {
   Findings findings;
-  std::vector<ledger::Note> notes;
   // The ledger's own errors, such as a full disk, are no reason for a missing scan: they end the recording.
   std::exception_ptr ledger_failure;
   ProcessToHold process = request.process;
@@ -152,16 +149,21 @@ ledger::ScanNote Scanner::scan(const ScanRequest& request) {
   };
   try {
     const uint64_t start_ns = monotonic_ns();
-    with_still_threads(process, [&](const auto& threads) { read_process(request, threads, findings); });
+    // After `exit` has run the destructors, the other threads should not get more time than they have without us.
+    const bool goes_on = request.cause != ledger::ScanCause::exit;
+    with_still_threads(process, [&](const auto& threads) {
+      read_process(request, threads, findings);
+      if (!goes_on) judge(request, findings);
+    });
     findings.note.pause_ns = monotonic_ns() - start_ns;
-    notes = judge(request, findings);
+    if (goes_on) judge(request, findings);
   } catch (const std::exception& error) {
     if (ledger_failure) std::rethrow_exception(ledger_failure);
     const auto* named = dynamic_cast<const Error*>(&error);
     throw Error("NotScanned", named != nullptr ? named->cause() : "tinyprof-run had no memory for the scan");
   }
   ++scans_;
-  for (ledger::Note& note : notes) events_.add_note(std::move(note));
+  for (ledger::Note& note : notes_of(findings.note, findings.lost)) events_.add_note(std::move(note));
   return findings.note;
 }
 

@@ -43,7 +43,7 @@ class Scanner {
 
   void read_process(const ScanRequest& request, const std::vector<StillThread>& threads, Findings& findings);
   void add_allocators_own_blocks(const SortedBlocks& blocks, std::vector<Root>& roots) const;
-  std::vector<ledger::Note> judge(const ScanRequest& request, Findings& findings);
+  void judge(const ScanRequest& request, Findings& findings);
 
   const ledger::ProcessNote& process_;
   EventStream& events_;

@@ -102,7 +102,8 @@ TEST_F(Graphs, ClassesAreNamedByTheirTypeInformationOrTheirSymbol) {
   box.write("shapes.cpp", R"(
     namespace geometry { struct Shape { virtual ~Shape() = default; }; }
     namespace { template <int sides> struct Polygon : geometry::Shape { long corners[sides]; }; }
-    int main() { new geometry::Shape; new Polygon<5>; })");
+    void square() { new geometry::Shape; }
+    int main() { square(); new Polygon<5>; })");
   for (const char* flags : {"-s", "-fno-rtti", "-no-pie -fno-pie"}) {
     box.must(std::string("c++ shapes.cpp -o shapes ") + flags);
     record("./shapes");

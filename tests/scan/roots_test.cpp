@@ -90,6 +90,38 @@ TEST_F(Roots, TheTopOfTheArenaDoesNotHoldTheBlockBeforeIt) {
   }
 }
 
+// As with TBB's, whose scalable_malloc has the same pages as its malloc.
+TEST_F(Roots, ThePagesOfAnUnknownAllocatorAreARoot) {
+  box.write("pool.cpp", R"(#include <sys/mman.h>
+    #include <cstddef>
+    void* pool_alloc(size_t size) {
+      static char* next = static_cast<char*>(mmap(nullptr, 1 << 20, 3, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)) + 64;
+      return (next += size) - size;
+    }
+    void* operator new(size_t size) { return pool_alloc(size); }
+    void operator delete(void*) noexcept {})");
+  box.write("user.cpp", R"(void* pool_alloc(unsigned long);
+    int main() { new long[2]; *static_cast<long**>(pool_alloc(16)) = new long[4]; })");
+  box.must("c++ -shared -fPIC pool.cpp -o libpool.so; c++ user.cpp ./libpool.so -o user");
+  record("./user");
+  EXPECT_EQ(overview("r")["lost_bytes"], 16);
+}
+
+TEST_F(Roots, ABlockCanBeLostInsideAnAnnotatedAllocator) {
+  box.write("arena.c", R"(#include <stdlib.h>
+    #include <tinyprof.h>
+    int main(void) {
+      static tinyprof_allocator arena = TINYPROF_ALLOCATOR("arena", TINYPROF_POOL);
+      tinyprof_begin(&arena);
+      tinyprof_allocated(&arena, malloc(1000), 10, 1);
+      tinyprof_begin(&arena);
+      return malloc(200) == NULL;
+    })");
+  box.must("cc -I$SOURCE/include arena.c -o arena");
+  record("./arena");
+  EXPECT_EQ(overview("r")["lost_bytes"], 1200);
+}
+
 TEST_F(Roots, EachKindOfRootHasAName) {
   record("roots_O2 threads", "--scan retainers");
   std::string names;

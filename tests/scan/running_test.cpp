@@ -22,17 +22,17 @@ TEST_P(BusyServer, FiftyScansDoNoHarmAndFindOnlyThePlantedLeak) {
     )sh" + GetParam() +
           R"sh(
     sleep 0.2
-    for scan in $(seq 50); do tinyprof-run --quiet --control recording scan; done
-    tinyprof-run --quiet --control recording stop; touch stop; finish
-    tinyprof-analyze export recording --to jsonl -o - | grep -F '"tinyprof":"scan"' >scans)sh");
+    for scan in $(seq 50); do
+      tinyprof-run --quiet --control recording scan
+      jq '.processes[-1].lost_bytes' recording/run.json >>lost
+    done
+    tinyprof-run --quiet --control recording stop; touch stop; finish)sh");
   EXPECT_EQ(box.read("said"), "ready\nall results were right\n");
-  const std::vector<nlohmann::json> scans = json_lines(box.read("scans"));
-  ASSERT_EQ(scans.size(), 50);
-  for (const nlohmann::json& scan : scans) {
-    EXPECT_EQ(scan["note"]["lost_bytes"], 1009 * scan["note"]["lost_blocks"].get<int>());
-  }
-  const uint64_t dropped = rows("top recording --by calls --match drop_reply", "top_site").at(0)["value"];
-  EXPECT_GE(scans.back()["note"]["lost_blocks"], dropped * 8 / 10);  // The last were dropped after the scan.
+  const std::vector<nlohmann::json> lost = json_lines(box.read("lost"));
+  ASSERT_EQ(lost.size(), 50);
+  for (const uint64_t bytes : lost) EXPECT_EQ(bytes % 1009, 0);
+  const uint64_t dropped = rows("top recording --by bytes --match drop_reply", "top_site").at(0)["value"];
+  EXPECT_GE(lost.back(), dropped * 8 / 10);  // The last were dropped after the scan.
   EXPECT_THAT(rows("leaks recording", "leak_site").at(0)["function"].get<std::string>(), HasSubstr("drop_reply"));
   EXPECT_THAT(analyze("retainers recording").out,
               AllOf(HasSubstr("sessions (server.cpp:"), HasSubstr("open_session"), HasSubstr("Session")));
