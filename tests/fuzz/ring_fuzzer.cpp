@@ -21,6 +21,8 @@ struct NoNames final : runner::ImageSymbolizer {
   void with_names(std::function<void(const CodeAt&)> job) override {
     job([](uint64_t) { return NamedCode{}; });
   }
+  void add_notes(std::function<std::vector<ledger::Note>(const VariableAt&)> /*job*/) override {}
+  symbols::MemoryHabits habits_of(uint32_t /*module*/) override { return {}; }
   std::vector<ledger::Note> take() override { return {}; }
   [[nodiscard]] std::optional<Digest> digest() const override { return {}; }
   [[nodiscard]] std::optional<std::string> embedded_allocator() const override { return {}; }
@@ -46,7 +48,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   summary.process.sample_bytes = size % 2 * 4096;
   const runner::FileSettings files;
   runner::ImageLedger image(summary, 0, ledger::open_writer("/dev/null", ledger::Encoding::packed),
-                            std::make_unique<NoNames>(), protocol::BlindSpot::none, true, files);
+                            std::make_unique<NoNames>(), protocol::BlindSpot::none, true, files, runner::ScanMode::off);
   runner::Merge merge;
   const std::unique_ptr<Ring> rings[] = {std::make_unique<Ring>(), std::make_unique<Ring>()};
   const uint64_t* header = input.data();

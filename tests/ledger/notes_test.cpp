@@ -69,14 +69,14 @@ TEST(Notes, ManySymbolsAreSplitOverLinesThatV3CanRead) {
       ASSERT_EQ(symbol.frames, all.symbols[next++].frames);
   }
   EXPECT_EQ(next, all.symbols.size());
-  EXPECT_TRUE(to_notes({}).empty());
+  EXPECT_TRUE(to_notes(SymbolsNote{}).empty());
 }
 
 TEST(Notes, AHugeSymbolIsCutToFitAndKeepsItsEnds) {
   for (const size_t inlined : {1, 40, 3000}) {
     SymbolsNote::Symbol symbol{1, std::vector<SourceFrame>(inlined, {std::string(200000 / inlined, 'f'), "f.c", 1, 0})};
     symbol.frames.push_back({"owner", "owner.c", 2, 0});
-    const Note note = to_notes({{symbol}}).at(0);
+    const Note note = to_notes(SymbolsNote{{symbol}}).at(0);
     EXPECT_LT(line_bytes(note), 65536);
     const std::vector<SourceFrame> frames = from_note<SymbolsNote>(note).symbols.at(0).frames;
     EXPECT_THAT(frames.front().function, testing::StartsWith("ffff"));

@@ -64,12 +64,12 @@ TEST_F(RunningProgram, AScanLeavesUntouchedAndSharedPagesAsTheyWere) {
 
 TEST_F(RunningProgram, ASuspendedProgramStaysSuspended) {
   EXPECT_EQ(session(R"sh(
-    start tinyprof-run --quiet --preload -o recording -- server
-    server=$(pgrep -P $program -x server); is_suspended() { grep -q '^State:.T' /proc/$server/status; }
+    start tinyprof-run --quiet --preload -o recording -- bash -c 'echo $$; read word; echo $word'
+    server=$(cat said); is_suspended() { grep -q '^State:.T' /proc/$server/status; }
     kill -STOP $server; await is_suspended
     tinyprof-run --quiet --control recording scan; await is_suspended
-    kill -CONT $server; touch stop; finish; cat said)sh"),
-            "ready\nall results were right\n");
+    kill -CONT $server; tell again; finish; tail -1 said)sh"),
+            "again\n");
 }
 
 TEST_F(RunningProgram, TheRecordingHoldsNoneOfTheProgramsData) {
