@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 
 #include <cstddef>
+#include <cstdlib>
 #include <new>
 #include <utility>
 
@@ -17,16 +18,18 @@ template <class Element>
 class PageArray {
  public:
   explicit PageArray(size_t size) : size_(size) {
-    if (size == 0) return;
+    if (is_small()) {
+      elements_ = static_cast<Element*>(calloc(size + 1, sizeof(Element)));
+      if (elements_ == nullptr) throw_out_of_memory();
+      return;
+    }
     void* memory = mmap(nullptr, bytes(), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (memory == MAP_FAILED) throw_out_of_memory();
     if (bytes() >= arch::huge_page_size) madvise(memory, bytes(), MADV_HUGEPAGE);
     elements_ = static_cast<Element*>(memory);
   }
   PageArray(PageArray&& other) noexcept { swap(other); }
-  ~PageArray() {
-    if (size_ != 0) munmap(elements_, bytes());
-  }
+  ~PageArray() { is_small() ? free(elements_) : void(munmap(elements_, bytes())); }
 
   void swap(PageArray& other) noexcept {
     std::swap(elements_, other.elements_);
@@ -48,6 +51,8 @@ class PageArray {
 
  private:
   [[nodiscard]] size_t bytes() const { return size_ * sizeof(Element); }
+  // Most images are short, and two system calls would cost them more than the table does.
+  [[nodiscard]] bool is_small() const { return bytes() <= 64 << 10; }
 
   Element* elements_ = nullptr;
   size_t size_ = 0;

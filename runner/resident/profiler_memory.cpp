@@ -86,7 +86,9 @@ std::vector<Span> ProfilerMemory::spans_in(pid_t reader, std::span<const proc::M
   const auto first = std::ranges::find_if(mappings, is_agent_library);
   const auto after = std::find_if_not(first, mappings.end(), is_agent_library);
   if (after == mappings.end()) return spans_;
-  const AnonymousMemoryClassifier classifier(reader, {first, std::next(after)});
+  // The agent's zero-filled data is several mappings, as a part of it is wiped in a fork.
+  const auto end = std::find_if(after, mappings.end(), [](const proc::Mapping& mapping) { return mapping.inode != 0; });
+  const AnonymousMemoryClassifier classifier(reader, {first, end});
   std::vector<Span> spans = agent_spans(mappings, classifier.statics(), classifier, many_threads);
   spans.insert(spans.end(), thread_state_.begin(), thread_state_.end());
   return united(std::move(spans));

@@ -2,12 +2,45 @@
 
 #include <absl/container/flat_hash_map.h>
 
+#include <array>
 #include <bit>
 
 namespace tinyprof::runner {
 namespace {
 
 constexpr uint64_t word_bytes = sizeof(uint64_t);
+
+// Looks words up in batches, and calls found(source, BlockNumber) in their order.
+template <class Found>
+class BatchedLookups {
+ public:
+  BatchedLookups(const SortedBlocks& blocks, Found found) : blocks_(blocks), found_(found) {}
+
+  [[gnu::always_inline]] void add(uint64_t source, uint64_t word) {
+    if (!blocks_.begin_lookup(word, batch_[count_].lookup)) return;
+    batch_[count_].source = source;
+    if (++count_ == batch_.size()) flush();
+  }
+
+  void flush() {
+    const std::span batch(batch_.data(), std::exchange(count_, 0));
+    for (const Pending& pending : batch) blocks_.prefetch(pending.lookup);
+    for (const Pending& pending : batch) {
+      blocks_.each_target(pending.lookup, [&](BlockNumber target) { found_(pending.source, target); });
+    }
+  }
+
+ private:
+  struct Pending {
+    SortedBlocks::Lookup lookup;
+    uint64_t source;
+  };
+
+  const SortedBlocks& blocks_;
+  Found found_;
+  std::array<Pending, 128> batch_;
+  size_t count_ = 0;
+};
 
 class GraphReader {
  public:
@@ -21,13 +54,12 @@ class GraphReader {
     for (uint32_t number = 0; number < graph_.roots.size(); ++number) {
       Root& root = graph_.roots[number];
       const bool keeps_slots = root.kind == ledger::RootKind::module_data;
+      BatchedLookups lookups(blocks_, [&](uint64_t slot, BlockNumber target) {
+        if (std::exchange(latest_root[target], number + 1) != number + 1 || keeps_slots)
+          graph_.root_edges.push_back({slot, number, target});
+      });
       const auto add_words = [&](uint64_t address, std::span<const uint64_t> words) {
-        for (const uint64_t& word : words) {
-          blocks_.each_target(word, [&](BlockNumber target) {
-            if (std::exchange(latest_root[target], number + 1) == number + 1 && !keeps_slots) return;
-            graph_.root_edges.push_back({address + (&word - words.data()) * word_bytes, number, target});
-          });
-        }
+        for (const uint64_t word : words) lookups.add(std::exchange(address, address + word_bytes), word);
       };
       add_words(0, std::exchange(root.words, {}));
       for (const Span span : std::exchange(root.spans, {})) {
@@ -36,34 +68,39 @@ class GraphReader {
               gap, [&] { return span.end; }, add_words);
         });
       }
+      lookups.flush();
     }
   }
 
   void read_blocks() {
     std::vector<BlockNumber>& edges = graph_.edges;
     edges.reserve(2 * size_t{blocks_.count()});
+    // `first_edge` counts the edges of the block before it, until they are added up.
+    BatchedLookups lookups(blocks_, [&](uint64_t source, BlockNumber target) {
+      uint32_t& count = graph_.first_edge[source + 1];
+      if (target == source || (count != 0 && edges.back() == target)) return;
+      if (edges.size() > UINT32_MAX / 2) throw std::bad_alloc();
+      edges.push_back(target);
+      ++count;
+    });
     bool follows_empty_array = false;
     for (BlockNumber block = 0; block < blocks_.count(); ++block) {
       const Span span = blocks_.span(block);
       // The program's pointer to an empty array is also one to the block that follows it.
-      if (follows_empty_array && blocks_.span(block - 1).end == span.start) edges.push_back(block - 1);
-      BlockNumber previous = block;
+      if (follows_empty_array && blocks_.span(block - 1).end == span.start) lookups.add(block, span.start - 1);
       uint64_t last_word = 0;
       const auto wanted_until = [&] { return end_of_dense_run(block); };
       memory_.each_run({span.start, slack_ == Slack::unused ? span.end : usable_end(block, wanted_until)}, wanted_until,
                        [&](uint64_t address, std::span<const uint64_t> words) {
                          if (address == span.start) graph_.types[block] = type_of(words.front());
-                         for (const uint64_t word : words) {
-                           blocks_.each_target(word, [&](BlockNumber target) {
-                             if (target != block && std::exchange(previous, target) != target) edges.push_back(target);
-                           });
-                         }
+                         for (const uint64_t word : words) lookups.add(block, word);
                          last_word = words.back();
                        });
       follows_empty_array = last_word == 0 && blocks_.may_be_only_cookie(block);
-      if (edges.size() > UINT32_MAX / 2) throw std::bad_alloc();
-      graph_.first_edge[block + 1] = static_cast<uint32_t>(edges.size());
     }
+    lookups.flush();
+    for (BlockNumber block = 0; block < blocks_.count(); ++block)
+      graph_.first_edge[block + 1] += graph_.first_edge[block];
   }
 
  private:
@@ -144,17 +181,22 @@ HeapGraph::HeapGraph(SortedBlocks&& live, std::vector<Root> all_roots, ProcessMe
 
 std::vector<bool> find_reachable(const HeapGraph& graph) {
   std::vector<bool> reached(graph.blocks.count());
-  std::vector<BlockNumber> pending;
+  // Breadth first, so that the blocks which come next are known early enough to load their edges.
+  constexpr size_t lead = 8;
+  PageArray<BlockNumber> queue(graph.blocks.count());
+  size_t end = 0;
   const auto reach = [&](BlockNumber block) {
     if (reached[block]) return;
     reached[block] = true;
-    pending.push_back(block);
+    queue[end++] = block;
   };
   for (const HeapGraph::RootEdge& edge : graph.root_edges) reach(edge.target);
-  while (!pending.empty()) {
-    const BlockNumber block = pending.back();
-    pending.pop_back();
-    for (const BlockNumber target : graph.targets_of(block)) reach(target);
+  for (size_t next = 0; next < end; ++next) {
+    if (next + 2 * lead < end) {
+      arch::prefetch(&graph.first_edge[queue[next + 2 * lead]]);
+      arch::prefetch(graph.edges.data() + graph.first_edge[queue[next + lead]]);
+    }
+    for (const BlockNumber target : graph.targets_of(queue[next])) reach(target);
   }
   return reached;
 }

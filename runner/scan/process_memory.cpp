@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "shared/arch/arch.h"
 #include "shared/base/error.h"
 #include "shared/proc/page_map.h"
 #include "shared/proc/process.h"

@@ -5,10 +5,10 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <vector>
 
-#include "runner/events/page_array.h"
 #include "shared/base/spans.h"
 #include "shared/proc/memory.h"
 #include "shared/proc/remote_memory.h"
@@ -44,7 +44,7 @@ class ProcessMemory {
     }
   }
 
-  static constexpr uint64_t window_bytes = 128 << 10;
+  static constexpr uint64_t window_bytes = 96 << 10;
 
  private:
   uint64_t fill_window(uint64_t address, uint64_t end, uint64_t wanted_until);
@@ -53,7 +53,7 @@ class ProcessMemory {
   proc::RemoteMemory remote_;
   std::vector<proc::Mapping> mappings_;
   std::vector<Span> written_;
-  PageArray<uint64_t> buffer_{window_bytes / sizeof(uint64_t)};
+  std::unique_ptr<uint64_t[]> buffer_ = std::make_unique_for_overwrite<uint64_t[]>(window_bytes / sizeof(uint64_t));
   Span window_;
 };
 

@@ -65,28 +65,38 @@ class RootFinder {
     }
   }
 
+  // Those of its file, and its zero-filled data. A gap between its segments may hold any other mapping.
+  [[nodiscard]] std::vector<const proc::Mapping*> parts_of(Span extent) const {
+    std::vector<const proc::Mapping*> parts;
+    const proc::Mapping* const first = memory_.mapping_at(extent.start);
+    if (first == nullptr) return parts;
+    for (const proc::Mapping& part : std::span(first, std::to_address(memory_.mappings().end()))) {
+      if (part.start >= extent.end) break;
+      if (part.inode == first->inode || (part.inode == 0 && parts.back()->end == part.start)) parts.push_back(&part);
+    }
+    return parts;
+  }
+
   void add_modules() {
     for (const CodeMap::Loaded& module : facts_.code.loaded()) {
-      const Span extent{arch::page_floor(module.extent.start), arch::page_ceil(module.extent.end)};
-      // The gaps between a module's segments may hold any other mapping.
+      const std::vector<const proc::Mapping*> parts = parts_of(module.extent);
       std::vector<Span> own;
-      const proc::Mapping* first = memory_.mapping_at(extent.start);
-      for (const auto* part = first;
-           first != nullptr && part != std::to_address(memory_.mappings().end()) && part->start < extent.end; ++part) {
-        const bool is_bss =
-            part->inode == 0 && part != first && (part - 1)->inode == first->inode && (part - 1)->end == part->start;
-        if (part->inode == first->inode || is_bss) append(own, {part->start, std::min(part->end, extent.end)});
-      }
+      for (const proc::Mapping* part : parts)
+        append(own, {part->start, std::min(part->end, arch::page_ceil(module.extent.end))});
       // An allocator's variables point to blocks that were freed, and to the start of its runs of blocks.
-      if (module.role == CodeMap::Role::library && is_allocator_file(module.path)) {
+      const bool is_allocator = module.role == CodeMap::Role::library && is_allocator_file(module.path);
+      if (is_allocator && !facts_.glibc_threads.empty()) note_allocators_storage(arch::page_floor(module.extent.start));
+      if (is_allocator || facts_.code.is_agent(module.extent.start)) {
         for (const Span span : own) exclude(span);
-        if (!facts_.glibc_threads.empty()) note_allocators_storage(extent.start);
         continue;
       }
       roots_.push_back({RootKind::module_data, std::filesystem::path(module.path).filename(), {}, {}, module.shift});
       const auto number = static_cast<uint32_t>(roots_.size() - 1);
       for (const Span span : own) assign(span, number);
-      if (module.role == CodeMap::Role::libc) exclude_main_arena(extent);
+      for (const proc::Mapping* part : parts) {
+        const bool is_data = part->inode != 0 && part->permissions.starts_with("rw");
+        if (module.role == CodeMap::Role::libc && is_data) exclude_main_arena({part->start, part->end});
+      }
     }
   }
 
@@ -105,14 +115,14 @@ class RootFinder {
   // glibc's arena points to the headers of free chunks, and a header is also the last 8 bytes of the block before it.
   // The arena has no exported symbol, but it ends in bins, of which an empty one points to itself twice, and the last
   // is always empty.
-  void exclude_main_arena(Span libc) {
+  void exclude_main_arena(Span data) {
     constexpr uint64_t word = sizeof(uint64_t);
     constexpr uint64_t bins_and_top = (2 * 127 + 2) * word;
     constexpr uint64_t fast_bins = 10;
     uint64_t end = 0;
     uint64_t previous = 0;
     memory_.each_run(
-        libc, [] { return 0; },
+        data, [] { return 0; },
         [&](uint64_t address, std::span<const uint64_t> words) {
           for (const uint64_t value : words) {
             if (value == std::exchange(previous, value) && value == address - 3 * word) end = address + word;

@@ -55,7 +55,7 @@ void SortedBlocks::add_region(BlockNumber first, BlockNumber end) {
 }
 
 BlockNumber SortedBlocks::first_from(uint64_t address) const {
-  return address <= lowest_ ? 0 : last_up_to(address - 1) + 1;
+  return address <= lowest_ ? 0 : last_up_to({address - 1, cell_of(address - 1)}) + 1;
 }
 
 void SortedBlocks::drop_index() {

@@ -43,11 +43,27 @@ class SortedBlocks {
   // The first block that begins at or after the address, or count().
   [[nodiscard]] BlockNumber first_from(uint64_t address) const;
 
-  // Calls visit(BlockNumber) for each block that the word points into. The bits above an address may be a tag.
-  [[gnu::always_inline]] void each_target(uint64_t word, auto&& visit) const {
+  // A lookup in three steps. Each starts to load what the next needs, so that many can wait for memory at once.
+  struct Lookup {
+    uint64_t address;
+    const BlockNumber* cell;
+  };
+  // False for most words that are no pointer. The bits above an address may be a tag.
+  [[gnu::always_inline]] bool begin_lookup(uint64_t word, Lookup& lookup) const {
     const uint64_t address = word % arch::address_limit;
-    if (address < lowest_ || !used_zones_[address >> zone_bits]) return;
-    const BlockNumber block = last_up_to(address);
+    if (address < lowest_ || !used_zones_[address >> zone_bits]) return false;
+    lookup = {address, cell_of(address)};
+    arch::prefetch(lookup.cell);
+    return true;
+  }
+  [[gnu::always_inline]] void prefetch(Lookup lookup) const {
+    arch::prefetch(&spans_[lookup.cell[0]]);
+    arch::prefetch(&spans_[lookup.cell[1]]);
+  }
+  // Calls visit(BlockNumber) for each block that the word points into.
+  [[gnu::always_inline]] void each_target(Lookup lookup, auto&& visit) const {
+    const uint64_t address = lookup.address;
+    const BlockNumber block = last_up_to(lookup);
     const Span span = spans_[block];
     if (address < span.end || address == span.start || (address == span.end && may_be_only_cookie(block))) visit(block);
     for (const BlockNumber outer : overlapped_) {
@@ -69,16 +85,19 @@ class SortedBlocks {
 
   void add_region(BlockNumber first, BlockNumber end);
 
-  // The last block that begins at or before the address.
-  [[nodiscard, gnu::always_inline]] BlockNumber last_up_to(uint64_t address) const {
+  [[nodiscard, gnu::always_inline]] const BlockNumber* cell_of(uint64_t address) const {
     if (address - recent_->start >= recent_->end - recent_->start) [[unlikely]] {
       recent_ = &*std::ranges::upper_bound(regions_, address, {}, &Region::end);
     }
-    const uint64_t cell =
-        recent_->first_cell + std::min((address - recent_->start) >> recent_->cell_bits, recent_->last_cell);
-    BlockNumber block = cells_[cell];
-    for (BlockNumber left = cells_[cell + 1] - block + 1; left > 1; left -= left / 2) {
-      block += spans_[block + left / 2].start <= address ? left / 2 : 0;
+    return &cells_[recent_->first_cell +
+                   std::min((address - recent_->start) >> recent_->cell_bits, recent_->last_cell)];
+  }
+
+  // The last block that begins at or before the address.
+  [[nodiscard, gnu::always_inline]] BlockNumber last_up_to(Lookup lookup) const {
+    BlockNumber block = lookup.cell[0];
+    for (BlockNumber left = lookup.cell[1] - block + 1; left > 1; left -= left / 2) {
+      block += spans_[block + left / 2].start <= lookup.address ? left / 2 : 0;
     }
     return block;
   }
