@@ -1,4 +1,5 @@
 // big_heap list|tree|shuffled|lost BLOCKS: ends with that many blocks of 107 bytes, so that 10 million are 1 GiB.
+// The lists are linked both ways, and `shuffled` is a tree whose nodes lie at random.
 #include <stdlib.h>
 #include <string.h>
 
@@ -26,6 +27,7 @@ int main(int argc, char** argv) {
   const size_t children = strcmp(argv[1], "tree") == 0 || strcmp(argv[1], "shuffled") == 0 ? 2 : 1;
   for (size_t index = 1; index < count; ++index) {
     nodes[(index - 1) / children]->next[(index - 1) % children] = nodes[index];
+    if (children == 1) nodes[index]->next[1] = nodes[index - 1];
   }
   if (strcmp(argv[1], "lost") != 0) head = nodes[0];
   free(nodes);

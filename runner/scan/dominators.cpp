@@ -11,24 +11,25 @@ class DominatorFinder {
  public:
   DominatorFinder(const Digraph& graph, size_t places)
       : graph_(graph),
-        tree_{1, PageArray<uint32_t>(places), PageArray<uint32_t>(places), PageArray<uint32_t>(places)},
-        parent_(places) {}
+        tree_{1, PageArray<uint32_t>(places), PageArray<uint32_t>(places)},
+        place_of_(places),
+        links_(places) {}
 
   void search_from(std::span<const uint32_t> roots) {
     rank_starts_.push_back(tree_.size);
     PageArray<uint32_t>& next_edge = tree_.dominator;  // Which is not in use yet.
     const auto enter = [&](uint32_t node, uint32_t parent) {
       const uint32_t place = tree_.size++;
-      tree_.node_at[tree_.place_of[node] = place] = node;
-      parent_[place] = parent;
+      tree_.node_at[place_of_[node] = place] = node;
+      links_[place].ancestor = parent;
       next_edge[place] = graph_.first_edge[node];
       return place;
     };
     for (const uint32_t root : roots) {
       for (uint32_t place = enter(root, 0); place != 0;) {
         if (next_edge[place] == graph_.first_edge[tree_.node_at[place] + 1]) {
-          place = parent_[place];
-        } else if (const uint32_t target = graph_.edges[next_edge[place]++]; tree_.place_of[target] == 0) {
+          place = links_[place].ancestor;
+        } else if (const uint32_t target = graph_.edges[next_edge[place]++]; place_of_[target] == 0) {
           place = enter(target, place);
         }
       }
@@ -44,7 +45,7 @@ class DominatorFinder {
     PageArray<uint32_t> sources(first_source[size]);
     each_other_edge([&](uint32_t source, uint32_t target) { sources[--first_source[target]] = source; });
 
-    PageArray<Link>(size).swap(links_);
+    PageArray<uint32_t>(0).swap(place_of_);
     PageArray<uint32_t> bucket(size);  // The first place with this semidominator. The rest are linked by `dominator`.
     PageArray<uint32_t>& dominator = tree_.dominator;
     const auto empty_bucket = [&](uint32_t place) {
@@ -56,13 +57,14 @@ class DominatorFinder {
     };
     for (uint32_t place = size - 1; place != 0; --place) {
       empty_bucket(place);
-      uint32_t semi = parent_[place];
+      const uint32_t parent = links_[place].ancestor;
+      uint32_t semi = parent;
       for (uint32_t edge = first_source[place]; edge < first_source[place + 1]; ++edge) {
         const uint32_t source = sources[edge];
         semi = std::min(semi, source <= place ? source : links_[least_on_path(source, place)].semi);
       }
-      links_[place] = {parent_[place], place, semi};
-      dominator[place] = semi == parent_[place] ? semi : std::exchange(bucket[semi], place);
+      links_[place] = {parent, place, semi};
+      dominator[place] = semi == parent ? semi : std::exchange(bucket[semi], place);
     }
     empty_bucket(0);
     dominator[0] = 0;
@@ -74,8 +76,8 @@ class DominatorFinder {
 
  private:
   struct Link {
-    uint32_t ancestor;
-    uint32_t least;  // The place with the least semidominator from here up to the ancestor, without that.
+    uint32_t ancestor;  // At first, the parent in the search.
+    uint32_t least;     // The place with the least semidominator from here up to the ancestor, without that.
     uint32_t semi;
   };
 
@@ -84,8 +86,8 @@ class DominatorFinder {
     for (uint32_t source = 1; source < tree_.size; ++source) {
       while (rank + 1 < rank_starts_.size() && rank_starts_[rank + 1] <= source) ++rank;
       for (const uint32_t node : graph_.targets_of(tree_.node_at[source])) {
-        const uint32_t target = tree_.place_of[node];
-        if (target >= rank_starts_[rank] && parent_[target] != source) visit(source, target);
+        const uint32_t target = place_of_[node];
+        if (target >= rank_starts_[rank] && links_[target].ancestor != source) visit(source, target);
       }
     }
   }
@@ -104,9 +106,9 @@ class DominatorFinder {
 
   const Digraph& graph_;
   DominatorTree tree_;
-  PageArray<uint32_t> parent_;
+  PageArray<uint32_t> place_of_;
+  PageArray<Link> links_;
   std::vector<uint32_t> rank_starts_;
-  PageArray<Link> links_{0};
   std::vector<uint32_t> path_;
 };
 

@@ -23,8 +23,7 @@ struct Digraph {
 // which is no node of the graph and has an edge to each root.
 struct DominatorTree {
   uint32_t size = 1;
-  PageArray<uint32_t> node_at;
-  PageArray<uint32_t> place_of;   // 0 if the node cannot be reached.
+  PageArray<uint32_t> node_at;    // Only those that can be reached.
   PageArray<uint32_t> dominator;  // The immediate one, by place.
 };
 

@@ -16,14 +16,26 @@ class BatchedLookups {
  public:
   BatchedLookups(const SortedBlocks& blocks, Found found) : blocks_(blocks), found_(found) {}
 
-  [[gnu::always_inline]] void add(uint64_t source, uint64_t word) {
-    if (!blocks_.begin_lookup(word, batch_[count_].lookup)) return;
-    batch_[count_].source = source;
-    if (++count_ == batch_.size()) flush();
+  // Each word has the source of the one before, plus `step`. Those that point into `ignored` are left out.
+  [[gnu::always_inline]] void add(std::span<const uint64_t> words, uint64_t source, uint64_t step, Span ignored) {
+    size_t count = count_;
+    for (const uint64_t word : words) {
+      const uint64_t address = word % arch::address_limit;  // The bits above may be a tag.
+      batch_[count].lookup.address = address;
+      batch_[count].source = std::exchange(source, source + step);
+      count += static_cast<size_t>(blocks_.may_be_in_block(address)) &
+               static_cast<size_t>(address - ignored.start >= ignored.size());
+      if (count == batch_.size()) [[unlikely]] {
+        count_ = std::exchange(count, 0);
+        flush();
+      }
+    }
+    count_ = count;
   }
 
   void flush() {
     const std::span batch(batch_.data(), std::exchange(count_, 0));
+    for (Pending& pending : batch) pending.lookup = blocks_.begin_lookup(pending.lookup.address);
     for (const Pending& pending : batch) blocks_.prefetch(pending.lookup);
     for (const Pending& pending : batch) {
       blocks_.each_target(pending.lookup, [&](BlockNumber target) { found_(pending.source, target); });
@@ -59,7 +71,7 @@ class GraphReader {
           graph_.root_edges.push_back({slot, number, target});
       });
       const auto add_words = [&](uint64_t address, std::span<const uint64_t> words) {
-        for (const uint64_t word : words) lookups.add(std::exchange(address, address + word_bytes), word);
+        lookups.add(words, address, word_bytes, {});
       };
       add_words(0, std::exchange(root.words, {}));
       for (const Span span : std::exchange(root.spans, {})) {
@@ -79,7 +91,7 @@ class GraphReader {
     BatchedLookups lookups(blocks_, [&](uint64_t source, BlockNumber target) {
       uint32_t& count = graph_.first_edge[source + 1];
       if (target == source || (count != 0 && edges.back() == target)) return;
-      if (edges.size() > UINT32_MAX / 2) throw std::bad_alloc();
+      if (edges.size() == max_edges) throw std::bad_alloc();
       edges.push_back(target);
       ++count;
     });
@@ -87,13 +99,16 @@ class GraphReader {
     for (BlockNumber block = 0; block < blocks_.count(); ++block) {
       const Span span = blocks_.span(block);
       // The program's pointer to an empty array is also one to the block that follows it.
-      if (follows_empty_array && blocks_.span(block - 1).end == span.start) lookups.add(block, span.start - 1);
+      if (follows_empty_array && blocks_.span(block - 1).end == span.start)
+        lookups.add(std::array{span.start - 1}, block, 0, {});
       uint64_t last_word = 0;
       const auto wanted_until = [&] { return end_of_dense_run(block); };
       memory_.each_run({span.start, slack_ == Slack::unused ? span.end : usable_end(block, wanted_until)}, wanted_until,
                        [&](uint64_t address, std::span<const uint64_t> words) {
-                         if (address == span.start) graph_.types[block] = type_of(words.front());
-                         for (const uint64_t word : words) lookups.add(block, word);
+                         // Pages of the table that stay 0 cost no memory.
+                         if (const uint32_t type = address == span.start ? type_of(words.front()) : 0)
+                           graph_.types[block] = type;
+                         lookups.add(words, block, 0, blocks_.overlapped().empty() ? span : Span{});
                          last_word = words.back();
                        });
       follows_empty_array = last_word == 0 && blocks_.may_be_only_cookie(block);
@@ -177,6 +192,7 @@ HeapGraph::HeapGraph(SortedBlocks&& live, std::vector<Root> all_roots, ProcessMe
   GraphReader reader(*this, memory, code, slack);
   reader.read_roots();
   reader.read_blocks();
+  blocks.drop_index();
 }
 
 std::vector<bool> find_reachable(const HeapGraph& graph) {

@@ -19,6 +19,8 @@ enum class Slack : uint8_t {
   unknown,   // As much as any allocator is known to add.
 };
 
+inline constexpr uint32_t max_edges = UINT32_MAX / 2;
+
 struct HeapGraph {
   struct RootEdge {
     uint64_t slot;  // The pointer's address, if the root is a module's data.

@@ -25,8 +25,8 @@ struct Components {
 Components find_components(const HeapGraph& graph, const std::vector<bool>& reachable) {
   struct Frame {
     BlockNumber block;
-    uint32_t next_edge;
-    uint32_t visit;
+    uint32_t next_edge : 31;
+    bool is_first : 1;  // No block that was visited earlier is in its component, as far as is known.
   };
   const BlockNumber count = graph.blocks.count();
   Components found(count);
@@ -38,26 +38,31 @@ Components find_components(const HeapGraph& graph, const std::vector<bool>& reac
   uint32_t visits = 0;
   uint32_t component = UINT32_MAX;
   const auto enter = [&](BlockNumber block) {
-    path[depth++] = {block, graph.first_edge[block], low[block] = ++visits};
+    low[block] = ++visits;
+    path[depth++] = {block, graph.first_edge[block] & max_edges, true};
   };
   for (BlockNumber start = 0; start < count; ++start) {
     if (!reachable[start] && low[start] == 0) enter(start);
     while (depth != 0) {
-      auto& [block, next_edge, visit] = path[depth - 1];
-      if (next_edge < graph.first_edge[block + 1]) {
-        const BlockNumber target = graph.edges[next_edge];
+      Frame& frame = path[depth - 1];
+      const BlockNumber block = frame.block;
+      if (frame.next_edge < graph.first_edge[block + 1]) {
+        const BlockNumber target = graph.edges[frame.next_edge];
         if (!reachable[target] && low[target] == 0) {
           enter(target);
           continue;
         }
-        if (!reachable[target]) low[block] = std::min(low[block], low[target]);
-        ++next_edge;
+        if (!reachable[target] && low[target] < low[block]) {
+          low[block] = low[target];
+          frame.is_first = false;
+        }
+        ++frame.next_edge;
         continue;
       }
       --depth;
       waiting[waiting_count++] = block;
-      if (low[block] != visit) continue;
-      while (waiting_count != 0 && low[waiting[waiting_count - 1]] >= visit) {
+      if (!frame.is_first) continue;
+      for (const uint32_t visit = low[block]; waiting_count != 0 && low[waiting[waiting_count - 1]] >= visit;) {
         low[found.blocks[found.size++] = waiting[--waiting_count]] = component;
       }
       --component;

@@ -144,6 +144,7 @@ class RetainerRows {
 
 void add_retainers(HeapGraph& graph, const ImageSymbolizer::VariableAt& variable_at, ScanNames& names) {
   const BlockNumber blocks = graph.blocks.count();
+  const PageArray<uint64_t> sizes = graph.blocks.reduce_to_sizes();
   const RootedGraph rooted(graph, variable_at, names.roots);
   const DominatorTree tree = find_dominators(rooted.view(), rooted.ranks);
 
@@ -169,7 +170,7 @@ void add_retainers(HeapGraph& graph, const ImageSymbolizer::VariableAt& variable
                                            : tree.node_at[above] - blocks;
     const uint32_t type = names.type_name(graph.types[block]).empty() ? 0 : graph.types[block];
     ScanNames::Retainer& row = rows[row_at[place] = rows.row_for(root, parent, graph.blocks.stack(block), type)];
-    row.bytes += graph.blocks.span(block).size();
+    row.bytes += sizes[block];
     ++row.blocks;
   }
   names.retainers = rows.take();

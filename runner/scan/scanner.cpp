@@ -119,7 +119,6 @@ void Scanner::judge(const ScanRequest& request, Findings& findings) {
   ClassNames classes(graph, note.with_retainers ? nullptr : &reachable, findings.memory->remote(), code_);
   if (note.lost_blocks != 0) findings.lost = group_lost_blocks(graph, reachable);
   if (classes.empty() && !note.with_retainers) return;
-  graph.blocks.drop_index();
   names_.add_notes([classes = std::move(classes), number = note.number,
                     kept = note.with_retainers ? std::move(findings.graph)
                                                : nullptr](const ImageSymbolizer::VariableAt& variable_at) mutable {

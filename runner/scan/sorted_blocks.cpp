@@ -31,7 +31,7 @@ SortedBlocks::SortedBlocks(const BlockIndex& index, absl::flat_hash_set<uint32_t
     ids_[count_] = block.id;
     stacks_[count_++] = block.stack;
     const uint64_t last_zone = std::min(block.address + block.size, arch::address_limit - 1) >> zone_bits;
-    for (uint64_t zone = block.address >> zone_bits; zone <= last_zone; ++zone) used_zones_[zone] = true;
+    for (uint64_t zone = block.address >> zone_bits; zone <= last_zone; ++zone) used_zones_[zone] = 1;
   });
   for (BlockNumber first = 0, next = 1; first < count_; ++next) {
     if (next < count_ && spans_[next].start - spans_[next - 1].start <= widest_gap_in_region) continue;
@@ -58,9 +58,11 @@ BlockNumber SortedBlocks::first_from(uint64_t address) const {
   return address <= lowest_ ? 0 : last_up_to({address - 1, cell_of(address - 1)}) + 1;
 }
 
-void SortedBlocks::drop_index() {
-  PageArray<uint64_t>(0).swap(ids_);
-  PageArray<BlockNumber>(0).swap(cells_);
+PageArray<uint64_t> SortedBlocks::reduce_to_sizes() {
+  PageArray<uint64_t> sizes = std::move(ids_);
+  for (BlockNumber block = 0; block < count_; ++block) sizes[block] = spans_[block].size();
+  PageArray<Span>(0).swap(spans_);
+  return sizes;
 }
 
 }  // namespace tinyprof::runner

@@ -4,7 +4,6 @@
 #include <absl/container/flat_hash_set.h>
 
 #include <algorithm>
-#include <bitset>
 #include <cstdint>
 #include <vector>
 
@@ -27,8 +26,10 @@ class SortedBlocks {
   [[nodiscard]] Span span(BlockNumber block) const { return spans_[block]; }
   [[nodiscard]] uint64_t id(BlockNumber block) const { return ids_[block]; }
   [[nodiscard]] uint32_t stack(BlockNumber block) const { return stacks_[block]; }
-  // Frees what only the lookups and id() need.
-  void drop_index();
+  // No lookup is possible afterwards.
+  void drop_index() { PageArray<BlockNumber>(0).swap(cells_); }
+  // Nor is anything but count() and stack().
+  PageArray<uint64_t> reduce_to_sizes();
 
   // new[] may put the number of elements in front of them. With no element, the program's pointer is the block's end.
   [[nodiscard]] bool may_be_only_cookie(BlockNumber block) const {
@@ -43,18 +44,21 @@ class SortedBlocks {
   // The first block that begins at or after the address, or count().
   [[nodiscard]] BlockNumber first_from(uint64_t address) const;
 
-  // A lookup in three steps. Each starts to load what the next needs, so that many can wait for memory at once.
+  // False for most words that are no pointer. It has no branch, which would often be mispredicted.
+  [[nodiscard, gnu::always_inline]] bool may_be_in_block(uint64_t address) const {
+    return (static_cast<uint8_t>(address >= lowest_) & used_zones_[address >> zone_bits]) != 0;
+  }
+
+  // For such an address, a lookup in three steps. Each starts to load what the next needs, so that many can wait for
+  // memory at once.
   struct Lookup {
     uint64_t address;
     const BlockNumber* cell;
   };
-  // False for most words that are no pointer. The bits above an address may be a tag.
-  [[gnu::always_inline]] bool begin_lookup(uint64_t word, Lookup& lookup) const {
-    const uint64_t address = word % arch::address_limit;
-    if (address < lowest_ || !used_zones_[address >> zone_bits]) return false;
-    lookup = {address, cell_of(address)};
+  [[nodiscard, gnu::always_inline]] Lookup begin_lookup(uint64_t address) const {
+    const Lookup lookup{address, cell_of(address)};
     arch::prefetch(lookup.cell);
-    return true;
+    return lookup;
   }
   [[gnu::always_inline]] void prefetch(Lookup lookup) const {
     arch::prefetch(&spans_[lookup.cell[0]]);
@@ -109,9 +113,8 @@ class SortedBlocks {
   absl::flat_hash_set<uint32_t> cookie_stacks_;
   std::vector<BlockNumber> overlapped_;
 
-  // These two turn away most words that are no pointer.
   uint64_t lowest_ = UINT64_MAX;
-  std::bitset<(arch::address_limit >> zone_bits)> used_zones_;
+  PageArray<uint8_t> used_zones_{arch::address_limit >> zone_bits};
   std::vector<Region> regions_;
   mutable const Region* recent_ = nullptr;
   PageArray<BlockNumber> cells_;  // The last block that begins at or before each cell. A region has one to spare.

@@ -62,7 +62,8 @@ TEST(Dominators, ANodeDominatesWhatIsCutOffWithoutIt) {
     for (uint32_t removed = 0; removed < nodes; ++removed) {
       const std::vector<bool> still_reached = reached_without(graph, roots, removed);
       for (uint32_t node = 0; node < nodes; ++node) {
-        uint32_t place = tree.place_of[node];
+        uint32_t place = tree.size - 1;
+        while (place != 0 && tree.node_at[place] != node) --place;
         while (place != 0 && tree.node_at[place] != removed) place = tree.dominator[place];
         ASSERT_EQ(place != 0, reached[node] && !still_reached[node]) << round << " " << removed << " " << node;
       }

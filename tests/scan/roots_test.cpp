@@ -90,7 +90,7 @@ TEST_F(Roots, TheTopOfTheArenaDoesNotHoldTheBlockBeforeIt) {
   }
 }
 
-// As with TBB's, whose scalable_malloc has the same pages as its malloc.
+// Its other entry points hand out blocks that are not recorded.
 TEST_F(Roots, ThePagesOfAnUnknownAllocatorAreARoot) {
   box.write("pool.cpp", R"(#include <sys/mman.h>
     #include <cstddef>
