@@ -4,6 +4,7 @@
 
 #include <array>
 #include <bit>
+#include <cstring>
 
 namespace tinyprof::runner {
 namespace {
@@ -59,6 +60,24 @@ class GraphReader {
   GraphReader(HeapGraph& graph, ProcessMemory& memory, const CodeMap& code, Slack slack)
       : graph_(graph), blocks_(graph.blocks), memory_(memory), slack_(slack) {
     for (const CodeMap::Loaded& module : code.loaded()) append(modules_, module.extent);
+    for (const proc::Mapping& mapping : memory.mappings()) {
+      if (mapping.permissions.find('x') != std::string::npos && !contains(modules_, mapping.start) &&
+          mapping.path != "[stack]") {
+        append(generated_code_, {mapping.start, mapping.end});
+      }
+    }
+  }
+
+  void find_empty_arrays() {
+    for (BlockNumber block = 0; block < blocks_.count(); ++block) {
+      if (!blocks_.may_be_only_cookie(block)) continue;
+      uint64_t count = 0;
+      const uint64_t end = blocks_.span(block).end;
+      memory_.each_run(
+          {end - word_bytes, end}, [&] { return end_of_dense_run(block); },
+          [&](uint64_t, auto words) { count = words[0]; });
+      if (count == 0) graph_.blocks.mark_as_empty_array(block);
+    }
   }
 
   void read_roots() {
@@ -72,6 +91,10 @@ class GraphReader {
       });
       const auto add_words = [&](uint64_t address, std::span<const uint64_t> words) {
         lookups.add(words, address, word_bytes, {});
+        each_within(generated_code_, {address, address + words.size_bytes()}, [&](Span code) {
+          add_unaligned(lookups, code.start,
+                        words.subspan((code.start - address) / word_bytes, code.size() / word_bytes));
+        });
       };
       add_words(0, std::exchange(root.words, {}));
       for (const Span span : std::exchange(root.spans, {})) {
@@ -95,13 +118,8 @@ class GraphReader {
       edges.push_back(target);
       ++count;
     });
-    bool follows_empty_array = false;
     for (BlockNumber block = 0; block < blocks_.count(); ++block) {
       const Span span = blocks_.span(block);
-      // The program's pointer to an empty array is also one to the block that follows it.
-      if (follows_empty_array && blocks_.span(block - 1).end == span.start)
-        lookups.add(std::array{span.start - 1}, block, 0, {});
-      uint64_t last_word = 0;
       const auto wanted_until = [&] { return end_of_dense_run(block); };
       memory_.each_run({span.start, slack_ == Slack::unused ? span.end : usable_end(block, wanted_until)}, wanted_until,
                        [&](uint64_t address, std::span<const uint64_t> words) {
@@ -109,9 +127,7 @@ class GraphReader {
                          if (const uint32_t type = address == span.start ? type_of(words.front()) : 0)
                            graph_.types[block] = type;
                          lookups.add(words, block, 0, blocks_.overlapped().empty() ? span : Span{});
-                         last_word = words.back();
                        });
-      follows_empty_array = last_word == 0 && blocks_.may_be_only_cookie(block);
     }
     lookups.flush();
     for (BlockNumber block = 0; block < blocks_.count(); ++block)
@@ -119,6 +135,19 @@ class GraphReader {
   }
 
  private:
+  // A JIT compiler puts pointers into instructions, at any offset. The JVM has no other to some of its blocks.
+  void add_unaligned(auto& lookups, uint64_t address, std::span<const uint64_t> words) {
+    if (address != code_end_) last_code_word_ = 0;
+    code_end_ = address + words.size_bytes();
+    for (const uint64_t word : words) {
+      const uint64_t pair[] = {std::exchange(last_code_word_, word), word};
+      std::array<uint64_t, word_bytes - 1> between;
+      for (size_t offset = 1; offset < word_bytes; ++offset)
+        memcpy(&between[offset - 1], reinterpret_cast<const char*>(pair) + offset, word_bytes);
+      lookups.add(between, address, 0, {});
+    }
+  }
+
   // Calls visit(Span) with each piece of `span` that lies in no block.
   void each_gap(Span span, auto visit) {
     BlockNumber block = blocks_.first_from(span.start);
@@ -176,6 +205,9 @@ class GraphReader {
   ProcessMemory& memory_;
   Slack slack_;
   std::vector<Span> modules_;
+  std::vector<Span> generated_code_;
+  uint64_t code_end_ = 0;
+  uint64_t last_code_word_ = 0;
   absl::flat_hash_map<uint64_t, uint32_t> types_;
   uint64_t recent_vtable_ = 0;
   uint32_t recent_type_ = 0;
@@ -190,6 +222,7 @@ HeapGraph::HeapGraph(SortedBlocks&& live, std::vector<Root> all_roots, ProcessMe
       first_edge(size_t{blocks.count()} + 1),
       types(blocks.count()) {
   GraphReader reader(*this, memory, code, slack);
+  reader.find_empty_arrays();
   reader.read_roots();
   reader.read_blocks();
   blocks.drop_index();

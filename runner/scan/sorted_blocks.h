@@ -34,7 +34,11 @@ class SortedBlocks {
   // new[] may put the number of elements in front of them. With no element, the program's pointer is the block's end.
   [[nodiscard]] bool may_be_only_cookie(BlockNumber block) const {
     const uint64_t size = spans_[block].size();
-    return (size == 8 || size == 16) && cookie_stacks_.contains(stacks_[block]);
+    return !cookie_stacks_.empty() && (size == 8 || size == 16) && cookie_stacks_.contains(stacks_[block]);
+  }
+  void mark_as_empty_array(BlockNumber block) {
+    is_empty_array_.resize(count_);
+    is_empty_array_[block] = true;
   }
 
   // The blocks that a later one begins in. A block is live until its free is recorded, and by then another thread may
@@ -69,7 +73,12 @@ class SortedBlocks {
     const uint64_t address = lookup.address;
     const BlockNumber block = last_up_to(lookup);
     const Span span = spans_[block];
-    if (address < span.end || address == span.start || (address == span.end && may_be_only_cookie(block))) visit(block);
+    if (address < span.end || address == span.start) visit(block);
+    if (!is_empty_array_.empty()) {
+      if (address == span.end && is_empty_array_[block]) visit(block);
+      if (address == span.start && block != 0 && is_empty_array_[block - 1] && spans_[block - 1].end == address)
+        visit(block - 1);
+    }
     for (const BlockNumber outer : overlapped_) {
       if (spans_[outer].contains(address) || spans_[outer].start == address) visit(outer);
     }
@@ -111,6 +120,7 @@ class SortedBlocks {
   PageArray<uint64_t> ids_;
   PageArray<uint32_t> stacks_;
   absl::flat_hash_set<uint32_t> cookie_stacks_;
+  std::vector<bool> is_empty_array_;  // Empty if no block is one.
   std::vector<BlockNumber> overlapped_;
 
   uint64_t lowest_ = UINT64_MAX;

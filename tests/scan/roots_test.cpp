@@ -12,6 +12,7 @@ class Roots : public Scanning {
     return {{"lost_in_dead_frame", 200},
             {"lost_in_freed_block", 200},
             {"lost_in_cycle", 200},
+            {"lost_with_only_zeros", 200},
             {"lost_before_free_chunk", 200}};
   }
 
@@ -101,10 +102,10 @@ TEST_F(Roots, ThePagesOfAnUnknownAllocatorAreARoot) {
     void* operator new(size_t size) { return pool_alloc(size); }
     void operator delete(void*) noexcept {})");
   box.write("user.cpp", R"(void* pool_alloc(unsigned long);
-    int main() { new long[2]; *static_cast<long**>(pool_alloc(16)) = new long[4]; })");
+    int main() { new long[4]; *static_cast<long**>(pool_alloc(16)) = new long[4]; })");
   box.must("c++ -shared -fPIC pool.cpp -o libpool.so; c++ user.cpp ./libpool.so -o user");
   record("./user");
-  EXPECT_EQ(overview("r")["lost_bytes"], 16);
+  EXPECT_EQ(overview("r")["lost_bytes"], 32);
 }
 
 TEST_F(Roots, ABlockCanBeLostInsideAnAnnotatedAllocator) {
