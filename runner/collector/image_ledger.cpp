@@ -256,7 +256,7 @@ std::string ImageLedger::why_not_scanned() const {
   if (std::string obstacle = obstacle_to_scan(); !obstacle.empty() && pid_ != 0) return obstacle;
   if (end.how == ledger::EndKind::detach) return "the recording ended while it ran on, and no scan was asked for";
   if (end.signal.value_or(0) != 0) return fmt::format("it was killed by signal {}", end.signal.value_or(0));
-  if (scan_at_exit_ != ScanMode::off) return "it ended without calling exit";
+  if (scan_at_exit_ != ScanMode::off) return "it ended without calling the C library's exit";
   return summary_.process.origin == Origin::attach ? "--attach scans only with --scan" : "--scan is off";
 }
 

@@ -43,6 +43,17 @@ TEST(FormatVersion1, ARecordingGivesItsFiguresAndNames) {
             decoded_file(version_1 / "recording/26867.2.ledger").items);
 }
 
+// 40 documents of 32 bytes were lost, each with 8 vectors of 4,096.
+TEST(FormatVersion1, ScansGiveTheirLeaksAndRetainers) {
+  const Sandbox sandbox;
+  const std::string analyze = "cd $FIXTURES/formats/v1; tinyprof-analyze ";
+  const auto leaks = json_lines(sandbox.must(analyze + "leaks scanned --format jsonl")).at(0);
+  EXPECT_EQ(leaks["lost_bytes"], 40 * (32 + 8 * (24 + 4096)));
+  EXPECT_EQ(leaks["indirect_bytes"], 40 * 8 * (24 + 4096));
+  EXPECT_THAT(sandbox.must(analyze + "retainers scanned"),
+              testing::AllOf(testing::HasSubstr("sessions (wiki.cpp:19)"), testing::HasSubstr("class Session")));
+}
+
 // No total depends on an address, so a change to the model's predictions shows only here.
 TEST(FormatVersion1, EachBlockEndsWhereItBegan) {
   using namespace ledger;
