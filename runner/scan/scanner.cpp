@@ -31,7 +31,7 @@ Slack slack_of(const std::string& allocator) {
 struct Scanner::Findings {
   ledger::ScanNote note;
   ledger::LostBlocks lost;
-  std::optional<ProcessMemory> memory;
+  std::unique_ptr<ProcessMemory> memory;
   std::shared_ptr<HeapGraph> graph;
   bool kernel_hides_pointers = false;
 };
@@ -61,7 +61,8 @@ void Scanner::add_allocators_own_blocks(const SortedBlocks& blocks, std::vector<
 
 void Scanner::read_process(const ScanRequest& request, const std::vector<StillThread>& threads, Findings& findings) {
   request.check_ledger();
-  ProcessMemory& memory = findings.memory.emplace(threads.front().id);
+  findings.memory = std::make_unique<ProcessMemory>(threads.front().id);
+  ProcessMemory& memory = *findings.memory;
   SortedBlocks blocks(heap_.blocks(), heap_.cookie_stacks());
   if (blocks.overlapped().size() > overlaps_for_each_thread * threads.size()) {
     throw Error("NotScanned", "blocks were freed by calls that were not seen");
