@@ -6,6 +6,7 @@
 #include "shared/base/error.h"
 #include "shared/ledger/files/open.h"
 #include "shared/ledger/model/file_notes.h"
+#include "shared/ledger/model/scan_notes.h"
 #include "tests/ledger/transcript.h"
 
 namespace tinyprof::test {
@@ -17,6 +18,18 @@ template <class Typed>
 void expect_json(const Typed& typed, const std::string& json) {
   EXPECT_EQ(to_note(typed).json, json);
   EXPECT_EQ(to_note(from_note<Typed>({std::string(Typed::topic), json})).json, json);
+}
+
+// Each list has a note of its own.
+template <class Lists>
+void expect_lists_json(const Lists& lists, const std::vector<std::string>& jsons) {
+  Lists read;
+  for (const std::string& json : jsons) add_from_note({std::string(Lists::topic), json}, read);
+  for (const Lists& written : {lists, read}) {
+    std::vector<std::string> written_jsons;
+    for (const Note& note : to_notes(written)) written_jsons.push_back(note.json);
+    EXPECT_EQ(written_jsons, jsons);
+  }
 }
 
 size_t line_bytes(const Note& note) {
@@ -31,11 +44,23 @@ TEST(Notes, EachHasItsKeys) {
       R"({"image":1,"parent_image":2,"pid":3,"parent_pid":-4,"origin":"exec","argv":["a","b c"],"argv_image":0,"cwd":"/d",)"
       R"("executable":"/e","allocator":"libc","heap_recorded":false,"sample_bytes":5,)"
       R"("run_start_unix_ns":18446744073709551615})");
-  expect_json(EndNote{EndKind::exit, 137, 9, 1, 2, {{3, 4, 5}}},
+  expect_json(EndNote{EndKind::exit, 137, 9, 1, 2, {{3, 4, 5}}, "why"},
               R"({"how":"exit","exit_code":137,"signal":9,"ended_ns":1,"reaped_peak_rss":2,)"
-              R"("unjoined":[{"stack":3,"bytes":4,"blocks":5}]})");
+              R"("unjoined":[{"stack":3,"bytes":4,"blocks":5}],"not_scanned":"why"})");
   expect_json(EndNote{EndKind::exec, {}},
-              R"({"how":"exec","exit_code":null,"signal":null,"ended_ns":null,"reaped_peak_rss":null,"unjoined":[]})");
+              R"({"how":"exec","exit_code":null,"signal":null,"ended_ns":null,"reaped_peak_rss":null,"unjoined":[],)"
+              R"("not_scanned":""})");
+  expect_json(ScanNote{1, ScanCause::request, 2, 3, 4, 5, 6, true, {}, 7},
+              R"({"number":1,"cause":"request","pause_ns":2,"lost_bytes":3,"lost_blocks":4,"reachable_bytes":5,)"
+              R"("reachable_blocks":6,"with_retainers":true,"unjoined":[],"unjoined_stack_bytes":7})");
+  expect_lists_json(LostBlocks{{{{1}, {2}}}, {{3, 4, 5, 6, 7, 8}}, {{9, {10, -1}}}},
+                    {R"({"ancestries":[{"stacks":[1],"parents":[2]}]})",
+                     R"({"groups":[{"stack":3,"head":4,"ancestry":5,"type":6,"bytes":7,"blocks":8}]})",
+                     R"({"members":[{"group":9,"id_steps":[10,-1]}]})"});
+  expect_lists_json(ScanNames{{"T"}, {{RootKind::variable, "v", "f.c", 1}}, {{2, {}, 3, 4, 5, 6}}},
+                    {R"({"types":["T"]})", R"({"roots":[{"kind":"variable","name":"v","file":"f.c","line":1}]})",
+                     R"({"retainers":[{"root":2,"parent":null,"stack":3,"type":4,"bytes":5,"blocks":6}]})"});
+  expect_json(ScanNamedNote{1}, R"({"number":1})");
   expect_json(BlindSpotNote{"a", "b", "c"}, R"({"code":"a","cause":"b","remedy":"c"})");
   expect_json(ModuleNote{"/m", "ab", 1, 2, 3}, R"({"path":"/m","build_id":"ab","start":1,"end":2,"bias":3})");
   expect_json(SymbolsNote{{{7, {{"f", "f.c", 1, 2}}}}},
