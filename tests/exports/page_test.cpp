@@ -59,6 +59,16 @@ TEST(Page, HasFlameGraphsOfWhatIsLostAndOfWhatIsReachable) {
   EXPECT_NEAR(width(views.at(2), "init_tables"), 1, 0.002);
 }
 
+TEST(Page, RoundsSizesAsTheReportsDo) {
+  const Sandbox box;
+  // The peak is 6 bytes short of 1 MiB, and 34.25 KiB stay live.
+  box.must(
+      "echo 'int main(void) { free(malloc(1048570)); return !malloc(35072); }' | "
+      "cc -include stdlib.h -fno-builtin -x c - -o program && tinyprof-run --preload -o rec -- ./program");
+  EXPECT_THAT(box.must("tinyprof-analyze rec"), testing::AllOf(HasSubstr("1.0 MiB"), HasSubstr("34.2 KiB")));
+  EXPECT_THAT(Texts(browse(box, "").at(0).at("totals")), IsSupersetOf({"Peak heap1.0 MiB", "Live at the end34.2 KiB"}));
+}
+
 TEST(Page, KeepsHostileNamesAsText) {
   const Sandbox box;
   phases::record_hostile(box);

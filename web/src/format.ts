@@ -4,12 +4,20 @@ export function count(value: number): string {
   return value.toLocaleString("en-US");
 }
 
+// As in the text reports, a tie goes to the even digit. toFixed would round it up.
+const tenths = new Intl.NumberFormat("en-US", {
+  minimumFractionDigits: 1,
+  maximumFractionDigits: 1,
+  roundingMode: "halfEven",
+  useGrouping: false,
+});
+
 export function bytes(value: number): string {
   const units = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
   let scaled = value;
   let unit = 0;
-  for (; Math.abs(scaled) >= 1024 && unit < units.length - 1; unit++) scaled /= 1024;
-  return `${scaled.toFixed(unit === 0 ? 0 : 1)} ${units[unit] ?? ""}`;
+  for (; Math.abs(scaled) >= 1023.95 && unit < units.length - 1; unit++) scaled /= 1024;
+  return `${unit === 0 ? scaled.toFixed(0) : tenths.format(scaled)} ${units[unit] ?? ""}`;
 }
 
 export function duration(ns: number): string {
