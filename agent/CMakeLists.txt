@@ -15,10 +15,11 @@ tinyprof_folder(patch USES arch base elf)
 tinyprof_folder(dwarf USES arch shared/freestanding)
 tinyprof_folder(unwind USES arch base dwarf shared/protocol)
 tinyprof_folder(transport USES arch base elf unwind shared/syscalls shared/protocol)
+tinyprof_folder(runtimes USES arch base elf dwarf transport shared/freestanding shared/protocol)
 tinyprof_folder(providers USES arch base elf patch shared/protocol)
-tinyprof_folder(hooks USES arch base elf patch transport providers shared/freestanding shared/syscalls shared/protocol)
+tinyprof_folder(hooks USES arch base elf patch transport runtimes providers shared/freestanding shared/syscalls shared/protocol)
 tinyprof_folder(build_trace USES base elf patch transport hooks shared/protocol)
-tinyprof_folder(entry USES base elf transport hooks build_trace shared/protocol)
+tinyprof_folder(entry USES base elf transport runtimes hooks build_trace shared/protocol)
 
 # Every object file goes in, since nothing but the program calls a hook.
 get_directory_property(objects BUILDSYSTEM_TARGETS)

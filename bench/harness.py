@@ -148,3 +148,12 @@ def print_table(heading: Sequence[str], rows: Iterable[Sequence[str | float]]) -
 def print_target(target: str, figure: float, limit: float) -> None:
     verdict = "not judged at this scale" if SCALE != 1 else "met" if figure <= limit else "MISSED"
     print(f"\n{target}: {figure:.2f}, against a target of at most {limit:.2f}: {verdict}.")
+
+
+def pythons() -> list[str]:
+    """The interpreters that $PYTHONS lists, with commas, or else the system's."""
+    return os.environ.get("PYTHONS", "/usr/bin/python3").split(",")
+
+
+def version_of(python: str) -> str:
+    return output_of(python, "--version").split()[1]

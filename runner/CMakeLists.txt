@@ -10,6 +10,8 @@ tinyprof_folder(symbolizer USES base shared/freestanding shared/arch shared/elf 
   shared/ledger/model shared/symbols shared/attribution LINK fmt::fmt)
 tinyprof_folder(events USES rings symbolizer shared/freestanding shared/arch shared/protocol shared/base shared/ledger/model shared/metrics
   LINK absl::flat_hash_map absl::flat_hash_set)
+tinyprof_folder(python USES rings events shared/protocol shared/base shared/ledger/model shared/attribution
+  LINK absl::flat_hash_map)
 tinyprof_folder(blind_spots USES symbolizer events shared/arch shared/protocol shared/base shared/ledger/model
   shared/metrics LINK absl::flat_hash_map fmt::fmt)
 tinyprof_folder(resident USES base shared/freestanding shared/arch shared/protocol shared/base shared/proc
@@ -19,7 +21,7 @@ tinyprof_folder(scan USES base plan ptrace symbolizer events shared/freestanding
 tinyprof_folder(processes USES base shared/protocol shared/base shared/proc shared/ledger/model LINK fmt::fmt)
 tinyprof_folder(build_trace USES base rings shared/freestanding shared/protocol shared/base shared/ledger/model LINK
   simdjson::simdjson)
-tinyprof_folder(collector USES base plan rings transport events blind_spots resident scan processes build_trace
+tinyprof_folder(collector USES base plan rings transport events python blind_spots resident scan processes build_trace
   shared/protocol shared/base shared/proc shared/ledger/model shared/ledger/io shared/ledger/files shared/metrics LINK
   fmt::fmt)
 tinyprof_folder(control USES base plan shared/base LINK fmt::fmt)

@@ -47,6 +47,7 @@ struct alignas(64) ProcessState {
   bool sampling = false;
   bool check_unwinder = false;
   std::atomic<bool> connected{false};         // There is a collector to write to.
+  std::atomic<bool> has_python{false};        // CPython is loaded, or has been.
   std::atomic<bool> locks_new_memory{false};  // The program has called mlockall with MCL_FUTURE.
   Range loader;
   Range agent;
@@ -71,6 +72,15 @@ extern ForkGuard fork_guard;
 // operations have no parent.
 inline constexpr Call unrecorded_call{0xff};
 
+// CPython's allocator passes large blocks on to malloc, whose hooks record them. This tells its own hooks when it did.
+struct PassedToMalloc {
+  uint64_t allocated = 0;  // The first block that malloc gave during the call.
+  uint64_t freeing = 0;    // The block that the call is to free or resize. 0 once that has been passed on.
+
+  // Python's debugging hooks put a header in front of a block.
+  static bool is_inside(uint64_t pythons, uint64_t mallocs) { return pythons - mallocs <= 2 * sizeof(size_t); }
+};
+
 struct ThreadLocalState {
   ThreadWriter* writer = nullptr;
   protocol::EnclosingCall enclosing{};
@@ -87,6 +97,7 @@ struct ThreadLocalState {
   bool libc_serves_allocator = false;
   uint8_t syscall_depth = 0;  // This thread's share of ForkGuard::syscalls_under_way.
   protocol::ThreadFacts facts;
+  PassedToMalloc passed_to_malloc;
 };
 extern constinit thread_local ThreadLocalState self;
 

@@ -29,13 +29,26 @@ std::span<const Item> ExecutableSymbols::items_at(uint64_t offset, uint64_t byte
 ExecutableSymbols::ExecutableSymbols() : file_(map_running_file()) {
   const auto header = items_at<Elf64_Ehdr>(0, sizeof(Elf64_Ehdr));
   if (header.empty()) return;
-  const auto sections = items_at<Elf64_Shdr>(header[0].e_shoff, header[0].e_shnum * sizeof(Elf64_Shdr));
-  for (const Elf64_Shdr& section : sections) {
-    if (section.sh_type != SHT_SYMTAB || section.sh_link >= sections.size()) continue;
-    strings_ = items_at<char>(sections[section.sh_link].sh_offset, sections[section.sh_link].sh_size);
+  sections_ = items_at<Elf64_Shdr>(header[0].e_shoff, header[0].e_shnum * sizeof(Elf64_Shdr));
+  const auto strings_in = [this](uint32_t section) {
+    return section < sections_.size() ? items_at<char>(sections_[section].sh_offset, sections_[section].sh_size)
+                                      : std::span<const char>();
+  };
+  section_names_ = strings_in(header[0].e_shstrndx);
+  for (const Elf64_Shdr& section : sections_) {
+    if (section.sh_type != SHT_SYMTAB) continue;
+    strings_ = strings_in(section.sh_link);
     symbols_ = items_at<Elf64_Sym>(section.sh_offset, section.sh_size);
     return;
   }
+}
+
+bool ExecutableSymbols::has_section(const char* name) const {
+  if (section_names_.empty() || section_names_.back() != '\0') return false;
+  for (const Elf64_Shdr& section : sections_) {
+    if (section.sh_name < section_names_.size() && equal(&section_names_[section.sh_name], name)) return true;
+  }
+  return false;
 }
 
 ExecutableSymbols::~ExecutableSymbols() {

@@ -29,11 +29,15 @@ class ExecutableSymbols {
     });
   }
 
+  [[nodiscard]] bool has_section(const char* name) const;
+
  private:
   template <class Item>
   [[nodiscard]] std::span<const Item> items_at(uint64_t offset, uint64_t bytes) const;
 
   Range file_;
+  std::span<const Elf64_Shdr> sections_;
+  std::span<const char> section_names_;
   std::span<const Elf64_Sym> symbols_;
   std::span<const char> strings_;
 };

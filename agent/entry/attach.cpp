@@ -11,6 +11,7 @@
 #include "agent/base/imports.h"
 #include "agent/base/seccomp.h"
 #include "agent/hooks/install_detours.h"
+#include "agent/runtimes/python.h"
 #include "agent/transport/connection.h"
 #include "agent/transport/image_start.h"
 #include "agent/transport/modules.h"
@@ -59,6 +60,7 @@ bool has_other_namespace() { return loader_state().r_version >= 2; }
 
 void unhook(const AttachRequest& request) {
   stop_recording();
+  if (tinyprof_attach_port.token != 0 && request.loader_idle) leave_python();
   if (tinyprof_attach_port.token != 0 && remove_hooks(request.loader_idle)) tinyprof_attach_port.token = 0;
 }
 
@@ -102,6 +104,7 @@ AttachAnswer begin(AttachRequest& request) {
   if (request.thread_count > 1) stamps.share(connection.settings.synchronized_tsc);
   if (!sees_saved_pointers) send_blind_spot(BlindSpot::saved_pointers);
   if (has_other_namespace()) send_blind_spot(BlindSpot::other_namespace);
+  join_python();
   begin_recording(connection.settings.sample_bytes);
   return AttachAnswer::done;
 }

@@ -1,6 +1,7 @@
 // Receives the calls of tinyprof.h: scopes, marks and custom allocators.
 #include "agent/base/image.h"
 #include "agent/hooks/heap_call.h"
+#include "agent/runtimes/python_stack.h"
 #include "agent/transport/connection.h"
 #include "agent/transport/thread_writer.h"
 #define TINYPROF_DISABLE
@@ -48,9 +49,10 @@ extern "C" [[gnu::visibility("default")]] void tinyprof_annotate_v1(int request,
 
   const protocol::Annotation annotation{reinterpret_cast<uint64_t>(pointer), size, declared(*allocator, *writer),
                                         static_cast<Action>(request - TINYPROF_BEGIN_)};
+  const protocol::Head head{protocol::Type::annotation, Call::annotated, 0, alignment_log2(alignment), 0, 0};
+  update_python_stack(*writer, head, TINYPROF_HOOK_FRAME());
   const uint32_t keep = writer->capture(TINYPROF_HOOK_FRAME());
-  writer->write({protocol::Type::annotation, Call::annotated, 0, alignment_log2(alignment), 0, 0}, stamps.next(),
-                annotation, keep);
+  writer->write(head, stamps.next(), annotation, keep);
   // Memory that held an allocator may be used for a new one without being initialised again.
   if (request == TINYPROF_DESTROYED_) allocator->agent_state[0] = allocator->agent_state[1] = 0;
 }

@@ -20,6 +20,14 @@ void record_reallocate(protocol::Head head, const protocol::Reallocate& record, 
 
 bool is_only_forwarded(const HookFrame* hook);
 
+// For a call that may lie inside one of CPython's allocator. Either block may be null.
+inline void note_passed_to_malloc(void* freed, void* allocated) {
+  if (!is_pymalloc(self.enclosing.call)) return;
+  PassedToMalloc& passed = self.passed_to_malloc;
+  if (PassedToMalloc::is_inside(passed.freeing, reinterpret_cast<uint64_t>(freed))) passed.freeing = 0;
+  if (passed.allocated == 0) passed.allocated = reinterpret_cast<uint64_t>(allocated);
+}
+
 // Nearly every call is ordinary: it is to be recorded, lies inside no other, and is not the loader's. The code for the
 // other calls is out of line, so that a hook has few registers to save.
 enum class Path : bool { ordinary, any };
@@ -84,6 +92,7 @@ template <class Real>
     block = out_of_line([=]() mutable {
       void* given = as_parent<Path::any>(head, size, real_call);
       record_allocate(head, given, size, hook);
+      note_passed_to_malloc(nullptr, given);
       if (process.loader.contains(hook->return_address)) loader_allocated(given, may_be_record);
       return given;
     });
@@ -127,6 +136,7 @@ template <class Real>
   } else {
     out_of_line([=] {
       if (process.loader.contains(hook->return_address)) loader_freeing(block);
+      note_passed_to_malloc(block, nullptr);
       if (process.sampling && !sampled_blocks.take(address)) {
         free_unsampled<Path::any>(head, address, hook, real_call);
       } else {
@@ -151,6 +161,7 @@ template <class Real, class IsKept>
   const uint64_t stamp = old_recorded ? stamps.next() : 0;
   protocol::Head head{protocol::Type::reallocate, call, 0, 0, 0, 0};
   void* block = as_parent<Path::any>(head, size, real_call);
+  note_passed_to_malloc(old_block, block);
   const bool refused = block == nullptr && is_kept();
   if (sampling) {
     // The old and the new block are sampled independently, so that each has the weight of its own size.

@@ -9,6 +9,7 @@
 #include "agent/patch/redirect.h"
 #include "agent/providers/allocator_libraries.h"
 #include "agent/providers/hook_table.h"
+#include "agent/runtimes/python.h"
 
 namespace tinyprof::agent {
 
@@ -99,6 +100,7 @@ void install_heap_hooks() {
     redirect_got_entries(module, {redirections, count});
   }
   install_entry_point_hooks();
+  find_python();
   real.libc_replaced = replace_in_libc(page_replacements);
   if (!real.libc_replaced) set_blind_spot(BlindSpot::patching_refused);
 }
@@ -115,11 +117,13 @@ void library_loaded(const link_map* map) {
   const ElfImage module(map);
   if (find_entry_points(module)) redirect_entry_points(module);
   adopt_cxx_library(module);
+  find_python_in(module);
 }
 
 void library_unloaded(const link_map* map) {
   forget_entry_points(map);
   forget_cxx_library(map);
+  forget_python(map);
 }
 
 }  // namespace tinyprof::agent

@@ -5,6 +5,7 @@
 #include "agent/base/seccomp.h"
 #include "agent/hooks/system_calls.h"
 #include "agent/providers/hook_table.h"
+#include "agent/runtimes/python_stack.h"
 #include "agent/transport/thread_writer.h"
 #include "shared/freestanding/saturating.h"
 
@@ -32,8 +33,19 @@ bool is_inside_heap_call(const Unwinder& stack) {
   return stack.end_flag() != 0;
 }
 
+Call call_of(long number) {
+  switch (number) {
+    case SYS_mmap: return Call::mmap;
+    case SYS_mremap: return Call::mremap;
+    case SYS_brk: return Call::brk;
+    case SYS_mprotect: return Call::mprotect;
+    case SYS_madvise: return Call::madvise;
+    default: return Call::munmap;
+  }
+}
+
 // Fills in the record. For brk, `old_break` is the break before the call.
-Call describe(long number, const Arguments& arguments, long result, uint64_t old_break, protocol::Page& page) {
+void describe(long number, const Arguments& arguments, long result, uint64_t old_break, protocol::Page& page) {
   const auto& [first, second, third, fourth, fifth, sixth] = arguments.values;
   page.address = page.old_address = first;
   page.size = page.old_size = whole_pages(second);
@@ -42,21 +54,21 @@ Call describe(long number, const Arguments& arguments, long result, uint64_t old
       page.address = page.old_address = failed(result) ? 0 : result;
       page.protection = static_cast<uint32_t>(third);
       page.page_flags = static_cast<uint32_t>(fourth);
-      return Call::mmap;
+      break;
     case SYS_mremap:
       if (!failed(result)) page.address = result;
       page.size = whole_pages(third);
       page.page_flags = static_cast<uint32_t>(fourth);
-      return Call::mremap;
+      break;
     case SYS_brk:
       // The collector tells growing from shrinking by the two addresses.
       page.old_address = first == 0 || failed(static_cast<long>(old_break)) ? result : old_break;
       page.address = first == 0 ? result : first;
       page.size = page.old_size = 0;
-      return Call::brk;
-    case SYS_mprotect: page.protection = static_cast<uint32_t>(third); return Call::mprotect;
-    case SYS_madvise: page.page_flags = static_cast<uint32_t>(third); return Call::madvise;
-    default: return Call::munmap;
+      break;
+    case SYS_mprotect: page.protection = static_cast<uint32_t>(third); break;
+    case SYS_madvise: page.page_flags = static_cast<uint32_t>(third); break;
+    default: break;
   }
 }
 
@@ -99,6 +111,8 @@ long page_operation(long number, const Arguments& arguments, const HookFrame* ho
   const ScopedWriter writer;
   if (!writer) return perform(number, arguments);
   await_before_release(*writer, bytes_released(number, arguments));
+  protocol::Head head{protocol::Type::page, call_of(number), 0, 0, 0, 0};
+  update_python_stack(*writer, head, hook);
   const uint32_t keep = writer->capture(hook);
 
   // Another thread may get these addresses as soon as they are unmapped. The collector waits at this stamp.
@@ -112,7 +126,7 @@ long page_operation(long number, const Arguments& arguments, const HookFrame* ho
   const uint64_t old_break = asks_break ? guarded_syscall<Syscall::get_break>() : known_break;
   const long result = perform(number, arguments);
 
-  protocol::Head head{protocol::Type::page, describe(number, arguments, result, old_break, page), 0, 0, 0, 0};
+  describe(number, arguments, result, old_break, page);
   if (failed(result) || (number == SYS_brk && page.address != static_cast<uint64_t>(result))) {
     head.flags |= protocol::call_failed;
   }

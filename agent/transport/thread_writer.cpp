@@ -58,6 +58,7 @@ uint32_t current_thread_id() {
 void ThreadWriter::forget_stacks() {
   unwinder_.reset();
   known_.reset();
+  python_stack_.code_epoch = 0;
 }
 
 [[gnu::noinline]] uint32_t ThreadWriter::capture_anew(const HookFrame* hook, bool learn) {
@@ -258,6 +259,31 @@ uint64_t ThreadWriter::send(const protocol::Message& message, std::span<const ch
   const uint64_t stamp = out[1] = stamps.next();
   ring_.commit(words, stamp);
   return stamp;
+}
+
+void ThreadWriter::write_bytes(protocol::Head head, std::span<const std::byte> fixed,
+                               std::span<const std::byte> extra) {
+  head.extra = static_cast<uint16_t>((extra.size() + 7) / 8);
+  const auto words = static_cast<uint32_t>(2 + fixed.size() / 8 + head.extra);
+  uint64_t* out = ring_.reserve(words);
+  if (out == nullptr) return collector_left();
+  out[0] = std::bit_cast<uint64_t>(head);
+  memcpy(out + 2, fixed.data(), fixed.size());
+  memcpy(out + words - head.extra, extra.data(), extra.size());
+  out[1] = stamps.next();
+  ring_.commit(words, out[1]);
+}
+
+void ThreadWriter::send_python_stack(uint32_t keep) {
+  const uint32_t extra = (python_stack_.depth - keep) * protocol::words_in_python_frame;
+  uint64_t* out = ring_.reserve(2 + extra);
+  if (out == nullptr) return collector_left();
+  const uint64_t stamp = stamps.next();
+  out[0] = static_cast<uint64_t>(protocol::Type::python_stack) | uint64_t{keep} << 32 | uint64_t{extra} << 48;
+  out[1] = stamp;
+  auto* frames = reinterpret_cast<protocol::PythonFrame*>(out + 2);
+  for (uint32_t index = keep; index < python_stack_.depth; ++index) *frames++ = python_stack_.sent[index];
+  ring_.commit(2 + extra, stamp);
 }
 
 void ThreadWriter::await_collector() {

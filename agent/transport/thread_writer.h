@@ -15,8 +15,17 @@
 #include "agent/unwind/known_stacks.h"
 #include "agent/unwind/libunwind_check.h"
 #include "agent/unwind/unwinder.h"
+#include "shared/protocol/python.h"
 
 namespace tinyprof::agent {
+
+// The Python frames that a ring's collector has.
+struct PythonStack {
+  uint64_t code_epoch;  // When they were sent. 0: the next are sent whole.
+  uint32_t depth;
+  protocol::PythonFrame sent[protocol::max_stack_depth];    // Outermost first.
+  protocol::PythonFrame walked[protocol::max_stack_depth];  // Room for the next, innermost first.
+};
 
 class ThreadWriter {
  public:
@@ -79,6 +88,15 @@ class ThreadWriter {
     return send(message_of(message), std::bit_cast<std::array<const char*, protocol::text_count<Typed>>>(texts), list);
   }
   uint64_t send(const auto& message) { return send(message_of(message), {}, nullptr); }
+  // For a message that has a payload in place of texts, of at most protocol::max_text_bytes.
+  void send_with_payload(auto message, std::span<const std::byte> payload) {
+    message.payload_bytes = static_cast<uint32_t>(payload.size());
+    const protocol::Message fixed = message_of(message);
+    write_bytes({protocol::Type::message, Call::unknown, 0, 0, 0, 0}, std::as_bytes(std::span(&fixed, 1)), payload);
+  }
+  // Sends the frames of python_stack() from `keep` on.
+  void send_python_stack(uint32_t keep);
+  PythonStack& python_stack() { return python_stack_; }
   // Pauses until the collector has dealt with what was sent, for a bounded time.
   void await_collector();
   void await_scan() { ring_.await_scan(); }
@@ -116,6 +134,8 @@ class ThreadWriter {
   }
   uint64_t send(const protocol::Message& message, std::span<const char* const> texts, char* const* list);
 
+  void write_bytes(protocol::Head head, std::span<const std::byte> fixed, std::span<const std::byte> extra);
+
   uint32_t capture_anew(const HookFrame* hook, bool learn);
   uint32_t check_known(const HookFrame* hook, uint32_t known);
   void forget_stacks();
@@ -138,6 +158,7 @@ class ThreadWriter {
   std::atomic<uint64_t> owner_;
   void* scratch_;
   uint64_t scratch_bytes_;
+  PythonStack python_stack_;
   char text_[2 * PATH_MAX];
 };
 

@@ -25,8 +25,9 @@ void Ranking::add(const ReplayResult& ledger, SiteFinder& finder, std::span<cons
     for (size_t level = 0; level < levels && (position || level == 0); ++level) {
       node = descend(node, frame_at(ledger, position, grouping_), charge);
       if (level == 0 && charge.value >= sums_[node].costliest) {
-        const FramePosition callee = finder.callee_of_site(charge.stack);
-        sums_[node].via = callee ? frame_at(ledger, callee, grouping_).place : no_place;
+        Place callee;
+        callee.function = finder.callee_of_site(charge.stack);
+        sums_[node].via = callee.function.empty() ? no_place : places_.number_of(callee);
       }
       if (level + 1 < levels) position = finder.caller(position);
     }

@@ -4,6 +4,8 @@
 #include <array>
 #include <map>
 
+#include "shared/ledger/model/python_frames.h"
+
 namespace tinyprof::analyzer {
 
 constexpr int max_unnamed_in_allocator = 3;
@@ -56,11 +58,23 @@ FramePosition SiteFinder::site_by_names(StackIndex stack) {
   const FramePosition start = past_declared(innermost(stack));
   FramePosition position = program_from(start);
   while (position && serves_allocator(position)) position = program_from(outer(position));
-  if (position) return position;
+  if (position || (installed_ && (position = best_installed(start)))) return position;
   for (position = start; position; position = outer(position)) {
     if (role(position) != Role::allocator) return position;
   }
   return start;
+}
+
+FramePosition SiteFinder::best_installed(FramePosition start) {
+  FramePosition best;
+  std::optional<Provenance> of_best;
+  for (FramePosition position = start; position; position = outer(position)) {
+    const std::optional<Provenance> installed = code_at(position.address).installed;
+    if (!installed || role(position) != Role::library || (of_best && *of_best <= *installed)) continue;
+    best = position;
+    of_best = installed;
+  }
+  return best;
 }
 
 FramePosition SiteFinder::caller(FramePosition position) {
@@ -68,11 +82,43 @@ FramePosition SiteFinder::caller(FramePosition position) {
   return role(position) == Role::program ? program_from(outer(position)) : outer(position);
 }
 
-FramePosition SiteFinder::callee_of_site(StackIndex stack) {
+// A function in the program's language tells more than a native one that passes the call on to it, and the module that
+// is being imported more than the machinery that does so.
+std::string SiteFinder::callee_of_site(StackIndex stack) {
   const FramePosition end = site(stack);
   FramePosition callee;
-  for (FramePosition position = innermost(stack); position != end; position = outer(position)) callee = position;
-  return callee;
+  for (FramePosition position = innermost(stack); position != end; position = outer(position)) {
+    if (installed_) {
+      const ledger::SourceFrame& frame = ledger_.names.frames(position.address).back();
+      if (provenance_of(position.address, frame) == Provenance::runtime) continue;
+      const bool tells_less = !is_managed(position.address) || package_of(frame.file) == "importlib";
+      if (tells_less && callee && is_managed(callee.address) && package_of(file_at(callee)) != "importlib") continue;
+    }
+    callee = position;
+  }
+  if (!callee) return "";
+  const std::string& function = ledger_.names.frames(callee.address)[callee.inlined].function;
+  const std::string package = installed_ ? package_of(file_at(callee)) : "";
+  if (package.empty()) return function;
+  return is_managed(callee.address) && function != "<module>" ? package + "." + function : package;
+}
+
+std::string_view SiteFinder::file_at(FramePosition position) const {
+  const std::string_view module = ledger_.names.module_path(position.address);
+  if (!module.empty()) return module;
+  return ledger_.names.frames(position.address).back().file;
+}
+
+bool SiteFinder::is_managed(uint64_t address) const {
+  return ledger::python_addresses.contains(address) ||
+         (ledger_.names.module(address) == nullptr && !ledger_.names.known_frames(address).empty());
+}
+
+Provenance SiteFinder::provenance_of(uint64_t address, const ledger::SourceFrame& frame) const {
+  if (!installed_) return Provenance::own;
+  if (ledger::python_addresses.contains(address)) return installed_->of_python(frame);
+  return is_managed(address) ? InstalledCode::of_generated(frame)
+                             : installed_->of_native(frame, ledger_.names.module_path(address));
 }
 
 FramePosition SiteFinder::innermost(StackIndex stack) const {
@@ -92,9 +138,13 @@ FramePosition SiteFinder::at_node(uint32_t node) const {
 
 const SiteFinder::Code& SiteFinder::code_at(uint64_t address) {
   if (const auto known = code_.find(address); known != code_.end()) return known->second;
-  Code code{{}, !ledger_.names.known_frames(address).empty()};
+  Code code{{}, {}, !ledger_.names.known_frames(address).empty()};
   for (const ledger::SourceFrame& frame : ledger_.names.frames(address)) {
-    code.roles.push_back(wrappers_.role(frame, ledger_.names.module_path(address)));
+    Role& role = code.roles.emplace_back(wrappers_.role(frame, ledger_.names.module_path(address)));
+    const Provenance provenance = role == Role::program ? provenance_of(address, frame) : Provenance::own;
+    if (provenance == Provenance::own) continue;
+    role = Role::library;
+    code.installed = provenance;
   }
   return code_[address] = std::move(code);
 }

@@ -5,10 +5,13 @@
 #include <absl/container/flat_hash_set.h>
 
 #include <cstdint>
+#include <optional>
+#include <string>
 #include <vector>
 
 #include "analyzer/costs/accumulator.h"
 #include "analyzer/replay/result.h"
+#include "shared/attribution/installed_code.h"
 #include "shared/attribution/wrappers.h"
 
 namespace tinyprof::analyzer {
@@ -27,14 +30,17 @@ class SiteFinder {
  public:
   // The profile tells which stacks allocate, from which the wrappers of a stripped program are inferred.
   SiteFinder(const ReplayResult& ledger, const Profile& profile, const Wrappers& wrappers)
-      : ledger_(ledger), profile_(profile), wrappers_(wrappers) {}
+      : ledger_(ledger), profile_(profile), wrappers_(wrappers) {
+    if (ledger.process && ledger.names.has_managed_code()) installed_.emplace(*ledger.process);
+  }
 
-  // In a stack with no frame of the program's, the innermost that is no allocator. False if it has no frames.
+  // In a stack with no frame of the program's, the innermost of the first Provenance that it has, or else the innermost
+  // that is no allocator. False if it has no frames.
   FramePosition site(StackIndex stack);
   // The next frame outwards that is the program's.
   FramePosition caller(FramePosition position);
-  // The frame that the site called, or false if it called the allocator itself.
-  FramePosition callee_of_site(StackIndex stack);
+  // The function that the site called, past the runtime's own. Empty if it called the allocator itself.
+  std::string callee_of_site(StackIndex stack);
 
   // These two leave no frame out.
   [[nodiscard]] FramePosition innermost(StackIndex stack) const;
@@ -44,11 +50,16 @@ class SiteFinder {
 
  private:
   struct Code {
-    std::vector<Role> roles;  // Of each inlined frame.
+    std::vector<Role> roles;              // Of each inlined frame.
+    std::optional<Provenance> installed;  // Set if that makes any of them Role::library.
     bool named = false;
   };
 
   const Code& code_at(uint64_t address);
+  [[nodiscard]] Provenance provenance_of(uint64_t address, const ledger::SourceFrame& frame) const;
+  [[nodiscard]] bool is_managed(uint64_t address) const;  // Python's, or generated code that has a name.
+  [[nodiscard]] std::string_view file_at(FramePosition position) const;  // Its module, or else its source.
+  FramePosition best_installed(FramePosition start);
   [[nodiscard]] FramePosition at_node(uint32_t node) const;
   FramePosition past_declared(FramePosition start);
   FramePosition program_from(FramePosition position);
@@ -59,6 +70,7 @@ class SiteFinder {
   const ReplayResult& ledger_;
   const Profile& profile_;
   const Wrappers& wrappers_;
+  std::optional<InstalledCode> installed_;  // Only for a program in another language.
   absl::flat_hash_map<uint64_t, Code> code_;
   bool has_met_unnamed_site_ = false;
   absl::flat_hash_set<uint64_t> unnamed_wrappers_;  // Their addresses, from then on.

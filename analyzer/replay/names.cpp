@@ -6,6 +6,7 @@
 
 #include "shared/base/error.h"
 #include "shared/base/text.h"
+#include "shared/ledger/model/python_frames.h"
 
 namespace tinyprof::analyzer {
 
@@ -66,6 +67,7 @@ void Names::check() const {
   for (const auto& [note, place] : std::exchange(unread_, {})) {
     try {
       for (auto& symbol : ledger::from_note<ledger::SymbolsNote>(note).symbols) {
+        has_managed_code_ |= ledger::python_addresses.contains(symbol.address) || module(symbol.address) == nullptr;
         recorded_[symbol.address] = std::move(symbol.frames);
       }
     } catch (const Error& error) {
@@ -81,7 +83,7 @@ Frames Names::look_up(uint64_t address) const {
   Frames frames = entry ? std::move(entry.mapped()) : Frames{};
   const ledger::ModuleNote* note = module(address);
   const bool has_line = !frames.empty() && frames.front().line != 0;
-  if (has_line || !debug_folders_ || note == nullptr) return frames;
+  if (has_line || !debug_folders_ || note == nullptr || ledger::python_addresses.contains(address)) return frames;
   Frames better = debug_folders_->frames_at(*note, address);
   return better.empty() ? frames : better;
 }

@@ -32,6 +32,12 @@ class Names {
   [[nodiscard]] const ledger::ModuleNote* module(uint64_t address) const;
   [[nodiscard]] std::string_view module_path(uint64_t address) const;  // Empty there.
 
+  // Whether any frame is Python's, or generated code that has a name.
+  [[nodiscard]] bool has_managed_code() const {
+    check();
+    return has_managed_code_;
+  }
+
   // Reads every note of names now. Throws Error for one that is malformed, as the calls above do.
   void check() const;
 
@@ -57,6 +63,7 @@ class Names {
   mutable std::vector<std::pair<ledger::Note, std::string>> unread_;  // Each with its place.
   mutable std::unordered_map<uint64_t, Frames> recorded_;
   mutable std::unordered_map<uint64_t, Resolved> resolved_;
+  mutable bool has_managed_code_ = false;
 };
 
 }  // namespace tinyprof::analyzer

@@ -16,7 +16,7 @@
 
 namespace tinyprof::analyzer {
 
-enum class Allocator : uint8_t { glibc, jemalloc, mimalloc, tcmalloc, other };
+enum class Allocator : uint8_t { glibc, jemalloc, mimalloc, tcmalloc, pymalloc, other };
 
 // From the path of the file that serves malloc.
 Allocator allocator_of(std::string_view path);
@@ -32,6 +32,7 @@ uint64_t tcmalloc_size(uint64_t len);
 inline uint64_t room_for(Allocator allocator, uint64_t len) {
   if (allocator == Allocator::glibc) return chunk_size(len);
   if (allocator == Allocator::other) return len;
+  if (allocator == Allocator::pymalloc) return (len + 15) & ~15ULL;
   if (allocator == Allocator::tcmalloc) return tcmalloc_size(len);
   // jemalloc and mimalloc have four sizes for each doubling. mimalloc gives a large block whole slices of 64 KiB.
   uint64_t step = len <= 8 ? 8 : std::max<uint64_t>(16, std::bit_floor(len - 1) / 4);

@@ -119,9 +119,10 @@ class ExactHeapAttribution {
   }
 
   [[nodiscard]] Span room_of(const PlacedBlock& block, const HeapArea& area) const {
-    const bool glibc = state_.allocator == Allocator::glibc;
+    const Allocator allocator = block.allocator(state_.allocator);
+    const bool glibc = allocator == Allocator::glibc;
     const uint64_t start = block.address - (glibc ? chunk_header : 0);
-    const Span room{start, start + room_for(state_.allocator, block.len)};
+    const Span room{start, start + room_for(allocator, block.len)};
     if (!glibc || area.arena || block.len < least_mapped_chunk) return room;
     return {page_floor(room.start), page_ceil(room.end)};
   }
@@ -265,7 +266,8 @@ InheritedHeap estimate(const SnapshotState& state, std::span<const HeapArea> are
       const uint64_t resident = bytes_within(state.snapshot.present, {block.address, block.address + block.len});
       live.add(block.stack, weighed(resident), 0);
       untouched.add(block.stack, weighed(block.len - resident), 0);
-      if (block.len < least_mapped_chunk) overhead += weighed(room_for(state.allocator, block.len) - block.len);
+      if (block.len < least_mapped_chunk)
+        overhead += weighed(room_for(block.allocator(state.allocator), block.len) - block.len);
     }
   }
   breakdown.estimated = true;

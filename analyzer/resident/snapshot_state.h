@@ -14,7 +14,13 @@ struct PlacedBlock {
   uint64_t address = 0;
   uint64_t len = 0;
   StackIndex stack = 0;
-  uint32_t born = 0;  // How many snapshots came before it.
+  uint32_t born : 31 = 0;  // How many snapshots came before it.
+  bool from_pymalloc : 1 = false;
+
+  // `of_malloc` is the process's.
+  [[nodiscard]] Allocator allocator(Allocator of_malloc) const {
+    return from_pymalloc ? Allocator::pymalloc : of_malloc;
+  }
 };
 
 // The sums of the live blocks that are not followed one by one.

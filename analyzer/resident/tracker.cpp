@@ -199,18 +199,19 @@ struct ResidentTracker::State {
       if (wanted.snapshot && block->born <= wanted.snapshot->number) wanted.snapshot->memory.blocks.push_back(*block);
     }
     const bool stays = change.after != nullptr && change.event.address == block->address;
-    if (follows_caches && !stays) caches.freed(change.event.thread, block->address, block->len);
+    if (follows_caches && !stays && !block->from_pymalloc)
+      caches.freed(change.event.thread, block->address, block->len);
     followed_bytes -= weighted_bytes(block->len, sample_bytes);
     blocks.erase(change.old_key);
   }
 
   [[gnu::noinline]] void follow(const BlockChange& change) {
     const PlacedBlock block{change.event.address, change.after->len, label ? label(*change.after) : change.after->stack,
-                            snapshots};
+                            snapshots & INT32_MAX, is_pymalloc(change.event.call)};
     if (block.address < ledger::page_bytes || block.address >= address_limit || block.len >= address_limit) return;
     blocks.insert(change.key, block);
     followed_bytes += weighted_bytes(block.len, sample_bytes);
-    if (follows_caches && change.before == nullptr) caches.allocated(change.event);
+    if (follows_caches && change.before == nullptr && !block.from_pymalloc) caches.allocated(change.event);
     for (WantedSnapshot& wanted : wanted_snapshots) {
       if (wanted.snapshot && wanted.snapshot->awaits_late_calls && was_under_way(*wanted.snapshot, change)) {
         wanted.snapshot->memory.blocks.push_back(block);
@@ -279,12 +280,13 @@ void ResidentTracker::other(const ledger::Event& event, bool in_window) {
 
 void ResidentTracker::heap_changed(const BlockChange& change) {
   State& state = *state_;
+  const Allocator allocator = is_pymalloc(change.event.call) ? Allocator::pymalloc : state.allocator;
   if (const Block* block = change.before) {
     if (block->len >= state.least_followed) {
       state.forget(change);
     } else {
       state.small_blocks.bytes -= block->len;
-      state.small_blocks.overhead -= room_for(state.allocator, block->len) - block->len;
+      state.small_blocks.overhead -= room_for(allocator, block->len) - block->len;
     }
   }
   if (const Block* block = change.after; block != nullptr && change.key != 0) {
@@ -292,7 +294,7 @@ void ResidentTracker::heap_changed(const BlockChange& change) {
       state.follow(change);
     } else {
       state.small_blocks.bytes += block->len;
-      state.small_blocks.overhead += room_for(state.allocator, block->len) - block->len;
+      state.small_blocks.overhead += room_for(allocator, block->len) - block->len;
     }
   }
   if (change.event.thread == state.releasing_thread) [[unlikely]]
@@ -321,7 +323,8 @@ void ResidentTracker::end(const ReplayResult& ledger) {
     state.blocks.for_each([&](uint64_t /*key*/, const PlacedBlock& block) {
       if (block.born <= wanted.snapshot->number) memory.blocks.push_back(block);
     });
-    std::ranges::sort(memory.blocks, {}, [](const PlacedBlock& block) { return std::pair(block.address, block.born); });
+    std::ranges::sort(memory.blocks, {},
+                      [](const PlacedBlock& block) { return std::pair(block.address, uint32_t{block.born}); });
     memory.allocator = state.allocator;
     memory.heap_recorded = state.heap_recorded;
     memory.every_block = state.every_block();

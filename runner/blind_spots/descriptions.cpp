@@ -10,6 +10,7 @@
 namespace tinyprof::runner {
 namespace {
 
+constexpr const char* unknown_python_code = "unknown_python";
 constexpr char seccomp_remedy[] = "run it without the filter, or let that allow the calls that the page Limits lists";
 
 std::string program_name(const std::string& path) {
@@ -150,6 +151,23 @@ ledger::BlindSpotNote refusal_spot(protocol::Refusal why, uint32_t processes) {
   }
 }
 
+ledger::BlindSpotNote unknown_python_spot(const protocol::PythonMessage& python, const std::string& program) {
+  using protocol::PythonSupport;
+  const bool is_early = (python.version & 0xf0) < 0xc0;
+  const std::string version = fmt::format("{}Python {}.{}", is_early ? "an alpha or beta of " : "",
+                                          python.version >> 24, protocol::minor_version(python.version));
+  const std::string what =
+      python.support == PythonSupport::other_version ? version + ", which tinyprof does not know"
+      : python.support == PythonSupport::other_layout
+          ? fmt::format("a build of {} that tinyprof does not know, such as a free-threaded one", version)
+          : "a Python whose symbols were stripped";
+  return {
+      unknown_python_code,
+      fmt::format("{} runs {}, so its Python frames and small objects were not observed", program_name(program), what),
+      python.support == PythonSupport::no_symbols ? "use an unstripped build, or link it with -rdynamic"
+                                                  : "use a standard build of CPython 3.9 to 3.14"};
+}
+
 ledger::BlindSpotNote scope_limit_spot() {
   return {"scope_limit",
           "there were more than a million scopes, or a path of more than 4096 bytes; those past the "
@@ -159,7 +177,7 @@ ledger::BlindSpotNote scope_limit_spot() {
 
 // The second list is of what was missed in other processes.
 bool hides_heap_calls(const ledger::BlindSpotNote& spot) {
-  for (const char* code : {"files_unseen", "scope_limit"}) {
+  for (const char* code : {"files_unseen", "scope_limit", unknown_python_code}) {
     if (spot.code == code) return false;
   }
   for (const char* code : {"no_ring", "seccomp_child", "no_wipe_on_fork", "seccomp_unread"}) {

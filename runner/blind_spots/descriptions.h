@@ -6,6 +6,7 @@
 
 #include "shared/ledger/model/notes.h"
 #include "shared/protocol/layout.h"
+#include "shared/protocol/python.h"
 #include "shared/protocol/records.h"
 
 namespace tinyprof::runner {
@@ -18,6 +19,7 @@ ledger::BlindSpotNote embedded_allocator_spot(const std::string& allocator, cons
 // `module` is the path of the executable or library that has the allocator.
 ledger::BlindSpotNote unseen_heap_spot(const std::string& module, uint64_t bytes);
 ledger::BlindSpotNote unseen_frees_spot(uint64_t count);
+ledger::BlindSpotNote unknown_python_spot(const protocol::PythonMessage& python, const std::string& program);
 ledger::BlindSpotNote scope_limit_spot();
 // A seccomp filter has kept the agent from recording something.
 ledger::BlindSpotNote seccomp_loss_spot(const std::string& program);

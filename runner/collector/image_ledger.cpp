@@ -106,6 +106,15 @@ void ImageLedger::share_with_rings(const Merge& merge) {
   first_ring_->release_allowance.store(allowance_told_);
 }
 
+[[gnu::always_inline]] inline StackPath::Known ImageLedger::stack_of_heap_call(const Record& record,
+                                                                               RingState& ring_state) {
+  if (!python_) [[likely]]
+    return stacks_.follow_or_look_up(ring_state.path, record);
+  const uint32_t node =
+      python_->splice(stacks_.follow_or_look_up(ring_state.path, record, false).node, ring_state.python, record);
+  return {node, stacks_.stack_id(node)};
+}
+
 const Record* ImageLedger::take_records(Merge& merge, uint64_t& count) {
   share_with_rings(merge);
   while (rings_.size() < merge.rings().size()) rings_.push_back(std::make_unique<RingState>());
@@ -114,8 +123,10 @@ const Record* ImageLedger::take_records(Merge& merge, uint64_t& count) {
   while ((record = merge.next()) != nullptr) {
     RingState& ring_state = *rings_[record->ring];
     if (record->head.type <= Type::reallocate) [[likely]] {
-      heap_.add(*record, *ring_state.thread, stacks_.follow_or_look_up(ring_state.path, *record));
+      heap_.add(*record, *ring_state.thread, stack_of_heap_call(*record, ring_state));
       mappings_.add_heap_call(*record);
+    } else if (record->head.type == Type::python_stack) {
+      if (python_) python_->follow(ring_state.python, *record);
     } else if (!take_rare(*record, ring_state)) {
       break;
     }
@@ -132,10 +143,11 @@ const Record* ImageLedger::take_records(Merge& merge, uint64_t& count) {
 bool ImageLedger::take_rare(const Record& record, RingState& ring_state) {
   heap_.flush_queue();
   if (record.head.type == Type::message) return take_message(record, ring_state);
-  const uint32_t node = stacks_.follow(ring_state.path, record);
+  const uint32_t native = stacks_.follow(ring_state.path, record);
+  const uint32_t node = python_ ? python_->splice(native, ring_state.python, record) : native;
   if (record.head.type == Type::page) {
     const ledger::Event& event =
-        add_page_event(record, *ring_state.thread, ring_state.path, stacks_, operations_, events_);
+        add_page_event(record, *ring_state.thread, ring_state.path, stacks_.stack_id(node), operations_, events_);
     mappings_.add_page_operation(record, event, ring_state.path);
     scanner_.add_page_operation(record, event, ring_state.path);
   } else {
@@ -173,9 +185,21 @@ bool ImageLedger::take_message(const Record& record, RingState& ring_state) {
       custom_allocators_.declare(allocator.number, allocator.kind, allocator.texts.name);
       break;
     }
+    case Topic::python: meet_python(record); break;
+    case Topic::python_code:
+      if (python_) python_->code_objects().add_part(record, ring_state.python.arriving);
+      break;
     default: return false;
   }
   return true;
+}
+
+void ImageLedger::meet_python(const Record& record) {
+  const auto message = record.fixed<protocol::PythonMessage>();
+  if (message.support != protocol::PythonSupport::known)
+    return add_blind_spot(unknown_python_spot(message, summary_.process.executable));
+  if (!python_) python_ = std::make_unique<PythonStacks>(events_, code_, stacks_);
+  python_->announce(record);
 }
 
 // A ring passes to a new thread when its old one has ended. A nested ring serves a thread's signal handlers.
@@ -267,6 +291,7 @@ void ImageLedger::add_blind_spot(const ledger::BlindSpotNote& spot) {
 }
 
 void ImageLedger::write_names() {
+  if (python_) python_->code_objects().write_notes();
   for (ledger::Note& note : names_->take()) events_.add_note(std::move(note));
   if (has_digest_) return;
   if (const std::optional<Digest> digest = names_->digest()) {

@@ -12,6 +12,7 @@
 #include "runner/events/custom_allocators.h"
 #include "runner/events/heap_events.h"
 #include "runner/events/scopes.h"
+#include "runner/python/python_stacks.h"
 #include "runner/resident/sampler.h"
 #include "runner/rings/merge.h"
 #include "runner/scan/scanner.h"
@@ -73,9 +74,12 @@ class ImageLedger {
   struct RingState {
     std::shared_ptr<Thread> thread = std::make_shared<Thread>();
     StackPath path;
+    PythonPath python;
   };
 
   void share_with_rings(const Merge& merge);
+  StackPath::Known stack_of_heap_call(const Record& record, RingState& ring_state);
+  void meet_python(const Record& record);
   bool take_rare(const Record& record, RingState& ring_state);
   bool take_message(const Record& record, RingState& ring_state);
   void begin_thread(RingState& ring_state, const protocol::ThreadMessage& message);
@@ -94,6 +98,7 @@ class ImageLedger {
   EventStream events_;
   CodeMap code_;
   StackTree stacks_;
+  std::unique_ptr<PythonStacks> python_;  // From its announcement on.
   OperationCounter operations_;
   HeapEvents heap_;
   CustomAllocators custom_allocators_;

@@ -19,6 +19,7 @@ struct HeapBlock {
     malloc,
     new_on_malloc,  // Its `malloc` has the id before this one.
     new_alone,      // An allocator's own operator.
+    pymalloc,
   };
   uint64_t address;
   uint64_t id;  // From 1.
@@ -26,6 +27,8 @@ struct HeapBlock {
   uint64_t size;
   Maker maker;
   uint32_t stack;  // The id of the stack that last sized it.
+
+  [[nodiscard]] bool is_from_new() const { return maker == new_on_malloc || maker == new_alone; }
 };
 
 // A call that frees is recorded when it has returned, and by then another thread may have been given the address. The

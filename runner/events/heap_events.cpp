@@ -92,7 +92,10 @@ std::map<uint32_t, ledger::Amount> HeapEvents::live_at(std::span<const uint64_t>
     return;
   }
   event.allocation_id = ids.with_backing ? operations_.take_allocation_ids(2) + 1 : operations_.take_allocation_ids(1);
-  const Maker maker = ids.with_backing ? Maker::new_on_malloc : by_operator ? Maker::new_alone : Maker::malloc;
+  const Maker maker = ids.with_backing              ? Maker::new_on_malloc
+                      : by_operator                 ? Maker::new_alone
+                      : is_pymalloc(call.head.call) ? Maker::pymalloc
+                                                    : Maker::malloc;
   const HeapBlock block{event.address, event.allocation_id, event.scope_id, event.len, maker, call.stack_id};
   blocks_.add(block, call.stamp);
   count_allocation(block);
@@ -125,7 +128,7 @@ std::map<uint32_t, ledger::Amount> HeapEvents::live_at(std::span<const uint64_t>
   if (ids.with_backing != backed) [[unlikely]] {
     add_mismatched_free(call, ids, block);
   } else {
-    place_block(add_event(Kind::free, call, ids, block.maker != Maker::malloc), block);
+    place_block(add_event(Kind::free, call, ids, block.is_from_new()), block);
   }
   count_free(block);
 }
@@ -140,7 +143,7 @@ void HeapEvents::add_mismatched_free(const HeapCall& call, const OperationIds& i
   backing.call = Call::free;
   backing.tracked = !ids.with_backing;
   backing.allocation_id = backing.tracked ? block.id - 1 : 0;
-  place_block(add_event(Kind::free, call, {ids.id, ids.parent}, block.maker != Maker::malloc), block);
+  place_block(add_event(Kind::free, call, {ids.id, ids.parent}, block.is_from_new()), block);
 }
 
 void HeapEvents::reallocate(const HeapCall& call) {
@@ -156,7 +159,7 @@ void HeapEvents::reallocate(const HeapCall& call) {
   if (!known && !failed) return allocate(call);
   if (known) block = old;
   const OperationIds ids = ids_for(call, false);
-  Event& event = add_event(Kind::remap, call, ids, ids.with_backing || block.maker != Maker::malloc);
+  Event& event = add_event(Kind::remap, call, ids, ids.with_backing || block.is_from_new());
   place_block(event, block);
   event.len = size;
   event.succeeded = !failed;
@@ -187,11 +190,10 @@ void HeapEvents::flush_queue() {
 void HeapEvents::abandon_calls(Thread& thread) {
   for (; !thread.calls.empty(); thread.calls.pop_back()) {
     const auto [ids, open, node] = thread.calls.back();
-    const bool frees =
-        open.call == Call::free || open.call == Call::operator_delete || open.call == Call::operator_delete_array;
     const HeapCall call{
         {protocol::Type::allocate, open.call, 0, 0, 0, 0}, 0, &thread, node, stacks_.stack_id(node), {}};
-    Event& event = add_event(frees ? Kind::free : Kind::alloc, call, ids, ids.with_backing || is_operator(open.call));
+    Event& event = add_event(is_freeing(open.call) ? Kind::free : Kind::alloc, call, ids,
+                             ids.with_backing || is_operator(open.call));
     event.len = open.size;
     event.succeeded = false;
     event.tracked = false;
@@ -207,7 +209,7 @@ void HeapEvents::expire_displaced(uint64_t threads, bool ended) {
     Thread nobody;
     const HeapCall call{{protocol::Type::free, Call::unknown, 0, 0, 0, 0}, 0, &nobody, 0, block.stack, {}};
     const OperationIds ids = operations_.begin_under(0, block.maker == Maker::new_on_malloc);
-    place_block(add_event(Kind::free, call, ids, block.maker != Maker::malloc), block);
+    place_block(add_event(Kind::free, call, ids, block.is_from_new()), block);
     count_free(block);
   }
 }

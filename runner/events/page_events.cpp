@@ -35,7 +35,7 @@ OperationIds begin_page_operation(const Record& record, protocol::EnclosingCall 
   if ((record.head.flags & protocol::child) == 0) return operations.begin(thread, path.leaf(), false);
   const bool first = (record.head.flags & protocol::first_child) != 0 && thread.calls.size() < max_open_calls;
   if (first || thread.calls.empty()) {
-    if (parent.call >= Call::mmap) parent.call = Call::unknown;
+    if (parent.call >= Call::mmap && !is_pymalloc(parent.call)) parent.call = Call::unknown;
     const OperationIds ids = operations.begin(thread, path.leaf(), (parent.flags & protocol::wraps) != 0);
     thread.calls.push_back({ids, parent, path.hook_caller()});
   }
@@ -44,10 +44,9 @@ OperationIds begin_page_operation(const Record& record, protocol::EnclosingCall 
 
 }  // namespace
 
-const ledger::Event& add_page_event(const Record& record, Thread& thread, const StackPath& path, StackTree& stacks,
+const ledger::Event& add_page_event(const Record& record, Thread& thread, const StackPath& path, uint32_t stack_id,
                                     OperationCounter& operations, EventStream& events) {
   const auto page = record.fixed<protocol::Page>();
-  const uint32_t stack_id = stacks.stack_id(path.leaf());
   ledger::Event& event = events.add(kind_of(record.head.call, page));
   describe(event, begin_page_operation(record, page.parent, thread, path, operations), thread, record.head.call,
            stack_id);

@@ -7,7 +7,7 @@
 namespace tinyprof::runner {
 
 // The event is valid until the next is added.
-const ledger::Event& add_page_event(const Record& record, Thread& thread, const StackPath& path, StackTree& stacks,
+const ledger::Event& add_page_event(const Record& record, Thread& thread, const StackPath& path, uint32_t stack_id,
                                     OperationCounter& operations, EventStream& events);
 
 }  // namespace tinyprof::runner

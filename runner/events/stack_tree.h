@@ -31,26 +31,31 @@ class StackTree {
  public:
   StackTree(CodeMap& code, ledger::Sink& sink);
 
+  // The node for a call at this ledger address. `flags` tell how a stack ends that has no `parent`.
+  [[gnu::always_inline]] uint32_t child(uint32_t parent, uint64_t address, uint8_t flags) {
+    const Links& links = links_[parent];
+    return links.first_address == address ? links.first_child : other_child(parent, address, flags);
+  }
+  [[nodiscard]] uint8_t end_flags(uint32_t node) const { return end_flags_[node]; }
+
   // Applies the record's difference, and gives the innermost node.
   uint32_t follow(StackPath& path, const Record& record) {
     uint32_t* at = path.nodes + protocol::number_in(record.head.keep);
     uint32_t node = *at;
     for (const uint64_t return_address : record.extra()) {
-      const Links& links = links_[node];
-      const uint64_t address = code_.ledger_address(return_address - 1);
-      node = links.first_address == address ? links.first_child : other_child(node, address, record.head.flags);
-      *++at = node;
+      *++at = node = child(node, code_.ledger_address(return_address - 1), record.head.flags);
     }
     path.depth = static_cast<uint32_t>(at - path.nodes);
     return node;
   }
 
-  // The same for the record of a heap call, which may name a known stack.
-  StackPath::Known follow_or_look_up(StackPath& path, const Record& record) {
+  // The same for the record of a heap call, which may name a known stack. Without `with_id`, the result may have none,
+  // and then so may all later ones.
+  StackPath::Known follow_or_look_up(StackPath& path, const Record& record, bool with_id = true) {
     const uint32_t keep = record.head.keep;
     if ((keep & protocol::known_stack) != 0) return path.known[protocol::number_in(keep)];
     const uint32_t node = follow(path, record);
-    const StackPath::Known stack{node, stack_id(node)};
+    const StackPath::Known stack{node, with_id ? stack_id(node) : 0};
     if (keep >= protocol::first_stack_to_know) path.known.clear();
     if (keep > protocol::number_in(keep)) path.known.push_back(stack);
     return stack;

@@ -12,15 +12,17 @@ constexpr uint32_t calls(Call first, Call last) {
 }
 
 constexpr uint32_t resizing = calls(Call::realloc, Call::reallocarray);
-constexpr uint32_t allocating =
-    calls(Call::malloc, Call::pvalloc) | calls(Call::operator_new, Call::operator_new_array);
-constexpr uint32_t freeing =
-    resizing | calls(Call::free, Call::free) | calls(Call::operator_delete, Call::operator_delete_array);
+constexpr uint32_t allocating = calls(Call::malloc, Call::pvalloc) |
+                                calls(Call::operator_new, Call::operator_new_array) |
+                                calls(Call::pymalloc, Call::pymalloc_realloc);
+constexpr uint32_t freeing = resizing | calls(Call::free, Call::free) |
+                             calls(Call::operator_delete, Call::operator_delete_array) |
+                             calls(Call::pymalloc_realloc, Call::pymalloc_free);
 
 }  // namespace
 
 // By protocol::Type.
-const std::array<RingReader::Shape, 8> RingReader::shapes{{
+const std::array<RingReader::Shape, 16> RingReader::shapes{{
     {},
     {},
     {words_in<protocol::Allocate>, allocating},
@@ -29,6 +31,7 @@ const std::array<RingReader::Shape, 8> RingReader::shapes{{
     {words_in<protocol::Page>, calls(Call::mmap, Call::madvise)},
     {words_in<protocol::Annotation>, calls(Call::annotated, Call::annotated)},
     {words_in<protocol::Message>, calls(Call::unknown, Call::unknown)},
+    {2, calls(Call::unknown, Call::unknown)},
 }};
 
 std::vector<std::string> Record::texts(size_t least) const {

@@ -9,6 +9,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -34,6 +35,10 @@ struct Record {
   [[nodiscard]] std::span<const uint64_t> extra() const { return {end - head.extra, end}; }
   // Of a message. There are at least `least`: empty ones stand in for those that are missing.
   [[nodiscard]] std::vector<std::string> texts(size_t least) const;
+  // Of a message that has one in place of texts. It is cut to what the record holds.
+  [[nodiscard]] std::string_view payload(uint32_t bytes) const {
+    return std::string_view(reinterpret_cast<const char*>(extra().data()), extra().size_bytes()).substr(0, bytes);
+  }
 };
 
 // A message of messages.h that has texts.
@@ -92,7 +97,7 @@ class RingReader {
     uint32_t words = 0;
     uint32_t calls = 0;  // A bit for each Call that a record of this type may have.
   };
-  static const std::array<Shape, 8> shapes;
+  static const std::array<Shape, 16> shapes;
 
   [[gnu::always_inline]] bool decode() {
     const uint64_t* words = record_.words;
@@ -118,7 +123,7 @@ class RingReader {
     const uint32_t number = protocol::number_in(head.keep);
     if (head.keep > number && head.type > protocol::Type::reallocate) return false;
     if ((head.keep & protocol::known_stack) != 0) return number < known_stacks_;
-    if (head.type == protocol::Type::message) return true;
+    if (head.type >= protocol::Type::message) return true;
     if (head.keep > number) {
       known_stacks_ = head.keep >= protocol::first_stack_to_know ? 1 : known_stacks_ + 1;
       if (known_stacks_ > protocol::max_known_stacks) return false;

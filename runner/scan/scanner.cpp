@@ -21,6 +21,16 @@ bool is_programs(const CodeMap::Loaded& module, const CodeMap& code) {
          !is_allocator_file(module.path) && !code.is_agent(module.extent.start);
 }
 
+// An object lives while its count of references says so, and Python drops its last pointer to many that it has made
+// immortal. So no small object is ever called lost, nor anything that one points to.
+void add_python_objects(const BlockIndex& blocks, std::vector<Root>& roots) {
+  Root root{ledger::RootKind::mapping, "Python's small objects"};
+  blocks.for_each([&](const HeapBlock& block) {
+    if (block.maker == HeapBlock::pymalloc) root.words.push_back(block.address);
+  });
+  if (!root.words.empty()) roots.push_back(std::move(root));
+}
+
 Slack slack_of(const std::string& allocator) {
   if (allocator.find("/libc.so") != std::string::npos) return Slack::glibc;
   return allocator.find("libjemalloc") != std::string::npos ? Slack::jemalloc : Slack::unknown;
@@ -95,6 +105,7 @@ void Scanner::read_process(const ScanRequest& request, const std::vector<StillTh
                .has_unknown_blocks = is_moving || (process_.origin == Origin::exec && heap_.has_freed_unknown_block()),
                .uses_fibers = habits.uses_fibers});
   add_allocators_own_blocks(blocks, roots);
+  add_python_objects(heap_.blocks(), roots);
 
   const Slack slack = habits.asks_usable_size ? slack_of(process_.allocator) : Slack::unused;
   findings.graph = std::make_shared<HeapGraph>(std::move(blocks), std::move(roots), memory, code_, slack);

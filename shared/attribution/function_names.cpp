@@ -85,7 +85,13 @@ std::string braces(std::string_view inside, Keep keep) {
   return "{lambda" + std::string(keep == Keep::nothing || number == npos ? "" : inside.substr(number)) + "}";
 }
 
+// Python's "<module>", "parse.<locals>.<lambda>" and their like, whose brackets hold no template arguments.
+bool is_python_name(std::string_view text) {
+  return (text.starts_with('<') || text.find(".<") != npos) && text.find("::") == npos && text.find('(') == npos;
+}
+
 std::string outline(std::string_view text, Keep keep) {
+  if (is_python_name(text)) return std::string(text);
   // A demangled name starts with its return type only if the function is a template.
   bool in_return_type = text.find(">(") != npos;
   std::string out = is_rust_method(text) ? rust_owner(take_group(text)) : "";

@@ -38,10 +38,12 @@ constexpr auto allocator_names = std::to_array<std::string_view>({
 
 constexpr auto library_names = std::to_array<std::string_view>({
     "std::*", "__gnu_cxx::*", "__cxxabiv1::*", "absl::*container_internal::*", "boost::container::*",
-    "boost::unordered::*", "__rust_try", "asprintf", "vasprintf", "getline", "getdelim"});
+    "boost::unordered::*", "__rust_try", "asprintf", "vasprintf", "getline", "getdelim",
+    // Go's way into C.
+    "runtime.*", "*._Cfunc_*", "*._C2func_*", "*._cgo_*", "_cgo_*", "x_cgo_*", "crosscall*"});
 constexpr auto rust_library_names = std::to_array<std::string_view>({"alloc::*", "core::*", "hashbrown::*"});
 constexpr auto library_files = std::to_array<std::string_view>({
-    "*/include/c++/*", "/usr/include/*/bits/*", "/rustc/*", "/rust/deps/*", "*/rustlib/src/*", "/usr/src/rustc-*",
+    "*/include/c++/*", "/usr/include/*", "/usr/local/include/*", "/rustc/*", "/rust/deps/*", "*/rustlib/src/*", "/usr/src/rustc-*",
     "*/zig/std/*.zig", "*/lib/std/*.zig"});
 constexpr auto library_modules = std::to_array<std::string_view>({
     "libc.so*", "libm.so*", "libpthread.so*", "libdl.so*", "libstdc++.so*", "libc++.so*", "libc++abi.so*",
@@ -81,6 +83,7 @@ Role Wrappers::role(const ledger::SourceFrame& frame, std::string_view module) c
     const bool unqualified = pattern == after_last(bare, ':');
     if (unqualified || matches_whole(pattern, bare) || matches_whole(pattern, frame.function)) return Role::declared;
   }
+  if (!module.empty() && module == frame.file) return Role::program;  // It is Python's, and the names below are C's.
   if (any_matches(entry_names, bare)) return Role::entry;
   const std::string_view module_name = after_last(module, '/');
   if (is_allocator(bare) || any_matches(allocator_modules, module_name)) return Role::allocator;

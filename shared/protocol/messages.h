@@ -28,7 +28,9 @@ enum class Topic : uint32_t {
   mark,
   allocator,
   releasing,
-  file
+  file,
+  python,  // These two are in python.h.
+  python_code,
 };
 // The kinds of Topic::file, for --files and --compiler-traces.
 enum class FileEvent : uint32_t { open, rename, compiler_trace, untraced };

@@ -33,6 +33,7 @@ enum class Type : uint8_t {
   page,
   annotation,
   message,
+  python_stack,  // See python.h.
 };
 
 enum RecordFlag : uint8_t {

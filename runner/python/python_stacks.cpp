@@ -1,0 +1,83 @@
+#include "runner/python/python_stacks.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "shared/attribution/installed_code.h"
+
+namespace tinyprof::runner {
+
+using protocol::max_stack_depth;
+
+void PythonStacks::announce(const Record& record) {
+  const auto message = record.fixed<protocol::PythonMessage>();
+  code_objects_.set_version(message.version);
+  const std::string_view payload = record.payload(message.payload_bytes);
+  evaluator_.resize(payload.size() / sizeof(Span));
+  if (evaluator_.empty()) return;
+  memcpy(static_cast<void*>(evaluator_.data()), payload.data(), evaluator_.size() * sizeof(Span));
+  for (const CodeMap::Loaded& module : code_.loaded()) {
+    if (!module.extent.contains(evaluator_.front().start)) continue;
+    const auto shifted = [&](Span span) { return Span{span.start + module.shift, span.end + module.shift}; };
+    if (is_python_file(module.path)) interpreter_ = shifted(module.extent);
+    std::ranges::transform(evaluator_, evaluator_.begin(), shifted);
+    break;
+  }
+}
+
+void PythonStacks::follow(PythonPath& path, const Record& record) {
+  path.nodes.resize(std::min<size_t>(path.nodes.size(), record.head.keep + 1));
+  for (auto words = record.extra();
+       words.size() >= protocol::words_in_python_frame && path.nodes.size() <= max_stack_depth;
+       words = words.subspan(protocol::words_in_python_frame)) {
+    protocol::PythonFrame frame;
+    memcpy(&frame, words.data(), sizeof frame);
+    const Node node{code_objects_.address_of(frame), path.nodes.back(), frame.is_entry != 0};
+    const auto [entry, added] =
+        children_.try_emplace({node.address, uint64_t{node.caller} << 1 | uint64_t{node.is_entry}}, nodes_.size());
+    if (added) nodes_.push_back(node);
+    path.nodes.push_back(entry->second);
+  }
+}
+
+bool PythonStacks::is_evaluator(uint64_t address) const {
+  return std::ranges::any_of(evaluator_, [address](Span part) { return part.contains(address); });
+}
+
+// Goes outwards. Each native frame of the evaluator gives way to the Python frames that it runs. From the first of
+// those on, the interpreter's other frames only lead from one call to the next, and are left out too.
+uint32_t PythonStacks::splice_anew(uint32_t native, uint32_t python, bool python_is_cut) {
+  addresses_.clear();
+  const auto take_python_frames = [&] {
+    for (bool is_entry = false; python != 0 && !is_entry; python = nodes_[python].caller) {
+      if (nodes_[python].address != 0) addresses_.push_back(nodes_[python].address);
+      is_entry = nodes_[python].is_entry;
+    }
+  };
+  bool is_in_python = false;
+  bool follows_evaluator = false;
+  for (uint32_t node = native; node != 0 && !(python_is_cut && python == 0); node = stacks_.frame(node).caller) {
+    const auto [address, caller] = stacks_.frame(node);
+    if (python != 0 && is_evaluator(address)) {
+      take_python_frames();
+      is_in_python = follows_evaluator = true;
+      continue;
+    }
+    // With `-X perf`, generated code stands before each call of the evaluator, and has the same name as the frame.
+    const bool is_trampoline =
+        std::exchange(follows_evaluator, false) && code_.place_of(address).role == CodeMap::Role::no_module;
+    if (!is_trampoline && !(is_in_python && interpreter_.contains(address))) addresses_.push_back(address);
+  }
+  // A native stack that was cut short has fewer calls of the evaluator.
+  while (python != 0) take_python_frames();
+
+  uint8_t flags = stacks_.end_flags(native);
+  if (python_is_cut || addresses_.size() > max_stack_depth) flags = protocol::truncated;
+  addresses_.resize(std::min<size_t>(addresses_.size(), max_stack_depth));
+  uint32_t node = 0;
+  for (auto address = addresses_.rbegin(); address != addresses_.rend(); ++address)
+    node = stacks_.child(node, *address, flags);
+  return node;
+}
+
+}  // namespace tinyprof::runner

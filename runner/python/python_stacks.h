@@ -1,0 +1,63 @@
+// Splices each ring's Python frames into its native stacks, so that the ledger has one stack for each event.
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <cstdint>
+#include <vector>
+
+#include "runner/events/stack_tree.h"
+#include "runner/python/code_objects.h"
+
+namespace tinyprof::runner {
+
+// The Python frames of one ring.
+struct PythonPath {
+  std::vector<uint32_t> nodes{0};  // The node of each depth.
+  ArrivingCode arriving;
+};
+
+class PythonStacks {
+ public:
+  PythonStacks(EventStream& events, const CodeMap& code, StackTree& stacks)
+      : code_(code), stacks_(stacks), code_objects_(events) {}
+
+  // Takes a PythonMessage. Another comes if Python is unloaded and loaded again.
+  void announce(const Record& record);
+
+  CodeObjects& code_objects() { return code_objects_; }
+
+  // Takes a record of Type::python_stack.
+  void follow(PythonPath& path, const Record& record);
+
+  // The node in the StackTree for a record whose native stack ends at `native`.
+  uint32_t splice(uint32_t native, const PythonPath& path, const Record& record) {
+    const uint32_t python = path.nodes.back();
+    if (python == 0 || !protocol::has_python_stack(record.head.type, record.head.call)) return native;
+    const auto [entry, added] = spliced_.try_emplace(uint64_t{native} << 32 | python);
+    if (added) entry->second = splice_anew(native, python, path.nodes.size() > protocol::max_stack_depth);
+    return entry->second;
+  }
+
+ private:
+  struct Node {
+    uint64_t address;  // In the ledger. 0: the frame is not shown.
+    uint32_t caller;
+    bool is_entry;
+  };
+
+  uint32_t splice_anew(uint32_t native, uint32_t python, bool python_is_cut);
+  [[nodiscard]] bool is_evaluator(uint64_t address) const;
+
+  const CodeMap& code_;
+  StackTree& stacks_;
+  CodeObjects code_objects_;
+  std::vector<Span> evaluator_;  // These two have the ledger's addresses.
+  Span interpreter_;             // Its module, if that holds nothing else.
+  std::vector<Node> nodes_{{}};
+  absl::flat_hash_map<std::pair<uint64_t, uint64_t>, uint32_t> children_;  // By address, and by caller and is_entry.
+  absl::flat_hash_map<uint64_t, uint32_t> spliced_;
+  std::vector<uint64_t> addresses_;  // Those of the stack that is being spliced, innermost first.
+};
+
+}  // namespace tinyprof::runner
