@@ -77,8 +77,8 @@ struct PassedToMalloc {
   uint64_t allocated = 0;  // The first block that malloc gave during the call.
   uint64_t freeing = 0;    // The block that the call is to free or resize. 0 once that has been passed on.
 
-  // Python's debugging hooks put a header in front of a block.
-  static bool is_inside(uint64_t pythons, uint64_t mallocs) { return pythons - mallocs <= 2 * sizeof(size_t); }
+  // Python's debugging hooks put a header of two words in front of a block, and may do so twice.
+  static bool is_inside(uint64_t pythons, uint64_t mallocs) { return pythons - mallocs <= 4 * sizeof(size_t); }
 };
 
 struct ThreadLocalState {

@@ -31,7 +31,8 @@ class SiteFinder {
   // The profile tells which stacks allocate, from which the wrappers of a stripped program are inferred.
   SiteFinder(const ReplayResult& ledger, const Profile& profile, const Wrappers& wrappers)
       : ledger_(ledger), profile_(profile), wrappers_(wrappers) {
-    if (ledger.process && ledger.names.has_managed_code()) installed_.emplace(*ledger.process);
+    if (ledger.process && ledger.names.has_managed_code())
+      installed_.emplace(*ledger.process, ledger.names.python_module());
   }
 
   // In a stack with no frame of the program's, the innermost of the first Provenance that it has, or else the innermost
@@ -57,7 +58,7 @@ class SiteFinder {
 
   const Code& code_at(uint64_t address);
   [[nodiscard]] Provenance provenance_of(uint64_t address, const ledger::SourceFrame& frame) const;
-  [[nodiscard]] bool is_managed(uint64_t address) const;  // Python's, or generated code that has a name.
+  [[nodiscard]] bool is_managed(uint64_t address) const;                 // Python's, or generated code that has a name.
   [[nodiscard]] std::string_view file_at(FramePosition position) const;  // Its module, or else its source.
   FramePosition best_installed(FramePosition start);
   [[nodiscard]] FramePosition at_node(uint32_t node) const;

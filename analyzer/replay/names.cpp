@@ -68,6 +68,8 @@ void Names::check() const {
     try {
       for (auto& symbol : ledger::from_note<ledger::SymbolsNote>(note).symbols) {
         has_managed_code_ |= ledger::python_addresses.contains(symbol.address) || module(symbol.address) == nullptr;
+        if (!symbol.frames.empty() && symbol.frames.back().function == "_PyEval_EvalFrameDefault")
+          python_evaluator_ = symbol.address;
         recorded_[symbol.address] = std::move(symbol.frames);
       }
     } catch (const Error& error) {

@@ -38,6 +38,12 @@ class Names {
     return has_managed_code_;
   }
 
+  // The path of the module that has CPython's evaluator, or empty.
+  [[nodiscard]] std::string_view python_module() const {
+    check();
+    return module_path(python_evaluator_);
+  }
+
   // Reads every note of names now. Throws Error for one that is malformed, as the calls above do.
   void check() const;
 
@@ -64,6 +70,7 @@ class Names {
   mutable std::unordered_map<uint64_t, Frames> recorded_;
   mutable std::unordered_map<uint64_t, Resolved> resolved_;
   mutable bool has_managed_code_ = false;
+  mutable uint64_t python_evaluator_ = 0;
 };
 
 }  // namespace tinyprof::analyzer

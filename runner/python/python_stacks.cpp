@@ -44,8 +44,8 @@ bool PythonStacks::is_evaluator(uint64_t address) const {
   return std::ranges::any_of(evaluator_, [address](Span part) { return part.contains(address); });
 }
 
-// Goes outwards. Each native frame of the evaluator gives way to the Python frames that it runs. From the first of
-// those on, the interpreter's other frames only lead from one call to the next, and are left out too.
+// Goes outwards. Each native frame of the evaluator gives way to the Python frames that it runs. The interpreter's
+// innermost frames tell what it allocated. Its others only lead from one call to the next, and are left out too.
 uint32_t PythonStacks::splice_anew(uint32_t native, uint32_t python, bool python_is_cut) {
   addresses_.clear();
   const auto take_python_frames = [&] {
@@ -54,19 +54,21 @@ uint32_t PythonStacks::splice_anew(uint32_t native, uint32_t python, bool python
       is_entry = nodes_[python].is_entry;
     }
   };
-  bool is_in_python = false;
+  bool has_callee = false;  // In Python, or in an extension module.
   bool follows_evaluator = false;
   for (uint32_t node = native; node != 0 && !(python_is_cut && python == 0); node = stacks_.frame(node).caller) {
     const auto [address, caller] = stacks_.frame(node);
     if (python != 0 && is_evaluator(address)) {
       take_python_frames();
-      is_in_python = follows_evaluator = true;
+      has_callee = follows_evaluator = true;
       continue;
     }
+    const CodeMap::Role role = code_.place_of(address).role;
     // With `-X perf`, generated code stands before each call of the evaluator, and has the same name as the frame.
-    const bool is_trampoline =
-        std::exchange(follows_evaluator, false) && code_.place_of(address).role == CodeMap::Role::no_module;
-    if (!is_trampoline && !(is_in_python && interpreter_.contains(address))) addresses_.push_back(address);
+    if (std::exchange(follows_evaluator, false) && role == CodeMap::Role::no_module) continue;
+    const bool is_interpreters = interpreter_.contains(address);
+    if (!is_interpreters || !has_callee) addresses_.push_back(address);
+    has_callee |= !is_interpreters && role == CodeMap::Role::library;
   }
   // A native stack that was cut short has fewer calls of the evaluator.
   while (python != 0) take_python_frames();

@@ -45,8 +45,8 @@ bool is_python_file(std::string_view path) {
   return matches_any({"python", "python3", "python3.*", "platform-python*", "libpython3*"}, name_of_file(path));
 }
 
-InstalledCode::InstalledCode(const ledger::ProcessNote& process)
-    : executable_(process.executable), script_folders_{"/usr/bin", "/usr/local/bin"} {
+InstalledCode::InstalledCode(const ledger::ProcessNote& process, std::string_view python_module)
+    : executable_(process.executable), python_module_(python_module), script_folders_{"/usr/bin", "/usr/local/bin"} {
   using Path = std::filesystem::path;
   if (!is_runtime_file(executable_)) return;
   if (const Path folder = Path(executable_).parent_path(); folder.filename() == "bin") {
@@ -85,11 +85,11 @@ Provenance InstalledCode::of_generated(const ledger::SourceFrame& frame) {
 }
 
 Provenance InstalledCode::of_native(const ledger::SourceFrame& frame, std::string_view module) const {
-  // The last two are for a program that links CPython in.
-  if (module.empty() || is_runtime_file(module) || matches_any({"Py*_*", "_Py*"}, frame.function) ||
-      matches_any({"*/Objects/*", "*/Python/*.c", "*/Modules/*.c", "*/Parser/*.c", "*/Include/*.h"}, frame.file)) {
+  if (module.empty() || is_runtime_file(module)) return Provenance::runtime;
+  // In a program that links CPython in, only its source file can show that a function is the program's.
+  if (module == python_module_ &&
+      matches_any({"", "*/Objects/*", "*/Python/*", "*/Modules/*", "*/Parser/*", "*/Include/*"}, frame.file))
     return Provenance::runtime;
-  }
   if (module == executable_) return Provenance::own;
   const bool is_installed = !in_packages(module).empty() || !in_pythons_library(module).empty() ||
                             matches_any({"/lib/*", "/lib64/*", "/usr/lib/*", "/usr/lib64/*"}, module) ||

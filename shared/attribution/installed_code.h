@@ -25,8 +25,8 @@ bool is_python_file(std::string_view path);
 
 class InstalledCode {
  public:
-  InstalledCode() = default;
-  explicit InstalledCode(const ledger::ProcessNote& process);
+  // `python_module` is the path of the file that has CPython's evaluator, if there is one.
+  InstalledCode(const ledger::ProcessNote& process, std::string_view python_module);
 
   [[nodiscard]] Provenance of_python(const ledger::SourceFrame& frame) const;
   // A frame that a perf map has named.
@@ -35,6 +35,7 @@ class InstalledCode {
 
  private:
   std::string executable_;
+  std::string python_module_;
   std::string runtime_libraries_;            // The folder `lib` beside the runtime's `bin`, as in a conda environment.
   std::vector<std::string> script_folders_;  // Where a package manager puts the scripts that start its programs.
 };

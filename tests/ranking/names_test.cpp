@@ -23,6 +23,8 @@ TEST(FunctionNames, ABareNameHasOnlyItsScopes) {
            {"<T as alloc::string::ToString>::to_string", "alloc::string::ToString::to_string"},
            {"shop::load::<fn(u8) -> u8>::{closure#0}", "shop::load::{closure#0}"},
            {"keep__anon_2270", "keep"},
+           {"<module>", "<module>"},
+           {"load.<locals>.<listcomp>", "load.<locals>.<listcomp>"},
            {"JS:*parse /srv/app.js:3:14", "JS:*parse /srv/app.js:3:14"}}) {
     EXPECT_EQ(bare_name(function), bare);
   }
