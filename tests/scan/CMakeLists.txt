@@ -14,7 +14,7 @@ add_custom_target(scan_fixtures DEPENDS ${programs})
 
 tinyprof_test(scan_tests LINK runner_scan DEPENDS tinyprof-run tinyprof-analyze tinyprof_agent scan_fixtures attach_fixtures)
 
-add_test(NAME Scan.AgreesWithMemcheckOnFivePrograms
-  COMMAND ${PROJECT_SOURCE_DIR}/bench/parts/memcheck git perl sort zstd as)
-set_tests_properties(Scan.AgreesWithMemcheckOnFivePrograms PROPERTIES TIMEOUT 600
+add_test(NAME Scan.AgreesWithMemcheckOnSixPrograms
+  COMMAND ${PROJECT_SOURCE_DIR}/bench/parts/memcheck git perl sort zstd as ld)
+set_tests_properties(Scan.AgreesWithMemcheckOnSixPrograms PROPERTIES TIMEOUT 600
   ENVIRONMENT "PATH=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}:/usr/bin:/bin;PYTHONPATH=${PROJECT_SOURCE_DIR}/bench;PYTHONDONTWRITEBYTECODE=1")
