@@ -63,12 +63,15 @@ uint32_t PythonStacks::splice_anew(uint32_t native, uint32_t python, bool python
       has_callee = follows_evaluator = true;
       continue;
     }
-    const CodeMap::Role role = code_.place_of(address).role;
+    const bool calls_evaluator = std::exchange(follows_evaluator, false);
+    if (interpreter_.contains(address)) {
+      if (!has_callee) addresses_.push_back(address);
+      continue;
+    }
     // With `-X perf`, generated code stands before each call of the evaluator, and has the same name as the frame.
-    if (std::exchange(follows_evaluator, false) && role == CodeMap::Role::no_module) continue;
-    const bool is_interpreters = interpreter_.contains(address);
-    if (!is_interpreters || !has_callee) addresses_.push_back(address);
-    has_callee |= !is_interpreters && role == CodeMap::Role::library;
+    if (calls_evaluator && code_.place_of(address).role == CodeMap::Role::no_module) continue;
+    addresses_.push_back(address);
+    has_callee = has_callee || code_.place_of(address).role == CodeMap::Role::library;
   }
   // A native stack that was cut short has fewer calls of the evaluator.
   while (python != 0) take_python_frames();
@@ -76,9 +79,22 @@ uint32_t PythonStacks::splice_anew(uint32_t native, uint32_t python, bool python
   uint8_t flags = stacks_.end_flags(native);
   if (python_is_cut || addresses_.size() > max_stack_depth) flags = protocol::truncated;
   addresses_.resize(std::min<size_t>(addresses_.size(), max_stack_depth));
-  uint32_t node = 0;
-  for (auto address = addresses_.rbegin(); address != addresses_.rend(); ++address)
-    node = stacks_.child(node, *address, flags);
+  return add_to_tree(flags);
+}
+
+// A new stack mostly begins as the last one did, and finding that out is quicker than going down the tree.
+uint32_t PythonStacks::add_to_tree(uint8_t flags) {
+  if (std::exchange(last_flags_, flags) != flags) last_path_.clear();
+  size_t depth = 0;
+  while (depth < std::min(last_path_.size(), addresses_.size()) &&
+         last_path_[depth].first == addresses_[addresses_.size() - 1 - depth])
+    ++depth;
+  last_path_.resize(depth);
+  uint32_t node = depth == 0 ? 0 : last_path_.back().second;
+  for (size_t left = addresses_.size() - depth; left-- > 0;) {
+    node = stacks_.child(node, addresses_[left], flags);
+    last_path_.emplace_back(addresses_[left], node);
+  }
   return node;
 }
 

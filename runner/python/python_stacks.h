@@ -47,6 +47,7 @@ class PythonStacks {
   };
 
   uint32_t splice_anew(uint32_t native, uint32_t python, bool python_is_cut);
+  uint32_t add_to_tree(uint8_t flags);
   [[nodiscard]] bool is_evaluator(uint64_t address) const;
 
   const CodeMap& code_;
@@ -57,7 +58,9 @@ class PythonStacks {
   std::vector<Node> nodes_{{}};
   absl::flat_hash_map<std::pair<uint64_t, uint64_t>, uint32_t> children_;  // By address, and by caller and is_entry.
   absl::flat_hash_map<uint64_t, uint32_t> spliced_;
-  std::vector<uint64_t> addresses_;  // Those of the stack that is being spliced, innermost first.
+  std::vector<uint64_t> addresses_;                       // Those of the stack that is being spliced, innermost first.
+  std::vector<std::pair<uint64_t, uint32_t>> last_path_;  // The addresses and nodes of the last one, outermost first.
+  uint8_t last_flags_ = 0;
 };
 
 }  // namespace tinyprof::runner
