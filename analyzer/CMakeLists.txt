@@ -1,6 +1,6 @@
 # In order: a folder uses only those above it.
 tinyprof_folder(replay USES shared/arch shared/base shared/ledger/model shared/ledger/io shared/ledger/files
-  shared/symbols LINK absl::flat_hash_map)
+  shared/symbols shared/attribution LINK absl::flat_hash_map)
 tinyprof_folder(render USES shared/freestanding shared/base shared/ledger/io LINK PkgConfig::deflate PkgConfig::zstd)
 tinyprof_folder(costs USES replay render shared/freestanding shared/base shared/metrics LINK protozero)
 tinyprof_folder(roots USES replay render costs shared/base shared/ledger/model LINK absl::inlined_vector)

@@ -15,6 +15,7 @@
 #include "agent/transport/image_start.h"
 #include "agent/transport/modules.h"
 #include "agent/transport/sampler.h"
+#include "agent/transport/thread_names.h"
 #include "agent/transport/thread_writer.h"
 
 namespace tinyprof::agent {
@@ -93,6 +94,7 @@ AttachAnswer begin(AttachRequest& request) {
   image.executable = attached_executable;
   image.argv = reinterpret_cast<char* const*>(request.argv);
   image.pid_namespace = request.pid_namespace;
+  take_threads_as_named(words_at(request.threads, request.thread_count));
   process.connected.store(true);
   if (!begin_image(Origin::attach)) {
     unhook(request);

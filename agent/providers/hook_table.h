@@ -76,14 +76,15 @@
   X(brk, "brk")                       \
   X(mprotect, "mprotect")             \
   X(madvise, "madvise")
-#define TINYPROF_PROCESS_REPLACEMENTS(X) \
-  X(execve, "execve")                    \
-  X(execveat, "execveat")                \
-  X(fexecve, "fexecve")                  \
-  X(exit, "_exit")                       \
-  X(prctl, "prctl")                      \
-  X(sigaltstack, "sigaltstack")          \
-  X(mlockall, "mlockall")                \
+#define TINYPROF_PROCESS_REPLACEMENTS(X)      \
+  X(execve, "execve")                         \
+  X(execveat, "execveat")                     \
+  X(fexecve, "fexecve")                       \
+  X(exit, "_exit")                            \
+  X(prctl, "prctl")                           \
+  X(pthread_setname_np, "pthread_setname_np") \
+  X(sigaltstack, "sigaltstack")               \
+  X(mlockall, "mlockall")                     \
   X(syscall, "syscall")
 // Only for --files, and in a compiler for --compiler-traces. The last stands in front of the one above.
 #define TINYPROF_FILE_REPLACEMENTS(X) \

@@ -32,7 +32,7 @@ long open_through_proc(const Session& session) {
   TextBuffer{expected} << "/memfd:" << protocol::memory_name;
   if (guarded_syscall<Syscall::read_link>(path, target, sizeof target - 1) < 0 || !starts_with(target, expected))
     return -1;
-  return guarded_syscall<Syscall::open_to_share>(path);
+  return guarded_syscall<Syscall::open_to_write>(path);
 }
 
 // For a process of another user or in another root folder.

@@ -7,6 +7,7 @@
 #include "agent/transport/connection.h"
 #include "agent/transport/modules.h"
 #include "agent/transport/sampler.h"
+#include "agent/transport/thread_names.h"
 #include "agent/transport/thread_writer.h"
 
 namespace tinyprof::agent {
@@ -64,6 +65,7 @@ bool begin_image(Origin origin) {
                 image.has_linked_allocator ? executable : image.allocator},
                origin == Origin::fork ? nullptr : image.argv);
   writer->send(protocol::ThreadMessage{.id = current_thread_id()});
+  announce_first_thread_name(*writer, origin);
   if (connection.settings.heap && !protocol::hides_heap(image.blind_spot)) announce_modules(*writer, origin);
   // The collector opens the program's files before the program can delete them.
   if (origin == Origin::exec) writer->await_collector();

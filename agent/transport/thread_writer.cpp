@@ -12,6 +12,7 @@
 #include "agent/transport/connection.h"
 #include "agent/transport/image_start.h"
 #include "agent/transport/modules.h"
+#include "agent/transport/thread_names.h"
 #include "agent/transport/writer_memory.h"
 
 namespace tinyprof::agent {
@@ -47,12 +48,16 @@ uint32_t id_of(uint64_t owner) { return owner & ((1 << thread_id_bits) - 1); }
 }  // namespace
 
 // libc keeps a thread's id in its clock id.
+uint32_t id_of_thread(pthread_t thread) {
+  clockid_t clock = 0;
+  return pthread_getcpuclockid(thread, &clock) == 0 ? ~(clock >> 3) : 0;
+}
+
 uint32_t current_thread_id() {
   const long id = current_pid() == image.pid ? guarded_syscall<Syscall::get_thread_id>() : 0;
   if (id > 0) return static_cast<uint32_t>(id);
-  clockid_t clock = 0;
-  return is_linked(pthread_getcpuclockid) && pthread_getcpuclockid(pthread_self(), &clock) == 0 ? ~(clock >> 3)
-                                                                                                : image.pid;
+  const uint32_t known = is_linked(pthread_getcpuclockid) ? id_of_thread(pthread_self()) : 0;
+  return known != 0 ? known : image.pid;
 }
 
 void ThreadWriter::forget_stacks() {
@@ -143,6 +148,7 @@ ThreadWriter* ThreadWriter::for_this_thread() {
   }
   writer_of_this_storage().store(writer);
   writer->begin_thread(owner, false);
+  announce_thread_name(*writer);
   self.writer = writer;
   self.generation = image.generation;
   return writer;

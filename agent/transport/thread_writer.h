@@ -165,6 +165,9 @@ inline void send_blind_spot(protocol::BlindSpot blind_spot) {
 // The kernel's thread id. In a vfork child, that of the parent's thread, whose storage the child uses.
 uint32_t current_thread_id();
 
+// That of any thread, as libc has it. 0 if the thread has ended.
+uint32_t id_of_thread(pthread_t thread);
+
 // The absolute path of the working folder, or "", in `buffer`.
 const char* working_folder(char* buffer, uint64_t size);
 

@@ -140,7 +140,7 @@ void LeakFilter::suppress_lost(SuppressionMatcher& matcher, const ReplayResult& 
   std::erase_if(lost.parts, [&](const LostHeap::Part& part) {
     const std::optional<size_t>& rule = rules[part.group];
     if (!rule) return false;
-    const auto row = rows.find(std::pair(part.stack, profile.by_thread ? ledger.threads[part.thread] : 0));
+    const auto row = rows.find(std::pair(part.stack, row_thread(profile.split, ledger.threads, part.thread)));
     if (row != rows.end()) suppress(profile, *row->second, Cost::lost, {part.bytes, part.blocks}, *rule);
     return true;
   });

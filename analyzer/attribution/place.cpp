@@ -37,10 +37,17 @@ Place place_at(const ReplayResult& ledger, FramePosition position) {
   return place;
 }
 
+std::string thread_name_label(const ThreadName& name) {
+  return !name ? "(unknown name)" : name->empty() ? "(empty name)" : *name;
+}
+
 std::string function_text(const Place& place) {
   if (!place.function.empty()) return terminal_safe(place.named ? short_name(place.function) : place.function);
-  if (place.thread == 0) return place.module.empty() ? "(unknown)" : file_name(place.module);
-  return fmt::format("thread {}{}", place.thread, static_cast<int32_t>(place.thread) == place.pid ? " (main)" : "");
+  if (!place.of_threads) return place.module.empty() ? "(unknown)" : file_name(place.module);
+  std::string name = terminal_safe(thread_name_label(place.thread_name));
+  if (place.thread == 0) return name;
+  return fmt::format("thread {}{}{}", place.thread, static_cast<int32_t>(place.thread) == place.pid ? " (main)" : "",
+                     place.thread_name ? " " + name : "");
 }
 
 std::string function_cell(const Place& place, size_t width) { return clipped_name(function_text(place), width); }

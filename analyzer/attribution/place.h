@@ -1,4 +1,4 @@
-// What a cost is charged to: a line, a function, a module or a thread.
+// What a cost is charged to: a line, a function, a module, a thread or all threads of one name.
 #pragma once
 
 #include <cstdint>
@@ -22,10 +22,14 @@ struct Place {
   bool named = false;
   int32_t pid = 0;  // These two are set only for a thread.
   uint32_t thread = 0;
+  bool of_threads = false;  // It is one thread, or all those that have `thread_name`.
+  ThreadName thread_name;
 };
 
 struct ByName {
-  static auto key(const Place& p) { return std::tie(p.function, p.file, p.line, p.module, p.pid, p.thread); }
+  static auto key(const Place& p) {
+    return std::tie(p.function, p.file, p.line, p.module, p.pid, p.thread, p.of_threads, p.thread_name);
+  }
   bool operator()(const Place& a, const Place& b) const { return key(a) < key(b); }
 };
 
@@ -45,6 +49,9 @@ class Places {
 };
 
 Place place_at(const ReplayResult& ledger, FramePosition position);
+
+// The name, or words in its place. It is not escaped.
+std::string thread_name_label(const ThreadName& name);
 
 // Both are short, and safe for a terminal.
 std::string function_text(const Place& place);

@@ -17,9 +17,8 @@ void Ranking::add(const ReplayResult& ledger, SiteFinder& finder, std::span<cons
     FramePosition position = finder.site(charge.stack);
     uint32_t node = 0;
     size_t levels = depth_ + 1;
-    if (grouping_ == Grouping::module || grouping_ == Grouping::thread) {
-      const uint32_t group = places_.number_of(module_or_thread(ledger, position, charge));
-      node = descend(node, {group, group}, charge);
+    if (holds_sites(grouping_)) {
+      node = descend(node, group_of(ledger, position, charge), charge);
       --levels;
     }
     for (size_t level = 0; level < levels && (position || level == 0); ++level) {
@@ -64,15 +63,25 @@ uint32_t Ranking::descend(uint32_t parent, Frame frame, const Charge& charge) {
   return node;
 }
 
-Place Ranking::module_or_thread(const ReplayResult& ledger, FramePosition site, const Charge& charge) const {
+Ranking::Frame Ranking::group_of(const ReplayResult& ledger, FramePosition site, const Charge& charge) {
   Place place;
-  if (grouping_ == Grouping::thread) {
-    place.pid = ledger.pid();
-    place.thread = charge.thread;
-  } else {
+  if (grouping_ == Grouping::module) {
     place.module = ledger.names.module_path(site.address);
+  } else {
+    place.of_threads = true;
+    place.thread_name = ledger.threads[charge.thread].name;
   }
-  return place;
+  if (grouping_ != Grouping::thread) {
+    const uint32_t group = places_.number_of(place);
+    return {group, group};
+  }
+  // A renamed thread stays one row. Its first name tells it from another thread that had its id.
+  const NamedThread& thread = ledger.threads[charge.thread];
+  place.pid = ledger.pid();
+  place.thread = thread.id;
+  const uint32_t own = places_.number_of(place);
+  place.thread_name = ledger.threads[thread.first].name;
+  return {own, places_.number_of(place)};
 }
 
 Ranking::Frame Ranking::frame_at(const ReplayResult& ledger, FramePosition position, Grouping grouping) {

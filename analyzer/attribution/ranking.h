@@ -14,8 +14,16 @@
 
 namespace tinyprof::analyzer {
 
-enum class Grouping : uint8_t { line, function, module, thread };
-constexpr auto names_of(Grouping) { return name_list("line", "function", "module", "thread"); }
+enum class Grouping : uint8_t { line, function, module, thread, thread_name };
+constexpr auto names_of(Grouping) { return name_list("line", "function", "module", "thread", "thread-name"); }
+
+// Whether the sites are a level of their own, below the groups.
+constexpr bool holds_sites(Grouping grouping) { return grouping != Grouping::line && grouping != Grouping::function; }
+// The profile that a grouping needs.
+constexpr Split split_for(Grouping grouping) {
+  if (grouping == Grouping::thread) return Split::by_stack_and_thread;
+  return grouping == Grouping::thread_name ? Split::by_stack_and_thread_name : Split::by_stack;
+}
 
 struct Site {
   Place place;
@@ -60,7 +68,7 @@ class Ranking {
 
   [[nodiscard]] std::vector<Site> children(uint32_t parent, size_t limit, size_t max_callers) const;
   uint32_t descend(uint32_t parent, Frame frame, const Charge& charge);
-  [[nodiscard]] Place module_or_thread(const ReplayResult& ledger, FramePosition site, const Charge& charge) const;
+  Frame group_of(const ReplayResult& ledger, FramePosition site, const Charge& charge);
   Frame frame_at(const ReplayResult& ledger, FramePosition position, Grouping grouping);
 
   Grouping grouping_;

@@ -61,6 +61,8 @@ RecordingRequest Invocation::recording(std::string_view argument) const {
   if (has("--since")) options.window.since = parse_moment(value("--since"));
   if (has("--until")) options.window.until = parse_moment(value("--until"));
   if (has("--block-size")) options.window.block_size = SizeRange::parse(value("--block-size"));
+  // Names are valid UTF-8 in a ledger.
+  for (const std::string& pattern : values("--thread")) options.window.thread_patterns.push_back(valid_utf8(pattern));
   options.window.validate();
   options.strict = has("--strict");
   if (has("--binary")) options.binary = value("--binary");
@@ -78,8 +80,8 @@ Query Invocation::query(std::string_view argument) const {
   return {.recording = recording(argument),
           .leaks = {values("--suppressions"), has("--runtime-leaks")},
           .wrappers = Wrappers(values("--alloc-fn")),
-          .next = {" " + shell_quote(value(argument)) + selection, repeat({"--block-size"}), repeat({"--alloc-fn"}),
-                   repeat({"--suppressions"}), repeat({"--runtime-leaks"})}};
+          .next = {" " + shell_quote(value(argument)) + selection, repeat({"--block-size", "--thread"}),
+                   repeat({"--alloc-fn"}), repeat({"--suppressions"}), repeat({"--runtime-leaks"})}};
 }
 
 CostQuery Invocation::cost_query(std::string_view flag, Cost by_default) const {
@@ -151,12 +153,18 @@ Flag block_size_flag() {
   return {"--block-size", "MIN..MAX", "Only blocks and mappings of these sizes; either end may be left out"};
 }
 
+Flag thread_flag() {
+  return repeatable(
+      {"--thread", "PATTERN", "Only what threads allocated whose name has this; * stands for any characters"});
+}
+
 Flag suppressions_flag() {
   return repeatable({"--suppressions", "FILE", "Leave out the leaks that this LeakSanitizer or memcheck file matches"});
 }
 
 std::vector<Flag> with_filter_flags(std::vector<Flag> flags) {
   flags.push_back(block_size_flag());
+  flags.push_back(thread_flag());
   flags.push_back(suppressions_flag());
   flags.push_back({"--runtime-leaks", "", "Do not set the runtime's own one-time blocks apart from leaked and held"});
   return flags;

@@ -99,8 +99,9 @@ Flag recording_argument();
 Flag alloc_fn_flag();
 Flag cost_moment_flag();
 Flag block_size_flag();
+Flag thread_flag();
 Flag suppressions_flag();
-// Adds --block-size, --suppressions and --runtime-leaks.
+// Adds --block-size, --thread, --suppressions and --runtime-leaks.
 std::vector<Flag> with_filter_flags(std::vector<Flag> flags);
 // Adds those and --alloc-fn.
 std::vector<Flag> with_site_flags(std::vector<Flag> flags);

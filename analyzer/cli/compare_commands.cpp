@@ -33,8 +33,8 @@ std::optional<std::pair<StartupResult, StartupResult>> open_startup_results(cons
   const auto* other = std::ranges::find_if_not(paths, is_result_file);
   if (other == paths.end()) {
     invocation.refuse({"--pid", "--process", "--scope", "--from-seq", "--to-seq", "--since", "--until", "--binary",
-                       "--debug-dir", "--strict", "--block-size", "--alloc-fn", "--suppressions", "--runtime-leaks",
-                       "--top", "--allow", "--allow-exit"},
+                       "--debug-dir", "--strict", "--block-size", "--thread", "--alloc-fn", "--suppressions",
+                       "--runtime-leaks", "--top", "--allow", "--allow-exit"},
                       "is about recordings, and these are start-up results");
     return std::pair(StartupResult(paths[0]), StartupResult(paths[1]));
   }
@@ -96,6 +96,8 @@ int run_check(const Invocation& invocation) {
   }
   if (const auto calls = invocation.number("--max-calls")) options.limits[Cost::calls] = *calls;
   options.allowed = {invocation.values("--allow-exit"), invocation.values("--allow")};
+  if (invocation.has("--thread"))
+    invocation.refuse({"--max-rss"}, "is about whole processes, so it does not go with --thread");
   if (invocation.has("--max-rss")) options.rss_limit = parse_size(invocation.value("--max-rss"));
   if (invocation.has("--budget")) options.budget.emplace(invocation.value("--budget"));
   if (!invocation.has("--baseline")) {

@@ -22,8 +22,7 @@ class TopReport {
         out_(out),
         cost_(info(options.cost)),
         tree_(options, {.costs = {options.cost},
-                        .split = options.grouping == Grouping::thread ? CostAccumulator::Split::by_stack_and_thread
-                                                                      : CostAccumulator::Split::by_stack,
+                        .split = split_for(options.grouping),
                         .at = options.at,
                         .charger = [this](const ImageProfile& image, auto) { charge(image); }}),
         analysis_(tree_.analysis()),
@@ -34,6 +33,8 @@ class TopReport {
     if (options_.histograms) add_images_with_histograms();
     total_ = tree_.finish().totals[cost_.cost];
     analysis_.require_heap();
+    if (options_.grouping == Grouping::thread_name && !has_thread_names_)
+      throw missing_thread_names(analysis_.recording().path);
     if (needs_scan(cost_.cost)) tree_.scans().require(cost_.name);
     unseen_ = UnseenHeap::of(analysis_, tree_.figures());
     analysis_.write_caveats(out_);
@@ -43,6 +44,7 @@ class TopReport {
 
  private:
   void charge(const ImageProfile& image) {
+    has_thread_names_ |= image.ledger.threads.has_names();
     std::vector<Charge> costs = charges(image.profile, cost_.cost);
     cut_short_ += cut_short(image.ledger, costs);
     StackMatcher matcher(image.ledger, options_.patterns);
@@ -92,6 +94,8 @@ class TopReport {
       if (site.blocks != 0) row.number("blocks", site.blocks);
       if (depth == 0 && options_.grouping == Grouping::thread)
         row.signed_number("pid", site.place.pid).number("thread", site.place.thread);
+      if (const ThreadName& name = site.place.thread_name; site.place.of_threads)
+        name ? row.text("thread_name", *name) : row.null("thread_name");
       add_place(row, site.place);
       if (!site.via.empty()) row.text("via", site.via);
     }
@@ -107,7 +111,9 @@ class TopReport {
     if (const size_t more = ranking_.size() - sites.size(); more != 0) {
       const uint64_t rest = left_out(sites);
       table.add({amount(rest), share_cell(rest, total_), "",
-                 "in " + count_of(more, fmt::format("more {}", name_of(options_.grouping)))},
+                 "in " + count_of(more, fmt::format("more {}", options_.grouping == Grouping::thread_name
+                                                                   ? "name"
+                                                                   : name_of(options_.grouping)))},
                 Style::faint);
     }
     table.write(out_);
@@ -147,8 +153,7 @@ class TopReport {
   void add_lines(StyledTable& table, const Site& site, size_t depth) const {
     constexpr size_t via_width = 40;
     constexpr size_t max_indent = 12;
-    const bool is_caller =
-        depth > (options_.grouping == Grouping::module || options_.grouping == Grouping::thread ? 1 : 0);
+    const bool is_caller = depth > (holds_sites(options_.grouping) ? 1 : 0);
     const std::string indent = std::string(std::min(depth, max_indent), ' ') + (is_caller    ? "<- "
                                                                                 : depth == 0 ? ""
                                                                                              : " ");
@@ -165,6 +170,7 @@ class TopReport {
 
   void write_advice(const std::vector<Site>& sites) {
     const Place& first = sites.front().place;
+    if (first.of_threads) return write_thread_advice(sites);
     if (first.function.empty()) return;
     if (!first.named && !first.module.empty() && !first.build_id.empty()) {
       out_.line(Style::faint, "{} has no name for this code; --debug-dir DIR adds names.", terminal_safe(first.module));
@@ -178,6 +184,14 @@ class TopReport {
                shell_quote(pattern_for(first)), of_blocks ? " --histogram" : "");
   }
 
+  void write_thread_advice(const std::vector<Site>& sites) {
+    const ThreadName& name = sites.front().place.thread_name;
+    if (!has_thread_names_ || !analysis_.can_replay_again() || !analysis_.window().thread_patterns.empty()) return;
+    if (!name) return out_.line(Style::faint, "A name is unknown where a seccomp filter forbids prctl(PR_GET_NAME).");
+    out_.print("Next: {}{} --thread {}\n", options_.next.top(cost_.cost), options_.at_argument,
+               shell_quote("^" + *name + "$"));
+  }
+
   const TopOptions& options_;
   Output& out_;
   const CostInfo& cost_;
@@ -186,6 +200,7 @@ class TopReport {
   Ranking ranking_;
   Histograms histograms_;
   std::optional<UnseenHeap> unseen_;
+  bool has_thread_names_ = false;
   uint64_t cut_short_ = 0;
   uint64_t total_ = 0;  // With the stacks that do not match.
 };

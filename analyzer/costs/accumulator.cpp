@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cassert>
+#include <tuple>
 
 #include "analyzer/costs/live_bytes.h"
 #include "analyzer/costs/pages.h"
@@ -37,7 +38,10 @@ std::vector<UnjoinedThreads> unjoined_threads(const ledger::ScanNote& scan, cons
 }  // namespace
 
 struct CostAccumulator::State {
-  Split split = Split::by_stack;
+  State(Split chosen, const ReplayResult* const& replayed) : split(chosen), result(replayed) {}
+
+  Split split;
+  const ReplayResult* const& result;  // Set when the replay begins.
   uint64_t sample_bytes = 0;
 
   std::vector<Account> accounts;
@@ -71,9 +75,10 @@ struct CostAccumulator::State {
 
   [[gnu::noinline]] uint32_t open_account(StackIndex stack, uint32_t thread) {
     uint32_t index = stack;
-    if (split == Split::by_stack_and_thread) {
-      const auto [entry, added] = accounts_by_owner.try_emplace({stack, thread}, owners.size());
-      if (added) owners.emplace_back(stack, thread);
+    if (split != Split::by_stack) {
+      const auto [entry, added] =
+          accounts_by_owner.try_emplace({stack, row_thread(split, result->threads, thread)}, owners.size());
+      if (added) owners.push_back(entry->first);
       index = entry->second;
     }
     if (index >= accounts.size()) accounts.resize(size_t{index} + 1);
@@ -262,7 +267,7 @@ std::vector<Charge> charges_to_heads(const Profile& profile) {
   return charges;
 }
 
-CostAccumulator::CostAccumulator(Split split) : state_(std::make_unique<State>()) { state_->split = split; }
+CostAccumulator::CostAccumulator(Split split) : state_(std::make_unique<State>(split, ledger_)) {}
 CostAccumulator::~CostAccumulator() = default;
 
 void CostAccumulator::keep_curve() { state_->keeps_curve = true; }
@@ -277,6 +282,10 @@ void CostAccumulator::choose_scan(ScanRequest request) { state_->scans = ScanCho
 Profile CostAccumulator::take() {
   assert(!state_->profile.peak_seqs.empty());  // The replay has ended.
   return std::move(state_->profile);
+}
+
+Consumer::Interests CostAccumulator::interests() const {
+  return {.heap = true, .thread_names = state_->split == Split::by_stack_and_thread_name};
 }
 
 void CostAccumulator::other(const ledger::Event& event, bool /*in_window*/) {
@@ -330,7 +339,7 @@ void CostAccumulator::end(const ReplayResult& ledger) {
   }
   state.end_round();
   state.take_scan(ledger);
-  profile.by_thread = state.split == Split::by_stack_and_thread;
+  profile.split = state.split;
   state.pass_given_peaks(UINT64_MAX);
   profile.peak_seqs = state.meter.peak_seqs();
   profile.peak_time_ns =
@@ -343,10 +352,7 @@ void CostAccumulator::end(const ReplayResult& ledger) {
   for (uint32_t index = 0; index < state.accounts.size(); ++index) {
     if (state.accounts[index].calls == 0 && !state.page_accounts.contains(index)) continue;
     StackCosts row{.stack = index, .costs = state.costs_of(index)};
-    if (state.split == Split::by_stack_and_thread) {
-      row.stack = state.owners[index].first;
-      row.thread = ledger.threads[state.owners[index].second];
-    }
+    if (state.split != Split::by_stack) std::tie(row.stack, row.thread) = state.owners[index];
     profile.totals += row.costs;
     profile.stacks.push_back(row);
   }

@@ -14,9 +14,18 @@
 
 namespace tinyprof::analyzer {
 
+// What has a row of its own in a profile.
+enum class Split : uint8_t { by_stack, by_stack_and_thread, by_stack_and_thread_name };
+
+// The StackCosts::thread of the row for a Block::thread.
+inline uint32_t row_thread(Split split, const Threads& threads, uint32_t thread) {
+  if (split == Split::by_stack) return 0;
+  return split == Split::by_stack_and_thread ? thread : threads[thread].namesake;
+}
+
 struct StackCosts {
   StackIndex stack = 0;
-  uint32_t thread = 0;  // The kernel's id if the profile is split by thread, otherwise 0.
+  uint32_t thread = 0;  // An index into ReplayResult::threads, unless the profile is split only by stack.
   Costs costs;
 };
 
@@ -25,7 +34,7 @@ struct StackCosts {
 struct Profile {
   std::vector<StackCosts> stacks;  // Those with any cost, in an order that depends only on the ledger.
   Costs totals;
-  bool by_thread = false;
+  Split split = Split::by_stack;
   std::optional<ScanFindings> scan;  // That `lost` and `reachable` are from. With none, they are 0 here.
   double calls_variance = 0;         // Of the estimate, in a sampled run.
   bool window_closed = false;        // Otherwise `held` is `leaked`.
@@ -39,7 +48,7 @@ struct Profile {
 // What one stack costs.
 struct Charge {
   StackIndex stack = 0;
-  uint32_t thread = 0;  // The kernel's id, or 0.
+  uint32_t thread = 0;  // As StackCosts::thread.
   uint64_t value = 0;
   uint64_t blocks = 0;  // That make up a value in bytes, or 0 if they were not counted.
 };
@@ -51,8 +60,6 @@ std::vector<Charge> charges_to_heads(const Profile& profile);
 // For one replay.
 class CostAccumulator final : public Consumer {
  public:
-  enum class Split : uint8_t { by_stack, by_stack_and_thread };
-
   explicit CostAccumulator(Split split = Split::by_stack);
   ~CostAccumulator() override;
 
@@ -66,7 +73,7 @@ class CostAccumulator final : public Consumer {
   // After the replay.
   Profile take();
 
-  [[nodiscard]] Interests interests() const override { return {.heap = true}; }
+  [[nodiscard]] Interests interests() const override;
   void other(const ledger::Event& event, bool in_window) override;
   void heap_changed(const BlockChange& change) override;
   void pages_changed(const PageChange& change) override;

@@ -49,10 +49,10 @@ void ThreadPeaks::heap_changed(const BlockChange& change) {
   if (change.key == 0) return;
   threads_.resize(ledger_->threads.size());
   if (const Block* block = change.before; block != nullptr && block->in_window) {
-    threads_[block->thread].remove(weighted_bytes(block->len, ledger_->sample_bytes()));
+    threads_[ledger_->threads[block->thread].first].remove(weighted_bytes(block->len, ledger_->sample_bytes()));
   }
   if (const Block* block = change.after; block != nullptr && block->in_window) {
-    threads_[block->thread].add(weighted_bytes(block->len, ledger_->sample_bytes()));
+    threads_[ledger_->threads[block->thread].first].add(weighted_bytes(block->len, ledger_->sample_bytes()));
   }
 }
 

@@ -3,6 +3,7 @@
 #include <protozero/pbf_builder.hpp>
 #include <tuple>
 
+#include "analyzer/attribution/place.h"
 #include "analyzer/exports/exports.h"
 #include "analyzer/exports/images.h"
 #include "analyzer/exports/numbering.h"
@@ -100,6 +101,8 @@ class PprofWriter {
       message<Sample>(Top::sample, [&](auto& sample) {
         sample.add_packed_uint64(Sample::location_id, locations.begin(), locations.end());
         sample.add_packed_uint64(Sample::value, values.begin(), values.end());
+        if (ledger.threads.has_names())
+          label(sample, "thread", Label::str, text(thread_name_label(ledger.threads[thread].name)));
         if (!labelled) return;
         label(sample, "process", Label::str, text(image_name(process)));
         label(sample, "pid", Label::num, process.pid);
@@ -223,7 +226,7 @@ void export_pprof(const CostQuery& query, bool one_cost, const std::filesystem::
   const std::vector<SampleType> columns = columns_for(query.cost, one_cost);
   CompressedOutput out(file, Compression::gzip);
   PprofWriter writer(out, columns);
-  TreeProfiler::Request request{.costs = {}, .at = query.at};
+  TreeProfiler::Request request{.costs = {}, .split = Split::by_stack_and_thread_name, .at = query.at};
   for (const SampleType& column : columns) {
     if (!column.counts_blocks) request.costs.push_back(column.cost);
   }

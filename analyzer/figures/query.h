@@ -14,7 +14,7 @@ namespace tinyprof::analyzer {
 // shell, with a space before each.
 struct NextCommand {
   std::string recording;  // With the flags that pick processes, the window and names.
-  std::string block_size;
+  std::string filters;    // --block-size and --thread.
   std::string wrappers;
   std::string suppressions;
   std::string runtime_leaks;
@@ -23,10 +23,10 @@ struct NextCommand {
     return fmt::format("tinyprof-analyze {}{}", name, recording);
   }
   [[nodiscard]] std::string top(Cost cost) const {
-    return fmt::format("{} --by {}{}{}{}{}", report("top"), info(cost).name, block_size, wrappers,
+    return fmt::format("{} --by {}{}{}{}{}", report("top"), info(cost).name, filters, wrappers,
                        is_suppressible(cost) ? suppressions : "", counts_leaks(cost) ? runtime_leaks : "");
   }
-  [[nodiscard]] std::string leaks() const { return report("leaks") + block_size + wrappers + suppressions; }
+  [[nodiscard]] std::string leaks() const { return report("leaks") + filters + wrappers + suppressions; }
 };
 
 struct Query {

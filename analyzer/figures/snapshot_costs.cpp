@@ -13,17 +13,16 @@ std::vector<At> moments_for(const std::optional<At>& at, std::span<const Cost> c
 
 }  // namespace
 
-SnapshotCosts::SnapshotCosts(const std::optional<At>& at, std::span<const Cost> costs, CostAccumulator::Split split)
-    : moments_(moments_for(at, costs)),
-      by_thread_(split == CostAccumulator::Split::by_stack_and_thread),
-      tracker_(moments_) {
-  tracker_.label_blocks([this](const Block& block) { return label(block); });
+SnapshotCosts::SnapshotCosts(const std::optional<At>& at, std::span<const Cost> costs, Split split)
+    : moments_(moments_for(at, costs)), split_(split), tracker_(moments_) {
+  tracker_.label_blocks([this](const Threads& threads, const Block& block) { return label(threads, block); });
 }
 
-StackIndex SnapshotCosts::label(const Block& block) {
+StackIndex SnapshotCosts::label(const Threads& threads, const Block& block) {
   if (!block.in_window) return 0;
-  if (!by_thread_) return block.stack;
-  const auto [entry, added] = labels_.try_emplace({block.stack, block.thread}, owners_.size());
+  if (split_ == Split::by_stack) return block.stack;
+  const auto [entry, added] =
+      labels_.try_emplace({block.stack, row_thread(split_, threads, block.thread)}, owners_.size());
   if (added) owners_.push_back(entry->first);
   return entry->second;
 }
@@ -42,35 +41,27 @@ std::optional<Breakdown> SnapshotCosts::breakdown_for(Cost cost) const {
   return most;
 }
 
-std::optional<SnapshotInfo> SnapshotCosts::charge(Cost cost, const ReplayResult& ledger, Profile& profile) {
+std::optional<SnapshotInfo> SnapshotCosts::charge(Cost cost, Profile& profile) {
   const std::optional<Breakdown> breakdown = breakdown_for(cost);
   if (!breakdown) return std::nullopt;
-  absl::flat_hash_map<std::pair<StackIndex, uint32_t>, Costs*> of_blocks;
-  absl::flat_hash_map<StackIndex, Costs*> of_mappings;
-  for (StackCosts& row : profile.stacks) {
-    of_blocks[{row.stack, row.thread}] = &row.costs;
-    if (row.costs[Cost::mappings] != 0) of_mappings.try_emplace(row.stack, &row.costs);
-  }
-  const auto add = [&](const auto& rows, const auto& key, const Charge& charge) {
-    const auto row = rows.find(key);
-    if (charge.stack == 0 || row == rows.end()) return;
-    for (Costs* costs : {row->second, &profile.totals}) {
-      costs->set(cost, {(*costs)[cost] + charge.value, costs->blocks(cost) + charge.blocks});
-    }
-  };
-  const auto add_blocks = [&](std::span<const Charge> charges) {
+  absl::flat_hash_map<Owner, Costs*> rows;
+  for (StackCosts& row : profile.stacks) rows[{row.stack, row.thread}] = &row.costs;
+  const auto add = [&](std::span<const Charge> charges) {
     for (const Charge& charge : charges) {
       if (charge.stack == 0) continue;
-      const Owner owner = by_thread_ ? owners_[charge.stack] : Owner{charge.stack, 0};
-      add(of_blocks, std::pair(owner.first, by_thread_ ? ledger.threads[owner.second] : 0), charge);
+      const auto row = rows.find(split_ == Split::by_stack ? Owner{charge.stack, 0} : owners_[charge.stack]);
+      if (row == rows.end()) continue;
+      for (Costs* costs : {row->second, &profile.totals}) {
+        costs->set(cost, {(*costs)[cost] + charge.value, costs->blocks(cost) + charge.blocks});
+      }
     }
   };
   if (cost == Cost::pinned) {
-    add_blocks((*breakdown)[Part::heap_free].stacks);
+    add((*breakdown)[Part::heap_free].stacks);
   } else {
     const auto [blocks, mappings] = breakdown->resident_by_stack();
-    add_blocks(blocks);
-    for (const Charge& charge : mappings) add(of_mappings, charge.stack, charge);
+    add(blocks);
+    add(mappings);
   }
   return breakdown->snapshot;
 }

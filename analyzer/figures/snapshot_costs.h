@@ -15,23 +15,23 @@ namespace tinyprof::analyzer {
 class SnapshotCosts {
  public:
   // With no moment, `resident` is taken at the peak of RSS, and `pinned` at whichever of a few snapshots has most.
-  SnapshotCosts(const std::optional<At>& at, std::span<const Cost> costs, CostAccumulator::Split split);
+  SnapshotCosts(const std::optional<At>& at, std::span<const Cost> costs, Split split);
   SnapshotCosts(const SnapshotCosts&) = delete;
 
   Consumer& consumer() { return tracker_; }
 
   // After the replay: fills the cost into the rows of a profile with the same split, and gives the snapshot that it is
   // from. None if there is no such snapshot.
-  std::optional<SnapshotInfo> charge(Cost cost, const ReplayResult& ledger, Profile& profile);
+  std::optional<SnapshotInfo> charge(Cost cost, Profile& profile);
 
  private:
-  using Owner = std::pair<StackIndex, uint32_t>;  // A stack, and an index into ReplayResult::threads.
+  using Owner = std::pair<StackIndex, uint32_t>;  // A stack, and StackCosts::thread.
 
-  StackIndex label(const Block& block);
+  StackIndex label(const Threads& threads, const Block& block);
   [[nodiscard]] std::optional<Breakdown> breakdown_for(Cost cost) const;
 
   std::vector<At> moments_;
-  bool by_thread_;
+  Split split_;
   ResidentTracker tracker_;
   std::vector<Owner> owners_{Owner{}};  // By label.
   absl::flat_hash_map<Owner, StackIndex> labels_;

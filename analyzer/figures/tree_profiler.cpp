@@ -14,7 +14,7 @@ namespace {
 
 void charge_snapshot(SnapshotCosts& snapshot, std::span<const Cost> costs, ImageProfile& image, TreeFigures& figures) {
   for (const Cost cost : costs) {
-    if (const auto used = snapshot.charge(cost, image.ledger, image.profile)) figures.snapshots[cost].push_back(*used);
+    if (const auto used = snapshot.charge(cost, image.profile)) figures.snapshots[cost].push_back(*used);
   }
 }
 

@@ -48,7 +48,7 @@ class TreeProfiler {
   using Charger = std::function<void(const ImageProfile& image, std::span<const Cost> costs)>;
   struct Request {
     std::vector<Cost> costs;
-    CostAccumulator::Split split = CostAccumulator::Split::by_stack;
+    Split split = Split::by_stack;
     std::optional<At> at = {};
     Charger charger = {};
     bool needs_retainers = false;  // Of the scan that is chosen.

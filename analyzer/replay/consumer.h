@@ -59,6 +59,7 @@ class Consumer {
     bool root_blocks = false;
     bool owned_blocks = false;
     bool annotated_blocks = false;
+    bool thread_names = false;  // Not a callback: it wants them foreseen, if the ledger can be read twice.
   };
 
   virtual ~Consumer() = default;

@@ -92,13 +92,13 @@ inline bool LiveBlocks::make_room(const Operation& operation, uint64_t key, bool
   if (!event.tracked || !make_room(operation, key, root)) return count_call(operation, heap);
 
   const Block& block = table_.insert(key, new_block(operation, heap, root));
-  if (heap) newest_key_[block.thread] = key;
+  if (heap) newest_key(block.thread) = key;
   announce(block, {.event = event, .key = key, .old_key = key, .after = &block, .in_window = operation.in_window});
 }
 
 [[gnu::noinline]] void LiveBlocks::count_call(const Operation& operation, bool heap) {
   const Block block = new_block(operation, heap, false);
-  if (heap) newest_key_[block.thread] = 0;
+  if (heap) newest_key(block.thread) = 0;
   announce(block, {.event = operation.event, .after = &block, .in_window = operation.in_window});
 }
 
@@ -118,7 +118,7 @@ inline bool LiveBlocks::make_room(const Operation& operation, uint64_t key, bool
                    .old_key = key,
                    .before = &block,
                    .in_window = operation.in_window,
-                   .temporary = newest_key_[block.thread] == key});
+                   .temporary = newest_key(block.thread) == key});
 }
 
 bool LiveBlocks::resize(const Operation& operation) {
@@ -143,19 +143,19 @@ bool LiveBlocks::resize(const Operation& operation) {
     table_.erase(old_key);
     if (make_room(operation, key, before.root)) change.after = &table_.insert(key, after);
   }
-  if (after.heap) newest_key_[after.thread] = key;
+  if (after.heap) newest_key(after.thread) = key;
   announce(after, change);
   return true;
 }
 
 [[gnu::noinline]] uint32_t LiveBlocks::switch_thread(uint32_t thread) {
-  const auto [entry, added] = thread_indexes_.try_emplace(thread, newest_key_.size());
-  if (added) {
-    newest_key_.push_back(0);
-    ledger_.threads.push_back(thread);
-  }
   last_thread_ = thread;
-  return last_index_ = entry->second;
+  last_index_ = ledger_.threads.index_of(thread);
+  if (last_index_ == first_entries_.size()) {
+    first_entries_.push_back(ledger_.threads[last_index_].first);
+    newest_keys_.push_back(0);
+  }
+  return last_index_;
 }
 
 }  // namespace tinyprof::analyzer

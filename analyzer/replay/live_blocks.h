@@ -1,8 +1,6 @@
 // Follows blocks from allocation to release, and tells the consumers of each change.
 #pragma once
 
-#include <absl/container/flat_hash_map.h>
-
 #include <cstdint>
 #include <vector>
 
@@ -47,7 +45,7 @@ class LiveBlocks {
     if (key <= highest_key_) return false;
     highest_key_ = key;
     const uint32_t thread = thread_index(event.thread);
-    newest_key_[thread] = key;
+    newest_key(thread) = key;
     const Block& block = table_.insert(key, {.len = event.len,
                                              .stack = event.stack_id,
                                              .first_stack = event.stack_id,
@@ -67,13 +65,15 @@ class LiveBlocks {
     const Block* block = table_.find(key);
     if (block == nullptr || !block->heap || !block->root || block->annotated) return false;
     announce_fast(
-        {.event = event, .key = key, .old_key = key, .before = block, .temporary = newest_key_[block->thread] == key});
+        {.event = event, .key = key, .old_key = key, .before = block, .temporary = newest_key(block->thread) == key});
     table_.erase(key);
     return true;
   }
 
   BlockTable<Block>& table() { return table_; }
   uint32_t thread_index(uint32_t thread) { return thread == last_thread_ ? last_index_ : switch_thread(thread); }
+  // After a note that may give an id another index.
+  void forget_last_thread() { last_thread_ = UINT64_MAX; }
 
  private:
   Block new_block(const Operation& operation, bool heap, bool root);
@@ -86,6 +86,7 @@ class LiveBlocks {
     for (Consumer* consumer : root_consumers_) consumer->root_block_changed(change);
   }
   uint32_t switch_thread(uint32_t thread);
+  uint64_t& newest_key(uint32_t thread) { return newest_keys_[first_entries_[thread]]; }
 
   ReplayResult& ledger_;
   BlockTable<Block> table_;
@@ -95,8 +96,8 @@ class LiveBlocks {
   std::vector<Consumer*> annotated_consumers_;
   std::vector<Consumer*> owned_consumers_;
 
-  absl::flat_hash_map<uint32_t, uint32_t> thread_indexes_;
-  std::vector<uint64_t> newest_key_;  // Each thread's latest heap allocation.
+  std::vector<uint32_t> first_entries_;  // NamedThread::first by Block::thread, kept dense for the fast path.
+  std::vector<uint64_t> newest_keys_;    // Each thread's latest heap allocation, by that.
   uint64_t last_thread_ = UINT64_MAX;
   uint32_t last_index_ = 0;
 };

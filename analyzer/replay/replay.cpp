@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "analyzer/replay/causal_trees.h"
 #include "analyzer/replay/verdict.h"
 #include "analyzer/replay/window_filter.h"
@@ -22,7 +24,7 @@ class Replay final : public ledger::Sink {
         reader_(reader),
         options_(options),
         consumers_(consumers),
-        window_(options.window),
+        window_(options.window, ledger.threads),
         trees_(ledger, reader, consumers) {
     for (Consumer* consumer : consumers) {
       if (consumer->interests().operations) operation_consumers_.push_back(consumer);
@@ -90,6 +92,7 @@ class Replay final : public ledger::Sink {
     findings_.cut_short = !whole_file;
     findings_.orphans = trees_.finish();
     findings_.missing_operation = trees_.first_missing_id();
+    findings_.met_unknown_thread = window_.met_unknown_thread();
     window_.add_matches(options_.matches != nullptr ? *options_.matches : findings_.matches);
     ledger_.stacks.keep_tree();
     return std::move(findings_);
@@ -204,6 +207,10 @@ class Replay final : public ledger::Sink {
     } else if (note.topic == MarkNote::topic) {
       ledger_.marks.push_back({from_note<MarkNote>(note).name, event.seq, event.time_ns});
       window_.mark_seen(ledger_.marks.back().name);
+    } else if (note.topic == ThreadNote::topic) {
+      ledger_.threads.add(from_note<ThreadNote>(note));
+      trees_.forget_last_thread();
+      window_.thread_named();
     } else if (note.topic == BlindSpotNote::topic) {
       auto spot = from_note<BlindSpotNote>(note);
       findings_.blind_spots.push_back({"BlindSpot", spot.cause, reader_.place(event), spot.remedy, true, spot.code});
@@ -237,6 +244,16 @@ class Replay final : public ledger::Sink {
   ledger::ScanReader scans_;
 };
 
+void foresee_thread_names(ReplayResult& ledger, const Window& window, const std::vector<Consumer*>& consumers) {
+  const bool is_needed = !window.thread_patterns.empty();
+  const auto wants = [](const Consumer* consumer) { return consumer->interests().thread_names; };
+  if (!is_needed && std::ranges::none_of(consumers, wants)) return;
+  std::error_code ignored;
+  if (ledger.path != "-" && !is_other(ledger.path, ignored)) return ledger.threads.foresee(ledger.path);
+  if (is_needed)
+    throw Error("InvalidArgument", "--thread reads the ledger twice, which a pipe does not allow; save it as a file");
+}
+
 Findings read_ledger(ReplayResult& ledger, const ReplayOptions& options, const std::vector<Consumer*>& consumers) {
   std::error_code ignored;
   if (options.may_be_unwritten && std::filesystem::file_size(ledger.path, ignored) == 0) {
@@ -244,6 +261,7 @@ Findings read_ledger(ReplayResult& ledger, const ReplayOptions& options, const s
     nothing.file = nothing.last_place = ledger.path;
     return nothing;
   }
+  foresee_thread_names(ledger, options.window, consumers);
   const auto reader = ledger::open_reader(ledger.path);
   Replay pass(ledger, *reader, options, consumers);
   return pass.finish(reader->read(pass));

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <functional>
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "analyzer/replay/consumer.h"
@@ -18,8 +19,11 @@ struct WindowMatches {
   bool scope = false;
   bool since = false;
   bool until = false;
+  bool has_thread_names = false;
+  std::set<std::string> thread_names;  // Only for a window that picks threads.
 
-  // Throws UnknownScopeWindow, UnknownMarkWindow or InvalidTimeWindow for a bound that matched nothing.
+  // Throws UnknownScopeWindow, UnknownMarkWindow, InvalidTimeWindow, UnknownThread or MissingThreadNames for a bound
+  // that matched nothing.
   void require(const Window& window, const std::string& place) const;
 };
 

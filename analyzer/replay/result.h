@@ -12,6 +12,7 @@
 
 #include "analyzer/replay/names.h"
 #include "analyzer/replay/stacks.h"
+#include "analyzer/replay/threads.h"
 #include "shared/base/digest.h"
 #include "shared/base/error.h"
 #include "shared/ledger/model/coverage.h"
@@ -72,7 +73,7 @@ struct ReplayResult {
   std::map<uint32_t, std::string> scopes{{0, "root"}};  // Paths, by id.
   std::vector<Mark> marks;
   std::vector<Scan> scans;
-  std::vector<uint32_t> threads;  // The kernel's ids of the threads that allocated, by Block::thread.
+  Threads threads;
 
   uint64_t events = 0;
   uint64_t start_ns = 0;  // The times of the first and last events.

@@ -105,6 +105,10 @@ class Judge {
   void observation() {
     for (const Reason& reason : findings_.blind_spots) incomplete(reason);
     if (!ledger_.heap_recorded() && findings_.blind_spots.empty()) incomplete(heap_not_recorded(findings_.file));
+    if (findings_.met_unknown_thread) {
+      incomplete({"UnknownThreadNames", "--thread leaves out the threads whose names could not be read", findings_.file,
+                  "a seccomp filter must allow prctl(PR_GET_NAME)", true});
+    }
   }
 
  private:

@@ -33,6 +33,7 @@ struct Findings {
   std::optional<Reason> first_partial_stack;
   std::map<StackIndex, std::string> undefined_stacks;  // With the place of the first use.
   std::vector<Reason> blind_spots;
+  bool met_unknown_thread = false;  // In a window that picks threads.
 
   std::vector<Orphan> orphans;
   std::optional<uint64_t> missing_operation;

@@ -4,6 +4,7 @@
 
 #include <vector>
 
+#include "shared/attribution/pattern.h"
 #include "shared/base/error.h"
 #include "shared/base/text.h"
 #include "shared/base/units.h"
@@ -68,7 +69,14 @@ std::string Window::describe() const {
   if (block_size && block_size->least != 0) parts.push_back("blocks of at least " + format_bytes(block_size->least));
   if (block_size && block_size->most != UINT64_MAX)
     parts.push_back("blocks of at most " + format_bytes(block_size->most));
+  if (!thread_patterns.empty())
+    parts.push_back(fmt::format("threads whose name matches \"{}\"", fmt::join(thread_patterns, "\" or \"")));
   return terminal_safe(fmt::format("{}", fmt::join(parts, ", ")));
+}
+
+// A thread's name may be empty, unlike the other texts that patterns are for.
+bool thread_matches(std::string_view pattern, std::string_view name) {
+  return name.empty() ? pattern.find_first_not_of("^*$") == std::string_view::npos : matches_part(pattern, name);
 }
 
 bool scope_contains(std::string_view outer, std::string_view inner) {

@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 #include <variant>
+#include <vector>
 
 namespace tinyprof::analyzer {
 
@@ -30,15 +31,19 @@ struct Window {
   std::optional<uint64_t> last_seq;
   std::optional<Moment> since;
   std::optional<Moment> until;
-  std::optional<SizeRange> block_size;  // Of blocks, and of the program's own mappings.
+  std::optional<SizeRange> block_size;       // Of blocks, and of the program's own mappings.
+  std::vector<std::string> thread_patterns;  // Of the name of the thread that makes the call; any one will do.
 
-  [[nodiscard]] bool whole() const { return !scope && !first_seq && !last_seq && !since && !until && !block_size; }
+  [[nodiscard]] bool whole() const {
+    return !scope && !first_seq && !last_seq && !since && !until && !block_size && thread_patterns.empty();
+  }
   // Throws InvalidScopeWindow, InvalidSequenceWindow or InvalidTimeWindow.
   void validate() const;
   // In words, safe for a terminal: "scope root/load, since mark warm".
   [[nodiscard]] std::string describe() const;
 };
 
+bool thread_matches(std::string_view pattern, std::string_view name);
 bool scope_contains(std::string_view outer, std::string_view inner);
 
 }  // namespace tinyprof::analyzer

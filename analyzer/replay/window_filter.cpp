@@ -1,6 +1,8 @@
 #include "analyzer/replay/window_filter.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
+
+#include <algorithm>
 
 #include "shared/base/error.h"
 #include "shared/base/units.h"
@@ -25,10 +27,25 @@ Error unmatched(std::string_view flag, const Moment& moment, std::string_view wh
           place};
 }
 
+Error unmatched_thread(const std::string& pattern, const std::set<std::string>& names, const std::string& place) {
+  constexpr size_t max_listed = 20;
+  constexpr size_t longest_name = 15;
+  std::vector<std::string> listed;
+  for (auto name = names.begin(); name != names.end() && listed.size() < max_listed; ++name)
+    listed.push_back(fmt::format("\"{}\"", *name));
+  std::string cause = fmt::format("no thread's name matches \"{}\"; ", pattern);
+  cause += names.empty() ? "a seccomp filter kept all names from being read"
+                         : fmt::format("the names are {}", fmt::join(listed, ", "));
+  if (names.size() > listed.size()) cause += fmt::format(" and {} more", format_count(names.size() - listed.size()));
+  if (pattern.size() > longest_name) cause += fmt::format(". Linux keeps only {} bytes of a name", longest_name);
+  return {"UnknownThread", cause, place};
+}
+
 }  // namespace
 
-WindowFilter::WindowFilter(const Window& window)
+WindowFilter::WindowFilter(const Window& window, const Threads& threads)
     : window_(window),
+      threads_(threads),
       whole_(window.whole()),
       opened_(!window.since),
       scope_seen_(window.scope == "root"),
@@ -44,6 +61,9 @@ bool WindowFilter::test(const ledger::Event& event) {
       size && ledger::is_memory_operation(event.kind) && (event.len < size->least || event.len > size->most)) {
     return false;
   }
+  const bool has_thread = ledger::is_memory_operation(event.kind) || event.kind == ledger::Kind::lifecycle ||
+                          event.kind == ledger::Kind::scope_enter;
+  if (has_thread && !window_.thread_patterns.empty() && !includes_thread(event.thread)) return false;
   if (!window_.scope) return true;
 
   const auto scope = scope_included_.find(event.scope_id);
@@ -51,6 +71,16 @@ bool WindowFilter::test(const ledger::Event& event) {
   if (!ledger::is_memory_operation(event.kind)) return false;
   throw Error("MissingScopeDefinition",
               fmt::format("event {} is in scope {}, which no scope.enter has defined", event.seq, event.scope_id));
+}
+
+bool WindowFilter::includes_thread(uint32_t id) {
+  if (last_thread_ == id) return last_thread_included_;
+  last_thread_ = id;
+  const ThreadName& name = threads_.name_of(id);
+  met_unknown_thread_ |= !name;
+  return last_thread_included_ = name && std::ranges::any_of(window_.thread_patterns, [&](const std::string& pattern) {
+                                   return thread_matches(pattern, *name);
+                                 });
 }
 
 void WindowFilter::scope_defined(uint32_t id, const std::string& path) {
@@ -71,6 +101,9 @@ void WindowFilter::add_matches(WindowMatches& matches) const {
   matches.scope |= scope_seen_;
   matches.since |= opened_ && (timed_ || part_of<uint64_t>(window_.since) == nullptr);
   matches.until |= part_of<uint64_t>(window_.until) != nullptr ? timed_ : until_mark_seen_;
+  if (window_.thread_patterns.empty()) return;
+  matches.has_thread_names |= threads_.has_names();
+  matches.thread_names.merge(threads_.names());
 }
 
 void WindowMatches::require(const Window& window, const std::string& place) const {
@@ -80,6 +113,12 @@ void WindowMatches::require(const Window& window, const std::string& place) cons
   if (window.since && !since) throw unmatched("--since", *window.since, "in the recording", place);
   if (window.until && !until) {
     throw unmatched("--until", *window.until, window.since ? "after --since" : "in the recording", place);
+  }
+  // Each pattern, so that a gate does not pass on one of two threads when the other is misspelt.
+  for (const std::string& pattern : window.thread_patterns) {
+    if (!has_thread_names) throw missing_thread_names(place);
+    if (std::ranges::none_of(thread_names, [&](const std::string& name) { return thread_matches(pattern, name); }))
+      throw unmatched_thread(pattern, thread_names, place);
   }
 }
 

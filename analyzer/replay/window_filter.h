@@ -11,27 +11,36 @@ namespace tinyprof::analyzer {
 
 class WindowFilter {
  public:
-  explicit WindowFilter(const Window& window);
+  // If the window picks threads, their names must be foreseen.
+  WindowFilter(const Window& window, const Threads& threads);
 
   // Call it for every event, in order. Throws MissingScopeDefinition.
   bool includes(const ledger::Event& event) { return whole_ || test(event); }
   [[nodiscard]] bool whole() const { return whole_; }
   // Whether every event from the last one on is past the window.
   [[nodiscard]] bool closed() const { return closed_; }
+  // Whether a call was left out only because the name of its thread is unknown.
+  [[nodiscard]] bool met_unknown_thread() const { return met_unknown_thread_; }
 
   void scope_defined(uint32_t id, const std::string& path);
   void mark_seen(const std::string& name);
+  void thread_named() { last_thread_.reset(); }
   void add_matches(WindowMatches& matches) const;
 
  private:
   bool test(const ledger::Event& event);
+  bool includes_thread(uint32_t id);
 
   const Window& window_;
+  const Threads& threads_;
   bool whole_;
   bool opened_;
   bool closed_ = false;
   bool until_mark_seen_ = false;
   bool timed_ = false;
+  std::optional<uint32_t> last_thread_;
+  bool last_thread_included_ = false;
+  bool met_unknown_thread_ = false;
   bool scope_seen_;
   std::unordered_map<uint32_t, bool> scope_included_;
 };

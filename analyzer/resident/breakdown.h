@@ -120,7 +120,7 @@ struct SnapshotInfo {
 
 // Resident bytes, by the stack that asked for them. A stack may come more than once.
 struct ResidentCharges {
-  std::vector<Charge> blocks;    // The live heap. Where blocks are labelled, `stack` is the label, and 0 is left out.
+  std::vector<Charge> blocks;    // The live heap. Where blocks are labelled, `stack` is the label in both, and not 0.
   std::vector<Charge> mappings;  // The program's own, anonymous or of files, and its threads' stacks.
 };
 

@@ -245,7 +245,9 @@ const Timeline& ResidentTracker::rss() const { return state_->rss_counter.timeli
 
 bool ResidentTracker::saw_every_sample() const { return state_->saw_every_sample; }
 
-void ResidentTracker::label_blocks(std::function<StackIndex(const Block&)> label) { state_->label = std::move(label); }
+void ResidentTracker::label_blocks(Label label) {
+  state_->label = [this, give = std::move(label)](const Block& block) { return give(ledger_->threads, block); };
+}
 
 void ResidentTracker::other(const ledger::Event& event, bool in_window) {
   State& state = *state_;
@@ -299,8 +301,11 @@ void ResidentTracker::heap_changed(const BlockChange& change) {
     state.end_release_of(change.event.thread);
 }
 
-void ResidentTracker::pages_changed(const PageChange& change) {
+void ResidentTracker::pages_changed(const PageChange& unlabelled) {
   State& state = *state_;
+  PageChange change = unlabelled;
+  if (state.label)
+    change.stack = state.label({.stack = change.stack, .thread = change.thread, .in_window = change.in_window});
   state.owners.apply(change);
   if (!change.by_allocator) state.end_release_of(change.event.thread);
   for (WantedSnapshot& wanted : state.wanted_snapshots) {

@@ -24,8 +24,9 @@ class ResidentTracker final : public Consumer {
   explicit ResidentTracker(const std::vector<At>& moments, Blocks blocks = Blocks::all);
   ~ResidentTracker() override;
 
-  // Blocks are then charged to what this gives, in place of their stacks.
-  void label_blocks(std::function<StackIndex(const Block&)> label);
+  // Blocks and mappings are then charged to what this gives, in place of their stacks.
+  using Label = std::function<StackIndex(const Threads&, const Block&)>;
+  void label_blocks(Label label);
 
   // After the replay, for one of the moments. None if the ledger has no sample, or not that mark.
   [[nodiscard]] std::optional<Breakdown> breakdown(size_t moment) const;

@@ -151,6 +151,7 @@ bool ImageLedger::take_message(const Record& record, RingState& ring_state) {
   Thread& thread = *ring_state.thread;
   switch (record.fixed<Message>().topic) {
     case Topic::thread: begin_thread(ring_state, record.fixed<ThreadMessage>()); break;
+    case Topic::thread_name: thread_names_.take(record.fixed<ThreadNameMessage>(), thread.id); break;
     case Topic::module: {
       const Received<ModuleMessage> module(record);
       code_.load({module.texts.path, module.texts.build_id, module.start, module.end, module.bias},
@@ -301,6 +302,7 @@ void ImageLedger::end(ledger::EndNote how) {
   if (heap_.unseen_frees() != 0) add_blind_spot(unseen_frees_spot(heap_.unseen_frees()));
   if (first_ring_ != nullptr && first_ring_->seccomp_loss.load() == 1)
     add_blind_spot(seccomp_loss_spot(summary_.process.executable));
+  if (first_ring_ != nullptr) thread_names_.take_idle_names(*first_ring_);
   if (scopes_.overflowed()) add_blind_spot(scope_limit_spot());
   for (ledger::Note& note : files_.finish(summary_.start_ns)) events_.add_note(std::move(note));
   names_->submit(true);

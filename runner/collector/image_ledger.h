@@ -12,6 +12,7 @@
 #include "runner/events/custom_allocators.h"
 #include "runner/events/heap_events.h"
 #include "runner/events/scopes.h"
+#include "runner/events/thread_names.h"
 #include "runner/resident/sampler.h"
 #include "runner/rings/merge.h"
 #include "runner/scan/scanner.h"
@@ -102,6 +103,7 @@ class ImageLedger {
   std::optional<std::string> not_scanned_;  // Once a scan at its end has been tried: why that failed, or empty.
   std::shared_ptr<const UnseenHeaps> unseen_heaps_;  // From the end on.
   Scopes scopes_;
+  ThreadNames thread_names_{events_};
   FileJournal files_;
   std::vector<std::unique_ptr<RingState>> rings_;  // By ring.
   std::map<uint32_t, std::weak_ptr<Thread>> threads_;

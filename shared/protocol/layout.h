@@ -18,7 +18,7 @@
 
 namespace tinyprof::protocol {
 
-inline constexpr uint32_t layout_version = 3;
+inline constexpr uint32_t layout_version = 4;
 inline constexpr uint32_t max_slots = 32768;
 inline constexpr uint64_t slot_bytes = 2 << 20;
 inline constexpr uint64_t min_ring_bytes = 128 << 10;           // Header included.
@@ -78,6 +78,11 @@ struct alignas(arch::page_size) Control {
   void refuse(Refusal why) { ++refused[static_cast<unsigned>(why)]; }
 };
 
+// As the kernel keeps it: padded with NULs.
+struct ThreadName {
+  char text[16];
+};
+
 struct alignas(arch::page_size) RingHeader {
   // Written before the slot is offered.
   uint32_t image_key;
@@ -104,6 +109,7 @@ struct alignas(arch::page_size) RingHeader {
   std::atomic<uint64_t> seccomp_loss;  // Not 0 once a seccomp filter has cost an event, a frame or a path.
   std::atomic<uint64_t> stacks_checked;
   std::atomic<uint64_t> stacks_differing;
+  ThreadName idle_thread_names[64];  // That threads gave themselves while they had no ring.
 };
 
 constexpr uint64_t slot_offset(uint32_t slot) { return sizeof(Control) + slot * slot_bytes; }

@@ -28,7 +28,8 @@ enum class Topic : uint32_t {
   mark,
   allocator,
   releasing,
-  file
+  file,
+  thread_name  // See thread_names.h.
 };
 // The kinds of Topic::file, for --files and --compiler-traces.
 enum class FileEvent : uint32_t { open, rename, compiler_trace, untraced };

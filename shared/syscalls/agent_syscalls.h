@@ -54,6 +54,7 @@ enum Need : uint8_t {
   X(get_pid, getpid, always)                                                                                         \
   X(get_parent_pid, getppid, dispensable)                                                                            \
   X(get_thread_id, gettid, to_attach)                                                                                \
+  X(get_thread_name, prctl, dispensable, PR_GET_NAME, varies)                                                        \
   X(test_thread, tgkill, dispensable, varies, varies, 0)                                                             \
   X(map_private, mmap, always, 0, varies, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, no_fd, 0)             \
   X(map_private_over, mmap, dispensable, varies, varies, PROT_READ | PROT_WRITE,                                     \
@@ -67,7 +68,7 @@ enum Need : uint8_t {
   X(get_cwd, getcwd, dispensable, varies, varies)                                                                    \
   /* To reach the collector. */                                                                                      \
   X(open_to_read, openat, to_start, at_cwd, varies, O_RDONLY | O_CLOEXEC)                                            \
-  X(open_to_share, openat, dispensable, at_cwd, varies, O_RDWR | O_CLOEXEC)                                          \
+  X(open_to_write, openat, dispensable, at_cwd, varies, O_RDWR | O_CLOEXEC)                                          \
   X(read, read, to_start, varies, varies, varies)                                                                    \
   X(read_at, pread64, to_attach, varies, varies, varies, varies)                                                     \
   X(close, close, always, varies)                                                                                    \
@@ -91,7 +92,6 @@ enum Need : uint8_t {
   X(map_code, mmap, dispensable, varies, arch::page_size, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, no_fd, \
     0)                                                                                                               \
   X(map_file, mmap, dispensable, 0, varies, PROT_READ, MAP_PRIVATE, varies, 0)                                       \
-  X(open_to_write, openat, dispensable, at_cwd, varies, O_WRONLY | O_CLOEXEC)                                        \
   X(write_at, pwrite64, dispensable, varies, varies, varies, varies)                                                 \
   /* Before an exec. */                                                                                              \
   X(test_path, faccessat, dispensable, varies, varies, 0)                                                            \
@@ -156,7 +156,7 @@ constexpr SyscallSet calls_where(Predicate chosen) {
 constexpr bool can_start_without(SyscallSet forbidden) {
   using enum Syscall;
   constexpr SyscallSet needed = calls_where([](const SyscallShape& call) { return (call.need & to_start) != 0; });
-  return (forbidden & needed) == 0 && ((forbidden & set_of(read_link, open_to_share)) == 0 ||
+  return (forbidden & needed) == 0 && ((forbidden & set_of(read_link, open_to_write)) == 0 ||
                                        (forbidden & set_of(socket, set_socket_option, connect, send, receive)) == 0);
 }
 

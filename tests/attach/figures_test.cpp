@@ -31,6 +31,15 @@ TEST_F(AttachFigures, APlantedLeakIsFoundToTheByteAndOnlyInTheWindow) {
   EXPECT_EQ(receipt["processes"][0]["origin"], "attach");
 }
 
+TEST_F(AttachFigures, ThreadsHaveTheNamesFromBeforeAndThoseGivenSince) {
+  must(
+      "cc -g -pthread $FIXTURES/figures/named_threads.c -o named; start ./named attached; attach; tell go; detach; "
+      "finish");
+  EXPECT_EQ(box.must("tinyprof-analyze top recording --by bytes --group thread-name --match ^take$ --format jsonl | "
+                     R"(jq -j 'select(.kind == "top_site") | .thread_name, " ", .value / 1048576, " "')"),
+            "late 11 new 4 old 3 ");
+}
+
 TEST_F(AttachFigures, PointersSavedBeforeAreSeenAndStayEqualHoweverTheProgramIsLinked) {
   for (const std::string command :
        {"obedient", "obedient_stripped", "obedient_fixed", "/lib64/ld-linux-x86-64.so.2 $PROGRAMS/obedient",

@@ -49,6 +49,18 @@ TEST(Perfetto, HasTheHeapAtItsPeakAndAtExitWithCountersAndScopes) {
     tinyprof-analyze export rec --to perfetto --compression gzip -o - | gzip -d | cmp - trace)");
 }
 
+TEST(Perfetto, NamesEachThreadAndCountsTheHeapOfEachName) {
+  const Sandbox box;
+  box.must(R"(cc -pthread "$FIXTURES/figures/named_threads.c" -o named &&
+              tinyprof-run --preload -o rec -- ./named names disk $'n\xff' disk)");
+  const Trace trace = export_trace(box, "rec");
+  std::vector<std::string> names;
+  for (const auto& [track, name] : trace.threads) names.push_back(name);
+  EXPECT_THAT(names, testing::ElementsAre("named", "disk", "n\uFFFD", "disk"));
+  EXPECT_EQ(trace.counters.at("Heap · disk").back(), 2 << 20);
+  EXPECT_EQ(trace.counters.at("Heap · n\uFFFD").back(), 1 << 20);
+}
+
 TEST(Perfetto, GivesEachImageItsCommandFolderParentsAndExitCode) {
   const Sandbox box;
   phases::build(box);

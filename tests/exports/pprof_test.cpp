@@ -44,6 +44,14 @@ TEST(Pprof, MergesRecordingsAndTellsProcessesApart) {
   EXPECT_THAT(pprof(box, "-top -unit=B -tagfocus='process=^phases$' tree.pb.gz"), HasSubstr("accounting for 240000B"));
 }
 
+TEST(Pprof, LabelsEachSampleWithTheNameOfItsThread) {
+  const Sandbox box;
+  box.must(R"(cc -pthread "$FIXTURES/figures/named_threads.c" -o named &&
+              tinyprof-run --preload -o rec -- ./named ways && tinyprof-analyze export rec --to pprof -o out.pb.gz)");
+  EXPECT_THAT(pprof(box, "-tags -unit=MB out.pb.gz"),
+              ContainsRegex(R"(thread: Total[^:]* 40(\.0)?MB [^:]*: request[^:]* 13(\.0)?MB [^:]*: second)"));
+}
+
 TEST(Pprof, TellsRustsTraitMethodsApartInItsDefaultView) {
   const Sandbox box;
   box.must(R"(rustc -g "$FIXTURES/figures/traits.rs" && tinyprof-run --preload -o rec -- ./traits &&

@@ -106,6 +106,8 @@ class Importer {
       for (const json& parent : all(descriptor, "parent_uuid")) EXPECT_TRUE(tracks_.contains(parent));
       Track& track = tracks_[one(descriptor, "uuid")];
       for (const json& name : all(descriptor, "name")) track.name = name;
+      for (const json& thread : all(descriptor, "thread"))
+        trace_.threads[one(descriptor, "uuid")] = one(thread, "thread_name");
       track.counter = descriptor.contains("counter");
     }
     for (const json& event : all(packet, "track_event")) read_event(sequence, one(packet, "timestamp"), event);

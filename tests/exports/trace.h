@@ -38,6 +38,7 @@ struct Trace {
   nlohmann::json attributes;
   std::vector<Slice> slices;
   std::map<std::string, std::vector<int64_t>> counters;  // By track name.
+  std::map<int64_t, std::string> threads;                // Their last names, by track.
   std::vector<Dump> dumps;
   std::vector<std::string> mappings;
 

@@ -101,7 +101,11 @@ class Checker {
           check_growth(results_, *baseline, now, cost, options_.tolerance);
         }
       }
-      if (options_.compared.by_default) check_rss_growth(results_, *baseline, now, options_.tolerance);
+      if (options_.compared.by_default && now.analysis().window().thread_patterns.empty()) {
+        check_rss_growth(results_, *baseline, now, options_.tolerance);
+      } else if (options_.compared.by_default) {
+        results_.skip("rss", "recording", "has RSS only for whole processes, and --thread picks threads");
+      }
     }
     if (results_.checks() == 0) results_.reject("recording", "has nothing that could be checked");
     now.tree.leaks().write(out_);

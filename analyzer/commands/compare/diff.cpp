@@ -116,7 +116,10 @@ void diff_recordings(const DiffOptions& options, Output& out) {
   const std::optional<ledger::PeakRss>& rss_before = before.figures().rss;
   const std::optional<ledger::PeakRss>& rss_after = after.figures().rss;
   std::optional<std::array<uint64_t, 2>> rss;
-  if (options.compared.by_default && rss_before && rss_after) rss = {rss_before->bytes, rss_after->bytes};
+  const Window& window = after.analysis().window();
+  const bool picks_threads = !window.thread_patterns.empty();  // RSS is of whole processes.
+  if (options.compared.by_default && !picks_threads && rss_before && rss_after)
+    rss = {rss_before->bytes, rss_after->bytes};
   // Within the noise, every function's resident bytes would differ a little.
   const bool rss_changed = rss && (has_more_rss(after, before) || has_more_rss(before, after));
   if (rss_changed && before.tree.add_cost(Cost::resident) && after.tree.add_cost(Cost::resident))
@@ -134,6 +137,7 @@ void diff_recordings(const DiffOptions& options, Output& out) {
     write_diff_scans(out, diff, before, after);
     return after.tree.leaks().write(out);
   }
+  if (picks_threads) out.print("Only what was allocated in the window, so no RSS: {}\n", window.describe());
   write_diff_totals(out, diff);
   write_diff_sites(out, diff);
   write_diff_scans(out, diff, before, after);

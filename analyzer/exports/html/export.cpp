@@ -99,7 +99,7 @@ class PageMaker {
     constexpr std::array snapshot_costs{Cost::resident, Cost::pinned};
     CausalShapes causal;
     ResidentTracker resident(resident_moments());
-    SnapshotCosts snapshots(std::nullopt, snapshot_costs, CostAccumulator::Split::by_stack);
+    SnapshotCosts snapshots(std::nullopt, snapshot_costs, Split::by_stack);
     const auto added = tree_.add(image, {&causal, &resident, &snapshots.consumer()});
     const ReplayResult& ledger = added->ledger;
     const size_t index = rows_.size();
@@ -109,7 +109,7 @@ class PageMaker {
     const bool is_other = !is_main && !tree_.is_primary(image);
     const uint64_t size = size_of(row);
     if (is_other && (size == 0 || (others_.size() == max_others && size <= others_.begin()->first))) return;
-    for (const Cost cost : snapshot_costs) snapshots.charge(cost, ledger, added->profile);
+    for (const Cost cost : snapshot_costs) snapshots.charge(cost, added->profile);
     SiteFinder finder(ledger, added->profile, wrappers_);
     const Replayed replayed{ledger, added->profile, causal, points_of(resident.rss()),
                             resident_views(resident, ledger, finder)};

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "analyzer/attribution/place.h"
 #include "analyzer/exports/perfetto/heap_history.h"
 
 namespace tinyprof::analyzer::perfetto {
@@ -15,12 +16,25 @@ void Activity::other(const ledger::Event& event, bool in_window) {
   if (event.detail == nullptr) return;
   const ledger::Note& note = event.detail->note;
   if (note.topic == ledger::FileOptionsNote::topic) options_ = from_note<ledger::FileOptionsNote>(note);
+  if (note.topic == ledger::ThreadNote::topic) name_thread(from_note<ledger::ThreadNote>(note));
   if (in_window) write_note(note);
+}
+
+void Activity::name_thread(const ledger::ThreadNote& note) {
+  if (note.how == ledger::Naming::idle) return;
+  TrackId& track = threads_[note.thread];
+  if (track == 0 || note.how != ledger::Naming::renamed) track = tracks_.begin_thread(pid(), note.thread);
+  tracks_.name_thread(track, pid(), note.thread, thread_name_label(note.name));
 }
 
 void Activity::enter_scope(const ledger::Event& event) {
   OpenScopes& open = scopes_[event.thread];
-  open.track = tracks_.in_process(pid(), fmt::format("Scopes · thread {}", event.thread));
+  if (open.ids.empty()) {
+    const std::string title = fmt::format("Scopes · thread {}", event.thread);
+    const auto thread = threads_.find(event.thread);
+    open.track =
+        thread == threads_.end() ? tracks_.in_process(pid(), title) : tracks_.in_thread(thread->second, pid(), title);
+  }
   open.ids.push_back(event.scope_id);
   const auto known = ledger_->scopes.find(event.scope_id);
   const std::string path = known != ledger_->scopes.end() ? known->second : "";

@@ -1,4 +1,4 @@
-// Writes what one image did, as the replay meets it: scopes, marks, opens, renames and compiler phases.
+// Writes what one image did, as the replay meets it: threads, scopes, marks, opens, renames and compiler phases.
 #pragma once
 
 #include <cstdint>
@@ -36,6 +36,7 @@ class Activity final : public Consumer {
   };
 
   [[nodiscard]] int32_t pid() const { return ledger_->process ? ledger_->process->pid : stand_in_pid; }
+  void name_thread(const ledger::ThreadNote& note);
   void enter_scope(const ledger::Event& event);
   void exit_scope(const ledger::Event& event);
   void write_note(const ledger::Note& note);
@@ -45,6 +46,7 @@ class Activity final : public Consumer {
   ledger::FileOptionsNote& options_;
   uint64_t last_time_ns_ = 0;
   std::string untraced_;
+  std::map<uint32_t, TrackId> threads_;                                    // By id.
   std::map<uint32_t, OpenScopes> scopes_;                                  // By thread.
   std::map<std::pair<std::string, uint32_t>, std::vector<Phase>> phases_;  // By backend and thread.
 };

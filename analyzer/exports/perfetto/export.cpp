@@ -7,6 +7,7 @@
 
 #include "analyzer/exports/images.h"
 #include "analyzer/exports/perfetto/activity.h"
+#include "analyzer/exports/perfetto/heap_by_thread_name.h"
 #include "analyzer/exports/perfetto/heap_dumps.h"
 #include "analyzer/exports/perfetto/preamble.h"
 #include "analyzer/figures/tree_profiler.h"
@@ -57,7 +58,8 @@ class TraceWriter {
   void add_image(TreeProfiler& tree, const RecordedImage& image) {
     Activity activity(tracks_, options_);
     HeapHistory heap;
-    const auto added = tree.add(image, {&activity, &heap});
+    HeapByThreadName by_name;
+    const auto added = tree.add(image, {&activity, &heap, &by_name});
     const ReplayResult& ledger = added->ledger;
     heap.agree_with(added->profile);
 
@@ -74,6 +76,8 @@ class TraceWriter {
           points_of(ledger.process ? added->profile.heap_by_time : added->profile.heap_by_seq);
       points.push_back({std::max(process.end_ns, points.back().first), heap.live_bytes()});
       write_counter(process, "Heap", points);
+      for (const auto& curve : by_name.curves(ledger, process.end_ns))
+        write_counter(process, "Heap · " + curve.name, curve.points);
       Sequence own(out_, ++last_sequence_id_);
       write_heap_dumps(own, process, ledger, heap);
     }

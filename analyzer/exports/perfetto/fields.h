@@ -48,12 +48,14 @@ enum class Track : Tag {
   uuid = 1,
   name = 2,
   process = 3,
+  thread = 4,
   parent_uuid = 5,
   counter = 8,
   sibling_merge_behavior = 15,
   sibling_merge_key = 16,
 };
 enum class ProcessTrack : Tag { pid = 1, cmdline = 2, process_name = 6 };
+enum class ThreadTrack : Tag { pid = 1, tid = 2, thread_name = 5 };
 enum class CounterTrack : Tag { unit = 3, y_axis_share_key = 7 };
 
 enum class TrackEvent : Tag {

@@ -51,6 +51,22 @@ TrackId Tracks::bytes_counter(int32_t pid, const std::string& name) {
   });
 }
 
+TrackId Tracks::begin_thread(int32_t pid, uint32_t id) {
+  const uint64_t number = static_cast<int32_t>(id) == pid ? 0 : ++threads_;
+  return ids_.of(std::tuple(process(pid), pid, fmt::format("thread {}", number)), [](TrackId) {});
+}
+
+void Tracks::name_thread(TrackId track, int32_t pid, uint32_t id, const std::string& name) {
+  sequence_.packet([&](Message<Packet>& packet) {
+    Message<Track> descriptor(packet, Packet::track_descriptor);
+    descriptor.add_uint64(Track::uuid, track);
+    Message<ThreadTrack> thread(descriptor, Track::thread);
+    thread.add_int32(ThreadTrack::pid, pid);
+    thread.add_int32(ThreadTrack::tid, static_cast<int32_t>(id));
+    add_text(thread, ThreadTrack::thread_name, name);
+  });
+}
+
 void Tracks::name_process(const Receipt::Process& process) {
   const auto group = groups_.find(process.pid);
   if (group == groups_.end()) return;

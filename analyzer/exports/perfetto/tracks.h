@@ -34,6 +34,10 @@ class Tracks {
   // Under the process's own group, beside its heap profiles.
   TrackId in_process(int32_t pid, const std::string& name);
   TrackId bytes_counter(int32_t pid, const std::string& name);
+  // A new thread's, even if its id has been used before. The main thread's lasts through an exec.
+  TrackId begin_thread(int32_t pid, uint32_t id);
+  void name_thread(TrackId track, int32_t pid, uint32_t id, const std::string& name);
+  TrackId in_thread(TrackId thread, int32_t pid, const std::string& name) { return track(thread, pid, name); }
   // Names the group after this image, if the process has one.
   void name_process(const Receipt::Process& process);
 
@@ -54,6 +58,7 @@ class Tracks {
   Sequence& sequence_;
   Numbering<std::tuple<TrackId, int32_t, std::string>> ids_;
   absl::flat_hash_map<int32_t, TrackId> groups_;
+  uint64_t threads_ = 0;
   TrackId root_;
 };
 
