@@ -31,7 +31,7 @@ class NamedThreads : public Analyzing {
 TEST_F(NamedThreads, EachWayOfNamingIsSeenPreloadedSampledAndStandalone) {
   // A block of 256 intervals is always sampled, and weighs its own size.
   for (const std::string how :
-       {"tinyprof-run --force --preload -o r --", "tinyprof-run --force --sample 4K -o r --",
+       {"tinyprof-run --force --preload -o r --", "tinyprof-run --force --preload --sample 4K -o r --",
         "rm -r r; TINY_PROFILE_ALLOCATIONS_PATH=r LD_PRELOAD=$BUILD/lib/tinyprof/libtinyprof.so"}) {
     SCOPED_TRACE(how);
     box.must(how + " ./named_threads ways");
