@@ -55,6 +55,7 @@ TEST(Perfetto, NamesEachThreadAndCountsTheHeapOfEachName) {
               tinyprof-run --preload -o rec -- ./named names disk $'n\xff' disk)");
   const Trace trace = export_trace(box, "rec");
   std::vector<std::string> names;
+  names.reserve(trace.threads.size());
   for (const auto& [track, name] : trace.threads) names.push_back(name);
   EXPECT_THAT(names, testing::ElementsAre("named", "disk", "n\uFFFD", "disk"));
   EXPECT_EQ(trace.counters.at("Heap · disk").back(), 2 << 20);
