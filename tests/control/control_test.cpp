@@ -160,7 +160,9 @@ TEST_F(Control, TheTimeoutStillHoldsAfterAStop) {
 }
 
 TEST_F(Control, AStoppedAttachCanBeRepeatedAtOnce) {
-  EXPECT_EQ(session("attached; control -q stop; visit 1; rings_of $program; wait $runner; finish"), "0\n");
+  // The first runner may still be writing its closing lines, which must not go into the log of the second.
+  EXPECT_EQ(session("attached; control -q stop; rm runner.log; visit 1; rings_of $program; wait $runner; finish"),
+            "0\n");
 }
 
 TEST_F(Control, AScanThatCannotBeMadeSaysWhy) {
