@@ -13,12 +13,13 @@ tinyprof_folder(base USES shared/freestanding shared/syscalls shared/protocol)
 tinyprof_folder(elf USES base shared/elf)
 tinyprof_folder(patch USES arch base elf)
 tinyprof_folder(dwarf USES arch shared/freestanding)
-tinyprof_folder(unwind USES arch base dwarf shared/protocol)
+tinyprof_folder(unwind USES arch base elf dwarf shared/freestanding shared/protocol)
 tinyprof_folder(transport USES arch base elf unwind shared/syscalls shared/protocol)
 tinyprof_folder(providers USES arch base elf patch shared/protocol)
-tinyprof_folder(hooks USES arch base elf patch transport providers shared/freestanding shared/syscalls shared/protocol)
+tinyprof_folder(hooks USES arch base elf patch unwind transport providers shared/freestanding
+  shared/syscalls shared/protocol)
 tinyprof_folder(build_trace USES base elf patch transport hooks shared/protocol)
-tinyprof_folder(entry USES base elf transport hooks build_trace shared/protocol)
+tinyprof_folder(entry USES base elf unwind transport hooks build_trace shared/protocol)
 
 # Every object file goes in, since nothing but the program calls a hook.
 get_directory_property(objects BUILDSYSTEM_TARGETS)

@@ -2,6 +2,7 @@
 #pragma once
 
 #if defined(__x86_64__)
+#include "agent/arch/x86_64/code_patterns.h"
 #include "agent/arch/x86_64/entry_point_thunks.h"
 #include "agent/arch/x86_64/frame.h"
 #include "agent/arch/x86_64/jump.h"

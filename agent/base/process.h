@@ -45,7 +45,7 @@ enum class Mode : uint8_t {
 struct alignas(64) ProcessState {
   std::atomic<Mode> mode{Mode::unstarted};
   bool sampling = false;
-  bool check_unwinder = false;
+  bool uses_libunwind = false;
   std::atomic<bool> connected{false};         // There is a collector to write to.
   std::atomic<bool> locks_new_memory{false};  // The program has called mlockall with MCL_FUTURE.
   Range loader;

@@ -7,11 +7,8 @@
 
 namespace tinyprof::agent {
 
-namespace {
-
 using arch::page_size;
 
-// From here to the outermost frame. Empty on a fiber's stack or a signal stack.
 Range used_part_of_stack() {
   const auto here = arch::page_floor(reinterpret_cast<uint64_t>(__builtin_frame_address(0)));
   // The kernel maps nothing this close below the first thread's stack, which ends with the name of the program.
@@ -29,8 +26,6 @@ Range used_part_of_stack() {
   }
   return {};
 }
-
-}  // namespace
 
 bool is_readable(uint64_t address) {
   if (address < page_size) return false;

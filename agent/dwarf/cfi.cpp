@@ -62,13 +62,26 @@ bool fits(int64_t offset, int64_t limit) { return offset > 0 && offset <= limit 
 
 bool CfiReader::find(uint64_t table, Span bounds, uint64_t address) {
   const uint64_t fde = table == 0 ? 0 : search(table, bounds, address);
-  if (fde == 0) return false;
-  ByteReader reader = entry_at(fde, bounds);
+  return fde != 0 && find_in(fde, bounds, address);
+}
+
+Span CfiReader::function_of(uint64_t entry, Span bounds) {
+  ByteReader reader = entry_at(entry, bounds);
+  return read_fde_head(reader, bounds) ? Span{location_, function_end_} : Span{};
+}
+
+bool CfiReader::read_fde_head(ByteReader& reader, Span bounds) {
   const uint64_t cie_pointer = reader.at();
-  if (!read_cie(entry_at(cie_pointer - reader.fixed<uint32_t>(), bounds))) return false;
+  const auto distance = reader.fixed<uint32_t>();
+  if (distance == 0 || !read_cie(entry_at(cie_pointer - distance, bounds))) return false;
   location_ = reader.pointer(pointer_encoding_);
   function_end_ = location_ + reader.pointer(pointer_encoding_ & 0x0f);
-  if (address >= function_end_) return false;
+  return true;
+}
+
+bool CfiReader::find_in(uint64_t fde, Span bounds, uint64_t address) {
+  ByteReader reader = entry_at(fde, bounds);
+  if (!read_fde_head(reader, bounds) || address >= function_end_) return false;
   if (has_augmentation_data_) reader.block();
   initial_ = row_;
   return run(reader, address) && row_.cfa.kind != RegisterRule::unchanged;

@@ -29,6 +29,10 @@ class CfiReader {
   // `table` is the module's .eh_frame_hdr. Nothing outside `bounds` is read, whatever the table says. False if nothing
   // usable covers the address.
   bool find(uint64_t table, Span bounds, uint64_t address);
+  // The same in one FDE.
+  bool find_in(uint64_t fde, Span bounds, uint64_t address);
+  // The code that an entry describes. Empty for a CIE, and for an FDE that cannot be used.
+  Span function_of(uint64_t entry, Span bounds);
 
   [[nodiscard]] const CfiRow& row() const { return row_; }
   [[nodiscard]] bool signal_frame() const { return signal_frame_; }
@@ -36,6 +40,7 @@ class CfiReader {
   [[nodiscard]] UnwindRule reduced() const;
 
  private:
+  bool read_fde_head(ByteReader& reader, Span bounds);
   bool read_cie(ByteReader reader);
   bool run(ByteReader in, uint64_t address);
   void set(uint64_t number, RegisterRule location);

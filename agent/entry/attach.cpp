@@ -16,6 +16,8 @@
 #include "agent/transport/modules.h"
 #include "agent/transport/sampler.h"
 #include "agent/transport/thread_writer.h"
+#include "agent/unwind/executable_memory.h"
+#include "agent/unwind/registered_frames.h"
 
 namespace tinyprof::agent {
 namespace {
@@ -87,6 +89,8 @@ AttachAnswer begin(AttachRequest& request) {
     return AttachAnswer::no_channel;
   }
   tinyprof_attach_port.token = request.token;
+  find_generated_code();
+  forget_registered_frames();
   const bool sees_saved_pointers = install_planned_hooks();
 
   TextBuffer{attached_executable} << reinterpret_cast<const char*>(request.executable);

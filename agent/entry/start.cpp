@@ -58,7 +58,7 @@ void after_fork() { const ScopedWriter joined; }
   // A child joins at once, before it can enter a sandbox. One that is made without the handlers joins on its first
   // call.
   if (is_linked(__register_atfork)) __register_atfork(nullptr, nullptr, after_fork, nullptr);
-  if (process.check_unwinder) load_libunwind(current_environment());
+  if (process.uses_libunwind) load_libunwind(current_environment(), connection.settings.libunwind);
   errno = saved_errno;
 }
 
@@ -80,7 +80,7 @@ void start() {
       install_heap_hooks();
     }
     install_process_hooks();
-    process.check_unwinder = settings.check_unwinder && heap;
+    process.uses_libunwind = (settings.libunwind || settings.check_unwinder) && heap;
     process.connected.store(true);
     if (begin_image(Origin::exec) && heap && process.connected.load()) begin_recording(settings.sample_bytes);
     start_file_hooks();

@@ -6,6 +6,7 @@
 #include "agent/arch/arch.h"
 #include "agent/base/image.h"
 #include "agent/base/imports.h"
+#include "agent/hooks/frame_registry_hooks.h"
 #include "agent/patch/redirect.h"
 #include "agent/providers/allocator_libraries.h"
 #include "agent/providers/hook_table.h"
@@ -83,17 +84,20 @@ void install_entry_point_hooks() {
 }
 
 void install_heap_hooks() {
-  Redirection redirections[heap_hook_count];
+  Redirection redirections[heap_hook_count + frame_registry_hook_count];
   unsigned count = 0;
   for (unsigned index = 0; index < heap_hook_count; ++index) {
     if (provider_of(index) == nullptr) continue;
     redirections[count++] = {real.addresses[index], reinterpret_cast<uint64_t>(forwarding[index].hook)};
   }
+  find_frame_registry();
+  add_frame_registry_redirections(redirections, count, true);
   for (const link_map* map = executable_map(); map != nullptr; map = map->l_next) {
     if (map == agent_map()) continue;
     const ElfImage module(map);
     find_entry_points(module);
-    if (std::find(providers, providers + heap_hook_count, map) != providers + heap_hook_count) {
+    if (std::find(providers, providers + heap_hook_count, map) != providers + heap_hook_count ||
+        is_frame_registry(map)) {
       redirect_symbols(module, {redirections, count});
     }
     redirect_got_entries(module, {redirections, count});
@@ -115,11 +119,13 @@ void library_loaded(const link_map* map) {
   const ElfImage module(map);
   if (find_entry_points(module)) redirect_entry_points(module);
   adopt_cxx_library(module);
+  hook_if_frame_registry(module);
 }
 
 void library_unloaded(const link_map* map) {
   forget_entry_points(map);
   forget_cxx_library(map);
+  forget_frame_registry(map);
 }
 
 }  // namespace tinyprof::agent

@@ -5,6 +5,7 @@
 #include "agent/arch/arch.h"
 #include "agent/base/image.h"
 #include "agent/base/imports.h"
+#include "agent/hooks/frame_registry_hooks.h"
 #include "agent/hooks/install.h"
 #include "agent/patch/detours.h"
 #include "agent/patch/patches.h"
@@ -25,7 +26,7 @@ Patches linked_patches;       // In the executable.
 Patches replacement_patches;
 uint64_t detoured[max_hooks];  // The trampoline of each function; 0 if it has no detour.
 uint64_t detoured_entry_points[max_hooked_functions];
-Redirection redirections[max_hooks];
+Redirection redirections[max_hooks + frame_registry_hook_count];
 unsigned redirection_count = 0;
 
 uint64_t hook_address(unsigned index) { return reinterpret_cast<uint64_t>(heap_hooks()[index].hook); }
@@ -135,7 +136,7 @@ void redirect_modules(uint64_t old_annotations, uint64_t new_annotations) {
     const ElfImage module(map);
     if (late) replace_annotation_entries(module, old_annotations, new_annotations);
     if (chosen.empty()) continue;
-    bool provides = false;
+    bool provides = is_frame_registry(map);
     for (unsigned index = 0; index < heap_hooks().size(); ++index) {
       provides |= provider_of(index) == map && detoured[index] == 0;
     }
@@ -153,6 +154,8 @@ void choose_redirections(bool to_hooks) {
     Redirection& redirection = redirections[redirection_count++] = {real.addresses[index], hook_address(index)};
     if (!to_hooks) std::swap(redirection.from, redirection.to);
   }
+  find_frame_registry();
+  add_frame_registry_redirections(redirections, redirection_count, to_hooks);
 }
 
 uint64_t annotations() { return ElfImage(agent_map()).address_of(annotation_entry); }

@@ -6,6 +6,7 @@
 #include "agent/hooks/system_calls.h"
 #include "agent/providers/hook_table.h"
 #include "agent/transport/thread_writer.h"
+#include "agent/unwind/executable_memory.h"
 #include "shared/freestanding/saturating.h"
 
 namespace tinyprof::agent {
@@ -77,6 +78,21 @@ uint64_t bytes_released(long number, const Arguments& arguments) {
   }
 }
 
+// As perform(), and keeps the list of generated code up to date.
+long perform_tracking_code(long number, const Arguments& arguments) {
+  const auto& [address, size, protection, flags, fifth, sixth] = arguments.values;
+  const auto pages_at = [bytes = whole_pages(size)](uint64_t start) { return Range{start, bytes}; };
+  const bool takes_away = number == SYS_munmap || number == SYS_mremap ||
+                          (number == SYS_mmap && (flags & MAP_FIXED) != 0) ||
+                          (number == SYS_mprotect && (protection & PROT_READ) == 0);
+  if (takes_away) remove_generated_code(pages_at(address));
+  const long result = perform(number, arguments);
+  constexpr long code = PROT_READ | PROT_EXEC;
+  if (!failed(result) && (number == SYS_mmap || number == SYS_mprotect) && (protection & code) == code)
+    add_generated_code(pages_at(number == SYS_mmap ? result : address));
+  return result;
+}
+
 std::atomic<uint64_t> released_since_wait{0};
 
 // Lets the collector take an RSS snapshot before pages are returned to the kernel, while a peak can still be explained.
@@ -110,7 +126,7 @@ long page_operation(long number, const Arguments& arguments, const HookFrame* ho
   const auto known_break = reinterpret_cast<uint64_t>(*real.current_break);
   const bool asks_break = number == SYS_brk && known_break == 0 && arguments.values[0] != 0;
   const uint64_t old_break = asks_break ? guarded_syscall<Syscall::get_break>() : known_break;
-  const long result = perform(number, arguments);
+  const long result = perform_tracking_code(number, arguments);
 
   protocol::Head head{protocol::Type::page, describe(number, arguments, result, old_break, page), 0, 0, 0, 0};
   if (failed(result) || (number == SYS_brk && page.address != static_cast<uint64_t>(result))) {

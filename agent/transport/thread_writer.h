@@ -13,7 +13,7 @@
 #include "agent/base/process.h"
 #include "agent/transport/ring_writer.h"
 #include "agent/unwind/known_stacks.h"
-#include "agent/unwind/libunwind_check.h"
+#include "agent/unwind/libunwind.h"
 #include "agent/unwind/unwinder.h"
 
 namespace tinyprof::agent {
@@ -38,17 +38,16 @@ class ThreadWriter {
 
   // Takes the stack of the hook's caller, for the next write().
   [[gnu::always_inline]] uint32_t capture(const HookFrame* hook) {
-    const uint32_t keep = unwinder_.capture(hook);
-    if (process.check_unwinder) [[unlikely]]
-      check_stack(unwinder_, scratch(libunwind_scratch_bytes));
-    return keep;
+    if (process.uses_libunwind) [[unlikely]]
+      return capture_with_libunwind(unwinder_, hook, scratch(libunwind_scratch_bytes));
+    return unwinder_.capture(hook);
   }
 
   // The same for a heap call, which first tries the known stacks.
   [[gnu::always_inline]] uint32_t capture_or_recognise(const HookFrame* hook) {
     if (!known_.in_use()) return capture_anew(hook, false);
     const uint32_t known = known_.find(hook->caller());
-    if (process.check_unwinder) [[unlikely]] {
+    if (process.uses_libunwind) [[unlikely]] {
       return check_known(hook, known);
     }
     return known != 0 ? known : capture_anew(hook, true);

@@ -25,6 +25,12 @@ class DwarfUnwinder {
 
   // Moves to the caller, by the row that `cfi` has found for pc(). False if a value cannot be had.
   bool step(const CfiReader& cfi, StackMemory& memory);
+  // Moves to a caller that was found without unwind information. The other registers are unknown, and stay.
+  void move_to(const FrameRegisters& caller) {
+    registers_[pc_register] = caller.pc;
+    registers_[sp_register] = caller.sp;
+    registers_[bp_register] = caller.bp;
+  }
 
  private:
   bool locate(const RegisterRule& location, uint64_t cfa, StackMemory& memory, uint64_t& value);

@@ -16,6 +16,13 @@ class StackMemory {
     return true;
   }
 
+  // For an address that may be rubbish. It must be aligned, and a little way above `sp` on the same stack.
+  bool read_above(uint64_t sp, uint64_t address, uint64_t& value);
+  // Whether a word that read_above() has read can be read for as long as there is a frame at `sp`.
+  [[nodiscard]] bool stays_readable(uint64_t sp, uint64_t address) const {
+    return own_stack_.contains(sp) || arch::page_floor(address) == arch::page_floor(sp);
+  }
+
   // These pages may no longer be readable.
   void forget(Range pages) {
     if (pages.start < known_.start + known_.size && known_.start < pages.start + pages.size) known_ = {};
@@ -24,7 +31,8 @@ class StackMemory {
  private:
   bool learn(uint64_t address);
 
-  Range known_;  // The addresses at which a whole word can be read.
+  Range known_;      // The addresses at which a whole word can be read.
+  Range own_stack_;  // The thread's, as far down as read_above() has needed it.
 };
 
 }  // namespace tinyprof::agent

@@ -8,6 +8,7 @@
 #include <link.h>
 
 #include <cstdint>
+#include <span>
 
 #include "agent/arch/arch.h"
 #include "agent/dwarf/cfi.h"
@@ -40,6 +41,9 @@ class Unwinder {
   // The number of outer frames that the new stack shares with the last one.
   [[gnu::always_inline]] inline uint32_t capture(const HookFrame* hook);
 
+  // The same for return addresses that another unwinder has found, innermost first.
+  uint32_t adopt(std::span<const uint64_t> addresses);
+
   // The next stack is sent whole.
   void reset() {
     frames_[0] = {{0, ~0ULL, 0}, 0, false};
@@ -56,6 +60,8 @@ class Unwinder {
   // From 0, the outermost.
   [[nodiscard]] const Check& check(uint32_t index) const { return checks_[index]; }
   StackMemory& memory() { return memory_; }
+  // For any use between two captures.
+  CfiReader& cfi_reader() { return cfi_; }
 
   // For a walk that wants every register of each frame. The stack that was captured last stays as it is.
   enum class GeneralStep : uint8_t { made, outermost, failed };
@@ -74,18 +80,33 @@ class Unwinder {
 
   bool find_row(uint64_t pc, bool is_return_address);
   UnwindRule learn_rule(uint64_t pc);
+  UnwindRule rule_for(uint64_t pc);
+  uint32_t end_walk(const HookFrame* hook, uint32_t count);
+  uint32_t replace_at_end(uint32_t count);
   uint32_t capture_whole(const HookFrame* hook);
   uint32_t capture_by_dwarf(const HookFrame* hook);
   uint32_t replace(uint32_t count, uint8_t end_flag);
+
+  // These are in inferred_rules.cpp. The first gives a step whose rule is `to_infer` one that leads to its caller.
+  bool infer_rule(Step& step);
+  bool leads_to_caller(const FrameRegisters& at, UnwindRule rule, bool is_guess);
+  bool has_nearer_caller(const FrameRegisters& at, uint64_t return_address);
+  bool unwinds_up_to(FrameRegisters at, uint64_t sp);
+  bool called_described_code(uint64_t return_address);
+  bool has_row(uint64_t return_address);
+  // If the last of `count` steps is Go's call to C, adds the goroutine's frames.
+  bool add_goroutine(uint32_t& count, uint8_t& end_flag);
 
   StackMemory memory_;
   uint32_t depth_;
   uint32_t reusable_;  // depth_, or 0 if the last stack has no checks.
   uint8_t end_flag_;
-  bool in_module_;                               // Of the last find_row.
+  bool is_cacheable_;                            // Of the last find_row: the agent will learn when that code goes away.
   Frame frames_[protocol::max_stack_depth + 1];  // Element 0 is above every stack; then outermost first.
   Check checks_[3 * protocol::max_stack_depth];
   Step steps_[protocol::max_stack_depth];  // The frames being walked, innermost first.
+  Check refused_[2];                       // The words that the last infer_rule() did not take for the return address.
+  uint32_t refused_count_;
   CfiReader cfi_;
   DwarfUnwinder dwarf_;
   void (*on_module_)(const link_map*, void*);
@@ -165,10 +186,8 @@ uint32_t Unwinder::capture(const HookFrame* hook) {
       rule = learn_rule(at.pc);
     steps_[count] = {at, rule};
     if (rule.kind() > UnwindRule::realigned) [[unlikely]] {
-      if (rule.kind() == UnwindRule::irregular) return capture_by_dwarf(hook);
-      end_flag_ = rule.kind() == UnwindRule::no_info ? protocol::no_unwind_info : 0;
-      append(0, count + 1);
-      return 0;
+      if (!infer_rule(steps_[count])) return end_walk(hook, count + 1);
+      rule = steps_[count].rule;
     }
     if (!advance(rule, at)) [[unlikely]]
       break;

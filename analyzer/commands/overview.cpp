@@ -4,6 +4,7 @@
 #include "analyzer/commands/commands.h"
 #include "analyzer/costs/sampling.h"
 #include "shared/ledger/model/names.h"
+#include "shared/ledger/model/unwinder_note.h"
 
 namespace tinyprof::analyzer {
 namespace {
@@ -38,6 +39,7 @@ void write_summary(Output& out, const Overview& overview) {
       .number_or_null("growth_bytes", cost(Cost::growth, recorded))
       .number("untracked_frees", overview.untracked_frees)
       .number("stacks_without_unwind_info", overview.stacks_without_unwind_info)
+      .word("unwinder", overview.images_by_libunwind != 0 ? "libunwind" : "fast")
       .flag("estimated", sample_bytes != 0);
   if (sample_bytes == 0) return;
   row.number("sample_bytes", sample_bytes)
@@ -91,6 +93,20 @@ void explain_other_image(TreeProfiler& tree, ResidentSummary& resident) {
   resident.flags = fmt::format(" --pid {}{}", other->process.pid, summary->flags);
 }
 
+class UnwinderCounter final : public Consumer {
+ public:
+  explicit UnwinderCounter(Overview& overview) : overview_(overview) {}
+
+  void other(const ledger::Event& event, bool /*in_window*/) override {
+    if (event.detail == nullptr || event.detail->note.topic != ledger::UnwinderNote::topic) return;
+    const auto unwinder = ledger::from_note<ledger::UnwinderNote>(event.detail->note);
+    ++(unwinder.used == unwinder.asked ? overview_.images_by_libunwind : overview_.images_without_libunwind);
+  }
+
+ private:
+  Overview& overview_;
+};
+
 }  // namespace
 
 Overview::Overview(const Query& query)
@@ -101,8 +117,10 @@ Overview::Overview(const Query& query)
     AllocatorCounter counter;
     ResidentTracker tracker = ResidentSummary::tracker();
     const bool is_primary = tree.is_primary(image);
-    const auto added =
-        tree.add(image, is_primary ? std::vector<Consumer*>{&counter, &tracker} : std::vector<Consumer*>{});
+    UnwinderCounter unwinders(*this);
+    std::vector<Consumer*> consumers{&unwinders};
+    if (is_primary) consumers.insert(consumers.end(), {&counter, &tracker});
+    const auto added = tree.add(image, consumers);
     const ReplayResult& ledger = added->ledger;
     events += ledger.events;
     untracked_frees += ledger.untracked_frees;
@@ -132,6 +150,7 @@ void write_overview(const Query& query, Output& out) {
         .text("reason", overview.resident ? overview.resident->reason : "");
   }
   if (!overview.unseen) overview.sites.write_jsonl(out);
+  overview.sites.write_missing_flags(out);
   tree.leaks().write(out);
   write_allocators(out, overview);
 }

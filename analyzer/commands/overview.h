@@ -22,6 +22,8 @@ struct Overview {
   uint64_t events = 0;
   uint64_t untracked_frees = 0;
   uint64_t stacks_without_unwind_info = 0;
+  uint64_t images_by_libunwind = 0;
+  uint64_t images_without_libunwind = 0;  // It was asked for, but they could not load it.
   // These two are of the primary image.
   std::vector<AllocatorCosts> allocators;
   std::optional<ResidentSummary> resident;

@@ -50,6 +50,9 @@ void OverviewSites::add(const ImageProfile& image, std::span<const Cost> costs) 
         list.cost == Cost::lost ? charges_to_heads(image.profile) : charges(image.profile, list.cost);
     list.ranking.add(image.ledger, finder, charged);
     list.cut_short += cut_short(image.ledger, charged);
+    if (list.cost != Cost::peak) continue;
+    missing_flags_.add(image.ledger, charged);
+    peak_ = list.ranking.total();
   }
 }
 

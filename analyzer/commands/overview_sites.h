@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "analyzer/attribution/ranking.h"
+#include "analyzer/figures/runtime_flags.h"
 #include "analyzer/figures/tree_profiler.h"
 #include "analyzer/render/output.h"
 
@@ -26,6 +27,8 @@ class OverviewSites {
   // Whole lines, styled for `out`. To fit `room` lines, lists are shortened down to one site, and the third may go.
   [[nodiscard]] std::string text(const Output& out, size_t room) const;
   void write_jsonl(Output& out) const;
+  // What node or Java must be given for the sites of the peak to be their own functions.
+  void write_missing_flags(Output& out) const { missing_flags_.write(out, Cost::peak, peak_); }
   // The file of the first site that is listed without a name, or empty. Safe for a terminal.
   [[nodiscard]] std::string unnamed_module() const;
 
@@ -39,6 +42,8 @@ class OverviewSites {
 
   Wrappers wrappers_;
   std::vector<List> lists_;
+  MissingRuntimeFlags missing_flags_;
+  uint64_t peak_ = 0;
 };
 
 }  // namespace tinyprof::analyzer

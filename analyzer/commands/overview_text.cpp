@@ -204,7 +204,13 @@ class OverviewText {
     if (const std::string module = overview_.sites.unnamed_module(); !module.empty() && !overview_.unseen) {
       out_.line(Style::faint, "For names in {}, install its debug symbols or give --debug-dir", module);
     }
+    overview_.sites.write_missing_flags(out_);
+    if (const uint64_t images = overview_.images_without_libunwind; images != 0) {
+      out_.line(Style::warning, "{} could not load libunwind.so.8, and used the fast unwinder",
+                count_of(images, "process image"));
+    }
     std::vector<std::string> notes;
+    if (overview_.images_by_libunwind != 0) notes.emplace_back("stacks taken by libunwind");
     if (const uint64_t frees = overview_.untracked_frees; frees != 0) {
       const Origin origin = primary_summary_.process.origin;
       const bool joined_late = origin == Origin::fork || origin == Origin::attach;

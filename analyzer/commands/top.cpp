@@ -4,6 +4,7 @@
 #include "analyzer/attribution/stack_matcher.h"
 #include "analyzer/commands/commands.h"
 #include "analyzer/costs/histograms.h"
+#include "analyzer/figures/runtime_flags.h"
 #include "analyzer/figures/unknowns.h"
 #include "analyzer/render/cells.h"
 #include "analyzer/render/table.h"
@@ -45,6 +46,7 @@ class TopReport {
   void charge(const ImageProfile& image) {
     std::vector<Charge> costs = charges(image.profile, cost_.cost);
     cut_short_ += cut_short(image.ledger, costs);
+    missing_flags_.add(image.ledger, costs);
     StackMatcher matcher(image.ledger, options_.patterns);
     std::erase_if(costs,
                   [&](const Charge& charge) { return !options_.patterns.empty() && !matcher.match(charge.stack); });
@@ -80,6 +82,7 @@ class TopReport {
         .number("unseen_bytes", unseen_ ? unseen_->bytes : 0)
         .number("processes", analysis_.images().size());
     for (size_t i = 0; i < sites.size(); ++i) write_site_rows(sites[i], i + 1, 0);
+    missing_flags_.write(out_, cost_.cost, total_);
     if (needs_scan(cost_.cost)) tree_.scans().write(out_);
     tree_.leaks().write(out_);
     histograms_.write(out_);
@@ -139,6 +142,7 @@ class TopReport {
     }
     if (!options_.patterns.empty()) out_.print("Of this, {} is in stacks that match.\n", amount(ranking_.total()));
     if (unseen_) out_.print("{}.\n", out_.styled(Style::warning, unseen_->notice()));
+    missing_flags_.write(out_, cost_.cost, total_);
     if (const auto notice = cut_short_notice(cost_.cost, cut_short_, total_)) {
       out_.print("{}:\n", out_.styled(Style::warning, *notice));
     }
@@ -186,6 +190,7 @@ class TopReport {
   Ranking ranking_;
   Histograms histograms_;
   std::optional<UnseenHeap> unseen_;
+  MissingRuntimeFlags missing_flags_;
   uint64_t cut_short_ = 0;
   uint64_t total_ = 0;  // With the stacks that do not match.
 };

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <tuple>
 
 #include "shared/base/error.h"
@@ -60,6 +61,13 @@ const ledger::ModuleNote* Names::module(uint64_t address) const {
 std::string_view Names::module_path(uint64_t address) const {
   const ledger::ModuleNote* note = module(address);
   return note != nullptr ? std::string_view(note->path) : "";
+}
+
+bool Names::has_module(std::string_view name) const {
+  return std::ranges::any_of(modules_, [&](const auto& entry) {
+    const std::string_view path = entry.second.path;
+    return path.substr(path.rfind('/') + 1).starts_with(name);
+  });
 }
 
 void Names::check() const {

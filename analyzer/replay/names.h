@@ -32,6 +32,9 @@ class Names {
   [[nodiscard]] const ledger::ModuleNote* module(uint64_t address) const;
   [[nodiscard]] std::string_view module_path(uint64_t address) const;  // Empty there.
 
+  // Whether a module's file name begins so.
+  [[nodiscard]] bool has_module(std::string_view name) const;
+
   // Reads every note of names now. Throws Error for one that is malformed, as the calls above do.
   void check() const;
 

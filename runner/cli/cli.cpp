@@ -1,5 +1,6 @@
 #include "runner/cli/cli.h"
 
+#include <dlfcn.h>
 #include <fmt/format.h>
 
 #include <CLI/CLI.hpp>
@@ -149,6 +150,8 @@ void define_recording(Group group, Options& options) {
               "tinyprof.NAME.PID)");
   group.flag("--force", options.force, "Replace an older recording of that name");
   define_heap(group, options);
+  group.choice<UnwinderKind>("--unwinder", options.unwinder,
+                             "What takes the stacks; libunwind is slow, and a second opinion (default: fast)");
   group.flag("--files", options.files, "Also record which files are opened and renamed");
   group.flag("--compiler-traces", options.compiler_traces, "Also record the phases of Clang and LLD");
   group.flag("--debuginfod", options.debuginfod, "Fetch missing debug information from $DEBUGINFOD_URLS");
@@ -281,15 +284,26 @@ void check_heap(const Options& options) {
 void check_attach(const CLI::App& app, const Options& options) {
   require(!options.timeout,
           "--attach never stops the process, so it excludes --timeout; --duration ends the recording");
+  require(options.unwinder == UnwinderKind::fast,
+          "libunwind is loaded as a program starts, so --attach excludes --unwinder libunwind; use --preload");
   allow_only(app, options, "--attach",
-             {"--duration", "--trust-seccomp", "--output", "--force", "--sample", "--scan", "--debuginfod", "--quiet"});
+             {"--duration", "--trust-seccomp", "--output", "--force", "--sample", "--scan", "--unwinder",
+              "--debuginfod", "--quiet"});
   require(options.duration != Duration::zero(), "--duration must be above 0");
+}
+
+bool has_libunwind() {
+  void* library = dlopen("libunwind.so.8", RTLD_LAZY | RTLD_LOCAL);
+  return library != nullptr && dlclose(library) == 0;
 }
 
 void check_command(const CLI::App& app, const Options& options) {
   require(options.preload || options.sample_bytes == 0, "--sample requires --preload or --attach");
   require(options.preload || !options.scan, "--scan requires --preload or --attach");
   require(options.preload || !options.debuginfod, "--debuginfod requires --preload or --attach");
+  require(options.preload || app.count("--unwinder") == 0, "--unwinder requires --preload");
+  require(options.unwinder == UnwinderKind::fast || options.dry_run || has_libunwind(),
+          "--unwinder libunwind needs libunwind.so.8, which is in the package libunwind8");
   require(options.catalog.workload || options.catalog.file.empty(), "--catalog needs --workload or --list");
   require(options.catalog.workload || !options.arguments.empty(),
           "there is no command to run; try: tinyprof-run --preload -- ./program");

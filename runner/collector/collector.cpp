@@ -45,6 +45,7 @@ std::unique_ptr<ChannelHost> channel_for(const CollectorOptions& options) {
   }
   settings.sample_bytes = options.sample_bytes;
   settings.sample_seed = options.sample_seed;
+  settings.libunwind = options.libunwind;
   settings.check_unwinder = options.check_unwinder;
   return std::make_unique<ChannelHost>(settings, options.channel_memory);
 }

@@ -109,6 +109,9 @@ void ImageLedger::share_with_rings(const Merge& merge) {
 const Record* ImageLedger::take_records(Merge& merge, uint64_t& count) {
   share_with_rings(merge);
   while (rings_.size() < merge.rings().size()) rings_.push_back(std::make_unique<RingState>());
+  if (code_.notice_replaced_code()) {
+    for (const auto& ring_state : rings_) stacks_.renew(ring_state->path);
+  }
   const Record* record = nullptr;
   uint64_t taken = 0;
   while ((record = merge.next()) != nullptr) {

@@ -47,6 +47,8 @@ class ImageLedger {
   [[nodiscard]] MemorySampler& memory() { return memory_; }
   [[nodiscard]] uint32_t thread_of(const Record& record) const { return rings_[record.ring]->thread->id; }
   void keep_to_memory_totals() { memory_.keep_to_totals(); }
+  void add_note(ledger::Note note) { events_.add_note(std::move(note)); }
+  [[nodiscard]] bool has_stacks() const { return stacks_.count() != 0; }
   void add_losses(uint64_t count) { summary_.lost_events += count; }
 
   // The image's first ring, whose header has the counters of the whole image.

@@ -8,6 +8,7 @@
 #include "runner/blind_spots/descriptions.h"
 #include "runner/processes/fork_arguments.h"
 #include "shared/base/clock.h"
+#include "shared/ledger/model/unwinder_note.h"
 
 namespace tinyprof::runner {
 using ledger::EndKind;
@@ -324,6 +325,10 @@ void ProcessTree::found_ended(TrackedImage& tracked) {
 void ProcessTree::end_ledger(TrackedImage& tracked, EndKind how) {
   if (!tracked.image) return;
   if (tracked.merge.lost() != 0) tracked.image->add_losses(tracked.merge.lost());
+  if (options_.libunwind && !tracked.merge.rings().empty() && tracked.image->has_stacks()) {
+    const bool was_used = tracked.merge.rings().front().header().stacks_checked.load() != 0;
+    tracked.image->add_note(ledger::to_note(ledger::UnwinderNote{"libunwind", was_used ? "libunwind" : "fast"}));
+  }
   if (options_.check_unwinder && !tracked.merge.rings().empty()) {
     const protocol::RingHeader& first = tracked.merge.rings().front().header();
     say(fmt::format("{} stacks checked, {} differ from libunwind's", first.stacks_checked.load(),

@@ -10,8 +10,12 @@ namespace tinyprof::runner {
 namespace {
 
 constexpr uint64_t generation = arch::address_limit;  // Above every address of a process.
-// For generated code where a library has been. The greatest shift that keeps an address below 2^63.
-constexpr uint64_t last_shift = (1ULL << 63) - generation;
+// Modules are shifted by less than this. The generation that begins here is for the frames of interpreters.
+constexpr uint64_t module_shift_limit = 1ULL << 62;
+// Generated code gets the first where a library or other such code has been, and the next each time that it is
+// replaced.
+constexpr uint64_t first_generated_shift = module_shift_limit + generation;
+constexpr uint64_t last_generated_shift = (1ULL << 63) - generation;
 
 CodeMap::Role role_of_library(std::string_view path) {
   const std::string_view name = path.substr(path.rfind('/') + 1);
@@ -43,7 +47,7 @@ void CodeMap::load(ledger::ModuleNote module, bool is_agent) {
   // A library that comes back to its place is the same code, if it has a build id to prove it.
   uint64_t shift = 0;
   for (; is_taken(start + shift, end + shift); shift += generation) {
-    if (shift + generation == last_shift) return;
+    if (shift + generation == module_shift_limit) return;
     const auto before = by_ledger_start_.find(start + shift);
     if (before == by_ledger_start_.end() || module.build_id.empty()) continue;
     const ledger::ModuleNote& old = modules_[before->second].note;
@@ -89,7 +93,28 @@ uint64_t CodeMap::shift_of(uint64_t address) const {
     const Module& module = modules_[std::prev(next)->second];
     if (address + module.shift < module.note.end) return module.shift;
   }
-  return is_taken(address, address + 1) ? last_shift : 0;
+  if (const auto found = generated_shifts_.find(address); found != generated_shifts_.end()) return found->second;
+  return is_taken(address, address + 1) ? first_generated_shift : 0;
+}
+
+bool CodeMap::notice_replaced_code() {
+  const std::vector<uint64_t> replaced = names_.replaced_generated();
+  for (const uint64_t old : replaced) {
+    const uint64_t address = old % generation;
+    generated_shifts_[address] = std::clamp(old - address + generation, first_generated_shift, last_generated_shift);
+    mark_reused(address, address + 1);
+  }
+  return !replaced.empty();
+}
+
+uint64_t CodeMap::current_address(uint64_t address) const {
+  const auto found = generated_shifts_.find(address % generation);
+  return found != generated_shifts_.end() && is_generated(address) ? found->first + found->second : address;
+}
+
+bool CodeMap::is_generated(uint64_t address) const {
+  return address < generation ? !is_taken(address, address + 1)
+                              : address >= first_generated_shift && address >> 63 == 0;
 }
 
 CodeMap::Place CodeMap::place_of(uint64_t address) const {
@@ -118,7 +143,7 @@ void CodeMap::want_name(uint64_t address) {
   if (!wanted_->insert(address).second) return;
   if (is_taken(address, address + 1)) {
     names_.want(std::prev(by_ledger_start_.upper_bound(address))->second, address);
-  } else if (address < generation) {
+  } else if (is_generated(address)) {
     names_.want_generated(address);
   }
 }

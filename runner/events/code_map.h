@@ -51,6 +51,10 @@ class CodeMap {
   [[nodiscard]] uint64_t libc_start() const;
   // Asks for the name of a ledger address, unless that has been done.
   void want_name(uint64_t address);
+  // Gives new ledger addresses to generated code that the perf map now names differently. True if there was any.
+  bool notice_replaced_code();
+  // For a ledger address from before that, the one that the same place has now.
+  [[nodiscard]] uint64_t current_address(uint64_t address) const;
   // Of a ledger address.
   [[nodiscard]] Place place_of(uint64_t address) const;
   [[nodiscard]] const std::string& path_of(uint32_t module) const { return modules_[module].note.path; }
@@ -65,15 +69,17 @@ class CodeMap {
 
   void mark_reused(uint64_t start, uint64_t end);
   [[nodiscard]] uint64_t shift_of(uint64_t address) const;
+  [[nodiscard]] bool is_generated(uint64_t address) const;
   [[nodiscard]] bool is_taken(uint64_t start, uint64_t end) const;
 
   uint64_t agent_start_ = 0;
   uint64_t agent_size_ = 0;
-  uint64_t reused_start_ = 0;  // With the size, spans every module that has been unloaded or shifted.
+  uint64_t reused_start_ = 0;  // With the size, spans all code that has been unloaded or shifted.
   uint64_t reused_size_ = 0;
   std::vector<Module> modules_;
   std::map<uint64_t, uint32_t> by_ledger_start_;
   std::map<uint64_t, uint32_t> loaded_by_start_;
+  std::map<uint64_t, uint64_t> generated_shifts_;  // By the address in the process, once its code has been replaced.
   std::unique_ptr<Wanted> wanted_;
   EventStream& events_;
   ImageSymbolizer& names_;

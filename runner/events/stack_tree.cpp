@@ -77,6 +77,32 @@ uint32_t StackTree::define(uint32_t leaf) {
   return links_[leaf].stack_id = count();
 }
 
+uint32_t StackTree::renewed(uint32_t node, std::unordered_map<uint32_t, uint32_t>& done) {
+  std::vector<uint32_t> pending;
+  for (; !done.contains(node); node = tree_[node].caller) pending.push_back(node);
+  uint32_t parent = done[node];
+  for (; !pending.empty(); pending.pop_back()) {
+    node = pending.back();
+    const uint64_t address = code_.current_address(tree_[node].address);
+    if (address == tree_[node].address && parent == tree_[node].caller) {
+      parent = node;
+    } else {
+      const Links links = links_[parent];
+      parent = links.first_address == address ? links.first_child : other_child(parent, address, end_flags_[node]);
+    }
+    done[node] = parent;
+  }
+  return parent;
+}
+
+void StackTree::renew(StackPath& path) {
+  std::unordered_map<uint32_t, uint32_t> done{{0, 0}};
+  for (uint32_t& node : std::span(path.nodes, path.depth + 1)) node = renewed(node, done);
+  for (StackPath::Known& known : path.known) {
+    if (const uint32_t node = renewed(known.node, done); node != known.node) known = {node, stack_id(node)};
+  }
+}
+
 std::vector<bool> StackTree::stacks_through(Span code) const {
   std::vector<bool> by_node(tree_.size());
   for (uint32_t node = 1; node < tree_.size(); ++node) {

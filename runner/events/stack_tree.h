@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <unordered_map>
 #include <vector>
 
 #include "runner/events/code_map.h"
@@ -56,6 +57,9 @@ class StackTree {
     return stack;
   }
 
+  // After CodeMap::notice_replaced_code(): the agent goes on referring to these frames, which now have other names.
+  void renew(StackPath& path);
+
   // Defines the stack in the ledger when it is first asked for.
   uint32_t stack_id(uint32_t leaf) {
     const uint32_t id = links_[leaf].stack_id;
@@ -91,6 +95,7 @@ class StackTree {
   Edge& edge_for(uint32_t parent, uint64_t address);
   uint32_t add_node(uint32_t parent, uint64_t address, uint8_t end_flags);
   uint32_t define(uint32_t leaf);
+  uint32_t renewed(uint32_t node, std::unordered_map<uint32_t, uint32_t>& done);
 
   std::vector<Links> links_;
   PageArray<Edge> edges_;

@@ -38,6 +38,9 @@ constexpr auto names_of(ListFormat) { return name_list("text", "json"); }
 enum class ScanMode : uint8_t { off, leaks, retainers };
 constexpr auto names_of(ScanMode) { return name_list("off", "leaks", "retainers"); }
 
+enum class UnwinderKind : uint8_t { fast, libunwind };
+constexpr auto names_of(UnwinderKind) { return name_list("fast", "libunwind"); }
+
 enum class ControlAction : uint8_t { mark, scan, stop };
 constexpr auto names_of(ControlAction) { return name_list("mark", "scan", "stop"); }
 
@@ -93,6 +96,7 @@ struct Options {
   bool debuginfod = false;
   uint64_t sample_bytes = 0;
   std::optional<ScanMode> scan;  // None: `leaks` for a command, and `off` for an attach.
+  UnwinderKind unwinder = UnwinderKind::fast;
 
   std::optional<Duration> timeout;
   Duration grace = std::chrono::milliseconds(100);

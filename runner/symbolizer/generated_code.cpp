@@ -1,11 +1,13 @@
 #include "runner/symbolizer/generated_code.h"
 
 #include <fmt/core.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <ctime>
 #include <vector>
 
+#include "shared/arch/arch.h"
 #include "shared/base/error.h"
 #include "shared/proc/process.h"
 
@@ -37,43 +39,89 @@ std::filesystem::path map_path(const ImageOwner& owner) {
 
 }  // namespace
 
-void GeneratedCode::name(std::span<const uint64_t> addresses, bool last, ledger::SymbolsNote& note) {
-  const auto update = [&](uint64_t address, std::string& known) {
-    const std::string* name = map_.name_at(address);
-    if (name == nullptr || *name == known) return;
-    known = *name;
-    note.symbols.push_back({address, {{*name, "", 0, 0}}});
-  };
-  if (addresses.empty() && names_.empty()) return;
-  if (read_map(last)) {
-    for (auto& [address, known] : names_) update(address, known);
+void GeneratedCode::want(uint64_t ledger_address) {
+  if (!process_start_unix_ns_) {
+    process_start_unix_ns_ = start_unix_ns(owner_);
+    read_map(false);
   }
-  for (const uint64_t address : addresses) update(address, names_[address]);
+  const uint64_t address = ledger_address % arch::address_limit;
+  Wanted& wanted = wanted_[address] = {ledger_address};
+  if (is_behind_) return changed_.push_back({address, address + 1});
+  name(address, wanted);
 }
 
-bool GeneratedCode::read_map(bool last) {
-  if (!process_start_unix_ns_) process_start_unix_ns_ = start_unix_ns(owner_);
-  try {
-    const symbols::HeldFile file(map_path(owner_));
-    const symbols::FileVersion& now = file.version();
-    // Nobody removes these files, so one may be left from an earlier process with the same number.
-    if (now.changed_unix_ns < *process_start_unix_ns_ - second || (now == read_ && !last)) return false;
+bool GeneratedCode::name(uint64_t address, Wanted& wanted) {
+  const std::string* text = map_.name_at(address);
+  if (text == nullptr) return true;
+  const ledger::SourceFrame frame = symbols::frame_of_perf_name(*text);
+  if (wanted.frame) return frame == *wanted.frame;
+  wanted.frame = frame;
+  names_.symbols.push_back({wanted.ledger_address, {frame}});
+  return true;
+}
 
-    // Java writes its whole map anew each time.
-    const bool grew = now.inode == read_.inode && now.size > read_.size && !last;
-    if (!grew) map_ = {};
-    std::vector<char> piece(size_t{64} << 10);
-    for (uint64_t offset = grew ? read_.size : 0; offset < now.size; offset += piece.size()) {
-      piece.resize(std::min(piece.size(), now.size - offset));
-      file.read(offset, piece);
-      map_.append({piece.data(), piece.size()});
+std::vector<uint64_t> GeneratedCode::refresh(bool last) {
+  std::vector<uint64_t> replaced;
+  if (!process_start_unix_ns_) return replaced;
+  read_map(last);
+  if (is_behind_ && !last) return replaced;
+  std::vector<Span> changed = map_.take_added();
+  changed.insert(changed.end(), changed_.begin(), changed_.end());
+  changed_.clear();
+  for (const Span code : changed) {
+    for (auto at = wanted_.lower_bound(code.start); at != wanted_.end() && at->first < code.end;) {
+      if (name(at->first, at->second)) {
+        ++at;
+        continue;
+      }
+      replaced.push_back(at->second.ledger_address);
+      at = wanted_.erase(at);
     }
-    if (last) map_.finish();
-    read_ = now;
-    return true;
-  } catch (const Error&) {
-    return false;
   }
+  return replaced;
+}
+
+void GeneratedCode::read_map(bool last) {
+  const std::filesystem::path path = map_path(owner_);
+  struct stat status {};
+  if (stat(path.c_str(), &status) != 0) return;
+  const std::pair<int64_t, int64_t> now{status.st_size, status.st_mtim.tv_sec * second + status.st_mtim.tv_nsec};
+  if (now == size_and_time_ && !is_behind_ && !last) return;
+  size_and_time_ = now;
+  is_behind_ = false;
+  try {
+    // Nobody removes these files, so one may be left from an earlier process with the same number.
+    const symbols::HeldFile file(path);
+    if (file.version().changed_unix_ns >= process_start_unix_ns_.value_or(0) - second) read_from(file, last);
+  } catch (const Error&) {
+    size_and_time_ = {};
+  }
+}
+
+void GeneratedCode::read_from(const symbols::HeldFile& file, bool last) {
+  // The program may be waiting for the collector, so a map that has grown for days is read over many rounds.
+  constexpr uint64_t most_bytes_at_once = 512 << 10;
+  constexpr size_t tail_bytes = 256;
+  const uint64_t size = file.version().size;
+
+  // Java writes its whole map anew each time.
+  std::string piece(offset_ <= size ? tail_.size() : 0, '\0');
+  if (!piece.empty()) file.read(offset_ - piece.size(), piece);
+  if (piece != tail_) {
+    map_ = {};
+    offset_ = 0;
+    tail_.clear();
+  }
+  while (offset_ < size && !is_behind_) {
+    piece.resize(std::min(most_bytes_at_once, size - offset_));
+    file.read(offset_, piece);
+    map_.append(piece);
+    offset_ += piece.size();
+    tail_ += std::string_view(piece).substr(piece.size() - std::min(piece.size(), tail_bytes));
+    tail_.erase(0, tail_.size() - std::min(tail_.size(), tail_bytes));
+    is_behind_ = offset_ < size && !last;
+  }
+  if (last) map_.finish();
 }
 
 }  // namespace tinyprof::runner

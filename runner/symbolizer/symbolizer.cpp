@@ -87,14 +87,10 @@ struct AddressBatch {
     std::vector<uint64_t> addresses;
   };
   std::vector<InModule> modules;
-  std::vector<uint64_t> generated;
-  bool last = false;
 };
 
 // The part of an image that jobs use. It lives on until the last of them has run.
 struct JobResults {
-  explicit JobResults(const ImageOwner& owner) : generated(owner) {}
-  GeneratedCode generated;  // Used only by the symbolizer's thread.
   std::atomic<int> open_jobs = 0;
   std::mutex mutex;  // For the rest.
   std::vector<ledger::Note> notes;
@@ -127,7 +123,6 @@ void name_batch(const AddressBatch& batch, symbols::DebugFiles& debug_files, Job
       if (!frames.empty()) names.symbols.push_back({address, frames});
     }
   }
-  results.generated.name(batch.generated, batch.last, names);
   if (names.symbols.empty()) return;
   std::vector<ledger::Note> notes = ledger::to_notes(names);
   const std::lock_guard lock(results.mutex);
@@ -140,7 +135,8 @@ class RunImageSymbolizer final : public ImageSymbolizer {
       : run_(std::move(run)),
         owner_(std::move(owner)),
         executable_(run_->files.executable(owner_)),
-        results_(std::make_shared<JobResults>(owner_)) {
+        results_(std::make_shared<JobResults>()),
+        generated_(owner_) {
     if (!executable_) return;
     post(run_->naming, [executable = executable_, module = run_->files.module_of(*executable_)](JobResults& results) {
       const std::optional<std::string> allocator = executable->embedded_allocator(module.get());
@@ -171,18 +167,17 @@ class RunImageSymbolizer final : public ImageSymbolizer {
     modules_[module].addresses.push_back(address);
   }
 
-  void want_generated(uint64_t address) override {
-    generated_.push_back(address);
-    has_generated_code_ = true;
-  }
+  void want_generated(uint64_t address) override { generated_.want(address); }
+  std::vector<uint64_t> replaced_generated() override { return generated_.refresh(false); }
 
   void submit(bool last) override {
-    AddressBatch batch{{}, std::exchange(generated_, {}), last};
+    if (last) generated_.refresh(true);
+    AddressBatch batch;
     for (const uint32_t number : std::exchange(modules_with_wants_, {})) {
       AddressBatch::InModule& wanted = modules_[number];
       batch.modules.push_back({wanted.module, wanted.bias, std::exchange(wanted.addresses, {})});
     }
-    if (batch.modules.empty() && batch.generated.empty() && !(last && has_generated_code_)) return;
+    if (batch.modules.empty()) return;
     post(run_->naming, [batch = std::move(batch), &debug_files = run_->debug_files](JobResults& results) {
       name_batch(batch, debug_files, results);
     });
@@ -226,7 +221,9 @@ class RunImageSymbolizer final : public ImageSymbolizer {
   }
 
   std::vector<ledger::Note> take() override {
+    std::vector<ledger::Note> generated = ledger::to_notes(generated_.take_names());
     const std::lock_guard lock(results_->mutex);
+    std::ranges::move(generated, std::back_inserter(results_->notes));
     return std::exchange(results_->notes, {});
   }
 
@@ -284,8 +281,7 @@ class RunImageSymbolizer final : public ImageSymbolizer {
   std::vector<AddressBatch::InModule> modules_;
   std::map<uint64_t, Placed> by_end_;
   std::vector<uint32_t> modules_with_wants_;
-  std::vector<uint64_t> generated_;
-  bool has_generated_code_ = false;
+  GeneratedCode generated_;
 };
 
 }  // namespace

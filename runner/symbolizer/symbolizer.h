@@ -37,6 +37,8 @@ class ImageSymbolizer {
   virtual void want(uint32_t module, uint64_t address) = 0;
   // An address in no module, to be named from the process's perf map.
   virtual void want_generated(uint64_t address) = 0;
+  // Reads what is new in that map, and gives the addresses that were asked for and have other code now.
+  virtual std::vector<uint64_t> replaced_generated() { return {}; }
   // Hands what was wanted since the last call to the symbolizer's thread. `last`: the image has ended.
   virtual void submit(bool last) = 0;
   // Runs the job on the symbolizer's thread, unless the module's file could not be opened.

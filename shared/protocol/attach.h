@@ -8,7 +8,7 @@ namespace tinyprof::protocol {
 
 inline constexpr char attach_port_symbol[] = "tinyprof_attach_port";
 // An agent stays loaded, so a later runner may meet an older one. This changes with these types and with the layout.
-inline constexpr uint32_t attach_version = 3;
+inline constexpr uint32_t attach_version = 4;
 
 enum class AttachStep : uint32_t {
   begin,    // Makes a memfd, which the runner sets up before that call returns; then hooks and records.

@@ -18,7 +18,7 @@
 
 namespace tinyprof::protocol {
 
-inline constexpr uint32_t layout_version = 3;
+inline constexpr uint32_t layout_version = 4;
 inline constexpr uint32_t max_slots = 32768;
 inline constexpr uint64_t slot_bytes = 2 << 20;
 inline constexpr uint64_t min_ring_bytes = 128 << 10;           // Header included.
@@ -37,6 +37,7 @@ struct Settings {
   bool scan_at_exit = false;
   bool synchronized_tsc = false;  // The kernel trusts the time stamp counter across processors.
   bool check_unwinder = false;
+  bool libunwind = false;        // It takes every stack.
   char agent_path[1024] = {};    // As LD_PRELOAD needs it.
   char trace_folder[1024] = {};  // Where compilers write their time traces. Empty: they are not asked to.
 };
@@ -101,8 +102,8 @@ struct alignas(arch::page_size) RingHeader {
   // How many bytes the program may return to the kernel before the agent waits for an RSS snapshot.
   std::atomic<uint64_t> release_allowance;
   std::atomic<uint64_t> lost;
-  std::atomic<uint64_t> seccomp_loss;  // Not 0 once a seccomp filter has cost an event, a frame or a path.
-  std::atomic<uint64_t> stacks_checked;
+  std::atomic<uint64_t> seccomp_loss;    // Not 0 once a seccomp filter has cost an event, a frame or a path.
+  std::atomic<uint64_t> stacks_checked;  // Those that libunwind was asked for.
   std::atomic<uint64_t> stacks_differing;
 };
 

@@ -44,6 +44,12 @@ void Module::copy_tables_of(const ElfFile& elf) {
     elf.file().check_unchanged();
     dwarf_ = std::move(dwarf);
   });
+  unless_unreadable([&] {
+    if (dwarf_ || go_functions_) return;
+    std::optional<GoFunctions> functions = GoFunctions::of(elf);
+    if (functions) elf.file().check_unchanged();
+    go_functions_ = std::move(functions);
+  });
 }
 
 void Module::for_each_function(const std::function<void(std::string_view)>& visit) {
@@ -115,6 +121,9 @@ std::vector<ledger::SourceFrame> Module::look_up(uint64_t address) {
   const FunctionSymbol* symbol = symbols_ ? symbols_->function_at(address) : nullptr;
   if (debug_info_) frames = debug_info_->frames_at(address, symbol);
   if (frames.size() == 1 && frames[0] == ledger::SourceFrame{}) frames.clear();
+  if (frames.empty() && go_functions_) {
+    if (auto frame = go_functions_->frame_at(address)) frames.push_back(std::move(*frame));
+  }
   if (frames.empty() && symbol != nullptr) frames.emplace_back().function = symbol->name;
   return frames;
 }

@@ -18,6 +18,7 @@
 #include "shared/symbols/debug_files.h"
 #include "shared/symbols/debug_info.h"
 #include "shared/symbols/elf_file.h"
+#include "shared/symbols/go_functions.h"
 #include "shared/symbols/memory_habits.h"
 #include "shared/symbols/symbol_table.h"
 
@@ -71,7 +72,8 @@ class Module {
   std::atomic<bool> loaded_ = false;
   std::mutex mutex_;  // For the rest, once they are copied.
   std::optional<SymbolTable> symbols_;
-  std::unique_ptr<DwarfImage> dwarf_;  // Until `debug_info_` takes it.
+  std::optional<GoFunctions> go_functions_;  // Only for a file without DWARF.
+  std::unique_ptr<DwarfImage> dwarf_;        // Until `debug_info_` takes it.
   std::optional<DebugInfo> debug_info_;
   std::unordered_map<uint64_t, std::vector<ledger::SourceFrame>> results_;
 };

@@ -5,6 +5,11 @@
 #include <map>
 #include <string>
 #include <string_view>
+#include <utility>
+#include <vector>
+
+#include "shared/freestanding/span.h"
+#include "shared/ledger/model/notes.h"
 
 namespace tinyprof::symbols {
 
@@ -17,6 +22,8 @@ class PerfMap {
   void finish() { append("\n"); }
 
   [[nodiscard]] const std::string* name_at(uint64_t address) const;
+  // The code of the lines since the last call.
+  std::vector<Span> take_added() { return std::exchange(added_, {}); }
 
  private:
   struct Code {
@@ -29,6 +36,11 @@ class PerfMap {
 
   std::map<uint64_t, Code> code_;  // By start. No two overlap.
   std::string open_line_;
+  std::vector<Span> added_;
 };
+
+// Splits a name of V8's, HotSpot's or CPython's into function, file and line. Any other is the function as it stands.
+// The versions of one function that a JIT's tiers make give equal frames.
+ledger::SourceFrame frame_of_perf_name(std::string_view name);
 
 }  // namespace tinyprof::symbols

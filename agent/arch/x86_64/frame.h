@@ -36,6 +36,7 @@ class UnwindRule {
     outermost,
     no_info,
     irregular,  // Needs the general unwinder.
+    to_infer,   // As no_info, but the code can be read, and a rule may be inferred for each frame.
   };
   static constexpr unsigned bits = 31;
   static constexpr int64_t max_offset = ((1L << 19) - 1) * 8;
@@ -56,6 +57,9 @@ class UnwindRule {
   uint32_t packed_;
 };
 
+// For a function that begins with `push %rbp; mov %rsp, %rbp`.
+inline constexpr UnwindRule frame_pointer_rule(UnwindRule::from_bp, 16, 16);
+
 // DWARF's numbers.
 inline constexpr unsigned bp_register = 6;
 inline constexpr unsigned sp_register = 7;
@@ -70,12 +74,18 @@ inline constexpr unsigned register_count = 17;
       : "rax", "memory");
 }
 
-// Whether the bytes before this address can be a call instruction.
-inline bool follows_call(uint64_t address) {
-  const auto* code = reinterpret_cast<const uint8_t*>(address);
+// Whether the 7 bytes before this address end with what can be a call instruction.
+inline bool follows_call(const uint8_t* code) {
   if (code[-5] == 0xe8) return true;
   for (int length = 2; length <= 7; ++length) {
-    if (code[-length] == 0xff && (code[1 - length] & 0x38) == 0x10) return true;
+    const uint8_t modrm = code[1 - length];
+    if (code[-length] != 0xff || (modrm & 0x38) != 0x10) continue;
+    const int mode = modrm >> 6;
+    const bool has_sib = mode != 3 && (modrm & 7) == 4;
+    if (has_sib && length == 2) continue;
+    const bool has_no_base = mode == 0 && ((has_sib ? code[2 - length] : modrm) & 7) == 5;
+    const int displacement = mode == 1 ? 1 : mode == 2 || has_no_base ? 4 : 0;
+    if (length == 2 + (has_sib ? 1 : 0) + displacement) return true;
   }
   return false;
 }

@@ -12,6 +12,7 @@
 #include "shared/ledger/model/note_json.h"
 #include "shared/ledger/model/resident_notes.h"
 #include "shared/ledger/model/scan_notes.h"
+#include "shared/ledger/model/unwinder_note.h"
 
 namespace tinyprof::ledger {
 namespace {
@@ -171,6 +172,7 @@ TINYPROF_NOTE(BlindSpotNote);
 TINYPROF_NOTE(ModuleNote);
 TINYPROF_NOTE(SymbolsNote);
 TINYPROF_NOTE(MarkNote);
+TINYPROF_NOTE(UnwinderNote);
 TINYPROF_NOTE(FileOptionsNote);
 TINYPROF_NOTE(OpenNote);
 TINYPROF_NOTE(RenameNote);

@@ -1,4 +1,4 @@
-#include "agent/unwind/libunwind_check.h"
+#include "agent/unwind/libunwind.h"
 
 #include <unistd.h>
 
@@ -12,6 +12,7 @@ namespace tinyprof::agent {
 namespace {
 
 int (*unw_backtrace)(void**, int) = nullptr;
+bool libunwind_takes_stacks = false;
 
 bool same_frames(const Unwinder& ours, const uint64_t* theirs, int count) {
   const uint64_t* end = theirs + count;
@@ -22,14 +23,15 @@ bool same_frames(const Unwinder& ours, const uint64_t* theirs, int count) {
     if (theirs == end || *theirs + (interrupted ? 1 : 0) != (address & ~protocol::signal_frame_bit)) return false;
     interrupted = (address & protocol::signal_frame_bit) != 0;
   }
-  // Without unwind information libunwind guesses, and the agent stops.
+  // Without unwind information libunwind guesses where the agent stops.
   return theirs == end || ours.end_flag() != 0;
 }
 
 }  // namespace
 
 // dlopen runs libc's constructor ahead of its turn, and passes it `environ` and no arguments.
-void load_libunwind(char** environment) {
+void load_libunwind(char** environment, bool takes_stacks) {
+  libunwind_takes_stacks = takes_stacks;
   self.in_library_call = true;
   environ = environment;
   if (image.argv[0] != nullptr) {
@@ -42,8 +44,10 @@ void load_libunwind(char** environment) {
   self.in_library_call = false;
 }
 
-void check_stack(const Unwinder& unwinder, void* scratch) {
-  if (unw_backtrace == nullptr || scratch == nullptr) return;
+uint32_t capture_with_libunwind(Unwinder& unwinder, const HookFrame* hook, void* scratch) {
+  const bool can_ask = unw_backtrace != nullptr && scratch != nullptr;
+  const uint32_t keep = can_ask && libunwind_takes_stacks ? 0 : unwinder.capture(hook);
+  if (!can_ask) return keep;
   auto* theirs = static_cast<uint64_t*>(scratch);
   const int saved_errno = errno;
   self.in_library_call = true;
@@ -51,7 +55,13 @@ void check_stack(const Unwinder& unwinder, void* scratch) {
   self.in_library_call = false;
   errno = saved_errno;
   ++image.first_ring->stacks_checked;
+  if (libunwind_takes_stacks) {
+    const uint64_t* const end = theirs + std::max(count, 0);
+    const uint64_t* site = std::find<const uint64_t*>(theirs, end, hook->return_address);  // Past the agent's own.
+    return unwinder.adopt(site == end ? std::span(&hook->return_address, 1) : std::span(site, std::find(site, end, 0)));
+  }
   if (!same_frames(unwinder, theirs, count)) ++image.first_ring->stacks_differing;
+  return keep;
 }
 
 }  // namespace tinyprof::agent

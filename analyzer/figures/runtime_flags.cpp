@@ -1,0 +1,157 @@
+#include "analyzer/figures/runtime_flags.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+
+#include "analyzer/render/cells.h"
+#include "analyzer/render/rows.h"
+
+namespace tinyprof::analyzer {
+namespace {
+
+enum RuntimeFlag : uint8_t { node_map, node_interpreter, java_frames, java_unlock, java_map, java_compile };
+constexpr std::array<std::string_view, 6> runtime_flags{
+    "--perf-basic-prof",         "--interpreted-frames-native-stack",
+    "-XX:+PreserveFramePointer", "-XX:+UnlockDiagnosticVMOptions",
+    "-XX:+DumpPerfMapAtExit",    "-Xcomp"};
+constexpr unsigned bit_of(RuntimeFlag flag) { return 1U << flag; }
+
+// What a stack has, from some frame outwards.
+struct StackTraits {
+  bool is_known = false;
+  bool has_unnamed_code = false;  // Of these two, only generated code.
+  bool has_named_code = false;
+  bool ends_in_generated_code = false;
+  bool has_v8_interpreter = false;
+  bool has_java_interpreter = false;  // With no method of the program's own nearer to the allocation.
+};
+
+bool is_own_java_method(std::string_view function) {
+  return function.ends_with(')') && function.find('.') != std::string_view::npos &&
+         std::ranges::none_of(std::array{"java.", "javax.", "jdk.", "sun."},
+                              [&](const char* package) { return function.starts_with(package); });
+}
+
+// Computes each node of the frame tree once.
+class TraitFinder {
+ public:
+  explicit TraitFinder(const ReplayResult& ledger) : ledger_(ledger), by_node_(ledger.stacks.tree().size()) {
+    by_node_[0].is_known = true;
+  }
+
+  StackTraits of(uint32_t leaf) {
+    const ledger::FrameTree& tree = ledger_.stacks.tree();
+    for (uint32_t node = leaf; !by_node_[node].is_known; node = tree[node].caller) pending_.push_back(node);
+    for (; !pending_.empty(); pending_.pop_back()) {
+      const ledger::FrameNode& frame = tree[pending_.back()];
+      by_node_[pending_.back()] = with_frame(by_node_[frame.caller], frame);
+    }
+    return by_node_[leaf];
+  }
+
+ private:
+  [[nodiscard]] StackTraits with_frame(StackTraits traits, const ledger::FrameNode& frame) const {
+    const std::span<const ledger::SourceFrame> names = ledger_.names.known_frames(frame.address);
+    if (ledger_.names.module(frame.address) != nullptr) {
+      traits.has_v8_interpreter |= !names.empty() && names.back().function == "Builtins_InterpreterEntryTrampoline";
+      return traits;
+    }
+    traits.ends_in_generated_code |= frame.caller == 0;
+    (names.empty() ? traits.has_unnamed_code : traits.has_named_code) = true;
+    if (names.empty()) return traits;
+    if (names.back().function == "Interpreter") traits.has_java_interpreter = true;
+    if (is_own_java_method(names.back().function)) traits.has_java_interpreter = false;
+    return traits;
+  }
+
+  const ReplayResult& ledger_;
+  std::vector<StackTraits> by_node_;
+  std::vector<uint32_t> pending_;
+};
+
+// Those on the command line. The ones from NODE_OPTIONS or JAVA_TOOL_OPTIONS show only in their effect.
+unsigned flags_given(const ledger::ProcessNote& process) {
+  unsigned given = 0;
+  for (std::string argument : process.argv) {
+    std::ranges::replace(argument, '_', '-');  // V8 takes either.
+    for (size_t flag = 0; flag < runtime_flags.size(); ++flag)
+      given |= argument == runtime_flags[flag] ? 1U << flag : 0;
+  }
+  return given;
+}
+
+bool is_node(const ReplayResult& ledger) {
+  const std::filesystem::path name = std::filesystem::path(ledger.process->executable).filename();
+  return name == "node" || name == "nodejs";
+}
+
+}  // namespace
+
+void MissingRuntimeFlags::add(const ReplayResult& ledger, std::span<const Charge> charges) {
+  if (!ledger.process) return;
+  const bool is_java = ledger.names.has_module("libjvm.so");
+  if (!is_java && !is_node(ledger) && !ledger.names.has_module("libnode.so")) return;
+
+  TraitFinder finder(ledger);
+  bool has_names = false;
+  for (StackIndex stack = 0; stack < ledger.stacks.size(); ++stack) {
+    has_names |= finder.of(ledger.stacks[stack].leaf).has_named_code;
+  }
+  // A flag that was given is not asked for again, whatever kept it from working.
+  const unsigned given = flags_given(*ledger.process);
+  const bool ran_on = !ledger.ended_ns();
+  Advice& advice = is_java ? java_ : node_;
+  for (const Charge& charge : charges) {
+    const ledger::Stack& stack = ledger.stacks[charge.stack];
+    const StackTraits traits = finder.of(stack.leaf);
+    unsigned flags = 0;
+    bool needs_dump = false;
+    if (is_java) {
+      if (traits.ends_in_generated_code && stack.no_unwind_info) flags |= bit_of(java_frames);
+      if (traits.has_java_interpreter) flags |= bit_of(java_compile);
+      if (traits.has_unnamed_code && !has_names) {
+        needs_dump = ran_on;
+        if (!ran_on && (given & bit_of(java_map)) == 0) flags |= bit_of(java_unlock) | bit_of(java_map);
+      }
+    } else if (!has_names && (traits.has_unnamed_code || traits.has_v8_interpreter)) {
+      flags = bit_of(node_map) | bit_of(node_interpreter);
+    } else if (traits.has_v8_interpreter) {
+      flags = bit_of(node_interpreter);
+    }
+    flags &= ~given;
+    if (flags == 0 && !needs_dump) continue;
+    advice.value += charge.value;
+    advice.flags |= flags;
+    if (needs_dump) advice.running_pid = ledger.pid();
+  }
+}
+
+void MissingRuntimeFlags::write(Output& out, Cost cost, uint64_t total) const {
+  for (const auto& [runtime, advice] : {std::pair{"node", node_}, {"java", java_}}) {
+    if (advice.value == 0 || advice.value < total / 100) continue;
+    std::vector<std::string> flags;
+    for (size_t flag = 0; flag < runtime_flags.size(); ++flag) {
+      if ((advice.flags >> flag & 1) != 0) flags.emplace_back(runtime_flags[flag]);
+    }
+    const std::string command =
+        advice.running_pid == 0 ? "" : fmt::format("jcmd {} Compiler.perfmap", advice.running_pid);
+    if (!out.is_text()) {
+      Row(out, "runtime_flags")
+          .word("runtime", runtime)
+          .word("cost", info(cost).name)
+          .number("value", advice.value)
+          .texts("flags", flags)
+          .text("command", command);
+      continue;
+    }
+    out.line(Style::warning,
+             "{} of {} is in stacks whose {} are missing or unnamed. To see them:", share_cell(advice.value, total),
+             info(cost).name, std::string_view(runtime) == "node" ? "JavaScript functions" : "Java methods");
+    if (!flags.empty()) out.print("  give {} {}\n", runtime, fmt::join(flags, " "));
+    if (!command.empty()) out.print("  before the recording ends, run {}\n", command);
+  }
+}
+
+}  // namespace tinyprof::analyzer

@@ -1,0 +1,107 @@
+#include "shared/symbols/go_functions.h"
+
+#include <cstring>
+
+namespace tinyprof::symbols {
+namespace {
+
+// The layouts are those of `pcHeader` and `_func` in Go's package runtime.
+constexpr uint32_t go_1_18_magic = 0xfffffff0;
+constexpr uint32_t go_1_20_magic = 0xfffffff1;
+namespace pc_header {
+constexpr uint64_t function_count = 8;
+constexpr uint64_t text_start = 24;
+constexpr uint64_t names = 32;
+constexpr uint64_t units = 40;
+constexpr uint64_t files = 48;
+constexpr uint64_t values = 56;
+constexpr uint64_t functions = 64;
+}  // namespace pc_header
+namespace go_func {
+constexpr uint64_t name = 4;
+constexpr uint64_t file_values = 20;
+constexpr uint64_t line_values = 24;
+constexpr uint64_t unit = 32;
+}  // namespace go_func
+
+}  // namespace
+
+// Outside the table, numbers are 0 and texts are empty.
+template <class Number>
+Number GoFunctions::number_at(uint64_t offset) const {
+  const std::span<char> bytes = table_.bytes();
+  Number number = 0;
+  if (offset < bytes.size() && bytes.size() - offset >= sizeof number)
+    std::memcpy(&number, &bytes[offset], sizeof number);
+  return number;
+}
+
+std::string GoFunctions::text_at(uint64_t offset) const {
+  constexpr size_t max_bytes = 4096;
+  const std::span<char> bytes = table_.bytes();
+  if (offset >= bytes.size()) return {};
+  return {&bytes[offset], strnlen(&bytes[offset], std::min(max_bytes, bytes.size() - offset))};
+}
+
+uint32_t GoFunctions::take_varint(uint64_t& offset) const {
+  uint32_t value = 0;
+  for (unsigned shift = 0;; shift += 7) {
+    const auto byte = number_at<uint8_t>(offset++);
+    value |= (byte & 0x7fU) << (shift & 31);
+    if ((byte & 0x80) == 0) return value;
+  }
+}
+
+// A table is pairs of a zigzag change to the value, which starts at -1, and the bytes of code for which it holds.
+std::optional<uint32_t> GoFunctions::value_at(uint32_t table, uint64_t distance) const {
+  if (table == 0) return std::nullopt;
+  uint64_t offset = number_at<uint64_t>(pc_header::values) + table;
+  uint32_t value = ~0U;
+  for (uint64_t covered = 0; covered <= distance; covered += take_varint(offset)) {
+    const uint32_t change = take_varint(offset);
+    if (change == 0) return std::nullopt;
+    value += (change >> 1) ^ -(change & 1);
+  }
+  return value;
+}
+
+std::optional<GoFunctions> GoFunctions::of(const ElfFile& elf) {
+  const Section* section = elf.find(".gopclntab");
+  if (section == nullptr) section = elf.find(".data.rel.ro.gopclntab");
+  if (section == nullptr) return std::nullopt;
+  GoFunctions functions(elf.read(*section));
+  const auto magic = functions.number_at<uint32_t>(0);
+  // The start is 0 where it is left to a relocation, or to the runtime.
+  if ((magic != go_1_18_magic && magic != go_1_20_magic) || functions.number_at<uint64_t>(pc_header::text_start) == 0)
+    return std::nullopt;
+  return functions;
+}
+
+std::optional<ledger::SourceFrame> GoFunctions::frame_at(uint64_t address) const {
+  // Pairs of a function's start and the offset of its record, in order. One more start ends the last function.
+  const auto index = number_at<uint64_t>(pc_header::functions);
+  const auto start_of = [&](uint64_t function) { return number_at<uint32_t>(index + 8 * function); };
+  const uint64_t wanted = address - number_at<uint64_t>(pc_header::text_start);
+  uint64_t low = 0;
+  auto high = number_at<uint64_t>(pc_header::function_count);
+  if (wanted < start_of(low) || wanted >= start_of(high)) return std::nullopt;
+  while (high - low > 1) {
+    const uint64_t middle = low + (high - low) / 2;
+    (start_of(middle) <= wanted ? low : high) = middle;
+  }
+  const uint64_t record = index + number_at<uint32_t>(index + 8 * low + 4);
+  const auto field = [&](uint64_t offset) { return number_at<uint32_t>(record + offset); };
+
+  ledger::SourceFrame frame;
+  frame.function = text_at(number_at<uint64_t>(pc_header::names) + field(go_func::name));
+  if (frame.function.empty()) return std::nullopt;
+  const std::optional<uint32_t> file = value_at(field(go_func::file_values), wanted - start_of(low));
+  const std::optional<uint32_t> line = value_at(field(go_func::line_values), wanted - start_of(low));
+  if (!file || !line) return frame;
+  const uint64_t file_entry = number_at<uint64_t>(pc_header::units) + 4 * (uint64_t{field(go_func::unit)} + *file);
+  frame.file = text_at(number_at<uint64_t>(pc_header::files) + number_at<uint32_t>(file_entry));
+  frame.line = *line;
+  return frame;
+}
+
+}  // namespace tinyprof::symbols
