@@ -11,11 +11,22 @@
 namespace tinyprof::analyzer {
 namespace {
 
-enum RuntimeFlag : uint8_t { node_map, node_interpreter, java_frames, java_unlock, java_map, java_compile };
-constexpr std::array<std::string_view, 6> runtime_flags{
-    "--perf-basic-prof",         "--interpreted-frames-native-stack",
-    "-XX:+PreserveFramePointer", "-XX:+UnlockDiagnosticVMOptions",
-    "-XX:+DumpPerfMapAtExit",    "-Xcomp"};
+enum RuntimeFlag : uint8_t {
+  node_map,
+  node_interpreter,
+  java_frames,
+  java_unlock,
+  java_map,
+  java_compile,
+  java_inline
+};
+constexpr std::array<std::string_view, 7> runtime_flags{"--perf-basic-prof",
+                                                        "--interpreted-frames-native-stack",
+                                                        "-XX:+PreserveFramePointer",
+                                                        "-XX:+UnlockDiagnosticVMOptions",
+                                                        "-XX:+DumpPerfMapAtExit",
+                                                        "-Xcomp",
+                                                        "-XX:-Inline"};
 constexpr unsigned bit_of(RuntimeFlag flag) { return 1U << flag; }
 
 // What a stack has, from some frame outwards.
@@ -25,6 +36,7 @@ struct StackTraits {
   bool has_named_code = false;
   bool ends_in_generated_code = false;
   bool has_v8_interpreter = false;
+  bool has_interpreted_name = false;
   bool has_java_interpreter = false;  // With no method of the program's own nearer to the allocation.
 };
 
@@ -54,15 +66,16 @@ class TraitFinder {
  private:
   [[nodiscard]] StackTraits with_frame(StackTraits traits, const ledger::FrameNode& frame) const {
     const std::span<const ledger::SourceFrame> names = ledger_.names.known_frames(frame.address);
-    if (ledger_.names.module(frame.address) != nullptr) {
-      traits.has_v8_interpreter |= !names.empty() && names.back().function == "Builtins_InterpreterEntryTrampoline";
-      return traits;
-    }
+    const std::string_view function = names.empty() ? std::string_view() : names.back().function;
+    traits.has_v8_interpreter |= function == "Builtins_InterpreterEntryTrampoline";
+    if (ledger_.names.module(frame.address) != nullptr || function.starts_with("Builtins_")) return traits;
     traits.ends_in_generated_code |= frame.caller == 0;
     (names.empty() ? traits.has_unnamed_code : traits.has_named_code) = true;
     if (names.empty()) return traits;
-    if (names.back().function == "Interpreter") traits.has_java_interpreter = true;
-    if (is_own_java_method(names.back().function)) traits.has_java_interpreter = false;
+    // node's main script runs once, and so is never compiled.
+    traits.has_interpreted_name |= names.back().file.starts_with("node:internal/main/");
+    if (function == "Interpreter") traits.has_java_interpreter = true;
+    if (is_own_java_method(function)) traits.has_java_interpreter = false;
     return traits;
   }
 
@@ -96,11 +109,13 @@ void MissingRuntimeFlags::add(const ReplayResult& ledger, std::span<const Charge
 
   TraitFinder finder(ledger);
   bool has_names = false;
+  // A flag that was given is not asked for again: some of node's own functions have no name even so.
+  unsigned given = flags_given(*ledger.process);
   for (StackIndex stack = 0; stack < ledger.stacks.size(); ++stack) {
-    has_names |= finder.of(ledger.stacks[stack].leaf).has_named_code;
+    const StackTraits traits = finder.of(ledger.stacks[stack].leaf);
+    has_names |= traits.has_named_code;
+    if (traits.has_interpreted_name) given |= bit_of(node_interpreter);
   }
-  // A flag that was given is not asked for again, whatever kept it from working.
-  const unsigned given = flags_given(*ledger.process);
   const bool ran_on = !ledger.ended_ns();
   Advice& advice = is_java ? java_ : node_;
   for (const Charge& charge : charges) {
@@ -110,7 +125,9 @@ void MissingRuntimeFlags::add(const ReplayResult& ledger, std::span<const Charge
     bool needs_dump = false;
     if (is_java) {
       if (traits.ends_in_generated_code && stack.no_unwind_info) flags |= bit_of(java_frames);
-      if (traits.has_java_interpreter) flags |= bit_of(java_compile);
+      // Compiling alone would fold small methods into their callers.
+      if (traits.has_java_interpreter && (given & bit_of(java_compile)) == 0)
+        flags |= bit_of(java_compile) | bit_of(java_inline);
       if (traits.has_unnamed_code && !has_names) {
         needs_dump = ran_on;
         if (!ran_on && (given & bit_of(java_map)) == 0) flags |= bit_of(java_unlock) | bit_of(java_map);

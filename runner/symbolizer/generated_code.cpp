@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <ctime>
 #include <vector>
 
@@ -39,15 +40,36 @@ std::filesystem::path map_path(const ImageOwner& owner) {
 
 }  // namespace
 
-void GeneratedCode::want(uint64_t ledger_address) {
+bool GeneratedCode::want(uint64_t ledger_address) {
   if (!process_start_unix_ns_) {
     process_start_unix_ns_ = start_unix_ns(owner_);
     read_map(false);
   }
   const uint64_t address = ledger_address % arch::address_limit;
   Wanted& wanted = wanted_[address] = {ledger_address};
-  if (is_behind_) return changed_.push_back({address, address + 1});
-  name(address, wanted);
+  if (is_behind_) {
+    changed_.push_back({address, address + 1});
+  } else {
+    name(address, wanted);
+  }
+  return wanted.frame.has_value();
+}
+
+std::optional<proc::Mapping> GeneratedCode::file_at(uint64_t ledger_address) {
+  const uint64_t address = ledger_address % arch::address_limit;
+  const auto find = [&]() -> const proc::Mapping* {
+    const auto found = std::ranges::upper_bound(mappings_, address, {}, &proc::Mapping::end);
+    return found != mappings_.end() && found->start <= address ? &*found : nullptr;
+  };
+  const proc::Mapping* mapping = find();
+  if ((mapping == nullptr || mapping->inode != 0) && !std::exchange(has_fresh_mappings_, true)) {
+    if (auto now = proc::read_maps(owner_.pid); now && !now->empty()) mappings_ = std::move(*now);
+    mapping = find();
+  }
+  if (mapping == nullptr || mapping->inode == 0) return std::nullopt;
+  proc::Mapping file = *mapping;
+  file.offset += address - file.start;
+  return file;
 }
 
 bool GeneratedCode::name(uint64_t address, Wanted& wanted) {
@@ -63,6 +85,7 @@ bool GeneratedCode::name(uint64_t address, Wanted& wanted) {
 std::vector<uint64_t> GeneratedCode::refresh(bool last) {
   std::vector<uint64_t> replaced;
   if (!process_start_unix_ns_) return replaced;
+  has_fresh_mappings_ = false;
   read_map(last);
   if (is_behind_ && !last) return replaced;
   std::vector<Span> changed = map_.take_added();

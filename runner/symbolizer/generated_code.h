@@ -12,6 +12,7 @@
 
 #include "runner/symbolizer/run_files.h"
 #include "shared/ledger/model/notes.h"
+#include "shared/proc/memory.h"
 #include "shared/symbols/perf_map.h"
 
 namespace tinyprof::runner {
@@ -20,8 +21,10 @@ class GeneratedCode {
  public:
   explicit GeneratedCode(ImageOwner owner) : owner_(std::move(owner)) {}
 
-  // A ledger address, whose low bits are the process's.
-  void want(uint64_t address);
+  // A ledger address, whose low bits are the process's. False if the map has no name for it yet.
+  bool want(uint64_t address);
+  // The file that the process has mapped at such an address, if any, with the offset of that address.
+  std::optional<proc::Mapping> file_at(uint64_t address);
   // Reads what is new in the map. Gives the wanted addresses where another function lies now; they keep their names.
   // `last`: the image has ended.
   std::vector<uint64_t> refresh(bool last);
@@ -49,6 +52,8 @@ class GeneratedCode {
   std::vector<Span> changed_;          // Where `wanted_` has yet to be compared with the map.
   std::map<uint64_t, Wanted> wanted_;  // By the process's address.
   ledger::SymbolsNote names_;
+  std::vector<proc::Mapping> mappings_;
+  bool has_fresh_mappings_ = false;  // They are read at most once for each refresh.
 };
 
 }  // namespace tinyprof::runner

@@ -167,12 +167,14 @@ class RunImageSymbolizer final : public ImageSymbolizer {
     modules_[module].addresses.push_back(address);
   }
 
-  void want_generated(uint64_t address) override { generated_.want(address); }
+  void want_generated(uint64_t address) override {
+    if (!generated_.want(address)) want_as_copy(address);
+  }
   std::vector<uint64_t> replaced_generated() override { return generated_.refresh(false); }
 
   void submit(bool last) override {
     if (last) generated_.refresh(true);
-    AddressBatch batch;
+    AddressBatch batch{std::exchange(copies_, {})};
     for (const uint32_t number : std::exchange(modules_with_wants_, {})) {
       AddressBatch::InModule& wanted = modules_[number];
       batch.modules.push_back({wanted.module, wanted.bias, std::exchange(wanted.addresses, {})});
@@ -257,6 +259,21 @@ class RunImageSymbolizer final : public ImageSymbolizer {
     return found == by_end.end() || address < found->second.start ? nullptr : &found->second;
   }
 
+  // V8 maps its builtins a second time, next to the code that it generates, and leaves that copy out of its perf map.
+  void want_as_copy(uint64_t address) {
+    const std::optional<proc::Mapping> file = generated_.file_at(address);
+    if (!file) return;
+    for (const auto& [end, placed] : by_end_) {
+      if (!placed.module || (placed.path != file->path && placed.module->file().version().inode != file->inode))
+        continue;
+      for (const symbols::Section& section : placed.module->elf().sections()) {
+        const uint64_t distance = file->offset - section.offset;
+        if (section.address != 0 && distance < section.stored_size)
+          return copies_.push_back({placed.module, address - (section.address + distance), {address}});
+      }
+    }
+  }
+
   template <class Job>
   void post(WorkerThread& thread, Job job) {
     ++results_->open_jobs;
@@ -282,6 +299,7 @@ class RunImageSymbolizer final : public ImageSymbolizer {
   std::map<uint64_t, Placed> by_end_;
   std::vector<uint32_t> modules_with_wants_;
   GeneratedCode generated_;
+  std::vector<AddressBatch::InModule> copies_;
 };
 
 }  // namespace

@@ -6,8 +6,9 @@ namespace tinyprof::symbols {
 namespace {
 
 // The layouts are those of `pcHeader` and `_func` in Go's package runtime.
-constexpr uint32_t go_1_18_magic = 0xfffffff0;
-constexpr uint32_t go_1_20_magic = 0xfffffff1;
+// The header begins with a magic number, the least size of an instruction and that of a pointer.
+constexpr uint64_t go_1_18_head = 0x08'01'0000'fffffff0;
+constexpr uint64_t go_1_20_head = 0x08'01'0000'fffffff1;
 namespace pc_header {
 constexpr uint64_t function_count = 8;
 constexpr uint64_t text_start = 24;
@@ -29,7 +30,7 @@ constexpr uint64_t unit = 32;
 // Outside the table, numbers are 0 and texts are empty.
 template <class Number>
 Number GoFunctions::number_at(uint64_t offset) const {
-  const std::span<char> bytes = table_.bytes();
+  const std::span<char> bytes = table_;
   Number number = 0;
   if (offset < bytes.size() && bytes.size() - offset >= sizeof number)
     std::memcpy(&number, &bytes[offset], sizeof number);
@@ -38,7 +39,7 @@ Number GoFunctions::number_at(uint64_t offset) const {
 
 std::string GoFunctions::text_at(uint64_t offset) const {
   constexpr size_t max_bytes = 4096;
-  const std::span<char> bytes = table_.bytes();
+  const std::span<char> bytes = table_;
   if (offset >= bytes.size()) return {};
   return {&bytes[offset], strnlen(&bytes[offset], std::min(max_bytes, bytes.size() - offset))};
 }
@@ -68,13 +69,18 @@ std::optional<uint32_t> GoFunctions::value_at(uint32_t table, uint64_t distance)
 std::optional<GoFunctions> GoFunctions::of(const ElfFile& elf) {
   const Section* section = elf.find(".gopclntab");
   if (section == nullptr) section = elf.find(".data.rel.ro.gopclntab");
+  // The system's linker merges that one into its own.
+  if (section == nullptr && elf.find(".go.buildinfo") != nullptr) section = elf.find(".data.rel.ro");
   if (section == nullptr) return std::nullopt;
   GoFunctions functions(elf.read(*section));
-  const auto magic = functions.number_at<uint32_t>(0);
-  // The start is 0 where it is left to a relocation, or to the runtime.
-  if ((magic != go_1_18_magic && magic != go_1_20_magic) || functions.number_at<uint64_t>(pc_header::text_start) == 0)
-    return std::nullopt;
-  return functions;
+  for (; !functions.table_.empty();
+       functions.table_ = functions.table_.subspan(std::min<size_t>(8, functions.table_.size()))) {
+    const auto head = functions.number_at<uint64_t>(0);
+    if (head != go_1_18_head && head != go_1_20_head) continue;
+    // It is 0 where it is left to a relocation, or to the runtime.
+    if (functions.number_at<uint64_t>(pc_header::text_start) != 0) return functions;
+  }
+  return std::nullopt;
 }
 
 std::optional<ledger::SourceFrame> GoFunctions::frame_at(uint64_t address) const {

@@ -12,14 +12,14 @@ namespace tinyprof::symbols {
 
 class GoFunctions {
  public:
-  // None unless the file has such a section from Go 1.18 or later. Throws Error.
+  // None unless the file has such a table from Go 1.18 or later. Throws Error.
   static std::optional<GoFunctions> of(const ElfFile& elf);
 
   // A function that was inlined has no frame of its own, but the line is its line. None for a damaged table.
   [[nodiscard]] std::optional<ledger::SourceFrame> frame_at(uint64_t address) const;
 
  private:
-  explicit GoFunctions(Buffer table) : table_(std::move(table)) {}
+  explicit GoFunctions(Buffer section) : section_(std::move(section)), table_(section_.bytes()) {}
 
   template <class Number>
   [[nodiscard]] Number number_at(uint64_t offset) const;
@@ -27,7 +27,8 @@ class GoFunctions {
   [[nodiscard]] uint32_t take_varint(uint64_t& offset) const;
   [[nodiscard]] std::optional<uint32_t> value_at(uint32_t table, uint64_t distance) const;
 
-  Buffer table_;
+  Buffer section_;
+  std::span<char> table_;
 };
 
 }  // namespace tinyprof::symbols

@@ -61,7 +61,8 @@ bool is_java_method(std::string_view name) {
   const size_t parameters = name.find('(');
   if (!name.ends_with(')') || parameters == std::string_view::npos || space > parameters) return false;
   const std::string_view method = name.substr(space + 1, parameters - space - 1);
-  return method.find('.') != std::string_view::npos && method.find_first_of(" :") == std::string_view::npos;
+  return name.find(':') > space && method.find('.') != std::string_view::npos &&
+         method.find_first_of(" :") == std::string_view::npos;
 }
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include "shared/ledger/files/open.h"
 #include "shared/ledger/model/file_notes.h"
 #include "shared/ledger/model/scan_notes.h"
+#include "shared/ledger/model/unwinder_note.h"
 #include "tests/ledger/transcript.h"
 
 namespace tinyprof::test {
@@ -66,6 +67,7 @@ TEST(Notes, EachHasItsKeys) {
   expect_json(SymbolsNote{{{7, {{"f", "f.c", 1, 2}}}}},
               R"({"symbols":[{"address":7,"frames":[{"function":"f","file":"f.c","line":1,"column":2}]}]})");
   expect_json(MarkNote{"\"\n\xFF"}, "{\"name\":\"\\\"\\n\xEF\xBF\xBD\"}");
+  expect_json(UnwinderNote{"libunwind", "fast"}, R"({"asked":"libunwind","used":"fast"})");
   expect_json(FileOptionsNote{true, false}, R"({"files":true,"compiler_traces":false})");
   expect_json(OpenNote{1, "/p", 2, 3, 4}, R"({"time_ns":1,"path":"/p","flags":2,"fd":3,"child_pid":4})");
   expect_json(RenameNote{1, "/a", "/b", 2}, R"({"time_ns":1,"from":"/a","to":"/b","child_pid":2})");

@@ -191,6 +191,25 @@ TEST(Demangling, ASymbolThatWouldExhaustTheStackOrNeverEndStaysAsItIs) {
   }
 }
 
+TEST(PerfMaps, NamesAreSplitIntoFunctionFileAndLine) {
+  const std::pair<const char*, ledger::SourceFrame> cases[] = {
+      {"JS:*resize /a/b.js:2:24", {"resize", "/a/b.js", 2, 24}},
+      {"JS:~resize /a/b.js:2:24", {"resize", "/a/b.js", 2, 24}},
+      {"JS:+'resize file:///a/b.mjs:2:24", {"resize", "/a/b.mjs", 2, 24}},
+      {"JS:^get size /my app/b.js:7:1", {"get size", "/my app/b.js", 7, 1}},
+      {"Eval:~ node:internal/main/run_main_module:1:1", {"(anonymous)", "node:internal/main/run_main_module", 1, 1}},
+      {"LazyCompile:*old app.js:3", {"old", "app.js", 3, 0}},
+      {"JS:wasm-function[3]-3-liftoff", {"wasm-function[3]-3-liftoff", "", 0, 0}},
+      {"JS:", {"(anonymous)", "", 0, 0}},
+      {"RegExp:a b.c(d)", {"RegExp:a b.c(d)", "", 0, 0}},
+      {"java.lang.String[] a.B.<init>(int, long)", {"a.B.<init>(int, long)", "", 0, 0}},
+      {"StubRoutines (1)", {"StubRoutines (1)", "", 0, 0}},
+      {"void jit::run(int)", {"void jit::run(int)", "", 0, 0}},
+      {"py::A.f.<locals>.g:/a:b/c.py", {"A.f.<locals>.g", "/a:b/c.py", 0, 0}},
+  };
+  for (const auto& [name, frame] : cases) EXPECT_EQ(frame_of_perf_name(name), frame) << name;
+}
+
 TEST(PerfMaps, ALaterLineReplacesWhatItOverlaps) {
   PerfMap map;
   map.append("1000 100 old code\r\nrubbish\n0x1040 0x1");

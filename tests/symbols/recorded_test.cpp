@@ -80,7 +80,7 @@ TEST(RecordedNames, GeneratedCodeIsNamedFromItsPerfMap) {
       })");
   EXPECT_THAT(box.must(R"sh(gcc jit.c -o jit; rm "$(tinyprof-run --preload -o r -- ./jit)"
                           tinyprof-analyze export r --to folded --cost leaked -o -)sh"),
-              HasSubstr("JS:*parse app.js:3 4321\n"));
+              HasSubstr(";main;parse 4321\n"));
 }
 
 TEST(RecordedNames, AnAllocatorUnderAnotherNameIsABlindSpot) {
