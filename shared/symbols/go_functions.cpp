@@ -25,6 +25,16 @@ constexpr uint64_t line_values = 24;
 constexpr uint64_t unit = 32;
 }  // namespace go_func
 
+// From Go 1.26 it is only in the runtime's `moduledata`. 0 where the linker has left it to a relocation.
+uint64_t text_start_of_module(const ElfFile& elf) {
+  constexpr uint64_t text_field = 176;
+  uint64_t start = 0;
+  const Section* module = elf.find(".go.module");
+  if (module != nullptr && module->size >= text_field + sizeof start)
+    std::memcpy(&start, &elf.read(*module).bytes()[text_field], sizeof start);
+  return start;
+}
+
 }  // namespace
 
 // Outside the table, numbers are 0 and texts are empty.
@@ -77,8 +87,9 @@ std::optional<GoFunctions> GoFunctions::of(const ElfFile& elf) {
        functions.table_ = functions.table_.subspan(std::min<size_t>(8, functions.table_.size()))) {
     const auto head = functions.number_at<uint64_t>(0);
     if (head != go_1_18_head && head != go_1_20_head) continue;
-    // It is 0 where it is left to a relocation, or to the runtime.
-    if (functions.number_at<uint64_t>(pc_header::text_start) != 0) return functions;
+    functions.text_start_ = functions.number_at<uint64_t>(pc_header::text_start);
+    if (functions.text_start_ == 0) functions.text_start_ = text_start_of_module(elf);
+    if (functions.text_start_ != 0) return functions;
   }
   return std::nullopt;
 }
@@ -87,7 +98,7 @@ std::optional<ledger::SourceFrame> GoFunctions::frame_at(uint64_t address) const
   // Pairs of a function's start and the offset of its record, in order. One more start ends the last function.
   const auto index = number_at<uint64_t>(pc_header::functions);
   const auto start_of = [&](uint64_t function) { return number_at<uint32_t>(index + 8 * function); };
-  const uint64_t wanted = address - number_at<uint64_t>(pc_header::text_start);
+  const uint64_t wanted = address - text_start_;
   uint64_t low = 0;
   auto high = number_at<uint64_t>(pc_header::function_count);
   if (wanted < start_of(low) || wanted >= start_of(high)) return std::nullopt;

@@ -29,6 +29,7 @@ class GoFunctions {
 
   Buffer section_;
   std::span<char> table_;
+  uint64_t text_start_ = 0;
 };
 
 }  // namespace tinyprof::symbols

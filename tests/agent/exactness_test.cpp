@@ -53,9 +53,8 @@ TEST(Exactness, OnlyAStackThatHasLostCallersIsCountedAsCutShort) {
   const Sandbox sandbox;
   sandbox.must(R"(echo 'int main() { delete new int; }' >once.cpp
       c++ once.cpp -o whole && tinyprof-run --preload -o w -- ./whole
-      echo '#include <stdlib.h>
-            int main() { asm volatile("xor %%ebp, %%ebp" ::: "rbp"); void* volatile p = malloc(1); free(p); }' >cut.c
-      cc -O1 -fno-asynchronous-unwind-tables cut.c -o cut && tinyprof-run --preload -o c -- ./cut)");
+      c++ -fno-exceptions -fno-asynchronous-unwind-tables -fomit-frame-pointer once.cpp -o cut
+      tinyprof-run --preload -o c -- ./cut)");
   EXPECT_EQ(Recording(sandbox, "w").overview()["stacks_without_unwind_info"], 0);
   EXPECT_EQ(Recording(sandbox, "c").overview()["stacks_without_unwind_info"], 2);
 }

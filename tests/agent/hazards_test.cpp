@@ -121,7 +121,7 @@ TEST_F(HazardVariants, LimitsOnDescriptorsAndFileSizeLoseNothing) {
   }
 }
 
-TEST_F(HazardVariants, StacksCrossSignalFramesAndPluginsAndStopAtFibersAndGeneratedCode) {
+TEST_F(HazardVariants, StacksCrossSignalFramesAndPluginsAndStopAtFibers) {
   const auto calls_under = [&](const std::string& file, const std::string& function) {
     build(file);
     run_and_check();
