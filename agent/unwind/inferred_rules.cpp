@@ -172,14 +172,18 @@ bool Unwinder::add_goroutine(uint32_t& count, uint8_t& end_flag) {
       !memory_.read(at.sp + slots.depth, depth)) {
     return false;
   }
-  const auto word_at = [](uint64_t address) { return *reinterpret_cast<const uint64_t*>(address); };
+  // If the way here was itself inferred, this may be a dead frame.
+  const bool is_live = std::all_of(steps_, steps_ + count - 1, [&](const Step& step) { return has_row(step.at.pc); });
+  const auto word_at = [is_live](uint64_t address) {
+    return is_live || is_readable(address) ? *reinterpret_cast<const uint64_t*>(address) : 0;
+  };
   const uint64_t high = word_at(goroutine + 8);
   uint64_t sp = high - depth;
   uint64_t bp = at.bp;
   const auto is_frame = [&] { return bp % 8 == 0 && bp >= sp && bp <= high - 16; };
   end_flag = protocol::no_unwind_info;
   // A callback into Go may have moved the stack since bp was saved.
-  if (!is_frame()) return true;
+  if (high < arch::page_size || !is_frame()) return true;
   // Before Go 1.21 asmcgocall has no frame, so bp is its caller's.
   if (bp != sp && count < protocol::max_stack_depth) steps_[count++].at.pc = word_at(sp);
   for (; is_frame(); sp = bp + 16, bp = word_at(bp)) {

@@ -126,11 +126,13 @@ uint32_t Unwinder::capture_whole(const HookFrame* hook) {
     if (pc < arch::page_size) return replace(count, pc == 0 ? 0 : protocol::no_unwind_info);
     steps_[count++].at.pc = pc;
     if (!find_row(pc, !dwarf_.interrupted())) {
-      // Code that a signal interrupted may be halfway through setting up its frame.
       FrameRegisters at{pc, dwarf_.sp(), dwarf_.registers()[bp_register]};
       Step& step = steps_[count - 1];
       step = {at, UnwindRule(kind_without_row(pc))};
-      if (dwarf_.interrupted() && step.rule.kind() == UnwindRule::to_infer) step.rule = UnwindRule(UnwindRule::no_info);
+      // Code that a signal interrupted may be halfway through setting up its frame. And a handler has no access to
+      // pages with a protection key, which a JIT may put on its code.
+      if (step.rule.kind() == UnwindRule::to_infer && (dwarf_.interrupted() || !is_readable(arch::page_floor(pc - 1))))
+        step.rule = UnwindRule(UnwindRule::no_info);
       if (!infer_rule(step)) return replace_at_end(count);
       if (!advance(step.rule, at)) return replace(count, protocol::no_unwind_info);
       dwarf_.move_to(at);
