@@ -95,8 +95,8 @@ unsigned flags_given(const ledger::ProcessNote& process) {
   return given;
 }
 
-bool is_node(const ReplayResult& ledger) {
-  const std::filesystem::path name = std::filesystem::path(ledger.process->executable).filename();
+bool is_node(const ledger::ProcessNote& process) {
+  const std::filesystem::path name = std::filesystem::path(process.executable).filename();
   return name == "node" || name == "nodejs";
 }
 
@@ -105,7 +105,7 @@ bool is_node(const ReplayResult& ledger) {
 void MissingRuntimeFlags::add(const ReplayResult& ledger, std::span<const Charge> charges) {
   if (!ledger.process) return;
   const bool is_java = ledger.names.has_module("libjvm.so");
-  if (!is_java && !is_node(ledger) && !ledger.names.has_module("libnode.so")) return;
+  if (!is_java && !is_node(*ledger.process) && !ledger.names.has_module("libnode.so")) return;
 
   TraitFinder finder(ledger);
   bool has_names = false;
