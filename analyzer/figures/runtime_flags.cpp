@@ -69,7 +69,8 @@ class TraitFinder {
     const std::string_view function = names.empty() ? std::string_view() : names.back().function;
     traits.has_v8_interpreter |= function == "Builtins_InterpreterEntryTrampoline";
     if (ledger_.names.module(frame.address) != nullptr || function.starts_with("Builtins_")) return traits;
-    traits.ends_in_generated_code |= frame.caller == 0;
+    // A stack ends in HotSpot's stub for deoptimisation whatever the flags.
+    traits.ends_in_generated_code |= frame.caller == 0 && !function.ends_with("Blob");
     (names.empty() ? traits.has_unnamed_code : traits.has_named_code) = true;
     if (names.empty()) return traits;
     // node's main script runs once, and so is never compiled.
@@ -88,7 +89,8 @@ class TraitFinder {
 unsigned flags_given(const ledger::ProcessNote& process) {
   unsigned given = 0;
   for (std::string argument : process.argv) {
-    std::ranges::replace(argument, '_', '-');  // V8 takes either.
+    if (argument.starts_with("-J-")) argument.erase(0, 2);  // As javac and the JDK's other tools take them.
+    std::ranges::replace(argument, '_', '-');               // V8 takes either.
     for (size_t flag = 0; flag < runtime_flags.size(); ++flag)
       given |= argument == runtime_flags[flag] ? 1U << flag : 0;
   }
