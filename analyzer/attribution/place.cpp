@@ -7,7 +7,10 @@
 namespace tinyprof::analyzer {
 namespace {
 
-std::string file_name(const std::string& path) { return terminal_safe(path.substr(path.rfind('/') + 1)); }
+// node's own files, such as "node:internal/buffer", are in no folder.
+std::string file_name(const std::string& path) {
+  return terminal_safe(path.starts_with("node:") ? path : path.substr(path.rfind('/') + 1));
+}
 
 }  // namespace
 

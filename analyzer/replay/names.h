@@ -32,6 +32,9 @@ class Names {
   [[nodiscard]] const ledger::ModuleNote* module(uint64_t address) const;
   [[nodiscard]] std::string_view module_path(uint64_t address) const;  // Empty there.
 
+  // Whether a module's file name begins so.
+  [[nodiscard]] bool has_module(std::string_view name) const;
+
   // Whether any frame is Python's, or generated code that has a name.
   [[nodiscard]] bool has_managed_code() const {
     check();

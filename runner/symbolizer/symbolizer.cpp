@@ -87,14 +87,10 @@ struct AddressBatch {
     std::vector<uint64_t> addresses;
   };
   std::vector<InModule> modules;
-  std::vector<uint64_t> generated;
-  bool last = false;
 };
 
 // The part of an image that jobs use. It lives on until the last of them has run.
 struct JobResults {
-  explicit JobResults(const ImageOwner& owner) : generated(owner) {}
-  GeneratedCode generated;  // Used only by the symbolizer's thread.
   std::atomic<int> open_jobs = 0;
   std::mutex mutex;  // For the rest.
   std::vector<ledger::Note> notes;
@@ -127,7 +123,6 @@ void name_batch(const AddressBatch& batch, symbols::DebugFiles& debug_files, Job
       if (!frames.empty()) names.symbols.push_back({address, frames});
     }
   }
-  results.generated.name(batch.generated, batch.last, names);
   if (names.symbols.empty()) return;
   std::vector<ledger::Note> notes = ledger::to_notes(names);
   const std::lock_guard lock(results.mutex);
@@ -140,7 +135,8 @@ class RunImageSymbolizer final : public ImageSymbolizer {
       : run_(std::move(run)),
         owner_(std::move(owner)),
         executable_(run_->files.executable(owner_)),
-        results_(std::make_shared<JobResults>(owner_)) {
+        results_(std::make_shared<JobResults>()),
+        generated_(owner_) {
     if (!executable_) return;
     post(run_->naming, [executable = executable_, module = run_->files.module_of(*executable_)](JobResults& results) {
       const std::optional<std::string> allocator = executable->embedded_allocator(module.get());
@@ -172,17 +168,18 @@ class RunImageSymbolizer final : public ImageSymbolizer {
   }
 
   void want_generated(uint64_t address) override {
-    generated_.push_back(address);
-    has_generated_code_ = true;
+    if (!generated_.want(address)) want_as_copy(address);
   }
+  std::vector<uint64_t> replaced_generated() override { return generated_.refresh(false); }
 
   void submit(bool last) override {
-    AddressBatch batch{{}, std::exchange(generated_, {}), last};
+    if (last) generated_.refresh(true);
+    AddressBatch batch{std::exchange(copies_, {})};
     for (const uint32_t number : std::exchange(modules_with_wants_, {})) {
       AddressBatch::InModule& wanted = modules_[number];
       batch.modules.push_back({wanted.module, wanted.bias, std::exchange(wanted.addresses, {})});
     }
-    if (batch.modules.empty() && batch.generated.empty() && !(last && has_generated_code_)) return;
+    if (batch.modules.empty()) return;
     post(run_->naming, [batch = std::move(batch), &debug_files = run_->debug_files](JobResults& results) {
       name_batch(batch, debug_files, results);
     });
@@ -226,7 +223,9 @@ class RunImageSymbolizer final : public ImageSymbolizer {
   }
 
   std::vector<ledger::Note> take() override {
+    std::vector<ledger::Note> generated = ledger::to_notes(generated_.take_names());
     const std::lock_guard lock(results_->mutex);
+    std::ranges::move(generated, std::back_inserter(results_->notes));
     return std::exchange(results_->notes, {});
   }
 
@@ -260,6 +259,21 @@ class RunImageSymbolizer final : public ImageSymbolizer {
     return found == by_end.end() || address < found->second.start ? nullptr : &found->second;
   }
 
+  // V8 maps its builtins a second time, next to the code that it generates, and leaves that copy out of its perf map.
+  void want_as_copy(uint64_t address) {
+    const std::optional<proc::Mapping> file = generated_.file_at(address);
+    if (!file) return;
+    for (const auto& [end, placed] : by_end_) {
+      if (!placed.module || (placed.path != file->path && placed.module->file().version().inode != file->inode))
+        continue;
+      for (const symbols::Section& section : placed.module->elf().sections()) {
+        const uint64_t distance = file->offset - section.offset;
+        if (section.address != 0 && distance < section.stored_size)
+          return copies_.push_back({placed.module, address - (section.address + distance), {address}});
+      }
+    }
+  }
+
   template <class Job>
   void post(WorkerThread& thread, Job job) {
     ++results_->open_jobs;
@@ -284,8 +298,8 @@ class RunImageSymbolizer final : public ImageSymbolizer {
   std::vector<AddressBatch::InModule> modules_;
   std::map<uint64_t, Placed> by_end_;
   std::vector<uint32_t> modules_with_wants_;
-  std::vector<uint64_t> generated_;
-  bool has_generated_code_ = false;
+  GeneratedCode generated_;
+  std::vector<AddressBatch::InModule> copies_;
 };
 
 }  // namespace

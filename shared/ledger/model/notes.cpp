@@ -13,6 +13,7 @@
 #include "shared/ledger/model/resident_notes.h"
 #include "shared/ledger/model/scan_notes.h"
 #include "shared/ledger/model/thread_notes.h"
+#include "shared/ledger/model/unwinder_note.h"
 
 namespace tinyprof::ledger {
 namespace {
@@ -173,6 +174,7 @@ TINYPROF_NOTE(ModuleNote);
 TINYPROF_NOTE(SymbolsNote);
 TINYPROF_NOTE(MarkNote);
 TINYPROF_NOTE(ThreadNote);
+TINYPROF_NOTE(UnwinderNote);
 TINYPROF_NOTE(FileOptionsNote);
 TINYPROF_NOTE(OpenNote);
 TINYPROF_NOTE(RenameNote);
