@@ -10,6 +10,14 @@ namespace tinyprof::analyzer {
 
 constexpr int max_unnamed_in_allocator = 3;
 
+SiteFinder::SiteFinder(const ReplayResult& ledger, const Profile& profile, const Wrappers& wrappers)
+    : ledger_(ledger), profile_(profile), wrappers_(wrappers) {
+  const Names& names = ledger.names;
+  const bool has_virtual_machine = names.has_module(is_node_file) || names.has_module(is_jvm_file);
+  if (ledger.process && (names.has_python_frames() || (has_virtual_machine && names.has_named_generated_code())))
+    installed_.emplace(*ledger.process, names.python_module());
+}
+
 FramePosition SiteFinder::site(StackIndex stack) {
   const FramePosition position = site_by_names(stack);
   if (!position || code_at(position.address).named) return position;

@@ -29,11 +29,7 @@ struct FramePosition {
 class SiteFinder {
  public:
   // The profile tells which stacks allocate, from which the wrappers of a stripped program are inferred.
-  SiteFinder(const ReplayResult& ledger, const Profile& profile, const Wrappers& wrappers)
-      : ledger_(ledger), profile_(profile), wrappers_(wrappers) {
-    if (ledger.process && ledger.names.has_managed_code())
-      installed_.emplace(*ledger.process, ledger.names.python_module());
-  }
+  SiteFinder(const ReplayResult& ledger, const Profile& profile, const Wrappers& wrappers);
 
   // In a stack with no frame of the program's, the innermost of the first Provenance that it has, or else the innermost
   // that is no allocator. False if it has no frames.

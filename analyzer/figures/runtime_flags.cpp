@@ -7,6 +7,7 @@
 
 #include "analyzer/render/cells.h"
 #include "analyzer/render/rows.h"
+#include "shared/attribution/installed_code.h"
 
 namespace tinyprof::analyzer {
 namespace {
@@ -40,12 +41,6 @@ struct StackTraits {
   bool has_java_interpreter = false;  // With no method of the program's own nearer to the allocation.
 };
 
-bool is_own_java_method(std::string_view function) {
-  return function.ends_with(')') && function.find('.') != std::string_view::npos &&
-         std::ranges::none_of(std::array{"java.", "javax.", "jdk.", "sun."},
-                              [&](const char* package) { return function.starts_with(package); });
-}
-
 // Computes each node of the frame tree once.
 class TraitFinder {
  public:
@@ -76,7 +71,7 @@ class TraitFinder {
     // node's main script runs once, and so is never compiled.
     traits.has_interpreted_name |= names.back().file.starts_with("node:internal/main/");
     if (function == "Interpreter") traits.has_java_interpreter = true;
-    if (is_own_java_method(function)) traits.has_java_interpreter = false;
+    if (InstalledCode::of_generated(names.back()) == Provenance::own) traits.has_java_interpreter = false;
     return traits;
   }
 
@@ -97,17 +92,12 @@ unsigned flags_given(const ledger::ProcessNote& process) {
   return given;
 }
 
-bool is_node(const ledger::ProcessNote& process) {
-  const std::filesystem::path name = std::filesystem::path(process.executable).filename();
-  return name == "node" || name == "nodejs";
-}
-
 }  // namespace
 
 void MissingRuntimeFlags::add(const ReplayResult& ledger, std::span<const Charge> charges) {
   if (!ledger.process) return;
-  const bool is_java = ledger.names.has_module("libjvm.so");
-  if (!is_java && !is_node(*ledger.process) && !ledger.names.has_module("libnode.so")) return;
+  const bool is_java = ledger.names.has_module(is_jvm_file);
+  if (!is_java && !ledger.names.has_module(is_node_file)) return;
 
   TraitFinder finder(ledger);
   bool has_names = false;

@@ -64,18 +64,17 @@ std::string_view Names::module_path(uint64_t address) const {
   return note != nullptr ? std::string_view(note->path) : "";
 }
 
-bool Names::has_module(std::string_view name) const {
-  return std::ranges::any_of(modules_, [&](const auto& entry) {
-    const std::string_view path = entry.second.path;
-    return path.substr(path.rfind('/') + 1).starts_with(name);
-  });
+bool Names::has_module(bool (*is_such)(std::string_view path)) const {
+  return std::ranges::any_of(modules_, [&](const auto& entry) { return is_such(entry.second.path); });
 }
+
+bool Names::has_python_frames() const { return modules_.contains(ledger::python_addresses.start); }
 
 void Names::check() const {
   for (const auto& [note, place] : std::exchange(unread_, {})) {
     try {
       for (auto& symbol : ledger::from_note<ledger::SymbolsNote>(note).symbols) {
-        has_managed_code_ |= ledger::python_addresses.contains(symbol.address) || module(symbol.address) == nullptr;
+        has_named_generated_code_ |= module(symbol.address) == nullptr;
         if (!symbol.frames.empty() && symbol.frames.back().function == "_PyEval_EvalFrameDefault")
           python_evaluator_ = symbol.address;
         recorded_[symbol.address] = std::move(symbol.frames);

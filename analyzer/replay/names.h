@@ -32,15 +32,13 @@ class Names {
   [[nodiscard]] const ledger::ModuleNote* module(uint64_t address) const;
   [[nodiscard]] std::string_view module_path(uint64_t address) const;  // Empty there.
 
-  // Whether a module's file name begins so.
-  [[nodiscard]] bool has_module(std::string_view name) const;
-
-  // Whether any frame is Python's, or generated code that has a name.
-  [[nodiscard]] bool has_managed_code() const {
+  // Whether the path of any module is such a file.
+  [[nodiscard]] bool has_module(bool (*is_such)(std::string_view path)) const;
+  [[nodiscard]] bool has_python_frames() const;
+  [[nodiscard]] bool has_named_generated_code() const {
     check();
-    return has_managed_code_;
+    return has_named_generated_code_;
   }
-
   // The path of the module that has CPython's evaluator, or empty.
   [[nodiscard]] std::string_view python_module() const {
     check();
@@ -72,7 +70,7 @@ class Names {
   mutable std::vector<std::pair<ledger::Note, std::string>> unread_;  // Each with its place.
   mutable std::unordered_map<uint64_t, Frames> recorded_;
   mutable std::unordered_map<uint64_t, Resolved> resolved_;
-  mutable bool has_managed_code_ = false;
+  mutable bool has_named_generated_code_ = false;
   mutable uint64_t python_evaluator_ = 0;
 };
 

@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include "shared/attribution/pattern.h"
+#include "shared/base/text.h"
 
 namespace tinyprof {
 namespace {
@@ -35,8 +36,8 @@ std::string_view in_pythons_library(std::string_view path) {
 }
 
 bool is_runtime_file(std::string_view path) {
-  return is_python_file(path) ||
-         matches_any({"node", "nodejs", "libnode.so*", "java", "libjvm.so", "libjli.so"}, name_of_file(path));
+  return is_python_file(path) || is_node_file(path) || is_jvm_file(path) ||
+         is_one_of(name_of_file(path), {"java", "libjli.so"});
 }
 
 }  // namespace
@@ -44,6 +45,10 @@ bool is_runtime_file(std::string_view path) {
 bool is_python_file(std::string_view path) {
   return matches_any({"python", "python3", "python3.*", "platform-python*", "libpython3*"}, name_of_file(path));
 }
+
+bool is_node_file(std::string_view path) { return matches_any({"node", "nodejs", "libnode.so*"}, name_of_file(path)); }
+
+bool is_jvm_file(std::string_view path) { return name_of_file(path) == "libjvm.so"; }
 
 InstalledCode::InstalledCode(const ledger::ProcessNote& process, std::string_view python_module)
     : executable_(process.executable), python_module_(python_module), script_folders_{"/usr/bin", "/usr/local/bin"} {
@@ -98,6 +103,7 @@ Provenance InstalledCode::of_native(const ledger::SourceFrame& frame, std::strin
 }
 
 std::string package_of(std::string_view path) {
+  if (path.starts_with("node:")) return std::string(path.substr(path.find_last_of(":/") + 1));
   std::string_view rest = in_packages(path);
   if (rest.empty()) rest = in_pythons_library(path);
   if (rest.starts_with("lib-dynload/")) rest = name_of_file(rest);

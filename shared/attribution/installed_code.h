@@ -20,8 +20,10 @@ enum class Provenance : uint8_t {
   runtime,         // The interpreter or the virtual machine, with the stubs that it generates.
 };
 
-// Whether the file is CPython's own executable or library, and not a program that embeds it.
+// Whether the file is a runtime's own executable or library, and not a program that embeds it.
 bool is_python_file(std::string_view path);
+bool is_node_file(std::string_view path);
+bool is_jvm_file(std::string_view path);
 
 class InstalledCode {
  public:
@@ -41,7 +43,7 @@ class InstalledCode {
 };
 
 // The name by which a program imports the file, up to its first dot: "numpy", "json", "express". Empty if the file is
-// not in a folder of packages or in Python's standard library.
+// not in a folder of packages or in the standard library of Python or node.
 std::string package_of(std::string_view path);
 
 }  // namespace tinyprof

@@ -31,6 +31,8 @@ class GeneratedCode : public testing::Test {
 
   Recording recording() { return {box, "recording"}; }
 
+  std::string first_site() { return box.must("tinyprof-analyze top recording --by leaked --top 1 --depth 0"); }
+
   // The bytes of each stack whose innermost function begins so. A stack that has `from` is given from there on.
   Stacks stacks_of(const std::string& function, const std::string& from = "main;") {
     Stacks stacks;
@@ -151,6 +153,7 @@ TEST_F(GeneratedCode, TheFlagsThatNodeIsSaidToNeedNameItsFunctions) {
   EXPECT_EQ(flags_asked_for(), "");
   EXPECT_NEAR(recording().under("keepImage", "leaked"), 20 << 20, 1 << 19);
   EXPECT_NEAR(recording().under("keepIcon", "leaked"), 10 << 20, 1 << 19);
+  EXPECT_THAT(first_site(), testing::ContainsRegex("keepImage +buffers.js:3 +via buffer.alloc"));
 }
 
 TEST_F(GeneratedCode, TheFlagsThatJavaIsSaidToNeedNameItsMethods) {
@@ -166,6 +169,7 @@ TEST_F(GeneratedCode, TheFlagsThatJavaIsSaidToNeedNameItsMethods) {
   EXPECT_EQ(flags_asked_for(), "");
   EXPECT_NEAR(recording().under("Buffers.keepImage", "leaked"), 40 << 20, 1 << 20);
   EXPECT_NEAR(recording().under("Buffers.keepIcon", "leaked"), 20 << 20, 1 << 20);
+  EXPECT_THAT(first_site(), testing::ContainsRegex("Buffers.keepImage\\(\\) +via java.nio.ByteBuffer.allocateDirect"));
 }
 
 TEST_F(GeneratedCode, GosCallersOfCAreNamedEvenWhenItIsStripped) {
@@ -176,6 +180,7 @@ TEST_F(GeneratedCode, GosCallersOfCAreNamedEvenWhenItIsStripped) {
     EXPECT_EQ(recording().under("main.serve;main.keepUpload", "leaked"), 600'000) << program;
     EXPECT_THAT(box.must("tinyprof-analyze top recording --by leaked --match main.keepSession --depth 9"),
                 testing::ContainsRegex("main.serve +callers.go:22"));
+    EXPECT_THAT(first_site(), testing::ContainsRegex("main.keepUpload[.a-z1]* +callers.go"));
   }
 }
 

@@ -2,6 +2,7 @@
 #include <gtest/gtest.h>
 
 #include "shared/attribution/function_names.h"
+#include "shared/attribution/installed_code.h"
 #include "shared/attribution/pattern.h"
 #include "shared/attribution/wrappers.h"
 
@@ -68,6 +69,32 @@ TEST(Wrappers, AllocatorsAndLibrariesAreKnownAndTheirUsersAreNot) {
   }
   EXPECT_EQ(role("alloc", "/opt/lib/zig/std/heap.zig"), Role::library);
   EXPECT_EQ(role("core::inlined", "/src/engine.cpp"), Role::program);
+  EXPECT_EQ(role("nlohmann::basic_json::create", "/usr/include/nlohmann/json.hpp"), Role::library);
+  EXPECT_EQ(role("shop::Basket::add", "/home/shop/include/basket.h"), Role::program);
+}
+
+TEST(InstalledCode, IsToldFromTheAuthorsByWhereItLies) {
+  using enum Provenance;
+  ledger::ProcessNote process;
+  process.executable = "/opt/conda/bin/python3.12";
+  process.argv = {"/srv/.venv/bin/python"};
+  const InstalledCode code(process, process.executable);
+  const auto of_module = [&](const char* file) { return code.of_python({"<module>", file, 1}); };
+  EXPECT_EQ(of_module("/srv/app/lib/python_tools.py"), own);
+  EXPECT_EQ(of_module("<string>"), own);
+  EXPECT_EQ(of_module("/srv/bin/import-orders"), own);
+  EXPECT_EQ(of_module("/srv/.venv/lib/python3.12/site-packages/numpy/__init__.py"), package);
+  EXPECT_EQ(of_module("/opt/conda/lib/python3.12/json/decoder.py"), standard_library);
+  EXPECT_EQ(of_module("/srv/.venv/bin/black"), runtime) << "or else it would be the site of everything";
+  EXPECT_EQ(code.of_python({"__create_fn__.<locals>.__init__", "<string>", 3}), runtime);
+  EXPECT_EQ(code.of_native({}, "/opt/conda/lib/libopenblas.so.0"), native_library);
+  EXPECT_EQ(code.of_native({}, "/srv/build/fast.cpython-312-x86_64-linux-gnu.so"), own);
+  EXPECT_EQ(InstalledCode::of_generated({"parse", "/srv/node_modules/@scope/yaml/index.js"}), package);
+  EXPECT_EQ(InstalledCode::of_generated({"java.util.ArrayList.grow(int)", ""}), standard_library);
+  EXPECT_EQ(InstalledCode::of_generated({"StubRoutines (1)", ""}), runtime);
+  EXPECT_EQ(package_of("/srv/node_modules/@scope/yaml/index.js"), "@scope/yaml");
+  EXPECT_EQ(package_of("/usr/lib/python3.11/lib-dynload/_sqlite3.cpython-311-x86_64-linux-gnu.so"), "_sqlite3");
+  EXPECT_EQ(package_of("/srv/app.py"), "");
 }
 
 }  // namespace
