@@ -20,6 +20,11 @@ enum Domain : int { raw_domain, mem_domain, object_domain };
 PythonAllocator real_allocators[3];
 bool is_hooked[3];
 
+// Another heap call may seem to enclose this one, if an exception has left it.
+[[gnu::always_inline]] inline bool is_to_record() {
+  return process.mode.load(std::memory_order_acquire) == Mode::record && !is_pymalloc(self.enclosing.call);
+}
+
 [[gnu::always_inline]] inline bool came_from_malloc(void* block) {
   const uint64_t allocated = std::exchange(self.passed_to_malloc.allocated, 0);
   return allocated != 0 && PassedToMalloc::is_inside(reinterpret_cast<uint64_t>(block), allocated);
@@ -47,9 +52,9 @@ bool is_hooked[3];
 template <class Real>
 [[gnu::always_inline]] inline void* allocate_object(size_t size, Real real_call,
                                                     const HookFrame* hook = TINYPROF_HOOK_FRAME()) {
-  if (!is_ordinary(hook)) return real_call();
+  if (!is_to_record()) return real_call();
   Head head{Type::allocate, Call::pymalloc, 0, 0, 0, 0};
-  void* block = as_parent<Path::ordinary>(head, size, real_call);
+  void* block = as_parent<Path::any>(head, size, real_call);
   // Only malloc refuses a block, and its hook has recorded that.
   if (came_from_malloc(block) || block == nullptr) [[unlikely]] {
     finish_passed_on(head, size, hook);
@@ -75,11 +80,11 @@ template <Domain domain>
 void hook_pymalloc_free(void* context, void* block) {
   const HookFrame* const hook = TINYPROF_HOOK_FRAME();
   const auto address = reinterpret_cast<uint64_t>(block);
-  if (block == nullptr || !is_ordinary(hook)) return real_allocators[domain].free(context, block);
+  if (block == nullptr || !is_to_record()) return real_allocators[domain].free(context, block);
   Head head{Type::free, Call::pymalloc_free, 0, 0, 0, 0};
   const uint64_t stamp = may_be_recorded(address) ? stamps.next() : 0;
   self.passed_to_malloc.freeing = address;
-  as_parent<Path::ordinary>(head, 0, [=] { return real_allocators[domain].free(context, block), 0; });
+  as_parent<Path::any>(head, 0, [=] { return real_allocators[domain].free(context, block), 0; });
   self.passed_to_malloc.allocated = 0;
   if (!went_to_free()) finish_free(head, address, stamp, hook);
   keep_frame();
@@ -90,13 +95,13 @@ void* hook_pymalloc_realloc(void* context, void* old_block, size_t size) {
   const HookFrame* const hook = TINYPROF_HOOK_FRAME();
   const auto real_call = [=] { return real_allocators[domain].realloc(context, old_block, size); };
   if (old_block == nullptr) return allocate_object(size, real_call, hook);
-  if (!is_ordinary(hook)) return real_call();
+  if (!is_to_record()) return real_call();
   const auto old_address = reinterpret_cast<uint64_t>(old_block);
   const MoveUnderWay move;
   Head head{Type::allocate, Call::pymalloc_realloc, 0, 0, 0, 0};
   const uint64_t stamp = may_be_recorded(old_address) ? stamps.next() : 0;
   self.passed_to_malloc.freeing = old_address;
-  void* const block = as_parent<Path::ordinary>(head, size, real_call);
+  void* const block = as_parent<Path::any>(head, size, real_call);
   const bool was_mallocs = went_to_free();
   const bool is_mallocs = came_from_malloc(block);
   if (was_mallocs || block == nullptr) {

@@ -106,13 +106,18 @@ void ImageLedger::share_with_rings(const Merge& merge) {
   first_ring_->release_allowance.store(allowance_told_);
 }
 
-[[gnu::always_inline]] inline StackPath::Known ImageLedger::stack_of_heap_call(const Record& record,
-                                                                               RingState& ring_state) {
-  if (!python_) [[likely]]
-    return stacks_.follow_or_look_up(ring_state.path, record);
-  const uint32_t node =
-      python_->splice(stacks_.follow_or_look_up(ring_state.path, record, false).node, ring_state.python, record);
-  return {node, stacks_.stack_id(node)};
+// Takes a change of Python's frames, or a heap call that they may be spliced into. False for any other record.
+[[gnu::noinline]] bool ImageLedger::take_with_python(const Record& record, RingState& ring_state) {
+  if (record.head.type == Type::python_stack) {
+    if (python_) python_->follow(ring_state.python, record);
+    return true;
+  }
+  if (record.head.type > Type::reallocate) return false;
+  const uint32_t native = stacks_.follow_or_look_up(ring_state.path, record, false).node;
+  const uint32_t node = python_->splice(native, ring_state.python, record);
+  heap_.add(record, *ring_state.thread, {node, stacks_.stack_id(node)});
+  mappings_.add_heap_call(record);
+  return true;
 }
 
 const Record* ImageLedger::take_records(Merge& merge, uint64_t& count) {
@@ -125,12 +130,10 @@ const Record* ImageLedger::take_records(Merge& merge, uint64_t& count) {
   uint64_t taken = 0;
   while ((record = merge.next()) != nullptr) {
     RingState& ring_state = *rings_[record->ring];
-    if (record->head.type <= Type::reallocate) [[likely]] {
-      heap_.add(*record, *ring_state.thread, stack_of_heap_call(*record, ring_state));
+    if (record->head.type <= last_native_only_) [[likely]] {
+      heap_.add(*record, *ring_state.thread, stacks_.follow_or_look_up(ring_state.path, *record));
       mappings_.add_heap_call(*record);
-    } else if (record->head.type == Type::python_stack) {
-      if (python_) python_->follow(ring_state.python, *record);
-    } else if (!take_rare(*record, ring_state)) {
+    } else if (!take_with_python(*record, ring_state) && !take_rare(*record, ring_state)) {
       break;
     }
     if (++taken % records_between_releases == 0) merge.release();
@@ -204,6 +207,8 @@ void ImageLedger::meet_python(const Record& record) {
     return add_blind_spot(unknown_python_spot(message, summary_.process.executable));
   if (!python_) python_ = std::make_unique<PythonStacks>(events_, code_, stacks_);
   python_->announce(record);
+  scanner_.expect_python_objects();
+  last_native_only_ = Type::padding;
 }
 
 // A ring passes to a new thread when its old one has ended. A nested ring serves a thread's signal handlers.

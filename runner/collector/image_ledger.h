@@ -81,7 +81,7 @@ class ImageLedger {
   };
 
   void share_with_rings(const Merge& merge);
-  StackPath::Known stack_of_heap_call(const Record& record, RingState& ring_state);
+  bool take_with_python(const Record& record, RingState& ring_state);
   void meet_python(const Record& record);
   bool take_rare(const Record& record, RingState& ring_state);
   bool take_message(const Record& record, RingState& ring_state);
@@ -102,6 +102,8 @@ class ImageLedger {
   CodeMap code_;
   StackTree stacks_;
   std::unique_ptr<PythonStacks> python_;  // From its announcement on.
+  // Records up to this type are heap calls that have no Python frames. One comparison is all that native programs pay.
+  protocol::Type last_native_only_ = protocol::Type::reallocate;
   OperationCounter operations_;
   HeapEvents heap_;
   CustomAllocators custom_allocators_;

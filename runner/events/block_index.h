@@ -15,11 +15,11 @@
 namespace tinyprof::runner {
 
 struct HeapBlock {
-  enum Maker : uint8_t {
+  enum Maker : uint8_t {  // The odd ones are operators.
     malloc,
     new_on_malloc,  // Its `malloc` has the id before this one.
-    new_alone,      // An allocator's own operator.
     pymalloc,
+    new_alone,  // An allocator's own operator.
   };
   uint64_t address;
   uint64_t id;  // From 1.
@@ -28,7 +28,7 @@ struct HeapBlock {
   Maker maker;
   uint32_t stack;  // The id of the stack that last sized it.
 
-  [[nodiscard]] bool is_from_new() const { return maker == new_on_malloc || maker == new_alone; }
+  static constexpr bool is_operator(Maker maker) { return maker % 2 != 0; }
 };
 
 // A call that frees is recorded when it has returned, and by then another thread may have been given the address. The

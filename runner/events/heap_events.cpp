@@ -11,6 +11,16 @@ using Maker = HeapBlock::Maker;
 
 constexpr bool is_operator(Call call) { return call >= Call::operator_new && call <= Call::operator_delete_array; }
 
+// Of a call that wraps no other.
+constexpr auto maker_by_call = [] {
+  std::array<Maker, call_count> makers{};
+  for (uint8_t index = 0; index < call_count; ++index)
+    makers[index] = is_operator(Call{index})   ? Maker::new_alone
+                    : is_pymalloc(Call{index}) ? Maker::pymalloc
+                                               : Maker::malloc;
+  return makers;
+}();
+
 void place_block(Event& event, const HeapBlock& block) {
   event.address = event.old_address = block.address;
   event.len = event.old_len = block.size;
@@ -81,8 +91,8 @@ std::map<uint32_t, ledger::Amount> HeapEvents::live_at(std::span<const uint64_t>
 
 [[gnu::always_inline]] inline void HeapEvents::allocate(const HeapCall& call) {
   const OperationIds ids = ids_for(call, (call.head.flags & protocol::wraps) != 0);
-  const bool by_operator = ids.with_backing || is_operator(call.head.call);
-  Event& event = add_event(Kind::alloc, call, ids, by_operator);
+  const Maker maker = ids.with_backing ? Maker::new_on_malloc : maker_by_call[static_cast<size_t>(call.head.call)];
+  Event& event = add_event(Kind::alloc, call, ids, HeapBlock::is_operator(maker));
   event.address = event.old_address = call.fixed.address;
   event.len = call.fixed.size;
   event.alignment = alignment_of(call.head);
@@ -92,10 +102,6 @@ std::map<uint32_t, ledger::Amount> HeapEvents::live_at(std::span<const uint64_t>
     return;
   }
   event.allocation_id = ids.with_backing ? operations_.take_allocation_ids(2) + 1 : operations_.take_allocation_ids(1);
-  const Maker maker = ids.with_backing              ? Maker::new_on_malloc
-                      : by_operator                 ? Maker::new_alone
-                      : is_pymalloc(call.head.call) ? Maker::pymalloc
-                                                    : Maker::malloc;
   const HeapBlock block{event.address, event.allocation_id, event.scope_id, event.len, maker, call.stack_id};
   blocks_.add(block, call.stamp);
   count_allocation(block);
@@ -128,7 +134,7 @@ std::map<uint32_t, ledger::Amount> HeapEvents::live_at(std::span<const uint64_t>
   if (ids.with_backing != backed) [[unlikely]] {
     add_mismatched_free(call, ids, block);
   } else {
-    place_block(add_event(Kind::free, call, ids, block.is_from_new()), block);
+    place_block(add_event(Kind::free, call, ids, HeapBlock::is_operator(block.maker)), block);
   }
   count_free(block);
 }
@@ -143,7 +149,7 @@ void HeapEvents::add_mismatched_free(const HeapCall& call, const OperationIds& i
   backing.call = Call::free;
   backing.tracked = !ids.with_backing;
   backing.allocation_id = backing.tracked ? block.id - 1 : 0;
-  place_block(add_event(Kind::free, call, {ids.id, ids.parent}, block.is_from_new()), block);
+  place_block(add_event(Kind::free, call, {ids.id, ids.parent}, HeapBlock::is_operator(block.maker)), block);
 }
 
 void HeapEvents::reallocate(const HeapCall& call) {
@@ -159,7 +165,7 @@ void HeapEvents::reallocate(const HeapCall& call) {
   if (!known && !failed) return allocate(call);
   if (known) block = old;
   const OperationIds ids = ids_for(call, false);
-  Event& event = add_event(Kind::remap, call, ids, ids.with_backing || block.is_from_new());
+  Event& event = add_event(Kind::remap, call, ids, ids.with_backing || HeapBlock::is_operator(block.maker));
   place_block(event, block);
   event.len = size;
   event.succeeded = !failed;
@@ -209,7 +215,7 @@ void HeapEvents::expire_displaced(uint64_t threads, bool ended) {
     Thread nobody;
     const HeapCall call{{protocol::Type::free, Call::unknown, 0, 0, 0, 0}, 0, &nobody, 0, block.stack, {}};
     const OperationIds ids = operations_.begin_under(0, block.maker == Maker::new_on_malloc);
-    place_block(add_event(Kind::free, call, ids, block.is_from_new()), block);
+    place_block(add_event(Kind::free, call, ids, HeapBlock::is_operator(block.maker)), block);
     count_free(block);
   }
 }

@@ -52,7 +52,8 @@ class StackTree {
 
   // The same for the record of a heap call, which may name a known stack. Without `with_id`, the result may have none,
   // and then so may all later ones.
-  StackPath::Known follow_or_look_up(StackPath& path, const Record& record, bool with_id = true) {
+  [[gnu::always_inline]] StackPath::Known follow_or_look_up(StackPath& path, const Record& record,
+                                                            bool with_id = true) {
     const uint32_t keep = record.head.keep;
     if ((keep & protocol::known_stack) != 0) return path.known[protocol::number_in(keep)];
     const uint32_t node = follow(path, record);

@@ -27,17 +27,38 @@ void PythonStacks::announce(const Record& record) {
 
 void PythonStacks::follow(PythonPath& path, const Record& record) {
   path.nodes.resize(std::min<size_t>(path.nodes.size(), record.head.keep + 1));
-  for (auto words = record.extra();
-       words.size() >= protocol::words_in_python_frame && path.nodes.size() <= max_stack_depth;
+  for (auto words = record.extra(); words.size() >= protocol::words_in_python_frame && !path.is_cut();
        words = words.subspan(protocol::words_in_python_frame)) {
     protocol::PythonFrame frame;
     memcpy(&frame, words.data(), sizeof frame);
-    const Node node{code_objects_.address_of(frame), path.nodes.back(), frame.is_entry != 0};
-    const auto [entry, added] =
-        children_.try_emplace({node.address, uint64_t{node.caller} << 1 | uint64_t{node.is_entry}}, nodes_.size());
-    if (added) nodes_.push_back(node);
-    path.nodes.push_back(entry->second);
+    path.nodes.push_back(child(path.nodes.back(), code_objects_.address_of(frame), frame.is_entry != 0));
   }
+}
+
+uint32_t PythonStacks::child(uint32_t caller, uint64_t address, bool is_entry) {
+  const auto next = static_cast<uint32_t>(nodes_.size());
+  uint32_t& first = nodes_[caller].first_child;
+  if (first == 0) {
+    first = next;
+  } else if (nodes_[first].address == address && nodes_[first].is_entry == is_entry) {
+    return first;
+  } else if (const auto [entry, added] =
+                 children_.try_emplace({address, uint64_t{caller} << 1 | uint64_t{is_entry}}, next);
+             !added) {
+    return entry->second;
+  }
+  nodes_.push_back({address, caller, is_entry});
+  return next;
+}
+
+uint32_t PythonStacks::other_splice(uint32_t native, uint32_t python, bool python_is_cut) {
+  if (Node& node = nodes_[python]; node.first_native == no_node) {
+    node.first_native = native;
+    return node.first_spliced = splice_anew(native, python, python_is_cut);
+  }
+  const auto [entry, added] = spliced_.try_emplace(uint64_t{native} << 32 | python);
+  if (added) entry->second = splice_anew(native, python, python_is_cut);
+  return entry->second;
 }
 
 bool PythonStacks::is_evaluator(uint64_t address) const {

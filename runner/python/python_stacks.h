@@ -15,6 +15,8 @@ namespace tinyprof::runner {
 struct PythonPath {
   std::vector<uint32_t> nodes{0};  // The node of each depth.
   ArrivingCode arriving;
+
+  [[nodiscard]] bool is_cut() const { return nodes.size() > protocol::max_stack_depth; }
 };
 
 class PythonStacks {
@@ -34,18 +36,24 @@ class PythonStacks {
   uint32_t splice(uint32_t native, const PythonPath& path, const Record& record) {
     const uint32_t python = path.nodes.back();
     if (python == 0 || !protocol::has_python_stack(record.head.type, record.head.call)) return native;
-    const auto [entry, added] = spliced_.try_emplace(uint64_t{native} << 32 | python);
-    if (added) entry->second = splice_anew(native, python, path.nodes.size() > protocol::max_stack_depth);
-    return entry->second;
+    const Node& node = nodes_[python];
+    return node.first_native == native ? node.first_spliced : other_splice(native, python, path.is_cut());
   }
 
  private:
+  static constexpr uint32_t no_node = UINT32_MAX;
+  // Most nodes have one child and one native stack, and finding those needs no table.
   struct Node {
-    uint64_t address;  // In the ledger. 0: the frame is not shown.
-    uint32_t caller;
-    bool is_entry;
+    uint64_t address = 0;  // In the ledger. 0: the frame is not shown.
+    uint32_t caller = 0;
+    bool is_entry = false;
+    uint32_t first_child = 0;
+    uint32_t first_native = no_node;
+    uint32_t first_spliced = 0;
   };
 
+  uint32_t child(uint32_t caller, uint64_t address, bool is_entry);
+  uint32_t other_splice(uint32_t native, uint32_t python, bool python_is_cut);
   uint32_t splice_anew(uint32_t native, uint32_t python, bool python_is_cut);
   uint32_t add_to_tree(uint8_t flags);
   [[nodiscard]] bool is_evaluator(uint64_t address) const;
@@ -55,7 +63,7 @@ class PythonStacks {
   CodeObjects code_objects_;
   std::vector<Span> evaluator_;  // These two have the ledger's addresses.
   Span interpreter_;             // Its module, if that holds nothing else.
-  std::vector<Node> nodes_{{}};
+  std::vector<Node> nodes_{Node{}};
   absl::flat_hash_map<std::pair<uint64_t, uint64_t>, uint32_t> children_;  // By address, and by caller and is_entry.
   absl::flat_hash_map<uint64_t, uint32_t> spliced_;
   std::vector<uint64_t> addresses_;                       // Those of the stack that is being spliced, innermost first.

@@ -105,7 +105,7 @@ void Scanner::read_process(const ScanRequest& request, const std::vector<StillTh
                .has_unknown_blocks = is_moving || (process_.origin == Origin::exec && heap_.has_freed_unknown_block()),
                .uses_fibers = habits.uses_fibers});
   add_allocators_own_blocks(blocks, roots);
-  add_python_objects(heap_.blocks(), roots);
+  if (has_python_) add_python_objects(heap_.blocks(), roots);
 
   const Slack slack = habits.asks_usable_size ? slack_of(process_.allocator) : Slack::unused;
   findings.graph = std::make_shared<HeapGraph>(std::move(blocks), std::move(roots), memory, code_, slack);

@@ -34,6 +34,8 @@ class Scanner {
     owners_.add_page_operation(record, event, path);
   }
 
+  void expect_python_objects() { has_python_ = true; }
+
   // Adds the scan's notes to the ledger, and leaves the rest to the symbolizer's thread. Throws the Error NotScanned,
   // whose cause is a clause for EndNote::not_scanned.
   ledger::ScanNote scan(const ScanRequest& request);
@@ -53,6 +55,7 @@ class Scanner {
   ImageSymbolizer& names_;
   MappingOwners owners_;
   uint32_t scans_ = 0;
+  bool has_python_ = false;
 };
 
 }  // namespace tinyprof::runner
