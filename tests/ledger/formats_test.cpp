@@ -54,6 +54,13 @@ TEST(FormatVersion1, ScansGiveTheirLeaksAndRetainers) {
               testing::AllOf(testing::HasSubstr("sessions (wiki.cpp:19)"), testing::HasSubstr("class Session")));
 }
 
+// fixtures/formats/sample.py keeps 1,000 objects of 100 bytes.
+TEST(FormatVersion1, PythonsFramesAndTheNamesOfThreadsComeBack) {
+  EXPECT_THAT(Sandbox().must("tinyprof-analyze top $FIXTURES/formats/v1/python --by leaked --thread '^python3$' "
+                             "--block-size 100..100 --top 1"),
+              testing::ContainsRegex("1,000 blocks +keep +sample.py:7\n.*<- <module> +sample.py:11"));
+}
+
 // No total depends on an address, so a change to the model's predictions shows only here.
 TEST(FormatVersion1, EachBlockEndsWhereItBegan) {
   using namespace ledger;
