@@ -65,6 +65,8 @@ struct alignas(arch::page_size) ForkGuard {
   // A thread that puts a seccomp filter on all the others waits until none is making a call of the agent's.
   alignas(64) std::atomic<int32_t> installing_filters;
   std::atomic<int32_t> syscalls_under_way;
+  // The threads that are reading their Python frames without the GIL.
+  alignas(64) std::atomic<int32_t> python_walks;
 };
 extern ForkGuard fork_guard;
 

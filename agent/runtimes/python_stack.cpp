@@ -13,10 +13,6 @@ namespace {
 using protocol::max_stack_depth;
 using protocol::PythonFrame;
 
-// Only its own thread changes a chain of frames, with one exception: the thread that finalizes Python frees those of
-// all others. So it waits for the walks that began before it did.
-std::atomic<uint32_t> walks_without_gil{0};
-
 [[gnu::noinline]] void announce(ThreadWriter& writer) {
   const Span evaluator[] = {python.symbols.evaluator, python.cold_evaluator};
   writer.send_with_payload(protocol::PythonMessage{.version = python.version, .support = python.support},
@@ -24,12 +20,12 @@ std::atomic<uint32_t> walks_without_gil{0};
   python.announced_in.store(image.generation);
 }
 
-// A forked child may have inherited the count of a thread that it does not have, so the wait is bounded and made once.
+// Only its own thread changes a chain of frames, with one exception: the thread that finalizes Python frees those of
+// all others. So it waits for the walks that began before it did, but not for ever: a signal handler may have left one.
 [[gnu::noinline]] void await_walks() {
-  static std::atomic<uint32_t> given_up_in{0};
-  constexpr unsigned most_yields = 1 << 20;
-  for (unsigned yields = 0; walks_without_gil.load() != 0 && given_up_in.load() != image.generation; ++yields) {
-    if (yields == most_yields) given_up_in.store(image.generation);
+  constexpr unsigned most_yields = 1 << 22;
+  for (unsigned yields = 0; fork_guard.python_walks.load() > 0; ++yields) {
+    if (yields == most_yields) fork_guard.python_walks.store(0);
     guarded_syscall<Syscall::yield>();
   }
 }
@@ -112,7 +108,7 @@ void send_python_frames(ThreadWriter& writer, protocol::Head head, const HookFra
   const bool holds_gil = is_pymalloc(head.call) || is_pymalloc(self.enclosing.call);
   if (holds_gil || python.module.contains(hook->return_address)) {
     follow_python_life();
-    if (!python.running.load(std::memory_order_relaxed) && walks_without_gil.load() != 0) await_walks();
+    if (!python.running.load(std::memory_order_relaxed) && fork_guard.python_walks.load() > 0) await_walks();
   }
   if (python.examined.load(std::memory_order_acquire) != Python::Examined::yes) return;
   if (python.announced_in.load(std::memory_order_acquire) != image.generation) announce(writer);
@@ -121,9 +117,9 @@ void send_python_frames(ThreadWriter& writer, protocol::Head head, const HookFra
   // Once Python has stopped running, its library may be unloaded at any moment.
   const uint64_t thread = holds_gil || python.running.load() ? python.symbols.this_thread() : 0;
   if (holds_gil || thread == 0) return send_changes(writer, thread);
-  ++walks_without_gil;
+  ++fork_guard.python_walks;
   send_changes(writer, python.symbols.is_finalizing() == 0 ? thread : 0);
-  --walks_without_gil;
+  --fork_guard.python_walks;
 }
 
 }  // namespace tinyprof::agent

@@ -1,6 +1,6 @@
 """Builds, joins and summarises a table of orders with pandas."""
 import numpy
-import pandas
+import pandas  # type: ignore  # Only this benchmark needs it installed.
 
 ORDERS = 1_000_000
 

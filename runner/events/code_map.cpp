@@ -10,7 +10,7 @@
 namespace tinyprof::runner {
 namespace {
 
-constexpr uint64_t generation = arch::address_limit;  // Above every address of a process.
+constexpr uint64_t generation = arch::address_limit;                     // Above every address of a process.
 constexpr uint64_t module_shift_limit = ledger::python_addresses.start;  // Modules are shifted by less.
 // Generated code gets the first where a library or other such code has been, and the next each time that it is
 // replaced.

@@ -171,16 +171,18 @@ for started in ctypes.c_int(), ctypes.c_int():
 }
 
 TEST_F(Python, IsFoundHoweverItIsEmbedded) {
-  const std::string build = "cc -g $FIXTURES/python/embed.c $(/usr/bin/python3-config --includes) ";
-  const std::string archive = "-no-pie $(/usr/bin/python3-config --configdir)/libpython3.*[0-9].a -lm -lz -lexpat";
-  const std::string library = "$(/usr/bin/python3-config --embed --libs)";
   // Each life of the interpreter makes 10,000 small objects.
-  const std::string lives = R"( $'def first(size): [0 for _ in [0] * 10000 if b"x" * size]\nfirst(67)')"
-                            R"( $'def second(size): [0 for _ in [0] * 10000 if not b"x" * size]\nsecond(67)')";
-  for (const std::string& flags :
-       {"-o p " + library, "-o plugin.so -shared -fPIC " + library + "; " + build + "-o p -DHOST", "-o p " + archive}) {
-    SCOPED_TRACE(flags);
-    box.must(build + flags + "; tinyprof-run --preload --force -o r -- ./p" + lives);
+  box.write("steps", R"sh(build() { cc -g $FIXTURES/python/embed.c $(/usr/bin/python3-config --includes) "$@"; }
+      linked() { build -o p $(/usr/bin/python3-config --embed --libs) "$@"; }
+      opened() { linked -shared -fPIC; mv p plugin.so; build -o p -DHOST; }
+      archive() { build -o p -no-pie $(/usr/bin/python3-config --configdir)/libpython3.*[0-9].a -lm -lz -lexpat; }
+      $1
+      tinyprof-run --preload --force -o r -- ./p \
+        $'def first(size): [0 for _ in [0] * 10000 if b"x" * size]\nfirst(67)' \
+        $'def second(size): [0 for _ in [0] * 10000 if not b"x" * size]\nsecond(67)')sh");
+  for (const std::string way : {"linked", "opened", "archive"}) {
+    SCOPED_TRACE(way);
+    box.must("bash -e steps " + way);
     for (const std::string function : {"first", "second"})
       EXPECT_EQ(cost_of(function + ".<locals>.<listcomp>", "--by calls --block-size 100..100"), 10'000);
     EXPECT_EQ(overview("r")["integrity"], "complete");
