@@ -97,8 +97,8 @@ std::string SiteFinder::callee_of_site(StackIndex stack) {
   FramePosition callee;
   for (FramePosition position = innermost(stack); position != end; position = outer(position)) {
     if (installed_) {
+      if (code_at(position.address).is_runtimes) continue;
       const ledger::SourceFrame& frame = ledger_.names.frames(position.address).back();
-      if (provenance_of(position.address, frame) == Provenance::runtime) continue;
       const bool tells_less = !is_managed(position.address) || package_of(frame.file) == "importlib";
       if (tells_less && callee && is_managed(callee.address) && package_of(file_at(callee)) != "importlib") continue;
     }
@@ -154,6 +154,7 @@ const SiteFinder::Code& SiteFinder::code_at(uint64_t address) {
     role = Role::library;
     code.installed = provenance;
   }
+  code.is_runtimes = provenance_of(address, ledger_.names.frames(address).back()) == Provenance::runtime;
   return code_[address] = std::move(code);
 }
 
@@ -168,12 +169,31 @@ FramePosition SiteFinder::past_declared(FramePosition start) {
 }
 
 FramePosition SiteFinder::program_from(FramePosition position) {
-  for (; position; position = outer(position)) {
-    const Role found = role(position);
-    if (found == Role::program) return position;
-    if (found == Role::entry) break;
+  while (position) {
+    const std::vector<Role>& roles = code_at(position.address).roles;
+    for (; position.inlined < roles.size(); ++position.inlined) {
+      if (roles[position.inlined] == Role::program) return position;
+      if (roles[position.inlined] == Role::entry) return {};
+    }
+    position = at_node(installed_ ? past_installed(position.next) : position.next);
   }
   return {};
+}
+
+// The first node from this one outwards that has a frame of the program's, or an entry. Hundreds of a runtime's frames
+// may lie before it, so the answer is kept for each.
+uint32_t SiteFinder::past_installed(uint32_t first) {
+  constexpr uint32_t unknown = UINT32_MAX;
+  const ledger::FrameTree& tree = ledger_.stacks.tree();
+  past_installed_.resize(tree.size(), unknown);
+  past_installed_[0] = 0;
+  const auto ends_search = [](Role role) { return role == Role::program || role == Role::entry; };
+  uint32_t last = first;
+  while (past_installed_[last] == unknown && std::ranges::none_of(code_at(tree[last].address).roles, ends_search))
+    last = tree[last].caller;
+  if (past_installed_[last] == unknown) past_installed_[last] = last;
+  for (uint32_t node = first; node != last; node = tree[node].caller) past_installed_[node] = past_installed_[last];
+  return past_installed_[last];
 }
 
 // A stripped library has no names for the static functions between its exported allocator and malloc.

@@ -50,6 +50,7 @@ class SiteFinder {
     std::vector<Role> roles;              // Of each inlined frame.
     std::optional<Provenance> installed;  // Set if that makes any of them Role::library.
     bool named = false;
+    bool is_runtimes = false;  // Whatever its roles.
   };
 
   const Code& code_at(uint64_t address);
@@ -60,6 +61,7 @@ class SiteFinder {
   [[nodiscard]] FramePosition at_node(uint32_t node) const;
   FramePosition past_declared(FramePosition start);
   FramePosition program_from(FramePosition position);
+  uint32_t past_installed(uint32_t first);
   bool serves_allocator(FramePosition position);
   FramePosition site_by_names(StackIndex stack);
   void find_unnamed_wrappers();
@@ -69,6 +71,7 @@ class SiteFinder {
   const Wrappers& wrappers_;
   std::optional<InstalledCode> installed_;  // Only for a program in another language.
   absl::flat_hash_map<uint64_t, Code> code_;
+  std::vector<uint32_t> past_installed_;  // By node.
   bool has_met_unnamed_site_ = false;
   absl::flat_hash_set<uint64_t> unnamed_wrappers_;  // Their addresses, from then on.
 };
