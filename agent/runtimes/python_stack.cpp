@@ -104,15 +104,15 @@ void send_changes(ThreadWriter& writer, uint64_t thread) {
 
 }  // namespace
 
-void send_python_frames(ThreadWriter& writer, protocol::Head head, const HookFrame* hook) {
-  const bool holds_gil = is_pymalloc(head.call) || is_pymalloc(self.enclosing.call);
+void send_python_frames(ThreadWriter& writer, protocol::Type type, Call call, const HookFrame* hook) {
+  const bool holds_gil = is_pymalloc(call) || is_pymalloc(self.enclosing.call);
   if (holds_gil || python.module.contains(hook->return_address)) {
     follow_python_life();
     if (!python.running.load(std::memory_order_relaxed) && fork_guard.python_walks.load() > 0) await_walks();
   }
   if (python.examined.load(std::memory_order_acquire) != Python::Examined::yes) return;
   if (python.announced_in.load(std::memory_order_acquire) != image.generation) announce(writer);
-  if (python.support != protocol::PythonSupport::known || !protocol::has_python_stack(head.type, head.call)) return;
+  if (python.support != protocol::PythonSupport::known || !protocol::has_python_stack(type, call)) return;
 
   // Once Python has stopped running, its library may be unloaded at any moment.
   const uint64_t thread = holds_gil || python.running.load() ? python.symbols.this_thread() : 0;
