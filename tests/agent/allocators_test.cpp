@@ -25,7 +25,9 @@ void expect_every_entry_point_exact(const std::string& flags, const std::string&
   const std::string command = "env " + environment + " ./every " + argument;
   const std::string native =
       sandbox.must("cc -g $FIXTURES/allocators/every_entry_point.c -o every " + libraries + "; echo | " + command);
-  EXPECT_EQ(sandbox.must("echo | tinyprof-run --preload -o r " + flags + " -- " + command), native);
+  // Without a seed, even --sample 1 would pass over a block of 5 bytes in one run of 150.
+  EXPECT_EQ(sandbox.must("echo | TINYPROF_SAMPLE_SEED=1 tinyprof-run --preload -o r " + flags + " -- " + command),
+            native);
   Recording recording(sandbox, "r");
   EXPECT_THAT(native, testing::EndsWith("\n" + std::to_string(recording.under("call_all", "calls")) + " " +
                                         std::to_string(recording.under("call_all", "leaked")) + "\n"));
