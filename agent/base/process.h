@@ -103,6 +103,14 @@ struct ThreadLocalState {
 };
 extern constinit thread_local ThreadLocalState self;
 
+// Another thread's copy of a thread-local variable. The agent's storage is static, and so at one distance from the
+// thread pointer in all threads.
+template <class Value>
+Value& copy_in_thread(uint64_t thread_pointer, const Value& own) {
+  const uint64_t offset = reinterpret_cast<uint64_t>(&own) - reinterpret_cast<uint64_t>(__builtin_thread_pointer());
+  return *reinterpret_cast<Value*>(thread_pointer + offset);
+}
+
 // Lasts from before a call that moves or unmaps memory until after its record. A scan waits for that to be over.
 class MoveUnderWay {
  public:

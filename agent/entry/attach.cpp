@@ -68,10 +68,7 @@ void unhook(const AttachRequest& request) {
 }
 
 void release(const AttachRequest& request) {
-  const uint64_t offset = reinterpret_cast<uint64_t>(&self) - reinterpret_cast<uint64_t>(__builtin_thread_pointer());
-  for (const uint64_t thread : words_at(request.threads, request.thread_count)) {
-    *reinterpret_cast<ThreadLocalState*>(thread + offset) = {};
-  }
+  for (const uint64_t thread : words_at(request.threads, request.thread_count)) copy_in_thread(thread, self) = {};
   ThreadWriter::unmap_all();
   forget_modules();
   sampled_blocks.clear();

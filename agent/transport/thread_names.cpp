@@ -25,13 +25,8 @@ constinit thread_local NameState name_state;
 std::atomic<uint32_t> last_serial{0};
 std::atomic<uint32_t> idle_name_count{0};
 
-// The agent's thread-local storage is static, and so at one distance from the thread pointer in all threads. On this
-// processor a pthread_t is that pointer.
-NameState& name_state_of(uint64_t thread) {
-  const uint64_t offset =
-      reinterpret_cast<uint64_t>(&name_state) - reinterpret_cast<uint64_t>(__builtin_thread_pointer());
-  return *reinterpret_cast<NameState*>(thread + offset);
-}
+// On this processor a pthread_t is the thread pointer.
+NameState& name_state_of(uint64_t thread) { return copy_in_thread(thread, name_state); }
 
 uint32_t serial_of(NameState& state) {
   if (uint32_t none = 0; state.serial.load() == 0) state.serial.compare_exchange_strong(none, ++last_serial);

@@ -103,8 +103,7 @@ uint32_t Unwinder::capture_whole(const HookFrame* hook) {
   FrameRegisters at = hook->caller();
   for (uint32_t count = 0; count < max_stack_depth;) {
     Step& step = steps_[count++];
-    step.at = at;
-    if (!rule_cache.find(at.pc, step.rule)) step.rule = learn_rule(at.pc);
+    step = {at, rule_for(at.pc)};
     if (step.rule.kind() == UnwindRule::irregular) return capture_by_dwarf(hook);
     if (step.rule.kind() > UnwindRule::realigned && !infer_rule(step)) return replace_at_end(count);
     if (!advance(step.rule, at)) return replace(count, protocol::no_unwind_info);
