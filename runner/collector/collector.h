@@ -64,6 +64,8 @@ struct CollectorOptions {
   uint64_t sample_bytes = 0;
   ScanMode scan = ScanMode::off;  // What is done when an image exits.
   bool debuginfod = false;
+  std::vector<std::filesystem::path> debug_folders;
+  std::vector<PoolSpec> pools;
   bool libunwind = false;       // It takes every stack.
   bool check_unwinder = false;  // Compare every stack with libunwind's, and say how many differ.
   int channel_memory = -1;      // An empty memfd to use for the rings: an attached process makes its own.

@@ -74,6 +74,14 @@ void CodeMap::unload(uint64_t start) {
   mark_reused(start, module.note.end - module.shift);
 }
 
+void CodeMap::set_built_in_allocator(uint64_t start, ledger::AllocatorFamily family) {
+  const auto loaded = loaded_by_start_.find(start);
+  if (loaded == loaded_by_start_.end() || built_in_allocator(loaded->second)) return;
+  Module& module = modules_[loaded->second];
+  module.built_in_allocator = family;
+  events_.note(ledger::BuiltInAllocatorNote{module.note.path, family});
+}
+
 void CodeMap::mark_reused(uint64_t start, uint64_t end) {
   if (reused_size_ != 0) {
     end = std::max(end, reused_start_ + reused_size_);

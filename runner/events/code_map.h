@@ -4,11 +4,13 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "runner/events/event_stream.h"
 #include "runner/symbolizer/symbolizer.h"
 #include "shared/freestanding/span.h"
+#include "shared/ledger/model/allocator_note.h"
 
 namespace tinyprof::runner {
 
@@ -38,6 +40,8 @@ class CodeMap {
   // `module` has the process's own addresses.
   void load(ledger::ModuleNote module, bool is_agent);
   void unload(uint64_t start);
+  // The allocator that is built into the module at this address of the process is recorded from here on.
+  void set_built_in_allocator(uint64_t start, ledger::AllocatorFamily family);
 
   [[nodiscard]] bool is_agent(uint64_t address) const { return address - agent_start_ < agent_size_; }
   // Translates a process's address into the ledger's. Code that is loaded where other code has been is shifted above
@@ -58,12 +62,16 @@ class CodeMap {
   // Of a ledger address.
   [[nodiscard]] Place place_of(uint64_t address) const;
   [[nodiscard]] const std::string& path_of(uint32_t module) const { return modules_[module].note.path; }
+  [[nodiscard]] std::optional<ledger::AllocatorFamily> built_in_allocator(uint32_t module) const {
+    return modules_[module].built_in_allocator;
+  }
 
  private:
   struct Module {
     ledger::ModuleNote note;  // With the ledger's addresses.
     uint64_t shift = 0;       // What they add to the process's.
     Role role = Role::library;
+    std::optional<ledger::AllocatorFamily> built_in_allocator = {};
   };
   struct Wanted;
 

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "runner/plan/command.h"
+#include "runner/plan/pool.h"
 #include "shared/base/clock.h"
 #include "shared/freestanding/enum_names.h"
 
@@ -94,6 +95,8 @@ struct Options {
   bool files = false;
   bool compiler_traces = false;
   bool debuginfod = false;
+  std::vector<std::filesystem::path> debug_folders;
+  std::vector<PoolSpec> pools;
   uint64_t sample_bytes = 0;
   std::optional<ScanMode> scan;  // None: `leaks` for a command, and `off` for an attach.
   UnwinderKind unwinder = UnwinderKind::fast;

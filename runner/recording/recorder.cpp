@@ -26,6 +26,8 @@ CollectorOptions collector_options(const Options& options, const RecordingOutput
   collector.scan = options.scan.value_or(options.attach != 0 ? ScanMode::off : ScanMode::leaks);
   collector.libunwind = options.unwinder == UnwinderKind::libunwind;
   collector.debuginfod = options.debuginfod;
+  collector.debug_folders = options.debug_folders;
+  collector.pools = options.pools;
   return collector;
 }
 

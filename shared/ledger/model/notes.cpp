@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "shared/base/text.h"
+#include "shared/ledger/model/allocator_note.h"
 #include "shared/ledger/model/file_notes.h"
 #include "shared/ledger/model/note_json.h"
 #include "shared/ledger/model/resident_notes.h"
@@ -175,6 +176,7 @@ TINYPROF_NOTE(SymbolsNote);
 TINYPROF_NOTE(MarkNote);
 TINYPROF_NOTE(ThreadNote);
 TINYPROF_NOTE(UnwinderNote);
+TINYPROF_NOTE(BuiltInAllocatorNote);
 TINYPROF_NOTE(FileOptionsNote);
 TINYPROF_NOTE(OpenNote);
 TINYPROF_NOTE(RenameNote);
