@@ -10,24 +10,14 @@
 
 #include "shared/symbols/demangle.h"
 #include "shared/symbols/dropped_code.h"
+#include "shared/symbols/dwarf_entries.h"
+#include "shared/symbols/inlined_calls.h"
 #include "shared/symbols/range_index.h"
 
 namespace tinyprof::symbols {
 namespace {
 
 constexpr uint32_t none = RangeIndex::none;
-constexpr int max_nesting = 1000;  // Of entries in one another, and of references. Damaged DWARF can loop.
-
-const char* string_of(Dwarf_Die die, unsigned name) {
-  Dwarf_Attribute attribute;
-  return dwarf_formstring(dwarf_attr_integrate(&die, name, &attribute));
-}
-
-std::optional<Dwarf_Word> number_of(Dwarf_Die die, unsigned name) {
-  Dwarf_Attribute attribute;
-  Dwarf_Word value = 0;
-  return dwarf_formudata(dwarf_attr(&die, name, &attribute), &value) == 0 ? std::optional(value) : std::nullopt;
-}
 
 // Moves `die` to the entry that it is an instance or the definition of, if there is one.
 bool step_to_origin(Dwarf_Die& die) {
@@ -42,33 +32,11 @@ bool step_to_origin(Dwarf_Die& die) {
 }
 
 void add_ranges(RangeIndex& index, Dwarf_Die die, uint32_t value) {
-  // Most functions are only declared, and this tells without reading the entry.
-  if (dwarf_hasattr(&die, DW_AT_low_pc) == 0 && dwarf_hasattr(&die, DW_AT_ranges) == 0) return;
+  if (!has_code(die)) return;
   Dwarf_Addr base = 0;
   Dwarf_Addr low = 0;
   Dwarf_Addr high = 0;
   for (ptrdiff_t next = 0; (next = dwarf_ranges(&die, next, &base, &low, &high)) > 0;) index.add(low, high, value);
-}
-
-// Calls visit(child), which gives what visit_children gave for that child, or null if it did not descend.
-// Returns the address of the mark that ends the children, if known. Without it, libdw would find the next sibling by
-// reading them all again, at each level of nesting.
-template <class Visit>
-char* visit_children(Dwarf_Die outer, const Visit& visit) {
-  Dwarf_Die die;
-  if (dwarf_child(&outer, &die) != 0) return nullptr;
-  while (true) {
-    Dwarf_Die next{};
-    if (char* end = visit(die)) {
-      next.addr = end + 1;
-      next.cu = die.cu;
-      if (dwarf_tag(&next) == DW_TAG_invalid) return end + 1;
-    } else if (const int status = dwarf_siblingof(&die, &next); status != 0) {
-      return status == 1 ? static_cast<char*>(next.addr) : nullptr;
-    }
-    if (next.addr <= die.addr) return nullptr;
-    die = next;
-  }
 }
 
 // The entries of some kinds below one entry, as a tree.
@@ -113,20 +81,13 @@ class Scopes {
     if (depth > max_nesting) return nullptr;
     return visit_children(outer, [&](Dwarf_Die& die) -> char* {
       const int tag = dwarf_tag(&die);
-      if (tag == DW_TAG_lexical_block || tag == DW_TAG_try_block || tag == DW_TAG_catch_block) {
-        return add_children(die, parent, depth + 1);
-      }
+      if (is_block(tag)) return add_children(die, parent, depth + 1);
       if (kinds_ == Kinds::inlined_calls ? tag != DW_TAG_inlined_subroutine : !is_declaration(tag)) return nullptr;
       if (tag == DW_TAG_subprogram || tag == DW_TAG_inlined_subroutine)
         add_ranges(code_, die, static_cast<uint32_t>(scopes_.size()));
       scopes_.push_back({die.addr, parent});
       return add_children(die, static_cast<uint32_t>(scopes_.size() - 1), depth + 1);
     });
-  }
-
-  static bool is_declaration(int tag) {
-    return tag == DW_TAG_subprogram || tag == DW_TAG_namespace || tag == DW_TAG_module || tag == DW_TAG_class_type ||
-           tag == DW_TAG_structure_type || tag == DW_TAG_union_type;
   }
 
   Dwarf_CU* unit_;
@@ -179,8 +140,8 @@ class Units {
     uint8_t type = 0;
     Dwarf_Die die;
     for (Dwarf_CU* unit = nullptr; dwarf_get_units(dwarf_, unit, &unit, nullptr, &type, &die, nullptr) == 0;) {
-      const bool has_code = type == DW_UT_compile || type == DW_UT_skeleton;
-      if (!has_code || std::ranges::binary_search(listed, dwarf_dieoffset(&die))) continue;
+      const bool may_have_code = type == DW_UT_compile || type == DW_UT_skeleton;
+      if (!may_have_code || std::ranges::binary_search(listed, dwarf_dieoffset(&die))) continue;
       add_ranges(index, die, static_cast<uint32_t>(offsets_.size()));
       offsets_.push_back(dwarf_dieoffset(&die));
     }
@@ -195,14 +156,6 @@ class Units {
   RangeIndex listed_;
   std::optional<RangeIndex> unlisted_;
 };
-
-// With -gsplit-dwarf the lines are in the skeleton, and the functions in a .dwo file that libdw finds.
-Dwarf_Die full_unit(Dwarf_Die unit) {
-  uint8_t type = 0;
-  Dwarf_Die split{};
-  dwarf_cu_info(unit.cu, nullptr, &type, nullptr, &split, nullptr, nullptr, nullptr);
-  return type == DW_UT_skeleton && split.addr != nullptr ? split : unit;
-}
 
 // Where a variable of static storage lies.
 std::optional<uint64_t> address_of(Dwarf_Die variable) {
@@ -266,23 +219,40 @@ class DebugInfo::Index {
     const auto found = variables_.find(variable.span.start);
     if (found == variables_.end()) return;
     auto [unit, die] = found->second;
-    // A definition leaves out what it has in common with its declaration.
-    Dwarf_Attribute attribute;
-    Dwarf_Word file = 0;
-    Dwarf_Files* files = nullptr;
+    const std::optional<DeclaringFile> file = declaring_file(unit, die);
     int line = 0;
-    if (dwarf_formudata(dwarf_attr_integrate(&die, DW_AT_decl_file, &attribute), &file) != 0 ||
-        dwarf_decl_line(&die, &line) != 0)
-      return;
-    if (Dwarf_Die declaring; attribute.cu != die.cu && dwarf_cu_die(attribute.cu, &declaring, nullptr, nullptr, nullptr,
-                                                                    nullptr, nullptr, nullptr) != nullptr)
-      unit = declaring;
-    if (dwarf_getsrcfiles(&unit, &files, nullptr) != 0) return;
-    variable.file = path_of(unit, dwarf_filesrc(files, file, nullptr, nullptr));
+    if (!file || dwarf_decl_line(&die, &line) != 0) return;
+    variable.file = path_of(file->unit, file->name);
     variable.line = static_cast<uint32_t>(line);
   }
 
+  std::optional<InlinedCopy> inlined_copy(std::span<const Span> hooked, SymbolTable* symbols) {
+    std::vector<FunctionEntry> functions;
+    for (const Span& code : hooked) {
+      const std::optional<Dwarf_Die> unit = units_.at(code.start);
+      if (!unit) continue;
+      const Scopes& scopes = scopes_of(full_unit(*unit));
+      const FunctionSymbol* symbol = symbols != nullptr ? symbols->function_at(code.start) : nullptr;
+      const Scopes::Scope* function = scopes.function_at(code.start, symbol);
+      functions.push_back({*unit, function != nullptr ? std::optional(scopes.die(*function)) : std::nullopt,
+                           symbol != nullptr ? symbol->name : ""});
+    }
+    const std::optional<InlinedCall> found = find_inlined_call(dwarf_, functions, [&](Span code) {
+      const auto holds_it = [&](const Span& function) { return function.contains(code.start); };
+      return std::ranges::none_of(hooked, holds_it) && is_live(code, symbols);
+    });
+    if (!found) return std::nullopt;
+    return InlinedCopy{name_of(found->call, 0).text, name_of(found->caller, 0).text};
+  }
+
  private:
+  // Whether the linker kept the function that DWARF places at `code`. See Scopes::function_at.
+  bool is_live(Span code, SymbolTable* symbols) {
+    if (is_tombstone(code.start)) return false;
+    const FunctionSymbol* symbol = symbols != nullptr ? symbols->function_at(code.start) : nullptr;
+    return symbol != nullptr ? symbol->code == code : units_.at(code.start).has_value();
+  }
+
   char* add_variables(Dwarf_Die unit, Dwarf_Die outer, int depth) {
     if (depth > max_nesting) return nullptr;
     return visit_children(outer, [&](Dwarf_Die& die) -> char* {
@@ -305,8 +275,7 @@ class DebugInfo::Index {
   }
 
   const Name& name_of(Dwarf_Die die, int depth) {
-    const char* linkage = string_of(die, DW_AT_linkage_name);
-    if (linkage == nullptr) linkage = string_of(die, DW_AT_MIPS_linkage_name);
+    const char* linkage = linkage_name_of(die);
     if (linkage != nullptr && is_mangled(linkage)) {
       const auto [entry, is_new] = names_.try_emplace(linkage);
       if (is_new) entry->second = {function_name(linkage), true};
@@ -386,5 +355,9 @@ std::vector<ledger::SourceFrame> DebugInfo::frames_at(uint64_t address, const Fu
 }
 
 void DebugInfo::locate(Variable& variable) { index_->locate(variable); }
+
+std::optional<InlinedCopy> DebugInfo::inlined_copy(std::span<const Span> hooked, SymbolTable* symbols) {
+  return index_->inlined_copy(hooked, symbols);
+}
 
 }  // namespace tinyprof::symbols

@@ -3,6 +3,9 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
+#include <span>
+#include <string>
 #include <vector>
 
 #include "shared/ledger/model/notes.h"
@@ -10,6 +13,11 @@
 #include "shared/symbols/symbol_table.h"
 
 namespace tinyprof::symbols {
+
+struct InlinedCopy {
+  std::string function;
+  std::string into;  // The function whose code holds the copy.
+};
 
 class DebugInfo {
  public:
@@ -22,6 +30,8 @@ class DebugInfo {
   std::vector<ledger::SourceFrame> frames_at(uint64_t address, const FunctionSymbol* symbol);
   // Adds where the variable is defined. The first call reads every unit.
   void locate(Variable& variable);
+  // See Module::inlined_copy. `symbols` may be null.
+  std::optional<InlinedCopy> inlined_copy(std::span<const Span> hooked, SymbolTable* symbols);
 
  private:
   class Index;

@@ -108,6 +108,12 @@ std::optional<Variable> Module::variable_at(uint64_t address, bool with_place, D
   return variable;
 }
 
+std::optional<InlinedCopy> Module::inlined_copy(std::span<const Span> hooked, DebugFiles& debug_files) {
+  const std::lock_guard lock(mutex_);
+  if (!loaded_.exchange(true)) load(debug_files);
+  return debug_info_ ? debug_info_->inlined_copy(hooked, symbols_ ? &*symbols_ : nullptr) : std::nullopt;
+}
+
 MemoryHabits Module::habits() {
   std::call_once(habits_known_, [&] {
     habits_ = MemoryHabits::unknown();

@@ -11,6 +11,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <span>
 #include <unordered_map>
 #include <vector>
 
@@ -39,6 +40,9 @@ class Module {
 
   // `with_place` asks for its file and line too, which takes longer.
   std::optional<Variable> variable_at(uint64_t address, bool with_place, DebugFiles& debug_files);
+  // A hook misses the calls that the compiler inlined. This gives one place where DWARF shows a function of `hooked`
+  // inlined into a function that is not one of them. A function's pieces, such as .part and .cold, count as it.
+  std::optional<InlinedCopy> inlined_copy(std::span<const Span> hooked, DebugFiles& debug_files);
   // Never waits for another call.
   MemoryHabits habits();
 
