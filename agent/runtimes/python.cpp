@@ -84,10 +84,9 @@ bool agrees_with_published_offsets(const PythonLayout& layout, uint64_t runtime)
 }
 
 PythonSupport judge(uint32_t version, const Python::Symbols& symbols) {
-  constexpr uint32_t release_candidate = 0xc0;  // Layouts change until then.
   const uint32_t index = protocol::minor_version(version) - oldest_python;
   if (version == 0) return PythonSupport::no_symbols;
-  if (version >> 24 != 3 || index >= std::size(python_layouts) || (version & 0xf0) < release_candidate)
+  if (version >> 24 != 3 || index >= std::size(python_layouts) || protocol::is_alpha_or_beta(version))
     return PythonSupport::other_version;
   if (symbols.evaluator.size() == 0 || symbols.this_thread == nullptr || symbols.main_interpreter == nullptr ||
       symbols.is_finalizing == nullptr || symbols.get_allocator == nullptr || symbols.set_allocator == nullptr ||

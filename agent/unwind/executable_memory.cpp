@@ -4,7 +4,9 @@
 #include <atomic>
 
 #include "agent/base/imports.h"
+#include "shared/freestanding/c_strings.h"
 #include "shared/freestanding/span.h"
+#include "shared/syscalls/line_reader.h"
 
 namespace tinyprof::agent {
 namespace {
@@ -44,32 +46,15 @@ void add_pages(uint64_t chunk, uint64_t pages) {
   }
 }
 
-// Reads lines such as "7f00-7f80 r-xp 00000000 00:00 0 NAME", a character at a time.
-class MapsParser {
- public:
-  void take(char c) {
-    if (c == '\n') {
-      *this = {};
-    } else if (field_ < 2 && c != '-' && c != ' ') {
-      bounds_[field_] = bounds_[field_] << 4 | static_cast<uint64_t>(c <= '9' ? c - '0' : c - 'a' + 10);
-    } else if (++field_ == 3) {
-      is_readable_ = c == 'r';
-    } else if (field_ == 5 && c == 'x' && is_readable_) {
-      add_unless_module({bounds_[0], bounds_[1] - bounds_[0]});
-    }
-  }
-
- private:
-  // The loader unmaps a module unseen.
-  static void add_unless_module(Range pages) {
-    dl_find_object object;
-    if (_dl_find_object(reinterpret_cast<void*>(pages.start), &object) != 0) add_generated_code(pages);
-  }
-
-  uint64_t bounds_[2] = {};
-  unsigned field_ = 0;  // The two addresses, and then one for each character.
-  bool is_readable_ = false;
-};
+// Takes a line such as "7f00-7f80 r-xp 00000000 00:00 0 NAME".
+void add_if_generated(const char* line) {
+  const uint64_t start = take_number(line, 16);
+  const uint64_t end = take_number(line, 16);
+  if (!starts_with(line, "r-x") && !starts_with(line, "rwx")) return;
+  // Modules are left out, because the loader unmaps them unseen.
+  dl_find_object object;
+  if (_dl_find_object(reinterpret_cast<void*>(start), &object) != 0) add_generated_code({start, end - start});
+}
 
 }  // namespace
 
@@ -109,14 +94,8 @@ void remove_generated_code(Range pages) {
 
 void find_generated_code() {
   remove_generated_code({0, arch::address_limit});
-  const long file = guarded_syscall<Syscall::open_to_read>("/proc/self/maps");
-  if (file < 0) return;
   static char text[64 << 10];  // Large, since each system call lengthens the pause.
-  MapsParser parser;
-  for (long size = 0; (size = guarded_syscall<Syscall::read>(file, text, sizeof text)) > 0;) {
-    for (long index = 0; index < size; ++index) parser.take(text[index]);
-  }
-  guarded_syscall<Syscall::close>(file);
+  syscalls::each_line_of("/proc/self/maps", text, add_if_generated);
 }
 
 }  // namespace tinyprof::agent

@@ -153,7 +153,7 @@ ledger::BlindSpotNote refusal_spot(protocol::Refusal why, uint32_t processes) {
 
 ledger::BlindSpotNote unknown_python_spot(const protocol::PythonMessage& python, const std::string& program) {
   using protocol::PythonSupport;
-  const bool is_early = (python.version & 0xf0) < 0xc0;
+  const bool is_early = protocol::is_alpha_or_beta(python.version);
   const std::string version = fmt::format("{}Python {}.{}", is_early ? "an alpha or beta of " : "",
                                           python.version >> 24, protocol::minor_version(python.version));
   const std::string what =

@@ -41,6 +41,8 @@ struct PythonMessage {
   PythonSupport support;
 };
 constexpr uint32_t minor_version(uint32_t version) { return version >> 16 & 0xff; }
+// Until the first release candidate, whose level is 0xc, the layouts may still change.
+constexpr bool is_alpha_or_beta(uint32_t version) { return (version & 0xf0) < 0xc0; }
 
 // A code object is sent before the first frame that names it: its parts in this order, each in one or more messages of
 // one ring. It replaces any that had its address.

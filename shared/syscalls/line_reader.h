@@ -5,12 +5,12 @@
 
 namespace tinyprof::syscalls {
 
-// Calls visit(const char*) with the start of each line. False if the file cannot be read.
-template <class Visit>
-bool each_line_of(const char* path, Visit visit) {
+// Calls visit(const char*) with the start of each line. False if the file cannot be read. Each system call reads
+// as much as fits in `piece`.
+template <class Visit, unsigned long piece_size>
+bool each_line_of(const char* path, char (&piece)[piece_size], Visit visit) {
   const long fd = guarded_syscall<Syscall::open_to_read>(path);
   if (fd < 0) return false;
-  char piece[512];
   char line[96];
   unsigned length = 0;
   long size = 0;
@@ -27,6 +27,12 @@ bool each_line_of(const char* path, Visit visit) {
   }
   guarded_syscall<Syscall::close>(fd);
   return size == 0;
+}
+
+template <class Visit>
+bool each_line_of(const char* path, Visit visit) {
+  char piece[512];
+  return each_line_of(path, piece, visit);
 }
 
 }  // namespace tinyprof::syscalls
