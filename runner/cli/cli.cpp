@@ -12,6 +12,7 @@
 
 #include "runner/base/exit_status.h"
 #include "runner/base/messages.h"
+#include "runner/cli/pool_spec.h"
 #include "shared/base/error.h"
 #include "shared/base/spelling.h"
 #include "shared/base/text.h"
@@ -26,6 +27,7 @@ constexpr const char* examples = R"(Examples:
   tinyprof-run --preload -- ./bench --size 100
   tinyprof-run --preload -o events.jsonl --timeout 30s -- ./server
   tinyprof-run --preload --sample 512K -o 'rank.%q{RANK}' -- ./solver
+  tinyprof-run --preload --pool alloc=buf_acquire,size=1,free=buf_release -- ./server
   tinyprof-run --attach 4711 --duration 30s
   tinyprof-run --control tinyprof.server.4711 scan
 )";
@@ -137,6 +139,25 @@ void define_heap(Group group, Options& options) {
   group.choice<ScanMode>("--scan", options.scan,
                          "What the scan at the end finds: the blocks that are lost, or also what holds the others "
                          "(default: leaks; off with --attach)");
+  const auto add_pool = [&](const std::string& text) {
+    PoolSpec pool = parse_pool_spec(text);
+    require(std::ranges::count(options.pools, pool.alloc, &PoolSpec::alloc) == 0,
+            "two pools have alloc=" + pool.alloc + ", which is a pool's name");
+    require(options.pools.size() < PoolSpec::max_pools, fmt::format("there may be at most {}", PoolSpec::max_pools));
+    options.pools.push_back(std::move(pool));
+  };
+  group.value("--pool", "SPEC", add_pool,
+              "Also record a pool, given as alloc=FUNCTION,size=N,free=FUNCTION[,block=N]. N counts arguments from 1: "
+              "which of alloc's is the size, and which of free's is the block (default: 1). May be repeated");
+  const auto add_debug_folder = [&](const std::string& text) {
+    std::error_code error;
+    const bool is_folder = std::filesystem::is_directory(text, error);
+    require(is_folder, fmt::format("'{}': {}", text, error ? error.message() : "Not a directory"));
+    options.debug_folders.push_back(std::filesystem::absolute(text));
+  };
+  group.value("--debug-dir", "DIR", add_debug_folder,
+              "Take a stripped program's symbols from here, by build id, to find its allocator and pools. May be "
+              "repeated");
 }
 
 void define_recording(Group group, Options& options) {
@@ -287,8 +308,8 @@ void check_attach(const CLI::App& app, const Options& options) {
   require(options.unwinder == UnwinderKind::fast,
           "libunwind is loaded as a program starts, so --attach excludes --unwinder libunwind; use --preload");
   allow_only(app, options, "--attach",
-             {"--duration", "--trust-seccomp", "--output", "--force", "--sample", "--scan", "--unwinder",
-              "--debuginfod", "--quiet"});
+             {"--duration", "--trust-seccomp", "--output", "--force", "--sample", "--scan", "--unwinder", "--pool",
+              "--debug-dir", "--debuginfod", "--quiet"});
   require(options.duration != Duration::zero(), "--duration must be above 0");
 }
 
@@ -300,6 +321,8 @@ bool has_libunwind() {
 void check_command(const CLI::App& app, const Options& options) {
   require(options.preload || options.sample_bytes == 0, "--sample requires --preload or --attach");
   require(options.preload || !options.scan, "--scan requires --preload or --attach");
+  require(options.preload || options.pools.empty(), "--pool requires --preload or --attach");
+  require(options.preload || options.debug_folders.empty(), "--debug-dir requires --preload or --attach");
   require(options.preload || !options.debuginfod, "--debuginfod requires --preload or --attach");
   require(options.preload || app.count("--unwinder") == 0, "--unwinder requires --preload");
   require(options.unwinder == UnwinderKind::fast || options.dry_run || has_libunwind(),

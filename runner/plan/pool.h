@@ -1,6 +1,7 @@
 // A pool that --pool names by its two functions.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <string>
 
@@ -8,6 +9,7 @@ namespace tinyprof::runner {
 
 struct PoolSpec {
   static constexpr uint8_t max_argument = 6;  // Those that registers hold.
+  static constexpr size_t max_pools = 16;
 
   std::string alloc;  // Also the pool's name.
   std::string free;

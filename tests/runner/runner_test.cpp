@@ -1,6 +1,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include "runner/cli/pool_spec.h"
 #include "tests/support/json_lines.h"
 #include "tests/support/sandbox.h"
 
@@ -54,6 +55,21 @@ TEST_F(Runner, AUsageErrorNamesItsCause) {
       {"--preload --scan all -- true", "--scan"},
       {"--preload --scan retainers --sample 1M -- true", "--sample excludes --scan"},
       {"--attach $$ --sample 1M --scan leaks", "--sample excludes --scan"},
+      {"--pool alloc=a,size=1,free=f -- true", "--pool requires --preload"},
+      {"--preload --pool alloc=a,size=1 -- true", "--pool: free= is missing"},
+      {"--preload --pool alloc=a,size=1,free=f,size=2 -- true", "size= is given twice"},
+      {"--preload --pool alloc=a,size=1,release=f -- true", "there is no key 'release'"},
+      {"--preload --pool alloc=a,b,size=1,free=f -- true", "'b' is not KEY=VALUE"},
+      {"--preload --pool alloc=,size=1,free=f -- true", "alloc= has no value"},
+      {"--preload --pool alloc=a,size=4096,free=f -- true", "which argument of alloc is the size, from 1 to 6"},
+      {"--preload --pool alloc=a,size=1,free=f,block=0 -- true", "which argument of free is the block"},
+      {"--preload --pool alloc=a,size=7,free=f -- true", "cannot be '7'"},
+      {"--preload --pool alloc=a,size=1,free=a -- true", "the same function"},
+      {"--preload --pool alloc=a,size=1,free=f --pool alloc=a,size=2,free=g -- true", "two pools have alloc=a"},
+      {"--preload $(seq -f '--pool alloc=a%g,size=1,free=f' 17) -- true", "at most 16"},
+      {"--debug-dir . -- true", "--debug-dir requires --preload"},
+      {"--preload --debug-dir nowhere -- true", "--debug-dir: 'nowhere': No such file"},
+      {"--preload --debug-dir await -- true", "'await': Not a directory"},
       {"--control r", "followed by mark NAME, scan or stop"},
       {"--control r halt", "not by halt"},
       {"--control r mark", "followed by mark NAME"},
@@ -76,6 +92,18 @@ TEST_F(Runner, AUsageErrorNamesItsCause) {
     EXPECT_THAT(outcome.err, HasSubstr(message));
   }
   EXPECT_EQ(must("ls"), "await\n");
+}
+
+TEST(PoolSpec, KeysComeInAnyOrderAndNamesMayHaveCommas) {
+  const auto parsed = [](std::string_view text) {
+    const runner::PoolSpec pool = runner::parse_pool_spec(text);
+    return std::tuple(pool.alloc, int{pool.size}, pool.free, int{pool.block});
+  };
+  EXPECT_THAT(parsed("alloc=get,size=6,free=put"), testing::FieldsAre("get", 6, "put", 1));
+  EXPECT_THAT(parsed(" block = 2 , free=Pool<int, 8>::put(void*, int), size=3,alloc = Pool<int, 8>::get(long, int) "),
+              testing::FieldsAre("Pool<int, 8>::get(long, int)", 3, "Pool<int, 8>::put(void*, int)", 2));
+  EXPECT_THAT(parsed("free=Pool::operator<<(void*),alloc=Pool::operator>>(long, int),size=2"),
+              testing::FieldsAre("Pool::operator>>(long, int)", 2, "Pool::operator<<(void*)", 1));
 }
 
 TEST_F(Runner, TheClosingLinesGiveTheAnswerAndTheNextCommand) {
