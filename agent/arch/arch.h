@@ -1,4 +1,4 @@
-// The agent's code for the processor that is being built for: frames, jumps, stamps, thunks and trampolines.
+// The agent's code for the processor that is being built for: frames, jumps, stamps and thunks.
 #pragma once
 
 #if defined(__x86_64__)
@@ -7,7 +7,6 @@
 #include "agent/arch/x86_64/frame.h"
 #include "agent/arch/x86_64/jump.h"
 #include "agent/arch/x86_64/stamp.h"
-#include "agent/arch/x86_64/trampoline.h"
 #else
 #error "tinyprof does not support this processor"
 #endif

@@ -14,10 +14,10 @@ struct ImageState {
   uint64_t pid_namespace = 0;  // 0 if there is no /proc to tell it.
   protocol::RingHeader* first_ring = nullptr;
   char* const* argv = nullptr;
-  const char* executable = nullptr;   // As an attaching runner sees it. Null: ask the kernel.
-  const char* allocator = "";         // The file that serves malloc.
-  bool has_linked_allocator = false;  // The executable has the allocator, and that has been hooked.
-                                      // Why the heap cannot be fully observed, if so. A forked child inherits it.
+  const char* executable = nullptr;  // As an attaching runner sees it. Null: ask the kernel.
+  const char* allocator = "";        // The file that serves malloc.
+  bool has_built_in_malloc = false;  // The executable defines malloc, and that has been hooked.
+  // Why the heap cannot be fully observed, if so. A forked child inherits it.
   protocol::BlindSpot blind_spot = protocol::BlindSpot::none;
 };
 extern constinit ImageState image;

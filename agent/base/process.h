@@ -90,6 +90,7 @@ struct ThreadLocalState {
   uint64_t random = 0;
   uint64_t* loading = nullptr;   // The loader's record of a library that this thread is opening.
   uint32_t generation = 0;       // Of the image that `writer` belongs to.
+  uint32_t serving_pool = 0;     // The number of the pool that this thread is taking a block from.
   bool in_library_call = false;  // The agent itself is calling a library, whose memory is not the program's.
   // Set while the thread looks for a writer. A signal handler that interrupts this gets none.
   bool finding_writer = false;

@@ -42,8 +42,9 @@ using protocol::BlindSpot;
 
 char attached_executable[PATH_MAX];
 
-std::span<const uint64_t> words_at(uint64_t address, uint64_t count) {
-  return {reinterpret_cast<const uint64_t*>(address), count};
+template <class Item = uint64_t>
+std::span<const Item> array_at(uint64_t address, uint64_t count) {
+  return {reinterpret_cast<const Item*>(address), count};
 }
 
 // The memory is made here because a descriptor can always be taken from a process, whatever its namespaces.
@@ -68,7 +69,7 @@ void unhook(const AttachRequest& request) {
 }
 
 void release(const AttachRequest& request) {
-  for (const uint64_t thread : words_at(request.threads, request.thread_count)) copy_in_thread(thread, self) = {};
+  for (const uint64_t thread : array_at(request.threads, request.thread_count)) copy_in_thread(thread, self) = {};
   ThreadWriter::unmap_all();
   forget_modules();
   sampled_blocks.clear();
@@ -82,7 +83,10 @@ AttachAnswer begin(AttachRequest& request) {
   int tsc_mode = PR_TSC_ENABLE;
   guarded_syscall<Syscall::get_tsc_mode>(&tsc_mode);
   if (tsc_mode != PR_TSC_ENABLE) stamps.stop_using_tsc();
-  request.conflicting_pc = plan_hooks(words_at(request.resume_addresses, request.resume_address_count));
+  const AttachPlan plan{array_at(request.resume_addresses, request.resume_address_count),
+                        array_at<protocol::MovedStart>(request.starts, request.start_count),
+                        array_at<protocol::PlannedDetour>(request.detours, request.detour_count)};
+  request.conflicting_pc = plan_hooks(plan);
   if (request.conflicting_pc != 0) return AttachAnswer::conflict;
   if (!connect_to_runner()) {
     drop_planned_hooks();
@@ -91,13 +95,13 @@ AttachAnswer begin(AttachRequest& request) {
   tinyprof_attach_port.token = request.token;
   find_generated_code();
   forget_registered_frames();
-  const bool sees_saved_pointers = install_planned_hooks();
+  const bool sees_saved_pointers = install_planned_hooks(plan);
 
   TextBuffer{attached_executable} << reinterpret_cast<const char*>(request.executable);
   image.executable = attached_executable;
   image.argv = reinterpret_cast<char* const*>(request.argv);
   image.pid_namespace = request.pid_namespace;
-  take_threads_as_named(words_at(request.threads, request.thread_count));
+  take_threads_as_named(array_at(request.threads, request.thread_count));
   process.connected.store(true);
   if (!begin_image(Origin::attach)) {
     unhook(request);

@@ -9,7 +9,6 @@
 #include "agent/entry/environment.h"
 #include "agent/entry/standalone.h"
 #include "agent/hooks/install.h"
-#include "agent/hooks/install_detours.h"
 #include "agent/transport/connection.h"
 #include "agent/transport/image_start.h"
 #include "agent/transport/thread_writer.h"
@@ -75,14 +74,12 @@ void start() {
     const bool supported = !protocol::hides_heap(image.blind_spot);
     const bool heap = settings.heap && supported;
     if (!settings.heap) image.blind_spot = BlindSpot::none;
-    if (heap) {
-      hook_linked_allocator();
-      install_heap_hooks();
-    }
+    if (heap) install_heap_hooks();
     install_process_hooks();
     process.uses_libunwind = (settings.libunwind || settings.check_unwinder) && heap;
     process.connected.store(true);
-    if (begin_image(Origin::exec) && heap && process.connected.load()) begin_recording(settings.sample_bytes);
+    if (begin_image(Origin::exec)) await_detours(nullptr);
+    if (heap && process.connected.load()) begin_recording(settings.sample_bytes);
     start_file_hooks();
   }
   errno = saved_errno;

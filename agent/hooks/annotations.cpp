@@ -1,6 +1,9 @@
 // Receives the calls of tinyprof.h: scopes, marks and custom allocators.
+#include "agent/hooks/annotations.h"
+
 #include "agent/base/image.h"
 #include "agent/hooks/heap_call.h"
+#include "agent/providers/built_in_allocators.h"
 #include "agent/runtimes/python_stack.h"
 #include "agent/transport/connection.h"
 #include "agent/transport/thread_writer.h"
@@ -13,14 +16,12 @@ namespace {
 using protocol::Action;
 using protocol::Topic;
 
-std::atomic<uint32_t> allocators{0};
-
 // The allocator's number. It is declared once in each image, so a forked child's ledger has it too.
 uint32_t declared(tinyprof_allocator& allocator, ThreadWriter& writer) {
   const std::atomic_ref number(allocator.agent_state[0]);
   const std::atomic_ref declared_in(allocator.agent_state[1]);
   unsigned none = 0;
-  if (number.load() == 0) number.compare_exchange_strong(none, ++allocators);
+  if (number.load() == 0) number.compare_exchange_strong(none, take_allocator_number());
   if (declared_in.load() != image.generation) {
     writer.send(protocol::AllocatorMessage{.number = number.load(), .kind = static_cast<uint64_t>(allocator.kind)},
                 {allocator.name});
@@ -30,6 +31,14 @@ uint32_t declared(tinyprof_allocator& allocator, ThreadWriter& writer) {
 }
 
 }  // namespace
+
+void record_annotation(ThreadWriter& writer, const protocol::Annotation& annotation, uint8_t alignment_log2,
+                       const HookFrame* hook) {
+  const protocol::Head head{protocol::Type::annotation, Call::annotated, 0, alignment_log2, 0, 0};
+  update_python_stack(writer, head, hook);
+  const uint32_t keep = writer.capture(hook);
+  writer.write(head, stamps.next(), annotation, keep);
+}
 
 extern "C" [[gnu::visibility("default")]] void tinyprof_annotate_v1(int request, tinyprof_allocator* allocator,
                                                                     const void* pointer, size_t size,
@@ -49,10 +58,7 @@ extern "C" [[gnu::visibility("default")]] void tinyprof_annotate_v1(int request,
 
   const protocol::Annotation annotation{reinterpret_cast<uint64_t>(pointer), size, declared(*allocator, *writer),
                                         static_cast<Action>(request - TINYPROF_BEGIN_)};
-  const protocol::Head head{protocol::Type::annotation, Call::annotated, 0, alignment_log2(alignment), 0, 0};
-  update_python_stack(*writer, head, TINYPROF_HOOK_FRAME());
-  const uint32_t keep = writer->capture(TINYPROF_HOOK_FRAME());
-  writer->write(head, stamps.next(), annotation, keep);
+  record_annotation(*writer, annotation, alignment_log2(alignment), TINYPROF_HOOK_FRAME());
   // Memory that held an allocator may be used for a new one without being initialised again.
   if (request == TINYPROF_DESTROYED_) allocator->agent_state[0] = allocator->agent_state[1] = 0;
 }

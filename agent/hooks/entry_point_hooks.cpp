@@ -1,15 +1,19 @@
-// The one hook for all the functions of entry_points.h.
+// The one hook for all the functions of protocol/entry_points.h.
 #include <algorithm>
 #include <cstring>
 #include <utility>
 
 #include "agent/arch/arch.h"
 #include "agent/hooks/heap_call.h"
+#include "agent/hooks/pool_hooks.h"
 #include "agent/providers/allocator_libraries.h"
 #include "agent/transport/thread_writer.h"
 
 namespace tinyprof::agent {
 namespace {
+
+using protocol::Effect;
+using protocol::EntryKind;
 
 void* as_block(uint64_t word) { return reinterpret_cast<void*>(word); }
 uint64_t as_word(void* block) { return reinterpret_cast<uint64_t>(block); }
@@ -17,12 +21,14 @@ uint64_t as_word(void* block) { return reinterpret_cast<uint64_t>(block); }
 bool is_success(uint64_t result) { return static_cast<int>(result) == 0; }
 
 struct EntryCall {
-  const EntryPoints& kind;
+  const EntryKind& kind;
   uint64_t function;
   const uint64_t* arguments;
   const HookFrame* hook;
+  const uint64_t* saved_registers;  // Or null.
 
   [[gnu::always_inline]] uint64_t forward() const {  // NOLINT(modernize-use-nodiscard)
+    if (saved_registers != nullptr) return tinyprof_call_with_registers(function, saved_registers, nullptr, 0);
     using Word = uint64_t;
     return reinterpret_cast<Word (*)(Word, Word, Word, Word, Word, Word)>(function)(
         arguments[0], arguments[1], arguments[2], arguments[3], arguments[4], arguments[5]);
@@ -33,11 +39,11 @@ struct EntryCall {
   [[nodiscard]] size_t size() const {
     const size_t size = arguments[kind.size];
     if (kind.call == Call::pvalloc) return size_in_whole_pages(size);
-    return kind.count == EntryPoints::absent ? size : size_of_array(arguments[kind.count], size);
+    return kind.count == EntryKind::absent ? size : size_of_array(arguments[kind.count], size);
   }
   [[nodiscard]] size_t alignment() const {
     if (kind.call == Call::valloc || kind.call == Call::pvalloc) return arch::page_size;
-    return kind.alignment == EntryPoints::absent ? 0 : arguments[kind.alignment];
+    return kind.alignment == EntryKind::absent ? 0 : arguments[kind.alignment];
   }
 };
 
@@ -113,11 +119,9 @@ bool destroys_heap(const EntryCall& call) {
   return as_parent<Path::any>(head, 0, [&] { return call.forward(); });
 }
 
-}  // namespace
-
-uint64_t tinyprof_serve_entry_point(unsigned number, const uint64_t* arguments, const HookFrame* hook) {
-  const HookedFunction& function = hooked_functions[number];
-  const EntryCall call{*function.kind, function.next, arguments, hook};
+[[gnu::always_inline]] inline uint64_t serve(const EntryCall& call) {
+  const uint64_t* const arguments = call.arguments;
+  const HookFrame* const hook = call.hook;
   const auto real_call = [call] { return as_block(call.forward()); };
   switch (call.kind.effect) {
     case Effect::allocates: {
@@ -141,7 +145,23 @@ uint64_t tinyprof_serve_entry_point(unsigned number, const uint64_t* arguments, 
   }
 }
 
-// Otherwise an executable's later calls of the allocator that is linked into it would look like parts of this one.
+}  // namespace
+
+uint64_t tinyprof_serve_entry_point(unsigned number, const uint64_t* arguments, const HookFrame* hook) {
+  const HookedFunction& function = hooked_functions[number];
+  return serve({function.kind, function.next, arguments, hook, nullptr});
+}
+
+void tinyprof_serve_saving_registers(unsigned number, const uint64_t* registers, const HookFrame* hook) {
+  const HookedFunction& function = hooked_functions[number];
+  if (function.pool != 0) return serve_pool(function, registers, hook);
+  // The call overwrites some of the registers with its results.
+  uint64_t arguments[6];
+  std::copy_n(registers, std::size(arguments), arguments);
+  serve({function.kind, function.next, arguments, hook, registers});
+}
+
+// Otherwise each later call of a built-in allocator would have to prove that it is no part of this one.
 _Unwind_Reason_Code tinyprof_unwind_entry_point(int /*version*/, _Unwind_Action actions) {
   if ((actions & _UA_CLEANUP_PHASE) != 0) self.enclosing.call = Call::unknown;
   return _URC_CONTINUE_UNWIND;

@@ -1,6 +1,5 @@
 #include "agent/hooks/heap_call.h"
 
-#include "agent/providers/allocator_libraries.h"
 #include "agent/runtimes/python_stack.h"
 #include "agent/transport/thread_writer.h"
 
@@ -48,20 +47,6 @@ void record_reallocate(protocol::Head head, const protocol::Reallocate& record, 
   update_python_stack(*writer, head, hook);
   const uint32_t keep = writer->capture_or_recognise(hook);
   writer->write(head, stamps.next(), record, keep);
-}
-
-// Whether to forward a call without recording it. A nested call from the allocator's own code is part of the outer
-// call. A nested call from anywhere else, such as a signal handler or a new_handler, is the program's. So
-// is one from CPython's allocator, whose hooks then record nothing.
-bool is_only_forwarded(const HookFrame* hook) {
-  if (started_mode() == Mode::forward || self.in_library_call) return true;
-  if (self.enclosing.call == Call::unknown || is_pymalloc(self.enclosing.call)) return false;
-  if (process.agent.contains(hook->return_address)) return true;
-  for (const Range& allocator : real.allocators) {
-    if (allocator.contains(hook->return_address)) return true;
-  }
-  return is_allocator_library(hook->return_address) || real.linked_allocator.contains(hook->return_address) ||
-         (self.libc_serves_allocator && real.libc_code.contains(hook->return_address));
 }
 
 }  // namespace tinyprof::agent

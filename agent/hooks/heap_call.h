@@ -8,6 +8,7 @@
 #include "agent/arch/arch.h"
 #include "agent/base/process.h"
 #include "agent/hooks/loader_events.h"
+#include "agent/hooks/nested_calls.h"
 #include "agent/providers/hook_table.h"
 #include "agent/transport/sampler.h"
 
@@ -17,8 +18,6 @@ namespace tinyprof::agent {
 void* record_allocate(protocol::Head head, void* block, uint64_t size, const HookFrame* hook);
 void record_free(protocol::Head head, uint64_t address, uint64_t stamp, const HookFrame* hook);
 void record_reallocate(protocol::Head head, const protocol::Reallocate& record, const HookFrame* hook);
-
-bool is_only_forwarded(const HookFrame* hook);
 
 // For a call that may lie inside one of CPython's allocator. Either block may be null.
 inline void note_passed_to_malloc(void* freed, void* allocated) {
@@ -86,7 +85,7 @@ template <class Real>
   if (is_ordinary(hook)) [[likely]] {
     block = as_parent<Path::ordinary>(head, size, real_call);
     block = finish_allocate(head, block, size, hook);
-  } else if (is_only_forwarded(hook)) {
+  } else if (is_only_forwarded(hook, size)) {
     return real_call();
   } else {
     block = out_of_line([=]() mutable {
@@ -153,7 +152,7 @@ template <class Real, class IsKept>
 [[gnu::always_inline]] inline void* reallocate(Call call, void* old_block, const size_t& size, Real real_call,
                                                IsKept is_kept, const HookFrame* hook) {
   if (old_block == nullptr) return allocate(call, 0, size, 0, real_call, false, hook);
-  if (!is_ordinary(hook) && is_only_forwarded(hook)) return real_call();
+  if (!is_ordinary(hook) && is_only_forwarded(hook, size)) return real_call();
   const auto old_address = reinterpret_cast<uint64_t>(old_block);
   const MoveUnderWay move;
   const bool sampling = process.sampling;

@@ -9,8 +9,11 @@
 #include "agent/hooks/frame_registry_hooks.h"
 #include "agent/patch/redirect.h"
 #include "agent/providers/allocator_libraries.h"
+#include "agent/providers/built_in_allocators.h"
 #include "agent/providers/hook_table.h"
 #include "agent/runtimes/python.h"
+#include "agent/transport/detour_sets.h"
+#include "agent/transport/thread_writer.h"
 
 namespace tinyprof::agent {
 
@@ -117,6 +120,14 @@ void install_process_hooks() {
 
 bool install_file_hooks() { return replace_in_libc(file_replacements); }
 
+void await_detours(const link_map* module) {
+  const ScopedWriter writer;
+  if (!writer) return;
+  const uint64_t bias = module == nullptr ? protocol::DetourRequestMessage::all_modules : module->l_addr;
+  hook_built_in_allocators(ask_for_detours(*writer, bias), false);
+  announce_detour_sets(*writer, module);
+}
+
 void library_loaded(const link_map* map) {
   const ElfImage module(map);
   if (find_entry_points(module)) redirect_entry_points(module);
@@ -127,6 +138,7 @@ void library_loaded(const link_map* map) {
 
 void library_unloaded(const link_map* map) {
   forget_entry_points(map);
+  forget_built_in_allocators(map);
   forget_cxx_library(map);
   forget_python(map);
   forget_frame_registry(map);

@@ -19,6 +19,11 @@ void install_process_hooks();
 // Replaces libc's opens and renames, after the above. False if the system refuses.
 bool install_file_hooks();
 
+// Waits for the collector, which opens the files of the announced modules before the program can delete them. Then
+// hooks the built-in allocators and pools that it has found in one module or, with null, in all. None of their code has
+// run.
+void await_detours(const link_map* module);
+
 // For a program that loads C++ or an allocator later. The library is mapped, and not yet relocated.
 void library_loaded(const link_map* map);
 void library_unloaded(const link_map* map);

@@ -11,8 +11,8 @@
 #include "agent/patch/patches.h"
 #include "agent/patch/redirect.h"
 #include "agent/providers/allocator_libraries.h"
+#include "agent/providers/built_in_allocators.h"
 #include "agent/providers/hook_table.h"
-#include "agent/providers/linked_allocator.h"
 
 namespace tinyprof::agent {
 namespace {
@@ -22,7 +22,6 @@ constexpr unsigned max_hooks = static_cast<unsigned>(Hook::count);
 
 Patches detour_patches;
 Patches entry_point_patches;  // In libraries that may be unloaded.
-Patches linked_patches;       // In the executable.
 Patches replacement_patches;
 uint64_t detoured[max_hooks];  // The trampoline of each function; 0 if it has no detour.
 uint64_t detoured_entry_points[max_hooked_functions];
@@ -45,67 +44,49 @@ void plan_own_got_entries(const ElfImage& allocator) {
   });
 }
 
-void plan_detours() {
-  const ElfImage allocator(provider_of(0));
+// The runner leaves out the functions whose start cannot be moved.
+uint64_t plan_exported_detour(const link_map* library, uint64_t function, const DetourTarget& target,
+                              const AttachPlan& plan, Overwriter& memory, Patches& patches) {
+  const auto start = std::ranges::find(plan.starts, function, &protocol::MovedStart::function);
+  return start == plan.starts.end() ? 0 : plan_detour(ElfImage(library), *start, target, memory, patches);
+}
+
+void plan_detours(const AttachPlan& plan) {
   if (real.own_malloc) return;
+  const ElfImage allocator(provider_of(0));
+  Overwriter memory;
   for (unsigned index = 0; index < heap_hooks().size(); ++index) {
     if (provider_of(index) != allocator.map()) continue;
-    const HookEntry& entry = heap_hooks()[index];
-    detoured[index] =
-        plan_detour(allocator, *allocator.definition(entry.symbol), entry.hook, allocator.extent(), detour_patches);
+    detoured[index] = plan_exported_detour(allocator.map(), real.addresses[index],
+                                           {hook_address(index), allocator.extent()}, plan, memory, detour_patches);
   }
   plan_own_got_entries(allocator);
 }
 
-bool is_linked_in(const HookedFunction& function) { return function.library == executable_map(); }
-bool is_in_library(const HookedFunction& function) { return function.library != nullptr && !is_linked_in(function); }
-
-// Returns false if one of the chosen functions cannot be given a detour.
-bool plan_entry_point_detours(bool (*is_chosen)(const HookedFunction&), Patches& patches) {
-  bool whole = true;
-  for (const HookedFunction& function : found_functions()) {
-    if (!is_chosen(function)) continue;
-    const auto* thunk = reinterpret_cast<const void*>(thunk_of(function));
-    const uint64_t detour = plan_detour(ElfImage(function.library), function.symbol, thunk, {}, patches);
-    detoured_entry_points[&function - hooked_functions] = detour;
-    whole &= detour != 0;
-  }
-  return whole;
-}
-
-bool apply_entry_point_detours(bool (*is_chosen)(const HookedFunction&), Patches& patches) {
-  if (!patches.apply()) return false;
-  for (HookedFunction& function : found_functions()) {
-    const uint64_t detour = detoured_entry_points[&function - hooked_functions];
-    if (is_chosen(function) && detour != 0) function.next = detour;
-  }
-  return true;
-}
-
 // A library's function that has no detour is redirected instead.
-void plan_library_detours() { plan_entry_point_detours(is_in_library, entry_point_patches); }
-
-void install_library_detours(bool has_stubs) {
-  if (!has_stubs || !apply_entry_point_detours(is_in_library, entry_point_patches)) entry_point_patches.drop_plan();
+void plan_library_detours(const AttachPlan& plan) {
+  Overwriter memory;
+  for (const HookedFunction& function : found_functions()) {
+    detoured_entry_points[&function - hooked_functions] =
+        function.library == nullptr ? 0
+                                    : plan_exported_detour(function.library, function.address, {thunk_of(function)},
+                                                           plan, memory, entry_point_patches);
+  }
 }
 
-void leave_linked_allocator_unhooked() {
-  linked_patches.drop_plan();
-  forget_entry_points(executable_map());
+void install_library_detours() {
+  if (!entry_point_patches.apply()) return;
+  for (HookedFunction& function : found_functions()) {
+    if (const uint64_t detour = detoured_entry_points[&function - hooked_functions]) function.next = detour;
+  }
 }
 
-// The executable calls its functions directly, so each needs a detour. With only some, the figures would be wrong.
-bool plan_linked_detours() {
-  if (find_linked_entry_points() && plan_entry_point_detours(is_linked_in, linked_patches)) return true;
-  leave_linked_allocator_unhooked();
-  return false;
-}
-
-void install_linked_detours(bool has_stubs) {
-  if (!has_stubs || !apply_entry_point_detours(is_linked_in, linked_patches)) return leave_linked_allocator_unhooked();
-  real.linked_allocator = ElfImage(executable_map()).extent();
-  image.has_linked_allocator = true;
-  if (image.blind_spot == protocol::BlindSpot::own_allocator) image.blind_spot = protocol::BlindSpot::none;
+uint64_t conflict_with_built_in_detours(const AttachPlan& plan) {
+  for (const protocol::PlannedDetour& detour : plan.detours) {
+    const Range jump{detour.start.jump_address(), protocol::detour_jump_size};
+    if (const uint64_t pc = resume_address_inside(jump, plan.resume_addresses)) return pc;
+  }
+  return 0;
 }
 
 bool plan_replacements(std::span<const HookEntry> entries) {
@@ -162,24 +143,21 @@ uint64_t annotations() { return ElfImage(agent_map()).address_of(annotation_entr
 
 }  // namespace
 
-uint64_t plan_hooks(std::span<const uint64_t> resume_addresses) {
+uint64_t plan_hooks(const AttachPlan& plan) {
   std::ranges::fill(detoured, 0);
-  forget_planned_detours();
   // An agent that was preloaded has been the program's malloc from the start.
   if (loaded_late()) {
     find_real_functions();
-    plan_detours();
+    plan_detours(plan);
   }
   find_all_entry_points();
-  if (loaded_late()) {
-    plan_library_detours();
-    plan_linked_detours();
-  }
+  if (loaded_late()) plan_library_detours(plan);
   if (!plan_replacements(page_replacements) || !plan_replacements(process_replacements))
     replacement_patches.drop_plan();
+  const std::span<const uint64_t> resume_addresses = plan.resume_addresses;
   const uint64_t place =
       std::max({detour_patches.conflicting_pc(resume_addresses), entry_point_patches.conflicting_pc(resume_addresses),
-                linked_patches.conflicting_pc(resume_addresses), replacement_patches.conflicting_pc(resume_addresses)});
+                conflict_with_built_in_detours(plan), replacement_patches.conflicting_pc(resume_addresses)});
   if (place != 0) drop_planned_hooks();
   return place;
 }
@@ -187,20 +165,13 @@ uint64_t plan_hooks(std::span<const uint64_t> resume_addresses) {
 void drop_planned_hooks() {
   detour_patches.drop_plan();
   entry_point_patches.drop_plan();
-  linked_patches.drop_plan();
   replacement_patches.drop_plan();
 }
 
-bool install_planned_hooks() {
-  const bool has_stubs = write_detours();
-  if (loaded_late()) {
-    install_library_detours(has_stubs);
-    install_linked_detours(has_stubs);
-  }
-  if (!has_stubs || !detour_patches.apply()) {
-    detour_patches.drop_plan();
-    std::ranges::fill(detoured, 0);
-  }
+bool install_planned_hooks(const AttachPlan& plan) {
+  if (loaded_late()) install_library_detours();
+  hook_built_in_allocators(plan.detours, true);
+  if (!detour_patches.apply()) std::ranges::fill(detoured, 0);
   bool whole = true;
   for (unsigned index = 0; index < heap_hooks().size(); ++index) {
     if (detoured[index] != 0) real.addresses[index] = detoured[index];
@@ -214,15 +185,11 @@ bool install_planned_hooks() {
   return whole || !loaded_late() || real.own_malloc;
 }
 
-void hook_linked_allocator() {
-  if (real.own_malloc && plan_linked_detours()) install_linked_detours(write_detours());
-}
-
 bool remove_hooks(bool loader_idle) {
   const bool pages_restored = replacement_patches.undo();
   const bool restored = detour_patches.undo() && pages_restored;
   if (!loaded_late()) return restored;
-  if (!linked_patches.undo() || !loader_idle) return false;
+  if (!loader_idle || !unhook_built_in_allocators()) return false;
   choose_redirections(false);
   redirect_modules(annotations(), 0);
   redirect_all_entry_points(false);

@@ -17,13 +17,10 @@ void announce_loaded(const link_map* map, bool in_first_namespace) {
   // Under a seccomp filter its headers may be out of reach for now. The first stack through it then announces it.
   if (ElfImage(map).extent().size == 0) return;
   if (in_first_namespace) library_loaded(map);
-  const ScopedWriter writer;
-  if (!writer) return;
-  ensure_announced(map, *writer);
-  if (!in_first_namespace && starts_with(base_name(map->l_name), "libc.so")) {
-    writer->send(protocol::BlindSpotMessage{.blind_spot = protocol::BlindSpot::other_namespace});
-  }
-  writer->await_collector();  // It opens the file before the program can delete it.
+  if (const ScopedWriter writer; writer) ensure_announced(map, *writer);
+  if (!in_first_namespace && starts_with(base_name(map->l_name), "libc.so"))
+    send_blind_spot(protocol::BlindSpot::other_namespace);
+  await_detours(map);
 }
 
 }  // namespace

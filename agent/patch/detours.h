@@ -1,24 +1,29 @@
-// Detours: a jump at the entry of each of the allocator's functions, and a trampoline to call the original through. A
-// running program has saved pointers to malloc and free where nobody can find them: in the loader, on the heap, in
-// registers. This catches them all, and changes none.
+// Detours: a jump at a function's entry, and a trampoline to call the original through. That catches direct calls, and
+// those through pointers that a running program has saved where nobody can find them.
 #pragma once
 
 #include <cstdint>
 
 #include "agent/elf/elf_image.h"
 #include "agent/patch/patches.h"
+#include "agent/patch/redirect.h"
+#include "shared/protocol/detours.h"
 
 namespace tinyprof::agent {
 
-void forget_planned_detours();
+struct DetourTarget {
+  uint64_t hook;
+  Range own_code = {};  // Direct calls from here go on without the hook.
+  uint32_t number = 0;  // Without `own_code`, the hook finds this at detour_number_offset from its stack pointer.
+};
 
-// Plans the jump from `symbol` to `hook`. Gives the address at which the function can then still be called, or 0 if its
-// first instructions cannot be moved, or no memory for code can be had near it. Direct calls from within `own_code` go
-// on without the hook.
-uint64_t plan_detour(const ElfImage& allocator, const Elf64_Sym& symbol, const void* hook, Range own_code,
-                     Patches& patches);
+// Writes the code that the jump will lead to, and plans the jump. Gives the address at which the function can then
+// still be called, or 0 if its code is not what the runner saw, or no memory for code can be had near it. That memory
+// is never unmapped, as a thread may be executing it at the detach.
+uint64_t plan_detour(const ElfImage& module, const protocol::MovedStart& start, const DetourTarget& target,
+                     Overwriter& memory, Patches& patches);
 
-// Writes the code that the planned jumps lead to. It is never unmapped, as a thread may be executing it at the detach.
-bool write_detours();
+// For a module that has been unloaded.
+void forget_detours(Range module);
 
 }  // namespace tinyprof::agent

@@ -8,6 +8,11 @@
 
 namespace tinyprof::agent {
 
+uint64_t resume_address_inside(Range code, std::span<const uint64_t> resume_addresses) {
+  const auto place = std::ranges::upper_bound(resume_addresses, code.start);
+  return place != resume_addresses.end() && code.contains(*place) ? *place : 0;
+}
+
 void Patches::plan(const ElfImage& module, uint64_t address, const void* bytes, unsigned size) {
   overflowed_ = count_ == std::size(patches_);
   if (overflowed_) return;
@@ -17,23 +22,32 @@ void Patches::plan(const ElfImage& module, uint64_t address, const void* bytes, 
   memcpy(patch.original, reinterpret_cast<const void*>(address), size);
 }
 
+bool Patches::has(uint64_t address) const {
+  return std::ranges::count(patches_, patches_ + count_, address, &Patch::address) != 0;
+}
+
+void Patches::drop_plan() {
+  count_ = first_planned_;
+  overflowed_ = false;
+}
+
 uint64_t Patches::conflicting_pc(std::span<const uint64_t> resume_addresses) const {
   for (const Patch& patch : std::span(patches_, count_)) {
-    const auto place = std::upper_bound(resume_addresses.begin(), resume_addresses.end(), patch.address);
-    if (place != resume_addresses.end() && *place < patch.address + patch.size) return *place;
+    if (const uint64_t pc = resume_address_inside({patch.address, patch.size}, resume_addresses)) return pc;
   }
   return 0;
 }
 
 bool Patches::apply() {
-  bool whole = count_ != 0 && !overflowed_;
+  bool whole = count_ != first_planned_ && !overflowed_;
   {
     Overwriter memory;
-    for (Patch& patch : std::span(patches_, count_)) {
+    for (Patch& patch : from(first_planned_)) {
       whole = patch.applied = whole && memory.write(patch.protection, patch.address, patch.bytes, patch.size);
     }
   }
-  if (!whole) undo();
+  if (!whole) undo_from(first_planned_);
+  first_planned_ = count_;
   return whole;
 }
 
@@ -49,15 +63,20 @@ bool Patches::Patch::is_in_place() const {
   return true;
 }
 
-bool Patches::undo() {
+bool Patches::undo_from(unsigned first) {
   Overwriter memory;
   bool whole = true;
-  for (Patch& patch : std::span(patches_, count_)) {
+  for (Patch& patch : from(first)) {
     patch.applied = patch.is_in_place() && !memory.write(patch.protection, patch.address, patch.original, patch.size);
     whole &= !patch.applied;
   }
-  if (whole) count_ = 0;
+  if (whole) count_ = first_planned_ = first;
   return whole;
+}
+
+void Patches::forget(Range module) {
+  const auto gone = std::ranges::remove_if(from(0), [=](const Patch& patch) { return module.contains(patch.address); });
+  first_planned_ = count_ -= static_cast<unsigned>(gone.size());
 }
 
 }  // namespace tinyprof::agent

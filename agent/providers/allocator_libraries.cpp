@@ -26,13 +26,13 @@ AllocatorLibrary* find_library(const link_map* map) {
   return library == std::end(allocator_libraries) ? nullptr : library;
 }
 
-// The executable calls its own functions directly, so changing its symbols would achieve nothing; see
-// linked_allocator.h.
+// The executable calls its own functions directly, so changing its symbols would achieve nothing.
 bool is_allocator(const ElfImage& module) {
   const link_map* map = module.map();
   if (map == executable_map() || map == libc_map() || map == agent_map()) return false;
-  return map == provider_of(0) ||
-         std::ranges::any_of(allocator_signs, [&](const char* sign) { return module.definition(sign) != nullptr; });
+  return map == provider_of(0) || std::ranges::any_of(protocol::allocator_signs, [&](const char* sign) {
+           return module.definition(sign) != nullptr;
+         });
 }
 
 // After an attach, those hooks see calls through saved pointers only in the library that serves malloc.
@@ -62,17 +62,15 @@ std::span<HookedFunction> found_functions() { return {hooked_functions, function
 
 uint64_t thunk_of(const HookedFunction& function) { return entry_point_thunk(&function - hooked_functions); }
 
-bool add_function(const HookedFunction& function) {
+HookedFunction* add_function(const link_map* module, uint64_t address, protocol::EntryKind kind) {
   const std::span<HookedFunction> found = found_functions();
-  auto place = std::ranges::find(found, function.address, &HookedFunction::address);
-  if (place != found.end() && place->library != nullptr) {  // An alias.
-    place->kind = std::min(place->kind, function.kind);
-    return true;
-  }
+  auto place = std::ranges::find(found, address, &HookedFunction::address);
+  if (place != found.end() && place->library != nullptr) return &*place;
   if (place == found.end()) place = std::ranges::find(found, uint64_t{0}, &HookedFunction::address);
-  if (place == found.end() && functions_used == max_hooked_functions) return false;
-  (place != found.end() ? *place : hooked_functions[functions_used++]) = function;
-  return true;
+  if (place == found.end() && functions_used == max_hooked_functions) return nullptr;
+  HookedFunction& function = place != found.end() ? *place : hooked_functions[functions_used++];
+  function = {module, kind, false, 0, address, address};
+  return &function;
 }
 
 bool find_entry_points(const ElfImage& module) {
@@ -81,7 +79,7 @@ bool find_entry_points(const ElfImage& module) {
   if (library == nullptr) library = find_library(nullptr);
   if (library == nullptr) return false;
   *library = {module.map(), module.extent()};
-  each_entry_point([&](const EntryPoints& kind, const char* name) {
+  protocol::each_entry_point([&](const protocol::EntryKind& kind, const char* name) {
     const Elf64_Sym* symbol = module.definition(name);
     if (symbol == nullptr || ELF64_ST_TYPE(symbol->st_info) != STT_FUNC) return;
     uint64_t address = module.bias() + symbol->st_value;
@@ -89,8 +87,7 @@ bool find_entry_points(const ElfImage& module) {
     const uint64_t number = entry_point_number(address);
     if (number < functions_used) address = hooked_functions[number].address;
     // With no room left it stays unhooked, and the runner reports it if its heap grows.
-    if (library->extent.contains(address) && !has_standard_hook(address))
-      add_function({module.map(), *symbol, &kind, address, address});
+    if (library->extent.contains(address) && !has_standard_hook(address)) add_function(module.map(), address, kind);
   });
   return true;
 }
@@ -98,8 +95,8 @@ bool find_entry_points(const ElfImage& module) {
 void find_all_entry_points() {
   if (functions_used != 0) std::ranges::fill(allocator_libraries, AllocatorLibrary{});
   for (HookedFunction& function : found_functions()) {
-    // The detours that a preloaded agent has put into the executable stay for good.
-    if (function.library != executable_map() || loaded_late()) function.library = nullptr;
+    // The detours of a preloaded agent stay for good.
+    if (!function.is_built_in || loaded_late()) function.library = nullptr;
   }
   for (const link_map* map = executable_map(); map != nullptr; map = map->l_next) find_entry_points(ElfImage(map));
   for (HookedFunction& function : found_functions()) {

@@ -8,7 +8,7 @@
 #include <span>
 
 #include "agent/elf/elf_image.h"
-#include "agent/providers/entry_points.h"
+#include "shared/protocol/entry_points.h"
 
 namespace tinyprof::agent {
 
@@ -16,8 +16,9 @@ namespace tinyprof::agent {
 // thunk's address.
 struct HookedFunction {
   const link_map* library;  // Null if this element is unused.
-  Elf64_Sym symbol;
-  const EntryPoints* kind;
+  protocol::EntryKind kind;
+  bool is_built_in;  // Found by the runner; see built_in_allocators.h.
+  uint32_t pool;     // The Annotation::allocator of a pool's function.
   uint64_t address;
   uint64_t next;  // What the hook calls: `address`, or the trampoline of a detour.
 
@@ -29,10 +30,11 @@ extern HookedFunction hooked_functions[max_hooked_functions];
 // The elements in use, with perhaps some unused ones among them.
 std::span<HookedFunction> found_functions();
 uint64_t thunk_of(const HookedFunction& function);
-// False if there is no room.
-bool add_function(const HookedFunction& function);
+// Of several names for one function, the first counts. Null if there is no room.
+HookedFunction* add_function(const link_map* module, uint64_t address, protocol::EntryKind kind);
 
-// Changes nothing in the module. True if it is an allocator. Functions that the hooks of table.h serve are left out.
+// Changes nothing in the module. True if it is an allocator. Functions that the hooks of hook_table.h serve are left
+// out.
 bool find_entry_points(const ElfImage& module);
 // For an attach: libraries may have come and gone since the last one.
 void find_all_entry_points();

@@ -1,5 +1,5 @@
 // The one list of hooks, for preloading and attaching alike. X(id, symbol) is the function hook_ID. The functions that
-// allocators have under names of their own are in entry_points.h.
+// allocators have under names of their own are in protocol/entry_points.h.
 #pragma once
 
 #include <cstdint>
@@ -132,7 +132,6 @@ struct RealFunctions {
   void** current_break = nullptr;  // libc's __curbrk.
   // The libraries, other than libc, that are forwarded to. What they call while serving a call is part of that call.
   Range allocators[4];
-  Range linked_allocator;  // The executable, once the allocator that is linked into it has been hooked.
   Range libc_code;
 };
 extern constinit RealFunctions real;

@@ -100,7 +100,7 @@ void find_real_functions() {
   std::ranges::fill(providers, nullptr);
   late_cxx_library = nullptr;
   real = {};
-  image.has_linked_allocator = false;
+  image.has_built_in_malloc = false;
   const link_map* const agent = agent_map();
   const bool late = loaded_late();
   bool after_agent = false;

@@ -5,6 +5,7 @@
 #include "agent/base/image.h"
 #include "agent/base/seccomp.h"
 #include "agent/transport/connection.h"
+#include "agent/transport/detour_sets.h"
 #include "agent/transport/modules.h"
 #include "agent/transport/sampler.h"
 #include "agent/transport/thread_names.h"
@@ -55,20 +56,19 @@ bool begin_image(Origin origin) {
   image.first_ring = writer->ring();
   char* const text = writer->text();
   const char* const executable = executable_path(text, PATH_MAX);
-  writer->send(protocol::ImageMessage{.origin = origin,
-                                      .blind_spot = image.blind_spot,
-                                      .pid = image.pid,
-                                      .parent_pid = parent,
-                                      .parent_key = parent_key,
-                                      .pid_namespace = image.pid_namespace},
-               {executable, working_folder(text + PATH_MAX, PATH_MAX),
-                image.has_linked_allocator ? executable : image.allocator},
-               origin == Origin::fork ? nullptr : image.argv);
+  writer->send(
+      protocol::ImageMessage{.origin = origin,
+                             .blind_spot = image.blind_spot,
+                             .pid = image.pid,
+                             .parent_pid = parent,
+                             .parent_key = parent_key,
+                             .pid_namespace = image.pid_namespace},
+      {executable, working_folder(text + PATH_MAX, PATH_MAX), image.has_built_in_malloc ? executable : image.allocator},
+      origin == Origin::fork ? nullptr : image.argv);
   writer->send(protocol::ThreadMessage{.id = current_thread_id()});
   announce_first_thread_name(*writer, origin);
   if (connection.settings.heap && !protocol::hides_heap(image.blind_spot)) announce_modules(*writer, origin);
-  // The collector opens the program's files before the program can delete them.
-  if (origin == Origin::exec) writer->await_collector();
+  announce_detour_sets(*writer, nullptr);
   writer->leave();
   fork_guard.joining.store(1);
   advance_epoch();

@@ -57,10 +57,11 @@ class RingWriter {
     hold(0);
   }
 
-  // Waits until the collector has dealt with every record: for about this long at most, not counting its scans.
+  // Waits until the collector has dealt with every record: for about this long at most, not counting its scans and
+  // downloads.
   void await_collector(uint64_t milliseconds) {
     for (uint64_t waited = 0; waited < milliseconds && !has_room(capacity_) && sleep_until_room(capacity_);) {
-      if (control_->scanned_image.load() == 0) waited += sleep_milliseconds;
+      if (control_->scanned_image.load() == 0 && control_->fetching.load() == 0) waited += sleep_milliseconds;
     }
   }
 

@@ -19,6 +19,7 @@ namespace tinyprof::agent {
 namespace {
 
 constexpr unsigned max_nesting = 8;
+constexpr uint32_t message_words = protocol::words_in<protocol::Message>;
 constexpr uint32_t no_epoch = ~0U;       // Not 0, which is what a forked child finds in the guard.
 constexpr unsigned thread_id_bits = 22;  // The kernel's limit.
 
@@ -40,6 +41,8 @@ void forget_writers() {
     if (entry.load(std::memory_order_relaxed) != nullptr) entry.store(nullptr, std::memory_order_relaxed);
   }
 }
+
+uint16_t words_for(uint64_t bytes) { return static_cast<uint16_t>((bytes + 7) / 8); }
 
 // A thread's storage address and id in one word, so that one compare-and-swap gives a writer a new owner.
 uint64_t owner_word() { return reinterpret_cast<uint64_t>(&self) >> 6 << thread_id_bits | current_thread_id(); }
@@ -244,40 +247,46 @@ uint64_t ThreadWriter::send(const protocol::Message& message, std::span<const ch
   };
   uint64_t bytes = 0;
   each_text([&](const char* text) { bytes = std::min<uint64_t>(bytes + strlen(text) + 1, protocol::max_text_bytes); });
+  char* const room = static_cast<char*>(begin_message(message, bytes));
+  if (room == nullptr) return 0;
   // The last word's spare bytes are not NUL, so that they are no empty strings.
-  const auto extra = static_cast<uint16_t>((bytes + 7) / 8);
-  const uint32_t words = protocol::words_in<protocol::Message> + extra;
-  uint64_t* out = ring_.reserve(words);
-  if (out == nullptr) {
-    collector_left();
-    return 0;
-  }
-  out[words - 1] = ~0ULL;
-  out[0] = std::bit_cast<uint64_t>(protocol::Head{protocol::Type::message, Call::unknown, 0, 0, 0, extra});
-  memcpy(out + 2, &message, sizeof message);
-  char* at = reinterpret_cast<char*>(out + protocol::words_in<protocol::Message>);
+  memset(room + bytes, 0xff, -bytes % sizeof(uint64_t));
+  char* at = room;
   char* const end = at + bytes;
   each_text([&](const char* text) {
     if (at == end) return;
     while (*text != '\0' && at < end - 1) *at++ = *text++;
     *at++ = '\0';
   });
+  return end_message(room, bytes);
+}
+
+void* ThreadWriter::begin_message(const protocol::Message& message, uint64_t extra_bytes) {
+  const uint16_t extra = words_for(extra_bytes);
+  uint64_t* out = ring_.reserve(message_words + extra);
+  if (out == nullptr) {
+    collector_left();
+    return nullptr;
+  }
+  out[0] = std::bit_cast<uint64_t>(protocol::Head{protocol::Type::message, Call::unknown, 0, 0, 0, extra});
+  memcpy(out + 2, &message, sizeof message);
+  return out + message_words;
+}
+
+uint64_t ThreadWriter::end_message(void* room, uint64_t extra_bytes) {
+  uint64_t* out = static_cast<uint64_t*>(room) - message_words;
   const uint64_t stamp = out[1] = stamps.next();
-  ring_.commit(words, stamp);
+  ring_.commit(message_words + words_for(extra_bytes), stamp);
   return stamp;
 }
 
-void ThreadWriter::write_bytes(protocol::Head head, std::span<const std::byte> fixed,
-                               std::span<const std::byte> extra) {
-  head.extra = static_cast<uint16_t>((extra.size() + 7) / 8);
-  const auto words = static_cast<uint32_t>(2 + fixed.size() / 8 + head.extra);
-  uint64_t* out = ring_.reserve(words);
-  if (out == nullptr) return collector_left();
-  out[0] = std::bit_cast<uint64_t>(head);
-  memcpy(out + 2, fixed.data(), fixed.size());
-  memcpy(out + words - head.extra, extra.data(), extra.size());
-  out[1] = stamps.next();
-  ring_.commit(words, out[1]);
+protocol::DetourAnswer* ThreadWriter::send_detour_request(const protocol::DetourRequestMessage& request) {
+  auto* answer =
+      static_cast<protocol::DetourAnswer*>(begin_message(message_of(request), sizeof(protocol::DetourAnswer)));
+  if (answer == nullptr) return nullptr;
+  answer->count.store(protocol::DetourAnswer::awaited);
+  end_message(answer, sizeof *answer);
+  return answer;
 }
 
 void ThreadWriter::send_python_stack(uint32_t keep) {

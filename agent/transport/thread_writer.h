@@ -15,6 +15,7 @@
 #include "agent/unwind/known_stacks.h"
 #include "agent/unwind/libunwind.h"
 #include "agent/unwind/unwinder.h"
+#include "shared/protocol/detours.h"
 #include "shared/protocol/python.h"
 
 namespace tinyprof::agent {
@@ -90,9 +91,13 @@ class ThreadWriter {
   // For a message that has a payload in place of texts, of at most protocol::max_text_bytes.
   void send_with_payload(auto message, std::span<const std::byte> payload) {
     message.payload_bytes = static_cast<uint32_t>(payload.size());
-    const protocol::Message fixed = message_of(message);
-    write_bytes({protocol::Type::message, Call::unknown, 0, 0, 0, 0}, std::as_bytes(std::span(&fixed, 1)), payload);
+    if (void* room = begin_message(message_of(message), payload.size())) {
+      __builtin_memcpy(room, payload.data(), payload.size());
+      end_message(room, payload.size());
+    }
   }
+  // Gives the place of the answer, or null.
+  protocol::DetourAnswer* send_detour_request(const protocol::DetourRequestMessage& request);
   // Sends the frames of python_stack() from `keep` on.
   void send_python_stack(uint32_t keep);
   PythonStack& python_stack() { return python_stack_; }
@@ -132,8 +137,9 @@ class ThreadWriter {
     return message;
   }
   uint64_t send(const protocol::Message& message, std::span<const char* const> texts, char* const* list);
-
-  void write_bytes(protocol::Head head, std::span<const std::byte> fixed, std::span<const std::byte> extra);
+  // Gives the room for what follows the message, or null if the collector has left.
+  void* begin_message(const protocol::Message& message, uint64_t extra_bytes);
+  uint64_t end_message(void* room, uint64_t extra_bytes);
 
   uint32_t capture_anew(const HookFrame* hook, bool learn);
   uint32_t check_known(const HookFrame* hook, uint32_t known);

@@ -30,8 +30,8 @@ uint64_t place_text(BorrowedThread& thread, const std::string& text) {
   return thread.place(std::as_bytes(std::span(text.c_str(), text.size() + 1)));
 }
 
-uint64_t place_words(BorrowedThread& thread, const std::vector<uint64_t>& words) {
-  return thread.place(std::as_bytes(std::span(words)));
+uint64_t place_array(BorrowedThread& thread, const auto& items) {
+  return thread.place(std::as_bytes(std::span(items)));
 }
 
 std::vector<uint64_t> sorted_once(std::vector<uint64_t> words) {
@@ -171,7 +171,8 @@ Attempt Attachment::load(const StoppedProcess& stopped, const std::filesystem::p
   return {true, {}};
 }
 
-AttachRequest Attachment::ask(const StoppedProcess& stopped, pid_t id, AttachStep step, const CallWatcher& watcher) {
+AttachRequest Attachment::ask(const StoppedProcess& stopped, pid_t id, AttachStep step, const PlannedHooks& hooks,
+                              const CallWatcher& watcher) {
   std::vector<uint64_t> resume_addresses;
   std::vector<uint64_t> pointers;
   for (const auto& [other, thread] : stopped.threads) {
@@ -183,6 +184,7 @@ AttachRequest Attachment::ask(const StoppedProcess& stopped, pid_t id, AttachSte
   const std::vector<std::string> argv = step == AttachStep::begin ? target_.argv() : std::vector<std::string>();
   size_t bytes =
       sizeof(AttachRequest) + 2UL * PATH_MAX + (resume_addresses.size() + pointers.size()) * sizeof(uint64_t);
+  bytes += std::span(hooks.starts).size_bytes() + std::span(hooks.detours).size_bytes();
   for (const std::string& argument : argv) bytes += argument.size() + 2 * sizeof(uint64_t);
 
   seccomp_.check(id);
@@ -195,23 +197,27 @@ AttachRequest Attachment::ask(const StoppedProcess& stopped, pid_t id, AttachSte
                               .pid_namespace = proc::namespace_of(id, "pid"),
                               .forbidden_calls = seccomp_.forbidden(),
                               .executable = place_text(thread, proc::executable_of(id)),
-                              .argv = place_words(thread, arguments),
-                              .resume_addresses = place_words(thread, resume_addresses),
+                              .argv = place_array(thread, arguments),
+                              .resume_addresses = place_array(thread, resume_addresses),
                               .resume_address_count = resume_addresses.size(),
-                              .threads = place_words(thread, pointers),
-                              .thread_count = pointers.size()};
+                              .threads = place_array(thread, pointers),
+                              .thread_count = pointers.size(),
+                              .starts = place_array(thread, hooks.starts),
+                              .start_count = hooks.starts.size(),
+                              .detours = place_array(thread, hooks.detours),
+                              .detour_count = hooks.detours.size()};
   const uint64_t address = thread.place(std::as_bytes(std::span(&request, 1)));
   thread.call(read_port().entry, address, watcher);
   return target_.memory().get<AttachRequest>(address).value_or(request);
 }
 
-Attempt Attachment::hook(const StoppedProcess& stopped, const CallWatcher& watcher) {
+Attempt Attachment::hook(const StoppedProcess& stopped, const PlannedHooks& hooks, const CallWatcher& watcher) {
   // A thread with a frame of the loader may be starting the program, and a preloaded agent with it.
   wait_reason_ = "no thread could be made to call the agent";
   const auto id =
       thread_to_borrow(stopped, [&](const ThreadState& thread) { return !rules_.has_loader_frame(thread); });
   if (!id) return {false, stopped.where([](const ThreadState&) { return true; })};
-  const AttachRequest request = ask(stopped, *id, AttachStep::begin, watcher);
+  const AttachRequest request = ask(stopped, *id, AttachStep::begin, hooks, watcher);
   if (request.answer == AttachAnswer::done || request.answer == AttachAnswer::no_channel) return {true, {}};
   wait_reason_ = "a thread stayed in the first instructions of a function that must be hooked";
   return {false, stopped.where([&](const ThreadState& thread) {
@@ -230,17 +236,19 @@ Attempt Attachment::remove_agent_state(const StoppedProcess& stopped, bool insis
   if (!id) return {false, stopped.where([](const ThreadState&) { return true; })};
 
   const bool in_use = !stopped.where([&](const ThreadState& thread) { return rules_.is_in_hook(thread); }).empty();
-  if (port.hooked || !in_use) ask(stopped, *id, in_use ? AttachStep::unhook : AttachStep::release, {});
+  if (port.hooked || !in_use) ask(stopped, *id, in_use ? AttachStep::unhook : AttachStep::release);
   wait_reason_ = in_use                  ? "a thread stayed inside a hook"
                  : using_loader(stopped) ? "a thread stayed inside the loader"
                                          : "it may no longer change its code";
   return {!in_use, {}};
 }
 
-HookTrace Attachment::begin(const std::filesystem::path& agent, const std::function<void(Fd)>& set_up_channel,
-                            const std::function<bool()>& cancelled) {
+HookTrace Attachment::begin(const std::filesystem::path& agent, DetourPlanner& planner,
+                            const std::function<void(Fd)>& set_up_channel, const std::function<bool()>& cancelled) {
   constexpr uint64_t max_agent_bytes = 64 << 20;
   const std::string content = read_file(agent, max_agent_bytes);
+  HookPlanner hooks(target_, loaded_, planner);
+  hooks.prepare();
   MemfdFiller filler(set_up_channel);
   const CallWatcher watcher{
       {}, [&](pid_t thread, const SystemCall& call, long result) { filler.see(thread, call, result); }};
@@ -253,7 +261,7 @@ HookTrace Attachment::begin(const std::filesystem::path& agent, const std::funct
         loaded_.agent() == nullptr ? load(stopped, agent, content) : remove_agent_state(stopped, true);
     if (!ready.done || !stopped.pause.holds_all()) return {false, ready.threads_to_resume};
     if (read_port().hooked) target_.refuse("AttachFailed", "the hooks of an earlier attach cannot be taken out");
-    return hook(stopped, watcher);
+    return hook(stopped, hooks.plan(), watcher);
   };
   wait_reason_ = "one of its threads does not stop, as when it waits for a disk";
   const auto deadline = Clock::now() + time_to_attach;

@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 
+#include "runner/attach/hook_planner.h"
 #include "runner/attach/safe_point_finder.h"
 #include "runner/attach/seccomp.h"
 #include "runner/ptrace/borrowed_thread.h"
@@ -29,8 +30,8 @@ class Attachment {
   void check();
 
   // `set_up_channel` is given the process's empty memfd, during the pause.
-  HookTrace begin(const std::filesystem::path& agent, const std::function<void(Fd)>& set_up_channel,
-                  const std::function<bool()>& cancelled);
+  HookTrace begin(const std::filesystem::path& agent, DetourPlanner& planner,
+                  const std::function<void(Fd)>& set_up_channel, const std::function<bool()>& cancelled);
   // Gives what had to stay in the process, if anything. That is harmless, and the next attach clears it away.
   std::optional<std::string> leave();
 
@@ -50,10 +51,10 @@ class Attachment {
   [[nodiscard]] std::optional<pid_t> thread_to_borrow(const StoppedProcess& stopped,
                                                       const std::function<bool(const ThreadState&)>& fits) const;
   Attempt load(const StoppedProcess& stopped, const std::filesystem::path& agent, const std::string& content);
-  Attempt hook(const StoppedProcess& stopped, const CallWatcher& watcher);
+  Attempt hook(const StoppedProcess& stopped, const PlannedHooks& hooks, const CallWatcher& watcher);
   Attempt remove_agent_state(const StoppedProcess& stopped, bool insist_on_loader);
   protocol::AttachRequest ask(const StoppedProcess& stopped, pid_t thread, protocol::AttachStep step,
-                              const CallWatcher& watcher);
+                              const PlannedHooks& hooks = {}, const CallWatcher& watcher = {});
 
   const Target& target_;
   LoadedModules loaded_;

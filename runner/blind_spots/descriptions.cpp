@@ -11,6 +11,9 @@ namespace tinyprof::runner {
 namespace {
 
 constexpr const char* unknown_python_code = "unknown_python";
+constexpr char unseen_pool_code[] = "unseen_pool";
+constexpr char rank_mappings[] = "`top --by resident` ranks the resident bytes of its mappings";
+constexpr char give_debug_file[] = "if it is stripped, give its debug file with --debug-dir or --debuginfod";
 constexpr char seccomp_remedy[] = "run it without the filter, or let that allow the calls that the page Limits lists";
 
 std::string program_name(const std::string& path) {
@@ -43,8 +46,7 @@ ledger::BlindSpotNote describe_blind_spot(protocol::BlindSpot blind_spot, const 
               "use a build without -fsanitize"};
     case BlindSpot::own_allocator:
       return {own_allocator_code, fmt::format("{} defines its own malloc, and that allocator was not observed", name),
-              "link the allocator as a shared library, or report its blocks through tinyprof.h; jemalloc, tcmalloc and "
-              "mimalloc are also seen in an unstripped build without LTO; `top --by mapped` shows where it took pages"};
+              rank_mappings};
     case BlindSpot::patching_refused:
       return {"patching_refused",
               "the system forbids changes to libc's code, so the page operations inside malloc, and children started "
@@ -99,16 +101,38 @@ ledger::BlindSpotNote embedded_allocator_spot(const std::string& allocator, cons
   return {own_allocator_code,
           fmt::format("{} has its own allocator built in ({}), and that allocator was not observed",
                       program_name(program), allocator),
-          allocator.starts_with("Go")
-              ? "use Go's own heap profile for that; the figures here are those of its C code"
-              : "build it with the system's allocator; `top --by mapped` shows where it took pages"};
+          allocator.starts_with("Go") ? "use Go's own heap profile for that; the figures here are those of its C code"
+                                      : fmt::format("{}; {}", give_debug_file, rank_mappings)};
+}
+
+ledger::BlindSpotNote unhooked_allocator_spot(ledger::AllocatorFamily family, bool has_malloc,
+                                              const std::string& module, const std::string& obstacle) {
+  const std::string what = family != ledger::AllocatorFamily::other
+                               ? fmt::format("has its own allocator built in ({})", name_of(family))
+                           : has_malloc ? "defines its own malloc"
+                                        : "has its own allocator built in";
+  return {own_allocator_code,
+          fmt::format("{} {}, whose calls could not all be observed: {}", program_name(module), what, obstacle),
+          rank_mappings};
+}
+
+ledger::BlindSpotNote unhooked_pool_spot(const std::string& pool, const std::string& module,
+                                         const std::string& obstacle) {
+  return {
+      unseen_pool_code,
+      fmt::format("the calls of the pool {} in {} could not all be observed: {}", pool, program_name(module), obstacle),
+      "name another pair of the pool's functions, such as their callers; the heap's figures are not affected"};
+}
+
+ledger::BlindSpotNote unknown_pool_spot(const Error& error) {
+  return {unseen_pool_code, "a pool was not recorded: " + error.cause(), "the heap's figures are not affected"};
 }
 
 ledger::BlindSpotNote unseen_heap_spot(const std::string& module, uint64_t bytes) {
   return {"unseen_heap",
           fmt::format("an allocator in {} grew by about {} of resident memory through calls that were not observed",
                       program_name(module), format_bytes(bytes)),
-          "have it use malloc, or report its blocks through tinyprof.h; `tinyprof-analyze resident` shows its pages"};
+          fmt::format("name its functions with --pool; {}; {}", give_debug_file, rank_mappings)};
 }
 
 ledger::BlindSpotNote unseen_frees_spot(uint64_t count) {
@@ -177,7 +201,7 @@ ledger::BlindSpotNote scope_limit_spot() {
 
 // The second list is of what was missed in other processes.
 bool hides_heap_calls(const ledger::BlindSpotNote& spot) {
-  for (const char* code : {"files_unseen", "scope_limit", unknown_python_code}) {
+  for (const char* code : {"files_unseen", "scope_limit", unknown_python_code, unseen_pool_code}) {
     if (spot.code == code) return false;
   }
   for (const char* code : {"no_ring", "seccomp_child", "no_wipe_on_fork", "seccomp_unread"}) {

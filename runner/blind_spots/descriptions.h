@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <string>
 
+#include "shared/base/error.h"
+#include "shared/ledger/model/allocator_note.h"
 #include "shared/ledger/model/notes.h"
 #include "shared/protocol/layout.h"
 #include "shared/protocol/python.h"
@@ -16,8 +18,15 @@ inline constexpr char own_allocator_code[] = "own_allocator";
 // `program` is the executable's path.
 ledger::BlindSpotNote describe_blind_spot(protocol::BlindSpot blind_spot, const std::string& program);
 ledger::BlindSpotNote embedded_allocator_spot(const std::string& allocator, const std::string& program);
-// `module` is the path of the executable or library that has the allocator.
+// In these, `module` is the path of the executable or library that has the allocator, and `obstacle` is as in
+// DetourSet.
+ledger::BlindSpotNote unhooked_allocator_spot(ledger::AllocatorFamily family, bool has_malloc,
+                                              const std::string& module, const std::string& obstacle);
+ledger::BlindSpotNote unhooked_pool_spot(const std::string& pool, const std::string& module,
+                                         const std::string& obstacle);
 ledger::BlindSpotNote unseen_heap_spot(const std::string& module, uint64_t bytes);
+// For DetourPlanner::unknown_function.
+ledger::BlindSpotNote unknown_pool_spot(const Error& error);
 ledger::BlindSpotNote unseen_frees_spot(uint64_t count);
 ledger::BlindSpotNote unknown_python_spot(const protocol::PythonMessage& python, const std::string& program);
 ledger::BlindSpotNote scope_limit_spot();

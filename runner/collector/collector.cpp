@@ -11,6 +11,7 @@
 
 #include "runner/base/background.h"
 #include "runner/collector/process_tree.h"
+#include "runner/detours/planner.h"
 #include "runner/plan/command.h"
 #include "shared/base/clock.h"
 #include "shared/base/out_of_memory.h"
@@ -67,11 +68,15 @@ class ThreadedCollector final : public Collector {
         ledgers_(options_, start_ns_,
                  std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count()),
         tree_(options_, channel_.get(), ledgers_) {
+    if (channel_) options_.planner->tell_of_downloads(&channel_->control().fetching);
     thread_ = start_in_background([this] { run(); });
     opened_.wait();
   }
 
-  ~ThreadedCollector() override { stop(); }
+  ~ThreadedCollector() override {
+    stop();
+    options_.planner->tell_of_downloads(nullptr);
+  }
 
   std::vector<std::string> prepare(const std::filesystem::path& path, const std::vector<std::string>& argv,
                                    std::vector<std::string> environment) override {

@@ -20,6 +20,8 @@
 
 namespace tinyprof::runner {
 
+class DetourPlanner;
+
 struct CollectedImage {
   ledger::ProcessNote process;
   ledger::EndNote end;  // `how` is none while the image is being recorded.
@@ -62,14 +64,12 @@ struct CollectorOptions {
   bool files = false;                        // Record opens and renames.
   bool compiler_traces = false;              // Gather the time traces of Clang and LLD.
   uint64_t sample_bytes = 0;
-  ScanMode scan = ScanMode::off;  // What is done when an image exits.
-  bool debuginfod = false;
-  std::vector<std::filesystem::path> debug_folders;
-  std::vector<PoolSpec> pools;
-  bool libunwind = false;       // It takes every stack.
-  bool check_unwinder = false;  // Compare every stack with libunwind's, and say how many differ.
-  int channel_memory = -1;      // An empty memfd to use for the rings: an attached process makes its own.
-  uint64_t sample_seed = 0;     // 0: a random one.
+  ScanMode scan = ScanMode::off;           // What is done when an image exits.
+  std::shared_ptr<DetourPlanner> planner;  // Never null. It has the debug files too.
+  bool libunwind = false;                  // It takes every stack.
+  bool check_unwinder = false;             // Compare every stack with libunwind's, and say how many differ.
+  int channel_memory = -1;                 // An empty memfd to use for the rings: an attached process makes its own.
+  uint64_t sample_seed = 0;                // 0: a random one.
   // If set, the command's ledger is closed while the command waits in _exit. Then this is called, on the collector's
   // thread, and then the command may go.
   std::function<void(const CollectorResult&)> before_command_exits;

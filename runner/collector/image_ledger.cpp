@@ -38,7 +38,7 @@ ledger::Coverage coverage_of(bool sees_heap, BlindSpot blind_spot) {
 
 ImageLedger::ImageLedger(CollectedImage& summary, pid_t pid, std::unique_ptr<ledger::Writer> writer,
                          std::unique_ptr<ImageSymbolizer> names, BlindSpot blind_spot, bool has_agent,
-                         const FileSettings& files, ScanMode scan_at_exit)
+                         const FileSettings& files, ScanMode scan_at_exit, DetourPlanner* planner)
     : summary_(summary),
       pid_(pid),
       writer_(std::move(writer)),
@@ -49,11 +49,13 @@ ImageLedger::ImageLedger(CollectedImage& summary, pid_t pid, std::unique_ptr<led
       operations_(stacks_),
       heap_(events_, stacks_, operations_, summary.process.sample_bytes),
       custom_allocators_(events_, stacks_, operations_),
+      detours_(planner, pid, *names_, code_, custom_allocators_, [this](auto& spot) { add_blind_spot(spot); }),
       mappings_(code_, stacks_, summary.process.sample_bytes),
       scanner_(summary.process, summary.start_ns, events_, code_, stacks_, heap_, *names_),
       scopes_(events_),
       files_(files),
       sees_heap_(summary.process.heap_recorded && has_agent && !protocol::hides_heap(blind_spot)),
+      has_unhooked_malloc_(blind_spot == BlindSpot::own_allocator),
       scan_at_exit_(scan_at_exit),
       memory_(
           pid, summary.process, sees_heap_,
@@ -70,7 +72,7 @@ ImageLedger::ImageLedger(CollectedImage& summary, pid_t pid, std::unique_ptr<led
   events_.add(Kind::trace_start);
   events_.note(summary.process);
   const bool runs = blind_spot != BlindSpot::nothing_runs;
-  if (runs && blind_spot != BlindSpot::none)
+  if (runs && blind_spot != BlindSpot::none && !has_unhooked_malloc_)
     add_blind_spot(describe_blind_spot(blind_spot, summary.process.executable));
   if (auto note = files.note()) events_.add_note(std::move(*note));
   if (runs && files.files && !has_agent)
@@ -174,9 +176,18 @@ bool ImageLedger::take_message(const Record& record, RingState& ring_state) {
       const Received<ModuleMessage> module(record);
       code_.load({module.texts.path, module.texts.build_id, module.start, module.end, module.bias},
                  module.is_agent != 0);
+      detours_.add_module(module);
+      // The executable's plan has come first, and may have given the cause.
+      if (has_unhooked_malloc_)
+        add_blind_spot(describe_blind_spot(BlindSpot::own_allocator, summary_.process.executable));
       break;
     }
-    case Topic::unload: code_.unload(record.fixed<UnloadMessage>().start); break;
+    case Topic::unload:
+      detours_.remove_module(record.fixed<UnloadMessage>().start);
+      code_.unload(record.fixed<UnloadMessage>().start);
+      break;
+    case Topic::detour_request: detours_.answer(record); break;
+    case Topic::detour_set: detours_.take(record.fixed<DetourSetMessage>()); break;
     case Topic::blind_spot:
       add_blind_spot(describe_blind_spot(record.fixed<BlindSpotMessage>().blind_spot, summary_.process.executable));
       break;
@@ -260,6 +271,7 @@ std::string ImageLedger::obstacle_to_scan() const {
 }
 
 ScanOutcome ImageLedger::scan(ScanRequest request, const Merge& merge) {
+  detours_.declare_inlined();
   request.check_ledger = [&] {
     const bool lacks_events = summary_.lost_events + merge.lost() != 0;
     const std::string obstacle = lacks_events ? "some of its events were lost" : obstacle_to_scan();
@@ -314,6 +326,7 @@ bool ImageLedger::do_periodic_work(uint64_t now_ns, uint64_t flush_interval_ns) 
   if (now_ns - flushed_ns_ < flush_interval_ns) return false;
   const bool has_all_names = names_->is_idle();
   events_.set_time(now_ns);
+  detours_.declare_inlined();
   write_names();
   if (events_.last_seq() != flushed_seq_) {
     events_.send();
@@ -325,6 +338,7 @@ bool ImageLedger::do_periodic_work(uint64_t now_ns, uint64_t flush_interval_ns) 
 }
 
 void ImageLedger::end(ledger::EndNote how) {
+  detours_.end();
   summary_.end = std::move(how);
   summary_.end.unjoined = std::move(unjoined_);
   summary_.end.not_scanned = why_not_scanned();
@@ -359,8 +373,9 @@ void ImageLedger::find_runtime_blocks() {
 void ImageLedger::declare_unseen_heaps() {
   std::optional<std::string> allocator = names_->embedded_allocator();
   if (!allocator) allocator = unseen_heaps_->embedded_allocator;
-  const bool is_hooked = summary_.process.allocator == summary_.process.executable;
-  if (allocator && !is_hooked) add_blind_spot(embedded_allocator_spot(*allocator, summary_.process.executable));
+  detours_.declare_inlined();
+  if (allocator && !detours_.executable_has_heap())
+    add_blind_spot(embedded_allocator_spot(*allocator, summary_.process.executable));
   const bool is_declared = unseen_heaps_->is_in_executable && has_blind_spot(own_allocator_code);
   if (unseen_heaps_->bytes != 0 && !is_declared)
     add_blind_spot(unseen_heap_spot(unseen_heaps_->path, unseen_heaps_->bytes));

@@ -9,6 +9,7 @@
 #include "runner/blind_spots/anonymous_mappings.h"
 #include "runner/build_trace/journal.h"
 #include "runner/collector/collector.h"
+#include "runner/collector/image_detours.h"
 #include "runner/events/custom_allocators.h"
 #include "runner/events/heap_events.h"
 #include "runner/events/scopes.h"
@@ -28,7 +29,7 @@ class ImageLedger {
   // `has_agent`: records will come, if the run asks for any. `pid` is as /proc lists it, or 0.
   ImageLedger(CollectedImage& summary, pid_t pid, std::unique_ptr<ledger::Writer> writer,
               std::unique_ptr<ImageSymbolizer> names, protocol::BlindSpot blind_spot, bool has_agent,
-              const FileSettings& files, ScanMode scan_at_exit);
+              const FileSettings& files, ScanMode scan_at_exit, DetourPlanner* planner = nullptr);
 
   // Since the run began: the time of the events from here on.
   void set_time(uint64_t time_ns) { events_.set_time(time_ns); }
@@ -107,6 +108,7 @@ class ImageLedger {
   OperationCounter operations_;
   HeapEvents heap_;
   CustomAllocators custom_allocators_;
+  ImageDetours detours_;
   AnonymousMappings mappings_;
   Scanner scanner_;
   std::optional<std::string> not_scanned_;  // Once a scan at its end has been tried: why that failed, or empty.
@@ -117,6 +119,7 @@ class ImageLedger {
   std::vector<std::unique_ptr<RingState>> rings_;  // By ring.
   std::map<uint32_t, std::weak_ptr<Thread>> threads_;
   bool sees_heap_;
+  bool has_unhooked_malloc_;
   ScanMode scan_at_exit_;
   MemorySampler memory_;
   protocol::RingHeader* first_ring_ = nullptr;

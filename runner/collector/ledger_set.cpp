@@ -20,6 +20,12 @@ std::string name_in_folder(const ledger::ProcessNote& process) {
   return fmt::format("{}.{}.ledger", process.pid, process.image);
 }
 
+// A new program's agent reports its image before it has asked for any detour.
+bool will_hook_malloc(DetourPlanner& planner, const ImageSymbolizer& names, const std::string& executable, pid_t pid) {
+  const auto plan = plan_of(planner, names.executable_file(), executable, pid, true);
+  return plan && std::ranges::any_of(*plan, [](auto& set) { return set.has_malloc && !set.detours.empty(); });
+}
+
 }  // namespace
 
 LedgerSet::LedgerSet(CollectorOptions options, uint64_t start_monotonic_ns, uint64_t start_unix_ns)
@@ -28,7 +34,7 @@ LedgerSet::LedgerSet(CollectorOptions options, uint64_t start_monotonic_ns, uint
       files_{options_.files,
              options_.compiler_traces ? std::make_unique<TraceFolder>(options_.destination->folder) : nullptr,
              start_monotonic_ns, start_unix_ns},
-      symbolizer_(options_.debuginfod),
+      symbolizer_(options_.planner->debug_files()),
       peak_(ledger::folds_for(options_.sample_bytes)) {}
 
 // The file is opened for each append, since a run has more ledgers than it may have descriptors.
@@ -88,8 +94,13 @@ std::unique_ptr<ImageLedger> LedgerSet::begin(ledger::ProcessNote process, const
   const bool is_light = !options_.heap && (options_.files || options_.compiler_traces) && !is_command;
   auto names = is_light ? symbolizer_.begin_image(0, 0, "")
                         : symbolizer_.begin_image(listed, id.own.pid, summary.process.executable);
+  if (blind_spot == protocol::BlindSpot::own_allocator && summary.process.origin == Origin::exec &&
+      will_hook_malloc(*options_.planner, *names, summary.process.executable, listed)) {
+    blind_spot = protocol::BlindSpot::none;
+    summary.process.allocator = summary.process.executable;
+  }
   auto image = std::make_unique<ImageLedger>(summary, listed, std::move(writer), std::move(names), blind_spot,
-                                             has_agent, files_, options_.scan);
+                                             has_agent, files_, options_.scan, options_.planner.get());
   if (is_light) image->keep_to_memory_totals();
   if (is_command) {
     command_ = &summary;

@@ -395,6 +395,8 @@ void ProcessTree::declare_refusals() {
     const auto why = static_cast<protocol::Refusal>(index);
     if (const uint32_t count = channel_->refusals(why)) ledgers_.add_blind_spot_of_run(refusal_spot(why, count));
   }
+  if (const auto error = options_.planner->unknown_function())
+    ledgers_.add_blind_spot_of_run(unknown_pool_spot(*error));
 }
 
 void ProcessTree::add_new_descendants(DescendantPoller& poller) {

@@ -25,11 +25,6 @@ CodeMap::Role role_of_library(std::string_view path) {
 
 }  // namespace
 
-bool is_allocator_file(std::string_view path) {
-  const std::string_view name = path.substr(path.rfind('/') + 1);
-  return name.starts_with("libjemalloc") || name.starts_with("libtcmalloc") || name.starts_with("libmimalloc");
-}
-
 struct CodeMap::Wanted : absl::flat_hash_set<uint64_t> {};
 
 CodeMap::CodeMap(EventStream& events, ImageSymbolizer& names)

@@ -8,14 +8,12 @@
 #include <vector>
 
 #include "runner/events/event_stream.h"
+#include "runner/symbolizer/allocator_recognizer.h"
 #include "runner/symbolizer/symbolizer.h"
 #include "shared/freestanding/span.h"
 #include "shared/ledger/model/allocator_note.h"
 
 namespace tinyprof::runner {
-
-// Whether the file is the library of jemalloc, tcmalloc or mimalloc, and so has no other job.
-bool is_allocator_file(std::string_view path);
 
 class CodeMap {
  public:

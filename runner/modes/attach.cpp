@@ -146,15 +146,15 @@ int record_image(const Options& options, Requests& requests) {
   RecordingOutput output(output_name(options.output, name, target.pid()), if_taken(options.force));
 
   std::unique_ptr<Collector> collector;
+  CollectorOptions settings = collector_options(options, output, secrets);
+  settings.heap = true;
   const auto start_recording = [&](Fd memory) {
-    CollectorOptions settings = collector_options(options, output, secrets);
-    settings.heap = true;
     settings.channel_memory = memory.get();
     collector = start_collector(settings);
   };
   HookTrace hooks;
   try {
-    hooks = attachment.begin(installed_agent(), start_recording, [&] { return requests.stop(); });
+    hooks = attachment.begin(installed_agent(), *settings.planner, start_recording, [&] { return requests.stop(); });
   } catch (const Error&) {
     rmdir(output.directory().c_str());
     throw;

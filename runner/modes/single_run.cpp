@@ -107,6 +107,7 @@ std::optional<SpawnFailure> failure_not_worth_recording(const Options& options, 
 
 int run_once(const Options& options, const Plan& plan) {
   folder_of(plan.command);
+  check_pools(options, plan.command);
   const InheritedState inherited;
   HeldChild child(inherited, plan.command);
 
@@ -150,7 +151,7 @@ int run_once(const Options& options, const Plan& plan) {
   const bool copied = copy_to_stream(output, receipt, ran_its_course ? deadline_of(options, supervisor) : 0);
 
   if (supervisor.died_of_ctrl_c()) die_of_interrupt();
-  if (receipt.failure || (!copied && ran_its_course)) return exit_runner_failed;
+  if (receipt.failure || recorder.missed_pool() || (!copied && ran_its_course)) return exit_runner_failed;
   return status == Receipt::Status::timed_out ? exit_timed_out
                                               : supervisor.outcome().exit_code.value_or(exit_runner_failed);
 }

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "runner/detours/planner.h"
 #include "runner/recording/scans.h"
 #include "shared/base/clock.h"
 
@@ -13,7 +14,23 @@ Receipt with_pid(Receipt receipt, pid_t pid) {
   return receipt;
 }
 
+// The reports of a pool are not sampled, so GLib's would cost a sampled run too much.
+std::shared_ptr<DetourPlanner> planner_for(const Options& options) {
+  return std::make_shared<DetourPlanner>(
+      options.pools, options.sample_bytes == 0,
+      std::make_shared<symbols::DebugFiles>(options.debug_folders, options.debuginfod));
+}
+
 }  // namespace
+
+void check_pools(const Options& options, const Command& command) {
+  const std::filesystem::path path = find_program(command).path;
+  const auto program = options.pools.empty() ? nullptr : symbols::try_open_elf(path);
+  if (!program) return;
+  const std::shared_ptr<DetourPlanner> planner = planner_for(options);
+  planner->plan({*program, path, {}, true});
+  if (const std::optional<Error> error = planner->half_known_pool()) throw Error(*error);
+}
 
 CollectorOptions collector_options(const Options& options, const RecordingOutput& output, Secrets secrets) {
   CollectorOptions collector;
@@ -25,9 +42,7 @@ CollectorOptions collector_options(const Options& options, const RecordingOutput
   collector.sample_bytes = options.sample_bytes;
   collector.scan = options.scan.value_or(options.attach != 0 ? ScanMode::off : ScanMode::leaks);
   collector.libunwind = options.unwinder == UnwinderKind::libunwind;
-  collector.debuginfod = options.debuginfod;
-  collector.debug_folders = options.debug_folders;
-  collector.pools = options.pools;
+  collector.planner = planner_for(options);
   return collector;
 }
 
@@ -68,7 +83,10 @@ Recorder::Recorder(const Options& options, const Plan& plan, const RecordingOutp
       pid_(pid),
       scan_(options.scan),
       receipt_writer_(output, with_pid(first_receipt(options, plan), pid)),
-      collector_(start_collector(collector_options(options, output, secrets_of(plan)))) {}
+      settings_(collector_options(options, output, secrets_of(plan))),
+      collector_(start_collector(settings_)) {}
+
+bool Recorder::missed_pool() const { return settings_.planner->unknown_function().has_value(); }
 
 int Recorder::start(Supervisor& supervisor, Launch launch) {
   launch.environment = collector_->prepare(find_program(command_).path, command_.argv, std::move(launch.environment));

@@ -10,6 +10,9 @@
 
 namespace tinyprof::runner {
 
+// Throws Error if the command's own file shows that a function of --pool is misspelt.
+void check_pools(const Options& options, const Command& command);
+
 CollectorOptions collector_options(const Options& options, const RecordingOutput& output, Secrets secrets);
 
 // Those in the runner's environment, and in the plan's variables and arguments.
@@ -39,12 +42,15 @@ class Recorder {
   [[nodiscard]] bool finished() const { return finished_; }
   // What finish has said of the pause, if it scanned processes that run on.
   [[nodiscard]] const std::optional<std::string>& pause_line() const { return pause_line_; }
+  // Once it is finished: no module had the functions of a --pool.
+  [[nodiscard]] bool missed_pool() const;
 
  private:
   const Command& command_;
   pid_t pid_;
   std::optional<ScanMode> scan_;
   ReceiptWriter receipt_writer_;
+  CollectorOptions settings_;
   std::unique_ptr<Collector> collector_;
   bool finished_ = false;
   std::optional<std::string> pause_line_;

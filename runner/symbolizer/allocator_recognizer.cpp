@@ -9,6 +9,7 @@
 
 #include "shared/base/error.h"
 #include "shared/elf/headers.h"
+#include "shared/symbols/module.h"
 
 namespace tinyprof::runner {
 namespace {
@@ -123,7 +124,14 @@ bool has_code_or_memory_for_heap(const symbols::ElfFile& elf) {
   return found;
 }
 
-std::string_view by_messages(const symbols::ElfFile& elf) {
+}  // namespace
+
+bool is_allocator_file(std::string_view path) {
+  const std::string_view name = path.substr(path.rfind('/') + 1);
+  return name.starts_with("libjemalloc") || name.starts_with("libtcmalloc") || name.starts_with("libmimalloc");
+}
+
+std::string_view allocator_by_messages(const symbols::ElfFile& elf) {
   const symbols::Section* constants = elf.find(".rodata");
   if (constants == nullptr || constants->size > max_searched_bytes) return {};
   constexpr uint64_t step = 64 << 10;
@@ -139,8 +147,6 @@ std::string_view by_messages(const symbols::ElfFile& elf) {
   return {};
 }
 
-}  // namespace
-
 std::optional<std::string> find_embedded_allocator(symbols::Module& executable) {
   const symbols::ElfFile& elf = executable.elf();
   if (elf.find(".go.buildinfo") != nullptr) return "Go's runtime";
@@ -155,7 +161,7 @@ std::optional<std::string> find_embedded_allocator(symbols::Module& executable) 
   if (is_python) return std::nullopt;
   try {
     const bool is_stripped = elf.find(".symtab") == nullptr;
-    if (allocator.empty() ? is_stripped : !has_code_or_memory_for_heap(elf)) allocator = by_messages(elf);
+    if (allocator.empty() ? is_stripped : !has_code_or_memory_for_heap(elf)) allocator = allocator_by_messages(elf);
   } catch (const Error&) {
     return std::nullopt;
   }
@@ -180,7 +186,7 @@ const AllocatorRecognizer::Traits& AllocatorRecognizer::traits() {
     // Where there are symbols, the stack says more than the messages do. An executable's have been searched already.
     const bool offers_blocks = is_named || (!is_executable_ && exports_allocation_and_free(elf));
     traits.is_allocator = defines_malloc || (offers_blocks && !imports_malloc(elf)) ||
-                          (!is_executable_ && elf.find(".symtab") == nullptr && !by_messages(elf).empty());
+                          (!is_executable_ && elf.find(".symtab") == nullptr && !allocator_by_messages(elf).empty());
   } catch (const Error&) {
     traits.is_allocator = false;
   }

@@ -70,9 +70,9 @@ class WorkerThread {
 
 // What the images of a run have in common.
 struct Symbolizer::SharedState {
-  explicit SharedState(bool debuginfod) : debug_files({}, debuginfod) {}
+  explicit SharedState(std::shared_ptr<symbols::DebugFiles> shared) : debug_files(std::move(shared)) {}
   RunFiles files;  // The collector thread's.
-  symbols::DebugFiles debug_files;
+  std::shared_ptr<symbols::DebugFiles> debug_files;
   WorkerThread naming;                    // After what they use, so that they end first.
   std::unique_ptr<WorkerThread> hashing;  // A large executable takes longer to hash than to name.
 };
@@ -161,6 +161,11 @@ class RunImageSymbolizer final : public ImageSymbolizer {
     by_end_[module.end] = {modules_.back().module, module.start, module.bias, module.path};
   }
 
+  [[nodiscard]] const symbols::Module* file_of(uint32_t module) const override { return modules_[module].module.get(); }
+  [[nodiscard]] const symbols::Module* executable_file() const override {
+    return executable_ ? run_->files.module_of(*executable_).get() : nullptr;
+  }
+
   void want(uint32_t module, uint64_t address) override {
     if (module >= modules_.size() || !modules_[module].module) return;
     if (modules_[module].addresses.empty()) modules_with_wants_.push_back(module);
@@ -180,7 +185,7 @@ class RunImageSymbolizer final : public ImageSymbolizer {
       batch.modules.push_back({wanted.module, wanted.bias, std::exchange(wanted.addresses, {})});
     }
     if (batch.modules.empty()) return;
-    post(run_->naming, [batch = std::move(batch), &debug_files = run_->debug_files](JobResults& results) {
+    post(run_->naming, [batch = std::move(batch), &debug_files = *run_->debug_files](JobResults& results) {
       name_batch(batch, debug_files, results);
     });
   }
@@ -188,11 +193,11 @@ class RunImageSymbolizer final : public ImageSymbolizer {
   void inspect(uint32_t module, Inspection job) override {
     if (module >= modules_.size() || !modules_[module].module) return;
     post(run_->naming, [job = std::move(job), file = modules_[module].module,
-                        &debug_files = run_->debug_files](JobResults&) { job(*file, debug_files); });
+                        &debug_files = *run_->debug_files](JobResults&) { job(*file, debug_files); });
   }
 
   void with_names(std::function<void(const CodeAt&)> job) override {
-    post(run_->naming, [job = std::move(job), modules = by_end_, &debug_files = run_->debug_files](JobResults&) {
+    post(run_->naming, [job = std::move(job), modules = by_end_, &debug_files = *run_->debug_files](JobResults&) {
       job([&](uint64_t address) -> NamedCode {
         const Placed* placed = placed_at(modules, address);
         if (placed == nullptr) return {};
@@ -205,7 +210,7 @@ class RunImageSymbolizer final : public ImageSymbolizer {
 
   void add_notes(std::function<std::vector<ledger::Note>(const VariableAt&)> job) override {
     post(run_->naming, [job = std::move(job), modules = by_end_,
-                        &debug_files = run_->debug_files](JobResults& results) {
+                        &debug_files = *run_->debug_files](JobResults& results) {
       std::vector<ledger::Note> notes = job([&](uint64_t address, bool with_place) -> std::optional<symbols::Variable> {
         const Placed* placed = placed_at(modules, address);
         if (placed == nullptr || !placed->module) return std::nullopt;
@@ -304,7 +309,8 @@ class RunImageSymbolizer final : public ImageSymbolizer {
 
 }  // namespace
 
-Symbolizer::Symbolizer(bool debuginfod) : run_(std::make_shared<SharedState>(debuginfod)) {}
+Symbolizer::Symbolizer(std::shared_ptr<symbols::DebugFiles> debug_files)
+    : run_(std::make_shared<SharedState>(std::move(debug_files))) {}
 
 std::unique_ptr<ImageSymbolizer> Symbolizer::begin_image(pid_t pid, pid_t own_pid, const std::string& executable) {
   const std::chrono::nanoseconds now = std::chrono::system_clock::now().time_since_epoch();

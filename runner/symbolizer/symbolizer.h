@@ -33,6 +33,10 @@ class ImageSymbolizer {
   // Adds the checksums of a file that has no build id to the note.
   virtual void add_module(ledger::ModuleNote& module) = 0;
 
+  // Null if the file could not be opened.
+  [[nodiscard]] virtual const symbols::Module* file_of(uint32_t /*module*/) const { return nullptr; }
+  [[nodiscard]] virtual const symbols::Module* executable_file() const { return nullptr; }
+
   // Each address is asked for once. It is a ledger address inside that module.
   virtual void want(uint32_t module, uint64_t address) = 0;
   // An address in no module, to be named from the process's perf map.
@@ -71,7 +75,7 @@ class ImageSymbolizer {
 class Symbolizer {
  public:
   struct SharedState;
-  explicit Symbolizer(bool debuginfod);
+  explicit Symbolizer(std::shared_ptr<symbols::DebugFiles> debug_files);
 
   // `pid` is as /proc lists the process, and `own_pid` the process's, which names its perf map.
   // Opens the executable at once.

@@ -8,7 +8,7 @@ namespace tinyprof::protocol {
 
 inline constexpr char attach_port_symbol[] = "tinyprof_attach_port";
 // An agent stays loaded, so a later runner may meet an older one. This changes with these types and with the layout.
-inline constexpr uint32_t attach_version = 4;
+inline constexpr uint32_t attach_version = 5;
 
 enum class AttachStep : uint32_t {
   begin,    // Makes a memfd, which the runner sets up before that call returns; then hooks and records.
@@ -40,6 +40,12 @@ struct AttachRequest {
   uint64_t resume_address_count = 0;
   uint64_t threads = 0;
   uint64_t thread_count = 0;
+  // An array of MovedStart, for the exported functions of libc's malloc and of allocators' libraries.
+  uint64_t starts = 0;
+  uint64_t start_count = 0;
+  // An array of PlannedDetour, for built-in allocators and pools.
+  uint64_t detours = 0;
+  uint64_t detour_count = 0;
 };
 
 struct AttachPort {

@@ -18,7 +18,7 @@
 
 namespace tinyprof::protocol {
 
-inline constexpr uint32_t layout_version = 4;
+inline constexpr uint32_t layout_version = 5;
 inline constexpr uint32_t max_slots = 32768;
 inline constexpr uint64_t slot_bytes = 2 << 20;
 inline constexpr uint64_t min_ring_bytes = 128 << 10;           // Header included.
@@ -65,6 +65,7 @@ struct alignas(arch::page_size) Control {
   // The key of the image that is being scanned, or 0. That image does not exit meanwhile, and the others know why the
   // collector does not answer.
   std::atomic<uint32_t> scanned_image;
+  std::atomic<uint32_t> fetching;  // Not 0 while the collector waits for a debug file, without which it cannot answer.
   std::atomic<uint32_t> refused[static_cast<unsigned>(Refusal::count)];  // Processes.
   alignas(64) std::atomic<uint32_t> doorbell;                            // A futex. 1 while the collector sleeps.
   alignas(64) SlotBitmap claimed;                                        // Set by an agent, cleared by the collector.

@@ -31,7 +31,9 @@ enum class Topic : uint32_t {
   file,
   python,  // These two are in python.h.
   python_code,
-  thread_name  // See thread_names.h.
+  thread_name,     // See thread_names.h.
+  detour_request,  // These two are in detours.h.
+  detour_set,
 };
 // The kinds of Topic::file, for --files and --compiler-traces.
 enum class FileEvent : uint32_t { open, rename, compiler_trace, untraced };

@@ -18,4 +18,4 @@ attach_fixture(busy busy.cpp -O1)
 attach_fixture(plugin.so plugin.cpp -shared -fPIC)
 add_custom_target(attach_fixtures DEPENDS ${programs})
 
-tinyprof_test(attach_tests LINK agent_arch runner_ptrace DEPENDS tinyprof-run tinyprof-analyze tinyprof_agent attach_fixtures)
+tinyprof_test(attach_tests LINK runner_ptrace DEPENDS tinyprof-run tinyprof-analyze tinyprof_agent attach_fixtures)

@@ -74,6 +74,11 @@ inline constexpr unsigned register_count = 17;
       : "rax", "memory");
 }
 
+// Whether the call that returns here names its callee: by a rel32, or by a GOT entry.
+inline bool follows_direct_call(const uint8_t* code) {
+  return code[-5] == 0xe8 || (code[-6] == 0xff && code[-5] == 0x15);
+}
+
 // Whether the 7 bytes before this address end with what can be a call instruction.
 inline bool follows_call(const uint8_t* code) {
   if (code[-5] == 0xe8) return true;

@@ -13,12 +13,7 @@ struct Jump {
   uint8_t size;
 };
 
-inline Jump jump_from(uint64_t function, uint64_t target) {
-  constexpr uint32_t endbr64 = 0xfa1e0ff3;
-  uint32_t first = 0;
-  memcpy(&first, reinterpret_cast<const void*>(function), sizeof first);
-  const uint64_t address = first == endbr64 ? function + sizeof first : function;
-
+inline Jump jump_at(uint64_t address, uint64_t target) {
   const auto rel32 = static_cast<int64_t>(target - (address + 5));
   if (rel32 == static_cast<int32_t>(rel32)) {
     Jump near{address, {0xe9}, 5};
@@ -28,6 +23,13 @@ inline Jump jump_from(uint64_t function, uint64_t target) {
   Jump far{address, {0xff, 0x25, 0, 0, 0, 0}, 14};  // jmp *0(%rip)
   memcpy(far.code + 6, &target, sizeof target);
   return far;
+}
+
+inline Jump jump_from(uint64_t function, uint64_t target) {
+  constexpr uint32_t endbr64 = 0xfa1e0ff3;
+  uint32_t first = 0;
+  memcpy(&first, reinterpret_cast<const void*>(function), sizeof first);
+  return jump_at(first == endbr64 ? function + sizeof first : function, target);
 }
 
 }  // namespace tinyprof::agent

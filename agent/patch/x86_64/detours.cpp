@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstring>
 
 #include "agent/arch/arch.h"
 #include "agent/base/imports.h"
@@ -15,10 +16,10 @@ namespace tinyprof::agent {
 namespace {
 
 struct alignas(32) Stub {
-  uint8_t trampoline[max_trampoline_size];
-  uint8_t arrival[16];  // Goes to tinyprof_detour with this stub's address in r11.
+  uint8_t trampoline[48];
+  uint8_t arrival[16];  // Where the function's jump leads.
   const void* dispatch;
-  const void* hook;
+  uint64_t hook;
   Range own_code;
 };
 static_assert(offsetof(Stub, arrival) == 48 && offsetof(Stub, dispatch) == 64 && offsetof(Stub, hook) == 72 &&
@@ -57,12 +58,10 @@ tinyprof_detour:
 constexpr int64_t reach = 1536 << 20;  // Leaves a rel32 room for the module's own size.
 
 struct StubPage {
-  uint64_t address;  // 0 until it is mapped.
-  unsigned count;
-  uint64_t functions[arch::page_size / sizeof(Stub)];
-  Stub stubs[arch::page_size / sizeof(Stub)];
+  uint64_t address;                                    // 0 until it is mapped.
+  uint64_t functions[arch::page_size / sizeof(Stub)];  // 0 for a stub that is free.
 };
-constinit StubPage stub_pages[12] = {};
+constinit StubPage stub_pages[32] = {};
 
 bool is_in_reach(Range code, uint64_t page) { return Range{code.start - reach, 2 * reach}.contains(page); }
 
@@ -99,55 +98,77 @@ uint64_t map_near(Range code) {
   return 0;
 }
 
-StubPage* page_with_room_near(Range code) {
-  for (StubPage& page : stub_pages) {
-    if (page.address == 0) page.address = map_near(code);
-    if (page.address == 0) break;
-    if (page.count < std::size(page.stubs) && is_in_reach(code, page.address)) return &page;
+// A function keeps its stub from one attach to the next, since a thread may still be in it. 0 if there is no room.
+uint64_t stub_for(uint64_t function, Range module) {
+  for (const uint64_t wanted : {function, uint64_t{0}}) {
+    for (StubPage& page : stub_pages) {
+      if (page.address == 0 && wanted == 0) page.address = map_near(module);
+      if (page.address == 0) break;
+      uint64_t* place = std::ranges::find(page.functions, wanted);
+      if (place == std::end(page.functions) || !is_in_reach(module, page.address)) continue;
+      *place = function;
+      return page.address + (place - page.functions) * sizeof(Stub);
+    }
   }
-  return nullptr;
+  return 0;
+}
+
+// False if something that the trampoline refers to is out of reach from there.
+bool relocate(const protocol::MovedStart& start, uint64_t address, Stub& stub) {
+  memcpy(stub.trampoline, start.trampoline, sizeof start.trampoline);
+  for (unsigned offset = 0; offset + sizeof(int32_t) <= sizeof start.trampoline; ++offset) {
+    if ((start.rel32s >> offset & 1) == 0) continue;
+    int32_t rel32 = 0;
+    memcpy(&rel32, stub.trampoline + offset, sizeof rel32);
+    if (__builtin_add_overflow(rel32, static_cast<int64_t>(start.function - address), &rel32)) return false;
+    memcpy(stub.trampoline + offset, &rel32, sizeof rel32);
+  }
+  return true;
+}
+
+void write_arrival(const DetourTarget& target, Stub& stub) {
+  // lea -55(%rip), %r11; jmp *64(%r11)
+  constexpr uint8_t to_dispatch[] = {0x4c, 0x8d, 0x1d, 0xc9, 0xff, 0xff, 0xff, 0x41, 0xff, 0x63, 64};
+  // movl $number, detour_number_offset(%rsp); jmp *hook(%rip). It changes no register, and signals spare the red zone.
+  uint8_t to_hook[] = {0xc7, 0x44, 0x24, static_cast<uint8_t>(detour_number_offset), 0, 0, 0, 0, 0xff, 0x25, 10,
+                       0,    0,    0};
+  memcpy(to_hook + 4, &target.number, sizeof target.number);
+  if (target.own_code.size != 0) {
+    memcpy(stub.arrival, to_dispatch, sizeof to_dispatch);
+  } else {
+    memcpy(stub.arrival, to_hook, sizeof to_hook);
+  }
 }
 
 }  // namespace
 
-void forget_planned_detours() {
-  for (StubPage& page : stub_pages) {
-    if (page.address != 0) page.count = 0;
+uint64_t plan_detour(const ElfImage& module, const protocol::MovedStart& start, const DetourTarget& target,
+                     Overwriter& memory, Patches& patches) {
+  const auto* code = reinterpret_cast<const uint8_t*>(start.jump_address());
+  if ((module.protection_at(start.jump_address()) & PROT_EXEC) == 0) return 0;
+  for (unsigned index = 0; index < sizeof start.original; ++index) {
+    if (code[index] != start.original[index]) return 0;
   }
-}
+  if (start.moves_call && (target.own_code.size != 0 || has_shadow_stack())) return 0;
+  const uint64_t address = stub_for(start.function, module.extent());
+  if (address == 0) return 0;
+  Jump jump = jump_at(start.jump_address(), address + offsetof(Stub, arrival));
+  if (jump.size != protocol::detour_jump_size) return 0;
+  if (start.patch == protocol::MovedStart::caller) jump.code[0] = start.original[0];
+  if (patches.has(jump.address)) return address;  // An alias.
 
-uint64_t plan_detour(const ElfImage& allocator, const Elf64_Sym& symbol, const void* hook, Range own_code,
-                     Patches& patches) {
-  const uint64_t function = allocator.bias() + symbol.st_value;
-  for (const StubPage& page : stub_pages) {
-    for (unsigned index = 0; index < page.count; ++index) {
-      if (page.functions[index] == function) return page.address + index * sizeof(Stub);  // An alias.
-    }
-  }
-  const Range extent = allocator.extent();
-  if (ELF64_ST_TYPE(symbol.st_info) != STT_FUNC || !extent.contains(function)) return 0;
-  StubPage* page = page_with_room_near(extent);
-  if (page == nullptr) return 0;
-  const uint64_t address = page->address + page->count * sizeof(Stub);
-  const Jump jump = jump_from(function, address + offsetof(Stub, arrival));
-  if (jump.size != near_jump_size || symbol.st_size < jump.address - function) return 0;
-
-  // lea -55(%rip), %r11; jmp *64(%r11)
-  Stub& stub = page->stubs[page->count];
-  stub = {{}, {0x4c, 0x8d, 0x1d, 0xc9, 0xff, 0xff, 0xff, 0x41, 0xff, 0x63, 64}, tinyprof_detour, hook, own_code};
-  const std::span code(reinterpret_cast<const uint8_t*>(jump.address), function + symbol.st_size - jump.address);
-  const Calls calls = own_code.size == 0 && !has_shadow_stack() ? Calls::relocated : Calls::refused;
-  if (!build_trampoline(code, address, stub.trampoline, calls)) return 0;
-  page->functions[page->count++] = function;
-  patches.plan(allocator, jump.address, jump.code, jump.size);
+  Stub stub{{}, {}, tinyprof_detour, target.hook, target.own_code};
+  write_arrival(target, stub);
+  if (!relocate(start, address, stub) || !memory.write(PROT_READ | PROT_EXEC, address, &stub, sizeof stub)) return 0;
+  patches.plan(module, jump.address, jump.code, jump.size);
   return address;
 }
 
-bool write_detours() {
-  return std::ranges::all_of(stub_pages, [](const StubPage& page) {
-    return page.count == 0 ||
-           Overwriter().write(PROT_READ | PROT_EXEC, page.address, page.stubs, page.count * sizeof(Stub));
-  });
+void forget_detours(Range module) {
+  for (StubPage& page : stub_pages) {
+    std::ranges::replace_if(
+        page.functions, [=](uint64_t function) { return module.contains(function); }, 0);
+  }
 }
 
 }  // namespace tinyprof::agent

@@ -1,12 +1,13 @@
-// The public functions of jemalloc, tcmalloc, mimalloc and TBB's allocator, as data. One hook serves them all, and none
-// is exported: the allocator's own symbols are pointed at it, so a program finds only what it would have found.
+// The public functions of jemalloc, tcmalloc, mimalloc and TBB's allocator, as data. The agent looks them up in an
+// allocator's library, and the runner in any module that has one built in. One hook serves them all.
 #pragma once
 
 #include <cstdint>
+#include <span>
 
 #include "shared/protocol/call.h"
 
-namespace tinyprof::agent {
+namespace tinyprof::protocol {
 
 enum class Effect : uint8_t {
   allocates,
@@ -23,36 +24,47 @@ enum class Effect : uint8_t {
   internal,              // What it allocates and frees is the allocator's own.
   destroys_heap,         // Frees blocks that it does not name.
   controls,              // jemalloc's mallctl, which may do the same.
+  // Those of a pool, whose blocks are kept apart from the heap's.
+  pool_allocates,
+  pool_frees,
+  pool_frees_list,  // The argument after the block is the offset of each block's pointer to the next.
 };
 
-struct EntryPoints {
+constexpr bool is_pools(Effect effect) { return effect >= Effect::pool_allocates; }
+
+// What a function does, and which of its arguments, from 0, mean what.
+struct EntryKind {
   static constexpr uint8_t absent = 0xff;
 
-  // `arguments` has a letter for each: `p` the block, `n` a factor of the size, `a` the alignment, `-` another.
-  consteval EntryPoints(Effect does, Call recorded_as, const char* arguments, const char* names)
-      : symbols(names), effect(does), call(recorded_as) {
-    for (uint8_t index = 0; arguments[index] != '\0'; ++index) {
-      if (arguments[index] == 'p') block = index;
-      if (arguments[index] == 'a') alignment = index;
-      if (arguments[index] == 'n') (size == absent ? size : count) = index;
-    }
-  }
-
-  const char* symbols;  // With spaces between them.
-  Effect effect;
-  Call call;  // The standard function that it is recorded as.
+  Effect effect{};
+  Call call{};  // The standard function that it is recorded as.
   uint8_t block = absent;
   uint8_t size = absent;
   uint8_t count = absent;
   uint8_t alignment = absent;
 };
 
+struct EntryPoints {
+  // `arguments` has a letter for each: `p` the block, `n` a factor of the size, `a` the alignment, `-` another.
+  consteval EntryPoints(Effect effect, Call call, const char* arguments, const char* names)
+      : symbols(names), kind{effect, call} {
+    for (uint8_t index = 0; arguments[index] != '\0'; ++index) {
+      if (arguments[index] == 'p') kind.block = index;
+      if (arguments[index] == 'a') kind.alignment = index;
+      if (arguments[index] == 'n') (kind.size == EntryKind::absent ? kind.size : kind.count) = index;
+    }
+  }
+
+  const char* symbols;  // With spaces between them.
+  EntryKind kind;
+};
+
 // A library that defines one of these is an allocator, whether or not it serves the program's malloc.
 inline constexpr const char* allocator_signs[] = {"mi_malloc", "tc_malloc", "mallctl", "je_mallctl", "scalable_malloc"};
 
-// Of several names for one function, the first here counts. The standard names are for a library that the hooks of
-// table.h do not forward to. mi_wcsdup is left to its call of mi_malloc, as its characters' width differs by version.
-// With an offset, as in mi_malloc_aligned_at, the alignment is not the block's.
+// Of several names for one function, the first here counts. The standard names are for a module that the agent's
+// exported hooks do not forward to. mi_wcsdup is left to its call of mi_malloc, as its characters' width differs by
+// version. With an offset, as in mi_malloc_aligned_at, the alignment is not the block's.
 // clang-format off
 inline constexpr EntryPoints entry_points[] = {
     {Effect::allocates, Call::malloc, "n",
@@ -140,13 +152,12 @@ inline constexpr EntryPoints entry_points[] = {
 };
 // clang-format on
 
-inline constexpr unsigned max_entry_point_name = 48;
-
-// Calls visit(const EntryPoints&, const char* name) for each name.
-void each_entry_point(auto visit) {
-  char name[max_entry_point_name];
-  for (const EntryPoints& kind : entry_points) {
-    for (const char* letter = kind.symbols; *letter != '\0';) {
+// Calls visit(const EntryKind&, const char* name) for each name.
+void each_entry_point(auto visit, std::span<const EntryPoints> table = entry_points) {
+  constexpr unsigned longest_name = 63;
+  char name[longest_name + 1];
+  for (const auto& [symbols, kind] : table) {
+    for (const char* letter = symbols; *letter != '\0';) {
       unsigned length = 0;
       while (*letter != '\0' && *letter != ' ') name[length++] = *letter++;
       name[length] = '\0';
@@ -156,4 +167,4 @@ void each_entry_point(auto visit) {
   }
 }
 
-}  // namespace tinyprof::agent
+}  // namespace tinyprof::protocol
