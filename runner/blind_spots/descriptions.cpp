@@ -116,6 +116,14 @@ ledger::BlindSpotNote unhooked_allocator_spot(ledger::AllocatorFamily family, bo
           rank_mappings};
 }
 
+ledger::BlindSpotNote unseen_allocations_spot(const std::string& module, uint64_t freed) {
+  return {own_allocator_code,
+          fmt::format("{} has its own allocator built in, whose calls could not all be observed: {} blocks were freed "
+                      "that no observed call had allocated",
+                      program_name(module), freed),
+          fmt::format("{}; {}", give_debug_file, rank_mappings)};
+}
+
 ledger::BlindSpotNote unhooked_pool_spot(const std::string& pool, const std::string& module,
                                          const std::string& obstacle) {
   return {

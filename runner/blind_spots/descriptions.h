@@ -22,6 +22,7 @@ ledger::BlindSpotNote embedded_allocator_spot(const std::string& allocator, cons
 // DetourSet.
 ledger::BlindSpotNote unhooked_allocator_spot(ledger::AllocatorFamily family, bool has_malloc,
                                               const std::string& module, const std::string& obstacle);
+ledger::BlindSpotNote unseen_allocations_spot(const std::string& module, uint64_t freed);
 ledger::BlindSpotNote unhooked_pool_spot(const std::string& pool, const std::string& module,
                                          const std::string& obstacle);
 ledger::BlindSpotNote unseen_heap_spot(const std::string& module, uint64_t bytes);

@@ -28,7 +28,7 @@ void ImageDetours::add_module(const protocol::ModuleMessage& message) {
   if (!plan) return;
   for (const DetourSet& set : *plan) {
     const Planned planned{{plan, &set}, number, message.start, message.bias};
-    executable_has_heap_ |= role == Role::executable && set.pool.empty();
+    knows_executables_allocator_ |= role == Role::executable && (set.has_malloc || set.is_known);
     if (!set.obstacle.empty()) declare(planned, set.obstacle);
     if (!set.detours.empty()) awaited_.emplace(message.bias + set.detours.front().start.function, planned);
   }
@@ -66,6 +66,7 @@ void ImageDetours::take(const protocol::DetourSetMessage& message) {
   if (message.installed == 0) return declare(planned, "its code could not be changed");
   if (set.pool.empty()) {
     code_.set_built_in_allocator(planned.module_start, set.family);
+    if (hooked_module_.empty()) hooked_module_ = code_.path_of(planned.module);
   } else {
     pools_.declare(message.pool, TINYPROF_POOL, set.pool);
   }

@@ -37,7 +37,10 @@ class ImageDetours {
   void declare_inlined();
   // No more records come.
   void end();
-  [[nodiscard]] bool executable_has_heap() const { return executable_has_heap_; }
+  // Its allocator has been hooked or declared, so signs of one need no further word.
+  [[nodiscard]] bool knows_executables_allocator() const { return knows_executables_allocator_; }
+  // The path of a module whose heap has been hooked, or nothing.
+  [[nodiscard]] const std::string& hooked_module() const { return hooked_module_; }
 
  private:
   struct Planned {
@@ -63,7 +66,8 @@ class ImageDetours {
   Declare declare_;
   std::map<uint64_t, Planned> awaited_;  // By first function, until the agent tells of them.
   std::vector<std::shared_ptr<InlineSearch>> searches_;
-  bool executable_has_heap_ = false;
+  bool knows_executables_allocator_ = false;
+  std::string hooked_module_;
 };
 
 }  // namespace tinyprof::runner

@@ -259,6 +259,16 @@ void ImageLedger::at_exit(uint32_t waiter) {
   }
 }
 
+// In a stripped file, this may be the only sign of an entry point that was inlined or has no symbol. An allocator does
+// free a few blocks that it made for itself inside another call.
+bool ImageLedger::frees_unseen_blocks() const {
+  constexpr uint64_t few = 16;
+  constexpr uint64_t calls_for_each = 100;
+  const bool has_seen_all = summary_.process.origin == Origin::exec && summary_.process.sample_bytes == 0;
+  return has_seen_all && !detours_.hooked_module().empty() &&
+         heap_.unknown_frees() > few + heap_.totals().calls / calls_for_each;
+}
+
 std::string ImageLedger::obstacle_to_scan() const {
   if (!summary_.process.heap_recorded) return "allocations were not recorded, as --preload was not given";
   if (summary_.process.sample_bytes != 0) return "--sample records too few of its blocks";
@@ -266,6 +276,7 @@ std::string ImageLedger::obstacle_to_scan() const {
     if (hides_heap_calls(spot)) return "its heap was not seen whole: " + spot.cause;
   }
   if (!sees_heap_ || first_ring_ == nullptr) return "its heap was not seen";
+  if (frees_unseen_blocks()) return "blocks were allocated by calls that were not seen";
   if (heap_.unseen_frees() != 0) return "blocks were freed by calls that were not seen";
   return pid_ == 0 ? "it could not be found in /proc" : "";
 }
@@ -347,6 +358,7 @@ void ImageLedger::end(ledger::EndNote how) {
   heap_.expire_displaced(rings_.size(), true);
   summary_.heap = heap_.totals();
   if (heap_.unseen_frees() != 0) add_blind_spot(unseen_frees_spot(heap_.unseen_frees()));
+  if (frees_unseen_blocks()) add_blind_spot(unseen_allocations_spot(detours_.hooked_module(), heap_.unknown_frees()));
   if (first_ring_ != nullptr && first_ring_->seccomp_loss.load() == 1)
     add_blind_spot(seccomp_loss_spot(summary_.process.executable));
   if (first_ring_ != nullptr) thread_names_.take_idle_names(*first_ring_);
@@ -374,7 +386,7 @@ void ImageLedger::declare_unseen_heaps() {
   std::optional<std::string> allocator = names_->embedded_allocator();
   if (!allocator) allocator = unseen_heaps_->embedded_allocator;
   detours_.declare_inlined();
-  if (allocator && !detours_.executable_has_heap())
+  if (allocator && !detours_.knows_executables_allocator())
     add_blind_spot(embedded_allocator_spot(*allocator, summary_.process.executable));
   const bool is_declared = unseen_heaps_->is_in_executable && has_blind_spot(own_allocator_code);
   if (unseen_heaps_->bytes != 0 && !is_declared)

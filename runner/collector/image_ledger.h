@@ -91,6 +91,7 @@ class ImageLedger {
   void declare_allocators();
   void declare_unseen_heaps();
   [[nodiscard]] bool has_blind_spot(std::string_view code) const;
+  [[nodiscard]] bool frees_unseen_blocks() const;
   void write_names();
   void find_runtime_blocks();
   [[nodiscard]] std::string why_not_scanned() const;

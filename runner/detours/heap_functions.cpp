@@ -174,10 +174,10 @@ HeapFunctions heap_functions_of(std::span<const Symbol> symbols, std::span<const
   for (const Family& family : families) {
     if (std::set<std::string> own = finder.prefixes_of(family); !own.empty()) prefixes[&family] = std::move(own);
   }
-  const bool is_known = !prefixes.empty();
+  const bool is_known = heap.is_known = !prefixes.empty();
+  heap.has_malloc = finder.find("malloc") != nullptr;
   if (is_known) heap.family = prefixes.begin()->first->id;
-  const bool has_malloc = finder.find("malloc") != nullptr || finder.find("mallocx") != nullptr;
-  const bool takes_standard = has_malloc && (is_executable || is_known);
+  const bool takes_standard = (heap.has_malloc || finder.find("mallocx") != nullptr) && (is_executable || is_known);
   const bool takes_doubtful = takes_standard && is_known && heap.family != AllocatorFamily::jemalloc;
 
   // The operators of a C++ library that is linked statically only call malloc, as do most that a program defines.

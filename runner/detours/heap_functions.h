@@ -13,6 +13,8 @@ bool may_be_heap_function(const char* name);
 
 struct HeapFunctions : FunctionSet {
   ledger::AllocatorFamily family = ledger::AllocatorFamily::other;
+  bool has_malloc = false;
+  bool is_known = false;
 };
 
 // `imports` are the module's undefined symbols. There are no entries if it has no heap of its own.

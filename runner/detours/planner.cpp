@@ -90,7 +90,8 @@ ModulePlan DetourPlanner::make_plan(const ModuleFile& file) {
       may_have_heap ? heap_functions_of(symbols, imports, file.is_executable, code) : HeapFunctions();
   if (!heap.entries.empty()) {
     DetourSet& set = plan.emplace_back();
-    set.has_malloc = exports_malloc;
+    set.has_malloc = heap.has_malloc;
+    set.is_known = heap.is_known;
     // A program may have functions of its own with a family's names.
     if (gives_pages_back && names.find(".symtab") != nullptr) {
       set.family = heap.family;

@@ -116,7 +116,7 @@ std::map<uint32_t, ledger::Amount> HeapEvents::live_at(std::span<const uint64_t>
   HeapBlock block{};
   const bool known = (call.head.flags & protocol::unsampled) == 0 && blocks_.take(address, release_stamp, block);
   if (!known) [[unlikely]] {
-    has_freed_unknown_block_ = true;
+    ++unknown_frees_;
     if (sample_bytes_ != 0 && (call.head.flags & protocol::has_children) == 0) return;
     const OperationIds ids = ids_for(call, (call.head.flags & protocol::wraps) != 0);
     Event& event = add_event(Kind::free, call, ids, ids.with_backing || is_operator(call.head.call));
@@ -160,7 +160,7 @@ void HeapEvents::reallocate(const HeapCall& call) {
   HeapBlock block{old_address, 0, call.thread->scope, 0, Maker::malloc, 0};
   HeapBlock old{};
   const bool known = blocks_.take(old_address, release_stamp, old);
-  has_freed_unknown_block_ |= !known;
+  if (!known) ++unknown_frees_;
   // The old block is from before the fork or the attach; the new one is this image's.
   if (!known && !failed) return allocate(call);
   if (known) block = old;

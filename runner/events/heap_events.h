@@ -67,7 +67,8 @@ class HeapEvents {
   [[nodiscard]] const BlockIndex& blocks() const { return blocks_; }
   // The stacks at which new[] has made a block that may be only the count of an empty array.
   [[nodiscard]] const absl::flat_hash_set<uint32_t>& cookie_stacks() const { return cookie_stacks_; }
-  [[nodiscard]] bool has_freed_unknown_block() const { return has_freed_unknown_block_; }
+  [[nodiscard]] bool has_freed_unknown_block() const { return unknown_frees_ != 0; }
+  [[nodiscard]] uint64_t unknown_frees() const { return unknown_frees_; }
   // Blocks that ended with no call that the agent saw.
   [[nodiscard]] uint64_t unseen_frees() const { return unseen_frees_; }
 
@@ -101,7 +102,7 @@ class HeapEvents {
   uint64_t next_notable_peak_ = 1 << 20;
   uint64_t unseen_frees_ = 0;
   absl::flat_hash_set<uint32_t> cookie_stacks_;
-  bool has_freed_unknown_block_ = false;
+  uint64_t unknown_frees_ = 0;
   size_t queued_ = 0;
   std::array<HeapCall, 64> queue_;
 };

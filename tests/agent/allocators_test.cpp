@@ -11,13 +11,6 @@ namespace {
 
 using testing::HasSubstr;
 
-// The codes of the blind spots in the recording of this command, each followed by a space.
-std::string blind_spots_of(const Sandbox& sandbox, const std::string& flags_and_command) {
-  return sandbox.must("tinyprof-run --preload --force -o r " + flags_and_command +
-                      R"( >/dev/null; tinyprof-analyze export r --to jsonl -o - | grep '"blind_spot"' |
-                          jq -j '.note.code + " "' || true)");
-}
-
 void expect_every_entry_point_exact(const std::string& flags, const std::string& environment,
                                     const std::string& argument, const std::string& libraries = "") {
   SCOPED_TRACE(flags + environment + argument);
@@ -108,37 +101,11 @@ TEST(BlindSpots, TheManualListsEveryCode) {
   EXPECT_GT(count, 20);
 }
 
-TEST(LinkedAllocator, EachEntryPointIsOneExactOperation) {
+TEST(EntryPoints, ThoseOfABuiltInAllocatorAreHookedToo) {
   for (const char* flags : {"", "--sample 1"}) {
     expect_every_entry_point_exact(flags, "", "", "-rdynamic -ljemalloc_pic -lm");
   }
-}
-
-TEST(LinkedAllocator, ItsOperatorsAreSeenAfterAnExceptionAndAStrippedCopyIsDeclared) {
-  const Sandbox sandbox;
-  sandbox.must("c++ -O1 -g -no-pie $FIXTURES/allocators/replaced_new.cpp -ljemalloc_pic -o p; strip p -o stripped");
-  EXPECT_EQ(sandbox.must("tinyprof-run --preload -o r -- ./p fail"), "caught\n");
-  Recording recording(sandbox, "r");
-  EXPECT_EQ(recording.under("leak", "calls"), 3000);
-  EXPECT_EQ(recording.under("leak", "leaked"), 2'300'000);
-  EXPECT_EQ(recording.overview()["integrity"], "complete");
-  EXPECT_EQ(blind_spots_of(sandbox, "-- ./stripped"), "own_allocator ");
-}
-
-TEST(LinkedAllocator, OneThatMayHaveBeenInlinedIsDeclared) {
-  const Sandbox sandbox;
-  sandbox.must("cp $FIXTURES/allocators/bump_allocator.c alloc.c");
-  const auto spots_with = [&](const std::string& flags) {
-    sandbox.must(
-        "cc -rdynamic -fno-builtin -DSERVES_MALLOC -DENTRY=mi_malloc -Dtake=mi_take alloc.c "
-        "$FIXTURES/allocators/grow.c -o grow " +
-        flags);
-    return blind_spots_of(sandbox, "-- ./grow 1");
-  };
-  EXPECT_EQ(spots_with(""), "");
-  EXPECT_EQ(spots_with("-flto"), "own_allocator ");
-  // Its `free` is then too short for a jump.
-  EXPECT_EQ(spots_with("-O2 -fno-inline"), "own_allocator ");
+  expect_every_entry_point_exact("", "", "", "-rdynamic -l:libtcmalloc_minimal.a -lstdc++ -lm");
 }
 
 class UnseenHeap : public testing::Test {
@@ -180,15 +147,6 @@ TEST_F(UnseenHeap, ASecondAllocatorIsDeclaredInALibraryOrInTheExecutable) {
   EXPECT_EQ(blind_spots_of(sandbox, "-- ./grow 20"), "unseen_heap ");
   sandbox.must("cc -g -fno-builtin -DENTRY=bump_malloc $FIXTURES/allocators/{grow,bump_allocator}.c -o grow");
   EXPECT_EQ(blind_spots_of(sandbox, "-- ./grow 20"), "unseen_heap ");
-}
-
-TEST_F(UnseenHeap, AJemallocThatALibraryHidesIsDeclared) {
-  sandbox.write("plugin.c", "#include <stdlib.h>\nvoid* make(size_t size) { return malloc(size); }");
-  for (const std::string strip : {"", "-s"}) {
-    sandbox.must("cc -shared -fPIC plugin.c -ljemalloc_pic -lm -lstdc++ -Wl,--exclude-libs,ALL -o libplugin.so " +
-                 strip + "\ncc -DENTRY=make $FIXTURES/allocators/grow.c ./libplugin.so -o grow");
-    EXPECT_EQ(blind_spots_of(sandbox, "-- ./grow 20"), "unseen_heap ") << strip;
-  }
 }
 
 TEST_F(UnseenHeap, ARuntimesHeapIsNot) {

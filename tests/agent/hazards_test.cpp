@@ -24,7 +24,7 @@ std::vector<std::string> hazard_files() {
 
 class Hazard : public testing::TestWithParam<std::string> {
  protected:
-  void build(const std::string& file) {
+  void build(const std::string& file, const std::string& more_flags = "") {
     std::string script = "set -e; cp $FIXTURES/hazards/" + file + " .\n";
     std::string flags;
     std::ifstream source(source_dir() / "fixtures/hazards" / file);
@@ -37,7 +37,8 @@ class Hazard : public testing::TestWithParam<std::string> {
     }
     // Libraries are named after the source, and its language before it.
     const std::string language = flags.starts_with(" -x c") ? "-x c " : "";
-    sandbox.must(script + "cc -O1 -g " + language + file + flags.substr(language.size()) + " -o hazard");
+    sandbox.must(script + "cc -O1 -g " + language + file + flags.substr(language.size()) + " -x none " + more_flags +
+                 " -o hazard");
   }
 
   void run_and_check(const std::string& more_arguments = "", std::optional<int> status = {}) {
@@ -76,6 +77,18 @@ class Hazard : public testing::TestWithParam<std::string> {
     EXPECT_GT(figures, 0);
   }
 
+  void check_all(const std::string& file) {
+    run_and_check();
+    if (file == "deep_recursion.c") {
+      EXPECT_EQ(Recording(sandbox, "r").in("bottom_leak", "leaked"), 3000);
+      EXPECT_THAT(overview()["reasons"].dump(), HasSubstr("frame limit"));
+    } else {
+      check_figures();
+      const nlohmann::json summary = overview();
+      EXPECT_EQ(summary["integrity"], "complete") << summary["reasons"];
+    }
+  }
+
   nlohmann::json overview() { return Recording(sandbox, "r").overview(); }
 
   Sandbox sandbox;
@@ -86,22 +99,39 @@ class Hazard : public testing::TestWithParam<std::string> {
 
 TEST_P(Hazard, BehavesAsItDoesNativelyAndGivesTheFiguresInItsHeader) {
   build(GetParam());
-  run_and_check();
-  if (GetParam() == "own_malloc.c") {
-    EXPECT_THAT(errors, HasSubstr("defines its own malloc"));
-    EXPECT_THAT(overview()["reasons"].dump(), HasSubstr("defines its own malloc"));
-  } else if (GetParam() == "deep_recursion.c") {
-    EXPECT_EQ(Recording(sandbox, "r").in("bottom_leak", "leaked"), 3000);
-    EXPECT_THAT(overview()["reasons"].dump(), HasSubstr("frame limit"));
-  } else {
-    check_figures();
-    const nlohmann::json summary = overview();
-    EXPECT_EQ(summary["integrity"], "complete") << summary["reasons"];
+  check_all(GetParam());
+}
+
+const auto name_of_hazard = [](const auto& file) { return file.param.substr(0, file.param.find('.')); };
+INSTANTIATE_TEST_SUITE_P(, Hazard, testing::ValuesIn(hazard_files()), name_of_hazard);
+
+// These hold an allocator to glibc's behaviour, and fail natively with the others.
+std::vector<std::string> hazards_for_any_allocator() {
+  std::vector<std::string> files = hazard_files();
+  for (const char* file :
+       {"alloc_edge_cases.c", "deepbind_plugin.c", "jump_from_handler.c", "locked_memory.c", "own_malloc.c"}) {
+    std::erase(files, file);
+  }
+  return files;
+}
+
+using HazardWithBuiltInAllocator = Hazard;
+
+// The files take turns, so that each allocator meets each way of building.
+TEST_P(HazardWithBuiltInAllocator, GivesTheSameFigures) {
+  const std::vector<std::string> files = hazards_for_any_allocator();
+  auto turn = std::ranges::find(files, GetParam()) - files.begin();
+  for (const std::string allocator : {"-ljemalloc_pic", "-l:libtcmalloc_minimal.a"}) {
+    const std::string way = std::array{"-pie", "-no-pie -flto", "-pie -flto", "-no-pie"}[turn++ % 4];
+    SCOPED_TRACE(allocator + " " + way);
+    // The figures are those of functions, which must each keep their frame.
+    build(GetParam(),
+          "-O2 -fno-optimize-sibling-calls -fno-ipa-icf -Wl,-u,malloc " + way + " " + allocator + " -lstdc++ -lm");
+    check_all(GetParam());
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(, Hazard, testing::ValuesIn(hazard_files()),
-                         [](const auto& file) { return file.param.substr(0, file.param.find('.')); });
+INSTANTIATE_TEST_SUITE_P(, HazardWithBuiltInAllocator, testing::ValuesIn(hazards_for_any_allocator()), name_of_hazard);
 
 using HazardVariants = Hazard;
 

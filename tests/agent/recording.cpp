@@ -43,4 +43,10 @@ uint64_t Recording::under(const std::string& function, const std::string& cost) 
   return sum;
 }
 
+std::string blind_spots_of(const Sandbox& sandbox, const std::string& flags_and_command) {
+  return sandbox.must("tinyprof-run --preload --force -o r " + flags_and_command +
+                      R"( >/dev/null; tinyprof-analyze export r --to jsonl -o - | grep '"blind_spot"' |
+                          jq -j '.note.code + " "' || true)");
+}
+
 }  // namespace tinyprof::test

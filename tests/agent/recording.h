@@ -32,4 +32,7 @@ class Recording {
   std::map<std::string, Stacks> folded_;
 };
 
+// Records a command into `r`. Gives the codes of its blind spots, each followed by a space.
+std::string blind_spots_of(const Sandbox& sandbox, const std::string& flags_and_command);
+
 }  // namespace tinyprof::test

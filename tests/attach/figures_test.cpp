@@ -70,6 +70,25 @@ TEST_F(AttachFigures, AnAllocatorsOwnEntryPointsAreSeenThroughSavedPointers) {
   }
 }
 
+TEST_F(AttachFigures, APrefixedAllocatorAndAPoolAreHookedEachTimeAndLeftAsTheyWere) {
+  must("sh $FIXTURES/allocators/prefix_jemalloc.sh; cc -O2 -g $FIXTURES/allocators/two_heaps.c libprefixed.a -lm -o p");
+  must(R"sh(start ./p wait; tell go
+      text() { dd if=/proc/$program/mem bs=4096 skip=$((0x$1 / 4096)) count=$(((0x$2 - 0x$1) / 4096)) status=none | cksum; }
+      code=$(awk '$2 == "r-xp" { sub("-", " ", $1); print $1; exit }' /proc/$program/maps)
+      before=$(text $code)
+      for round in 1 2; do
+        attach --pool alloc=take_node,size=1,free=give_node; tell go; [ "$(text $code)" != "$before" ]; detach
+        [ "$(text $code)" = "$before" ]
+      done
+      tinyprof-run --attach $program --pool alloc=take_node,size=1,free=give_nod -o none 2>error && exit 1
+      finish)sh");
+  EXPECT_EQ(overview()["integrity"], "complete");
+  EXPECT_THAT(folded("leaked"), ContainsRegex("in_jemalloc[^ ]* 50000\n"));
+  EXPECT_THAT(folded("leaked"), ContainsRegex("in_glibc[^ ]* 3000\n"));
+  EXPECT_THAT(folded("leaked", "--pool take_node"), ContainsRegex("in_pool[^ ]* 240\n"));
+  EXPECT_THAT(box.read("error"), HasSubstr("the nearest is `give_node`"));
+}
+
 // At a thread's end, glibc passes its cached blocks to free a second time.
 TEST_F(AttachFigures, TheAllocatorsCallsToItselfAreNotTheProgramsAndLibcsOtherCallsAre) {
   for (const std::string program : {"obedient", "obedient_fixed"}) {
