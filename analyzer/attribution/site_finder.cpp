@@ -4,6 +4,7 @@
 #include <array>
 #include <map>
 
+#include "shared/attribution/function_names.h"
 #include "shared/ledger/model/python_frames.h"
 
 namespace tinyprof::analyzer {
@@ -16,6 +17,7 @@ SiteFinder::SiteFinder(const ReplayResult& ledger, const Profile& profile, const
   const bool has_virtual_machine = names.has_module(is_node_file) || names.has_module(is_jvm_file);
   if (ledger.process && (names.has_python_frames() || (has_virtual_machine && names.has_named_generated_code())))
     installed_.emplace(*ledger.process, names.python_module());
+  if (ledger.pool) pool_function_ = sole_first_function();
 }
 
 FramePosition SiteFinder::site(StackIndex stack) {
@@ -63,7 +65,13 @@ void SiteFinder::find_unnamed_wrappers() {
 }
 
 FramePosition SiteFinder::site_by_names(StackIndex stack) {
-  const FramePosition start = past_declared(innermost(stack));
+  FramePosition start = innermost(stack);
+  if (ledger_.pool) {
+    start = past_pool(start);
+  } else if (!makes_heap_calls(stack)) {
+    start = past_allocator(start);
+  }
+  start = past_declared(start);
   FramePosition position = program_from(start);
   while (position && serves_allocator(position)) position = program_from(outer(position));
   if (position || (installed_ && (position = best_installed(start)))) return position;
@@ -146,9 +154,12 @@ FramePosition SiteFinder::at_node(uint32_t node) const {
 
 const SiteFinder::Code& SiteFinder::code_at(uint64_t address) {
   if (const auto known = code_.find(address); known != code_.end()) return known->second;
-  Code code{{}, {}, !ledger_.names.known_frames(address).empty()};
+  Code code{{}, {}, !ledger_.names.known_frames(address).empty(), {}};
   for (const ledger::SourceFrame& frame : ledger_.names.frames(address)) {
     Role& role = code.roles.emplace_back(wrappers_.role(frame, ledger_.names.module_path(address)));
+    if (is_heap_allocator(frame.function)) code.heap_entry = code.roles.size() - 1;
+    if (role == Role::program && ledger_.pool && is_library_of_pool(*ledger_.pool, ledger_.names.module_path(address)))
+      role = Role::library;
     const Provenance provenance = role == Role::program ? provenance_of(address, frame) : Provenance::own;
     if (provenance == Provenance::own) continue;
     role = Role::library;
@@ -156,6 +167,53 @@ const SiteFinder::Code& SiteFinder::code_at(uint64_t address) {
   }
   code.is_runtimes = provenance_of(address, ledger_.names.frames(address).back()) == Provenance::runtime;
   return code_[address] = std::move(code);
+}
+
+// The function that reports a block through tinyprof.h is the pool's own.
+FramePosition SiteFinder::past_pool(FramePosition start) {
+  FramePosition position = start;
+  while (position && is_annotation(frame_at(position).function)) position = outer(position);
+  if (!position) return start;
+  const std::string& function = frame_at(position).function;
+  const bool is_own = position != start || function == pool_function_ || function == *ledger_.pool ||
+                      bare_name(function) == *ledger_.pool;
+  // A program may also report blocks straight from main.
+  return is_own && program_from(outer(position)) ? outer(position) : position;
+}
+
+// Without debug information, the inlined functions of tinyprof.h do not show. The pool's own function is then the one
+// in which every stack starts, if several others call it. Empty if there is none.
+std::string SiteFinder::sole_first_function() {
+  std::string sole;
+  absl::flat_hash_set<std::string_view> callers;
+  for (const StackCosts& row : profile_.stacks) {
+    const FramePosition first = innermost(row.stack);
+    if (row.costs[Cost::calls] == 0 || !first) continue;
+    const ledger::SourceFrame& frame = frame_at(first);
+    if (frame.line != 0 || (!sole.empty() && frame.function != sole)) return {};
+    sole = frame.function;
+    if (const FramePosition caller = outer(first)) callers.insert(frame_at(caller).function);
+  }
+  return callers.size() > 1 ? sole : "";
+}
+
+bool SiteFinder::makes_heap_calls(StackIndex stack) {
+  if (makes_heap_calls_.empty()) {
+    makes_heap_calls_.resize(ledger_.stacks.size());
+    for (const StackCosts& row : profile_.stacks) {
+      if (row.costs[Cost::calls] != 0) makes_heap_calls_[row.stack] = true;
+    }
+  }
+  return makes_heap_calls_[stack];
+}
+
+// An allocator that is not hooked maps its pages many frames deep, and no list has the names of all those.
+FramePosition SiteFinder::past_allocator(FramePosition start) {
+  for (FramePosition position = start; position; position = at_node(position.next)) {
+    if (const std::optional<uint32_t> entry = code_at(position.address).heap_entry)
+      start = {position.address, *entry, position.next};
+  }
+  return start;
 }
 
 FramePosition SiteFinder::past_declared(FramePosition start) {

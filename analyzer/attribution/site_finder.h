@@ -50,7 +50,8 @@ class SiteFinder {
     std::vector<Role> roles;              // Of each inlined frame.
     std::optional<Provenance> installed;  // Set if that makes any of them Role::library.
     bool named = false;
-    bool is_runtimes = false;  // Whatever its roles.
+    std::optional<uint32_t> heap_entry;  // The outermost of its frames that is surely a heap allocator's.
+    bool is_runtimes = false;            // Whatever its roles.
   };
 
   const Code& code_at(uint64_t address);
@@ -59,6 +60,13 @@ class SiteFinder {
   [[nodiscard]] std::string_view file_at(FramePosition position) const;  // Its module, or else its source.
   FramePosition best_installed(FramePosition start);
   [[nodiscard]] FramePosition at_node(uint32_t node) const;
+  FramePosition past_pool(FramePosition start);
+  [[nodiscard]] std::string sole_first_function();
+  FramePosition past_allocator(FramePosition start);
+  [[nodiscard]] bool makes_heap_calls(StackIndex stack);
+  [[nodiscard]] const ledger::SourceFrame& frame_at(FramePosition position) const {
+    return ledger_.names.frames(position.address)[position.inlined];
+  }
   FramePosition past_declared(FramePosition start);
   FramePosition program_from(FramePosition position);
   uint32_t past_installed(uint32_t first);
@@ -72,6 +80,8 @@ class SiteFinder {
   std::optional<InstalledCode> installed_;  // Only for a program in another language.
   absl::flat_hash_map<uint64_t, Code> code_;
   std::vector<uint32_t> past_installed_;  // By node.
+  std::string pool_function_;             // The pool's own, where debug information does not tell.
+  std::vector<bool> makes_heap_calls_;    // By stack, once it is asked for.
   bool has_met_unnamed_site_ = false;
   absl::flat_hash_set<uint64_t> unnamed_wrappers_;  // Their addresses, from then on.
 };

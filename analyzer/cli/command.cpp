@@ -63,6 +63,7 @@ RecordingRequest Invocation::recording(std::string_view argument) const {
   if (has("--block-size")) options.window.block_size = SizeRange::parse(value("--block-size"));
   // Names are valid UTF-8 in a ledger.
   for (const std::string& pattern : values("--thread")) options.window.thread_patterns.push_back(valid_utf8(pattern));
+  if (has("--pool")) options.window.pool = valid_utf8(value("--pool"));
   options.window.validate();
   options.strict = has("--strict");
   if (has("--binary")) options.binary = value("--binary");
@@ -80,7 +81,7 @@ Query Invocation::query(std::string_view argument) const {
   return {.recording = recording(argument),
           .leaks = {values("--suppressions"), has("--runtime-leaks")},
           .wrappers = Wrappers(values("--alloc-fn")),
-          .next = {" " + shell_quote(value(argument)) + selection, repeat({"--block-size", "--thread"}),
+          .next = {" " + shell_quote(value(argument)) + selection, repeat({"--block-size", "--thread", "--pool"}),
                    repeat({"--alloc-fn"}), repeat({"--suppressions"}), repeat({"--runtime-leaks"})}};
 }
 
@@ -100,8 +101,22 @@ CostQuery Invocation::cost_query(std::string_view flag, Cost by_default) const {
                                    info(result.cost).name));
     }
   }
+  refuse_for_pool({&result.cost, 1});
   refuse_leak_flags_without({&result.cost, 1});
   return result;
+}
+
+void Invocation::refuse_for_pool(std::span<const Cost> costs) const {
+  const auto other = std::ranges::find_if_not(costs, is_cost_of_pools);
+  if (other == costs.end()) return;
+  refuse(
+      {"--pool"},
+      fmt::format(
+          "does not go with the cost {}: {}", info(*other).name,
+          needs_scan(*other)
+              ? "the scan follows only the heap's blocks. The cost leaked has all that was not given back to the pool"
+              : "that is measured in pages, which are the heap's or the program's. A pool has peak, leaked, held, "
+                "bytes, calls and temporary"));
 }
 
 void Invocation::refuse_leak_flags_without(std::span<const Cost> costs) const {
@@ -156,6 +171,10 @@ Flag block_size_flag() {
 Flag thread_flag() {
   return repeatable(
       {"--thread", "PATTERN", "Only what threads allocated whose name has this; * stands for any characters"});
+}
+
+Flag pool_flag() {
+  return {"--pool", "NAME", "That pool's blocks in place of the heap's: one of tinyprof-run --pool or of tinyprof.h"};
 }
 
 Flag suppressions_flag() {

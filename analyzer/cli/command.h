@@ -71,6 +71,8 @@ class Invocation {
   [[nodiscard]] CostQuery cost_query(std::string_view flag, Cost by_default) const;
   // Refuses the flags about leaks that have no effect on any of the costs.
   void refuse_leak_flags_without(std::span<const Cost> costs) const;
+  // With --pool, refuses the costs that a pool's blocks do not have.
+  void refuse_for_pool(std::span<const Cost> costs) const;
   // Those of these flags that were given, with their values, each after a space.
   [[nodiscard]] std::string repeat(std::initializer_list<std::string_view> flags) const;
 
@@ -100,6 +102,7 @@ Flag alloc_fn_flag();
 Flag cost_moment_flag();
 Flag block_size_flag();
 Flag thread_flag();
+Flag pool_flag();
 Flag suppressions_flag();
 // Adds --block-size, --thread, --suppressions and --runtime-leaks.
 std::vector<Flag> with_filter_flags(std::vector<Flag> flags);

@@ -34,7 +34,7 @@ std::optional<std::pair<StartupResult, StartupResult>> open_startup_results(cons
   if (other == paths.end()) {
     invocation.refuse({"--pid", "--process", "--scope", "--from-seq", "--to-seq", "--since", "--until", "--binary",
                        "--debug-dir", "--strict", "--block-size", "--thread", "--alloc-fn", "--suppressions",
-                       "--runtime-leaks", "--top", "--allow", "--allow-exit"},
+                       "--runtime-leaks", "--top", "--allow", "--allow-exit", "--pool"},
                       "is about recordings, and these are start-up results");
     return std::pair(StartupResult(paths[0]), StartupResult(paths[1]));
   }
@@ -67,7 +67,11 @@ Flag compared_costs_flag() {
 }
 
 Compared compared_of(const Invocation& invocation) {
-  if (!invocation.has("--by")) return {{Cost::lost, Cost::peak, Cost::leaked, Cost::calls, Cost::bytes}, true};
+  if (!invocation.has("--by")) {
+    Compared usual{{Cost::lost, Cost::peak, Cost::leaked, Cost::calls, Cost::bytes}, true};
+    if (invocation.has("--pool")) std::erase(usual.costs, Cost::lost);
+    return usual;
+  }
   Compared compared;
   for (const std::string& name : invocation.values("--by")) {
     if (std::ranges::count(compared.costs, cost_named(name)) == 0) compared.costs.push_back(cost_named(name));
@@ -82,6 +86,7 @@ int run_diff(const Invocation& invocation) {
   }
   const DiffOptions options{invocation.query("BEFORE"), invocation.query("AFTER"), compared_of(invocation),
                             invocation.limit("--top")};
+  invocation.refuse_for_pool(options.compared.costs);
   invocation.refuse_leak_flags_without(options.compared.costs);
   diff_recordings(options, invocation.out());
   return 0;
@@ -98,6 +103,8 @@ int run_check(const Invocation& invocation) {
   options.allowed = {invocation.values("--allow-exit"), invocation.values("--allow")};
   if (invocation.has("--thread"))
     invocation.refuse({"--max-rss"}, "is about whole processes, so it does not go with --thread");
+  if (invocation.has("--pool"))
+    invocation.refuse({"--max-rss", "--budget"}, "is about whole processes, so it does not go with --pool");
   if (invocation.has("--max-rss")) options.rss_limit = parse_size(invocation.value("--max-rss"));
   if (invocation.has("--budget")) options.budget.emplace(invocation.value("--budget"));
   if (!invocation.has("--baseline")) {
@@ -109,6 +116,7 @@ int run_check(const Invocation& invocation) {
     options.compared = compared_of(invocation);
   }
   if (options.measures()) {
+    invocation.refuse_for_pool(options.costs());
     invocation.refuse_leak_flags_without(options.costs());
   } else if (options.budget) {
     invocation.refuse({"--alloc-fn", "--suppressions", "--runtime-leaks"},
@@ -130,6 +138,7 @@ std::vector<Subcommand> compare_commands() {
        with_site_flags({{"BEFORE", "PATH", "A recording, or a startup.json"},
                         {"AFTER", "PATH", "Another of the same kind"},
                         compared_costs_flag(),
+                        pool_flag(),
                         {"--top", "N", "Show the first N functions", "15"}}),
        {"tinyprof-analyze diff before after", "tinyprof-analyze diff before after --by calls --top 30",
         "tinyprof-analyze diff before/startup.json after/startup.json"},
@@ -148,6 +157,7 @@ std::vector<Subcommand> compare_commands() {
            {"--baseline", "PATH", "An earlier recording or startup.json, which this one must not outgrow"},
            {"--tolerance", "PERCENT", "How far a figure may exceed the baseline's (default 5%)"},
            compared_costs_flag(),
+           pool_flag(),
            repeatable({"--allow-exit", "CODE",
                        "Accept this status of the command: a number, a signal such as SIGTERM, or timeout"}),
            repeatable(

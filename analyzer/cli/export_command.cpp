@@ -18,7 +18,8 @@ struct ExportFormat {
 std::vector<ExportFormat> export_formats() {
   const std::vector<Flag> cost_flags = with_filter_flags(
       {{"--cost", "COST", "What each stack is charged with; peak in folded stacks by default", "", cost_names()},
-       cost_moment_flag()});
+       cost_moment_flag(),
+       pool_flag()});
   const Flag compression{"--compression", "KIND", "For perfetto: zstd needs Perfetto 58 or later", "zstd",
                          choices<Compression>()};
   return {

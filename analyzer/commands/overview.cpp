@@ -112,14 +112,14 @@ class UnwinderCounter final : public Consumer {
 Overview::Overview(const Query& query)
     : sites(query.wrappers),
       tree(query, {.costs = {Cost::peak, Cost::leaked, Cost::calls, Cost::held, Cost::lost, Cost::reachable},
-                   .charger = std::bind_front(&OverviewSites::add, &sites)}) {
+                   .charger = std::bind_front(&Overview::charge, this)}) {
   for (const RecordedImage& image : tree.analysis().images()) {
-    AllocatorCounter counter;
+    AllocatorCounter& counter = refills.counter_for(image);
     ResidentTracker tracker = ResidentSummary::tracker();
     const bool is_primary = tree.is_primary(image);
     UnwinderCounter unwinders(*this);
-    std::vector<Consumer*> consumers{&unwinders};
-    if (is_primary) consumers.insert(consumers.end(), {&counter, &tracker});
+    std::vector<Consumer*> consumers{&unwinders, &counter};
+    if (is_primary) consumers.push_back(&tracker);
     const auto added = tree.add(image, consumers);
     const ReplayResult& ledger = added->ledger;
     events += ledger.events;
@@ -133,7 +133,17 @@ Overview::Overview(const Query& query)
   }
   unseen = UnseenHeap::of(tree.analysis(), tree.finish());
   if (resident) explain_other_image(tree, *resident);
+  pools = PoolSites::of(query, tree, refills);
+  unseen_is_ranked = unseen && unseen->is_ranked_by_resident(tree);
+  if (unseen) sites.keep_only(unseen_is_ranked ? std::optional(Cost::resident) : std::nullopt);
   sites.rank();
+}
+
+void Overview::charge(const ImageProfile& image, std::span<const Cost> costs) {
+  sites.add(image, costs);
+  for (const Cost cost : costs) {
+    if (cost == Cost::peak || cost == Cost::lost) refills.add(image.image, cost, charges(image.profile, cost));
+  }
 }
 
 void write_overview(const Query& query, Output& out) {
@@ -149,7 +159,8 @@ void write_overview(const Query& query, Output& out) {
         .number("profiler_bytes", rss->profiler_bytes)
         .text("reason", overview.resident ? overview.resident->reason : "");
   }
-  if (!overview.unseen) overview.sites.write_jsonl(out);
+  overview.sites.write_jsonl(out);
+  for (const PoolSites& pool : overview.pools) pool.write_jsonl(out);
   overview.sites.write_missing_flags(out);
   tree.leaks().write(out);
   write_allocators(out, overview);

@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "analyzer/commands/overview_pools.h"
 #include "analyzer/commands/overview_sites.h"
 #include "analyzer/costs/allocators.h"
 #include "analyzer/figures/tree_profiler.h"
@@ -15,10 +16,14 @@ namespace tinyprof::analyzer {
 struct Overview {
   // Replays the recording. Throws Error.
   explicit Overview(const Query& query);
+  void charge(const ImageProfile& image, std::span<const Cost> costs);
 
   OverviewSites sites;
+  PoolRefills refills;
   TreeProfiler tree;
+  std::vector<PoolSites> pools;
   std::optional<UnseenHeap> unseen;
+  bool unseen_is_ranked = false;  // By `resident`, which is then the only list in `sites`.
   uint64_t events = 0;
   uint64_t untracked_frees = 0;
   uint64_t stacks_without_unwind_info = 0;

@@ -28,6 +28,7 @@ std::string where(const Site& site) {
 
 std::string list_title(Cost cost) {
   if (cost == Cost::lost) return "Top leaks, each with all that is lost through it";
+  if (cost == Cost::resident) return "Top sites by resident bytes of the mappings that they caused";
   return cost == Cost::leaked ? "Top sites live at the end" : fmt::format("Top sites by {}", info(cost).name);
 }
 
@@ -38,8 +39,21 @@ std::string list_heading(const Output& out, std::string_view title, size_t liste
   return fmt::format("{}{}\n", out.styled(Style::heading, title), part.empty() ? part : out.styled(Style::faint, part));
 }
 
+Table site_table() {
+  return Table({{Table::Column::right, 11, 0},
+                {Table::Column::right, 4, 1},
+                {Table::Column::left},
+                {Table::Column::left},
+                {Table::Column::left}});
+}
+
+std::vector<std::string> site_cells(Cost cost, const Site& site, uint64_t total) {
+  return {format_cost(cost, site.value), fmt::format("{:.0f}%", percent_of(site.value, total)),
+          function_cell(site.place, function_width), where(site)};
+}
+
 OverviewSites::OverviewSites(Wrappers wrappers) : wrappers_(std::move(wrappers)) {
-  for (const Cost cost : {Cost::lost, Cost::peak, Cost::leaked, Cost::calls}) lists_.push_back({cost});
+  for (const Cost cost : {Cost::lost, Cost::peak, Cost::leaked, Cost::calls, Cost::resident}) lists_.push_back({cost});
 }
 
 void OverviewSites::add(const ImageProfile& image, std::span<const Cost> costs) {
@@ -54,6 +68,10 @@ void OverviewSites::add(const ImageProfile& image, std::span<const Cost> costs) 
     missing_flags_.add(image.ledger, charged);
     peak_ = list.ranking.total();
   }
+}
+
+void OverviewSites::keep_only(std::optional<Cost> cost) {
+  std::erase_if(lists_, [&](const List& list) { return list.cost != cost; });
 }
 
 void OverviewSites::rank() {
@@ -82,14 +100,11 @@ std::string OverviewSites::text(const Output& out, size_t room) const {
     if (longest <= 1) break;
     --longest;
   }
-  Table table(
-      {{Table::Column::right, 11, 0}, {Table::Column::right, 4, 1}, {Table::Column::left}, {Table::Column::left}});
+  Table table = site_table();
   for (size_t index = 0; index < lists.size(); ++index) {
     const List& list = *lists[index];
     for (const Site& site : std::span(list.sites).first(lengths[index])) {
-      table.add({format_cost(list.cost, site.value),
-                 fmt::format("{:.0f}%", percent_of(site.value, list.ranking.total())),
-                 function_cell(site.place, function_width), where(site)});
+      table.add(site_cells(list.cost, site, list.ranking.total()));
     }
   }
   const std::vector<std::string> rows = table.lines();

@@ -10,11 +10,16 @@
 #include "analyzer/figures/runtime_flags.h"
 #include "analyzer/figures/tree_profiler.h"
 #include "analyzer/render/output.h"
+#include "shared/base/table.h"
 
 namespace tinyprof::analyzer {
 
 // A whole line: "Top sites by peak (3 of 40)".
 std::string list_heading(const Output& out, std::string_view title, size_t listed, size_t count);
+
+// The columns that the overview's lists of sites have, and a site's cells for all but the last, which is for a remark.
+Table site_table();
+std::vector<std::string> site_cells(Cost cost, const Site& site, uint64_t total);
 
 class OverviewSites {
  public:
@@ -23,6 +28,8 @@ class OverviewSites {
   // A TreeProfiler's charger. After the last call to it, call rank().
   void add(const ImageProfile& image, std::span<const Cost> costs);
   void rank();
+  // Drops the other lists, or all.
+  void keep_only(std::optional<Cost> cost);
 
   // Whole lines, styled for `out`. To fit `room` lines, lists are shortened down to one site, and the third may go.
   [[nodiscard]] std::string text(const Output& out, size_t room) const;

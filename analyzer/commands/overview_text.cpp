@@ -52,11 +52,11 @@ class OverviewText {
       out_.print("{}\n", overview_.resident->reason);
       if (analysis_.can_replay_again() && next() != resident_command()) out_.print("  See: {}\n", resident_command());
     }
+    pools();
     const size_t place_of_sites = out_.buffer().size();
     allocators();
     footnotes();
     if (const std::string command = next(); !command.empty()) out_.print("Next: {}\n", command);
-    if (overview_.unseen) return;
 
     // The lists of sites are made last, since they get the room that is left.
     std::string& screen = out_.buffer();
@@ -184,11 +184,21 @@ class OverviewText {
     }
   }
 
+  void pools() {
+    for (const PoolSites& pool : overview_.pools) {
+      out_.write(pool.text(out_));
+      if (next() != pool.command) out_.print("  See: {}\n", pool.command);
+    }
+  }
+
   void allocators() {
-    if (overview_.allocators.empty()) return;
-    const size_t listed = std::min(max_allocators, overview_.allocators.size());
-    out_.write(list_heading(out_, "Custom allocators", listed, overview_.allocators.size()));
-    for (const AllocatorCosts& costs : std::span(overview_.allocators).first(listed)) {
+    std::vector<AllocatorCosts> all = overview_.allocators;
+    // Every GLib program has this one, and nobody asked for it. If it holds much, its sites are listed above.
+    std::erase_if(all, [](const AllocatorCosts& costs) { return costs.label == glib_pool; });
+    if (all.empty()) return;
+    const size_t listed = std::min(max_allocators, all.size());
+    out_.write(list_heading(out_, "Custom allocators", listed, all.size()));
+    for (const AllocatorCosts& costs : std::span(all).first(listed)) {
       out_.print("  {} \"{}\": asked for {} in {}, {} at once", name_of(costs.producer),
                  clipped(terminal_safe(costs.label), 24), format_bytes(costs.asked.bytes),
                  count_of(costs.calls, "call"), format_bytes(costs.asked.peak));
@@ -201,7 +211,7 @@ class OverviewText {
 
   void footnotes() {
     overview_.tree.leaks().write(out_);
-    if (const std::string module = overview_.sites.unnamed_module(); !module.empty() && !overview_.unseen) {
+    if (const std::string module = overview_.sites.unnamed_module(); !module.empty()) {
       out_.line(Style::faint, "For names in {}, install its debug symbols or give --debug-dir", module);
     }
     overview_.sites.write_missing_flags(out_);
@@ -236,7 +246,17 @@ class OverviewText {
     constexpr uint64_t slight_peak = 1 << 20;
     constexpr uint64_t many_calls = 100'000;
     if (!analysis_.can_replay_again()) return {};
-    if (totals_[Cost::lost] != 0 && !overview_.unseen) return query_.next.leaks();
+    if (overview_.unseen_is_ranked) return query_.next.top(Cost::resident);
+    // The scan sees a pool's slabs and not its blocks, so the leaks report would blame whoever refilled it.
+    const bool has_leaks = totals_[Cost::lost] != 0 && !overview_.unseen;
+    const auto lost_slabs = overview_.refills.most_of(Cost::lost);
+    for (const PoolSites& pool : overview_.pools) {
+      const PoolSites::Finding& first = pool.findings.front();
+      const bool is_largest = pool.took_most_of_heap || first.total > totals_[first.cost] / 2;
+      if (has_leaks ? lost_slabs && lost_slabs->pool == pool.name : is_largest && !overview_.unseen)
+        return pool.command;
+    }
+    if (has_leaks) return query_.next.leaks();
     if (const std::optional<ResidentSummary>& resident = overview_.resident) {
       const bool mostly_not_heap =
           !resident->reason.empty() && figures_.rss && totals_[Cost::peak] < figures_.rss->bytes / 2;

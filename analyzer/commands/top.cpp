@@ -4,6 +4,7 @@
 #include "analyzer/attribution/stack_matcher.h"
 #include "analyzer/commands/commands.h"
 #include "analyzer/costs/histograms.h"
+#include "analyzer/figures/pools.h"
 #include "analyzer/figures/runtime_flags.h"
 #include "analyzer/figures/unknowns.h"
 #include "analyzer/render/cells.h"
@@ -25,19 +26,23 @@ class TopReport {
         tree_(options, {.costs = {options.cost},
                         .split = split_for(options.grouping),
                         .at = options.at,
-                        .charger = [this](const ImageProfile& image, auto) { charge(image); }}),
+                        .charger =
+                            [this](const ImageProfile& image, auto costs) {
+                              if (costs.front() == cost_.cost) charge(image);
+                            }}),
         analysis_(tree_.analysis()),
         ranking_(options.grouping,
                  options.max_callers == 0 ? 0 : std::min<uint64_t>(options.depth, ledger::max_frames)) {}
 
   void write() {
-    if (options_.histograms) add_images_with_histograms();
+    add_images();
     total_ = tree_.finish().totals[cost_.cost];
     analysis_.require_heap();
     if (options_.grouping == Grouping::thread_name && !has_thread_names_)
       throw missing_thread_names(analysis_.recording().path);
     if (needs_scan(cost_.cost)) tree_.scans().require(cost_.name);
     unseen_ = UnseenHeap::of(analysis_, tree_.figures());
+    refills_of_pool_ = refills_.most_of(cost_.cost);
     analysis_.write_caveats(out_);
     const std::vector<Site> sites = ranking_.top(options_.max_sites, options_.max_callers);
     out_.is_text() ? write_text(sites) : write_rows(sites);
@@ -52,14 +57,19 @@ class TopReport {
     StackMatcher matcher(image.ledger, options_.patterns);
     std::erase_if(costs,
                   [&](const Charge& charge) { return !options_.patterns.empty() && !matcher.match(charge.stack); });
+    refills_.add(image.image, cost_.cost, costs);
     SiteFinder finder(image.ledger, image.profile, options_.wrappers);
     ranking_.add(image.ledger, finder, costs);
   }
 
-  void add_images_with_histograms() {
+  void add_images() {
     for (const RecordedImage& image : analysis_.images()) {
       HistogramCounter counter;
-      const auto added = tree_.add(image, {&counter});
+      std::vector<Consumer*> consumers;
+      if (options_.histograms) consumers.push_back(&counter);
+      if (!analysis_.window().pool) consumers.push_back(&refills_.counter_for(image));
+      const auto added = tree_.add(image, consumers);
+      if (!options_.histograms) continue;
       StackMatcher matcher(added->ledger, options_.patterns);
       counter.add_to(histograms_, [&](StackIndex stack) { return options_.patterns.empty() || matcher.match(stack); });
     }
@@ -72,8 +82,19 @@ class TopReport {
   }
 
   void write_rows(const std::vector<Site>& sites) {
-    Row(out_, "top")
-        .word("cost", cost_.name)
+    write_summary_row(sites);
+    for (size_t i = 0; i < sites.size(); ++i) write_site_rows(sites[i], i + 1, 0);
+    if (refills_of_pool_)
+      Row(out_, "top_pool_refills").text("pool", refills_of_pool_->pool).number("value", refills_of_pool_->value);
+    missing_flags_.write(out_, cost_.cost, total_);
+    if (needs_scan(cost_.cost)) tree_.scans().write(out_);
+    tree_.leaks().write(out_);
+    histograms_.write(out_);
+  }
+
+  void write_summary_row(const std::vector<Site>& sites) {
+    Row row(out_, "top");
+    row.word("cost", cost_.name)
         .word("group", name_of(options_.grouping))
         .number("total", total_)
         .number("matched", ranking_.total())
@@ -83,11 +104,7 @@ class TopReport {
         .number("cut_short", cut_short_)
         .number("unseen_bytes", unseen_ ? unseen_->bytes : 0)
         .number("processes", analysis_.images().size());
-    for (size_t i = 0; i < sites.size(); ++i) write_site_rows(sites[i], i + 1, 0);
-    missing_flags_.write(out_, cost_.cost, total_);
-    if (needs_scan(cost_.cost)) tree_.scans().write(out_);
-    tree_.leaks().write(out_);
-    histograms_.write(out_);
+    if (const auto& pool = analysis_.window().pool) row.text("pool", *pool);
   }
 
   void write_site_rows(const Site& site, size_t rank, size_t depth) {
@@ -122,12 +139,22 @@ class TopReport {
     table.write(out_);
     tree_.leaks().write(out_);
     histograms_.write(out_);
+    if (unseen_ && analysis_.can_replay_again() && options_.patterns.empty()) {
+      if (!unseen_->is_ranked_by_resident(tree_)) return out_.print("Next: {}\n", options_.next.report("resident"));
+      if (cost_.cost != Cost::resident) return out_.print("Next: {}\n", options_.next.top(Cost::resident));
+    }
     if (!sites.empty()) write_advice(sites);
   }
 
+  [[nodiscard]] std::string meaning() const {
+    std::string text(cost_.meaning);
+    if (!analysis_.window().pool) return text;
+    for (size_t at = 0; (at = text.find("heap")) != std::string::npos;) text.replace(at, 4, "pool");
+    return cost_.cost == Cost::leaked ? "pool bytes that were not given back when the image ended" : text;
+  }
+
   void write_title() {
-    out_.print("{} ({})\n", out_.styled(Style::heading, fmt::format("{}: {}", cost_.name, amount(total_))),
-               cost_.meaning);
+    out_.print("{} ({})\n", out_.styled(Style::heading, fmt::format("{}: {}", cost_.name, amount(total_))), meaning());
     const TreeFigures& figures = tree_.figures();
     if (needs_snapshot(cost_.cost)) {
       const std::vector<SnapshotInfo>& snapshots = figures.snapshots.at(cost_.cost);
@@ -147,7 +174,17 @@ class TopReport {
       out_.print("Only what was allocated in the window: {}\n", window.describe());
     }
     if (!options_.patterns.empty()) out_.print("Of this, {} is in stacks that match.\n", amount(ranking_.total()));
-    if (unseen_) out_.print("{}.\n", out_.styled(Style::warning, unseen_->notice()));
+    if (unseen_ && cost_.cost == Cost::resident && unseen_->is_ranked_by_resident(tree_)) {
+      out_.line(Style::warning,
+                "Most of this is in an allocator that was not seen. A site is the call that made it map the pages; "
+                "others may have filled them.");
+    } else if (unseen_) {
+      out_.print("{}.\n", out_.styled(Style::warning, unseen_->notice()));
+    }
+    if (refills_of_pool_) {
+      out_.line(Style::warning, "{} is memory that the pool \"{}\" took, so its sites are only whoever refilled it.",
+                share_cell(refills_of_pool_->value, ranking_.total()), terminal_safe(refills_of_pool_->pool));
+    }
     missing_flags_.write(out_, cost_.cost, total_);
     if (const auto notice = cut_short_notice(cost_.cost, cut_short_, total_)) {
       out_.print("{}:\n", out_.styled(Style::warning, *notice));
@@ -173,6 +210,11 @@ class TopReport {
   }
 
   void write_advice(const std::vector<Site>& sites) {
+    if (refills_of_pool_ && analysis_.can_replay_again()) {
+      const Cost cost = pool_cost_for(cost_.cost);
+      return out_.print("Next: {}{}\n", options_.next.top_of_pool(cost, refills_of_pool_->pool),
+                        cost == cost_.cost ? options_.at_argument : "");
+    }
     const Place& first = sites.front().place;
     if (first.of_threads) return write_thread_advice(sites);
     if (first.function.empty()) return;
@@ -180,8 +222,13 @@ class TopReport {
       out_.line(Style::faint, "{} has no name for this code; --debug-dir DIR adds names.", terminal_safe(first.module));
     }
     if (!options_.patterns.empty() || !analysis_.can_replay_again()) return;
-    if (unseen_) return out_.print("Next: {}\n", options_.next.report("resident"));
     if (first.function == no_stack_name) return;
+    if (unseen_ && !first.named) {
+      out_.line(Style::faint,
+                "With no names, the first sites are the allocator's own code. The program's lies beyond.");
+      return out_.print("Next: {}{} --top 1 --callers 1 --depth 20\n", options_.next.top(cost_.cost),
+                        options_.at_argument);
+    }
     // The histograms are of heap blocks, of which a stack with one of the other costs may have none.
     const bool of_blocks = sites.front().blocks != 0 || cost_.cost == Cost::calls || cost_.cost == Cost::temporary;
     out_.print("Next: {}{} --match {} --depth 6{}\n", options_.next.top(cost_.cost), options_.at_argument,
@@ -204,6 +251,8 @@ class TopReport {
   Ranking ranking_;
   Histograms histograms_;
   std::optional<UnseenHeap> unseen_;
+  PoolRefills refills_;
+  std::optional<PoolRefills::Share> refills_of_pool_;
   bool has_thread_names_ = false;
   MissingRuntimeFlags missing_flags_;
   uint64_t cut_short_ = 0;

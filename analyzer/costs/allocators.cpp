@@ -54,7 +54,13 @@ void AllocatorCounter::owned_block_changed(const BlockChange& change) {
   if (change.after == nullptr) return;
   taken.add(bytes(change.after));
   owners_[change.key] = owner;
-  if (owner.costs == nullptr) open_calls_[owner.open_call].keys.push_back(change.key);
+  if (owner.costs != nullptr) {
+    if (call != 0) refills_[change.after->stack] = owner.costs;
+    return;
+  }
+  OpenCall& open = open_calls_[owner.open_call];
+  open.keys.push_back(change.key);
+  if (change.after->heap) open.stacks.push_back(change.after->stack);
 }
 
 void AllocatorCounter::annotated_call_ended(const ledger::Event& event) {
@@ -65,6 +71,7 @@ void AllocatorCounter::annotated_call_ended(const ledger::Event& event) {
   checked_add(costs.taken.bytes, taken.bytes);
   costs.taken.peak = std::max(costs.taken.peak, costs.taken.now + taken.peak);
   costs.taken.now += taken.now;
+  for (const StackIndex stack : call.mapped().stacks) refills_[stack] = &costs;
   for (const uint64_t key : call.mapped().keys) {
     const auto owner = owners_.find(key);
     if (owner != owners_.end() && owner->second.open_call == event.operation_id) owner->second = {.costs = &costs};
@@ -78,6 +85,12 @@ void AllocatorCounter::pages_changed(const PageChange& change) {
   AllocatorCosts& costs = costs_of(*change.owner);
   mappings_.assign(change.event.address, change.event.len, &costs);
   costs.taken.add(change.event.len);
+  refills_[change.stack] = &costs;
+}
+
+const AllocatorCosts* AllocatorCounter::refilled_by(StackIndex stack) const {
+  const auto found = refills_.find(stack);
+  return found != refills_.end() ? found->second : nullptr;
 }
 
 std::vector<AllocatorCosts> AllocatorCounter::used() const {

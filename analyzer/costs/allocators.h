@@ -47,12 +47,15 @@ class AllocatorCounter final : public Consumer {
 
   // Those that were used, the costliest first.
   [[nodiscard]] std::vector<AllocatorCosts> used() const;
+  // The allocator for which this stack took blocks or mappings, or null.
+  [[nodiscard]] const AllocatorCosts* refilled_by(StackIndex stack) const;
 
  private:
   // What an unfinished call has taken from the heap. Its allocator is known only when its own event comes.
   struct OpenCall {
     AllocatorCosts::Flow taken;
     std::vector<uint64_t> keys;
+    std::vector<StackIndex> stacks;
   };
   // One of the two is set.
   struct Owner {
@@ -67,6 +70,7 @@ class AllocatorCounter final : public Consumer {
   absl::flat_hash_map<uint32_t, AllocatorCosts*> by_id_;
   absl::flat_hash_map<uint64_t, OpenCall> open_calls_;  // By operation id.
   absl::flat_hash_map<uint64_t, Owner> owners_;         // By the block's key.
+  absl::flat_hash_map<StackIndex, const AllocatorCosts*> refills_;
   RangeMap<AllocatorCosts*> mappings_;
 };
 

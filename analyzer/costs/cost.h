@@ -99,6 +99,11 @@ constexpr bool counts_leaks(Cost cost) { return cost == Cost::leaked || cost == 
 // These two are unknown, and not 0, for an image that was not scanned.
 constexpr bool needs_scan(Cost cost) { return cost == Cost::lost || cost == Cost::reachable; }
 constexpr bool is_suppressible(Cost cost) { return counts_leaks(cost) || needs_scan(cost); }
+// The others come from the scan or from pages, and neither tells a pool's blocks apart.
+constexpr bool is_cost_of_pools(Cost cost) {
+  return counts_leaks(cost) || cost == Cost::peak || cost == Cost::bytes || cost == Cost::calls ||
+         cost == Cost::temporary;
+}
 
 // "1.5 MiB" or "1,234".
 inline std::string format_cost(Cost cost, uint64_t value) {

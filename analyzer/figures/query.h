@@ -7,6 +7,7 @@
 #include "analyzer/recording/analysis.h"
 #include "analyzer/replay/at.h"
 #include "shared/attribution/wrappers.h"
+#include "shared/base/text.h"
 
 namespace tinyprof::analyzer {
 
@@ -14,7 +15,7 @@ namespace tinyprof::analyzer {
 // shell, with a space before each.
 struct NextCommand {
   std::string recording;  // With the flags that pick processes, the window and names.
-  std::string filters;    // --block-size and --thread.
+  std::string filters;    // --block-size, --thread and --pool.
   std::string wrappers;
   std::string suppressions;
   std::string runtime_leaks;
@@ -25,6 +26,9 @@ struct NextCommand {
   [[nodiscard]] std::string top(Cost cost) const {
     return fmt::format("{} --by {}{}{}{}{}", report("top"), info(cost).name, filters, wrappers,
                        is_suppressible(cost) ? suppressions : "", counts_leaks(cost) ? runtime_leaks : "");
+  }
+  [[nodiscard]] std::string top_of_pool(Cost cost, std::string_view pool) const {
+    return fmt::format("{} --pool {}", top(cost), shell_quote(pool));
   }
   [[nodiscard]] std::string leaks() const { return report("leaks") + filters + wrappers + suppressions; }
 };

@@ -44,14 +44,17 @@ std::optional<Breakdown> SnapshotCosts::breakdown_for(Cost cost) const {
 std::optional<SnapshotInfo> SnapshotCosts::charge(Cost cost, Profile& profile) {
   const std::optional<Breakdown> breakdown = breakdown_for(cost);
   if (!breakdown) return std::nullopt;
-  absl::flat_hash_map<Owner, Costs*> rows;
-  for (StackCosts& row : profile.stacks) rows[{row.stack, row.thread}] = &row.costs;
+  absl::flat_hash_map<Owner, size_t> rows;
+  for (size_t row = 0; row < profile.stacks.size(); ++row)
+    rows[{profile.stacks[row].stack, profile.stacks[row].thread}] = row;
   const auto add = [&](std::span<const Charge> charges) {
     for (const Charge& charge : charges) {
       if (charge.stack == 0) continue;
-      const auto row = rows.find(split_ == Split::by_stack ? Owner{charge.stack, 0} : owners_[charge.stack]);
-      if (row == rows.end()) continue;
-      for (Costs* costs : {row->second, &profile.totals}) {
+      const Owner owner = split_ == Split::by_stack ? Owner{charge.stack, 0} : owners_[charge.stack];
+      const auto [row, added] = rows.try_emplace(owner, profile.stacks.size());
+      // A stack that only moves the break, as tcmalloc's do, has no other cost.
+      if (added) profile.stacks.push_back({owner.first, owner.second, {}});
+      for (Costs* costs : {&profile.stacks[row->second].costs, &profile.totals}) {
         costs->set(cost, {(*costs)[cost] + charge.value, costs->blocks(cost) + charge.blocks});
       }
     }

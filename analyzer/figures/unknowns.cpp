@@ -24,6 +24,7 @@ std::optional<std::string> cut_short_notice(Cost cost, uint64_t cut, uint64_t to
 
 std::optional<UnseenHeap> UnseenHeap::of(const Analysis& analysis, const TreeFigures& figures) {
   constexpr uint64_t least_notable = 4 << 20;
+  if (analysis.window().pool) return std::nullopt;
   // Only the images with such an allocator can hold what it hides.
   uint64_t most = 0;
   for (const ImageSummary& image : figures.images) {
@@ -35,6 +36,11 @@ std::optional<UnseenHeap> UnseenHeap::of(const Analysis& analysis, const TreeFig
   const uint64_t unseen = std::min(most, rss - std::min(rss, heap));
   if (!analysis.heap_recorded() || unseen < least_notable || unseen <= rss / 2) return std::nullopt;
   return UnseenHeap{unseen, rss};
+}
+
+bool UnseenHeap::is_ranked_by_resident(TreeProfiler& tree) const {
+  const Costs& totals = tree.figures().totals;
+  return tree.add_cost(Cost::resident) && totals[Cost::resident] > totals[Cost::peak] + bytes / 2;
 }
 
 std::string UnseenHeap::notice() const {

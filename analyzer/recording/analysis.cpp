@@ -71,7 +71,7 @@ Analysis::Analysis(RecordingRequest request)
       figures_known_(recording_.reasons.empty()),
       reasons_(recording_.reasons) {
   request_.replay.may_be_unwritten = !recording_.reasons.empty() || !recording_.lone_ledger;
-  if (const std::string line = rest_of_run(recording_); !line.empty())
+  if (const std::string line = rest_of_run(recording_); !line.empty() && !request_.is_repeated)
     fmt::print(stderr, "tinyprof-analyze: {}\n", line);
   if (request_.process_patterns.empty() || recording_.lone_ledger) return;
   update_from_ledgers();

@@ -19,6 +19,7 @@ struct RecordingRequest {
   ReplayOptions replay;
   std::optional<int32_t> pid;
   std::vector<std::string> process_patterns;  // Of command lines; any one will do.
+  bool is_repeated = false;  // The report has opened it before, and has said what there is to say of that.
 };
 
 // A report on a tree:

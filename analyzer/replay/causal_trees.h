@@ -37,6 +37,7 @@ class CausalTrees {
   std::vector<Orphan> finish();
   std::optional<uint64_t> first_missing_id() { return ids_.first_gap(); }
   BlockTable<Block>& live_blocks() { return blocks_.table(); }
+  void add_to_pool(uint32_t allocator_id) { blocks_.add_to_pool(allocator_id); }
   void forget_last_thread() { blocks_.forget_last_thread(); }
 
  private:

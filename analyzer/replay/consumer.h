@@ -18,7 +18,7 @@ struct Block {
   uint32_t thread = 0;         // That last sized it: an index into ReplayResult::threads.
   ledger::Layer layer = {};
   ledger::Producer producer = {};
-  bool heap : 1 = false;             // Counts towards the heap, where each byte is counted once.
+  bool heap : 1 = false;             // Counts towards the heap, where each byte is counted once; or is in Window::pool.
   bool root : 1 = false;             // Made by a root operation, and not empty then: the blocks that v3 follows.
   bool annotated : 1 = false;        // Handed out by an arena, a pool or the like.
   bool owned : 1 = false;            // Taken by such an allocator for itself, in the call that is its parent.

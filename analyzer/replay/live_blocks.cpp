@@ -58,7 +58,7 @@ inline Block LiveBlocks::new_block(const Operation& operation, bool heap, bool r
           .thread = thread_index(event.thread),
           .layer = event.layer,
           .producer = event.producer,
-          .heap = heap,
+          .heap = counts_as_heap(event, heap),
           .root = root,
           .annotated = is_annotated(event),
           .owned = event.parent_operation_id != 0,
@@ -92,13 +92,13 @@ inline bool LiveBlocks::make_room(const Operation& operation, uint64_t key, bool
   if (!event.tracked || !make_room(operation, key, root)) return count_call(operation, heap);
 
   const Block& block = table_.insert(key, new_block(operation, heap, root));
-  if (heap) newest_key(block.thread) = key;
+  if (block.heap) newest_key(block.thread) = key;
   announce(block, {.event = event, .key = key, .old_key = key, .after = &block, .in_window = operation.in_window});
 }
 
 [[gnu::noinline]] void LiveBlocks::count_call(const Operation& operation, bool heap) {
   const Block block = new_block(operation, heap, false);
-  if (heap) newest_key(block.thread) = 0;
+  if (block.heap) newest_key(block.thread) = 0;
   announce(block, {.event = operation.event, .after = &block, .in_window = operation.in_window});
 }
 
@@ -113,12 +113,13 @@ inline bool LiveBlocks::make_room(const Operation& operation, uint64_t key, bool
   } else {
     table_.erase(key);
   }
+  const bool by_reset = operation.event.kind == ledger::Kind::release && ledger_.pool;
   announce(block, {.event = operation.event,
                    .key = key,
                    .old_key = key,
                    .before = &block,
                    .in_window = operation.in_window,
-                   .temporary = newest_key(block.thread) == key});
+                   .temporary = newest_key(block.thread) == key && !by_reset});
 }
 
 bool LiveBlocks::resize(const Operation& operation) {

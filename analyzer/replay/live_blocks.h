@@ -1,6 +1,8 @@
 // Follows blocks from allocation to release, and tells the consumers of each change.
 #pragma once
 
+#include <absl/container/flat_hash_set.h>
+
 #include <cstdint>
 #include <vector>
 
@@ -74,8 +76,13 @@ class LiveBlocks {
   uint32_t thread_index(uint32_t thread) { return thread == last_thread_ ? last_index_ : switch_thread(thread); }
   // After a note that may give an id another index.
   void forget_last_thread() { last_thread_ = UINT64_MAX; }
+  // For ReplayResult::pool: the blocks of these allocators are announced in place of the heap's.
+  void add_to_pool(uint32_t allocator_id) { pool_ids_.insert(allocator_id); }
 
  private:
+  [[nodiscard]] bool counts_as_heap(const ledger::Event& event, bool heap) const {
+    return ledger_.pool ? is_annotated(event) && pool_ids_.contains(event.allocator_id) : heap;
+  }
   Block new_block(const Operation& operation, bool heap, bool root);
   // Whether a new block can be followed under this key.
   bool make_room(const Operation& operation, uint64_t key, bool root);
@@ -95,6 +102,7 @@ class LiveBlocks {
   std::vector<Consumer*> root_consumers_;
   std::vector<Consumer*> annotated_consumers_;
   std::vector<Consumer*> owned_consumers_;
+  absl::flat_hash_set<uint32_t> pool_ids_;
 
   std::vector<uint32_t> first_entries_;  // NamedThread::first by Block::thread, kept dense for the fast path.
   std::vector<uint64_t> newest_keys_;    // Each thread's latest heap allocation, by that.

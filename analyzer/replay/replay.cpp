@@ -176,6 +176,9 @@ class Replay final : public ledger::Sink {
       findings_.last_place = reader_.place(event);
     } else if (event.kind == Kind::scope_enter) {
       define_scope(event.scope_id, detail.scope);
+    } else if (event.kind == Kind::allocator && ledger_.pool && is_annotated(event)) {
+      if (!detail.label.empty()) window_.pool_declared(detail.label);
+      if (detail.label == *ledger_.pool) trees_.add_to_pool(event.allocator_id);
     } else if (event.kind == Kind::snapshot) {
       take_note(event, detail.note);
     }
@@ -214,7 +217,7 @@ class Replay final : public ledger::Sink {
     } else if (note.topic == BlindSpotNote::topic) {
       auto spot = from_note<BlindSpotNote>(note);
       findings_.blind_spots.push_back({"BlindSpot", spot.cause, reader_.place(event), spot.remedy, true, spot.code});
-    } else {
+    } else if (!ledger_.pool) {  // A scan knows only the heap's blocks.
       take_scan_note(event, note);
     }
   }
@@ -275,6 +278,7 @@ ReplayResult replay(const std::filesystem::path& path, const ReplayOptions& opti
   ReplayResult ledger;
   ledger.path = path;
   ledger.is_whole_run = options.is_whole_run;
+  ledger.pool = options.window.pool;
   for (Consumer* consumer : consumers) consumer->begin(ledger);
   judge(ledger, read_ledger(ledger, options, consumers), options);
   for (Consumer* consumer : consumers) consumer->end(ledger);

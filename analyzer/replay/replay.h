@@ -21,9 +21,10 @@ struct WindowMatches {
   bool until = false;
   bool has_thread_names = false;
   std::set<std::string> thread_names;  // Only for a window that picks threads.
+  std::set<std::string> pools;         // Only for a window that picks one.
 
-  // Throws UnknownScopeWindow, UnknownMarkWindow, InvalidTimeWindow, UnknownThread or MissingThreadNames for a bound
-  // that matched nothing.
+  // Throws UnknownScopeWindow, UnknownMarkWindow, InvalidTimeWindow, UnknownThread, MissingThreadNames or UnknownPool
+  // for a bound that matched nothing.
   void require(const Window& window, const std::string& place) const;
 };
 

@@ -74,6 +74,7 @@ struct ReplayResult {
   std::vector<Mark> marks;
   std::vector<Scan> scans;
   Threads threads;
+  std::optional<std::string> pool;  // Window::pool.
 
   uint64_t events = 0;
   uint64_t start_ns = 0;  // The times of the first and last events.
@@ -91,8 +92,8 @@ struct ReplayResult {
   }
   [[nodiscard]] int32_t pid() const { return process ? process->pid : 0; }
   [[nodiscard]] bool heap_recorded() const { return !process || process->heap_recorded; }
-  // Above 0, only sampled blocks were recorded.
-  [[nodiscard]] uint64_t sample_bytes() const { return process ? process->sample_bytes : 0; }
+  // Above 0, only sampled blocks were recorded. A pool's blocks are never sampled.
+  [[nodiscard]] uint64_t sample_bytes() const { return process && !pool ? process->sample_bytes : 0; }
 };
 
 // The first operation that named a parent which has not come.

@@ -61,6 +61,7 @@ void Window::validate() const {
 
 std::string Window::describe() const {
   std::vector<std::string> parts;
+  if (pool) parts.push_back(fmt::format("the pool \"{}\"", *pool));
   if (scope) parts.push_back("scope " + *scope);
   if (first_seq) parts.push_back(fmt::format("from event {}", *first_seq));
   if (last_seq) parts.push_back(fmt::format("to event {}", *last_seq));

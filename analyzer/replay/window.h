@@ -33,10 +33,13 @@ struct Window {
   std::optional<Moment> until;
   std::optional<SizeRange> block_size;       // Of blocks, and of the program's own mappings.
   std::vector<std::string> thread_patterns;  // Of the name of the thread that makes the call; any one will do.
+  std::optional<std::string> pool;  // The blocks of the annotated allocators of this name then stand for the heap.
 
   [[nodiscard]] bool whole() const {
-    return !scope && !first_seq && !last_seq && !since && !until && !block_size && thread_patterns.empty();
+    return !scope && !first_seq && !last_seq && !since && !until && !block_size && thread_patterns.empty() && !pool;
   }
+  // RSS is of whole processes, so it cannot be set beside such a window's figures.
+  [[nodiscard]] bool excludes_rss() const { return !thread_patterns.empty() || pool; }
   // Throws InvalidScopeWindow, InvalidSequenceWindow or InvalidTimeWindow.
   void validate() const;
   // In words, safe for a terminal: "scope root/load, since mark warm".

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "shared/base/error.h"
+#include "shared/base/spelling.h"
 #include "shared/base/units.h"
 
 namespace tinyprof::analyzer {
@@ -39,6 +40,20 @@ Error unmatched_thread(const std::string& pattern, const std::set<std::string>& 
   if (names.size() > listed.size()) cause += fmt::format(" and {} more", format_count(names.size() - listed.size()));
   if (pattern.size() > longest_name) cause += fmt::format(". Linux keeps only {} bytes of a name", longest_name);
   return {"UnknownThread", cause, place};
+}
+
+Error unmatched_pool(const std::string& pool, const std::set<std::string>& pools, const std::string& place) {
+  constexpr size_t max_listed = 8;
+  const std::vector<std::string> names(pools.begin(), pools.end());
+  std::string cause = fmt::format("there is no pool \"{}\"; ", pool);
+  if (names.empty()) {
+    cause += "the recording has none. tinyprof-run --pool records one, as do the annotations of tinyprof.h";
+  } else if (names.size() <= max_listed) {
+    cause += fmt::format("the recording has \"{}\"", fmt::join(names, "\", \""));
+  } else {
+    cause += fmt::format("the nearest of {} is \"{}\"", format_count(names.size()), nearest_name(pool, names));
+  }
+  return {"UnknownPool", cause, place};
 }
 
 }  // namespace
@@ -101,12 +116,14 @@ void WindowFilter::add_matches(WindowMatches& matches) const {
   matches.scope |= scope_seen_;
   matches.since |= opened_ && (timed_ || part_of<uint64_t>(window_.since) == nullptr);
   matches.until |= part_of<uint64_t>(window_.until) != nullptr ? timed_ : until_mark_seen_;
+  matches.pools.insert(pools_.begin(), pools_.end());
   if (window_.thread_patterns.empty()) return;
   matches.has_thread_names |= threads_.has_names();
   matches.thread_names.merge(threads_.names());
 }
 
 void WindowMatches::require(const Window& window, const std::string& place) const {
+  if (window.pool && !pools.contains(*window.pool)) throw unmatched_pool(*window.pool, pools, place);
   if (window.scope && !scope) {
     throw Error("UnknownScopeWindow", fmt::format("the program never entered the scope \"{}\"", *window.scope), place);
   }

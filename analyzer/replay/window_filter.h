@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <set>
 #include <string>
 #include <unordered_map>
 
@@ -25,6 +26,7 @@ class WindowFilter {
   void scope_defined(uint32_t id, const std::string& path);
   void mark_seen(const std::string& name);
   void thread_named() { last_thread_.reset(); }
+  void pool_declared(const std::string& name) { pools_.insert(name); }
   void add_matches(WindowMatches& matches) const;
 
  private:
@@ -43,6 +45,7 @@ class WindowFilter {
   bool met_unknown_thread_ = false;
   bool scope_seen_;
   std::unordered_map<uint32_t, bool> scope_included_;
+  std::set<std::string> pools_;
 };
 
 }  // namespace tinyprof::analyzer

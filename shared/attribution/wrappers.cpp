@@ -28,6 +28,7 @@ constexpr auto allocator_names = std::to_array<std::string_view>({
     "__rust_*alloc*", "__rdl_*", "__rg_*", "__rustc::*", "alloc::alloc::*", "alloc::raw_vec::*", "__cxa_allocate_*", "__wrap_*alloc",
     "_obstack_*", "call_chunkfun", "do_xmalloc*", "do_xmallocz", "xrealloc*", "xcalloc*", "xmalloc*",
     "g_slice_alloc*", "g_aligned_alloc*", "g_strdup_*printf", "g_vasprintf",
+    "g_slice_copy", "g_list_*", "g_slist_*", "g_queue_*", "g_node_*", "g_type_create_instance", "g_object_new*",
     "jv_mem_*", "ztry*alloc*", "extend_to_usable", "sdsnewlen", "_sdsnewlen", "sdsMakeRoomFor*", "_sdsMakeRoomFor",
     "sqlite3*Malloc*", "sqlite3*Realloc*", "sqlite3DbStr*Dup", "dbMallocRawFinish", "dbReallocFinish", "mallocWithAlarm",
     "PyMem_*", "_PyMem_*", "_PyObject_*New*", "_PyObject_GC_Resize", "PyType_GenericAlloc", "_PyType_AllocNoTrack",
@@ -35,6 +36,15 @@ constexpr auto allocator_names = std::to_array<std::string_view>({
     "ngx_alloc", "ngx_p*alloc*", "apr_p*alloc", "palloc*", "repalloc", "MemoryContextAlloc*", "AllocSetAlloc",
     "llvm::allocate_buffer", "llvm::SmallVector*", "llvm::BumpPtrAllocator*", "QArrayData::*allocate*",
     "Eigen::internal::*aligned_*", "AllocateHeap", "ReallocateHeap", "uv__*alloc*", "xasprintf", "xvasprintf", "x2*alloc", "sdsnew", "sdsdup", "sdsempty", "Perl_savepv*", "_emalloc*", "_erealloc*"});
+
+// The entry points of heap allocators, and the functions that those reach by a tail call.
+constexpr auto heap_allocator_names = std::to_array<std::string_view>({
+    "malloc", "calloc", "realloc", "reallocarray", "posix_memalign", "aligned_alloc", "memalign", "valloc", "pvalloc",
+    "mallocx", "rallocx", "xallocx", "operator new", "operator new[]",
+    "je_*", "_rjem_*", "malloc_default", "imalloc*", "malloc_init_hard*",
+    "jemalloc_constructor", "background_thread_entry", "newImpl", "fallback_impl", "fallbackNewImpl",
+    "tc_*alloc*", "tc_new*", "tc_*memalign", "tcmalloc::*", "TCMalloc*",
+    "mi_*alloc", "mi_*alloc_*", "mi_new*", "_mi_*alloc*", "mi_process_*", "_mi_process_*"});
 
 constexpr auto library_names = std::to_array<std::string_view>({
     "std::*", "__gnu_cxx::*", "__cxxabiv1::*", "absl::*container_internal::*", "boost::container::*",
@@ -69,6 +79,12 @@ bool is_allocator(std::string_view bare) {
   return (!word.starts_with("test") && any_matches(allocator_words, word)) || any_matches(allocator_names, bare);
 }
 
+// The bare name of a Rust method has lost its trait.
+bool names_heap_allocator(std::string_view function, std::string_view bare) {
+  return any_matches(heap_allocator_names, bare) || matches_whole("*GlobalAlloc>::*", function) ||
+         matches_whole("*GlobalAlloc for *>::*", function);
+}
+
 // A C++ program may have a namespace `core` of its own.
 bool is_rust(const ledger::SourceFrame& frame) {
   if (!frame.file.empty()) return frame.file.ends_with(".rs");
@@ -86,11 +102,19 @@ Role Wrappers::role(const ledger::SourceFrame& frame, std::string_view module) c
   if (!module.empty() && module == frame.file) return Role::program;  // It is Python's, and the names below are C's.
   if (any_matches(entry_names, bare)) return Role::entry;
   const std::string_view module_name = after_last(module, '/');
-  if (is_allocator(bare) || any_matches(allocator_modules, module_name)) return Role::allocator;
+  if (is_allocator(bare) || names_heap_allocator(frame.function, bare) || any_matches(allocator_modules, module_name))
+    return Role::allocator;
   const bool library = is_loader(module) || any_matches(library_modules, module_name) ||
                        any_matches(library_names, bare) || any_matches(library_files, frame.file) ||
                        (is_rust(frame) && any_matches(rust_library_names, bare));
   return library ? Role::library : Role::program;
+}
+
+bool is_heap_allocator(std::string_view function) { return names_heap_allocator(function, bare_name(function)); }
+
+bool is_library_of_pool(std::string_view pool, std::string_view module) {
+  const std::string_view name = after_last(module, '/');
+  return pool == glib_pool && (name.starts_with("libglib-2.0.") || name.starts_with("libgobject-2.0."));
 }
 
 bool is_loader(std::string_view module) { return after_last(module, '/').starts_with("ld-linux"); }

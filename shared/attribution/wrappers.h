@@ -32,5 +32,15 @@ class Wrappers {
 };
 
 bool is_loader(std::string_view module);
+// Whether this is malloc, new or another function of a heap allocator, so that all that it calls is the allocator's
+// too.
+bool is_heap_allocator(std::string_view function);
+// One of the inlined functions of tinyprof.h.
+inline bool is_annotation(std::string_view function) { return function.starts_with("tinyprof_"); }
+
+// GLib's slices are recorded without being asked for.
+inline constexpr std::string_view glib_pool = "g_slice_alloc";
+// Whether the module is that of the containers and objects which are built on the pool.
+bool is_library_of_pool(std::string_view pool, std::string_view module);
 
 }  // namespace tinyprof

@@ -56,7 +56,8 @@ TEST(Wrappers, AllocatorsAndLibrariesAreKnownAndTheirUsersAreNot) {
   };
   for (const char* name : {"xmalloc", "zmalloc", "ztrycalloc_usable", "jv_mem_alloc", "g_malloc0", "sqlite3Malloc",
                            "CRYPTO_zalloc", "PyObject_Malloc", "__rust_alloc", "Row::operator new(unsigned long)",
-                           "PoolAllocator<int>::allocate(unsigned long)"}) {
+                           "PoolAllocator<int>::allocate(unsigned long)", "g_slist_prepend", "g_object_new_valist",
+                           "_rjem_mallocx", "<app::Counting as core::alloc::global::GlobalAlloc>::alloc"}) {
     EXPECT_EQ(role(name), Role::allocator) << name;
   }
   for (const char* name : {"int* std::uninitialized_copy<int*, int*>(int*, int*, int*)", "alloc::vec::from_elem",

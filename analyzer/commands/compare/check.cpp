@@ -101,10 +101,12 @@ class Checker {
           check_growth(results_, *baseline, now, cost, options_.tolerance);
         }
       }
-      if (options_.compared.by_default && now.analysis().window().thread_patterns.empty()) {
+      if (options_.compared.by_default && !now.analysis().window().excludes_rss()) {
         check_rss_growth(results_, *baseline, now, options_.tolerance);
       } else if (options_.compared.by_default) {
-        results_.skip("rss", "recording", "has RSS only for whole processes, and --thread picks threads");
+        results_.skip("rss", "recording",
+                      fmt::format("has RSS only for whole processes, and {}",
+                                  now.analysis().window().pool ? "--pool picks a pool" : "--thread picks threads"));
       }
     }
     if (results_.checks() == 0) results_.reject("recording", "has nothing that could be checked");

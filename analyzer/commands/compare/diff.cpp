@@ -117,8 +117,7 @@ void diff_recordings(const DiffOptions& options, Output& out) {
   const std::optional<ledger::PeakRss>& rss_after = after.figures().rss;
   std::optional<std::array<uint64_t, 2>> rss;
   const Window& window = after.analysis().window();
-  const bool picks_threads = !window.thread_patterns.empty();  // RSS is of whole processes.
-  if (options.compared.by_default && !picks_threads && rss_before && rss_after)
+  if (options.compared.by_default && !window.excludes_rss() && rss_before && rss_after)
     rss = {rss_before->bytes, rss_after->bytes};
   // Within the noise, every function's resident bytes would differ a little.
   const bool rss_changed = rss && (has_more_rss(after, before) || has_more_rss(before, after));
@@ -137,7 +136,7 @@ void diff_recordings(const DiffOptions& options, Output& out) {
     write_diff_scans(out, diff, before, after);
     return after.tree.leaks().write(out);
   }
-  if (picks_threads) out.print("Only what was allocated in the window, so no RSS: {}\n", window.describe());
+  if (window.excludes_rss()) out.print("Only what was allocated in the window, so no RSS: {}\n", window.describe());
   write_diff_totals(out, diff);
   write_diff_sites(out, diff);
   write_diff_scans(out, diff, before, after);
