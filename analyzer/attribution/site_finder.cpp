@@ -175,8 +175,7 @@ FramePosition SiteFinder::past_pool(FramePosition start) {
   while (position && is_annotation(frame_at(position).function)) position = outer(position);
   if (!position) return start;
   const std::string& function = frame_at(position).function;
-  const bool is_own = position != start || function == pool_function_ || function == *ledger_.pool ||
-                      bare_name(function) == *ledger_.pool;
+  const bool is_own = position != start || function == pool_function_ || is_name_of_pool(function);
   // A program may also report blocks straight from main.
   return is_own && program_from(outer(position)) ? outer(position) : position;
 }
@@ -194,7 +193,17 @@ std::string SiteFinder::sole_first_function() {
     sole = frame.function;
     if (const FramePosition caller = outer(first)) callers.insert(frame_at(caller).function);
   }
-  return callers.size() > 1 ? sole : "";
+  if (callers.size() < 2 || ledger_.pool == glib_pool) return {};
+  // A pool that is named after a function was hooked there, so its stacks start in the caller.
+  const ledger::FrameTree& tree = ledger_.stacks.tree();
+  for (uint32_t node = 1; node < tree.size(); ++node) {
+    if (is_name_of_pool(ledger_.names.frames(tree[node].address).back().function)) return {};
+  }
+  return sole;
+}
+
+bool SiteFinder::is_name_of_pool(const std::string& function) const {
+  return function == ledger_.pool || bare_name(function) == ledger_.pool;
 }
 
 bool SiteFinder::makes_heap_calls(StackIndex stack) {

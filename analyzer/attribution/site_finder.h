@@ -62,6 +62,7 @@ class SiteFinder {
   [[nodiscard]] FramePosition at_node(uint32_t node) const;
   FramePosition past_pool(FramePosition start);
   [[nodiscard]] std::string sole_first_function();
+  [[nodiscard]] bool is_name_of_pool(const std::string& function) const;
   FramePosition past_allocator(FramePosition start);
   [[nodiscard]] bool makes_heap_calls(StackIndex stack);
   [[nodiscard]] const ledger::SourceFrame& frame_at(FramePosition position) const {

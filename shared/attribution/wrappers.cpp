@@ -22,6 +22,10 @@ constexpr auto allocator_words = std::to_array<std::string_view>({
     "*memalign", "*memalloc", "*strdup", "*strndup", "*wcsdup", "*memdup", "*memdupz", "x*alloc", "xmmap",
     "*mallocorfail", "*mallocordie", "*reallocordie", "operator new*"});
 
+// What may follow such a word in the name of one of its variants: zcalloc_num, __wt_realloc_noclear.
+constexpr auto variant_words = std::to_array<std::string_view>({
+    "internal", "impl", "func", "num", "noclear", "cachealigned", "aligned", "zeroed", "nothrow"});
+
 // Patterns for the whole qualified name.
 constexpr auto allocator_names = std::to_array<std::string_view>({
     "*llocator*::allocate*", "*llocator*::Allocate*", "*llocator*::reallocate", "*::do_allocate",
@@ -34,6 +38,7 @@ constexpr auto allocator_names = std::to_array<std::string_view>({
     "PyMem_*", "_PyMem_*", "_PyObject_*New*", "_PyObject_GC_Resize", "PyType_GenericAlloc", "_PyType_AllocNoTrack",
     "gc_alloc", "Perl_safesys*", "ruby_x*alloc*", "objspace_x*alloc*", "l_alloc", "luaM_*",
     "ngx_alloc", "ngx_p*alloc*", "apr_p*alloc", "palloc*", "repalloc", "MemoryContextAlloc*", "AllocSetAlloc",
+    "__wt_buf_grow*", "__wt_scr_alloc*", "mongo::BasicBufBuilder::*", "mongo::SharedBuffer::*", "rustc_arena::*", "bumpalo::*",
     "llvm::allocate_buffer", "llvm::SmallVector*", "llvm::BumpPtrAllocator*", "QArrayData::*allocate*",
     "Eigen::internal::*aligned_*", "AllocateHeap", "ReallocateHeap", "uv__*alloc*", "xasprintf", "xvasprintf", "x2*alloc", "sdsnew", "sdsdup", "sdsempty", "Perl_savepv*", "_emalloc*", "_erealloc*"});
 
@@ -51,7 +56,8 @@ constexpr auto library_names = std::to_array<std::string_view>({
     "boost::unordered::*", "__rust_try", "asprintf", "vasprintf", "getline", "getdelim",
     // Go's way into C.
     "runtime.*", "*._Cfunc_*", "*._C2func_*", "*._cgo_*", "_cgo_*", "x_cgo_*", "crosscall*"});
-constexpr auto rust_library_names = std::to_array<std::string_view>({"alloc::*", "core::*", "hashbrown::*"});
+constexpr auto rust_library_names = std::to_array<std::string_view>({
+    "alloc::*", "core::*", "hashbrown::*", "indexmap::*", "smallvec::*", "thin_vec::*"});
 constexpr auto library_files = std::to_array<std::string_view>({
     "*/include/c++/*", "/usr/include/*", "/usr/local/include/*", "/rustc/*", "/rust/deps/*", "*/rustlib/src/*", "/usr/src/rustc-*",
     "*/zig/std/*.zig", "*/lib/std/*.zig"});
@@ -76,7 +82,14 @@ bool is_allocator(std::string_view bare) {
   for (const unsigned char c : after_last(bare, ':')) {
     if (c != '_' && std::isdigit(c) == 0) word += static_cast<char>(std::tolower(c));
   }
-  return (!word.starts_with("test") && any_matches(allocator_words, word)) || any_matches(allocator_names, bare);
+  if (any_matches(allocator_names, bare)) return true;
+  if (word.starts_with("test")) return false;
+  while (!any_matches(allocator_words, word)) {
+    const auto* variant = std::ranges::find_if(variant_words, [&](std::string_view end) { return word.ends_with(end); });
+    if (variant == variant_words.end()) return false;
+    word.resize(word.size() - variant->size());
+  }
+  return true;
 }
 
 // The bare name of a Rust method has lost its trait.
