@@ -9,12 +9,19 @@ using Word = uintptr_t;
 
 enum OperatorForm : uint8_t { plain = 0, aligned = 1, nothrow = 2, array = 4 };
 
+// The function that the C++ library would call.
+template <class Signature>
+[[gnu::always_inline]] inline Signature* under_operators(Hook hook) {
+  const uint64_t built_in = real.under_operators[static_cast<unsigned>(hook)];
+  return built_in != 0 ? reinterpret_cast<Signature*>(built_in) : next<Signature>(hook);
+}
+
 [[gnu::always_inline]] inline void* allocate_as_library(size_t size, size_t alignment) {
   if (size == 0) size = 1;
-  if (alignment == 0) return next<void*(size_t)>(Hook::malloc)(size);
+  if (alignment == 0) return under_operators<void*(size_t)>(Hook::malloc)(size);
   alignment = alignment < sizeof(void*) ? sizeof(void*) : alignment;
   const size_t whole = (size + alignment - 1) & ~(alignment - 1);
-  return next<void*(size_t, size_t)>(Hook::aligned_alloc)(alignment, whole < size ? size : whole);
+  return under_operators<void*(size_t, size_t)>(Hook::aligned_alloc)(alignment, whole < size ? size : whole);
 }
 
 template <class Signature>
@@ -50,7 +57,7 @@ template <Call call>
   const auto forward = [=] { next_operator<void(void*, Word, Word)>(hook)(block, second, third); };
   if (started_mode() == Mode::forward || real.operators == Operators::replaced) return forward();
   if (real.operators == Operators::foreign) return deallocate(call, 0, block, forward);
-  deallocate(call, protocol::wraps, block, [=] { next<void(void*)>(Hook::free)(block); });
+  deallocate(call, protocol::wraps, block, [=] { under_operators<void(void*)>(Hook::free)(block); });
 }
 
 }  // namespace

@@ -7,7 +7,7 @@
 #include "agent/base/imports.h"
 #include "agent/patch/detours.h"
 #include "agent/providers/allocator_libraries.h"
-#include "agent/providers/hook_table.h"
+#include "agent/providers/real_functions.h"
 #include "agent/transport/detour_sets.h"
 
 namespace tinyprof::agent {
@@ -57,9 +57,27 @@ void redirect_to_thunk(const ElfImage& module, const PlannedDetour& detour) {
   }
 }
 
-bool has_executables_malloc(std::span<const PlannedDetour> detours) {
-  const uint64_t address = ElfImage(executable_map()).address_of("malloc");
-  return std::ranges::any_of(detours, [=](const PlannedDetour& detour) { return detour.start.function == address; });
+// What the hook of one of the executable's exported functions calls. 0 if it has none.
+uint64_t next_of_executables(Hook hook) {
+  uint64_t address = ElfImage(executable_map()).address_of(forwarding[index_of(hook)].symbol);
+  const std::span<HookedFunction> functions = found_functions();
+  if (const uint64_t number = entry_point_number(address); number < functions.size())
+    address = functions[number].address;
+  const auto function = std::ranges::find(functions, address, &HookedFunction::address);
+  return function != functions.end() && function->library != nullptr ? function->next : 0;
+}
+
+void adopt_executables_malloc() {
+  if (next_of_executables(Hook::malloc) == 0) return;
+  image.has_built_in_malloc = true;
+  if (image.blind_spot == protocol::BlindSpot::own_allocator) image.blind_spot = protocol::BlindSpot::none;
+  if (!real.operators_call_own_malloc) return;
+  for (const Hook hook : {Hook::malloc, Hook::aligned_alloc, Hook::free}) {
+    real.under_operators[index_of(hook)] = next_of_executables(hook);
+    const bool is_defined = ElfImage(executable_map()).definition(forwarding[index_of(hook)].symbol) != nullptr;
+    if (is_defined && next_of_executables(hook) == 0) return;
+  }
+  real.operators = Operators::standard;
 }
 
 void hook_set(std::span<const PlannedDetour> detours, bool has_run) {
@@ -80,9 +98,7 @@ void hook_set(std::span<const PlannedDetour> detours, bool has_run) {
   for (const PlannedDetour& detour : detours) {
     if (detour.start.patch == MovedStart::symbols) redirect_to_thunk(module, detour);
   }
-  if (!has_executables_malloc(detours)) return;
-  image.has_built_in_malloc = true;
-  if (image.blind_spot == protocol::BlindSpot::own_allocator) image.blind_spot = protocol::BlindSpot::none;
+  if (map == executable_map() && pool == 0) adopt_executables_malloc();
 }
 
 }  // namespace

@@ -127,6 +127,10 @@ struct RealFunctions {
   uint64_t addresses[static_cast<unsigned>(Hook::count)] = {};
   Operators operators = Operators::standard;
   bool own_malloc = false;  // The executable's comes before the agent's.
+  // The C++ library's operators call the executable's malloc. Once that is hooked they are `standard`, and these are
+  // the trampolines of the functions that they call.
+  bool operators_call_own_malloc = false;
+  uint64_t under_operators[static_cast<unsigned>(Hook::new_plain)] = {};
   bool libc_replaced = false;
   uint64_t get_new_handler = 0;
   void** current_break = nullptr;  // libc's __curbrk.

@@ -49,12 +49,13 @@ void note_earlier_definitions(const ElfImage& module) {
 }
 
 void classify_providers() {
-  if (real.own_malloc) real.operators = Operators::replaced;
   for (unsigned index = first_operator; index < first_extension; ++index) {
     if (real.operators == Operators::standard && providers[index] != nullptr && !is_cxx_library(providers[index])) {
       real.operators = Operators::foreign;
     }
   }
+  real.operators_call_own_malloc = real.own_malloc && real.operators == Operators::standard;
+  if (real.own_malloc) real.operators = Operators::replaced;
   for (unsigned index = 0; index < heap_hook_count; ++index) {
     if (providers[index] == nullptr || providers[index] == libc) continue;
     if (is_operator(index) && real.operators != Operators::foreign) continue;

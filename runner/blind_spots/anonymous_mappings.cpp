@@ -42,6 +42,7 @@ struct AnonymousMappings::SiteState {
   };
 
   MappingSite site;
+  Mapper mapper;
   absl::flat_hash_map<uint64_t, Granule> granules;
   bool has_been_resident = false;
   // Its memory is known to be a table, a pool that was filled in advance, or one vast block.
@@ -56,6 +57,9 @@ AnonymousMappings::~AnonymousMappings() = default;
 std::shared_ptr<AnonymousMappings::SiteState> AnonymousMappings::state_of(const Record& record, uint64_t size,
                                                                           const StackPath& path) {
   const bool is_hooked = (record.head.flags & protocol::child) != 0 || path.hook_caller() != path.leaf();
+  const auto& leaf = stacks_.frame(path.leaf());
+  const Mapper innermost{leaf.address, stacks_.frame(leaf.caller).address};
+  if (is_hooked) hooked_mappers_.insert(innermost);
   if (is_hooked && size <= largest_mapping_for_one_call) return nullptr;
   if (const auto known = states_by_node_.find(path.leaf()); !is_hooked && known != states_by_node_.end())
     return known->second;
@@ -68,6 +72,7 @@ std::shared_ptr<AnonymousMappings::SiteState> AnonymousMappings::state_of(const 
   if (mapper != places.end() && (mapper->role == CodeMap::Role::executable || mapper->role == CodeMap::Role::library)) {
     state = std::make_shared<SiteState>();
     MappingSite& site = state->site;
+    state->mapper = innermost;
     site.module = mapper->module;
     site.is_executable = mapper->role == CodeMap::Role::executable;
     site.path = code_.path_of(site.module);
@@ -185,6 +190,7 @@ std::vector<MappingSite> AnonymousMappings::sites() const {
       (granule.held_block ? site.resident_with_blocks : site.resident_without_blocks) += granule.resident_bytes;
       site.held_block |= granule.held_block;
     }
+    site.has_hooked_mapper = hooked_mappers_.contains(state.mapper);
     // A hooked call that got its block elsewhere mapped a table.
     const bool is_table = site.cause == MappingSite::hooked_call && !site.held_block;
     if (is_table || state.is_accounted_for) site.resident_without_blocks = 0;

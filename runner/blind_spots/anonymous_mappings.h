@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <set>
 #include <vector>
 
 #include "runner/blind_spots/unseen_heap.h"
@@ -43,6 +44,7 @@ class AnonymousMappings {
   // Touching one block may make a whole transparent huge page resident.
   static constexpr uint64_t granule_bytes = arch::huge_page_size;
 
+  using Mapper = std::pair<uint64_t, uint64_t>;  // The two innermost addresses of a page operation's stack.
   struct SiteState;
   struct Mapping {
     uint64_t time_ns;
@@ -62,6 +64,7 @@ class AnonymousMappings {
   std::array<Span, 256> recent_{};  // By granule: a part of it in which another block would change nothing.
   std::map<uint32_t, std::shared_ptr<SiteState>> states_by_node_;  // Of the stacks under no hook, after start-up.
   std::vector<std::shared_ptr<SiteState>> other_resident_states_;
+  std::set<Mapper> hooked_mappers_;
   ledger::Snapshot snapshot_;  // While its notes arrive.
 };
 

@@ -358,7 +358,6 @@ void ImageLedger::end(ledger::EndNote how) {
   heap_.expire_displaced(rings_.size(), true);
   summary_.heap = heap_.totals();
   if (heap_.unseen_frees() != 0) add_blind_spot(unseen_frees_spot(heap_.unseen_frees()));
-  if (frees_unseen_blocks()) add_blind_spot(unseen_allocations_spot(detours_.hooked_module(), heap_.unknown_frees()));
   if (first_ring_ != nullptr && first_ring_->seccomp_loss.load() == 1)
     add_blind_spot(seccomp_loss_spot(summary_.process.executable));
   if (first_ring_ != nullptr) thread_names_.take_idle_names(*first_ring_);
@@ -388,6 +387,7 @@ void ImageLedger::declare_unseen_heaps() {
   detours_.declare_inlined();
   if (allocator && !detours_.knows_executables_allocator())
     add_blind_spot(embedded_allocator_spot(*allocator, summary_.process.executable));
+  if (frees_unseen_blocks()) add_blind_spot(unseen_allocations_spot(detours_.hooked_module(), heap_.unknown_frees()));
   const bool is_declared = unseen_heaps_->is_in_executable && has_blind_spot(own_allocator_code);
   if (unseen_heaps_->bytes != 0 && !is_declared)
     add_blind_spot(unseen_heap_spot(unseen_heaps_->path, unseen_heaps_->bytes));

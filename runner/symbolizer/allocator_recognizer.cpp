@@ -171,21 +171,28 @@ std::optional<std::string> find_embedded_allocator(symbols::Module& executable) 
 const AllocatorRecognizer::Traits& AllocatorRecognizer::traits() {
   if (traits_) return *traits_;
   Traits& traits = traits_.emplace(Traits{});
-  bool defines_malloc = false;
+  bool has_known_allocator = false;
   bool is_named = false;
   module_.for_each_function([&](std::string_view name) {
     traits.is_python |= name == "Py_Initialize";
     traits.is_runtime |= std::ranges::any_of(runtime_signs, [&](auto sign) { return name.starts_with(sign); });
     traits.wraps_mmap |= name == "mmap";
-    defines_malloc |= name == "malloc";
+    traits.defines_malloc |= name == "malloc";
+    has_known_allocator |= !by_name(name).empty();
     is_named |= has_part(name, "lloc") && is_named_like_malloc(name);
   });
   if (traits.is_runtime) return traits;
   const symbols::ElfFile& elf = module_.elf();
   try {
+    // Such a program maps memory for itself too. That can be told from its allocator's, unless the allocator's own call
+    // of mmap may have been inlined without a trace.
+    if (is_executable_ && traits.defines_malloc) {
+      traits.is_allocator = !has_known_allocator && !elf.has_dwarf() && allocator_by_messages(elf).empty();
+      return traits;
+    }
     // Where there are symbols, the stack says more than the messages do. An executable's have been searched already.
     const bool offers_blocks = is_named || (!is_executable_ && exports_allocation_and_free(elf));
-    traits.is_allocator = defines_malloc || (offers_blocks && !imports_malloc(elf)) ||
+    traits.is_allocator = traits.defines_malloc || (offers_blocks && !imports_malloc(elf)) ||
                           (!is_executable_ && elf.find(".symtab") == nullptr && !allocator_by_messages(elf).empty());
   } catch (const Error&) {
     traits.is_allocator = false;

@@ -37,11 +37,13 @@ class AllocatorRecognizer {
   std::optional<std::string> known_allocator(std::span<const uint64_t> addresses);
   // Of any allocator, known or not.
   bool is_like_malloc(std::span<const uint64_t> addresses, bool is_brk);
+  bool is_executable_with_malloc() { return is_executable_ && traits().defines_malloc; }
 
  private:
   struct Traits {
     bool is_python = false;
     bool is_runtime = false;
+    bool defines_malloc = false;
     bool is_allocator = false;  // The module as a whole, so that all its mappings count.
     bool wraps_mmap = false;    // The program's own calls pass through it.
   };

@@ -149,6 +149,16 @@ TEST_F(UnseenHeap, ASecondAllocatorIsDeclaredInALibraryOrInTheExecutable) {
   EXPECT_EQ(blind_spots_of(sandbox, "-- ./grow 20"), "unseen_heap ");
 }
 
+TEST_F(UnseenHeap, AProgramWithABuiltInMallocMayMapMemoryButNotCallAHiddenEntryPoint) {
+  for (const std::string link : {"-ljemalloc_pic", "-ljemalloc_pic -s", "-l:libtcmalloc_minimal.a -lstdc++ -s"}) {
+    sandbox.must("cc -fno-builtin -DENTRY=plain $FIXTURES/allocators/grow.c -o grow " + link + " -lm");
+    EXPECT_EQ(blind_spots_of(sandbox, "-- ./grow 20"), "") << link;
+  }
+  sandbox.write("hidden.c", "void* mallocx(long, int); void* take(long size) { return mallocx(size, 0); }");
+  sandbox.must("cc -fno-builtin -DENTRY=take $FIXTURES/allocators/grow.c hidden.c -o grow -ljemalloc_pic -lm -s");
+  EXPECT_EQ(blind_spots_of(sandbox, "-- ./grow 20"), "unseen_heap ");
+}
+
 TEST_F(UnseenHeap, ARuntimesHeapIsNot) {
   EXPECT_EQ(blind_spots_of(sandbox, "--sample 512K -- /usr/bin/python3 -c 'a = [(n, n) for n in range(400000)]'"), "");
   EXPECT_EQ(blind_spots_of(sandbox, "--sample 512K -- node -e 'a = Array.from({length: 1e6}, (_, n) => [n])'"), "");

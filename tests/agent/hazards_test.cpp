@@ -68,8 +68,9 @@ class Hazard : public testing::TestWithParam<std::string> {
       const std::string kind = (*at)[1];
       const std::string function = (*at)[2];
       const auto cost = [&](const char* heap, const char* pages) {
-        return kind == "under" ? recording.under(function, heap)
-                               : recording.in(function, kind == "mapping" ? pages : heap);
+        // tcmalloc has an mmap of its own, whose frame comes last.
+        if (kind == "mapping") return recording.under(function, pages);
+        return kind == "under" ? recording.under(function, heap) : recording.in(function, heap);
       };
       EXPECT_EQ(cost("calls", "mappings"), std::stoull((*at)[3])) << function;
       EXPECT_EQ(cost("leaked", "mapped"), std::stoull((*at)[4])) << function;

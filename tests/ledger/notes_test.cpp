@@ -5,6 +5,7 @@
 
 #include "shared/base/error.h"
 #include "shared/ledger/files/open.h"
+#include "shared/ledger/model/allocator_note.h"
 #include "shared/ledger/model/file_notes.h"
 #include "shared/ledger/model/scan_notes.h"
 #include "shared/ledger/model/thread_notes.h"
@@ -69,6 +70,8 @@ TEST(Notes, EachHasItsKeys) {
               R"({"symbols":[{"address":7,"frames":[{"function":"f","file":"f.c","line":1,"column":2}]}]})");
   expect_json(MarkNote{"\"\n\xFF"}, "{\"name\":\"\\\"\\n\xEF\xBF\xBD\"}");
   expect_json(ThreadNote{1, Naming::renamed, "n"}, R"({"thread":1,"how":"renamed","name":"n"})");
+  expect_json(BuiltInAllocatorNote{"/bin/mold", AllocatorFamily::mimalloc},
+              R"({"module":"/bin/mold","family":"mimalloc"})");
   expect_json(UnwinderNote{"libunwind", "fast"}, R"({"asked":"libunwind","used":"fast"})");
   expect_json(FileOptionsNote{true, false}, R"({"files":true,"compiler_traces":false})");
   expect_json(OpenNote{1, "/p", 2, 3, 4}, R"({"time_ns":1,"path":"/p","flags":2,"fd":3,"child_pid":4})");
