@@ -85,7 +85,8 @@ bool is_allocator(std::string_view bare) {
   if (any_matches(allocator_names, bare)) return true;
   if (word.starts_with("test")) return false;
   while (!any_matches(allocator_words, word)) {
-    const auto* variant = std::ranges::find_if(variant_words, [&](std::string_view end) { return word.ends_with(end); });
+    const auto* variant =
+        std::ranges::find_if(variant_words, [&](std::string_view end) { return word.ends_with(end); });
     if (variant == variant_words.end()) return false;
     word.resize(word.size() - variant->size());
   }

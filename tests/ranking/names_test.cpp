@@ -54,18 +54,37 @@ TEST(Wrappers, AllocatorsAndLibrariesAreKnownAndTheirUsersAreNot) {
   const auto role = [](const char* function, const char* file = "") {
     return Wrappers().role({function, file}, "/app");
   };
-  for (const char* name : {"xmalloc", "zmalloc", "ztrycalloc_usable", "jv_mem_alloc", "g_malloc0", "sqlite3Malloc",
-                           "CRYPTO_zalloc", "PyObject_Malloc", "__rust_alloc", "Row::operator new(unsigned long)",
-                           "PoolAllocator<int>::allocate(unsigned long)", "g_slist_prepend", "zcalloc_num", "valkey_malloc_cache_aligned", "ztrymalloc_usable_internal", "__realloc_func", "__wt_realloc_noclear", "mongo::mongoMalloc(unsigned long)", "<rustc_arena::DroplessArena>::grow", "g_object_new_valist",
-                           "_rjem_mallocx", "<app::Counting as core::alloc::global::GlobalAlloc>::alloc"}) {
+  for (const char* name : {"xmalloc",
+                           "zmalloc",
+                           "ztrycalloc_usable",
+                           "jv_mem_alloc",
+                           "g_malloc0",
+                           "sqlite3Malloc",
+                           "CRYPTO_zalloc",
+                           "PyObject_Malloc",
+                           "__rust_alloc",
+                           "Row::operator new(unsigned long)",
+                           "PoolAllocator<int>::allocate(unsigned long)",
+                           "g_slist_prepend",
+                           "zcalloc_num",
+                           "valkey_malloc_cache_aligned",
+                           "ztrymalloc_usable_internal",
+                           "__realloc_func",
+                           "__wt_realloc_noclear",
+                           "mongo::mongoMalloc(unsigned long)",
+                           "<rustc_arena::DroplessArena>::grow",
+                           "g_object_new_valist",
+                           "_rjem_mallocx",
+                           "<app::Counting as core::alloc::global::GlobalAlloc>::alloc"}) {
     EXPECT_EQ(role(name), Role::allocator) << name;
   }
   for (const char* name : {"int* std::uninitialized_copy<int*, int*>(int*, int*, int*)", "alloc::vec::from_elem",
                            "<alloc::string::String as core::clone::Clone>::clone"}) {
     EXPECT_EQ(role(name), Role::library) << name;
   }
-  for (const char* name : {"av_frame_alloc", "av_frame_alloc_internal", "zmalloc_get_rss", "func", "allocate_rows", "test_realloc", "malloc_many", "core::Engine::load(int)",
-                           "std::vector<int> load<int>(int)", "<shop::Basket as core::clone::Clone>::clone"}) {
+  for (const char* name : {"av_frame_alloc", "av_frame_alloc_internal", "zmalloc_get_rss", "func", "allocate_rows",
+                           "test_realloc", "malloc_many", "core::Engine::load(int)", "std::vector<int> load<int>(int)",
+                           "<shop::Basket as core::clone::Clone>::clone"}) {
     EXPECT_EQ(role(name), Role::program) << name;
   }
   EXPECT_EQ(role("alloc", "/opt/lib/zig/std/heap.zig"), Role::library);

@@ -97,7 +97,8 @@ TEST_F(Pools, APoolThatIsNamedByItsFunctionsIsRankedLikeAnAnnotatedOne) {
   build_pools("-g0 -DTINYPROF_DISABLE");
   box.must(R"(TINYPROF_OPTIONS="--pool 'alloc=take, size=2, free=give, block=2' --debug-dir ." )"
            "TINY_PROFILE_ALLOCATIONS_PATH=r LD_PRELOAD=$BUILD/lib/tinyprof/libtinyprof.so ./pools 100");
-  EXPECT_THAT(values("top r --pool take --by leaked"), ElementsAre(Pair("drop_on_error", 100 * 4096), Pair("log_lines", 100)));
+  EXPECT_THAT(values("top r --pool take --by leaked"),
+              ElementsAre(Pair("drop_on_error", 100 * 4096), Pair("log_lines", 100)));
 }
 
 // The runner sees a stripped program, and the analyzer has its names. tcmalloc moves the break, and jemalloc maps.
