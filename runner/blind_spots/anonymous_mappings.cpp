@@ -45,6 +45,7 @@ struct AnonymousMappings::SiteState {
   Mapper mapper;
   absl::flat_hash_map<uint64_t, Granule> granules;
   bool has_been_resident = false;
+  bool has_held_block = false;
   // Its memory is known to be a table, a pool that was filled in advance, or one vast block.
   bool is_accounted_for = false;
 };
@@ -59,7 +60,7 @@ std::shared_ptr<AnonymousMappings::SiteState> AnonymousMappings::state_of(const 
   const bool is_hooked = (record.head.flags & protocol::child) != 0 || path.hook_caller() != path.leaf();
   const auto& leaf = stacks_.frame(path.leaf());
   const Mapper innermost{leaf.address, stacks_.frame(leaf.caller).address};
-  if (is_hooked) hooked_mappers_.insert(innermost);
+  if (is_hooked) allocators_mappers_.insert(innermost);
   if (is_hooked && size <= largest_mapping_for_one_call) return nullptr;
   if (const auto known = states_by_node_.find(path.leaf()); !is_hooked && known != states_by_node_.end())
     return known->second;
@@ -140,6 +141,7 @@ void AnonymousMappings::add_block(uint64_t address, uint64_t size, uint8_t align
   for (; next != mappings_.ranges().end() && next->first < end; ++next) {
     SiteState& state = *next->second.value.state;
     if (size > largest_followed_block) state.is_accounted_for = true;
+    if (!std::exchange(state.has_held_block, true)) allocators_mappers_.insert(state.mapper);
     if (state.is_accounted_for) continue;
     const uint64_t last = (std::min(end, next->second.end) - 1) / granule_bytes;
     for (uint64_t granule = std::max(address, next->first) / granule_bytes; granule <= last; ++granule) {
@@ -190,7 +192,7 @@ std::vector<MappingSite> AnonymousMappings::sites() const {
       (granule.held_block ? site.resident_with_blocks : site.resident_without_blocks) += granule.resident_bytes;
       site.held_block |= granule.held_block;
     }
-    site.has_hooked_mapper = hooked_mappers_.contains(state.mapper);
+    site.has_allocators_mapper = allocators_mappers_.contains(state.mapper);
     // A hooked call that got its block elsewhere mapped a table.
     const bool is_table = site.cause == MappingSite::hooked_call && !site.held_block;
     if (is_table || state.is_accounted_for) site.resident_without_blocks = 0;

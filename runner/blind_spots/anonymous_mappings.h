@@ -64,8 +64,8 @@ class AnonymousMappings {
   std::array<Span, 256> recent_{};  // By granule: a part of it in which another block would change nothing.
   std::map<uint32_t, std::shared_ptr<SiteState>> states_by_node_;  // Of the stacks under no hook, after start-up.
   std::vector<std::shared_ptr<SiteState>> other_resident_states_;
-  std::set<Mapper> hooked_mappers_;
-  ledger::Snapshot snapshot_;  // While its notes arrive.
+  std::set<Mapper> allocators_mappers_;  // Of the pages that a hooked call mapped, or that held a block.
+  ledger::Snapshot snapshot_;            // While its notes arrive.
 };
 
 }  // namespace tinyprof::runner

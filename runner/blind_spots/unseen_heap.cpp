@@ -53,7 +53,7 @@ void examine_module(std::vector<MappingSite> sites, const HeapContext& context, 
   const auto add_unseen = [](uint64_t sum, const MappingSite& site) { return sum + site.resident_without_blocks; };
   if (std::accumulate(sites.begin(), sites.end(), uint64_t{0}, add_unseen) <= least_unseen_heap_bytes) return;
   std::erase_if(sites, [&](const MappingSite& site) {
-    if ((site.held_block || site.has_hooked_mapper) && recognizer.is_executable_with_malloc()) return false;
+    if (site.has_allocators_mapper && recognizer.is_executable_with_malloc()) return false;
     return site.cause != MappingSite::hooked_call && !recognizer.is_like_malloc(site.addresses, site.is_brk);
   });
   if (const uint64_t bytes = unseen_bytes(sites, context); bytes > heaps.bytes) {

@@ -26,7 +26,7 @@ struct MappingSite {
   Cause cause = other_call;
   bool is_brk = false;
   bool held_block = false;
-  bool has_hooked_mapper = false;  // The code that made the call has also mapped pages for a hooked call.
+  bool has_allocators_mapper = false;  // The code that made the call has also mapped pages for recorded blocks.
   uint64_t resident_with_blocks = 0;
   uint64_t resident_without_blocks = 0;
   double sampled_footprint = 0;  // The most that the blocks which its samples stand for are likely to take.

@@ -31,7 +31,8 @@ constexpr auto function_signs = std::to_array<Sign>({
 
 // Text from the allocators' own messages. It survives stripping, and a mere wrapper does not contain it.
 constexpr auto message_signs = std::to_array<Sign>({
-    {"<jemalloc>: Error in ", "jemalloc"}, {"mimalloc: warning: ", "mimalloc"}, {"tcmalloc: large alloc ", "tcmalloc"}});
+    {"<jemalloc>: Error in ", "jemalloc"}, {"mimalloc: warning: ", "mimalloc"},
+    {"TCMALLOC_AGGRESSIVE_DECOMMIT", "tcmalloc"}, {"bad TCMALLOC_NUMA_AWARE", "Google's tcmalloc"}});
 
 // How the names of their inner functions start.
 constexpr auto prefix_signs = std::to_array<Sign>({

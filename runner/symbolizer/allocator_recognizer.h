@@ -19,7 +19,7 @@ namespace tinyprof::runner {
 // Whether the file is the library of jemalloc, tcmalloc or mimalloc, and so has no other job.
 bool is_allocator_file(std::string_view path);
 
-// The one of those three whose messages the file has, or nothing. They survive stripping. Throws Error.
+// The known allocator whose messages the file has, or nothing. They survive stripping. Throws Error.
 std::string_view allocator_by_messages(const symbols::ElfFile& elf);
 
 // "jemalloc", "mimalloc", "Go's runtime" and their like, if the file alone shows that it has a heap of its own. A

@@ -66,6 +66,8 @@ TEST_F(BuiltIn, APrefixedOneIsFoundInTheFileOrItsDebugFileAndElseDeclared) {
   expect_two_heaps("--debug-dir debug -- ./p");
   EXPECT_EQ(blind_spots_of(sandbox, "-- ./p"), "own_allocator ");
   EXPECT_THAT(reasons(), HasSubstr("--debug-dir"));
+  sandbox.must("c++ $FIXTURES/recording/known_heap.cpp -l:libtcmalloc_minimal.a -Wl,--exclude-libs,ALL -s -o hidden");
+  EXPECT_EQ(blind_spots_of(sandbox, "-- ./hidden"), "own_allocator ");
 }
 
 TEST_F(BuiltIn, OneThatALibraryHidesIsHookedEachTimeThatIsLoadedAndInAChild) {
