@@ -6,7 +6,8 @@ tinyprof_folder(costs USES replay render shared/freestanding shared/base shared/
 tinyprof_folder(roots USES replay render costs shared/base shared/ledger/model LINK absl::inlined_vector)
 tinyprof_folder(attribution USES replay render costs shared/protocol shared/base shared/ledger/model shared/symbols
   shared/attribution LINK absl::flat_hash_set absl::strings)
-tinyprof_folder(resident USES replay costs attribution shared/freestanding shared/base shared/ledger/model)
+tinyprof_folder(resident USES replay costs attribution shared/freestanding shared/base shared/ledger/model
+  shared/attribution)
 tinyprof_folder(recording USES replay render costs shared/base shared/ledger/model shared/metrics shared/attribution)
 tinyprof_folder(figures USES replay render costs attribution resident recording shared/base shared/metrics shared/attribution)
 tinyprof_folder(commands USES render costs attribution resident figures shared/base shared/ledger/model

@@ -17,7 +17,7 @@ tinyprof_folder(blind_spots USES symbolizer events shared/arch shared/protocol s
 tinyprof_folder(resident USES base shared/freestanding shared/arch shared/protocol shared/base shared/proc
   shared/ledger/model shared/metrics)
 tinyprof_folder(scan USES base plan ptrace symbolizer events shared/freestanding shared/arch shared/protocol shared/base
-  shared/proc shared/ledger/model shared/symbols LINK absl::flat_hash_map absl::flat_hash_set fmt::fmt)
+  shared/proc shared/ledger/model shared/symbols shared/attribution LINK absl::flat_hash_map absl::flat_hash_set fmt::fmt)
 tinyprof_folder(processes USES base shared/protocol shared/base shared/proc shared/ledger/model LINK fmt::fmt)
 tinyprof_folder(build_trace USES base rings shared/freestanding shared/protocol shared/base shared/ledger/model LINK
   simdjson::simdjson)

@@ -80,6 +80,15 @@ void write_resident_jsonl(const ResidentReport& report, Output& out) {
   for (const Share::Mapped& file : std::span(files).first(std::min(report.options.max_causes, files.size()))) {
     Row(out, "resident_file").number("bytes", file.bytes).text("mapping_kind", file.kind).text("path", file.path);
   }
+  for (const AllocatorHeap& heap : breakdown.heaps) {
+    const bool is_known = heap.allocator != Allocator::other;
+    Row row(out, "resident_heap");
+    row.word("allocator", name_of(heap.allocator))
+        .number("resident_bytes", heap.total())
+        .number("live_bytes", heap.live)
+        .number_or_null("overhead_bytes", is_known ? std::optional(heap.overhead) : std::nullopt);
+    add_free_heap(row, is_known ? std::optional(heap.free) : std::nullopt);
+  }
   for (const Arena& arena : breakdown.arenas) {
     Row row(out, "resident_arena");
     row.flag("main", arena.address == 0)

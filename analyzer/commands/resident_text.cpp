@@ -16,6 +16,16 @@ using Column = Table::Column;
 
 constexpr size_t cause_width = 44;
 
+// Empty if there is none, or if the report can predict its effect.
+std::string_view purge_call_of(Allocator allocator) {
+  switch (allocator) {
+    case Allocator::jemalloc: return "mallctl(\"arena.4096.purge\")";
+    case Allocator::tcmalloc: return "MallocExtension::ReleaseFreeMemory()";
+    case Allocator::mimalloc: return "mi_collect(true)";
+    default: return {};
+  }
+}
+
 class ResidentText {
  public:
   ResidentText(const ResidentReport& report, Output& out) : report_(report), breakdown_(report.breakdown), out_(out) {}
@@ -25,6 +35,7 @@ class ResidentText {
     for (const std::string& gap : breakdown_.missing) out_.line(Style::warning, "{}", "missing: " + terminal_safe(gap));
     title();
     parts();
+    heaps();
     arenas();
     untouched();
     remarks();
@@ -72,15 +83,37 @@ class ResidentText {
     if (of_heap && breakdown_.estimated) return " (estimated)";
     if (part != Part::heap_free || !breakdown_.free) return {};
     const auto [pinned, returnable, retained] = *breakdown_.free;
-    if (!breakdown_.glibc)
-      return fmt::format(": {} pinned, {} in whole pages", format_bytes(pinned), format_bytes(retained));
+    if (!is_mostly_glibcs())
+      return fmt::format(": {} pinned, {} in whole pages", format_bytes(pinned), format_bytes(returnable + retained));
     return fmt::format(": {} pinned, {} returnable, {} retained", format_bytes(pinned), format_bytes(returnable),
                        format_bytes(retained));
   }
 
+  // Python's small objects have pages of their own beside any malloc, and do not count here.
+  [[nodiscard]] bool is_mostly_glibcs() const {
+    const auto largest = std::ranges::find_if(
+        breakdown_.heaps, [](const AllocatorHeap& heap) { return heap.allocator != Allocator::pymalloc; });
+    return largest != breakdown_.heaps.end() && largest->allocator == Allocator::glibc;
+  }
+
+  void heaps() {
+    const std::vector<AllocatorHeap>& heaps = breakdown_.heaps;
+    if (heaps.size() < 2 || !notable(heaps[1].total(), 50)) return;
+    StyledTable table({{Column::left, 20, 0}, {Column::right, 10, 1}, {Column::right, 10, 1}, {Column::right, 11, 1}});
+    table.add({fmt::format("{} heaps", heaps.size()), "live", "rounding", "free"}, Style::heading);
+    for (const AllocatorHeap& heap : heaps) {
+      table.add({fmt::format("  {}", name_of(heap.allocator)), format_bytes(heap.live),
+                 heap.allocator == Allocator::other ? "unknown" : format_bytes(heap.overhead),
+                 format_bytes(heap.free.total())});
+    }
+    table.write(out_);
+  }
+
   void arenas() {
     const std::vector<Arena>& arenas = breakdown_.arenas;
-    if (arenas.size() < 2) return;
+    const auto glibc = std::ranges::find(breakdown_.heaps, Allocator::glibc, &AllocatorHeap::allocator);
+    if (arenas.size() < 2 || glibc == breakdown_.heaps.end()) return;
+    if (!is_mostly_glibcs() && !notable(glibc->total(), 50)) return;
     StyledTable table({{Column::left, 20, 0},
                        {Column::right, 10, 1},
                        {Column::right, 10, 1},
@@ -129,6 +162,12 @@ class ResidentText {
     }
     if (breakdown_.free && notable(breakdown_.free->returnable, 10)) {
       remark(breakdown_.free->returnable, "would go back to the kernel with malloc_trim(0)");
+    }
+    for (const AllocatorHeap& heap : breakdown_.heaps) {
+      const std::string_view purge = purge_call_of(heap.allocator);
+      if (purge.empty() || !notable(heap.free.retained, 10)) continue;
+      remark(heap.free.retained, fmt::format("is {}'s tables and whole free pages, some of which {} may give back",
+                                             name_of(heap.allocator), purge));
     }
   }
 

@@ -4,7 +4,7 @@ namespace tinyprof::analyzer {
 
 constexpr uint64_t largest_cached = 1032;
 
-Allocator allocator_of(std::string_view path) {
+Allocator allocator_in(std::string_view path) {
   const std::string_view name = path.substr(path.rfind('/') + 1);
   if (name.starts_with("libc.so") || name.starts_with("libc-2.")) return Allocator::glibc;
   if (name.starts_with("libjemalloc")) return Allocator::jemalloc;

@@ -11,15 +11,14 @@
 #include <string_view>
 #include <vector>
 
+#include "analyzer/resident/breakdown.h"
 #include "shared/freestanding/span.h"
 #include "shared/ledger/model/event.h"
 
 namespace tinyprof::analyzer {
 
-enum class Allocator : uint8_t { glibc, jemalloc, mimalloc, tcmalloc, pymalloc, other };
-
-// From the path of the file that serves malloc.
-Allocator allocator_of(std::string_view path);
+// The one that a shared library is, by its path.
+Allocator allocator_in(std::string_view path);
 
 // A chunk of glibc's is a word of size and then the block, in steps of 16 bytes and at least 32.
 inline constexpr uint64_t chunk_header = 8;
@@ -28,14 +27,15 @@ constexpr uint64_t chunk_size(uint64_t len) { return std::max<uint64_t>(32, (len
 // The size class of a block in gperftools, as it is built by default: with pages of 8 KiB.
 uint64_t tcmalloc_size(uint64_t len);
 
-// The bytes that a block keeps from any other use.
-inline uint64_t room_for(Allocator allocator, uint64_t len) {
+// The bytes that a block keeps from any other use. `quantum` is the step between jemalloc's smallest sizes.
+inline uint64_t room_for(Allocator allocator, uint64_t len, uint64_t quantum = 16) {
   if (allocator == Allocator::glibc) return chunk_size(len);
   if (allocator == Allocator::other) return len;
   if (allocator == Allocator::pymalloc) return (len + 15) & ~15ULL;
   if (allocator == Allocator::tcmalloc) return tcmalloc_size(len);
   // jemalloc and mimalloc have four sizes for each doubling. mimalloc gives a large block whole slices of 64 KiB.
-  uint64_t step = len <= 8 ? 8 : std::max<uint64_t>(16, std::bit_floor(len - 1) / 4);
+  uint64_t step =
+      len <= 8 ? 8 : std::max<uint64_t>(allocator == Allocator::jemalloc ? quantum : 16, std::bit_floor(len - 1) / 4);
   if (allocator == Allocator::mimalloc && len > (128 << 10)) step = 64 << 10;
   return (std::max<uint64_t>(len, 1) + step - 1) & ~(step - 1);
 }

@@ -1,6 +1,7 @@
 // RSS at one moment, in parts that add up to it. See docs/resident.md.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <optional>
@@ -100,6 +101,21 @@ struct Arena {
   FreeHeap free;
 };
 
+enum class Allocator : uint8_t { glibc, jemalloc, mimalloc, tcmalloc, pymalloc, other };
+constexpr auto names_of(Allocator) {
+  return name_list("glibc", "jemalloc", "mimalloc", "tcmalloc", "pymalloc", "other");
+}
+
+// The resident pages of one allocator.
+struct AllocatorHeap {
+  Allocator allocator = Allocator::other;
+  uint64_t live = 0;
+  uint64_t overhead = 0;
+  FreeHeap free;  // If the rounding is not known, `pinned` includes it.
+
+  [[nodiscard]] uint64_t total() const { return live + overhead + free.total(); }
+};
+
 // When and why a snapshot was taken.
 struct SnapshotInfo {
   ledger::SnapshotCause cause = {};  // `none` if there is no snapshot, and only a sample of the kernel's counters.
@@ -132,10 +148,10 @@ struct Breakdown {
   std::array<Share, all_parts.size()> parts;  // The stacks of `heap_free` are those that pin it.
   std::optional<FreeHeap> free;               // None unless every block is known, and its rounding.
   std::vector<Arena> arenas;                  // The most resident first.
+  std::vector<AllocatorHeap> heaps;           // The same. None unless every block is known.
   bool heap_known = false;                    // The ledger has both the heap's blocks and its page operations.
-  bool rounding_known = true;                 // False under an allocator whose size classes are not known.
-  bool glibc = false;
-  bool estimated = false;  // The heap's parts are estimates, as in a sampled run.
+  bool rounding_known = true;                 // False if an allocator whose size classes are not known matters.
+  bool estimated = false;                     // The heap's parts are estimates, as in a sampled run.
 
   // Allocated, and not resident.
   Share untouched_heap;
@@ -151,6 +167,11 @@ struct Breakdown {
   // What the program has asked of the heap and not freed.
   [[nodiscard]] uint64_t heap() const { return (*this)[Part::heap_live].bytes + untouched_heap.bytes; }
   [[nodiscard]] ResidentCharges resident_by_stack() const;
+  // The allocator that has the most free bytes of this kind.
+  [[nodiscard]] AllocatorHeap keeper_of(uint64_t FreeHeap::*kind) const {
+    const auto most = std::ranges::max_element(heaps, {}, [&](const AllocatorHeap& each) { return each.free.*kind; });
+    return most == heaps.end() ? AllocatorHeap{} : *most;
+  }
 };
 
 inline ResidentCharges Breakdown::resident_by_stack() const {

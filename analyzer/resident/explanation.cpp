@@ -32,7 +32,10 @@ std::string free_heap_reason(const Breakdown& breakdown) {
     return "is free heap, most of it pinned by live blocks in the same pages";
   if (returnable >= retained)
     return fmt::format("is free heap, of which malloc_trim would return {}", format_bytes(returnable));
-  return breakdown.glibc ? "is free heap, most of it at the top of thread arenas, which malloc_trim leaves" : text;
+  const Allocator keeper = breakdown.keeper_of(&FreeHeap::retained).allocator;
+  if (keeper == Allocator::glibc)
+    return "is free heap, most of it at the top of thread arenas, which malloc_trim leaves";
+  return keeper == Allocator::other ? text : fmt::format("is free heap that {} keeps", name_of(keeper));
 }
 
 std::string reason_for(const Breakdown& breakdown, Part part) {

@@ -17,6 +17,8 @@ using ledger::page_floor;
 // A free chunk opens with its size and four links, which malloc_trim leaves in place.
 constexpr uint64_t free_chunk_header = 40;
 constexpr uint64_t least_mapped_chunk = 16 << 10;
+// A small heap whose rounding is not known does not keep the figures of a large one from being given.
+constexpr uint64_t negligible_one_in = 100;
 
 uint64_t overlap(Span one, Span other) {
   const uint64_t start = std::max(one.start, other.start);
@@ -31,8 +33,55 @@ std::span<const PlacedBlock> blocks_in(const SnapshotState& state, Span span) {
   return {from(span.start), from(span.end)};
 }
 
+// An operator new of the program's own may pass each call on to malloc, or carve its blocks from larger chunks, of
+// which the ledger knows nothing. It carves if its blocks lie where malloc's cannot.
+bool own_new_carves_chunks(const SnapshotState& state, std::span<const HeapArea> areas) {
+  constexpr uint64_t alignment = 16;
+  for (const HeapArea& area : areas) {
+    const bool glibc = area.allocator == Allocator::glibc;
+    const auto blocks = blocks_in(state, area.span);
+    for (size_t index = 0; index + 1 < blocks.size(); ++index) {
+      const PlacedBlock& block = blocks[index];
+      const uint64_t distance = blocks[index + 1].address - block.address;
+      // At less than its length, one of the two was being freed.
+      if (!block.from_own_new || distance < std::max<uint64_t>(block.len, 1)) continue;
+      if (distance < room_for(area.allocator, block.len, state.jemalloc_quantum)) return true;
+      const bool shares_mapped_chunk = !area.arena && distance < page_bytes / 2;
+      if (glibc && (block.address % alignment != 0 || shares_mapped_chunk)) return true;
+    }
+  }
+  return false;
+}
+
+// Which allocator's size classes a block has.
+class Rounding {
+ public:
+  Rounding(const SnapshotState& state, std::span<const HeapArea> areas)
+      : quantum_(state.jemalloc_quantum), carves_chunks_(own_new_carves_chunks(state, areas)) {}
+
+  [[nodiscard]] bool carves_chunks() const { return carves_chunks_; }
+  [[nodiscard]] Allocator allocator_of(const PlacedBlock& block, const HeapArea& area) const {
+    if (block.from_pymalloc) return Allocator::pymalloc;
+    return block.from_own_new && carves_chunks_ ? Allocator::other : area.allocator;
+  }
+  [[nodiscard]] uint64_t room(Allocator allocator, uint64_t len) const { return room_for(allocator, len, quantum_); }
+
+ private:
+  uint64_t quantum_;
+  bool carves_chunks_;
+};
+
+void declare_unknown_rounding(Breakdown& breakdown) {
+  breakdown.missing.emplace_back(
+      "an allocator's size classes are not known, so its rounding is not told from free heap");
+}
+
 class StackSums {
  public:
+  void add(const StackSums& other) {
+    for (const auto& [stack, charge] : other.sums_) add(stack, charge.value, charge.blocks);
+  }
+
   void add(StackIndex stack, uint64_t bytes, uint64_t blocks) {
     if (bytes == 0) return;
     Charge& charge = sums_[stack];
@@ -60,8 +109,8 @@ class StackSums {
 class ExactHeapAttribution {
  public:
   ExactHeapAttribution(const SnapshotState& state, std::span<const HeapArea> areas)
-      : state_(state), present_(state.snapshot.present), areas_(areas) {
-    if (state.allocator == Allocator::glibc) find_untrimmable();
+      : state_(state), present_(state.snapshot.present), areas_(areas), rounding_(state, areas) {
+    find_untrimmable();
     for (const HeapArea& area : areas) attribute_area(area);
     finish_page();
   }
@@ -69,21 +118,26 @@ class ExactHeapAttribution {
   InheritedHeap fill_in(Breakdown& breakdown) const {
     breakdown[Part::heap_live] = live_.share();
     breakdown[Part::heap_overhead] = overhead_.share();
-    breakdown[Part::heap_free] = pinned_.share();
     breakdown.untouched_heap = untouched_.share();
-    FreeHeap& free = breakdown.free.emplace();
-    for (const auto& [address, arena] : arenas_) {
-      free += arena.free;
-      if (address) breakdown.arenas.push_back({*address, arena.live, arena.overhead, arena.free});
+    list_arenas_and_heaps(breakdown);
+    FreeHeap free;
+    for (const AllocatorHeap& heap : breakdown.heaps) free += heap.free;
+    breakdown.rounding_known =
+        !has_unknown_rounding_ || (has_known_rounding_ && beside_.total() <= pinned_.total() / negligible_one_in);
+    StackSums beside = beside_;
+    if (breakdown.rounding_known) {
+      breakdown[Part::heap_free] = pinned_.share();
+      breakdown.free = {free.pinned - beside.total(), free.returnable, free.retained};
+    } else {
+      beside.add(pinned_);
     }
-    breakdown[Part::heap_free].bytes = free.total();
-    if (!breakdown.rounding_known) {
-      breakdown[Part::heap_beside_blocks] = pinned_.share();
-      breakdown[Part::heap_free] = {.bytes = free.total() - pinned_.total(), .stacks = {}, .mappings = {}};
-      breakdown.free.reset();
+    breakdown[Part::heap_beside_blocks] = beside.share();
+    breakdown[Part::heap_free].bytes = free.total() - beside.total();
+    if (!breakdown.rounding_known || beside.total() != 0) declare_unknown_rounding(breakdown);
+    if (own_new_uses_malloc_ && breakdown.free && free.returnable != 0) {
+      breakdown.missing.emplace_back(
+          "the program's own operator new takes memory from malloc; what it keeps for later counts as returnable");
     }
-    std::ranges::stable_sort(breakdown.arenas, std::greater<>(),
-                             [](const Arena& arena) { return arena.live + arena.overhead + arena.free.total(); });
     return inherited_;
   }
 
@@ -93,11 +147,30 @@ class ExactHeapAttribution {
     struct Occupant {
       StackIndex stack;
       bool starts_here;
+      bool rounding_known;
     };
     uint64_t address = 0;
     uint64_t free = 0;
     std::vector<Occupant> occupants;
   };
+
+  void list_arenas_and_heaps(Breakdown& breakdown) const {
+    for (const auto& [key, arena] : arenas_) {
+      const auto [owner, address] = key;
+      if (address) breakdown.arenas.push_back({*address, arena.live, arena.overhead, arena.free});
+      // Free pages among carved chunks may be either allocator's, so no advice on glibc's applies.
+      const Allocator allocator = owner == Allocator::glibc && rounding_.carves_chunks() ? Allocator::other : owner;
+      auto heap = std::ranges::find(breakdown.heaps, allocator, &AllocatorHeap::allocator);
+      if (heap == breakdown.heaps.end()) heap = breakdown.heaps.insert(heap, {allocator, 0, 0, {}});
+      heap->live += arena.live;
+      heap->overhead += arena.overhead;
+      heap->free += arena.free;
+    }
+    std::erase_if(breakdown.heaps, [](const AllocatorHeap& heap) { return heap.total() == 0; });
+    std::ranges::stable_sort(breakdown.heaps, std::greater<>(), &AllocatorHeap::total);
+    std::ranges::stable_sort(breakdown.arenas, std::greater<>(),
+                             [](const Arena& arena) { return arena.live + arena.overhead + arena.free.total(); });
+  }
 
   // malloc_trim passes over the chunks in threads' caches, and over the top chunk of every arena but the main one.
   void find_untrimmable() {
@@ -119,18 +192,19 @@ class ExactHeapAttribution {
   }
 
   [[nodiscard]] Span room_of(const PlacedBlock& block, const HeapArea& area) const {
-    const Allocator allocator = block.allocator(state_.allocator);
+    const Allocator allocator = rounding_.allocator_of(block, area);
     const bool glibc = allocator == Allocator::glibc;
     const uint64_t start = block.address - (glibc ? chunk_header : 0);
-    const Span room{start, start + room_for(allocator, block.len)};
+    const Span room{start, start + rounding_.room(allocator, block.len)};
     if (!glibc || area.arena || block.len < least_mapped_chunk) return room;
     return {page_floor(room.start), page_ceil(room.end)};
   }
 
   // A block may reach from one area into the next, as when a forked child's heap grows.
   void attribute_area(const HeapArea& area) {
-    if (arena_ != &arenas_[area.arena]) finish_page();
-    arena_ = &arenas_[area.arena];
+    Arena* const arena = &arenas_[{area.allocator, area.arena}];
+    if (arena_ != arena) finish_page();
+    arena_ = arena;
     const auto blocks = blocks_in(state_, area.span);
     position_ = std::max(position_, area.span.start);
     for (size_t index = 0; index < blocks.size(); ++index) {
@@ -141,7 +215,8 @@ class ExactHeapAttribution {
       room.start = std::max(room.start, position_);
       if (room.start >= room.end) continue;
       add_gap({position_, room.start}, area);
-      add_block(block, room);
+      add_block(block, room, rounding_.allocator_of(block, area) != Allocator::other);
+      own_new_uses_malloc_ |= block.from_own_new && area.allocator == Allocator::glibc;
       position_ = room.end;
     }
     if (position_ < area.span.end) add_gap({position_, area.span.end}, area);
@@ -165,7 +240,7 @@ class ExactHeapAttribution {
     return bytes;
   }
 
-  void add_block(const PlacedBlock& block, Span room) {
+  void add_block(const PlacedBlock& block, Span room, bool rounding_known) {
     const uint64_t start = std::clamp(block.address, room.start, room.end);
     const Span data{start, start + overlap(room, {block.address, block.address + block.len})};
     const uint64_t live = resident(data);
@@ -175,9 +250,11 @@ class ExactHeapAttribution {
     untouched_.add(block.stack, data.size() - live, 1);
     arena_->live += live;
     arena_->overhead += overhead;
+    (rounding_known ? has_known_rounding_ : has_unknown_rounding_) = true;
 
-    enter_page(room.start).occupants.push_back({block.stack, true});
-    if (page_floor(room.end - 1) != page_.address) enter_page(room.end - 1).occupants.push_back({block.stack, false});
+    enter_page(room.start).occupants.push_back({block.stack, true, rounding_known});
+    if (page_floor(room.end - 1) != page_.address)
+      enter_page(room.end - 1).occupants.push_back({block.stack, false, rounding_known});
   }
 
   void add_gap(Span gap, const HeapArea& area) {
@@ -191,7 +268,7 @@ class ExactHeapAttribution {
     const Span whole{first_whole, std::max(first_whole, page_floor(gap.end))};
     if (gap.start != whole.start) enter_page(gap.start).free += resident({gap.start, whole.start});
     if (whole.size() != 0) {
-      const uint64_t returnable = area.arena ? trimmable(gap) : 0;
+      const uint64_t returnable = area.arena && !rounding_.carves_chunks() ? trimmable(gap) : 0;
       arena_->free.returnable += returnable;
       arena_->free.retained += resident(whole) - returnable;
     }
@@ -218,7 +295,8 @@ class ExactHeapAttribution {
     for (size_t index = 0; index < count && page_.free != 0; ++index) {
       const Page::Occupant& occupant = page_.occupants[index];
       const uint64_t bytes = page_.free / count + (index < page_.free % count ? 1 : 0);
-      pinned_.add(occupant.stack, bytes, occupant.starts_here || !last_page_pinned_ ? 1 : 0);
+      (occupant.rounding_known ? pinned_ : beside_)
+          .add(occupant.stack, bytes, occupant.starts_here || !last_page_pinned_ ? 1 : 0);
     }
     last_page_pinned_ = page_.free != 0;
     page_.free = 0;
@@ -228,6 +306,7 @@ class ExactHeapAttribution {
   const SnapshotState& state_;
   std::span<const Span> present_;
   std::span<const HeapArea> areas_;
+  Rounding rounding_;
   std::vector<Span> untrimmable_;
 
   uint64_t position_ = 0;
@@ -237,10 +316,16 @@ class ExactHeapAttribution {
   bool last_page_pinned_ = false;  // So that a block across two pages is counted once.
   Arena* arena_ = nullptr;
 
-  std::map<std::optional<uint64_t>, Arena> arenas_;
+  bool has_known_rounding_ = false;
+  bool has_unknown_rounding_ = false;
+  bool own_new_uses_malloc_ = false;
+
+  // What lies outside glibc's arenas counts as one arena of its allocator.
+  std::map<std::pair<Allocator, std::optional<uint64_t>>, Arena> arenas_;
   StackSums live_;
   StackSums overhead_;
   StackSums pinned_;
+  StackSums beside_;  // What would be pinned, but may be rounding.
   StackSums untouched_;
   InheritedHeap inherited_;
 };
@@ -250,13 +335,17 @@ class ExactHeapAttribution {
 InheritedHeap estimate(const SnapshotState& state, std::span<const HeapArea> areas, Breakdown& breakdown) {
   StackSums live;
   StackSums untouched;
-  uint64_t overhead = state.small_blocks.overhead;
+  const Rounding rounding(state, areas);
+  std::map<Allocator, uint64_t> present_by_allocator;
+  uint64_t overhead = state.small_blocks.pymalloc_overhead;
+  uint64_t unknown_rounding = 0;  // The bytes of such blocks.
   uint64_t own = 0;
   uint64_t inherited = 0;
   uint64_t older = 0;  // Resident since before the ledger.
   for (const HeapArea& area : areas) {
     const uint64_t present = bytes_within(state.snapshot.present, area.span);
     (area.inherited ? inherited : own) += present;
+    if (area.allocator != Allocator::pymalloc) present_by_allocator[area.allocator] += present;
     if (area.inherited) older += excess(present, bytes_within(state.snapshot.touched, area.span));
     for (const PlacedBlock& block : blocks_in(state, area.span)) {
       const double weight = sample_weight(block.len, state.sample_bytes);
@@ -266,10 +355,19 @@ InheritedHeap estimate(const SnapshotState& state, std::span<const HeapArea> are
       const uint64_t resident = bytes_within(state.snapshot.present, {block.address, block.address + block.len});
       live.add(block.stack, weighed(resident), 0);
       untouched.add(block.stack, weighed(block.len - resident), 0);
-      if (block.len < least_mapped_chunk)
-        overhead += weighed(room_for(block.allocator(state.allocator), block.len) - block.len);
+      const Allocator allocator = rounding.allocator_of(block, area);
+      if (allocator == Allocator::other) unknown_rounding += weighed(resident);
+      if (block.len < least_mapped_chunk) overhead += weighed(rounding.room(allocator, block.len) - block.len);
     }
   }
+  // Where the small blocks lie is not known, so they are taken to be the largest heap's.
+  const auto largest = std::ranges::max_element(present_by_allocator, {}, [](const auto& each) { return each.second; });
+  const Allocator of_small_blocks = largest == present_by_allocator.end() ? state.allocator : largest->first;
+  for (uint64_t len = 0; len < state.small_blocks.count_by_len.size(); ++len)
+    overhead += state.small_blocks.count_by_len[len] * (rounding.room(of_small_blocks, len) - len);
+  if (of_small_blocks == Allocator::other) unknown_rounding += state.small_blocks.bytes;
+  breakdown.rounding_known = unknown_rounding <= (live.total() + state.small_blocks.bytes) / negligible_one_in;
+  if (!breakdown.rounding_known) declare_unknown_rounding(breakdown);
   breakdown.estimated = true;
   breakdown.untouched_heap = untouched.share();
   breakdown[Part::heap_live] = live.share();

@@ -12,6 +12,7 @@ namespace tinyprof::analyzer {
 // Addresses that the allocator hands out, all of one kind.
 struct HeapArea {
   Span span;
+  Allocator allocator = Allocator::other;
   std::optional<uint64_t> arena;  // As Arena::address; none outside glibc's arenas.
   bool inherited = false;         // It may hold blocks that the ledger does not know.
 };

@@ -14,9 +14,9 @@ bool maps(const ledger::Event& event) { return event.kind == Kind::map || event.
 
 bool opens(const PageChange& change) { return change.event.kind == Kind::protect && change.protection != PROT_NONE; }
 
-PageOwner owner_of(const PageChange& change) {
+PageOwner owner_of(const PageChange& change, const PageCaller& caller) {
   const Use use = change.by_allocator ? Use::heap : maps_stack(change) ? Use::stack : Use::mapping;
-  return {use, change.stack, change.event.seq};
+  return {use, change.stack, change.event.seq, caller};
 }
 
 }  // namespace
@@ -38,20 +38,25 @@ void PageOwners::replace(uint64_t start, uint64_t len, uint64_t seq, const std::
   for (const auto& [first, kept] : newer) ranges_.assign(first, kept.end - first, kept.value);
 }
 
-// A heap grows in many small steps, which are kept as one range.
-void PageOwners::extend_heap(const ledger::Event& event) {
+// A heap grows in many small steps, which are kept as one range. Two allocators may take turns to move the break.
+void PageOwners::extend_heap(const ledger::Event& event, const PageCaller& caller) {
   uint64_t start = event.address;
   if (const auto next = ranges().upper_bound(start); next != ranges().begin()) {
     const auto& [first, before] = *std::prev(next);
     if (before.value.use == Use::heap && before.end >= start) {
       if (before.end - start >= event.len) return;
-      start = first;
+      if (caller.is_libc ? before.value.caller.is_libc : before.value.caller.address == caller.address) start = first;
     }
   }
-  ranges_.assign(start, event.address - start + event.len, {Use::heap, 0, event.seq});
+  ranges_.assign(start, event.address - start + event.len, {Use::heap, 0, event.seq, caller});
 }
 
-void PageOwners::apply(const PageChange& change) {
+bool PageOwners::is_in_glibcs_heap(uint64_t address) const {
+  const auto range = ranges_.first_ending_after(address);
+  return range != ranges().end() && range->first <= address && range->second.value.caller.is_libc;
+}
+
+void PageOwners::apply(const PageChange& change, const PageCaller& caller) {
   const ledger::Event& event = change.event;
   if (event.kind == Kind::unmap) replace(event.address, event.old_len, event.seq, std::nullopt);
   if (event.kind == Kind::remap && (change.flags & MREMAP_DONTUNMAP) == 0) {
@@ -59,13 +64,13 @@ void PageOwners::apply(const PageChange& change) {
   }
   // After a fork or an attach, the allocator opens up address space that the ledger has not seen it reserve.
   if (change.by_allocator && (opens(change) || (maps(event) && event.call == Call::brk))) {
-    extend_heap(event);
+    extend_heap(event, caller);
   } else if (maps(event)) {
-    replace(event.address, event.len, event.seq, owner_of(change));
+    replace(event.address, event.len, event.seq, owner_of(change, caller));
   }
 }
 
-Span PageOwners::fill(const PageChange& change) {
+Span PageOwners::fill(const PageChange& change, const PageCaller& caller) {
   const ledger::Event& event = change.event;
   // glibc reserves twice the room for an arena and gives half back, where a thread's stack may then be mapped. So what
   // an allocator reserves is taken only when it opens it.
@@ -76,7 +81,7 @@ Span PageOwners::fill(const PageChange& change) {
   if (next != ranges().end()) hole.end = std::min(hole.end, next->first);
   if (next != ranges().begin()) hole.start = std::max(hole.start, std::prev(next)->second.end);
   if (hole.start >= hole.end) return {};
-  ranges_.assign(hole.start, hole.size(), owner_of(change));
+  ranges_.assign(hole.start, hole.size(), owner_of(change, caller));
   return hole;
 }
 

@@ -20,14 +20,15 @@ constexpr Part some_heap = Part::heap_unsplit;
 struct MemoryUse {
   Part part = Part::unexplained;
   AnonymousKind kind = AnonymousKind::anonymous;
-  StackIndex stack = 0;  // If there is one, it is the cause, and not `kind`.
+  StackIndex stack = 0;                     // If there is one, it is the cause, and not `kind`.
+  std::optional<Allocator> allocator = {};  // Whose it is if it is heap, where that is known.
 };
 
-MemoryUse use_of(const PageOwner& owner) {
-  switch (owner.use) {
-    case PageOwner::Use::heap: return {some_heap, AnonymousKind::heap};
+MemoryUse use_of(const PageOwner& owner, HeapPages pages) {
+  switch (pages.is_allocators_own ? PageOwner::Use::heap : owner.use) {
+    case PageOwner::Use::heap: return {some_heap, AnonymousKind::heap, 0, pages.allocator};
     case PageOwner::Use::stack: return {Part::stacks, AnonymousKind::stack, owner.stack};
-    default: return {Part::mappings, AnonymousKind::anonymous, owner.stack};
+    default: return {Part::mappings, AnonymousKind::anonymous, owner.stack, pages.allocator};
   }
 }
 
@@ -39,22 +40,26 @@ RangeMap<MemoryUse> uses_of(const SnapshotState& state) {
   const auto assign_all = [&](std::span<const Span> spans, const MemoryUse& use) {
     for (const Span span : spans) assign(span, use);
   };
-  const auto assign_heap = [&](Span span) {
-    assign(span, {some_heap, AnonymousKind::heap});
+  const auto assign_heap = [&](Span span, Allocator allocator) {
+    assign(span, {some_heap, AnonymousKind::heap, 0, allocator});
     if (state.joined_late)
-      each_within(snapshot.initial, span, [&](Span old) { assign(old, {Part::inherited, AnonymousKind::heap}); });
+      each_within(snapshot.initial, span, [&](Span old) {
+        assign(old, {Part::inherited, AnonymousKind::heap, 0, allocator});
+      });
   };
 
   for (const Region& region : snapshot.regions) assign(region.span, {});
   assign_all(snapshot.initial,
              state.joined_late ? MemoryUse{Part::inherited} : MemoryUse{Part::static_data, AnonymousKind::loader});
   for (const Region& region : snapshot.regions) {
-    if (region.kind == MappingKind::heap) assign_heap(region.span);
+    if (region.kind == MappingKind::heap) assign_heap(region.span, state.allocator);
   }
-  for (const Snapshot::ArenaHeap& heap : snapshot.arena_heaps) assign_heap(heap.span);
+  for (const Snapshot::ArenaHeap& heap : snapshot.arena_heaps) assign_heap(heap.span, Allocator::glibc);
   assign_all(snapshot.stacks, {Part::stacks, AnonymousKind::thread_stack});
-  for (const auto& [start, range] : state.owners.ranges()) assign({start, range.end}, use_of(range.value));
+  for (const auto& [start, range] : state.owners.ranges())
+    assign({start, range.end}, use_of(range.value, state.heap_pages.at(start)));
   assign_all(snapshot.statics, {Part::static_data, AnonymousKind::bss});
+  each_within(snapshot.statics, state.static_heap, [&](Span span) { assign_heap(span, Allocator::other); });
   for (const Region& region : snapshot.regions) {
     if (region.kind == MappingKind::stack) assign(region.span, {Part::stacks, AnonymousKind::stack});
   }
@@ -106,20 +111,28 @@ class RssAttribution {
     }
   }
 
-  [[nodiscard]] bool holds_a_block(Span span) const {
+  [[nodiscard]] const PlacedBlock* first_block_in(Span span) const {
     const auto block = std::ranges::lower_bound(state_.blocks, span.start, {}, &PlacedBlock::address);
-    return block != state_.blocks.end() && block->address < span.end;
+    return block != state_.blocks.end() && block->address < span.end ? &*block : nullptr;
+  }
+  [[nodiscard]] bool holds_a_block(Span span) const { return first_block_in(span) != nullptr; }
+
+  [[nodiscard]] Allocator allocator_of(Span span, const MemoryUse& use) const {
+    const PlacedBlock* block = first_block_in(span);
+    // pymalloc maps its arenas, and takes them from malloc only where it cannot.
+    if (block != nullptr && block->from_pymalloc && (use.allocator != Allocator::glibc || use.part == Part::mappings))
+      return Allocator::pymalloc;
+    return use.allocator.value_or(state_.of_unseen_pages);
   }
 
   // An allocator also maps memory outside the calls that are hooked: as it starts, or on a thread of its own.
   [[nodiscard]] MemoryUse corrected(Span span, const MemoryUse& use) const {
     const bool doubtful =
         use.part == Part::unexplained || use.part == Part::mappings || use.kind == AnonymousKind::loader;
-    return doubtful && holds_a_block(span) ? MemoryUse{some_heap, AnonymousKind::heap} : use;
+    return doubtful && holds_a_block(span) ? MemoryUse{some_heap, AnonymousKind::heap, 0, use.allocator} : use;
   }
 
   [[nodiscard]] std::optional<uint64_t> arena_at(const Region& region, uint64_t address) const {
-    if (state_.allocator != Allocator::glibc) return std::nullopt;
     if (region.kind == MappingKind::heap) return 0;
     const auto heap = std::ranges::upper_bound(snapshot_.arena_heaps, address, {},
                                                [](const Snapshot::ArenaHeap& each) { return each.span.end; });
@@ -128,14 +141,15 @@ class RssAttribution {
   }
 
   // The kernel and the ledger both join neighbours, so one use may hold several heaps.
-  void add_area(const Region& region, Span span, bool inherited) {
+  void add_area(const Region& region, Span span, Allocator allocator, bool inherited) {
     const auto& heaps = snapshot_.arena_heaps;
     auto heap = std::ranges::upper_bound(heaps, span.start, {}, [](const auto& each) { return each.span.end; });
     while (span.start < span.end) {
       uint64_t end = span.end;
       if (heap != heaps.end())
         end = std::min(end, heap->span.start > span.start ? heap->span.start : (heap++)->span.end);
-      if (end > span.start) areas_.push_back({{span.start, end}, arena_at(region, span.start), inherited});
+      const auto arena = allocator == Allocator::glibc ? arena_at(region, span.start) : std::nullopt;
+      if (end > span.start) areas_.push_back({{span.start, end}, allocator, arena, inherited});
       span.start = end;
     }
   }
@@ -191,7 +205,7 @@ class RssAttribution {
       if (may_hold_blocks && state_.heap_recorded && whole) {
         older_heap_ += older;
         unshared_heap_ += own;
-        return add_area(region, span, use.part == Part::inherited);
+        return add_area(region, span, allocator_of(span, assigned), use.part == Part::inherited);
       }
 
       const std::string_view path = use.kind == AnonymousKind::bss ? last_file_ : region.path;
@@ -257,14 +271,7 @@ class RssAttribution {
 
 void attribute_rss(const SnapshotState& state, Breakdown& breakdown) {
   breakdown.heap_known = state.heap_recorded;
-  breakdown.glibc = state.allocator == Allocator::glibc;
   breakdown.sharing = state.snapshot.sharing;
-  const bool has_blocks = !state.blocks.empty() || state.small_blocks.bytes != 0;
-  breakdown.rounding_known = state.allocator != Allocator::other || !has_blocks;
-  if (!breakdown.rounding_known) {
-    breakdown.missing.emplace_back(
-        "this allocator's size classes are not known, so rounding is not told from free heap");
-  }
   RssAttribution(state, breakdown).run();
 }
 

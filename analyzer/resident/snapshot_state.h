@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <vector>
 
 #include "analyzer/resident/allocator_model.h"
@@ -14,29 +15,36 @@ struct PlacedBlock {
   uint64_t address = 0;
   uint64_t len = 0;
   StackIndex stack = 0;
-  uint32_t born : 31 = 0;  // How many snapshots came before it.
+  uint32_t born : 30 = 0;  // How many snapshots came before it.
   bool from_pymalloc : 1 = false;
-
-  // `of_malloc` is the process's.
-  [[nodiscard]] Allocator allocator(Allocator of_malloc) const {
-    return from_pymalloc ? Allocator::pymalloc : of_malloc;
-  }
+  bool from_own_new : 1 = false;  // From an operator new that the executable defines.
 };
 
-// The sums of the live blocks that are not followed one by one.
+// The live blocks that are not followed one by one.
 struct SmallBlocks {
   uint64_t bytes = 0;
-  uint64_t overhead = 0;
+  std::vector<uint32_t> count_by_len;
+  uint64_t pymalloc_overhead = 0;  // pymalloc's blocks are not in the counts.
+};
+
+// What a range of PageOwners is to the heap.
+struct HeapPages {
+  Allocator allocator = Allocator::other;  // Whose they are, if they are a heap's.
+  bool is_allocators_own = false;          // They are, although no heap call mapped them.
 };
 
 struct SnapshotState {
   ledger::Snapshot snapshot;
   PageOwners owners;
-  std::vector<PlacedBlock> blocks;  // By address.
+  std::map<uint64_t, HeapPages> heap_pages;  // For each range of `owners`, by its start.
+  std::vector<PlacedBlock> blocks;           // By address.
   SmallBlocks small_blocks;
   std::vector<Span> cached_chunks;
+  Span static_heap;  // The part of the executable's data in which there have been blocks.
 
-  Allocator allocator = Allocator::other;
+  Allocator allocator = Allocator::other;        // That serves malloc.
+  Allocator of_unseen_pages = Allocator::other;  // See Heaps.
+  uint64_t jemalloc_quantum = 16;
   bool heap_recorded = false;
   bool every_block = false;  // `blocks` has them all.
   bool joined_late = false;  // The ledger begins at a fork or an attach.

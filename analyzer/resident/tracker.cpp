@@ -9,6 +9,7 @@
 #include "analyzer/costs/rss.h"
 #include "analyzer/costs/sampling.h"
 #include "analyzer/replay/block_table.h"
+#include "analyzer/resident/heaps.h"
 #include "analyzer/resident/snapshot_state.h"
 #include "shared/freestanding/saturating.h"
 
@@ -108,7 +109,7 @@ struct ResidentTracker::State {
   std::function<StackIndex(const Block&)> label;
   bool saw_every_sample = true;
 
-  Allocator allocator = Allocator::other;
+  Heaps heaps;
   bool heap_recorded = false;
   bool joined_late = false;
   bool follows_caches = false;
@@ -119,6 +120,8 @@ struct ResidentTracker::State {
   uint64_t followed_bytes = 0;
   ThreadCaches caches;
   PageOwners owners;
+  Span static_heap;
+  uint64_t jemalloc_quantum = 16;
 
   ledger::Snapshot arriving;
   uint32_t snapshots = 0;
@@ -133,14 +136,40 @@ struct ResidentTracker::State {
   std::vector<ledger::RefusalNote> refusals;
 
   void learn(const ledger::ProcessNote& process) {
-    allocator = allocator_of(process.allocator);
+    heaps.learn(process);
     joined_late = process.origin != Origin::exec;
     sample_bytes = process.sample_bytes;
     if (sample_bytes != 0) least_followed = 0;
-    follows_caches = allocator == Allocator::glibc && every_block();
+    follows_caches = heaps.of_malloc() == Allocator::glibc && every_block();
   }
 
   [[nodiscard]] bool every_block() const { return least_followed == 0 && sample_bytes == 0; }
+
+  [[nodiscard]] bool may_be_cached(const PlacedBlock& block) const {
+    return follows_caches && !block.from_pymalloc && (!heaps.has_second() || owners.is_in_glibcs_heap(block.address));
+  }
+
+  // `step` is 1 or -1.
+  void count_small_block(uint64_t len, Call call, int step) {
+    const auto times = static_cast<uint64_t>(step);
+    small_blocks.bytes += times * len;
+    if (is_pymalloc(call)) {
+      small_blocks.pymalloc_overhead += times * (room_for(Allocator::pymalloc, len) - len);
+      return;
+    }
+    if (len >= small_blocks.count_by_len.size()) small_blocks.count_by_len.resize(len + 1);
+    small_blocks.count_by_len[len] += static_cast<uint32_t>(step);
+  }
+
+  // What a new block's address tells of its allocator.
+  void learn_from_address(uint64_t address, uint64_t len) {
+    // Redis and Valkey build jemalloc with steps of 8 bytes. No other allocator's model depends on this.
+    if (len > 8 && address % 16 != 0) jemalloc_quantum = 8;
+    if (!heaps.possible_static_heap().contains(address)) return;
+    const Span pages{ledger::page_floor(address), ledger::page_ceil(address + std::min(len, address_limit))};
+    if (static_heap.size() == 0) static_heap = pages;
+    static_heap = {std::min(static_heap.start, pages.start), std::max(static_heap.end, pages.end)};
+  }
 
   [[nodiscard]] SnapshotScore score_at(const ledger::Event& event, ledger::SnapshotCause cause, uint64_t bytes,
                                        bool in_window) const {
@@ -187,6 +216,7 @@ struct ResidentTracker::State {
       if (arriving.sharing || sample.shared_anonymous == 0U)
         candidate.memory.most_copied = sample.most_copied.value_or(0);
       candidate.memory.small_blocks = small_blocks;
+      candidate.memory.static_heap = static_heap;
       candidate.memory.cached_chunks = caches.chunks(arriving.threads);
       candidate.releasing_thread = arriving.cause == ledger::SnapshotCause::high ? arriving.waiter : 0;
     }
@@ -199,19 +229,21 @@ struct ResidentTracker::State {
       if (wanted.snapshot && block->born <= wanted.snapshot->number) wanted.snapshot->memory.blocks.push_back(*block);
     }
     const bool stays = change.after != nullptr && change.event.address == block->address;
-    if (follows_caches && !stays && !block->from_pymalloc)
-      caches.freed(change.event.thread, block->address, block->len);
+    if (!stays && may_be_cached(*block)) caches.freed(change.event.thread, block->address, block->len);
     followed_bytes -= weighted_bytes(block->len, sample_bytes);
     blocks.erase(change.old_key);
   }
 
   [[gnu::noinline]] void follow(const BlockChange& change) {
-    const PlacedBlock block{change.event.address, change.after->len, label ? label(*change.after) : change.after->stack,
-                            snapshots & INT32_MAX, is_pymalloc(change.event.call)};
+    const Call call = change.event.call;
+    const bool is_new = call == Call::operator_new || call == Call::operator_new_array;
+    const PlacedBlock block{
+        change.event.address,        change.after->len, label ? label(*change.after) : change.after->stack,
+        snapshots & (INT32_MAX / 2), is_pymalloc(call), is_new && heaps.has_own_new()};
     if (block.address < ledger::page_bytes || block.address >= address_limit || block.len >= address_limit) return;
     blocks.insert(change.key, block);
     followed_bytes += weighted_bytes(block.len, sample_bytes);
-    if (follows_caches && change.before == nullptr && !block.from_pymalloc) caches.allocated(change.event);
+    if (change.before == nullptr && may_be_cached(block)) caches.allocated(change.event);
     for (WantedSnapshot& wanted : wanted_snapshots) {
       if (wanted.snapshot && wanted.snapshot->awaits_late_calls && was_under_way(*wanted.snapshot, change)) {
         wanted.snapshot->memory.blocks.push_back(block);
@@ -257,6 +289,9 @@ void ResidentTracker::other(const ledger::Event& event, bool in_window) {
   state.rss_counter.other(event, in_window);
   const ledger::Note& note = event.detail->note;
   if (note.topic == ledger::ProcessNote::topic && ledger_->process) state.learn(*ledger_->process);
+  if (note.topic == ledger::ModuleNote::topic) state.heaps.learn(ledger::from_note<ledger::ModuleNote>(note));
+  if (note.topic == ledger::BuiltInAllocatorNote::topic)
+    state.heaps.learn(ledger::from_note<ledger::BuiltInAllocatorNote>(note));
   if (note.topic == ledger::RefusalNote::topic) state.refusals.push_back(ledger::from_note<ledger::RefusalNote>(note));
   if (const auto sample = sample_of(event)) {
     state.sample = *sample;
@@ -282,21 +317,19 @@ void ResidentTracker::other(const ledger::Event& event, bool in_window) {
 
 void ResidentTracker::heap_changed(const BlockChange& change) {
   State& state = *state_;
-  const Allocator allocator = is_pymalloc(change.event.call) ? Allocator::pymalloc : state.allocator;
   if (const Block* block = change.before) {
     if (block->len >= state.least_followed) {
       state.forget(change);
     } else {
-      state.small_blocks.bytes -= block->len;
-      state.small_blocks.overhead -= room_for(allocator, block->len) - block->len;
+      state.count_small_block(block->len, change.event.call, -1);
     }
   }
   if (const Block* block = change.after; block != nullptr && change.key != 0) {
+    state.learn_from_address(change.event.address, block->len);
     if (block->len >= state.least_followed) {
       state.follow(change);
     } else {
-      state.small_blocks.bytes += block->len;
-      state.small_blocks.overhead += room_for(allocator, block->len) - block->len;
+      state.count_small_block(block->len, change.event.call, 1);
     }
   }
   if (change.event.thread == state.releasing_thread) [[unlikely]]
@@ -308,11 +341,12 @@ void ResidentTracker::pages_changed(const PageChange& unlabelled) {
   PageChange change = unlabelled;
   if (state.label)
     change.stack = state.label({.stack = change.stack, .thread = change.thread, .in_window = change.in_window});
-  state.owners.apply(change);
+  const PageCaller caller = state.heaps.caller_of(change.event, *ledger_);
+  state.owners.apply(change, caller);
   if (!change.by_allocator) state.end_release_of(change.event.thread);
   for (WantedSnapshot& wanted : state.wanted_snapshots) {
     if (!wanted.snapshot || !wanted.snapshot->takes_late(change)) continue;
-    const Span taken = wanted.snapshot->memory.owners.fill(change);
+    const Span taken = wanted.snapshot->memory.owners.fill(change, caller);
     if (change.by_allocator) wanted.snapshot->late_mappings.assign(taken.start, taken.size(), true);
   }
 }
@@ -330,7 +364,13 @@ void ResidentTracker::end(const ReplayResult& ledger) {
     });
     std::ranges::sort(memory.blocks, {},
                       [](const PlacedBlock& block) { return std::pair(block.address, uint32_t{block.born}); });
-    memory.allocator = state.allocator;
+    for (const auto& [start, range] : memory.owners.ranges()) {
+      memory.heap_pages[start] = {state.heaps.allocator_of(range.value, ledger),
+                                  state.heaps.is_allocators_own(range.value, ledger)};
+    }
+    memory.allocator = state.heaps.of_malloc();
+    memory.of_unseen_pages = state.heaps.of_unseen_pages();
+    memory.jemalloc_quantum = state.jemalloc_quantum;
     memory.heap_recorded = state.heap_recorded;
     memory.every_block = state.every_block();
     memory.joined_late = state.joined_late;

@@ -57,7 +57,7 @@ class BatchedLookups {
 
 class GraphReader {
  public:
-  GraphReader(HeapGraph& graph, ProcessMemory& memory, const CodeMap& code, Slack slack)
+  GraphReader(HeapGraph& graph, ProcessMemory& memory, const CodeMap& code, const SlackByAddress& slack)
       : graph_(graph), blocks_(graph.blocks), memory_(memory), slack_(slack) {
     for (const CodeMap::Loaded& module : code.loaded()) append(modules_, module.extent);
     for (const proc::Mapping& mapping : memory.mappings()) {
@@ -121,8 +121,8 @@ class GraphReader {
     for (BlockNumber block = 0; block < blocks_.count(); ++block) {
       const Span span = blocks_.span(block);
       const auto wanted_until = [&] { return end_of_dense_run(block); };
-      memory_.each_run({span.start, slack_ == Slack::unused ? span.end : usable_end(block, wanted_until)}, wanted_until,
-                       [&](uint64_t address, std::span<const uint64_t> words) {
+      memory_.each_run({span.start, slack_.elsewhere == Slack::unused ? span.end : usable_end(block, wanted_until)},
+                       wanted_until, [&](uint64_t address, std::span<const uint64_t> words) {
                          // Pages of the table that stay 0 cost no memory.
                          if (const uint32_t type = address == span.start ? type_of(words.front()) : 0)
                            graph_.types[block] = type;
@@ -173,11 +173,12 @@ class GraphReader {
     const Span span = blocks_.span(block);
     // Large blocks of mimalloc are multiples of 64 KiB.
     uint64_t end = span.end + span.size() / 4 + (span.size() < 64 << 10 ? 48 : 64 << 10);
-    if (slack_ == Slack::jemalloc && span.size() != 0) {
+    const Slack slack = slack_.at(span.start);
+    if (slack == Slack::jemalloc && span.size() != 0) {
       const uint64_t step = span.size() <= 8 ? 8 : std::max<uint64_t>(16, std::bit_floor(span.size() - 1) / 4);
       end = span.start + (span.size() + step - 1) / step * step;
     }
-    if (slack_ == Slack::glibc) {
+    if (slack == Slack::glibc) {
       // The word before the block is the size of its chunk, with three flags.
       memory_.each_run({span.start - word_bytes, span.start}, wanted_until, [&](uint64_t, auto header) {
         constexpr uint64_t flags = 7;
@@ -203,7 +204,7 @@ class GraphReader {
   HeapGraph& graph_;
   const SortedBlocks& blocks_;
   ProcessMemory& memory_;
-  Slack slack_;
+  const SlackByAddress& slack_;
   std::vector<Span> modules_;
   std::vector<Span> generated_code_;
   uint64_t code_end_ = 0;
@@ -216,7 +217,7 @@ class GraphReader {
 }  // namespace
 
 HeapGraph::HeapGraph(SortedBlocks&& live, std::vector<Root> all_roots, ProcessMemory& memory, const CodeMap& code,
-                     Slack slack)
+                     const SlackByAddress& slack)
     : blocks(std::move(live)),
       roots(std::move(all_roots)),
       first_edge(size_t{blocks.count()} + 1),

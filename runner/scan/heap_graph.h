@@ -8,6 +8,7 @@
 
 #include "runner/scan/roots.h"
 #include "runner/scan/sorted_blocks.h"
+#include "shared/base/spans.h"
 
 namespace tinyprof::runner {
 
@@ -17,6 +18,17 @@ enum class Slack : uint8_t {
   glibc,     // Up to the end of the chunk.
   jemalloc,  // Up to the next size class, of which there are four for each power of two.
   unknown,   // As much as any allocator is known to add.
+};
+
+// With several heaps, the pages that a block lies in tell whose it is.
+struct SlackByAddress {
+  Slack elsewhere = Slack::unused;
+  std::vector<Span> glibcs = {};
+  std::vector<Span> jemallocs = {};
+
+  [[nodiscard]] Slack at(uint64_t address) const {
+    return contains(glibcs, address) ? Slack::glibc : contains(jemallocs, address) ? Slack::jemalloc : elsewhere;
+  }
 };
 
 inline constexpr uint32_t max_edges = UINT32_MAX / 2;
@@ -29,7 +41,8 @@ struct HeapGraph {
   };
 
   // Throws Error and std::bad_alloc.
-  HeapGraph(SortedBlocks&& live, std::vector<Root> all_roots, ProcessMemory& memory, const CodeMap& code, Slack slack);
+  HeapGraph(SortedBlocks&& live, std::vector<Root> all_roots, ProcessMemory& memory, const CodeMap& code,
+            const SlackByAddress& slack);
 
   [[nodiscard]] std::span<const BlockNumber> targets_of(BlockNumber block) const {
     return {edges.data() + first_edge[block], edges.data() + first_edge[block + 1]};

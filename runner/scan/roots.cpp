@@ -49,8 +49,7 @@ class RootFinder {
         facts_.origin == Origin::exec
             ? anonymous
             : root(RootKind::earlier_heap, fmt::format("memory from before the {}", name_of(facts_.origin)));
-    const std::vector<Span> programs = facts_.owners.programs_pages();
-    const std::vector<Span> allocators = facts_.owners.allocators_pages(facts_.blocks);
+    const auto add_allocators = [&](Span piece) { assign(piece, root(RootKind::mapping, "the allocator's pages")); };
     for (const proc::Mapping& mapping : memory_.mappings()) {
       const Span span{mapping.start, mapping.end};
       if (mapping.inode != 0) {
@@ -58,10 +57,10 @@ class RootFinder {
         continue;
       }
       assign(span, unknown);
-      each_within(programs, span, [&](Span piece) { assign(piece, anonymous); });
-      each_within(allocators, span, [&](Span piece) {
-        facts_.has_unknown_blocks ? assign(piece, root(RootKind::mapping, "the allocator's pages")) : exclude(piece);
-      });
+      each_within(facts_.pages.programs, span, [&](Span piece) { assign(piece, anonymous); });
+      each_within(facts_.pages.allocators, span,
+                  [&](Span piece) { facts_.has_unknown_blocks ? add_allocators(piece) : exclude(piece); });
+      if (facts_.glibc_has_unknown_blocks) each_within(facts_.pages.glibcs, span, add_allocators);
     }
   }
 
@@ -93,6 +92,9 @@ class RootFinder {
       roots_.push_back({RootKind::module_data, std::filesystem::path(module.path).filename(), {}, {}, module.shift});
       const auto number = static_cast<uint32_t>(roots_.size() - 1);
       for (const Span span : own) assign(span, number);
+      const uint64_t bias = module.extent.start - facts_.code.place_of(module.extent.start + module.shift).file_address;
+      for (const Span cache : facts_.built_in.symbols_of(module.number).caches)
+        each_within(own, {cache.start + bias, cache.end + bias}, [&](Span piece) { exclude(piece); });
       for (const proc::Mapping* part : parts) {
         const bool is_data = part->inode != 0 && part->permissions.starts_with("rw");
         if (module.role == CodeMap::Role::libc && is_data) exclude_main_arena({part->start, part->end});
@@ -144,7 +146,7 @@ class RootFinder {
     if (thread.state == GlibcThread::State::running) return;
     if (thread.stack_block.size() == 0) return exclude_ended_main_thread(thread);
     // A forked child's cache has the stacks of its parent's threads, whose variables it may go on using.
-    if (facts_.origin == Origin::fork && !was_mapped_here(thread.stack_block)) return;
+    if (facts_.origin == Origin::fork && !contains(facts_.pages.programs, thread.stack_block.start)) return;
     const bool is_cached = thread.state == GlibcThread::State::cached;
     exclude(thread.stack_block);
     const Span kept = is_cached ? Span{thread.dtv_slot, thread.dtv_slot + sizeof(uint64_t)}
@@ -153,11 +155,6 @@ class RootFinder {
                       is_cached ? "the stacks that glibc keeps for new threads" : "threads that were never joined"));
     // jemalloc leaves pointers to the thread's cache there, whose memory goes to other blocks.
     exclude({thread.descriptor + allocators_storage_.start, thread.descriptor + allocators_storage_.end});
-  }
-
-  bool was_mapped_here(Span span) {
-    if (!programs_pages_) programs_pages_ = facts_.owners.programs_pages();
-    return contains(*programs_pages_, span.start);
   }
 
   // Above its frames lie the arguments and the environment.
@@ -224,8 +221,7 @@ class RootFinder {
   std::map<std::pair<RootKind, std::string>, uint32_t> numbers_;
   RangeMap<uint32_t> ranges_;
   std::map<uint64_t, Span> stack_blocks_;  // By thread pointer.
-  std::optional<std::vector<Span>> programs_pages_;
-  Span allocators_storage_;  // Relative to a thread pointer.
+  Span allocators_storage_;                // Relative to a thread pointer.
 };
 
 }  // namespace

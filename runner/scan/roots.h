@@ -26,14 +26,16 @@ struct Root {
 
 struct RootFacts {
   const CodeMap& code;
-  const MappingOwners& owners;
+  const MappingOwners::Pages& pages;
+  const BuiltInAllocators& built_in;
   const SortedBlocks& blocks;
   const std::vector<StillThread>& threads;
   const std::vector<GlibcThread>& glibc_threads;
   const KernelPointers& kernel;
   std::vector<Span> agent_memory;
   Origin origin;
-  bool has_unknown_blocks;  // They may lie anywhere among the allocator's pages, which are then a root too.
+  bool has_unknown_blocks;        // They may lie anywhere among the allocator's pages, which are then a root too.
+  bool glibc_has_unknown_blocks;  // The same for its pages alone.
   bool uses_fibers;
 };
 

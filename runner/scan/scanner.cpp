@@ -31,9 +31,34 @@ void add_python_objects(const BlockIndex& blocks, std::vector<Root>& roots) {
   if (!root.words.empty()) roots.push_back(std::move(root));
 }
 
-Slack slack_of(const std::string& allocator) {
-  if (allocator.find("/libc.so") != std::string::npos) return Slack::glibc;
-  return allocator.find("libjemalloc") != std::string::npos ? Slack::jemalloc : Slack::unknown;
+bool is_glibc(const std::string& path) { return path.find("/libc.so") != std::string::npos; }
+
+struct OtherHeaps {
+  bool has_built_in = false;
+  unsigned allocator_libraries = 0;
+  // What an allocator takes from malloc during a call is part of that call, and no recorded block. An unknown one may
+  // carve anything from it. In a library, its first use of thread-local storage allocates that of the whole module.
+  bool may_call_malloc = false;
+};
+
+OtherHeaps other_heaps_in(const CodeMap& code) {
+  OtherHeaps heaps;
+  for (const CodeMap::Loaded& module : code.loaded()) {
+    if (module.role == CodeMap::Role::library && is_allocator_file(module.path)) ++heaps.allocator_libraries;
+    const auto family = code.built_in_allocator(module.number);
+    if (!family) continue;
+    heaps.has_built_in = true;
+    heaps.may_call_malloc |= family == ledger::AllocatorFamily::other || module.role != CodeMap::Role::executable;
+  }
+  return heaps;
+}
+
+SlackByAddress slack_of(const std::string& allocator, const OtherHeaps& others, const MappingOwners::Pages& pages) {
+  if (!others.has_built_in) {
+    if (others.allocator_libraries == 0 && is_glibc(allocator)) return {Slack::glibc};
+    if (others.allocator_libraries == 1 && allocator.find("libjemalloc") != std::string::npos) return {Slack::jemalloc};
+  }
+  return {Slack::unknown, pages.glibcs, pages.jemallocs};
 }
 
 }  // namespace
@@ -54,14 +79,24 @@ Scanner::Scanner(const ledger::ProcessNote& process, uint64_t start_ns, EventStr
       stacks_(stacks),
       heap_(heap),
       names_(names),
-      owners_(process, start_ns, code, stacks) {}
+      built_in_(code, names),
+      owners_(process, start_ns, code, stacks, built_in_) {}
 
-// What an allocator's library allocates for itself, it keeps in memory that is no root.
+// What an allocator allocates for itself, it keeps in memory that is no root.
 void Scanner::add_allocators_own_blocks(const SortedBlocks& blocks, std::vector<Root>& roots) const {
   for (const CodeMap::Loaded& module : code_.loaded()) {
-    if (module.role != CodeMap::Role::library || !is_allocator_file(module.path)) continue;
-    const Span extent{module.extent.start + module.shift, module.extent.end + module.shift};
-    const std::vector<bool> through_allocator = stacks_.stacks_through(extent);
+    std::vector<bool> through_allocator;
+    if (module.role == CodeMap::Role::library && is_allocator_file(module.path)) {
+      through_allocator =
+          stacks_.stacks_through({module.extent.start + module.shift, module.extent.end + module.shift});
+    } else if (built_in_.has_known_family({module.role, module.number})) {
+      through_allocator.resize(stacks_.count() + 1);
+      for (uint32_t stack = 1; stack <= stacks_.count(); ++stack)
+        through_allocator[stack] =
+            built_in_.is_in(&BuiltInAllocators::Symbols::functions, stacks_.leaf_of(stack).address);
+    } else {
+      continue;
+    }
     Root& root = roots.emplace_back(Root{ledger::RootKind::mapping, std::string(module.path)});
     for (BlockNumber block = 0; block < blocks.count(); ++block) {
       if (through_allocator[blocks.stack(block)]) root.words.push_back(blocks.span(block).start);
@@ -86,28 +121,35 @@ void Scanner::read_process(const ScanRequest& request, const std::vector<StillTh
     if (thread.state == GlibcThread::State::unjoined) findings.note.unjoined_stack_bytes += thread.stack_block.size();
   }
 
-  symbols::MemoryHabits habits{.asks_usable_size = process_.allocator == process_.executable};
+  const OtherHeaps others = other_heaps_in(code_);
+  const MappingOwners::Pages pages = owners_.pages(blocks);
+  // A module imports nothing of an allocator that is built into it.
+  symbols::MemoryHabits habits{.asks_usable_size = others.has_built_in};
   for (const CodeMap::Loaded& module : code_.loaded()) {
     if (is_programs(module, code_)) habits |= names_.habits_of(module.number);
   }
   const bool is_moving = std::ranges::any_of(threads, [](auto& thread) { return thread.facts.moves_under_way != 0; });
   const KernelPointers kernel = kernel_pointers_of(memory.reader());
   findings.kernel_hides_pointers = kernel.some_are_hidden;
-  std::vector<Root> roots = find_roots(
-      memory, {.code = code_,
-               .owners = owners_,
-               .blocks = blocks,
-               .threads = threads,
-               .glibc_threads = known_threads,
-               .kernel = kernel,
-               .agent_memory = request.agent_memory(memory.reader(), memory.mappings()),
-               .origin = process_.origin,
-               .has_unknown_blocks = is_moving || (process_.origin == Origin::exec && heap_.has_freed_unknown_block()),
-               .uses_fibers = habits.uses_fibers});
+  std::vector<Root> roots =
+      find_roots(memory, {.code = code_,
+                          .pages = pages,
+                          .built_in = built_in_,
+                          .blocks = blocks,
+                          .threads = threads,
+                          .glibc_threads = known_threads,
+                          .kernel = kernel,
+                          .agent_memory = request.agent_memory(memory.reader(), memory.mappings()),
+                          .origin = process_.origin,
+                          .has_unknown_blocks = is_moving ||
+                                                (process_.origin == Origin::exec && heap_.has_freed_unknown_block()) ||
+                                                (others.may_call_malloc && !is_glibc(process_.allocator)),
+                          .glibc_has_unknown_blocks = others.may_call_malloc,
+                          .uses_fibers = habits.uses_fibers});
   add_allocators_own_blocks(blocks, roots);
   if (has_python_) add_python_objects(heap_.blocks(), roots);
 
-  const Slack slack = habits.asks_usable_size ? slack_of(process_.allocator) : Slack::unused;
+  const SlackByAddress slack = habits.asks_usable_size ? slack_of(process_.allocator, others, pages) : SlackByAddress{};
   findings.graph = std::make_shared<HeapGraph>(std::move(blocks), std::move(roots), memory, code_, slack);
   memory.check_still_there();
 }
@@ -158,6 +200,7 @@ ledger::ScanNote Scanner::scan(const ScanRequest& request) {
       throw;
     }
   };
+  built_in_.wait();
   try {
     const uint64_t start_ns = monotonic_ns();
     // After `exit` has run the destructors, the other threads should not get more time than they have without us.

@@ -53,6 +53,7 @@ class Scanner {
   const StackTree& stacks_;
   HeapEvents& heap_;
   ImageSymbolizer& names_;
+  BuiltInAllocators built_in_;
   MappingOwners owners_;
   uint32_t scans_ = 0;
   bool has_python_ = false;

@@ -9,10 +9,6 @@
 namespace tinyprof {
 namespace {
 
-bool matches_any(std::initializer_list<std::string_view> patterns, std::string_view text) {
-  return std::ranges::any_of(patterns, [&](std::string_view pattern) { return matches_whole(pattern, text); });
-}
-
 std::string_view name_of_file(std::string_view path) { return path.substr(path.rfind('/') + 1); }
 
 // What follows the last of these folders in the path. Empty if it has none.

@@ -58,6 +58,12 @@ void Module::for_each_function(const std::function<void(std::string_view)>& visi
   if (symbols_) symbols_->for_each_function(visit);
 }
 
+void Module::for_each_symbol(DebugFiles& debug_files, const SymbolTable::SymbolVisitor& visit) {
+  const std::lock_guard lock(mutex_);
+  if (!loaded_.exchange(true)) load(debug_files);
+  if (symbols_) symbols_->for_each_defined(visit);
+}
+
 void Module::add_checksums(ledger::ModuleNote& note) {
   if (!elf_->build_id().empty()) return;
   std::call_once(checksummed_, [&] { unless_unreadable([&] { checksums_ = checksums_of(*elf_); }); });

@@ -47,6 +47,8 @@ class Module {
 
   // Gives the symbol of each function that the file defines.
   void for_each_function(const std::function<void(std::string_view)>& visit);
+  // Gives every symbol that the file or its debug file defines.
+  void for_each_symbol(DebugFiles& debug_files, const SymbolTable::SymbolVisitor& visit);
 
   // Whether frames_at has been called, so that the next call is quick.
   [[nodiscard]] bool loaded() const { return loaded_; }

@@ -80,6 +80,12 @@ void SymbolTable::for_each_function(const std::function<void(std::string_view)>&
   }
 }
 
+void SymbolTable::for_each_defined(const SymbolVisitor& visit) const {
+  for (const Elf64_Sym& symbol : entries(symbols_)) {
+    if (symbol.st_shndx != SHN_UNDEF) visit(symbol, name_at(symbol.st_name));
+  }
+}
+
 const char* SymbolTable::name_at(uint32_t offset) const {
   return offset < strings_.bytes().size() ? &strings_.bytes()[offset] : "";
 }

@@ -36,6 +36,8 @@ class SymbolTable {
   const FunctionSymbol* function_at(uint64_t address);
   std::optional<Variable> variable_at(uint64_t address);
   void for_each_function(const std::function<void(std::string_view)>& visit) const;
+  using SymbolVisitor = std::function<void(const Elf64_Sym&, std::string_view name)>;
+  void for_each_defined(const SymbolVisitor& visit) const;
 
  private:
   [[nodiscard]] const char* name_at(uint32_t offset) const;

@@ -35,6 +35,7 @@ class EachBuild : public Roots, public testing::WithParamInterface<std::tuple<st
                                                        {"tcmalloc", "libtcmalloc_minimal.so.4"},
                                                        {"mimalloc", "libmimalloc.so"}};
     const auto& [level, allocator] = GetParam();
+    if (level == "built_in") return record("roots_built_in_" + allocator + " " + ending);
     record("roots_" + level + " " + ending, "--env LD_PRELOAD=" + libraries.at(allocator));
   }
 };
@@ -43,6 +44,9 @@ INSTANTIATE_TEST_SUITE_P(Scan, EachBuild,
                          testing::Combine(testing::Values("O0", "O2"),
                                           testing::Values("glibc", "jemalloc", "tcmalloc", "mimalloc")),
                          [](const auto& build) { return std::get<0>(build.param) + "_" + std::get<1>(build.param); });
+INSTANTIATE_TEST_SUITE_P(ScanBuiltIn, EachBuild,
+                         testing::Combine(testing::Values("built_in"), testing::Values("jemalloc", "tcmalloc")),
+                         [](const auto& build) { return std::get<1>(build.param); });
 
 TEST_P(EachBuild, TheFrameOfMainIsDeadOnceItHasReturned) {
   end_by("return");
