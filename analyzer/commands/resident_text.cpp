@@ -160,10 +160,9 @@ class ResidentText {
       remark(sharing->lazy_free, "of RSS was given up with MADV_FREE; the kernel takes it when memory is short");
       remark(sharing->huge, "of RSS is in huge pages, where one touched byte makes 2 MiB resident");
     }
-    if (breakdown_.free && notable(breakdown_.free->returnable, 10)) {
-      remark(breakdown_.free->returnable, "would go back to the kernel with malloc_trim(0)");
-    }
     for (const AllocatorHeap& heap : breakdown_.heaps) {
+      if (notable(heap.free.returnable, 10))
+        remark(heap.free.returnable, "would go back to the kernel with malloc_trim(0)");
       const std::string_view purge = purge_call_of(heap.allocator);
       if (purge.empty() || !notable(heap.free.retained, 10)) continue;
       remark(heap.free.retained, fmt::format("is {}'s tables and whole free pages, some of which {} may give back",

@@ -134,7 +134,7 @@ class ExactHeapAttribution {
     breakdown[Part::heap_beside_blocks] = beside.share();
     breakdown[Part::heap_free].bytes = free.total() - beside.total();
     if (!breakdown.rounding_known || beside.total() != 0) declare_unknown_rounding(breakdown);
-    if (own_new_uses_malloc_ && breakdown.free && free.returnable != 0) {
+    if (own_new_uses_malloc_ && free.returnable != 0) {
       breakdown.missing.emplace_back(
           "the program's own operator new takes memory from malloc; what it keeps for later counts as returnable");
     }

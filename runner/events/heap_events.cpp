@@ -105,7 +105,9 @@ std::map<uint32_t, ledger::Amount> HeapEvents::live_at(std::span<const uint64_t>
   const HeapBlock block{event.address, event.allocation_id, event.scope_id, event.len, maker, call.stack_id};
   blocks_.add(block, call.stamp);
   count_allocation(block);
-  if (call.head.call == Call::operator_new_array && (block.size == 8 || block.size == 16)) [[unlikely]] {
+  // An allocator may have one function for new and new[], as tcmalloc does.
+  if ((call.head.call == Call::operator_new_array || maker == Maker::new_alone) &&
+      (block.size == 8 || block.size == 16)) [[unlikely]] {
     cookie_stacks_.insert(block.stack);
   }
 }

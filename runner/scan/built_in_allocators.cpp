@@ -18,11 +18,13 @@ BuiltInAllocators::Symbols read_allocators_symbols(symbols::Module& module, symb
   module.for_each_symbol(debug_files, [&](const Elf64_Sym& symbol, std::string_view name) {
     const Span span{symbol.st_value, symbol.st_value + symbol.st_size};
     if (ELF64_ST_TYPE(symbol.st_info) == STT_OBJECT && is_allocators_cache(name)) found.caches.push_back(span);
+    if (ELF64_ST_TYPE(symbol.st_info) == STT_TLS && is_allocators_cache(name)) found.thread_caches.push_back(span);
     if (ELF64_ST_TYPE(symbol.st_info) != STT_FUNC) return;
     if (is_page_mapper(name)) found.page_mappers.push_back(span);
-    if (is_allocators_function(name)) found.functions.push_back(span);
+    if (belongs_to_allocator(name)) found.functions.push_back(span);
   });
-  return {united(std::move(found.page_mappers)), united(std::move(found.functions)), united(std::move(found.caches))};
+  for (std::vector<Span>* spans : {&found.page_mappers, &found.functions}) *spans = united(std::move(*spans));
+  return found;
 }
 
 }  // namespace

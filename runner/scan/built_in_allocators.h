@@ -19,6 +19,7 @@ class BuiltInAllocators {
     std::vector<Span> page_mappers;
     std::vector<Span> functions;
     std::vector<Span> caches;
+    std::vector<Span> thread_caches;  // Offsets in the module's thread-local storage.
   };
 
   BuiltInAllocators(const CodeMap& code, ImageSymbolizer& names) : code_(code), names_(names) {}

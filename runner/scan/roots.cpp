@@ -92,9 +92,7 @@ class RootFinder {
       roots_.push_back({RootKind::module_data, std::filesystem::path(module.path).filename(), {}, {}, module.shift});
       const auto number = static_cast<uint32_t>(roots_.size() - 1);
       for (const Span span : own) assign(span, number);
-      const uint64_t bias = module.extent.start - facts_.code.place_of(module.extent.start + module.shift).file_address;
-      for (const Span cache : facts_.built_in.symbols_of(module.number).caches)
-        each_within(own, {cache.start + bias, cache.end + bias}, [&](Span piece) { exclude(piece); });
+      exclude_built_in_caches(module, own);
       for (const proc::Mapping* part : parts) {
         const bool is_data = part->inode != 0 && part->permissions.starts_with("rw");
         if (module.role == CodeMap::Role::libc && is_data) exclude_main_arena({part->start, part->end});
@@ -110,8 +108,23 @@ class RootFinder {
     for (const Elf64_Rela& relocation : module->relocations()) {
       if (relocation.r_info != attach::tls_offset_relocation) continue;
       const uint64_t offset = memory_.remote().word(module->bias() + relocation.r_offset) - relocation.r_addend;
-      allocators_storage_ = {offset, offset + storage->p_memsz};
+      allocators_storage_.push_back({offset, offset + storage->p_memsz});
     }
+  }
+
+  // The rest of the module's variables and thread-local storage may be the program's.
+  void exclude_built_in_caches(const CodeMap::Loaded& module, std::span<const Span> own) {
+    const BuiltInAllocators::Symbols& symbols = facts_.built_in.symbols_of(module.number);
+    const uint64_t bias = module.extent.start - facts_.code.place_of(module.extent.start + module.shift).file_address;
+    for (const Span cache : symbols.caches)
+      each_within(own, {cache.start + bias, cache.end + bias}, [&](Span piece) { exclude(piece); });
+    if (symbols.thread_caches.empty() || module.role != CodeMap::Role::executable) return;
+    const auto image = proc::RemoteModule::at(memory_.remote(), arch::page_floor(module.extent.start));
+    const Elf64_Phdr* storage = image ? image->segment(PT_TLS) : nullptr;
+    if (storage == nullptr) return;
+    const uint64_t offset = attach::executables_tls_offset(*storage);
+    for (const Span cache : symbols.thread_caches)
+      allocators_storage_.push_back({offset + cache.start, offset + cache.end});
   }
 
   // glibc's arena points to the headers of free chunks, and a header is also the last 8 bytes of the block before it.
@@ -154,7 +167,8 @@ class RootFinder {
     assign(kept, root(RootKind::thread,
                       is_cached ? "the stacks that glibc keeps for new threads" : "threads that were never joined"));
     // jemalloc leaves pointers to the thread's cache there, whose memory goes to other blocks.
-    exclude({thread.descriptor + allocators_storage_.start, thread.descriptor + allocators_storage_.end});
+    for (const Span storage : allocators_storage_)
+      exclude({thread.descriptor + storage.start, thread.descriptor + storage.end});
   }
 
   // Above its frames lie the arguments and the environment.
@@ -221,7 +235,7 @@ class RootFinder {
   std::map<std::pair<RootKind, std::string>, uint32_t> numbers_;
   RangeMap<uint32_t> ranges_;
   std::map<uint64_t, Span> stack_blocks_;  // By thread pointer.
-  Span allocators_storage_;                // Relative to a thread pointer.
+  std::vector<Span> allocators_storage_;   // Relative to a thread pointer.
 };
 
 }  // namespace

@@ -37,7 +37,7 @@ struct OtherHeaps {
   bool has_built_in = false;
   unsigned allocator_libraries = 0;
   // What an allocator takes from malloc during a call is part of that call, and no recorded block. An unknown one may
-  // carve anything from it. In a library, its first use of thread-local storage allocates that of the whole module.
+  // carve anything from it. One that is loaded late may make pthread_setspecific allocate the table for 32 keys.
   bool may_call_malloc = false;
 };
 

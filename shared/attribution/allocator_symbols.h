@@ -13,9 +13,10 @@ inline constexpr size_t frames_to_page_mapper = 4;
 // A function through which an allocator gets pages for itself. The program's own calls of mmap never pass one.
 bool is_page_mapper(std::string_view function);
 
-bool is_allocators_function(std::string_view function);
+bool belongs_to_allocator(std::string_view function);
 
-// A variable that points to free blocks, and goes on pointing to some after they have been handed out.
+// A variable, maybe thread-local, that points to free blocks, and goes on pointing to some after they have been handed
+// out.
 bool is_allocators_cache(std::string_view variable);
 
 }  // namespace tinyprof

@@ -2,6 +2,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <map>
 #include <sstream>
 
 #include "tests/support/json_lines.h"
@@ -245,6 +246,77 @@ tinyprof-run -o r --preload -- env LD_PRELOAD=./libother.so $BUILD/tests/known_r
   EXPECT_EQ(largest_cause("heap_rounding_or_free")["function"], "make_survivor");
   EXPECT_TRUE(rows[0]["pinned_bytes"].is_null());
   EXPECT_THAT(sandbox.must("tinyprof-analyze resident r"), HasSubstr("size classes are not known"));
+}
+
+// See fixtures/resident/heaps.cpp.
+class SecondHeap : public Resident {
+ protected:
+  static constexpr double survivors = 131072.0 / 16;
+
+  void record_heaps(const std::string& command, const std::string& flags = "") {
+    std::istringstream(
+        sandbox.must("tinyprof-run -o r --force --preload " + flags + " -- $BUILD/tests/resident/heaps_" + command)) >>
+        glibc_rounding >> other_rounding;
+    report();
+  }
+
+  double of_heap(const std::string& allocator, const char* key) {
+    const auto row =
+        std::ranges::find_if(rows, [&](const json& each) { return each.value("allocator", "") == allocator; });
+    return row == rows.end() ? -1 : row->at(key).get<double>();
+  }
+
+  std::map<std::string, int> lost() {
+    std::map<std::string, int> blocks;
+    for (const json& row : json_lines(sandbox.must("tinyprof-analyze top r --by lost --format jsonl"))) {
+      if (row["kind"] == "top_site") blocks[row["function"]] += row["blocks"].get<int>();
+    }
+    return blocks;
+  }
+
+  double glibc_rounding = 0;
+  double other_rounding = 0;
+};
+
+TEST_F(SecondHeap, EachHasItsOwnRoundingFreePagesAndLeaks) {
+  for (const std::string allocator : {"mimalloc", "jemalloc"}) {
+    SCOPED_TRACE(allocator);
+    record_heaps(allocator + " -");
+    EXPECT_THAT(of_heap("glibc", "overhead_bytes"), about(glibc_rounding, 0.02));
+    EXPECT_THAT(of_heap(allocator, "overhead_bytes"), about(other_rounding, 0.02));
+    EXPECT_THAT(of_heap(allocator, "pinned_bytes"), about(survivors * 15 * 112));
+    EXPECT_EQ(of_heap(allocator, "returnable_bytes"), 0);
+    EXPECT_THAT(total("returnable_bytes"), about(8 * mib));
+    EXPECT_EQ(part("mappings"), 4096);
+    const auto most = testing::AllOf(testing::Ge(90), testing::Le(100));
+    EXPECT_THAT(lost(),
+                testing::ElementsAre(testing::Pair("lost_in_glibc", most), testing::Pair("lost_in_other_heap", most)));
+  }
+}
+
+TEST_F(SecondHeap, ABuiltInAllocatorsPagesAreHeapThoughNoSampledBlockLiesThere) {
+  record_heaps("jemalloc -", "--sample 1G");
+  EXPECT_EQ(part("mappings"), 4096);
+}
+
+TEST_F(SecondHeap, WhatAnOperatorNewCarvesIsHeapWithUnknownRounding) {
+  for (const std::string source : {"array", "mmap", "chunks"}) {
+    SCOPED_TRACE(source);
+    record_heaps("new " + source);
+    EXPECT_THAT(part("heap_live"), about(survivors * 100 + 16384 * 33, 0.1));
+    EXPECT_THAT(part("heap_overhead"), about(glibc_rounding, 0.02));
+    EXPECT_THAT(part("heap_rounding_or_free"), about(survivors * (16 * 104 - 100)));
+    EXPECT_TRUE(rows[0]["pinned_bytes"].is_null());
+    EXPECT_EQ(sandbox.must("tinyprof-analyze resident r --at ready").find("malloc_trim") == std::string::npos,
+              source == "chunks");
+    EXPECT_THAT(lost(), testing::Each(testing::Key(testing::StartsWith("lost_"))));
+  }
+}
+
+TEST_F(SecondHeap, AnOperatorNewThatOnlyCallsMallocHasGlibcsRounding) {
+  record_heaps("new malloc");
+  EXPECT_THAT(part("heap_overhead"), about(glibc_rounding + survivors * 12, 0.02));
+  EXPECT_THAT(total("pinned_bytes"), about(survivors * 15 * 112));
 }
 
 TEST_F(Resident, TheStacksOfThreadsThatHaveJustStartedAreNeverUnexplained) {

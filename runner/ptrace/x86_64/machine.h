@@ -15,6 +15,10 @@ namespace tinyprof::runner::attach {
 
 inline constexpr uint64_t ifunc_relocation = ELF64_R_INFO(0, R_X86_64_IRELATIVE);
 inline constexpr uint64_t tls_offset_relocation = ELF64_R_INFO(0, R_X86_64_TPOFF64);
+// From a thread pointer, which the executable's thread-local storage lies just below.
+constexpr uint64_t executables_tls_offset(const Elf64_Phdr& tls) {
+  return -(tls.p_memsz + ((-tls.p_vaddr - tls.p_memsz) & (tls.p_align == 0 ? 0 : tls.p_align - 1)));
+}
 
 inline constexpr std::string_view signal_return_code{"\x48\xc7\xc0\x0f\0\0\0\x0f\x05", 9};  // mov $15, %rax; syscall
 inline constexpr std::string_view system_call_code = "\x0f\x05\xc3";                        // syscall; ret
