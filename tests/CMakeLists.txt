@@ -24,6 +24,13 @@ function(tinyprof_test name)
     PROPERTIES TIMEOUT 600 LABELS ${name})
 endfunction()
 
+# Runs a script of bench/parts, which checks its own figures.
+function(tinyprof_bench_test name part)
+  add_test(NAME ${name} COMMAND ${PROJECT_SOURCE_DIR}/bench/parts/${part} ${ARGN})
+  set_tests_properties(${name} PROPERTIES TIMEOUT 600
+    ENVIRONMENT "PATH=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}:/usr/bin:/bin;PYTHONPATH=${PROJECT_SOURCE_DIR}/bench;PYTHONDONTWRITEBYTECODE=1")
+endfunction()
+
 file(GLOB folders CONFIGURE_DEPENDS */CMakeLists.txt)
 foreach(list_file IN LISTS folders)
   get_filename_component(folder ${list_file} DIRECTORY)

@@ -41,6 +41,11 @@ std::optional<Breakdown> SnapshotCosts::breakdown_for(Cost cost) const {
   return most;
 }
 
+bool SnapshotCosts::lacks_rounding() const {
+  const std::optional<Breakdown> breakdown = tracker_.breakdown(moments_.size() - 1);
+  return breakdown && !breakdown->rounding_known;
+}
+
 std::optional<SnapshotInfo> SnapshotCosts::charge(Cost cost, Profile& profile) {
   const std::optional<Breakdown> breakdown = breakdown_for(cost);
   if (!breakdown) return std::nullopt;

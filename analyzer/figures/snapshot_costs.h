@@ -23,6 +23,8 @@ class SnapshotCosts {
   // After the replay: fills the cost into the rows of a profile with the same split, and gives the snapshot that it is
   // from. None if there is no such snapshot.
   std::optional<SnapshotInfo> charge(Cost cost, Profile& profile);
+  // Whether `pinned` cannot be charged because an allocator's size classes are not known.
+  [[nodiscard]] bool lacks_rounding() const;
 
  private:
   using Owner = std::pair<StackIndex, uint32_t>;  // A stack, and StackCosts::thread.

@@ -14,7 +14,11 @@ namespace {
 
 void charge_snapshot(SnapshotCosts& snapshot, std::span<const Cost> costs, ImageProfile& image, TreeFigures& figures) {
   for (const Cost cost : costs) {
-    if (const auto used = snapshot.charge(cost, image.profile)) figures.snapshots[cost].push_back(*used);
+    if (const auto used = snapshot.charge(cost, image.profile)) {
+      figures.snapshots[cost].push_back(*used);
+    } else if (cost == Cost::pinned) {
+      figures.lacks_rounding |= snapshot.lacks_rounding();
+    }
   }
 }
 
@@ -83,6 +87,12 @@ const TreeFigures& TreeProfiler::finish() {
   }
   for (const Cost cost : snapshot_costs_) {
     if (!analysis_.heap_recorded() || figures_.snapshots.contains(cost)) continue;
+    if (cost == Cost::pinned && figures_.lacks_rounding) {
+      throw Error("UnknownSizeClasses",
+                  "the allocator's size classes are not known, so pinned bytes cannot be told from rounding; "
+                  "`resident` gives their sum, and its sites",
+                  primary_->ledger.path);
+    }
     throw no_snapshot(request_.at.value_or(At::peak()), primary_->ledger);
   }
   return figures_;

@@ -38,6 +38,7 @@ struct TreeFigures {
   std::optional<ledger::PeakRss> rss;
   uint64_t most_file_bytes = 0;                         // In the RSS of one image.
   std::map<Cost, std::vector<SnapshotInfo>> snapshots;  // That `resident` and `pinned` are from, one for each image.
+  bool lacks_rounding = false;  // An image has no `pinned`, as the size classes of its allocator are not known.
 
   [[nodiscard]] uint64_t rss_bytes() const { return rss ? rss->bytes : 0; }
 };

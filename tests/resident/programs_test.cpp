@@ -309,6 +309,7 @@ TEST_F(SecondHeap, WhatAnOperatorNewCarvesIsHeapWithUnknownRounding) {
     EXPECT_TRUE(rows[0]["pinned_bytes"].is_null());
     EXPECT_EQ(sandbox.must("tinyprof-analyze resident r --at ready").find("malloc_trim") == std::string::npos,
               source == "chunks");
+    EXPECT_THAT(sandbox.must("! tinyprof-analyze top r --by pinned --at ready 2>&1"), HasSubstr("UnknownSizeClasses"));
     EXPECT_THAT(lost(), testing::Each(testing::Key(testing::StartsWith("lost_"))));
   }
 }

@@ -16,7 +16,4 @@ add_custom_target(scan_fixtures DEPENDS ${programs})
 
 tinyprof_test(scan_tests LINK runner_scan DEPENDS tinyprof-run tinyprof-analyze tinyprof_agent scan_fixtures attach_fixtures)
 
-add_test(NAME Scan.AgreesWithMemcheckOnSixPrograms
-  COMMAND ${PROJECT_SOURCE_DIR}/bench/parts/memcheck git perl sort zstd as ld)
-set_tests_properties(Scan.AgreesWithMemcheckOnSixPrograms PROPERTIES TIMEOUT 600
-  ENVIRONMENT "PATH=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}:/usr/bin:/bin;PYTHONPATH=${PROJECT_SOURCE_DIR}/bench;PYTHONDONTWRITEBYTECODE=1")
+tinyprof_bench_test(Scan.AgreesWithMemcheckOnSixPrograms memcheck git perl sort zstd as ld)
