@@ -116,6 +116,14 @@ ledger::BlindSpotNote unhooked_allocator_spot(ledger::AllocatorFamily family, bo
           rank_mappings};
 }
 
+ledger::BlindSpotNote unseen_allocations_spot(const std::string& module, uint64_t freed) {
+  return {own_allocator_code,
+          fmt::format("{} has its own allocator built in, whose calls could not all be observed: {} blocks were freed "
+                      "that no observed call had allocated",
+                      program_name(module), freed),
+          fmt::format("{}; {}", give_debug_file, rank_mappings)};
+}
+
 ledger::BlindSpotNote unhooked_pool_spot(const std::string& pool, const std::string& module,
                                          const std::string& obstacle) {
   return {
@@ -177,7 +185,7 @@ ledger::BlindSpotNote refusal_spot(protocol::Refusal why, uint32_t processes) {
 
 ledger::BlindSpotNote unknown_python_spot(const protocol::PythonMessage& python, const std::string& program) {
   using protocol::PythonSupport;
-  const bool is_early = (python.version & 0xf0) < 0xc0;
+  const bool is_early = protocol::is_alpha_or_beta(python.version);
   const std::string version = fmt::format("{}Python {}.{}", is_early ? "an alpha or beta of " : "",
                                           python.version >> 24, protocol::minor_version(python.version));
   const std::string what =
