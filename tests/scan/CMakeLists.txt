@@ -7,6 +7,8 @@ function(scan_fixture name source)
 endfunction()
 scan_fixture(roots_O0 roots.cpp -O0)
 scan_fixture(roots_O2 roots.cpp -O2)
+scan_fixture(roots_built_in_jemalloc roots.cpp -O2 -l:libjemalloc_pic.a)
+scan_fixture(roots_built_in_tcmalloc roots.cpp -O2 -l:libtcmalloc_minimal.a)
 scan_fixture(roots_with_fiber roots.cpp -O2 -DWITH_FIBER)
 scan_fixture(random_graph random_graph.cpp -O1)
 scan_fixture(server server.cpp -O1)
@@ -14,7 +16,4 @@ add_custom_target(scan_fixtures DEPENDS ${programs})
 
 tinyprof_test(scan_tests LINK runner_scan DEPENDS tinyprof-run tinyprof-analyze tinyprof_agent scan_fixtures attach_fixtures)
 
-add_test(NAME Scan.AgreesWithMemcheckOnSixPrograms
-  COMMAND ${PROJECT_SOURCE_DIR}/bench/parts/memcheck git perl sort zstd as ld)
-set_tests_properties(Scan.AgreesWithMemcheckOnSixPrograms PROPERTIES TIMEOUT 600
-  ENVIRONMENT "PATH=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}:/usr/bin:/bin;PYTHONPATH=${PROJECT_SOURCE_DIR}/bench;PYTHONDONTWRITEBYTECODE=1")
+tinyprof_bench_test(Scan.AgreesWithMemcheckOnSixPrograms memcheck git perl sort zstd as ld)
