@@ -140,7 +140,7 @@ ledger::BlindSpotNote unseen_heap_spot(const std::string& module, uint64_t bytes
   return {"unseen_heap",
           fmt::format("an allocator in {} grew by about {} of resident memory through calls that were not observed",
                       program_name(module), format_bytes(bytes)),
-          fmt::format("name its functions with --pool; {}; {}", give_debug_file, rank_mappings)};
+          fmt::format("{}; name its two functions with --pool; {}", give_debug_file, rank_mappings)};
 }
 
 ledger::BlindSpotNote unseen_frees_spot(uint64_t count) {

@@ -9,6 +9,8 @@
 #include <optional>
 
 #include "runner/detours/control_flow.h"
+#include "shared/attribution/allocator_symbols.h"
+#include "shared/attribution/pattern.h"
 
 namespace tinyprof::runner {
 namespace {
@@ -68,9 +70,6 @@ constexpr auto slow_paths = std::to_array<std::string_view>({
 constexpr auto doubtful_names = std::to_array<std::string_view>({
     "cfree", "vfree", "_aligned_malloc", "strdup", "strndup", "__strdup", "__strndup", "realpath", "reallocf",
     "reallocarr"});
-constexpr auto inner_name_parts = std::to_array<std::string_view>({
-    "_rjem_", "_je_", "allocx", "fallback_impl", "newImpl", "DeleteImpl", "handleOOM"});
-constexpr auto inner_name_starts = std::to_array<std::string_view>({"mi_", "_mi_", "je_", "_Zn", "_Zd"});
 // clang-format on
 
 // CPython carries a mimalloc that it leaves unused by default, and otherwise calls through its own allocator.
@@ -162,8 +161,8 @@ bool may_be_heap_function(const char* name) {
 }
 
 bool is_allocators_function(std::string_view name) {
-  return std::ranges::any_of(inner_name_starts, [&](std::string_view start) { return name.starts_with(start); }) ||
-         std::ranges::any_of(inner_name_parts, [&](std::string_view part) { return name.find(part) != name.npos; });
+  return belongs_to_allocator(name) || is_operator(name) ||
+         matches_any({"*_je_*", "*allocx*", "*fallback_impl*", "*newImpl*", "*DeleteImpl*", "*handleOOM*"}, name);
 }
 
 HeapFunctions heap_functions_of(std::span<const Symbol> symbols, std::span<const Symbol> imports, bool is_executable,

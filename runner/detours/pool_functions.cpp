@@ -7,6 +7,7 @@
 #include <map>
 
 #include "shared/attribution/function_names.h"
+#include "shared/attribution/pattern.h"
 #include "shared/symbols/demangle.h"
 
 namespace tinyprof::runner {
@@ -61,7 +62,7 @@ std::string add_named(const FunctionName& name, const EntryKind& kind, std::span
 FunctionName::FunctionName(std::string typed) : typed_(std::move(typed)), comparable_(comparable(typed_)) {
   std::string scopes = without_anonymous_scopes(bare_name(typed_));
   if (const size_t op = scopes.find("::operator"); op != std::string::npos) scopes.resize(op);
-  const std::string last = scopes.substr(scopes.rfind(':') + 1);
+  const std::string_view last = after_last(scopes, ':');
   identifier_ = fmt::format("{}{}", last.size(), last);
 }
 

@@ -9,8 +9,6 @@
 namespace tinyprof {
 namespace {
 
-std::string_view name_of_file(std::string_view path) { return path.substr(path.rfind('/') + 1); }
-
 // What follows the last of these folders in the path. Empty if it has none.
 std::string_view below(std::string_view path, std::initializer_list<std::string_view> folders) {
   for (const std::string_view folder : folders) {
@@ -33,18 +31,20 @@ std::string_view in_pythons_library(std::string_view path) {
 
 bool is_runtime_file(std::string_view path) {
   return is_python_file(path) || is_node_file(path) || is_jvm_file(path) ||
-         is_one_of(name_of_file(path), {"java", "libjli.so"});
+         is_one_of(after_last(path, '/'), {"java", "libjli.so"});
 }
 
 }  // namespace
 
 bool is_python_file(std::string_view path) {
-  return matches_any({"python", "python3", "python3.*", "platform-python*", "libpython3*"}, name_of_file(path));
+  return matches_any({"python", "python3", "python3.*", "platform-python*", "libpython3*"}, after_last(path, '/'));
 }
 
-bool is_node_file(std::string_view path) { return matches_any({"node", "nodejs", "libnode.so*"}, name_of_file(path)); }
+bool is_node_file(std::string_view path) {
+  return matches_any({"node", "nodejs", "libnode.so*"}, after_last(path, '/'));
+}
 
-bool is_jvm_file(std::string_view path) { return name_of_file(path) == "libjvm.so"; }
+bool is_jvm_file(std::string_view path) { return after_last(path, '/') == "libjvm.so"; }
 
 InstalledCode::InstalledCode(const ledger::ProcessNote& process, std::string_view python_module)
     : executable_(process.executable), python_module_(python_module), script_folders_{"/usr/bin", "/usr/local/bin"} {
@@ -102,7 +102,7 @@ std::string package_of(std::string_view path) {
   if (path.starts_with("node:")) return std::string(path.substr(path.find_last_of(":/") + 1));
   std::string_view rest = in_packages(path);
   if (rest.empty()) rest = in_pythons_library(path);
-  if (rest.starts_with("lib-dynload/")) rest = name_of_file(rest);
+  if (rest.starts_with("lib-dynload/")) rest = after_last(rest, '/');
   // A scoped package of npm's has two folders.
   return std::string(rest.substr(0, rest.find_first_of("/.>", rest.starts_with('@') ? rest.find('/') + 1 : 0)));
 }

@@ -3,15 +3,12 @@
 #include <algorithm>
 #include <array>
 #include <cctype>
-#include <span>
 
 #include "shared/attribution/function_names.h"
 #include "shared/attribution/pattern.h"
 
 namespace tinyprof {
 namespace {
-
-using Patterns = std::span<const std::string_view>;
 
 // clang-format off
 // Patterns for the last part of a name, in lower case and with no digits or underscores. A plain "*alloc" would be too
@@ -54,6 +51,8 @@ constexpr auto heap_allocator_names = std::to_array<std::string_view>({
 constexpr auto library_names = std::to_array<std::string_view>({
     "std::*", "__gnu_cxx::*", "__cxxabiv1::*", "absl::*container_internal::*", "boost::container::*",
     "boost::unordered::*", "__rust_try", "asprintf", "vasprintf", "getline", "getdelim",
+    // tcmalloc has its own.
+    "mmap", "mmap64", "mremap", "sbrk", "do_mmap64",
     // Go's way into C.
     "runtime.*", "*._Cfunc_*", "*._C2func_*", "*._cgo_*", "_cgo_*", "x_cgo_*", "crosscall*"});
 constexpr auto rust_library_names = std::to_array<std::string_view>({
@@ -71,20 +70,14 @@ constexpr auto entry_names = std::to_array<std::string_view>({
     "_start", "__libc_start_main", "__libc_start_call_main", "start_thread", "std::rt::lang_start_internal"});
 // clang-format on
 
-bool any_matches(Patterns patterns, std::string_view text) {
-  return std::ranges::any_of(patterns, [&](std::string_view pattern) { return matches_whole(pattern, text); });
-}
-
-std::string_view after_last(std::string_view text, char separator) { return text.substr(text.rfind(separator) + 1); }
-
 bool is_allocator(std::string_view bare) {
   std::string word;
   for (const unsigned char c : after_last(bare, ':')) {
     if (c != '_' && std::isdigit(c) == 0) word += static_cast<char>(std::tolower(c));
   }
-  if (any_matches(allocator_names, bare)) return true;
+  if (matches_any(allocator_names, bare)) return true;
   if (word.starts_with("test")) return false;
-  while (!any_matches(allocator_words, word)) {
+  while (!matches_any(allocator_words, word)) {
     const auto* variant =
         std::ranges::find_if(variant_words, [&](std::string_view end) { return word.ends_with(end); });
     if (variant == variant_words.end()) return false;
@@ -95,7 +88,7 @@ bool is_allocator(std::string_view bare) {
 
 // The bare name of a Rust method has lost its trait.
 bool names_heap_allocator(std::string_view function, std::string_view bare) {
-  return any_matches(heap_allocator_names, bare) || matches_whole("*GlobalAlloc>::*", function) ||
+  return matches_any(heap_allocator_names, bare) || matches_whole("*GlobalAlloc>::*", function) ||
          matches_whole("*GlobalAlloc for *>::*", function);
 }
 
@@ -114,13 +107,13 @@ Role Wrappers::role(const ledger::SourceFrame& frame, std::string_view module) c
     if (unqualified || matches_whole(pattern, bare) || matches_whole(pattern, frame.function)) return Role::declared;
   }
   if (!module.empty() && module == frame.file) return Role::program;  // It is Python's, and the names below are C's.
-  if (any_matches(entry_names, bare)) return Role::entry;
+  if (matches_any(entry_names, bare)) return Role::entry;
   const std::string_view module_name = after_last(module, '/');
-  if (is_allocator(bare) || names_heap_allocator(frame.function, bare) || any_matches(allocator_modules, module_name))
+  if (is_allocator(bare) || names_heap_allocator(frame.function, bare) || matches_any(allocator_modules, module_name))
     return Role::allocator;
-  const bool library = is_loader(module) || any_matches(library_modules, module_name) ||
-                       any_matches(library_names, bare) || any_matches(library_files, frame.file) ||
-                       (is_rust(frame) && any_matches(rust_library_names, bare));
+  const bool library = is_loader(module) || matches_any(library_modules, module_name) ||
+                       matches_any(library_names, bare) || matches_any(library_files, frame.file) ||
+                       (is_rust(frame) && matches_any(rust_library_names, bare));
   return library ? Role::library : Role::program;
 }
 
