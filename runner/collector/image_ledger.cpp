@@ -186,7 +186,10 @@ bool ImageLedger::take_message(const Record& record, RingState& ring_state) {
       detours_.remove_module(record.fixed<UnloadMessage>().start);
       code_.unload(record.fixed<UnloadMessage>().start);
       break;
-    case Topic::detour_request: detours_.answer(record); break;
+    case Topic::detour_request:
+      detours_.answer(record);
+      names_->submit(false);
+      break;
     case Topic::detour_set: detours_.take(record.fixed<DetourSetMessage>()); break;
     case Topic::blind_spot:
       add_blind_spot(describe_blind_spot(record.fixed<BlindSpotMessage>().blind_spot, summary_.process.executable));

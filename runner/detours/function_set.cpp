@@ -28,7 +28,10 @@ std::string find_inlined_entry(const FunctionSet& functions, const ModuleCode& c
   const auto call_in = [&](Span caller) {
     return std::ranges::find_if(calls, [=](const Branch& call) { return caller.contains(call.from); });
   };
+  const Branch first = std::ranges::min(calls, {}, &Branch::from);
+  const Branch last = std::ranges::max(calls, {}, &Branch::from);
   const auto is_caller = [&](const Elf64_Sym& symbol) {
+    if (symbol.st_value > last.from || symbol.st_value + symbol.st_size <= first.from) return false;
     return is_defined_function(symbol) && call_in({symbol.st_value, symbol.st_value + symbol.st_size}) != calls.end();
   };
   for (const Symbol& caller : find_symbols(names, ".symtab", is_caller, [](const char*) { return true; })) {

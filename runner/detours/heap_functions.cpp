@@ -64,7 +64,7 @@ constexpr protocol::EntryPoints size_returning_entry_points[] = {
 
 // Where a fast path goes when it cannot finish. jemalloc's may have a prefix.
 constexpr auto slow_paths = std::to_array<std::string_view>({
-    "malloc_default", "free_default", "sdallocx_default",
+    "malloc_default", "free_default", "sdallocx_default", "sdallocx_noflags",
     "_mi_malloc_generic", "_mi_free_generic", "mi_free_generic", "mi_free_generic_local", "mi_free_generic_mt"});
 // A program may have an unrelated function of such a name, or its own copy of libc's, which calls malloc.
 constexpr auto doubtful_names = std::to_array<std::string_view>({
@@ -96,7 +96,7 @@ struct WantedNames {
     protocol::each_entry_point(add, size_returning_entry_points);
     whole.emplace(python_sign);
     for (const std::string_view name : slow_paths) whole.emplace(name);
-    last_words.emplace("_default");
+    last_words.insert({"_default", "_noflags"});
   }
 
   absl::flat_hash_set<std::string> whole;

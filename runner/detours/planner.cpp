@@ -34,10 +34,10 @@ bool has_detour_at(const ModulePlan& plan, uint64_t function) {
 
 DetourPlanner::DetourPlanner(const std::vector<PoolSpec>& pools, bool finds_slices,
                              std::shared_ptr<symbols::DebugFiles> debug_files)
-    : finds_slices_(finds_slices || std::ranges::count(pools, slice_pool_name, &PoolSpec::alloc) != 0),
+    : finds_slices_(finds_slices || std::ranges::count(pools, glib_pool, &PoolSpec::alloc) != 0),
       debug_files_(std::move(debug_files)) {
   for (const PoolSpec& spec : pools) {
-    if (spec.alloc != slice_pool_name) pools_.push_back({Pool(spec), false, nullptr, {}});
+    if (spec.alloc != glib_pool) pools_.push_back({Pool(spec), false, nullptr, {}});
   }
 }
 
@@ -72,7 +72,7 @@ ModulePlan DetourPlanner::make_plan(const ModuleFile& file) {
   const std::vector<Symbol> imports = imports_of(file.elf);
   const bool gives_pages_back = std::ranges::count(imports, "madvise", &Symbol::name) != 0;
   const bool may_have_heap = file.is_executable || (gives_pages_back && !is_allocator_file(file.path.native()));
-  if (!may_have_heap && pools_.empty() && !(finds_slices_ && code.exports(slice_pool_name))) return {};
+  if (!may_have_heap && pools_.empty() && !(finds_slices_ && code.exports(std::string(glib_pool).c_str()))) return {};
 
   const bool wants_symbols =
       !pools_.empty() || (may_have_heap && (gives_pages_back || exports_malloc || code.exports("_Znwm")));
@@ -107,7 +107,8 @@ ModulePlan DetourPlanner::make_plan(const ModuleFile& file) {
 void DetourPlanner::plan_pools(std::span<const Symbol> symbols, const ModuleCode& code, const symbols::ElfFile& names,
                                ModulePlan& plan) {
   if (const FunctionSet slices = slice_functions_of(symbols); finds_slices_ && !slices.entries.empty()) {
-    DetourSet set{.pool = slice_pool_name, .is_asked_for = false, .detours = {}, .functions = {}, .obstacle = {}};
+    DetourSet set{
+        .pool = std::string(glib_pool), .is_asked_for = false, .detours = {}, .functions = {}, .obstacle = {}};
     plan_detours(slices, code, names, set);
     plan.push_back(std::move(set));
   }

@@ -21,7 +21,7 @@ struct SliceFunction {
   EntryKind kind;
 };
 constexpr SliceFunction slice_functions[] = {
-    {slice_pool_name, {.effect = Effect::pool_allocates, .size = 0}},
+    {glib_pool, {.effect = Effect::pool_allocates, .size = 0}},
     {"g_slice_alloc0", {.effect = Effect::pool_allocates, .size = 0}},
     {"g_slice_copy", {.effect = Effect::pool_allocates, .size = 0}},
     {"g_slice_free1", {.effect = Effect::pool_frees, .block = 1}},
@@ -95,7 +95,7 @@ bool may_be_slice_function(const char* name) {
 FunctionSet slice_functions_of(std::span<const Symbol> symbols) {
   FunctionSet set;
   const auto has = [&](std::string_view name) { return std::ranges::count(symbols, name, &Symbol::name) != 0; };
-  if (!has(slice_pool_name) || has(sign_of_newer_glib)) return set;
+  if (!has(glib_pool) || has(sign_of_newer_glib)) return set;
   for (const auto& [name, kind] : slice_functions) {
     for (const Symbol& symbol : symbols) {
       if (symbol.name == name) set.add(symbol, kind);

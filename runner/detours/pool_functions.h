@@ -7,6 +7,7 @@
 
 #include "runner/detours/function_set.h"
 #include "runner/plan/pool.h"
+#include "shared/attribution/wrappers.h"
 
 namespace tinyprof::runner {
 
@@ -40,7 +41,6 @@ struct PoolFunctions : FunctionSet {
 PoolFunctions pool_functions_of(const Pool& pool, std::span<const Symbol> symbols);
 
 // The slice allocator, which GLib had until version 2.76. Since then its functions only call malloc and free.
-inline constexpr char slice_pool_name[] = "g_slice_alloc";
 bool may_be_slice_function(const char* name);
 // There are no entries unless the module has that allocator.
 FunctionSet slice_functions_of(std::span<const Symbol> symbols);

@@ -135,24 +135,11 @@ class RunImageSymbolizer final : public ImageSymbolizer {
       : run_(std::move(run)),
         owner_(std::move(owner)),
         executable_(run_->files.executable(owner_)),
+        executable_module_(executable_ ? run_->files.module_of(*executable_) : nullptr),
         results_(std::make_shared<JobResults>()),
         generated_(owner_) {
-    if (!executable_) return;
-    post(run_->naming, [executable = executable_, module = run_->files.module_of(*executable_)](JobResults& results) {
-      const std::optional<std::string> allocator = executable->embedded_allocator(module.get());
-      const std::lock_guard lock(results.mutex);
-      results.embedded_allocator = allocator;
-    });
-    if (executable_->file().version().size <= max_bytes_to_hash_at_once) {
+    if (executable_ && executable_->file().version().size <= max_bytes_to_hash_at_once)
       results_->digest = executable_->digest();
-      return;
-    }
-    if (!run_->hashing) run_->hashing = std::make_unique<WorkerThread>();
-    post(*run_->hashing, [executable = executable_](JobResults& results) {
-      const std::optional<Digest> digest = executable->digest();
-      const std::lock_guard lock(results.mutex);
-      results.digest = digest;
-    });
   }
 
   void add_module(ledger::ModuleNote& module) override {
@@ -162,9 +149,7 @@ class RunImageSymbolizer final : public ImageSymbolizer {
   }
 
   [[nodiscard]] const symbols::Module* file_of(uint32_t module) const override { return modules_[module].module.get(); }
-  [[nodiscard]] const symbols::Module* executable_file() const override {
-    return executable_ ? run_->files.module_of(*executable_).get() : nullptr;
-  }
+  [[nodiscard]] const symbols::Module* executable_file() const override { return executable_module_.get(); }
 
   void want(uint32_t module, uint64_t address) override {
     if (module >= modules_.size() || !modules_[module].module) return;
@@ -178,6 +163,7 @@ class RunImageSymbolizer final : public ImageSymbolizer {
   std::vector<uint64_t> replaced_generated() override { return generated_.refresh(false); }
 
   void submit(bool last) override {
+    if (!std::exchange(has_submitted_, true) && executable_) examine_executable();
     if (last) generated_.refresh(true);
     AddressBatch batch{std::exchange(copies_, {})};
     for (const uint32_t number : std::exchange(modules_with_wants_, {})) {
@@ -264,6 +250,22 @@ class RunImageSymbolizer final : public ImageSymbolizer {
     return found == by_end.end() || address < found->second.start ? nullptr : &found->second;
   }
 
+  // Not at once: the program waits at its start for its detours, whose planning should have a core.
+  void examine_executable() {
+    post(run_->naming, [executable = executable_, module = executable_module_](JobResults& results) {
+      const std::optional<std::string> allocator = executable->embedded_allocator(module.get());
+      const std::lock_guard lock(results.mutex);
+      results.embedded_allocator = allocator;
+    });
+    if (executable_->file().version().size <= max_bytes_to_hash_at_once) return;
+    if (!run_->hashing) run_->hashing = std::make_unique<WorkerThread>();
+    post(*run_->hashing, [executable = executable_](JobResults& results) {
+      const std::optional<Digest> digest = executable->digest();
+      const std::lock_guard lock(results.mutex);
+      results.digest = digest;
+    });
+  }
+
   // V8 maps its builtins a second time, next to the code that it generates, and leaves that copy out of its perf map.
   void want_as_copy(uint64_t address) {
     const std::optional<proc::Mapping> file = generated_.file_at(address);
@@ -299,6 +301,8 @@ class RunImageSymbolizer final : public ImageSymbolizer {
   std::shared_ptr<Symbolizer::SharedState> run_;
   ImageOwner owner_;
   std::shared_ptr<Executable> executable_;
+  std::shared_ptr<symbols::Module> executable_module_;
+  bool has_submitted_ = false;
   std::shared_ptr<JobResults> results_;
   std::vector<AddressBatch::InModule> modules_;
   std::map<uint64_t, Placed> by_end_;

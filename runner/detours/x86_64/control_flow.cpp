@@ -44,21 +44,24 @@ std::vector<Span> code_near(const ModuleCode& code, std::span<const Span> functi
   return near;
 }
 
-// Reads every byte as if an instruction began there.
+// Reads every byte as if a branch began there. Its target is tested first, as that rules out more than its opcode does.
 template <class Offset>
-void each_possible_branch(const ModuleCode& code, Span span, auto visit) {
+void each_possible_branch(const ModuleCode& code, Span span, Span targets, auto visit) {
   constexpr uint64_t piece_bytes = 64 << 10;
   constexpr uint64_t size = 1 + sizeof(Offset);
   for (uint64_t start = span.start; start < span.end; start += piece_bytes) {
-    const std::vector<uint8_t> bytes = code.bytes({start, std::min(start + piece_bytes + size, span.end)});
+    const std::vector<uint8_t> piece = code.bytes({start, std::min(start + piece_bytes + size, span.end)});
+    const std::span<const uint8_t> bytes = piece;
     for (uint64_t at = 0; at + size <= bytes.size(); ++at) {
+      Offset offset = 0;
+      memcpy(&offset, &bytes[at + 1], sizeof offset);
+      const uint64_t target = start + at + size + offset;
+      if (target - targets.start >= targets.size()) [[likely]]
+        continue;
       const uint8_t opcode = bytes[at];
       const bool is_short = opcode == 0xeb || (opcode & 0xf0) == 0x70 || (opcode & 0xfc) == 0xe0;
       const bool is_near = (opcode & 0xfe) == 0xe8 || ((opcode & 0xf0) == 0x80 && at != 0 && bytes[at - 1] == 0x0f);
-      if (!(sizeof(Offset) == 1 ? is_short : is_near)) continue;
-      Offset offset = 0;
-      memcpy(&offset, &bytes[at + 1], sizeof offset);
-      visit(Branch{start + at, start + at + size + offset, opcode == 0xe8});
+      if (sizeof(Offset) == 1 ? is_short : is_near) visit(Branch{start + at, target, opcode == 0xe8});
     }
   }
 }
@@ -94,15 +97,18 @@ std::vector<Branch> find_branches(const ModuleCode& code, std::span<const Span> 
   constexpr uint64_t short_distance = 128 + first_bytes;
   std::vector<Span> sorted(functions.begin(), functions.end());
   std::ranges::sort(sorted, {}, &Span::start);
+  if (sorted.empty()) return {};
+  const Span targets{sorted.front().start, sorted.back().start + first_bytes};
   std::vector<Branch> branches;
   const auto visit = [&](const Branch& branch) {
-    if (branch.to < sorted.front().start || branch.to >= sorted.back().start + first_bytes) return;
     const Span function = *std::prev(std::ranges::upper_bound(sorted, branch.to, {}, &Span::start));
     if (branch.to - function.start >= first_bytes || branches.size() == most_branches) return;
     if (is_wanted(branch) && is_real(code, branch, sorted)) branches.push_back(branch);
   };
-  for (const Span span : code_near(code, sorted, short_distance)) each_possible_branch<int8_t>(code, span, visit);
-  for (const Span span : code_near(code, sorted, near_distance)) each_possible_branch<int32_t>(code, span, visit);
+  for (const Span span : code_near(code, sorted, short_distance))
+    each_possible_branch<int8_t>(code, span, targets, visit);
+  for (const Span span : code_near(code, sorted, near_distance))
+    each_possible_branch<int32_t>(code, span, targets, visit);
   return branches;
 }
 
