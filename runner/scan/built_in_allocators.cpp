@@ -16,6 +16,7 @@ constexpr std::chrono::seconds longest_wait_for_symbols{10};
 BuiltInAllocators::Symbols read_allocators_symbols(symbols::Module& module, symbols::DebugFiles& debug_files) {
   BuiltInAllocators::Symbols found;
   module.for_each_symbol(debug_files, [&](const Elf64_Sym& symbol, std::string_view name) {
+    if (!may_be_allocators(name)) return;
     const Span span{symbol.st_value, symbol.st_value + symbol.st_size};
     if (ELF64_ST_TYPE(symbol.st_info) == STT_OBJECT && is_allocators_cache(name)) found.caches.push_back(span);
     if (ELF64_ST_TYPE(symbol.st_info) == STT_TLS && is_allocators_cache(name)) found.thread_caches.push_back(span);

@@ -4,6 +4,10 @@
 
 namespace tinyprof {
 
+bool may_be_allocators(std::string_view symbol) {
+  return !symbol.starts_with("_Z") || symbol.find("lloc") != std::string_view::npos;
+}
+
 bool is_page_mapper(std::string_view function) {
   // jemalloc's, gperftools', Google's tcmalloc's and mimalloc's. Callers are listed too, in case of inlining.
   return matches_any({"os_pages_map*", "*je_pages_*", "*je_extent_alloc_*", "*je_ehooks_default_*",

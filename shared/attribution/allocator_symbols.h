@@ -10,6 +10,9 @@ namespace tinyprof {
 // may come libc's sbrk, and tcmalloc's stand-ins for that and for mmap.
 inline constexpr size_t frames_to_page_mapper = 4;
 
+// A quick test that must hold for any of those below. Most symbols of a large program fail it.
+bool may_be_allocators(std::string_view symbol);
+
 // A function through which an allocator gets pages for itself. The program's own calls of mmap never pass one.
 bool is_page_mapper(std::string_view function);
 
