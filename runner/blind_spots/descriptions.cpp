@@ -32,7 +32,8 @@ ledger::BlindSpotNote describe_blind_spot(protocol::BlindSpot blind_spot, const 
   switch (blind_spot) {
     case BlindSpot::statically_linked:
       return {"static", unobserved("is statically linked"),
-              "use a dynamically linked build; `tinyprof-analyze resident` still shows its memory"};
+              "`tinyprof-analyze resident` shows the resident bytes of its mappings; for its heap, use a dynamically "
+              "linked build"};
     case BlindSpot::privileged:
       return {"setuid", unobserved("is setuid, setgid or has file capabilities, and the loader refuses it the agent"),
               "record a copy without those rights, as the user whose rights it needs"};
@@ -130,6 +131,16 @@ ledger::BlindSpotNote unhooked_pool_spot(const std::string& pool, const std::str
       unseen_pool_code,
       fmt::format("the calls of the pool {} in {} could not all be observed: {}", pool, program_name(module), obstacle),
       "name another pair of the pool's functions, such as their callers; the heap's figures are not affected"};
+}
+
+ledger::BlindSpotNote misread_pool_spot(const std::string& pool, bool is_size) {
+  return {unseen_pool_code,
+          fmt::format("the figures of the pool {} are wrong: {}", pool,
+                      is_size ? "the argument that was taken for the size is too large to be one"
+                              : "most of what it was given to free is none of its blocks"),
+          fmt::format("check {}= of --pool. `this` counts as an argument, and a compiler may drop an unused one of a "
+                      "static function",
+                      is_size ? "size" : "block")};
 }
 
 ledger::BlindSpotNote unknown_pool_spot(const Error& error) {

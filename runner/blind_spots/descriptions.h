@@ -26,6 +26,7 @@ ledger::BlindSpotNote unseen_allocations_spot(const std::string& module, uint64_
 ledger::BlindSpotNote unhooked_pool_spot(const std::string& pool, const std::string& module,
                                          const std::string& obstacle);
 ledger::BlindSpotNote unseen_heap_spot(const std::string& module, uint64_t bytes);
+ledger::BlindSpotNote misread_pool_spot(const std::string& pool, bool is_size);
 // For DetourPlanner::unknown_function.
 ledger::BlindSpotNote unknown_pool_spot(const Error& error);
 ledger::BlindSpotNote unseen_frees_spot(uint64_t count);

@@ -6,8 +6,6 @@
 #include "runner/blind_spots/descriptions.h"
 #include "shared/proc/process.h"
 #include "shared/symbols/module.h"
-#define TINYPROF_DISABLE
-#include "include/tinyprof.h"
 
 namespace tinyprof::runner {
 
@@ -68,10 +66,9 @@ void ImageDetours::take(const protocol::DetourSetMessage& message) {
     code_.set_built_in_allocator(planned.module_start, set.family);
     if (hooked_module_.empty()) hooked_module_ = code_.path_of(planned.module);
   } else {
-    pools_.declare(message.pool, TINYPROF_POOL, set.pool);
+    pools_.declare_hooked(message.pool, set.pool);
   }
-  // The planner has judged a known allocator by the callers of its slow paths.
-  if (set.is_asked_for && set.family == ledger::AllocatorFamily::other) search_for_inlined(planned);
+  if (set.needs_search_for_inlined) search_for_inlined(planned);
 }
 
 // Only DWARF shows that, and the program should not wait for it to be read.
@@ -93,7 +90,9 @@ void ImageDetours::declare_inlined() {
   });
 }
 
-void ImageDetours::end() {
+void ImageDetours::end(Origin origin) {
+  if (const auto misread = pools_.misread_pool(origin == Origin::exec))
+    declare_(misread_pool_spot(misread->pool, misread->is_size));
   for (const auto& [function, planned] : std::exchange(awaited_, {}))
     declare(planned, "the agent did not get to hook it before it ran");
 }

@@ -36,7 +36,7 @@ class ImageDetours {
   // Declares what the symbolizer's thread has found so far.
   void declare_inlined();
   // No more records come.
-  void end();
+  void end(Origin origin);
   // Its allocator has been hooked or declared, so signs of one need no further word.
   [[nodiscard]] bool knows_executables_allocator() const { return knows_executables_allocator_; }
   // The path of a module whose heap has been hooked, or nothing.

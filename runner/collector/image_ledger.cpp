@@ -352,7 +352,7 @@ bool ImageLedger::do_periodic_work(uint64_t now_ns, uint64_t flush_interval_ns) 
 }
 
 void ImageLedger::end(ledger::EndNote how) {
-  detours_.end();
+  detours_.end(summary_.process.origin);
   summary_.end = std::move(how);
   summary_.end.unjoined = std::move(unjoined_);
   summary_.end.not_scanned = why_not_scanned();

@@ -33,7 +33,9 @@ struct DetourSet {
   std::string pool;  // Its name. Empty for a heap.
   ledger::AllocatorFamily family = ledger::AllocatorFamily::other;
   bool has_malloc = false;
-  bool is_known = false;     // The symbols show one of the families.
+  bool is_known = false;  // The symbols show one of the families.
+  // Not so for a known allocator, which is judged by the callers of its slow paths.
+  bool needs_search_for_inlined = true;
   bool is_asked_for = true;  // Not so for GLib's slices, without which no figure of the heap is wrong.
   std::vector<protocol::PlannedDetour> detours;
   std::vector<Span> functions;  // Those that get them.

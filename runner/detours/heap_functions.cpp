@@ -175,9 +175,10 @@ HeapFunctions heap_functions_of(std::span<const Symbol> symbols, std::span<const
   }
   const bool is_known = heap.is_known = !prefixes.empty();
   heap.has_malloc = finder.find("malloc") != nullptr;
-  if (is_known) heap.family = prefixes.begin()->first->id;
+  const AllocatorFamily first = is_known ? prefixes.begin()->first->id : AllocatorFamily::other;
+  if (prefixes.size() == 1) heap.family = first;
   const bool takes_standard = (heap.has_malloc || finder.find("mallocx") != nullptr) && (is_executable || is_known);
-  const bool takes_doubtful = takes_standard && is_known && heap.family != AllocatorFamily::jemalloc;
+  const bool takes_doubtful = takes_standard && is_known && (prefixes.size() > 1 || first != AllocatorFamily::jemalloc);
 
   // The operators of a C++ library that is linked statically only call malloc, as do most that a program defines.
   // Their callers may have them inlined, so malloc's hook is the better one.

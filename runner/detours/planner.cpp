@@ -92,6 +92,7 @@ ModulePlan DetourPlanner::make_plan(const ModuleFile& file) {
     DetourSet& set = plan.emplace_back();
     set.has_malloc = heap.has_malloc;
     set.is_known = heap.is_known;
+    set.needs_search_for_inlined = !heap.is_known || !gives_pages_back;
     // A program may have functions of its own with a family's names.
     if (gives_pages_back && names.find(".symtab") != nullptr) {
       set.family = heap.family;
@@ -107,10 +108,10 @@ ModulePlan DetourPlanner::make_plan(const ModuleFile& file) {
 void DetourPlanner::plan_pools(std::span<const Symbol> symbols, const ModuleCode& code, const symbols::ElfFile& names,
                                ModulePlan& plan) {
   if (const FunctionSet slices = slice_functions_of(symbols); finds_slices_ && !slices.entries.empty()) {
-    DetourSet set{
-        .pool = std::string(glib_pool), .is_asked_for = false, .detours = {}, .functions = {}, .obstacle = {}};
+    DetourSet& set = plan.emplace_back();
+    set.pool = glib_pool;
+    set.is_asked_for = set.needs_search_for_inlined = false;
     plan_detours(slices, code, names, set);
-    plan.push_back(std::move(set));
   }
   for (SoughtPool& sought : pools_) {
     const PoolFunctions functions = pool_functions_of(sought.pool, symbols);

@@ -15,6 +15,7 @@ using protocol::Action;
 
 constexpr size_t max_open_requests = 64;
 constexpr size_t max_name_bytes = 1024;
+constexpr uint64_t largest_pool_block = uint64_t{64} << 30;  // Anything larger is probably an address.
 constexpr std::array producers{Producer::arena, Producer::pool, Producer::bump, Producer::custom};  // By tinyprof_kind.
 
 struct CustomBlock {
@@ -39,6 +40,10 @@ struct CustomAllocators::Allocator {
   uint32_t id = 0;
   Producer producer = Producer::custom;
   uint64_t generation = 0;
+  std::string hooked_name;  // Empty for one that makes its own reports.
+  bool has_absurd_size = false;
+  uint64_t frees = 0;
+  uint64_t unknown_frees = 0;
   absl::flat_hash_map<uint64_t, CustomBlock> blocks;
   // Those whose address was given out again: their free is under way on another thread, or they last until a reset.
   std::multimap<uint64_t, CustomBlock> displaced;
@@ -71,6 +76,21 @@ void CustomAllocators::declare(uint32_t number, uint64_t kind, const std::string
   detail.producer_id = number;
   detail.retains_freed_memory = allocator->producer != Producer::custom;
   detail.lifecycle_instrumented = true;
+}
+
+void CustomAllocators::declare_hooked(uint32_t number, const std::string& name) {
+  declare(number, std::ranges::find(producers, Producer::pool) - producers.begin(), name);
+  allocators_[number]->hooked_name = name;
+}
+
+std::optional<CustomAllocators::Misread> CustomAllocators::misread_pool(bool has_seen_all) const {
+  constexpr uint64_t few = 8;
+  for (const auto& [number, allocator] : allocators_) {
+    if (allocator->hooked_name.empty()) continue;
+    if (allocator->has_absurd_size || (has_seen_all && allocator->unknown_frees > few + allocator->frees / 2))
+      return Misread{allocator->hooked_name, allocator->has_absurd_size};
+  }
+  return std::nullopt;
 }
 
 Event& CustomAllocators::add_event(Kind kind, const Report& report) {
@@ -129,7 +149,9 @@ void CustomAllocators::allocated(const Report& report, const protocol::Annotatio
                                  uint64_t stamp) {
   Event& event = add_event(Kind::alloc, report);
   event.address = event.old_address = annotation.address;
-  event.len = annotation.size;
+  const bool is_absurd = !report.allocator.hooked_name.empty() && annotation.size > largest_pool_block;
+  report.allocator.has_absurd_size |= is_absurd && annotation.address != 0;
+  event.len = is_absurd ? 0 : annotation.size;
   event.alignment = alignment;
   event.succeeded = annotation.address != 0;
   if (!event.succeeded) return;
@@ -143,6 +165,7 @@ void CustomAllocators::allocated(const Report& report, const protocol::Annotatio
 void CustomAllocators::freed(const Report& report, uint64_t address, uint64_t stamp) {
   Allocator& allocator = report.allocator;
   Event& event = add_event(Kind::free, report);
+  ++allocator.frees;
   const auto current = allocator.blocks.find(address);
   if (current != allocator.blocks.end() && current->second.stamp < stamp) {
     current->second.describe(event);
@@ -157,6 +180,7 @@ void CustomAllocators::freed(const Report& report, uint64_t address, uint64_t st
   }
   event.address = event.old_address = address;
   event.tracked = false;
+  ++allocator.unknown_frees;
 }
 
 void CustomAllocators::reset(const Report& report, bool destroyed) {

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "runner/events/event_stream.h"
@@ -18,9 +19,18 @@ class CustomAllocators {
 
   // `kind` is a tinyprof_kind.
   void declare(uint32_t number, uint64_t kind, const std::string& name);
+  // For a pool whose functions have hooks. The user has said which arguments mean what, and may be wrong.
+  void declare_hooked(uint32_t number, const std::string& name);
   void add(const Record& record, Thread& thread, uint32_t node);
   // Closes the thread's requests beyond the first `kept`, which will get no report.
   void abandon_requests(Thread& thread, size_t kept = 0);
+
+  struct Misread {
+    std::string pool;
+    bool is_size;  // Otherwise the block that is freed.
+  };
+  // A hooked pool whose arguments make no sense. `has_seen_all`: none of its blocks is older than the image.
+  [[nodiscard]] std::optional<Misread> misread_pool(bool has_seen_all) const;
 
  private:
   struct Allocator;

@@ -25,7 +25,7 @@ constexpr auto variant_words = std::to_array<std::string_view>({
 
 // Patterns for the whole qualified name.
 constexpr auto allocator_names = std::to_array<std::string_view>({
-    "*llocator*::allocate*", "*llocator*::Allocate*", "*llocator*::reallocate", "*::do_allocate",
+    "*llocator*::allocate*", "*llocator*::*Allocate*", "*llocator*::reallocate", "*::do_allocate",
     "__rust_*alloc*", "__rdl_*", "__rg_*", "__rustc::*", "alloc::alloc::*", "alloc::raw_vec::*", "__cxa_allocate_*", "__wrap_*alloc",
     "_obstack_*", "call_chunkfun", "do_xmalloc*", "do_xmallocz", "xrealloc*", "xcalloc*", "xmalloc*",
     "g_slice_alloc*", "g_aligned_alloc*", "g_strdup_*printf", "g_vasprintf",

@@ -195,6 +195,15 @@ TEST_F(Pools, MembersAreFoundByAnySpellingAndGetAllTheirArguments) {
   EXPECT_THAT(reasons(), HasSubstr("FreeList<64>::drop(char*)"));
 }
 
+TEST_F(Pools, AnArgumentThatIsNotWhatItWasSaidToBeIsDeclared) {
+  sandbox.must("c++ -O2 -pie $FIXTURES/allocators/pools.cpp -o p");
+  for (const auto& [arguments, key] : {std::pair{"size=1,block=2", "size="}, {"size=2", "block="}}) {
+    const std::string pool = std::string("--pool alloc=FreeList::take,free=FreeList::give,") + arguments;
+    EXPECT_EQ(blind_spots_of(sandbox, pool + " -- ./p"), "unseen_pool ");
+    EXPECT_THAT(reasons(), HasSubstr(std::string("check ") + key));
+  }
+}
+
 TEST_F(Pools, AMisspeltFunctionIsAnErrorWithTheNearestName) {
   sandbox.must("c++ -O2 $FIXTURES/allocators/pools.cpp -o p");
   const Outcome at_once =

@@ -10,7 +10,8 @@
 
 namespace tinyprof::ledger {
 
-// `tcmalloc` is that of gperftools. Google's later one has other size classes, and counts as `other`.
+// `tcmalloc` is that of gperftools. Google's later one has other size classes, and counts as `other`, as do
+// several allocators in one module.
 enum class AllocatorFamily : uint8_t { other, jemalloc, tcmalloc, mimalloc };
 constexpr auto names_of(AllocatorFamily) { return name_list("other", "jemalloc", "tcmalloc", "mimalloc"); }
 
