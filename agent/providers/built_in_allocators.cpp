@@ -32,8 +32,8 @@ bool plan_set(const ElfImage& module, std::span<const PlannedDetour> detours, ui
   for (const PlannedDetour& detour : detours) {
     HookedFunction* function = add_function(module.map(), detour.start.function, detour.kind);
     if (function == nullptr) return false;
-    // A running program may have saved a pointer to the function.
-    if (detour.start.patch == MovedStart::symbols && has_run) return false;
+    // A running program may have saved a pointer to the function, or would keep one to the thunk after the detach.
+    if (detour.start.patch == MovedStart::symbols && (has_run || loaded_late())) return false;
     if (detour.start.patch == MovedStart::symbols) continue;
     const DetourTarget target{.hook = detour.saves_registers ? register_saving_thunk() : thunk_of(*function),
                               .number = static_cast<uint32_t>(function - hooked_functions)};

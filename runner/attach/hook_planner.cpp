@@ -57,7 +57,8 @@ void HookPlanner::plan_new_modules(bool may_read_memory) {
     PlannedHooks& hooks = by_module_[module];
     bool has_built_in_heap = false;
     if (file && module != loaded_.libc().module) {
-      for (const DetourSet& set : *planner_.plan({*file, mapping->path, proc::path_of(pid, "root"), is_executable})) {
+      const auto plan = planner_.plan({*file, mapping->path, proc::path_of(pid, "root"), is_executable});
+      for (const DetourSet& set : *plan) {
         append_detours(set, module->bias(), hooks.detours);
         has_built_in_heap |= set.pool.empty() && !set.detours.empty();
       }

@@ -8,6 +8,7 @@
 #include "runner/detours/heap_functions.h"
 #include "runner/symbolizer/allocator_recognizer.h"
 #include "shared/base/spelling.h"
+#include "shared/freestanding/c_strings.h"
 
 namespace tinyprof::runner {
 namespace {
@@ -22,7 +23,9 @@ const char* table_of(const symbols::ElfFile& elf) { return elf.find(".symtab") !
 std::vector<Symbol> imports_of(const symbols::ElfFile& elf) {
   return find_symbols(
       elf, ".dynsym", [](const Elf64_Sym& symbol) { return symbol.st_shndx == SHN_UNDEF; },
-      [](const char* name) { return strcmp(name, "madvise") == 0 || may_be_heap_function(name); });
+      [](const char* name) {
+        return strcmp(name, "madvise") == 0 || starts_with(name, "mmap") || may_be_heap_function(name);
+      });
 }
 
 bool has_detour_at(const ModulePlan& plan, uint64_t function) {
@@ -63,19 +66,19 @@ std::unique_ptr<symbols::ElfFile> DetourPlanner::debug_file_of(const ModuleFile&
   return debug_files_->for_module(file.elf, file.path, file.root);
 }
 
-// Each known allocator calls madvise, so a library that does not is spared the search. The agent itself hooks a library
-// that exports malloc.
+// The agent itself hooks a library that exports malloc. One that maps no memory has no allocator.
 ModulePlan DetourPlanner::make_plan(const ModuleFile& file) {
   const ModuleCode code(file.elf);
   const bool exports_malloc = code.exports("malloc");
   if (exports_malloc && !file.is_executable) return {};
   const std::vector<Symbol> imports = imports_of(file.elf);
-  const bool gives_pages_back = std::ranges::count(imports, "madvise", &Symbol::name) != 0;
-  const bool may_have_heap = file.is_executable || (gives_pages_back && !is_allocator_file(file.path.native()));
+  const auto imports_function = [&](const char* name) { return std::ranges::count(imports, name, &Symbol::name) != 0; };
+  const bool gives_pages_back = imports_function("madvise");  // As each known allocator does.
+  const bool maps_memory = gives_pages_back || imports_function("mmap") || imports_function("mmap64");
+  const bool may_have_heap = file.is_executable || (maps_memory && !is_allocator_file(file.path.native()));
   if (!may_have_heap && pools_.empty() && !(finds_slices_ && code.exports(std::string(glib_pool).c_str()))) return {};
 
-  const bool wants_symbols =
-      !pools_.empty() || (may_have_heap && (gives_pages_back || exports_malloc || code.exports("_Znwm")));
+  const bool wants_symbols = file.is_executable || (may_have_heap && gives_pages_back) || !pools_.empty();
   const auto debug_file = wants_symbols && file.elf.find(".symtab") == nullptr ? debug_file_of(file) : nullptr;
   const symbols::ElfFile& names = debug_file && debug_file->find(".symtab") != nullptr ? *debug_file : file.elf;
   const std::vector<Symbol> symbols = find_symbols(names, table_of(names), is_defined_function, [&](const char* name) {
