@@ -61,8 +61,8 @@ void FunctionSet::add(const Symbol& symbol, protocol::EntryKind kind, bool retur
 void plan_detours(const FunctionSet& functions, const ModuleCode& code, const symbols::ElfFile& names, DetourSet& set) {
   set.obstacle = find_inlined_entry(functions, code, names);
   if (!set.obstacle.empty()) return;
-  std::vector<Span> spans;
-  for (const FunctionSet::Entry& entry : functions.entries) spans.push_back(entry.symbol.code);
+  std::vector<Span> spans(functions.entries.size());
+  std::ranges::transform(functions.entries, spans.begin(), [](auto& entry) { return entry.symbol.code; });
   const std::vector<StartOrRefusal> starts = move_starts(code, spans);
   std::set<uint64_t> hooked = functions.hooked_imports;
   for (const auto& [start, refusal] : starts) {

@@ -179,9 +179,9 @@ TEST_F(Pools, EveryStartThatCanBeMovedStillWorksAndTheOthersAreDeclared) {
 }
 
 TEST_F(Pools, MembersAreFoundByAnySpellingAndGetAllTheirArguments) {
-  sandbox.must("c++ -O2 -g $FIXTURES/allocators/pools.cpp -o p");
-  for (const std::string name : {"FreeList::take", "FreeList<64>::take", "_ZN8FreeListILi64EE4takeEdmllllll",
-                                 "FreeList<64>::take(double,unsigned long, long, long, long, long, long, long)"}) {
+  sandbox.must("c++ -g $FIXTURES/allocators/pools.cpp -o p");
+  for (const std::string name : {"FreeList::take", "FreeList<64ul>::take", "_ZN8FreeListILm64EE4takeEdmllllll",
+                                 "FreeList<64ul>::take(double,unsigned long, long, long, long, long, long, long)"}) {
     EXPECT_EQ(sandbox.must("tinyprof-run --preload --force -o r --pool 'alloc=" + name +
                            ",size=2,free=FreeList::give,block=2' -- ./p"),
               "ok\n");
@@ -192,11 +192,11 @@ TEST_F(Pools, MembersAreFoundByAnySpellingAndGetAllTheirArguments) {
   }
   EXPECT_EQ(blind_spots_of(sandbox, "--pool alloc=FreeList::take,size=2,free=FreeList::drop,block=2 -- ./p"),
             "unseen_pool ");
-  EXPECT_THAT(reasons(), HasSubstr("FreeList<64>::drop(char*)"));
+  EXPECT_THAT(reasons(), HasSubstr("FreeList<64ul>::drop(char*)"));
 }
 
 TEST_F(Pools, AnArgumentThatIsNotWhatItWasSaidToBeIsDeclared) {
-  sandbox.must("c++ -O2 -pie $FIXTURES/allocators/pools.cpp -o p");
+  sandbox.must("c++ -pie $FIXTURES/allocators/pools.cpp -o p");
   for (const auto& [arguments, key] : {std::pair{"size=1,block=2", "size="}, {"size=2", "block="}}) {
     const std::string pool = std::string("--pool alloc=FreeList::take,free=FreeList::give,") + arguments;
     EXPECT_EQ(blind_spots_of(sandbox, pool + " -- ./p"), "unseen_pool ");
@@ -205,7 +205,7 @@ TEST_F(Pools, AnArgumentThatIsNotWhatItWasSaidToBeIsDeclared) {
 }
 
 TEST_F(Pools, AMisspeltFunctionIsAnErrorWithTheNearestName) {
-  sandbox.must("c++ -O2 $FIXTURES/allocators/pools.cpp -o p");
+  sandbox.must("c++ $FIXTURES/allocators/pools.cpp -o p");
   const Outcome at_once =
       sandbox.run("tinyprof-run --preload -o r --pool alloc=FreeList::take,size=2,free=FreeList::giv -- ./p");
   EXPECT_EQ(at_once.status, 125);

@@ -122,12 +122,12 @@ using HazardWithBuiltInAllocator = Hazard;
 TEST_P(HazardWithBuiltInAllocator, GivesTheSameFigures) {
   const std::vector<std::string> files = hazards_for_any_allocator();
   auto turn = std::ranges::find(files, GetParam()) - files.begin();
-  for (const std::string allocator : {"-ljemalloc_pic", "-l:libtcmalloc_minimal.a"}) {
-    const std::string way = std::array{"-pie", "-no-pie -flto", "-pie -flto", "-no-pie"}[turn++ % 4];
-    SCOPED_TRACE(allocator + " " + way);
+  for (const char* allocator : {" -ljemalloc_pic", " -l:libtcmalloc_minimal.a"}) {
     // The figures are those of functions, which must each keep their frame.
-    build(GetParam(),
-          "-O2 -fno-optimize-sibling-calls -fno-ipa-icf -Wl,-u,malloc " + way + " " + allocator + " -lstdc++ -lm");
+    std::string flags = "-O2 -fno-optimize-sibling-calls -fno-ipa-icf -Wl,-u,malloc ";
+    flags.append(std::array{"-pie", "-no-pie -flto", "-pie -flto", "-no-pie"}[turn++ % 4]).append(allocator);
+    SCOPED_TRACE(flags);
+    build(GetParam(), flags + " -lstdc++ -lm");
     check_all(GetParam());
   }
 }
