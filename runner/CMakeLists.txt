@@ -9,7 +9,7 @@ tinyprof_folder(symbolizer USES base shared/freestanding shared/arch shared/elf 
   shared/ledger/model shared/symbols shared/attribution LINK fmt::fmt)
 tinyprof_folder(detours USES plan symbolizer shared/freestanding shared/arch shared/protocol shared/base shared/proc
   shared/ledger/model shared/symbols shared/attribution LINK absl::flat_hash_set fmt::fmt ${ZYDIS_LIBRARY})
-tinyprof_folder(attach USES ptrace detours shared/syscalls shared/protocol shared/base shared/proc LINK fmt::fmt)
+tinyprof_folder(attach USES ptrace symbolizer detours shared/syscalls shared/protocol shared/base shared/proc LINK fmt::fmt)
 tinyprof_folder(events USES rings symbolizer shared/freestanding shared/arch shared/protocol shared/base shared/ledger/model shared/metrics
   LINK absl::flat_hash_map absl::flat_hash_set)
 tinyprof_folder(python USES rings events shared/protocol shared/base shared/ledger/model shared/attribution

@@ -62,6 +62,11 @@ std::span<HookedFunction> found_functions() { return {hooked_functions, function
 
 uint64_t thunk_of(const HookedFunction& function) { return entry_point_thunk(&function - hooked_functions); }
 
+uint64_t function_behind(uint64_t address) {
+  const uint64_t number = entry_point_number(address);
+  return number < functions_used ? hooked_functions[number].address : address;
+}
+
 HookedFunction* add_function(const link_map* module, uint64_t address, protocol::EntryKind kind) {
   const std::span<HookedFunction> found = found_functions();
   auto place = std::ranges::find(found, address, &HookedFunction::address);
@@ -82,10 +87,7 @@ bool find_entry_points(const ElfImage& module) {
   protocol::each_entry_point([&](const protocol::EntryKind& kind, const char* name) {
     const Elf64_Sym* symbol = module.definition(name);
     if (symbol == nullptr || ELF64_ST_TYPE(symbol->st_info) != STT_FUNC) return;
-    uint64_t address = module.bias() + symbol->st_value;
-    // The symbol still leads to its thunk, from the start or from an attach that could not take it back.
-    const uint64_t number = entry_point_number(address);
-    if (number < functions_used) address = hooked_functions[number].address;
+    const uint64_t address = function_behind(module.bias() + symbol->st_value);
     // With no room left it stays unhooked, and the runner reports it if its heap grows.
     if (library->extent.contains(address) && !has_standard_hook(address)) add_function(module.map(), address, kind);
   });

@@ -30,6 +30,9 @@ extern HookedFunction hooked_functions[max_hooked_functions];
 // The elements in use, with perhaps some unused ones among them.
 std::span<HookedFunction> found_functions();
 uint64_t thunk_of(const HookedFunction& function);
+// The function of a thunk; any other address as it is. A symbol may still lead to its thunk, from the start or from an
+// attach that could not take it back.
+uint64_t function_behind(uint64_t address);
 // Of several names for one function, the first counts. Null if there is no room.
 HookedFunction* add_function(const link_map* module, uint64_t address, protocol::EntryKind kind);
 

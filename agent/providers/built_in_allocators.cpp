@@ -59,10 +59,8 @@ void redirect_to_thunk(const ElfImage& module, const PlannedDetour& detour) {
 
 // What the hook of one of the executable's exported functions calls. 0 if it has none.
 uint64_t next_of_executables(Hook hook) {
-  uint64_t address = ElfImage(executable_map()).address_of(forwarding[index_of(hook)].symbol);
+  const uint64_t address = function_behind(ElfImage(executable_map()).address_of(forwarding[index_of(hook)].symbol));
   const std::span<HookedFunction> functions = found_functions();
-  if (const uint64_t number = entry_point_number(address); number < functions.size())
-    address = functions[number].address;
   const auto function = std::ranges::find(functions, address, &HookedFunction::address);
   return function != functions.end() && function->library != nullptr ? function->next : 0;
 }
@@ -73,9 +71,9 @@ void adopt_executables_malloc() {
   if (image.blind_spot == protocol::BlindSpot::own_allocator) image.blind_spot = protocol::BlindSpot::none;
   if (!real.operators_call_own_malloc) return;
   for (const Hook hook : {Hook::malloc, Hook::aligned_alloc, Hook::free}) {
-    real.under_operators[index_of(hook)] = next_of_executables(hook);
+    const uint64_t next = real.under_operators[index_of(hook)] = next_of_executables(hook);
     const bool is_defined = ElfImage(executable_map()).definition(forwarding[index_of(hook)].symbol) != nullptr;
-    if (is_defined && next_of_executables(hook) == 0) return;
+    if (is_defined && next == 0) return;
   }
   real.operators = Operators::standard;
 }

@@ -1,10 +1,9 @@
 #include "runner/attach/hook_planner.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 
 #include "runner/detours/moved_starts.h"
+#include "runner/symbolizer/run_files.h"
 #include "shared/proc/memory.h"
 #include "shared/proc/process.h"
 
@@ -13,9 +12,8 @@ namespace {
 
 // The path of a file that has been deleted or replaced ends in " (deleted)", and so leads nowhere.
 std::unique_ptr<symbols::ElfFile> open_mapped(pid_t pid, const proc::Mapping& mapping, bool is_executable) {
-  const std::string link = is_executable ? "exe" : fmt::format("map_files/{:x}-{:x}", mapping.start, mapping.end);
-  const bool is_linked = proc::target_of(proc::path_of(pid, link)) == mapping.path;
-  auto file = is_linked ? symbols::try_open_elf(proc::path_of(pid, link)) : nullptr;
+  const std::filesystem::path link = is_executable ? proc::path_of(pid, "exe") : link_to_file(pid, mapping);
+  auto file = proc::target_of(link) == mapping.path ? symbols::try_open_elf(link) : nullptr;
   return file ? std::move(file) : symbols::try_open_elf(proc::as_seen_by(pid, mapping.path));
 }
 

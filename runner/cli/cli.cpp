@@ -58,7 +58,7 @@ class Group {
 
   // `take` is called with each value as it comes, so the last wins and --env and --unset keep their order.
   CLI::Option* value(const char* name, const char* type, std::function<void(const std::string&)> take,
-                     const char* help) {
+                     const std::string& help) {
     const auto checked = [name, take = std::move(take)](const std::string& text) {
       try {
         take(text);
@@ -147,8 +147,9 @@ void define_heap(Group group, Options& options) {
     options.pools.push_back(std::move(pool));
   };
   group.value("--pool", "SPEC", add_pool,
-              "Also record a pool, given as alloc=FUNCTION,size=N,free=FUNCTION[,block=N]. N counts arguments from 1: "
-              "which of alloc's is the size, and which of free's is the block (default: 1). May be repeated");
+              fmt::format("Also record a pool, given as {}. N counts arguments from 1: which of alloc's is the size, "
+                          "and which of free's is the block (default: 1). May be repeated",
+                          pool_spec_form));
   const auto add_debug_folder = [&](const std::string& text) {
     std::error_code error;
     const bool is_folder = std::filesystem::is_directory(text, error);

@@ -178,7 +178,7 @@ bool ImageLedger::take_message(const Record& record, RingState& ring_state) {
                  module.is_agent != 0);
       detours_.add_module(module);
       // The executable's plan has come first, and may have given the cause.
-      if (has_unhooked_malloc_)
+      if (std::exchange(has_unhooked_malloc_, false))
         add_blind_spot(describe_blind_spot(BlindSpot::own_allocator, summary_.process.executable));
       break;
     }

@@ -120,7 +120,7 @@ class ImageLedger {
   std::vector<std::unique_ptr<RingState>> rings_;  // By ring.
   std::map<uint32_t, std::weak_ptr<Thread>> threads_;
   bool sees_heap_;
-  bool has_unhooked_malloc_;
+  bool has_unhooked_malloc_;  // Until that has been declared.
   ScanMode scan_at_exit_;
   MemorySampler memory_;
   protocol::RingHeader* first_ring_ = nullptr;

@@ -24,8 +24,9 @@ std::shared_ptr<DetourPlanner> planner_for(const Options& options) {
 }  // namespace
 
 void check_pools(const Options& options, const Command& command) {
+  if (options.pools.empty()) return;
   const std::filesystem::path path = find_program(command).path;
-  const auto program = options.pools.empty() ? nullptr : symbols::try_open_elf(path);
+  const auto program = symbols::try_open_elf(path);
   if (!program) return;
   const std::shared_ptr<DetourPlanner> planner = planner_for(options);
   planner->plan({*program, path, {}, true});

@@ -7,6 +7,7 @@
 #include <cstring>
 #include <vector>
 
+#include "shared/attribution/pattern.h"
 #include "shared/base/error.h"
 #include "shared/elf/headers.h"
 #include "shared/symbols/module.h"
@@ -128,7 +129,7 @@ bool has_code_or_memory_for_heap(const symbols::ElfFile& elf) {
 }  // namespace
 
 bool is_allocator_file(std::string_view path) {
-  const std::string_view name = path.substr(path.rfind('/') + 1);
+  const std::string_view name = after_last(path, '/');
   return name.starts_with("libjemalloc") || name.starts_with("libtcmalloc") || name.starts_with("libmimalloc");
 }
 

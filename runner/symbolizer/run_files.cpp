@@ -9,7 +9,6 @@
 #include "shared/arch/arch.h"
 #include "shared/base/error.h"
 #include "shared/freestanding/span.h"
-#include "shared/proc/memory.h"
 #include "shared/proc/process.h"
 
 namespace tinyprof::runner {
@@ -38,8 +37,7 @@ bool is_or_was(const std::string& target, const std::string& path) {
 // The entry of /proc/PID/map_files for the mapping that holds an address. Empty if the process has gone.
 fs::path mapping_link(pid_t pid, uint64_t address) {
   for (const proc::Mapping& mapping : proc::read_maps(pid).value_or(std::vector<proc::Mapping>())) {
-    if (Span{mapping.start, mapping.end}.contains(address))
-      return proc::path_of(pid, fmt::format("map_files/{:x}-{:x}", mapping.start, mapping.end));
+    if (Span{mapping.start, mapping.end}.contains(address)) return link_to_file(pid, mapping);
   }
   return {};
 }
@@ -61,6 +59,10 @@ std::vector<fs::path> mapped_files(const ImageOwner& owner, const ledger::Module
 }
 
 }  // namespace
+
+fs::path link_to_file(pid_t pid, const proc::Mapping& mapping) {
+  return proc::path_of(pid, fmt::format("map_files/{:x}-{:x}", mapping.start, mapping.end));
+}
 
 const std::optional<Digest>& Executable::digest() {
   std::call_once(hashed_, [&] {

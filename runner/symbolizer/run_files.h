@@ -13,10 +13,14 @@
 
 #include "shared/base/digest.h"
 #include "shared/ledger/model/notes.h"
+#include "shared/proc/memory.h"
 #include "shared/symbols/held_file.h"
 #include "shared/symbols/module.h"
 
 namespace tinyprof::runner {
+
+// The mapping's entry in /proc/PID/map_files.
+std::filesystem::path link_to_file(pid_t pid, const proc::Mapping& mapping);
 
 // The process behind an image.
 struct ImageOwner {
