@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -9,6 +10,10 @@
 #include "shared/base/fd.h"
 
 namespace tinyprof::runner {
+
+// Throws Error, and writes nothing, if less than 64 MiB or 1% of the file system, whichever is less, would stay free.
+// That room is for the program, and for the last receipt.
+void append_leaving_room(int fd, std::string_view bytes, const std::filesystem::path& path);
 
 // Every file that it makes is private. Calls throw Error.
 class Folder {
@@ -23,9 +28,15 @@ class Folder {
   Fd create(const std::string& name) const;  // NOLINT(modernize-use-nodiscard)
   // The same for a name that the user has chosen, so a link is written through. It is open for reading too.
   [[nodiscard]] Fd create_through_link(const std::string& name) const;
+  // A file that goes when it is closed. It is open for reading too.
+  [[nodiscard]] Fd create_unnamed() const;
+  // As append_leaving_room.
   void append(const std::string& name, std::string_view bytes) const;
   // A reader sees the old content or the new, never a part.
   void replace(const std::string& name, std::string_view content) const;
+  // The same for content that `produce` hands over in pieces.
+  using Append = std::function<void(std::string_view)>;
+  void replace(const std::string& name, const std::function<void(const Append&)>& produce) const;
   void remove(const std::string& name) const;
 
  private:

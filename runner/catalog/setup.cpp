@@ -31,7 +31,7 @@ int run_setup(const Options& options, const Plan& plan, const RecordingOutput& o
               const InheritedState& inherited) {
   if (plan.setup.empty()) return 0;
   Receipt receipt = first_receipt(options, plan);
-  output.write(receipt);
+  output.write({receipt});
   const std::filesystem::path log = output.reset_file(file_names::setup_output);
   for (const auto& argv : plan.setup) {
     say("setting up: " + shell_command(argv));
@@ -47,7 +47,7 @@ int run_setup(const Options& options, const Plan& plan, const RecordingOutput& o
     complain("nothing was measured; the set-up's output is in " + output.shown(file_names::setup_output).string());
     receipt.status = stop_signal != 0 ? Receipt::Status::stopped : Receipt::Status::exited;
     receipt.failure = failure;
-    output.write(receipt);
+    output.write({receipt});
     return stop_signal != 0 ? exit_signal_base + stop_signal : exit_runner_failed;
   }
   return 0;

@@ -132,7 +132,7 @@ class ThreadedCollector final : public Collector {
 
   [[nodiscard]] CollectorProgress progress() const override {
     const size_t ended = images_ended_;  // First, so that it is never the greater.
-    return {images_begun_, ended, failed_};
+    return {images_begun_, ended, images_forgotten_, failed_};
   }
 
   [[nodiscard]] CollectorResult so_far() const override {
@@ -222,7 +222,8 @@ class ThreadedCollector final : public Collector {
         periodic_work_ns = now;
       }
       const bool closing = !ledgers_.close_ready();
-      images_begun_ = ledgers_.summaries().size();
+      images_begun_ = ledgers_.begun_count();
+      images_forgotten_ = ledgers_.forgotten_count();
       images_ended_ = ledgers_.ended_count();
       // One pass of this loop is a round: all its events get one time. A longer run needs less resolution, and an agent
       // whose ring fills wakes us.
@@ -254,6 +255,7 @@ class ThreadedCollector final : public Collector {
 
   std::atomic<size_t> images_begun_ = 0;
   std::atomic<size_t> images_ended_ = 0;
+  std::atomic<size_t> images_forgotten_ = 0;
   std::atomic<bool> failed_ = false;
   mutable std::mutex mutex_;
   mutable std::vector<Job> jobs_;
@@ -264,6 +266,28 @@ class ThreadedCollector final : public Collector {
 };
 
 }  // namespace
+
+Receipt::Process receipt_entry_for(const CollectedImage& image) {
+  Receipt::Process entry;
+  entry.identity() = image.process;
+  entry.start_ns = image.start_ns;
+  entry.end_ns = image.end_ns;
+  entry.ended = image.end.how;
+  entry.exit_code = image.end.exit_code;
+  entry.signal = image.end.signal;
+  entry.oom_killed = image.end.oom_killed;
+  if (!image.ledger.empty()) entry.ledger = image.ledger;
+  entry.calls = image.heap.calls;
+  entry.peak_bytes = image.heap.peak_bytes;
+  entry.leaked_bytes = image.heap.leaked_bytes;
+  entry.runtime_bytes = image.heap.runtime_bytes;
+  if (image.scan) entry.lost_bytes = image.scan->lost_bytes;
+  entry.not_scanned = image.end.not_scanned;
+  entry.peak_rss_bytes = image.peak_rss_bytes;
+  entry.lost_events = image.lost_events;
+  entry.blind_spots = image.blind_spots;
+  return entry;
+}
 
 std::unique_ptr<Collector> start_collector(const CollectorOptions& options) {
   return std::make_unique<ThreadedCollector>(options);

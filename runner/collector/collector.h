@@ -15,11 +15,13 @@
 #include "runner/base/secrets.h"
 #include "runner/events/heap_events.h"
 #include "runner/plan/options.h"
+#include "shared/ledger/model/receipt.h"
 #include "shared/ledger/model/scan_notes.h"
 #include "shared/proc/process.h"
 
 namespace tinyprof::runner {
 
+class ClosedImages;
 class DetourPlanner;
 
 struct CollectedImage {
@@ -35,11 +37,16 @@ struct CollectedImage {
   std::vector<ledger::BlindSpotNote> blind_spots;
 };
 
+Receipt::Process receipt_entry_for(const CollectedImage& image);
+
 struct CollectorResult {
-  std::vector<CollectedImage> images;           // In order of appearance.
-  std::optional<std::string> failure;           // Why the recording stopped early, such as a full disk.
-  uint64_t peak_bytes = 0;                      // These two are of all images, at one moment.
-  std::optional<uint64_t> peak_rss_bytes = {};  // None until every image has ended.
+  // In order of appearance: those whose ledgers are open, the run's first, the command's latest and any attached to.
+  std::vector<CollectedImage> images;
+  std::optional<std::string> failure;               // Why the recording stopped early, such as a full disk.
+  uint64_t peak_bytes = 0;                          // These two are of all images, at one moment.
+  std::optional<uint64_t> peak_rss_bytes = {};      // None until every image has ended.
+  std::shared_ptr<const ClosedImages> closed = {};  // The other images.
+  uint64_t last_end_ns = 0;                         // Of any image.
 };
 
 // What came of a request to scan one image.
@@ -52,6 +59,7 @@ struct ScanOutcome {
 struct CollectorProgress {
   size_t begun = 0;  // Images.
   size_t ended = 0;
+  size_t forgotten = 0;
   bool failed = false;
   bool operator==(const CollectorProgress&) const = default;
 };

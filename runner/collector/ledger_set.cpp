@@ -35,6 +35,7 @@ LedgerSet::LedgerSet(CollectorOptions options, uint64_t start_monotonic_ns, uint
              options_.compiler_traces ? std::make_unique<TraceFolder>(options_.destination->folder) : nullptr,
              start_monotonic_ns, start_unix_ns},
       symbolizer_(options_.planner->debug_files()),
+      closed_(std::make_shared<ClosedImages>(options_.destination->folder)),
       peak_(ledger::folds_for(options_.sample_bytes)) {}
 
 // The file is opened for each append, since a run has more ledgers than it may have descriptors.
@@ -58,7 +59,7 @@ std::unique_ptr<ledger::Writer> LedgerSet::open_main_ledger(CollectedImage& summ
   summary.ledger = "../" + file.name;
   const std::filesystem::path path = file.parent.path() / file.name;
   return ledger::open_writer(
-      {[this, path](std::string_view bytes) { write_all(main_ledger_.get(), bytes, path); }, path},
+      {[this, path](std::string_view bytes) { append_leaving_room(main_ledger_.get(), bytes, path); }, path},
       ledger::encoding_for(file.name));
 }
 
@@ -67,7 +68,8 @@ void LedgerSet::move_main_ledger_to_folder(const Destination::MainLedger& file) 
   close_all();
   const std::string name = name_in_folder(command_->process);
   const Fd copy = options_.destination->folder.create(name);
-  read_pieces(proc::path_of(main_ledger_), [&](std::string_view piece) { write_all(copy.get(), piece, name); });
+  read_pieces(proc::path_of(main_ledger_),
+              [&](std::string_view piece) { append_leaving_room(copy.get(), piece, name); });
   command_->ledger = name;
   if (ftruncate(main_ledger_.get(), 0) != 0) {
     throw_errno("FileUnwritable", "cannot empty the file", file.name);
@@ -77,14 +79,15 @@ void LedgerSet::move_main_ledger_to_folder(const Destination::MainLedger& file) 
 std::unique_ptr<ImageLedger> LedgerSet::begin(ledger::ProcessNote process, const ProcessId& id,
                                               protocol::BlindSpot blind_spot, bool has_agent, bool is_command,
                                               uint64_t time_ns) {
-  process.image = static_cast<uint32_t>(summaries_.size() + 1);
+  process.image = ++begun_count_;
   process.pid = id.pid != 0 ? id.pid : id.own.pid;
   process.heap_recorded = options_.heap;
   process.sample_bytes = options_.sample_bytes;
   process.run_start_unix_ns = start_unix_ns_;
   process.argv = options_.secrets.masked(std::move(process.argv));
 
-  CollectedImage& summary = summaries_.emplace_back();
+  HeldImage& held = held_[process.image];
+  CollectedImage& summary = held.summary;
   summary.process = std::move(process);
   summary.start_ns = time_ns;
   const std::optional<Destination::MainLedger>& main = options_.destination->main_ledger;
@@ -102,9 +105,11 @@ std::unique_ptr<ImageLedger> LedgerSet::begin(ledger::ProcessNote process, const
   auto image = std::make_unique<ImageLedger>(summary, listed, std::move(writer), std::move(names), blind_spot,
                                              has_agent, files_, options_.scan, options_.planner.get());
   if (is_light) image->keep_to_memory_totals();
+  held.rss = &image->memory().history();
   if (is_command) {
-    command_ = &summary;
+    const CollectedImage* earlier = std::exchange(command_, &summary);
     open_command_ = image.get();
+    if (earlier != nullptr) move_out_if_unused(earlier->process.image);
   }
   return image;
 }
@@ -115,25 +120,67 @@ void LedgerSet::end_round(ImageLedger& image, uint64_t time_ns) {
 
 void LedgerSet::end(std::unique_ptr<ImageLedger> image, ledger::EndNote how) {
   if (image.get() == open_command_) open_command_ = nullptr;
+  HeldImage& held = held_.at(image->summary().process.image);
+  held.rss = nullptr;
   image->end(std::move(how));
-  CollectedImage& summary = summaries_[image->summary().process.image - 1];
+  CollectedImage& summary = held.summary;
   end_round(*image, summary.end_ns);
-  ledger::RssHistory& history = rss_.emplace_back(image->memory().history());
-  if (summary.end.ended_ns) history.end(*summary.end.ended_ns);
+  ledger::RssHistory& history = held.final_rss = image->memory().history();
+  held.rss = &history;
+  ++ended_count_;
+  last_end_ns_ = std::max(last_end_ns_, summary.end_ns);
+  history.start(summary.start_ns);
+  if (const std::optional<uint64_t> ended_ns = summary.end.ended_ns) {
+    history.end(*ended_ns);
+    peak_.close(*ended_ns, summary.process.image);
+  }
   history.add(summary.end);
   if (const auto peak = ledger::peak_rss(std::array{&std::as_const(history)})) summary.peak_rss_bytes = peak->bytes;
   ended_.push_back(std::move(image));
 }
 
+ClosedImages::Histories LedgerSet::histories_in_memory() const {
+  ClosedImages::Histories histories;
+  for (const auto& [image, held] : held_) {
+    if (held.rss != nullptr) histories[image] = held.rss;
+  }
+  return histories;
+}
+
+void LedgerSet::move_out_if_unused(uint32_t image) {
+  const HeldImage& held = held_.at(image);
+  const bool is_root = image == 1 || &held.summary == command_ || held.summary.process.origin == Origin::attach;
+  if (held.is_closed && !is_root) move_out(image);
+}
+
+void LedgerSet::move_out(uint32_t image) {
+  const HeldImage& held = held_.at(image);
+  closed_->add(receipt_entry_for(held.summary), held.final_rss);
+  if (&held.summary == command_) command_ = nullptr;
+  held_.erase(image);
+}
+
+void LedgerSet::forget(uint32_t image) {
+  if (held_.contains(image)) move_out(image);
+  closed_->forget(image, [this] { return histories_in_memory(); });
+  ++forgotten_count_;
+}
+
+std::optional<ledger::ImageIdentity> LedgerSet::identity_of(uint32_t image) const {
+  if (const auto held = held_.find(image); held != held_.end()) return held->second.summary.process;
+  const std::optional<ClosedImages::Entry> entry = closed_->entry_after(image - 1);
+  if (!entry || entry->image != image) return std::nullopt;
+  return process_from_text(entry->text);
+}
+
 CollectorResult LedgerSet::result() const {
-  CollectorResult result{{summaries_.begin(), summaries_.end()}, {}};
-  result.peak_bytes = summaries_.size() == 1 ? summaries_.front().heap.peak_bytes : peak_.result().bytes;
-  if (rss_.size() != summaries_.size()) return result;
-  std::vector<const ledger::RssHistory*> histories;
-  histories.reserve(rss_.size());
-  for (const ledger::RssHistory& history : rss_) histories.push_back(&history);
-  if (const auto peak = ledger::peak_rss(histories, true)) result.peak_rss_bytes = peak->bytes;
-  if (result.images.size() == 1) result.images.front().peak_rss_bytes = result.peak_rss_bytes;
+  CollectorResult result{.images = {}, .failure = {}, .closed = closed_, .last_end_ns = last_end_ns_};
+  for (const auto& [image, held] : held_) result.images.push_back(held.summary);
+  const bool is_alone = begun_count_ == 1 && !held_.empty();
+  result.peak_bytes = is_alone ? result.images.front().heap.peak_bytes : peak_.result().bytes;
+  if (ended_count_ != begun_count_) return result;
+  if (const auto peak = closed_->peak_rss(histories_in_memory())) result.peak_rss_bytes = peak->bytes;
+  if (is_alone) result.images.front().peak_rss_bytes = result.peak_rss_bytes;
   return result;
 }
 
@@ -152,13 +199,17 @@ bool LedgerSet::close_ready() {
       ++entry;
       continue;
     }
-    const std::unique_ptr<ImageLedger> image = std::move(*entry);
+    std::unique_ptr<ImageLedger> image = std::move(*entry);
     entry = ended_.erase(entry);
     image->close();
     const std::optional<Destination::MainLedger>& main = options_.destination->main_ledger;
     if (main && &image->summary() == command_ && command_->end.how != ledger::EndKind::exec) {
       image->copy_executable(main->parent, ledger::executable_copy_of(main->name));
     }
+    const uint32_t number = image->summary().process.image;
+    image.reset();  // It refers to its summary.
+    held_.at(number).is_closed = true;
+    move_out_if_unused(number);
   }
   return ended_.empty();
 }

@@ -1,10 +1,11 @@
 // The ledgers of a run: their numbers and files, the figures of them all, and the wait for their last names.
 #pragma once
 
-#include <deque>
+#include <map>
 #include <memory>
 #include <vector>
 
+#include "runner/collector/closed_images.h"
 #include "runner/collector/image_ledger.h"
 #include "runner/processes/process_id.h"
 #include "shared/metrics/tree_peak.h"
@@ -35,11 +36,30 @@ class LedgerSet {
   void close_all();
   void when_named(std::function<void()> done) { symbolizer_.when_named(std::move(done)); }
 
-  [[nodiscard]] const std::deque<CollectedImage>& summaries() const { return summaries_; }
-  [[nodiscard]] size_t ended_count() const { return rss_.size(); }
+  // For an image whose ledger is closed. It is then in no result or receipt, though the two peaks still count it.
+  void forget(uint32_t image);
+  // Of all images up to now, the forgotten ones too. The final peak is no lower.
+  std::optional<ledger::PeakRss> peak_rss_so_far() { return closed_->peak_rss_so_far(histories_in_memory()); }
+
+  // None for an image that is forgotten.
+  [[nodiscard]] std::optional<ledger::ImageIdentity> identity_of(uint32_t image) const;
+  // These count the forgotten images too.
+  [[nodiscard]] size_t begun_count() const { return begun_count_; }
+  [[nodiscard]] size_t ended_count() const { return ended_count_; }
+  [[nodiscard]] size_t forgotten_count() const { return forgotten_count_; }
   [[nodiscard]] CollectorResult result() const;
 
  private:
+  struct HeldImage {
+    CollectedImage summary;
+    const ledger::RssHistory* rss = nullptr;  // Its sampler's, and `final_rss` once it has ended.
+    ledger::RssHistory final_rss;
+    bool is_closed = false;
+  };
+
+  [[nodiscard]] ClosedImages::Histories histories_in_memory() const;
+  void move_out_if_unused(uint32_t image);
+  void move_out(uint32_t image);
   std::unique_ptr<ledger::Writer> open_in_folder(CollectedImage& summary) const;
   std::unique_ptr<ledger::Writer> open_main_ledger(CollectedImage& summary, const Destination::MainLedger& file);
   void move_main_ledger_to_folder(const Destination::MainLedger& file);
@@ -48,10 +68,14 @@ class LedgerSet {
   uint64_t start_unix_ns_;
   FileSettings files_;
   Symbolizer symbolizer_;
-  std::deque<CollectedImage> summaries_;  // By image number, from 1.
+  std::map<uint32_t, HeldImage> held_;  // By image. These are CollectorResult::images.
+  std::shared_ptr<ClosedImages> closed_;
+  uint32_t begun_count_ = 0;
+  size_t ended_count_ = 0;
+  size_t forgotten_count_ = 0;
+  uint64_t last_end_ns_ = 0;
   std::vector<std::unique_ptr<ImageLedger>> ended_;
   ledger::TreePeak peak_;
-  std::deque<ledger::RssHistory> rss_;   // Of each image that has ended.
   CollectedImage* command_ = nullptr;    // Its latest image.
   ImageLedger* open_command_ = nullptr;  // The same, until it has ended.
   Fd main_ledger_;

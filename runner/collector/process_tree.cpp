@@ -238,8 +238,8 @@ void ProcessTree::begin_image(TrackedImage& tracked, const Record& record) {
   const Received<protocol::ImageMessage> message(record);
   const Origin origin = message.origin < Origin::unknown ? message.origin : Origin::exec;
   const auto forker = image_numbers_by_key_.find(message.parent_key);
-  const ledger::ProcessNote* forked_from =
-      forker == image_numbers_by_key_.end() ? nullptr : &ledgers_.summaries()[forker->second - 1].process;
+  const std::optional<ledger::ImageIdentity> forked_from =
+      forker == image_numbers_by_key_.end() ? std::nullopt : ledgers_.identity_of(forker->second);
   tracked.id = message.pid_namespace != 0
                    ? finder_.find({message.pid_namespace, message.pid})
                    : finder_.find_by_slot(message.pid, tracked.slots.front(), forked_from ? forked_from->pid : 0);
@@ -263,7 +263,7 @@ void ProcessTree::begin_image(TrackedImage& tracked, const Record& record) {
     Exec* parents = execs_.find(tracked.id.neighbour(process.parent_pid));
     if (parents != nullptr && parents->detector.has_succeeded()) give_up_on_agent(*parents);
   }
-  if (forked_from != nullptr) {
+  if (forked_from) {
     process.parent_image = forked_from->image;
     process.parent_pid = forked_from->pid;
     inherit_arguments(process, *forked_from);
@@ -343,7 +343,7 @@ void ProcessTree::end_ledger(TrackedImage& tracked, EndKind how) {
     note.exit_code = tracked.status->code;
     note.signal = tracked.status->signal;
     // wait4's peak RSS may be a descendant's, whose share of the profiler's own memory could not be subtracted.
-    const bool is_usable = !tracked.exiting_since_ns && (channel_ == nullptr || ledgers_.summaries().size() == 1);
+    const bool is_usable = !tracked.exiting_since_ns && (channel_ == nullptr || ledgers_.begun_count() == 1);
     if (is_usable) note.reaped_peak_rss = tracked.status->peak_rss;
   } else if (how == EndKind::exit && tracked.key && is_command(tracked.id)) {
     note.signal = 0;  // The agent would have told of an exit.
@@ -362,13 +362,23 @@ void ProcessTree::end(TrackedImage& tracked, EndKind how) {
   if (!tracked.begun && !tracked.slots.empty()) count_losses_everywhere();
   end_ledger(tracked, how);
   by_process_.remove(tracked.id, &tracked);  // That read may have begun it.
-  if (tracked.key) by_key_.erase(*tracked.key);
+  if (tracked.key) retire_key(*tracked.key);
   active_.erase(tracked.serial);
   ended_.push_back(tracked.serial);
   for (const uint32_t slot : tracked.slots) {
     slots_.erase(slot);
     if (how != EndKind::detach) channel_->free_slot(slot);  // Otherwise it may still write.
   }
+}
+
+// A fork may report after its parent has ended, so the numbers of the last images to end are kept.
+void ProcessTree::retire_key(uint32_t key) {
+  constexpr size_t kept = 1024;
+  by_key_.erase(key);
+  ended_keys_.push_back(key);
+  if (ended_keys_.size() <= kept) return;
+  image_numbers_by_key_.erase(ended_keys_.front());
+  ended_keys_.pop_front();
 }
 
 void ProcessTree::apply(const ProcessEnd& process_end) {
@@ -406,7 +416,7 @@ void ProcessTree::add_new_descendants(DescendantPoller& poller) {
     process.parent_image = image_number_of(exec.id.own);
     if (process.parent_image == 0) process.parent_image = image_number_of(exec.id.neighbour(process.parent_pid));
     if (process.origin == Origin::fork && process.parent_image != 0 && is_too_long_to_repeat(process.argv)) {
-      inherit_arguments(process, ledgers_.summaries()[process.parent_image - 1].process);
+      if (const auto parent = ledgers_.identity_of(process.parent_image)) inherit_arguments(process, *parent);
     }
     exec.process = std::move(process);
     exec.time_ns = now_ns_;

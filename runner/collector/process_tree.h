@@ -7,6 +7,7 @@
 
 #include <array>
 #include <cstdint>
+#include <deque>
 #include <map>
 #include <memory>
 #include <optional>
@@ -98,6 +99,7 @@ class ProcessTree {
   void found_ended(TrackedImage& tracked);
   void end(TrackedImage& tracked, ledger::EndKind how);
   void end_ledger(TrackedImage& tracked, ledger::EndKind how);
+  void retire_key(uint32_t key);
   void add_new_descendants(DescendantPoller& poller);
   void look_for_ends();
   void apply(const ProcessEnd& process_end);
@@ -127,6 +129,7 @@ class ProcessTree {
   std::unordered_map<uint32_t, TrackedImage*> by_key_;
   std::unordered_map<uint32_t, Slot> slots_;
   std::unordered_map<uint32_t, uint32_t> image_numbers_by_key_;
+  std::deque<uint32_t> ended_keys_;
   PendingExecs execs_;
   std::vector<ProcessEnd> ends_;
 };

@@ -186,7 +186,7 @@ int record_image(const Options& options, Requests& requests) {
   const bool ended = target.image_is_gone() && target.ends_within(100ms);
   if (ended) collector->reaped(target.pid(), std::nullopt);
   const CollectorResult result = collector->finish();
-  Receipt& receipt = receipt_writer->receipt;
+  RunReceipt& receipt = receipt_writer->receipt;
   receipt.status = ended ? Receipt::Status::exited : Receipt::Status::stopped;
   receipt.wall_ns = wall_ns;
   if (ended && !result.images.empty()) {

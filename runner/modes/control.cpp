@@ -62,7 +62,7 @@ int control_recording(const fs::path& name, const ControlRequest& request) {
   } else {
     const Receipt receipt = read_receipt(folder);
     if (receipt.failure) complain("the recording is incomplete: " + *receipt.failure);
-    for (const std::string& line : closing_lines(receipt, to_read)) say(line);
+    for (const std::string& line : closing_lines({receipt}, to_read)) say(line);
     if (receipt.failure) return exit_runner_failed;
   }
   return 0;

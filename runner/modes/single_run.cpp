@@ -43,7 +43,7 @@ struct SupervisedRun {
 
 // The runner is the command's parent, and whoever started it takes its end for the command's. So it stays.
 void stop_recording(const SupervisedRun& run) {
-  const Receipt& receipt = run.recorder.finish(run.supervisor, Receipt::Status::stopped);
+  const RunReceipt& receipt = run.recorder.finish(run.supervisor, Receipt::Status::stopped);
   say("the recording has ended on request; the program runs on, and tinyprof-run waits for it");
   for (const std::string& line : closing_lines(receipt, run.output.name_to_read())) say(line);
   run.control.finish(run.recorder.pause_line());
@@ -140,7 +140,7 @@ int run_once(const Options& options, const Plan& plan) {
 
   const Receipt::Status status = wait_for_end(options, {output, supervisor, recorder, control});
   const bool stopped_earlier = recorder.finished();
-  const Receipt& receipt = recorder.finish(supervisor, status);
+  const RunReceipt& receipt = recorder.finish(supervisor, status);
   control.finish();
   say_how_it_ended(options, status, supervisor.outcome());
   if (!stopped_earlier) {

@@ -12,7 +12,7 @@ bool is_too_long_to_repeat(const std::vector<std::string>& argv) {
       argv, [&](const std::string& text) { return (bytes += text.size() + 1) > max_repeated_argv_bytes; });
 }
 
-void inherit_arguments(ledger::ProcessNote& child, const ledger::ProcessNote& parent) {
+void inherit_arguments(ledger::ProcessNote& child, const ledger::ImageIdentity& parent) {
   if (!is_too_long_to_repeat(parent.argv)) {
     child.argv = parent.argv;
     child.argv_image = parent.argv_image;

@@ -12,6 +12,6 @@ namespace tinyprof::runner {
 bool is_too_long_to_repeat(const std::vector<std::string>& argv);
 
 // Sets `argv` and `argv_image`.
-void inherit_arguments(ledger::ProcessNote& child, const ledger::ProcessNote& parent);
+void inherit_arguments(ledger::ProcessNote& child, const ledger::ImageIdentity& parent);
 
 }  // namespace tinyprof::runner

@@ -224,8 +224,8 @@ fs::path RecordingOutput::reset_file(std::string_view file) const {
   return directory() / file;
 }
 
-void RecordingOutput::write(const Receipt& receipt) const {
-  folder().replace(std::string(Receipt::file_name), text_of(receipt));
+void RecordingOutput::write(const RunReceipt& receipt) const {
+  folder().replace(std::string(Receipt::file_name), [&](const Folder::Append& append) { receipt.write(append); });
 }
 
 void RecordingOutput::unlock() {

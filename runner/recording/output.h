@@ -11,8 +11,8 @@
 
 #include "runner/base/destination.h"
 #include "runner/control/wire_protocol.h"
+#include "runner/recording/run_receipt.h"
 #include "shared/base/fd.h"
-#include "shared/ledger/model/receipt.h"
 
 namespace tinyprof::runner {
 
@@ -72,7 +72,7 @@ class RecordingOutput {
   // Makes an empty file in the folder, and gives its absolute path. Throws Error.
   std::filesystem::path reset_file(std::string_view file) const;  // NOLINT(modernize-use-nodiscard)
   // Throws Error.
-  void write(const Receipt& receipt) const;
+  void write(const RunReceipt& receipt) const;
   // For a finished recording: lets another runner replace it, unless its ledger has yet to be copied to a stream.
   void unlock();
 

@@ -15,31 +15,10 @@ namespace {
 constexpr uint64_t refresh_interval_ns = 1'000'000'000;
 constexpr off_t reserved_bytes = 64 << 10;
 
-Receipt::Process entry_for(const CollectedImage& image) {
-  Receipt::Process entry;
-  entry.identity() = image.process;
-  entry.start_ns = image.start_ns;
-  entry.end_ns = image.end_ns;
-  entry.ended = image.end.how;
-  entry.exit_code = image.end.exit_code;
-  entry.signal = image.end.signal;
-  if (!image.ledger.empty()) entry.ledger = image.ledger;
-  entry.calls = image.heap.calls;
-  entry.peak_bytes = image.heap.peak_bytes;
-  entry.leaked_bytes = image.heap.leaked_bytes;
-  entry.runtime_bytes = image.heap.runtime_bytes;
-  if (image.scan) entry.lost_bytes = image.scan->lost_bytes;
-  entry.not_scanned = image.end.not_scanned;
-  entry.peak_rss_bytes = image.peak_rss_bytes;
-  entry.lost_events = image.lost_events;
-  entry.blind_spots = image.blind_spots;
-  return entry;
-}
-
 }  // namespace
 
 ReceiptWriter::ReceiptWriter(const RecordingOutput& output, Receipt first)
-    : receipt(std::move(first)), output_(output), refresh_due_ns_(monotonic_ns() + refresh_interval_ns / 5) {
+    : receipt{std::move(first)}, output_(output), refresh_due_ns_(monotonic_ns() + refresh_interval_ns / 5) {
   output_.write(receipt);
   reserve_ = Fd(openat(output.folder().descriptor(), ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600));
   fallocate(reserve_.get(), 0, 0, reserved_bytes);
@@ -48,7 +27,8 @@ ReceiptWriter::ReceiptWriter(const RecordingOutput& output, Receipt first)
 void ReceiptWriter::refresh(const Collector& collector) {
   const uint64_t start = monotonic_ns();
   const CollectorProgress progress = collector.progress();
-  if (!receipt.failure && (progress.failed || progress.begun != receipt.processes.size())) {
+  if (!receipt.failure && progress != listed_) {
+    listed_ = progress;
     try {
       update(collector.so_far());
     } catch (const std::bad_alloc& error) {
@@ -61,19 +41,22 @@ void ReceiptWriter::refresh(const Collector& collector) {
 }
 
 void ReceiptWriter::update(const CollectorResult& so_far) {
+  if (receipt.failure) return;
+  // The program may run on for days, or be killed with the runner, so the receipt says at once why the ledgers end.
   if (so_far.failure) fail(*so_far.failure);
-  if (!receipt.failure) write(so_far);
+  write(so_far);
 }
 
 void ReceiptWriter::finish(const CollectorResult& result) {
   if (result.failure) fail(*result.failure);
   reserve_ = Fd();
   // The ledgers' clock starts just before the command, and no time in them may lie after the run's end.
-  for (const CollectedImage& image : result.images) receipt.wall_ns = std::max(receipt.wall_ns, image.end_ns);
-  if (write(result) || result.images.size() <= 1) return;
+  receipt.wall_ns = std::max(receipt.wall_ns, result.last_end_ns);
+  if (write(result)) return;
   // How the run ended matters more than a list that the ledgers in the folder also give.
-  Receipt shorter = receipt;
-  shorter.processes.resize(1);
+  RunReceipt shorter = receipt;
+  shorter.closed = nullptr;
+  if (shorter.processes.size() > 1) shorter.processes.resize(1);
   try {
     output_.write(shorter);
   } catch (const Error& error) {
@@ -85,8 +68,10 @@ bool ReceiptWriter::write(const CollectorResult& result) {
   try {
     receipt.peak_bytes = result.peak_bytes;
     receipt.peak_rss_bytes = result.peak_rss_bytes;
-    receipt.processes.clear();
-    for (const CollectedImage& image : result.images) receipt.processes.push_back(entry_for(image));
+    receipt.list(result);
+    receipt.oom_killed = std::ranges::any_of(receipt.processes, [&](const Receipt::Process& process) {
+      return process.oom_killed && process.pid == receipt.pid;
+    });
     output_.write(receipt);
     return true;
   } catch (const std::exception& error) {

@@ -15,13 +15,13 @@ class ReceiptWriter {
   // Writes the receipt at once, so that a killed runner leaves one. Throws Error.
   ReceiptWriter(const RecordingOutput& output, Receipt first);
 
-  Receipt receipt;
+  RunReceipt receipt;
 
   // When to call refresh next, on the monotonic clock: about once a second.
   [[nodiscard]] uint64_t refresh_due_ns() const { return refresh_due_ns_; }
-  // Writes it again if there are new images. Says at once if the recording has failed.
+  // Writes it again if images have begun, ended or been forgotten. Says at once if the recording has failed.
   void refresh(const Collector& collector);
-  // Writes it again now, unless the recording has failed.
+  // Writes it again now, unless it already tells of a failure.
   void update(const CollectorResult& so_far);
   // Writes it for the last time. A failure, the collector's or its own, is said and kept in `receipt.failure`.
   void finish(const CollectorResult& result);
@@ -33,6 +33,7 @@ class ReceiptWriter {
   const RecordingOutput& output_;
   Fd reserve_;  // Disk space for the last write.
   uint64_t refresh_due_ns_;
+  CollectorProgress listed_;
 };
 
 }  // namespace tinyprof::runner

@@ -112,9 +112,9 @@ void Recorder::refresh() {
   if (monotonic_ns() >= refresh_due_ns()) receipt_writer_.refresh(*collector_);
 }
 
-const Receipt& Recorder::finish(const Supervisor& supervisor, Receipt::Status status) {
+const RunReceipt& Recorder::finish(const Supervisor& supervisor, Receipt::Status status) {
   const Outcome& outcome = supervisor.outcome();
-  Receipt& receipt = receipt_writer_.receipt;
+  RunReceipt& receipt = receipt_writer_.receipt;
   if (std::exchange(finished_, true)) return receipt;
   if (!outcome.all_ended) pause_line_ = scan_before_detach(scan_, *collector_);
   receipt.status = status;

@@ -38,7 +38,7 @@ class Recorder {
   void refresh();
 
   // Processes that are still alive run on. Only the first call has any effect.
-  const Receipt& finish(const Supervisor& supervisor, Receipt::Status status);
+  const RunReceipt& finish(const Supervisor& supervisor, Receipt::Status status);
   [[nodiscard]] bool finished() const { return finished_; }
   // What finish has said of the pause, if it scanned processes that run on.
   [[nodiscard]] const std::optional<std::string>& pause_line() const { return pause_line_; }

@@ -185,7 +185,7 @@ class Round {
     const Receipt::Status status = timed_out_                 ? Receipt::Status::timed_out
                                    : outcome().terminate_sent ? Receipt::Status::stopped
                                                               : Receipt::Status::exited;
-    const Receipt& receipt = recorder_->finish(supervisor_, status);
+    const RunReceipt& receipt = recorder_->finish(supervisor_, status);
     if (receipt.failure) fail(*receipt.failure);
     if (!copy_to_stream(settings_.output, receipt, failure_ ? 0 : no_deadline)) fail("its ledger was not read");
     result_.closing_lines = closing_lines(receipt, settings_.output.name_to_read());

@@ -14,6 +14,7 @@
 #include <utility>
 
 #include "runner/base/background.h"
+#include "runner/base/destination.h"
 #include "runner/base/messages.h"
 #include "runner/symbolizer/generated_code.h"
 #include "runner/symbolizer/run_files.h"
@@ -234,7 +235,7 @@ class RunImageSymbolizer final : public ImageSymbolizer {
 
   void copy_executable(int fd, const std::filesystem::path& path) const override {
     if (!executable_) throw Error("MissingExecutableArtifact", "the executable could not be read", owner_.executable);
-    executable_->file().read_pieces([&](std::string_view piece) { write_all(fd, piece, path); });
+    executable_->file().read_pieces([&](std::string_view piece) { append_leaving_room(fd, piece, path); });
   }
 
  private:

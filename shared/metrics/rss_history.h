@@ -35,6 +35,15 @@ class RssHistory {
   // The image has ended, and leaves the sum.
   void end(uint64_t time_ns) { end_ns_ = time_ns; }
 
+  // No sample of this image or of a later one is older. Only BatchedRssPeak needs it.
+  void start(uint64_t time_ns) { start_ns_ = time_ns; }
+  // For a sum that may leave out the images that were forked from this one.
+  void note_forks() { has_forks_ = true; }
+
+  [[nodiscard]] uint32_t image() const { return image_; }
+  [[nodiscard]] uint64_t start_ns() const { return start_ns_; }
+  [[nodiscard]] uint32_t forked_from() const { return forked_from_; }
+  [[nodiscard]] bool ends_before(uint64_t time_ns) const { return end_ns_ && *end_ns_ < time_ns; }
   // As last sampled by then, without the profiler's own.
   [[nodiscard]] uint64_t bytes_at(uint64_t time_ns) const;
   // The most that was code and other pages of the page cache.
@@ -78,6 +87,7 @@ class RssHistory {
   bool attached_ = false;
   bool heap_recorded_ = false;
   bool excluded_any_ = false;
+  bool has_forks_ = false;
 
   std::vector<Point> points_;
   std::vector<MappedFile> files_;  // Of the sample that listed most bytes.
@@ -85,12 +95,18 @@ class RssHistory {
   std::optional<PeakRss> peak_before_samples_;  // The first sample's high-water mark.
   std::optional<uint64_t> high_water_;          // Of the sample before, unless that was excluded.
   uint64_t most_file_bytes_ = 0;
+  uint64_t start_ns_ = 0;
   uint64_t last_sample_ns_ = 0;
   bool last_sample_is_final_ = false;  // It was taken at an exit, an exec or a detach.
   std::optional<uint64_t> last_seen_ns_;
   std::optional<uint64_t> end_ns_;
   std::optional<uint64_t> reaped_peak_;
   OldFormat old_;
+
+ public:
+  TINYPROF_FIELDS(image_, forked_from_, executable_, attached_, heap_recorded_, excluded_any_, points_, files_, peak_,
+                  peak_before_samples_, high_water_, most_file_bytes_, start_ns_, last_sample_ns_,
+                  last_sample_is_final_, last_seen_ns_, end_ns_, reaped_peak_);
 };
 
 // The highest sum at one moment, with shared pages once. None if there is no sample.

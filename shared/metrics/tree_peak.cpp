@@ -32,6 +32,13 @@ void TreePeak::add(uint64_t time_ns, uint32_t image, std::span<const HeapRound> 
   }
 }
 
+void TreePeak::close(uint64_t ended_ns, uint32_t image) {
+  if (folds_.front().levels.contains(image)) return;
+  for (auto [removal, end] = removals_.equal_range(ended_ns); removal != end; ++removal) {
+    if (removal->second == image) return void(removals_.erase(removal));
+  }
+}
+
 void TreePeak::end_round() {
   for (; !removals_.empty() && removals_.begin()->first <= time_ns_; removals_.erase(removals_.begin())) {
     const uint32_t image = removals_.begin()->second;

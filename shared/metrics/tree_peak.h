@@ -33,6 +33,8 @@ class TreePeak {
   void add(uint64_t time_ns, uint32_t image, std::span<const HeapRound> round);
   // The image's heap is in no sum from the end of this round on. Call it before that round is over.
   void remove_at(uint64_t ended_ns, uint32_t image) { removals_.emplace(ended_ns, image); }
+  // Nothing more is added for the image. This changes no result, and frees what an image with no heap has left.
+  void close(uint64_t ended_ns, uint32_t image);
   // Treats the current round as finished.
   [[nodiscard]] Result result() const;
 

@@ -25,6 +25,7 @@ TreeRss::TreeRss(std::span<const RssHistory* const> images) : images_(images.siz
     Image& image = images_[index];
     image.history = &history;
     image.files = history.files_;
+    image.has_forks = history.has_forks_;
     image.has_left = history.points_.empty();
     if (const auto parent = by_number.find(history.forked_from_); parent != by_number.end()) {
       image.parent = parent->second;

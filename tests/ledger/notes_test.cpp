@@ -43,16 +43,16 @@ size_t line_bytes(const Note& note) {
 
 TEST(Notes, EachHasItsKeys) {
   expect_json(
-      ProcessNote{1, 2, 3, -4, Origin::exec, {"a", "b c"}, 0, "/d", "/e", "libc", false, 5, UINT64_MAX},
+      ProcessNote{1, 2, 3, -4, Origin::exec, {"a", "b c"}, 0, "/d", "/e", "libc", false, 5, UINT64_MAX, 6},
       R"({"image":1,"parent_image":2,"pid":3,"parent_pid":-4,"origin":"exec","argv":["a","b c"],"argv_image":0,"cwd":"/d",)"
       R"("executable":"/e","allocator":"libc","heap_recorded":false,"sample_bytes":5,)"
-      R"("run_start_unix_ns":18446744073709551615})");
-  expect_json(EndNote{EndKind::exit, 137, 9, 1, 2, {{3, 4, 5}}, "why"},
+      R"("run_start_unix_ns":18446744073709551615,"memory_limit_bytes":6})");
+  expect_json(EndNote{EndKind::exit, 137, 9, 1, 2, {{3, 4, 5}}, "why", true},
               R"({"how":"exit","exit_code":137,"signal":9,"ended_ns":1,"reaped_peak_rss":2,)"
-              R"("unjoined":[{"stack":3,"bytes":4,"blocks":5}],"not_scanned":"why"})");
+              R"("unjoined":[{"stack":3,"bytes":4,"blocks":5}],"not_scanned":"why","oom_killed":true})");
   expect_json(EndNote{EndKind::exec, {}},
               R"({"how":"exec","exit_code":null,"signal":null,"ended_ns":null,"reaped_peak_rss":null,"unjoined":[],)"
-              R"("not_scanned":""})");
+              R"("not_scanned":"","oom_killed":false})");
   expect_json(ScanNote{1, ScanCause::request, 2, 3, 4, 5, 6, true, {}, 7},
               R"({"number":1,"cause":"request","pause_ns":2,"lost_bytes":3,"lost_blocks":4,"reachable_bytes":5,)"
               R"("reachable_blocks":6,"with_retainers":true,"unjoined":[],"unjoined_stack_bytes":7})");

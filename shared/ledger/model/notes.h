@@ -36,8 +36,10 @@ struct ProcessNote : ImageIdentity {
   bool heap_recorded = true;       // False when the run did not ask for allocations.
   uint64_t sample_bytes = 0;       // 0: exact.
   uint64_t run_start_unix_ns = 0;  // The wall-clock time of `time_ns` 0.
+  // The lowest limit of its cgroup and those above that, when the image began.
+  std::optional<uint64_t> memory_limit_bytes;
   TINYPROF_FIELDS(image, parent_image, pid, parent_pid, origin, argv, argv_image, cwd, executable, allocator,
-                  heap_recorded, sample_bytes, run_start_unix_ns);
+                  heap_recorded, sample_bytes, run_start_unix_ns, memory_limit_bytes);
 };
 
 // How an image's recording ended.
@@ -73,7 +75,8 @@ struct EndNote {
   // Why there was no scan at this end, as a clause such as "it was killed by signal 9". Empty if there was one, and in
   // a ledger from before there were scans.
   std::string not_scanned = {};
-  TINYPROF_FIELDS(how, exit_code, signal, ended_ns, reaped_peak_rss, unjoined, not_scanned);
+  bool oom_killed = false;  // Its cgroup counted a kill by the OOM killer as it died.
+  TINYPROF_FIELDS(how, exit_code, signal, ended_ns, reaped_peak_rss, unjoined, not_scanned, oom_killed);
 };
 
 // Something that was not observed. It makes the verdict incomplete.

@@ -31,6 +31,8 @@ void decode(const Json& json, T& value) {
   }
 }
 
+std::string dump(const Json& json) { return json.dump(2, ' ', false, Json::error_handler_t::replace); }
+
 }  // namespace
 
 std::pair<uint64_t, uint64_t> display_priority(const Receipt::Process& process) {
@@ -39,10 +41,9 @@ std::pair<uint64_t, uint64_t> display_priority(const Receipt::Process& process) 
   return {std::max(process.peak_bytes, rss - std::min(rss, ordinary_rss)), rss};
 }
 
-std::string text_of(const Receipt& receipt) {
+std::string text_before_processes(const Receipt& receipt) {
   Json json{{"schema_version", Receipt::current_schema_version}, {"tinyprof_version", TINYPROF_VERSION}};
   Json body = as_json<Json>(receipt);
-  Json processes = std::move(body["processes"]);
   body.erase("processes");
   json.update(body);
   json["resource_usage_source"] = receipt.usage ? Json("wait4") : Json();
@@ -50,8 +51,31 @@ std::string text_of(const Receipt& receipt) {
   for_each_field(usage, [&](std::string_view key, auto member) {
     json[std::string(key)] = receipt.usage ? Json(member) : Json();
   });
-  json["processes"] = std::move(processes);
-  return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+  std::string text = dump(json);
+  return text.replace(text.rfind('\n'), std::string::npos, ",\n  \"processes\": [");
+}
+
+std::string text_of(const Receipt::Process& process) {
+  std::string text;
+  for (const char character : '\n' + dump(as_json<Json>(process))) {
+    text += character;
+    if (character == '\n') text += "    ";
+  }
+  return text;
+}
+
+Receipt::Process process_from_text(std::string_view text) {
+  Receipt::Process process;
+  decode(Json::parse(text), process);
+  return process;
+}
+
+std::string text_of(const Receipt& receipt) {
+  std::string text = text_before_processes(receipt);
+  for (const char* separator = ""; const Receipt::Process& process : receipt.processes) {
+    text.append(std::exchange(separator, ",")).append(text_of(process));
+  }
+  return text.append(text_after_processes);
 }
 
 Receipt read_receipt(const std::filesystem::path& directory) {

@@ -34,6 +34,7 @@ struct Receipt {
     ledger::EndKind ended = ledger::EndKind::none;
     std::optional<int32_t> exit_code;
     std::optional<int32_t> signal;      // That it died of; 0 if nobody saw which.
+    bool oom_killed = false;            // As in EndNote.
     std::optional<std::string> ledger;  // Relative to the receipt's folder: "../FILE.jsonl" for `-o FILE.jsonl`.
     uint64_t calls = 0;
     uint64_t peak_bytes = 0;
@@ -45,8 +46,8 @@ struct Receipt {
     uint64_t lost_events = 0;
     std::vector<ledger::BlindSpotNote> blind_spots;
     TINYPROF_FIELDS(image, parent_image, pid, parent_pid, origin, argv, argv_image, cwd, start_ns, end_ns, ended,
-                    exit_code, signal, ledger, calls, peak_bytes, leaked_bytes, runtime_bytes, lost_bytes, not_scanned,
-                    peak_rss_bytes, lost_events, blind_spots);
+                    exit_code, signal, oom_killed, ledger, calls, peak_bytes, leaked_bytes, runtime_bytes, lost_bytes,
+                    not_scanned, peak_rss_bytes, lost_events, blind_spots);
   };
 
   // The kernel's account of the command and of every descendant that was waited for. Its keys are at the top level.
@@ -73,6 +74,7 @@ struct Receipt {
   std::string isolation = "process_group";  // "none" for a process that the runner did not start.
   std::optional<int32_t> exit_code;         // The command's own; 128 plus the signal for a death by signal.
   std::optional<int32_t> signal;            // That the command died of.
+  bool oom_killed = false;                  // The OOM killer sent that signal.
   bool terminate_sent = false;
   bool kill_sent = false;
   uint64_t wall_ns = 0;
@@ -85,9 +87,9 @@ struct Receipt {
   uint64_t sample_bytes = 0;           // Above 0, the processes' heap figures are estimates.
   std::optional<std::string> failure;  // Why the command did not start, or why the recording stopped early.
   std::vector<Process> processes;
-  TINYPROF_FIELDS(argv, cwd, command, workload, pid, status, isolation, exit_code, signal, terminate_sent, kill_sent,
-                  wall_ns, peak_bytes, peak_rss_bytes, heap_recorded, files, compiler_traces, sample_bytes, failure,
-                  processes);
+  TINYPROF_FIELDS(argv, cwd, command, workload, pid, status, isolation, exit_code, signal, oom_killed, terminate_sent,
+                  kill_sent, wall_ns, peak_bytes, peak_rss_bytes, heap_recorded, files, compiler_traces, sample_bytes,
+                  failure, processes);
 };
 
 // What decides which image of a tree the reports show by default: its heap, or its RSS beyond what a program's code and
@@ -96,6 +98,13 @@ std::pair<uint64_t, uint64_t> display_priority(const Receipt::Process& process);
 
 // The content of the file.
 std::string text_of(const Receipt& receipt);
+// The same in pieces, for a list that is not held in memory: all that comes before the first entry of `processes`, one
+// entry, and all that follows the last. A comma goes between two entries.
+std::string text_before_processes(const Receipt& receipt);
+std::string text_of(const Receipt::Process& process);
+inline constexpr std::string_view text_after_processes = "\n  ]\n}\n";
+// Reads such an entry back.
+Receipt::Process process_from_text(std::string_view text);
 
 // Reads `directory`/run.json. Throws Error "InvalidReceipt" if it cannot be read or is not a receipt.
 Receipt read_receipt(const std::filesystem::path& directory);
