@@ -11,7 +11,9 @@ tinyprof_folder(detours USES plan symbolizer shared/freestanding shared/arch sha
   shared/ledger/model shared/symbols shared/attribution LINK absl::flat_hash_set fmt::fmt ${ZYDIS_LIBRARY})
 tinyprof_folder(attach USES ptrace symbolizer detours shared/syscalls shared/protocol shared/base shared/proc LINK fmt::fmt)
 tinyprof_folder(events USES rings symbolizer shared/freestanding shared/arch shared/protocol shared/base shared/ledger/model shared/metrics
-  LINK absl::flat_hash_map absl::flat_hash_set)
+  shared/checkpoint LINK absl::flat_hash_map absl::flat_hash_set)
+tinyprof_folder(checkpoints USES base events shared/freestanding shared/base shared/ledger/model shared/ledger/io
+  shared/ledger/packed shared/checkpoint LINK absl::flat_hash_map absl::flat_hash_set fmt::fmt)
 tinyprof_folder(python USES rings events shared/protocol shared/base shared/ledger/model shared/attribution
   LINK absl::flat_hash_map)
 tinyprof_folder(blind_spots USES symbolizer events shared/arch shared/protocol shared/base shared/ledger/model
@@ -23,12 +25,12 @@ tinyprof_folder(scan USES base plan ptrace symbolizer events shared/freestanding
 tinyprof_folder(processes USES base shared/protocol shared/base shared/proc shared/ledger/model LINK fmt::fmt)
 tinyprof_folder(build_trace USES base rings shared/freestanding shared/protocol shared/base shared/ledger/model LINK
   simdjson::simdjson)
-tinyprof_folder(collector USES base plan rings transport detours events python blind_spots resident scan processes build_trace
+tinyprof_folder(collector USES base plan rings transport detours events checkpoints python blind_spots resident scan processes build_trace
   shared/protocol shared/base shared/proc shared/ledger/model shared/ledger/io shared/ledger/files shared/metrics
-  shared/symbols LINK fmt::fmt)
+  shared/checkpoint shared/symbols LINK fmt::fmt)
 tinyprof_folder(control USES base plan shared/base LINK fmt::fmt)
 tinyprof_folder(recording USES base plan supervise detours collector control shared/base shared/ledger/model
-  shared/ledger/files LINK fmt::fmt PkgConfig::zstd)
+  shared/ledger/files shared/checkpoint LINK fmt::fmt PkgConfig::zstd)
 tinyprof_folder(catalog USES base plan supervise recording shared/base LINK fmt::fmt nlohmann_json::nlohmann_json
   tomlplusplus::tomlplusplus)
 tinyprof_folder(rounds USES base plan supervise recording catalog shared/base shared/proc shared/ledger/model LINK

@@ -28,6 +28,11 @@ class LeakFilter {
   // Suppresses, and then sets the runtime's blocks apart from `leaked` and `held` unless they are to count. `called`
   // must have taken part in the replay if there are suppressions.
   void apply(const ReplayResult& ledger, const CalledFunctions& called, Profile& profile);
+  // The same for sums that have no stacks, to which no suppression can apply.
+  ledger::Amount without_runtime(ledger::Amount leaked, ledger::Amount runtime) {
+    (keeps_runtime_ ? leaked : runtime_) += runtime;
+    return leaked;
+  }
 
   [[nodiscard]] bool has_suppressions() const { return !rules_.empty(); }
   // These two are of the first of `leaked` and `held` that the report has, or else of `lost` or `reachable`.

@@ -18,7 +18,7 @@ void write_summary(Output& out, const Overview& overview) {
   Row row(out, "overview");
   row.word("integrity", analysis.complete() ? "complete" : "incomplete")
       .texts("reasons", analysis.reason_lines())
-      .number("events", overview.events);
+      .number("events", analysis.events_read().events());
   add_heap_totals(row, figures.totals, recorded);
   const ScanCoverage& scans = overview.tree.scans();
   row.number_or_null("lost_bytes", scans.known(figures.totals, Cost::lost))
@@ -97,6 +97,7 @@ class UnwinderCounter final : public Consumer {
  public:
   explicit UnwinderCounter(Overview& overview) : overview_(overview) {}
 
+  [[nodiscard]] Interests interests() const override { return {.past = Past::blocks}; }
   void other(const ledger::Event& event, bool /*in_window*/) override {
     if (event.detail == nullptr || event.detail->note.topic != ledger::UnwinderNote::topic) return;
     const auto unwinder = ledger::from_note<ledger::UnwinderNote>(event.detail->note);
@@ -122,7 +123,6 @@ Overview::Overview(const Query& query)
     if (is_primary) consumers.push_back(&tracker);
     const auto added = tree.add(image, consumers);
     const ReplayResult& ledger = added->ledger;
-    events += ledger.events;
     untracked_frees += ledger.untracked_frees;
     for (StackIndex stack = 0; stack < ledger.stacks.size(); ++stack) {
       stacks_without_unwind_info += ledger.stacks[stack].no_unwind_info ? 1 : 0;
@@ -151,6 +151,7 @@ void write_overview(const Query& query, Output& out) {
   if (out.is_text()) return write_overview_text(query, overview, out);
   const TreeProfiler& tree = overview.tree;
   write_summary(out, overview);
+  tree.analysis().events_read().write_rows(out, {});
   tree.primary_summary().add_fields(
       Row(out, "overview_process").number("peak_time_ns", tree.primary().profile.peak_time_ns));
   if (const auto& rss = tree.figures().rss) {

@@ -24,7 +24,6 @@ struct Overview {
   std::vector<PoolSites> pools;
   std::optional<UnseenHeap> unseen;
   bool unseen_is_ranked = false;  // By `resident`, which is then the only list in `sites`.
-  uint64_t events = 0;
   uint64_t untracked_frees = 0;
   uint64_t stacks_without_unwind_info = 0;
   uint64_t images_by_libunwind = 0;

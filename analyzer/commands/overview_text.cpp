@@ -76,7 +76,7 @@ class OverviewText {
       facts = {is_tree_ ? count_of(figures_.images.size(), "process image") : fmt::format("pid {}", named.process.pid),
                named.ending(), time_span()};
     }
-    facts.push_back(count_of(overview_.events, "event"));
+    facts.push_back(count_of(analysis_.events_read().events(), "event"));
     out_.print("{}{} ({})\n", analysis_.complete() ? out_.styled(Style::good, "complete: ") : "",
                out_.styled(Style::heading, primary_.ledger.process ? named.command(command_width) : "a v3 ledger"),
                fmt::join(facts, ", "));

@@ -47,8 +47,11 @@ void write_resident(const ResidentOptions& options, Output& out) {
   std::vector<Consumer*> consumers{&tracker, &profiler};
   if (options.samples) consumers.push_back(&samples);
   const ReplayResult ledger = analysis.replay_alone(analysis.primary(), consumers);
+  analysis.events_read().require(at, ledger);
   std::optional<Breakdown> breakdown = tracker.breakdown(0);
   if (!breakdown) throw no_snapshot(at, ledger);
+  if (const auto peak = tracker.peak_rss(); peak && at.which == At::Which::peak)
+    analysis.events_read().require_snapshot_near(*peak, breakdown->program_rss());
   if (at.which == At::Which::time && at.time_ns > ledger.end_ns) {
     throw Error("InvalidTimeWindow",
                 fmt::format("--at {} is after this process's end, at {}", format_duration(at.time_ns),

@@ -1,5 +1,6 @@
 // `validate`: the verdict on every ledger of a recording, and its reasons.
 #include "analyzer/commands/commands.h"
+#include "analyzer/costs/accumulator.h"
 #include "analyzer/costs/sampling.h"
 #include "shared/base/text.h"
 #include "shared/base/units.h"
@@ -10,7 +11,7 @@ namespace {
 // A mistyped window or path says nothing about the ledger.
 bool is_verdict(const Error& error, const RecordedImage& image) {
   std::error_code ignored;
-  return !error.name().ends_with("Window") && error.name() != "UnknownProcess" &&
+  return !error.name().ends_with("Window") && error.name() != "UnknownProcess" && error.name() != "DroppedEvents" &&
          (image.ledger == "-" || std::filesystem::exists(image.ledger, ignored));
 }
 
@@ -36,6 +37,7 @@ void write_text(Output& out, const Analysis& analysis, uint64_t events) {
               reason.remedy.empty() ? "" : "; " + terminal_safe(reason.remedy));
   }
   if (analysis.sample_bytes() != 0) out.print("sampled: {}\n", sampling_notice(analysis.sample_bytes()));
+  for (const std::string& line : analysis.events_read().lines()) out.print("{}\n", line);
 }
 
 void write_jsonl(Output& out, const Analysis& analysis, uint64_t events) {
@@ -45,6 +47,7 @@ void write_jsonl(Output& out, const Analysis& analysis, uint64_t events) {
                                    .number("events", events)
                                    .number("processes", analysis.images().size())
                                    .number("sample_bytes", analysis.sample_bytes()));
+  analysis.events_read().write_rows(out, {});
   for (const Reason& reason : analysis.reasons()) {
     Row(out, "reason")
         .text("name", reason.name)
@@ -59,19 +62,21 @@ void write_jsonl(Output& out, const Analysis& analysis, uint64_t events) {
 
 int validate(RecordingRequest request, Output& out) {
   const bool strict = std::exchange(request.replay.strict, false);
+  request.replay.reading = Reading::audit;
   Analysis analysis(std::move(request));
-  uint64_t events = 0;
   for (const RecordedImage& image : analysis.images()) {
     try {
-      const ReplayResult ledger = analysis.replay(image, {});
-      ledger.names.check();
-      events += ledger.events;
+      CostAccumulator sums;
+      std::vector<Consumer*> consumers;
+      if (analysis.window().whole() && ledger::checkpoints_in(image.ledger) != ledger::Checkpoints::none)
+        consumers.push_back(&sums);
+      analysis.replay(image, consumers).names.check();
     } catch (const Error& error) {
       if (is_verdict(error, image)) write_invalid(out, error);
       throw;
     }
   }
-  (out.is_text() ? write_text : write_jsonl)(out, analysis, events);
+  (out.is_text() ? write_text : write_jsonl)(out, analysis, analysis.events_read().events());
   if (analysis.complete()) return 0;
   if (!strict) return 1;
   out.finish();

@@ -7,13 +7,15 @@
 #include <tuple>
 
 #include "analyzer/costs/live_bytes.h"
-#include "analyzer/costs/pages.h"
 #include "analyzer/costs/sampling.h"
+#include "shared/checkpoint/checkpoint.h"
 #include "shared/freestanding/saturating.h"
+#include "shared/metrics/pages.h"
 
 namespace tinyprof::analyzer {
 namespace {
 
+using ledger::AllocatorGrowth;
 using ledger::FoldShares;
 
 // The heap costs of one stack, or of one stack on one thread: a single cache line.
@@ -43,6 +45,7 @@ struct CostAccumulator::State {
   Split split;
   const ReplayResult* const& result;  // Set when the replay begins.
   uint64_t sample_bytes = 0;
+  Interests needs{.heap = true, .past = Past::sums, .sums = true, .scans = true, .temporary = true};
 
   std::vector<Account> accounts;
   size_t fast_accounts = 0;                             // How many apply_fast may use.
@@ -181,7 +184,8 @@ struct CostAccumulator::State {
     const ledger::Event& event = change.event;
     if (block.stack >= fast_accounts || !block.in_window || event.time_ns != round_ns || event.seq > next_peak_seq ||
         !profile.heap_by_seq.covers(event.seq)) {
-      return apply(change);
+      if (block.in_window || (change.after != nullptr && change.after->in_window)) apply(change);
+      return;
     }
     Account& account = accounts[block.stack];
     if (change.after == nullptr) {
@@ -197,8 +201,38 @@ struct CostAccumulator::State {
   }
 
   void plot(const ledger::Event& event) {
+    if (profile.window_closed && result->process) return;
     profile.heap_by_time.set(event.time_ns, meter.live_bytes());
     profile.heap_by_seq.set(event.seq, meter.live_bytes());
+  }
+
+  WithPeak<Amount>& live_in_fold(uint32_t index, size_t fold) {
+    return sample_bytes == 0 ? accounts[index].live : folds[index][fold];
+  }
+
+  // The live blocks have been counted as allocations, which these sums replace.
+  void take_sums(const ledger::HeapState& heap) {
+    accounts.resize(std::max(accounts.size(), heap.stacks.size()));
+    if (sample_bytes != 0) folds.resize(accounts.size());
+    allocated_bytes = 0;
+    for (size_t stack = 0; const auto& sums : heap.stacks) {
+      checked_add(allocated_bytes, sums.bytes);
+      Account& account = accounts[stack++];
+      std::tie(account.calls, account.bytes, account.temporary) = std::tie(sums.calls, sums.bytes, sums.temporary);
+    }
+    for (size_t fold = 0; fold < heap.folds.size(); ++fold) {
+      const bool is_own = given_peak_seqs.empty();
+      if (!is_own && (given_peak_seqs.at(fold) & share_in_checkpoint) == 0) continue;
+      if (!is_own) given_peak_seqs[fold] = 0;
+      peak_numbers[fold] = is_own ? peak_numbers[fold] + 1 : 1;
+      peak_times_ns[fold] = heap.folds[fold].peak_time_ns;
+      for (uint32_t stack = 0; const Amount share : is_own ? heap.folds[fold].at_peak : heap.folds[fold].at_tree_peak) {
+        live_in_fold(stack++, fold).saved(peak_numbers[fold]).at_peak = share;
+      }
+    }
+    meter = heap.meter;
+    profile.calls_variance = heap.calls_variance;
+    profile.heap_by_time = heap.timeline;
   }
 
   Amount at_peak(uint32_t index) {
@@ -242,13 +276,17 @@ struct CostAccumulator::State {
       counts.lost = lost[index];
       counts.reachable = {excess(live.bytes, counts.lost.bytes), excess(live.blocks, counts.lost.blocks)};
     }
-    Costs costs;
-    for (const CostInfo& each : all_costs) {
-      if (each.charge != nullptr) costs.set(each.cost, each.charge(counts));
-    }
-    return costs;
+    return analyzer::costs_of(counts);
   }
 };
+
+Costs costs_of(const StackCounts& counts) {
+  Costs costs;
+  for (const CostInfo& each : all_costs) {
+    if (each.charge != nullptr) costs.set(each.cost, each.charge(counts));
+  }
+  return costs;
+}
 
 std::vector<Charge> charges(const Profile& profile, Cost cost) {
   std::vector<Charge> charges;
@@ -273,6 +311,9 @@ CostAccumulator::~CostAccumulator() = default;
 void CostAccumulator::keep_curve() { state_->keeps_curve = true; }
 
 void CostAccumulator::take_peak_at(PeakSeqs seqs) {
+  for (const uint64_t seq : seqs) {
+    if (seq != 0) state_->needs.from_seq = std::min(state_->needs.from_seq, seq & ~share_in_checkpoint);
+  }
   state_->given_peak_seqs = std::move(seqs);
   state_->pass_given_peaks(0);
 }
@@ -284,8 +325,62 @@ Profile CostAccumulator::take() {
   return std::move(state_->profile);
 }
 
+void CostAccumulator::need_only(std::span<const Cost> costs) {
+  Interests& needs = state_->needs;
+  needs.sums = !std::ranges::all_of(costs, [](Cost cost) { return is_suppressible(cost) || needs_snapshot(cost); });
+  needs.past = needs.sums ? Past::sums : Past::blocks;
+  needs.scans = std::ranges::any_of(costs, needs_scan);
+  needs.temporary = std::ranges::count(costs, Cost::temporary) != 0;
+}
+
+void CostAccumulator::need_every_round() { state_->needs.past = Past::kept; }
+
 Consumer::Interests CostAccumulator::interests() const {
-  return {.heap = true, .thread_names = state_->split == Split::by_stack_and_thread_name};
+  Interests needs = state_->needs;
+  needs.thread_names = state_->split == Split::by_stack_and_thread_name;
+  if (state_->split != Split::by_stack) needs.past = Past::all;  // A checkpoint does not tell a block's thread.
+  return needs;
+}
+
+void CostAccumulator::resumed(const Resumption& resumption) {
+  State& state = *state_;
+  if (!resumption.has_sums) return;
+  for (auto& [account, counts] : state.page_accounts) counts.growth = counts.mappings = 0;
+  for (const auto& [stack, growth, mappings] : resumption.checkpoint.pages.stacks) {
+    StackCounts& counts = state.page_accounts[state.account_of(stack, 0)];
+    counts.growth = growth;
+    counts.mappings = mappings;
+  }
+  if (resumption.heap == nullptr) return;
+  state.take_sums(*resumption.heap);
+  state.round_ns = resumption.time_ns;
+  state.fast_accounts = 0;
+  HeapCurve& curve = state.profile.curve = {};
+  curve.start = {resumption.seq, resumption.time_ns, resumption.checkpoint.tree_peak};
+  if (state.keeps_curve) curve.add(resumption.time_ns, state.meter.steady_round());
+}
+
+void CostAccumulator::audit(const Resumption& sums) {
+  State& state = *state_;
+  const ledger::HeapState& heap = *sums.heap;
+  require_match(heap.meter.peak_bytes() == state.meter.peak_bytes(), "the peak");
+  for (uint32_t stack = 0; stack < std::max(heap.stacks.size(), state.accounts.size()); ++stack) {
+    const bool is_saved = stack < heap.stacks.size();
+    const auto saved = is_saved ? heap.stacks[stack] : ledger::HeapState::StackSums();
+    Amount at_peak;
+    for (size_t fold = 0; is_saved && fold < heap.folds.size(); ++fold) at_peak += heap.folds[fold].at_peak[stack];
+    const Account& account = state.accounts[state.account_of(stack, 0)];
+    if (saved.calls != account.calls || saved.bytes != account.bytes || saved.temporary != account.temporary ||
+        at_peak != state.at_peak(stack)) {
+      require_match(false, fmt::format("the sums of stack {}", stack));
+    }
+  }
+  const ledger::PageState& pages = sums.checkpoint.pages;
+  require_match(pages.stacks.size() == state.page_accounts.size(), "the stacks that mapped pages");
+  for (const auto& [stack, growth, mappings] : pages.stacks) {
+    const StackCounts& counts = state.page_accounts[stack];
+    require_match(counts.growth == growth && counts.mappings == mappings, "the sums of page operations");
+  }
 }
 
 void CostAccumulator::other(const ledger::Event& event, bool /*in_window*/) {
@@ -344,7 +439,7 @@ void CostAccumulator::end(const ReplayResult& ledger) {
   profile.peak_seqs = state.meter.peak_seqs();
   profile.peak_time_ns =
       median_time({state.peak_times_ns.begin(), state.peak_times_ns.begin() + profile.peak_seqs.size()});
-  profile.heap_by_time.extend(ledger.end_ns);
+  profile.heap_by_time.extend(ledger.process ? ledger.window_end_ns.value_or(ledger.end_ns) : ledger.end_ns);
   // The highest of many estimates is noise, which a chart would show as a peak.
   profile.heap_by_time.cap(state.meter.peak_bytes());
   profile.heap_by_seq.cap(state.meter.peak_bytes());

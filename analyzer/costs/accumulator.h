@@ -53,6 +53,7 @@ struct Charge {
   uint64_t blocks = 0;  // That make up a value in bytes, or 0 if they were not counted.
 };
 
+Costs costs_of(const StackCounts& counts);
 std::vector<Charge> charges(const Profile& profile, Cost cost);
 // `lost`, with each block charged to the stack of the block that heads its structure.
 std::vector<Charge> charges_to_heads(const Profile& profile);
@@ -69,6 +70,10 @@ class CostAccumulator final : public Consumer {
   void take_peak_at(PeakSeqs seqs);
   // Before the replay: takes `lost` and `reachable` from this scan, in place of the latest.
   void choose_scan(ScanRequest request);
+  // Before the replay: only these costs will be read, so it may skip more.
+  void need_only(std::span<const Cost> costs);
+  // Before the replay: no checkpoint may stand for events that are there.
+  void need_every_round();
 
   // After the replay.
   Profile take();
@@ -79,6 +84,8 @@ class CostAccumulator final : public Consumer {
   void pages_changed(const PageChange& change) override;
   void scanned(const LostHeap& lost) override;
   void scan_named(uint32_t number, const ledger::ScanNames& names) override;
+  void resumed(const Resumption& resumption) override;
+  void audit(const Resumption& sums) override;
   void window_closed() override;
   void end(const ReplayResult& ledger) override;
 

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "analyzer/costs/pages.h"
 #include "analyzer/costs/sampling.h"
+#include "shared/metrics/pages.h"
 
 namespace tinyprof::analyzer {
 
@@ -95,6 +95,7 @@ const AllocatorCosts* AllocatorCounter::refilled_by(StackIndex stack) const {
 
 std::vector<AllocatorCosts> AllocatorCounter::used() const {
   std::vector<AllocatorCosts> used;
+  if (lacks_past_) return used;
   for (const auto& [key, costs] : groups_) {
     if (costs.calls != 0 || costs.taken.bytes != 0) used.push_back(costs);
   }

@@ -38,14 +38,17 @@ struct AllocatorCosts {
 
 class AllocatorCounter final : public Consumer {
  public:
-  [[nodiscard]] Interests interests() const override { return {.owned_blocks = true, .annotated_blocks = true}; }
+  [[nodiscard]] Interests interests() const override {
+    return {.owned_blocks = true, .annotated_blocks = true, .past = Past::blocks};
+  }
+  void resumed(const Resumption& resumption) override { lacks_past_ |= resumption.in_window; }
   void other(const ledger::Event& event, bool in_window) override;
   void annotated_block_changed(const BlockChange& change) override;
   void owned_block_changed(const BlockChange& change) override;
   void annotated_call_ended(const ledger::Event& event) override;
   void pages_changed(const PageChange& change) override;
 
-  // Those that were used, the costliest first.
+  // Those that were used, the costliest first. None if events that they need have been dropped.
   [[nodiscard]] std::vector<AllocatorCosts> used() const;
   // The allocator for which this stack took blocks or mappings, or null.
   [[nodiscard]] const AllocatorCosts* refilled_by(StackIndex stack) const;
@@ -72,6 +75,7 @@ class AllocatorCounter final : public Consumer {
   absl::flat_hash_map<uint64_t, Owner> owners_;         // By the block's key.
   absl::flat_hash_map<StackIndex, const AllocatorCosts*> refills_;
   RangeMap<AllocatorCosts*> mappings_;
+  bool lacks_past_ = false;
 };
 
 }  // namespace tinyprof::analyzer

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "analyzer/replay/consumer.h"
+#include "shared/checkpoint/checkpoint.h"
 
 namespace tinyprof::analyzer {
 
@@ -16,7 +17,13 @@ class CalledFunctions final : public Consumer {
 
   [[nodiscard]] Calls of(StackIndex stack) const { return stack < calls_.size() ? calls_[stack] : Calls(); }
 
-  [[nodiscard]] Interests interests() const override { return {.heap = true}; }
+  [[nodiscard]] Interests interests() const override { return {.heap = true, .past = Past::blocks}; }
+  // A checkpoint's blocks tell only the family of their function.
+  void resumed(const Resumption& resumption) override {
+    calls_.clear();
+    if (resumption.heap == nullptr) return;
+    for (const auto& sums : resumption.heap->stacks) calls_.emplace_back(sums.called);
+  }
   void heap_changed(const BlockChange& change) override {
     if (change.after == nullptr) return;
     if (change.after->stack >= calls_.size()) calls_.resize(size_t{change.after->stack} + 1);

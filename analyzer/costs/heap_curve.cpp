@@ -6,9 +6,6 @@
 #include <queue>
 #include <utility>
 
-#include "analyzer/replay/window.h"
-#include "shared/metrics/tree_peak.h"
-
 namespace tinyprof::analyzer {
 namespace {
 
@@ -19,9 +16,8 @@ using ledger::TreePeak;
 constexpr std::array numbers_of_level{&HeapLevel::selector, &HeapLevel::bytes, &HeapLevel::seq};
 constexpr std::array levels_of_round{&HeapRound::highest, &HeapRound::last};
 
-uint64_t seq_at(const TreePeak::Moment& moment, const HeapCurve& curve, uint32_t image, size_t fold) {
-  const bool alive = curve.ended_ns.value_or(UINT64_MAX) > moment.time_ns;
-  if (!alive && moment.highest_image != image) return 0;
+uint64_t seq_in_rounds(const TreePeak::Moment& moment, const HeapCurve& curve, uint32_t image, size_t fold,
+                       bool alive) {
   HeapLevel before;
   for (HeapCurve::Reader reader(curve); reader.next() && reader.time_ns() <= moment.time_ns;) {
     if (reader.time_ns() == moment.time_ns)
@@ -29,6 +25,15 @@ uint64_t seq_at(const TreePeak::Moment& moment, const HeapCurve& curve, uint32_t
     before = reader.round()[fold].last;
   }
   return TreePeak::seq_at(moment, image, before, nullptr, alive);
+}
+
+uint64_t seq_at(const TreePeak::Moment& moment, const HeapCurve& curve, size_t fold) {
+  const bool alive = curve.ended_ns.value_or(UINT64_MAX) > moment.time_ns;
+  if (!alive && moment.highest_image != curve.image) return 0;
+  const std::optional<HeapCurve::Start>& start = curve.start;
+  if (start && moment.time_ns <= start->time_ns)
+    return start->tree_peak.at(fold).time_ns == moment.time_ns ? start->seq | share_in_checkpoint : 0;
+  return std::max(seq_in_rounds(moment, curve, curve.image, fold, alive), start ? start->seq : 0);
 }
 
 }  // namespace
@@ -62,32 +67,49 @@ bool HeapCurve::Reader::next() {
   return true;
 }
 
-PeakOfTree peak_of_tree(std::span<const HeapCurve> curves) {
+// A sum that lacks the images which have yet to reach their checkpoints is too low, and so does no harm.
+PeakOfTree peak_of_tree(std::span<const HeapCurve> curves, const TreePeak::Moments& earlier) {
   size_t folds = 1;
   for (const HeapCurve& curve : curves) folds = std::max(folds, curve.folds());
   TreePeak tree(folds);
   std::vector<HeapCurve::Reader> readers;
   using Due = std::pair<uint64_t, uint32_t>;  // The time of a reader's round, and its index.
   std::priority_queue<Due, std::vector<Due>, std::greater<>> due;
-  for (uint32_t image = 0; image < curves.size(); ++image) {
-    if (const std::optional<uint64_t>& ended_ns = curves[image].ended_ns) tree.remove_at(*ended_ns, image);
-    if (readers.emplace_back(curves[image]).next()) due.emplace(readers[image].time_ns(), image);
+  for (uint32_t index = 0; index < curves.size(); ++index) {
+    const HeapCurve& curve = curves[index];
+    if (curve.ended_ns) tree.remove_at(*curve.ended_ns, index);
+    HeapCurve::Reader& reader = readers.emplace_back(curve);
+    if (curve.start && curve.start->time_ns >= curve.ended_ns.value_or(UINT64_MAX)) reader.next();
+    if (reader.next()) due.emplace(reader.time_ns(), index);
   }
   while (!due.empty()) {
-    const auto [time_ns, image] = due.top();
+    const auto [time_ns, index] = due.top();
     due.pop();
-    tree.add(time_ns, image, readers[image].round());
-    if (readers[image].next()) due.emplace(readers[image].time_ns(), image);
+    tree.add(time_ns, index, readers[index].round());
+    if (readers[index].next()) due.emplace(readers[index].time_ns(), index);
   }
 
-  const TreePeak::Result result = tree.result();
-  PeakOfTree peak{result.bytes, 0, std::vector<PeakSeqs>(curves.size(), PeakSeqs(folds))};
+  PeakOfTree peak{0, 0, 0, std::vector<PeakSeqs>(curves.size(), PeakSeqs(folds))};
   std::vector<uint64_t> times_ns;
+  const TreePeak::Moments moments = tree.result().moments;
   for (size_t fold = 0; fold < folds; ++fold) {
-    times_ns.push_back(result.moments[fold].time_ns);
-    for (uint32_t image = 0; image < curves.size(); ++image) {
-      if (curves[image].folds() != folds) continue;
-      peak.seqs[image][fold] = seq_at(result.moments[fold], curves[image], image, fold);
+    TreePeak::Moment moment = moments[fold];
+    if (moment.highest_image) moment.highest_image = curves[*moment.highest_image].image;
+    bool is_saved = false;
+    const auto offer = [&](const TreePeak::Moments& saved) {
+      if (saved.size() != folds || (is_saved ? !saved[fold].is_above(moment) : moment.is_above(saved[fold]))) return;
+      moment = saved[fold];
+      is_saved = true;
+    };
+    offer(earlier);
+    for (const HeapCurve& curve : curves) {
+      if (curve.start) offer(curve.start->tree_peak);
+    }
+    if (is_saved) peak.latest_saved_ns = std::max(peak.latest_saved_ns, moment.time_ns);
+    peak.bytes += moment.bytes;
+    times_ns.push_back(moment.time_ns);
+    for (size_t index = 0; index < curves.size(); ++index) {
+      if (curves[index].folds() == folds) peak.seqs[index][fold] = seq_at(moment, curves[index], fold);
     }
   }
   peak.time_ns = median_time(std::move(times_ns));

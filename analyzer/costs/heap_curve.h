@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "shared/metrics/heap_meter.h"
+#include "shared/metrics/tree_peak.h"
 
 namespace tinyprof::analyzer {
 
@@ -31,7 +31,15 @@ class HeapCurve {
   void add(uint64_t time_ns, std::span<const ledger::HeapRound> round);
   [[nodiscard]] size_t folds() const { return last_.size(); }
 
+  uint32_t image = 0;                // Its number in the run.
   std::optional<uint64_t> ended_ns;  // None if the image outlived the recording.
+  // The checkpoint whose sums stand for its earlier rounds. The first round then gives the size of the heap there.
+  struct Start {
+    uint64_t seq = 0;
+    uint64_t time_ns = 0;
+    ledger::TreePeak::Moments tree_peak;
+  };
+  std::optional<Start> start;
 
  private:
   std::string bytes_;
@@ -40,14 +48,19 @@ class HeapCurve {
 };
 
 // For each fold, the event after which an image's share of a peak is measured; 0 if it has no share.
+// With no folds, its share is its own peak.
 using PeakSeqs = std::vector<uint64_t>;
+// With this bit, the share is the one in the checkpoint after that event.
+inline constexpr uint64_t share_in_checkpoint = uint64_t{1} << 63;
 
 struct PeakOfTree {
   uint64_t bytes = 0;
   uint64_t time_ns = 0;
-  std::vector<PeakSeqs> seqs;  // For each curve.
+  uint64_t latest_saved_ns = 0;  // Of the folds that a checkpoint or `earlier` gave.
+  std::vector<PeakSeqs> seqs;    // For each curve.
 };
-PeakOfTree peak_of_tree(std::span<const HeapCurve> curves);
+// `earlier` is a peak that images with no curve may have had a part in.
+PeakOfTree peak_of_tree(std::span<const HeapCurve> curves, const ledger::TreePeak::Moments& earlier = {});
 
 // One time for a peak whose folds were measured at these.
 uint64_t median_time(std::vector<uint64_t> times_ns);

@@ -30,7 +30,7 @@ class HistogramCounter final : public Consumer {
   // After the replay.
   void add_to(Histograms& histograms, const std::function<bool(StackIndex)>& wanted) const;
 
-  [[nodiscard]] Interests interests() const override { return {.heap = true}; }
+  [[nodiscard]] Interests interests() const override { return {.heap = true, .past = Past::all}; }
   void heap_changed(const BlockChange& change) override;
   void end(const ReplayResult& ledger) override;
 

@@ -5,7 +5,7 @@
 
 #include "analyzer/costs/timeline.h"
 #include "analyzer/replay/consumer.h"
-#include "shared/metrics/rss_history.h"
+#include "shared/checkpoint/checkpoint.h"
 
 namespace tinyprof::analyzer {
 
@@ -33,6 +33,12 @@ class RssCounter final : public Consumer {
     }
     const bool has_sizes = note.topic == ledger::Snapshot::topic || note.topic == ledger::EndNote::topic;
     if (in_window || !has_sizes) history_.add(event.time_ns, note);
+  }
+  [[nodiscard]] Interests interests() const override { return {.past = Past::blocks}; }
+  void resumed(const Resumption& resumption) override {
+    if (!resumption.in_window) return history_.exclude_sample();
+    history_ = resumption.checkpoint.rss;
+    timeline_ = resumption.checkpoint.rss_timeline;
   }
   void end(const ReplayResult& ledger) override {
     if (const auto ended_ns = ledger.ended_ns()) history_.end(*ended_ns);

@@ -5,8 +5,8 @@
 #include <numeric>
 #include <set>
 
-#include "analyzer/costs/pages.h"
 #include "analyzer/costs/sampling.h"
+#include "shared/metrics/pages.h"
 
 namespace tinyprof::analyzer {
 

@@ -226,7 +226,8 @@ void export_pprof(const CostQuery& query, bool one_cost, const std::filesystem::
   const std::vector<SampleType> columns = columns_for(query.cost, one_cost);
   CompressedOutput out(file, Compression::gzip);
   PprofWriter writer(out, columns);
-  TreeProfiler::Request request{.costs = {}, .split = Split::by_stack_and_thread_name, .at = query.at};
+  TreeProfiler::Request request{
+      .costs = {}, .split = Split::by_stack_and_thread_name, .at = query.at, .split_is_optional = true};
   for (const SampleType& column : columns) {
     if (!column.counts_blocks) request.costs.push_back(column.cost);
   }

@@ -37,9 +37,34 @@ void TreeProfiler::charge(const ImageProfile& image, std::span<const Cost> costs
   if (request_.charger && !costs.empty()) request_.charger(image, costs);
 }
 
+Split TreeProfiler::split_for(const RecordedImage& image) const {
+  if (!request_.split_is_optional) return request_.split;
+  const Window& window = analysis_.window();
+  const bool has_moment = window.has_start() || window.until || window.last_seq;
+  const ledger::Checkpoints checkpoints = ledger::checkpoints_in(image.ledger);
+  const bool uses_them =
+      checkpoints == ledger::Checkpoints::in_place_of_past || (checkpoints == ledger::Checkpoints::some && has_moment);
+  return uses_them ? Split::by_stack : request_.split;
+}
+
+// A report with no charger may read any figure.
+bool TreeProfiler::needs_peak() const {
+  return !request_.charger || std::ranges::count(request_.costs, Cost::peak) != 0;
+}
+
+// Checkpoints have the peak of all images together.
+bool TreeProfiler::can_use_saved_peak() const { return analysis_.has_every_image() && !analysis_.window().pool; }
+
 std::shared_ptr<ImageProfile> TreeProfiler::add(const RecordedImage& image, std::vector<Consumer*> consumers) {
   assert(index_of(image) == figures_.images.size());
-  CostAccumulator accumulator(request_.split);
+  const Split split = split_for(image);
+  CostAccumulator accumulator(split);
+  if (request_.charger) accumulator.need_only(request_.costs);
+  // A mark or an event's number ends the window at another time in each image.
+  const Window& window = analysis_.window();
+  const bool ends_at_once = !window.last_seq && (!window.until || std::holds_alternative<uint64_t>(*window.until));
+  if (is_tree() && needs_peak() && !(ends_at_once && (window.has_start() || can_use_saved_peak())))
+    accumulator.need_every_round();
   RssCounter rss;
   std::optional<SnapshotCosts> snapshot;
   consumers.insert(consumers.begin(), {&accumulator, &rss});
@@ -49,13 +74,14 @@ std::shared_ptr<ImageProfile> TreeProfiler::add(const RecordedImage& image, std:
   if (is_tree()) {
     accumulator.keep_curve();
   } else if (!snapshot_costs_.empty()) {
-    consumers.push_back(&snapshot.emplace(request_.at, snapshot_costs_, request_.split).consumer());
+    consumers.push_back(&snapshot.emplace(request_.at, snapshot_costs_, split).consumer());
   }
   auto result = std::make_shared<ImageProfile>(
       ImageProfile{image, analysis_.replay(image, consumers), accumulator.take(), rss.timeline()});
   const ReplayResult& ledger = result->ledger;
   Profile& profile = result->profile;
   for (const Cost cost : request_.costs) require_cost(ledger, cost);
+  if (request_.at) analysis_.events_read().require(*request_.at, ledger);
   leaks_.apply(ledger, called, profile);
   if (snapshot) charge_snapshot(*snapshot, snapshot_costs_, *result, figures_);
 
@@ -63,7 +89,10 @@ std::shared_ptr<ImageProfile> TreeProfiler::add(const RecordedImage& image, std:
   figures_.totals += profile.totals;
   figures_.calls_variance += profile.calls_variance;
   figures_.largest_peak = std::max(figures_.largest_peak, profile.totals[Cost::peak]);
-  curves_.emplace_back(std::exchange(profile.curve, {})).ended_ns = ledger.ended_ns();
+  HeapCurve& curve = curves_.emplace_back(std::exchange(profile.curve, {}));
+  curve.image = figures_.images.back().process.image;
+  curve.ended_ns = ledger.ended_ns();
+  first_window_end_ns_ = std::min(first_window_end_ns_, ledger.window_end_ns.value_or(UINT64_MAX));
   rss_.push_back(rss.history());
   figures_.most_file_bytes = std::max(figures_.most_file_bytes, rss_.back().most_file_bytes());
   if (is_primary(image)) primary_ = result;
@@ -81,8 +110,9 @@ const TreeFigures& TreeProfiler::finish() {
   for (const ledger::RssHistory& history : rss_) histories.push_back(&history);
   figures_.rss = ledger::peak_rss(histories, analysis_.has_every_image());
   figures_.peak_time_ns = primary_->profile.peak_time_ns;
+  add_forgotten_images();
   if (is_tree()) {
-    charge_peak(peak_of_tree(curves_));
+    charge_peak(find_peak());
     if (!snapshot_costs_.empty()) charge_snapshots(snapshot_costs_);
   }
   for (const Cost cost : snapshot_costs_) {
@@ -95,7 +125,71 @@ const TreeFigures& TreeProfiler::finish() {
     }
     throw no_snapshot(request_.at.value_or(At::peak()), primary_->ledger);
   }
+  if (const auto used = figures_.snapshots.find(Cost::resident);
+      used != figures_.snapshots.end() && figures_.rss && request_.at.value_or(At::peak()).which == At::Which::peak) {
+    uint64_t rss_bytes = 0;
+    for (const SnapshotInfo& snapshot : used->second) rss_bytes += snapshot.sample.program_rss();
+    analysis_.events_read().require_snapshot_near(*figures_.rss, rss_bytes);
+  }
   return figures_;
+}
+
+// They ended before any window that has a start.
+void TreeProfiler::add_forgotten_images() {
+  const ledger::ForgottenImages* forgotten = analysis_.events_read().forgotten();
+  if (forgotten == nullptr || analysis_.window().has_start() || analysis_.window().pool) return;
+  const std::optional<ledger::PeakRss>& rss = analysis_.recording().dropped->peak_rss;
+  if (rss && rss->bytes > figures_.rss_bytes() && rss->time_ns < first_window_end_ns_) figures_.rss = rss;
+  figures_.largest_peak = std::max(figures_.largest_peak, forgotten->largest_peak_bytes);
+
+  const Amount live = leaks_.without_runtime(forgotten->leaked, forgotten->runtime);
+  ImageProfile sums{primary_->image, {}, {}};
+  sums.profile.totals = costs_of({.allocated = forgotten->allocated,
+                                  .at_peak = {},
+                                  .at_end = live,
+                                  .at_window_end = live,
+                                  .lost = forgotten->lost,
+                                  .reachable = forgotten->reachable,
+                                  .temporary = forgotten->temporary,
+                                  .mappings = forgotten->mappings,
+                                  .mapped = forgotten->mapped,
+                                  .growth = forgotten->growth});
+  sums.profile.stacks.push_back({.costs = sums.profile.totals});
+  figures_.totals += sums.profile.totals;
+  std::vector<Cost> costs = request_.costs;
+  std::erase_if(costs, [](Cost cost) { return cost == Cost::peak || needs_snapshot(cost); });
+  charge(sums, costs);
+}
+
+PeakOfTree TreeProfiler::find_peak() const {
+  const auto& dropped = analysis_.recording().dropped;
+  const bool has_forgotten = analysis_.events_read().forgotten() != nullptr && !analysis_.window().has_start();
+  const bool lacks_rounds =
+      has_forgotten || std::ranges::any_of(curves_, [](auto& curve) { return curve.start.has_value(); });
+  if (!lacks_rounds) return peak_of_tree(curves_);
+  if (can_use_saved_peak()) {
+    PeakOfTree peak = peak_of_tree(curves_, has_forgotten ? dropped->tree_peak : ledger::TreePeak::Moments());
+    if (peak.latest_saved_ns < first_window_end_ns_) return peak;
+  }
+
+  // Of images that ran one after another, such as those of one process, the peak is that of the largest.
+  std::vector<const ImageSummary*> heaps;
+  for (const ImageSummary& image : figures_.images) {
+    if (image.totals[Cost::peak] != 0) heaps.push_back(&image);
+  }
+  const auto overlap = [](const ImageSummary* one, const ImageSummary* next) {
+    return one->ended_ns > next->process.start_ns;
+  };
+  if (needs_peak() &&
+      ((has_forgotten && can_use_saved_peak()) || std::ranges::adjacent_find(heaps, overlap) != heaps.end())) {
+    const EventsRead& events = analysis_.events_read();
+    throw events.refusal("the peak of this part of the run", "Add --since " + earliest_time_text(events.from_ns()));
+  }
+  const auto largest =
+      std::ranges::max_element(figures_.images, {}, [](auto& image) { return image.totals[Cost::peak]; });
+  PeakOfTree peak{largest->totals[Cost::peak], largest->peak_time_ns, 0, std::vector(curves_.size(), PeakSeqs{0})};
+  peak.seqs[largest - figures_.images.begin()].clear();
+  return peak;
 }
 
 void TreeProfiler::charge_peak(const PeakOfTree& peak) {
@@ -109,14 +203,15 @@ void TreeProfiler::charge_peak(const PeakOfTree& peak) {
   };
   for (const RecordedImage& image : analysis_.images()) {
     const PeakSeqs& seqs = peak.seqs[index_of(image)];
-    if (std::ranges::max(seqs) == 0) continue;
+    if (!seqs.empty() && std::ranges::max(seqs) == 0) continue;
     // Most trees are one large program with shells around it. If the tree's peak is that program's own, it need not be
     // replayed again.
     if (is_primary(image) && seqs == primary_->profile.peak_seqs) {
       charge_share(*primary_);
       continue;
     }
-    CostAccumulator accumulator(request_.split);
+    CostAccumulator accumulator(split_for(image));
+    accumulator.need_only(std::array{Cost::peak});
     accumulator.take_peak_at(seqs);
     charge_share({image, analysis_.replay_again(image, {&accumulator}), accumulator.take()});
   }
@@ -147,8 +242,10 @@ void TreeProfiler::charge_snapshots(std::span<const Cost> costs) {
   for (const RecordedImage& image : analysis_.images()) {
     std::optional<At> at = request_.at;
     if (!is_measured_at_snapshot(index_of(image), at)) continue;
-    CostAccumulator accumulator(request_.split);
-    SnapshotCosts snapshot(at, costs, request_.split);
+    const Split split = split_for(image);
+    CostAccumulator accumulator(split);
+    accumulator.need_only(costs);
+    SnapshotCosts snapshot(at, costs, split);
     ImageProfile measured{image, analysis_.replay_again(image, {&accumulator, &snapshot.consumer()}),
                           accumulator.take()};
     charge_snapshot(snapshot, costs, measured, figures_);

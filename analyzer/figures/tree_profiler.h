@@ -53,6 +53,8 @@ class TreeProfiler {
     std::optional<At> at = {};
     Charger charger = {};
     bool needs_retainers = false;  // Of the scan that is chosen.
+    // A checkpoint does not tell a block's thread. With this, an image whose checkpoints are of use is not split.
+    bool split_is_optional = false;
   };
 
   // Throws Error.
@@ -80,6 +82,11 @@ class TreeProfiler {
   [[nodiscard]] size_t index_of(const RecordedImage& image) const { return &image - analysis_.images().data(); }
   [[nodiscard]] bool is_tree() const { return analysis_.images().size() > 1; }
   void charge(const ImageProfile& image, std::span<const Cost> costs) const;
+  [[nodiscard]] Split split_for(const RecordedImage& image) const;
+  [[nodiscard]] bool needs_peak() const;
+  [[nodiscard]] bool can_use_saved_peak() const;
+  [[nodiscard]] PeakOfTree find_peak() const;
+  void add_forgotten_images();
   void charge_peak(const PeakOfTree& peak);
   void charge_snapshots(std::span<const Cost> costs);
   [[nodiscard]] bool is_measured_at_snapshot(size_t index, std::optional<At>& at) const;
@@ -92,6 +99,7 @@ class TreeProfiler {
   ScanCoverage scans_;
   std::vector<HeapCurve> curves_;
   std::vector<ledger::RssHistory> rss_;
+  uint64_t first_window_end_ns_ = UINT64_MAX;  // Of any image.
   const RecordedImage* primary_image_;
   std::shared_ptr<ImageProfile> primary_;
 };

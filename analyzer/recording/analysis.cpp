@@ -70,6 +70,9 @@ Analysis::Analysis(RecordingRequest request)
       ending_(ending_of(recording_)),
       figures_known_(recording_.reasons.empty()),
       reasons_(recording_.reasons) {
+  events_read_.require(window(), !request_.process_patterns.empty());
+  request_.replay.events_from_ns = events_read_.from_ns();
+  if (!recording_.reasons.empty()) request_.replay.held = std::make_shared<ledger::HeldLedgers>();
   request_.replay.may_be_unwritten = !recording_.reasons.empty() || !recording_.lone_ledger;
   if (const std::string line = rest_of_run(recording_); !line.empty() && !request_.is_repeated)
     fmt::print(stderr, "tinyprof-analyze: {}\n", line);
@@ -118,7 +121,9 @@ ReplayResult Analysis::replay_command(const std::vector<Consumer*>& consumers) {
   constexpr uint64_t far_larger = 4;
   constexpr uint64_t notable_bytes = 1 << 20;
   const RecordedImage& own = images()[recording_.main];
+  const Reading reading = std::exchange(request_.replay.reading, Reading::whole);
   ReplayResult ledger = replay_alone(own, consumers);
+  request_.replay.reading = reading;
   if (ending_.is_abrupt()) fmt::print(stderr, "tinyprof-analyze: {}\n", ending_.notice());
   const Receipt::Process& largest = primary().process;
   const uint64_t size = display_priority(largest).first;
@@ -136,6 +141,7 @@ ReplayResult Analysis::replay_again(const RecordedImage& image, const std::vecto
   options.matches = &known;
   options.copy = nullptr;
   options.strict = false;
+  options.reading = Reading::as_needed;
   options.progress = [this](double share) { progress_.update(share); };
   ReplayResult ledger = analyzer::replay(image.ledger, options, consumers);
   progress_.clear();
@@ -191,6 +197,7 @@ ReplayResult Analysis::replay_one(const RecordedImage& image, const std::vector<
                                              : analyzer::replay(image.ledger, options, consumers);
   if (alone) progress_.clear();
   add_blind_spots(ledger, image.process);
+  events_read_.add(ledger, window());
 
   if (recording_.lone_ledger) check_selection(ledger);
   if (&image == &images()[recording_.main]) note_ending(ledger);
@@ -266,8 +273,10 @@ void Analysis::write_gaps(Output& out, std::string_view side) const {
     if (!lines.empty() && !side.empty())
       out.line(Style::warning, "{}, {}:", side, terminal_safe(recording_.path.native()));
     for (const std::string& line : lines) out.line(Style::warning, "{}", line);
+    for (const std::string& line : events_read_.lines()) out.print("{}{}{}\n", side, side.empty() ? "" : ", ", line);
     return;
   }
+  events_read_.write_rows(out, side);
   if (!complete())
     with_side(Row(out, "integrity"), side).word("integrity", "incomplete").texts("reasons", reason_lines());
   if (sample_bytes_ == 0) return;
@@ -280,6 +289,7 @@ void Analysis::write_gaps(Output& out, std::string_view side) const {
 void Analysis::warn() const {
   if (ending_.is_abrupt()) fmt::print(stderr, "tinyprof-analyze: {}\n", ending_.notice());
   for (const std::string& line : gap_lines()) fmt::print(stderr, "tinyprof-analyze: {}\n", line);
+  for (const std::string& line : events_read_.lines()) fmt::print(stderr, "tinyprof-analyze: {}\n", line);
 }
 
 }  // namespace tinyprof::analyzer

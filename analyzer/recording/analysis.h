@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "analyzer/recording/ending.h"
+#include "analyzer/recording/events_read.h"
 #include "analyzer/recording/recording.h"
 #include "analyzer/render/progress.h"
 #include "analyzer/replay/replay.h"
@@ -38,7 +39,10 @@ class Analysis {
   [[nodiscard]] const std::vector<RecordedImage>& images() const { return recording_.images; }
   [[nodiscard]] const Window& window() const { return request_.replay.window; }
   // Each ledger is copied to `sink` as it is replayed.
-  void copy_to(ledger::Sink& sink) { request_.replay.copy = &sink; }
+  void copy_to(ledger::Sink& sink) {
+    request_.replay.copy = &sink;
+    request_.replay.reading = Reading::whole;
+  }
 
   // For reports on every image, once for each. A window's scope or mark need be in only one of them; if it is in
   // none, the last call throws.
@@ -63,6 +67,7 @@ class Analysis {
   [[nodiscard]] const std::vector<Reason>& reasons() const { return reasons_; }
   [[nodiscard]] bool complete() const { return reasons_.empty(); }
   [[nodiscard]] bool figures_partial() const;
+  [[nodiscard]] const EventsRead& events_read() const { return events_read_; }
   [[nodiscard]] uint64_t sample_bytes() const { return sample_bytes_; }
   // False if no image replayed so far was recorded with the agent: say so rather than show zeros.
   [[nodiscard]] bool heap_recorded() const { return heap_recorded_; }
@@ -76,8 +81,8 @@ class Analysis {
   // That the command ended abruptly (the row `ending`). A report on two recordings gives each a `side`, such as
   // "before".
   void write_ending(Output& out, std::string_view side = {}) const;
-  // Why it is incomplete (the row `integrity`), and that it is sampled (the row `sampling`). Nothing for a complete and
-  // exact recording.
+  // Why it is incomplete (the row `integrity`), that it is sampled (the row `sampling`), and which events were
+  // not read. Nothing for a complete and exact recording that was read whole.
   void write_gaps(Output& out, std::string_view side = {}) const;
   // The same on standard error, for exports.
   void warn() const;
@@ -93,6 +98,7 @@ class Analysis {
   RecordingRequest request_;
   Recording recording_;
   Ending ending_;
+  EventsRead events_read_{recording_};
   bool figures_known_;  // Each image has its command line and its peaks.
   std::vector<Reason> reasons_;
   WindowMatches matches_;

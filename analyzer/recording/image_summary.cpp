@@ -41,6 +41,7 @@ ImageSummary::ImageSummary(const RecordedImage& image, const ReplayResult& ledge
       totals(profile.totals),
       rss(its_rss),
       ended_ns(ledger.ended_ns().value_or(UINT64_MAX)),
+      peak_time_ns(profile.peak_time_ns),
       events(ledger.events),
       heap_recorded(ledger.heap_recorded()),
       complete(ledger.complete()),

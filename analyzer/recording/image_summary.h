@@ -32,6 +32,7 @@ struct ImageSummary {
   Costs totals;
   std::optional<ledger::PeakRss> rss;
   uint64_t ended_ns;  // The greatest number if it outlived the recording.
+  uint64_t peak_time_ns;
   uint64_t events;
   bool heap_recorded;
   bool complete;

@@ -78,6 +78,28 @@ void find_unlisted_images(Recording& recording, const fs::path& folder) {
   });
 }
 
+// The receipt may be older than dropped.json, and the last ledgers that this counts may not have gone yet.
+void remove_forgotten_images(Recording& recording, const fs::path& folder, bool is_receipt_stale) {
+  recording.dropped = ledger::read_dropped_past(folder);
+  if (!recording.dropped) return;
+  const ledger::DroppedPast& past = *recording.dropped;
+  const auto is_forgotten = [&](const RecordedImage& image) {
+    return std::ranges::count(past.last_forgotten, image.process.image) != 0 ||
+           (is_receipt_stale && image.ledger.empty());
+  };
+  std::erase_if(recording.images, is_forgotten);
+  std::set<uint32_t> kept;
+  for (const RecordedImage& image : recording.images) kept.insert(image.process.image);
+  if (recording.receipt)
+    std::erase_if(recording.receipt->processes, [&](const auto& process) { return !kept.contains(process.image); });
+
+  const fs::path place = folder / ledger::DroppedPast::file_name;
+  for (const ledger::BlindSpotNote& spot : past.forgotten.blind_spots) {
+    recording.reasons.push_back({"BlindSpot", spot.cause, place, spot.remedy, true, spot.code});
+  }
+  if (past.forgotten.lost_events != 0) recording.reasons.push_back(events_lost(past.forgotten.lost_events, place));
+}
+
 void choose_main(Recording& recording, const fs::path& beside) {
   std::vector<RecordedImage>& images = recording.images;
   int32_t pid = images.front().process.pid;
@@ -92,8 +114,10 @@ void choose_main(Recording& recording, const fs::path& beside) {
 void read_folder(Recording& recording, const fs::path& folder) {
   const fs::path beside = ledger_beside(folder);
   read_listed_images(recording, folder, beside);
-  if (!recording.receipt || recording.receipt->status == Receipt::Status::running || recording.receipt->failure)
-    find_unlisted_images(recording, folder);
+  const bool is_stale =
+      !recording.receipt || recording.receipt->status == Receipt::Status::running || recording.receipt->failure;
+  if (is_stale) find_unlisted_images(recording, folder);
+  remove_forgotten_images(recording, folder, is_stale);
   if (!beside.empty() && std::ranges::count(recording.images, beside, &RecordedImage::ledger) == 0) {
     recording.images.insert(recording.images.begin(), {beside, {}});
   }
@@ -133,6 +157,7 @@ void keep_process(Recording& recording, int32_t pid) {
                 recording.path);
   }
   recording.main = recording.images.size() - 1;
+  if (recording.dropped) recording.dropped->forgotten = {};
 }
 
 constexpr std::string_view side_folder_ending = ".d";

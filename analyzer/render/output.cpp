@@ -48,6 +48,7 @@ void Output::flush() {
 }
 
 void Output::finish() {
+  for (const auto& write : std::exchange(at_end_, {})) write(*this);
   flush();
   if (!unfinished_) return;
   if (rename(target_.c_str(), path_.c_str()) != 0) throw_errno("FileUnwritable", "cannot replace the file", path_);

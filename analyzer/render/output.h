@@ -4,9 +4,11 @@
 #include <fmt/core.h>
 
 #include <filesystem>
+#include <functional>
 #include <iterator>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "shared/base/fd.h"
 
@@ -35,6 +37,8 @@ class Output {
     print("{}\n", styled(style, fmt::format(format, std::forward<Args>(args)...)));
   }
 
+  // `write` is called by finish(), for what must come last.
+  void at_end(std::function<void(Output&)> write) { at_end_.push_back(std::move(write)); }
   // For appending to. What it held may be written out first.
   std::string& buffer();
   // Throws Error if not everything could be written.
@@ -57,6 +61,7 @@ class Output {
   bool unfinished_ = false;
   Fd file_;
   std::string buffer_;
+  std::vector<std::function<void(Output&)>> at_end_;
 };
 
 }  // namespace tinyprof::analyzer

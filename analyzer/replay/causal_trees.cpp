@@ -162,6 +162,23 @@ void CausalTrees::announce(const WaitingPages& pages, const Event* owner) {
   for (Consumer* consumer : consumers_) consumer->pages_changed(change);
 }
 
+CausalTrees::WaitingPages CausalTrees::page_operation(const ledger::PageOperation& saved, bool in_window) {
+  return {saved.event(), saved.protection, saved.flags, saved.stack, in_window, saved.by_allocator ? 1U : 0U};
+}
+
+void CausalTrees::restore(const ledger::PageOperation& operation, bool in_window) {
+  announce(page_operation(operation, in_window), nullptr);
+}
+
+void CausalTrees::resume(uint64_t next_operation_id, std::span<const ledger::PageOperation> waiting, bool in_window) {
+  ids_.resume(next_operation_id);
+  open_.clear();
+  for (const ledger::PageOperation& saved : waiting) {
+    const WaitingPages pages = page_operation(saved, in_window);
+    siblings_of({pages.event, pages.stack, in_window}).pages.push_back(pages);
+  }
+}
+
 std::vector<Orphan> CausalTrees::finish() {
   decide(nullptr);
   std::vector<Orphan> orphans;

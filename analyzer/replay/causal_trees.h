@@ -27,18 +27,23 @@ class CausalTrees {
   void look_ahead(const ledger::Event& event) {
     if (undecided_) decide(&event);
   }
+  // The same at a checkpoint, which never stands between a `malloc` and the `new` that it backs.
+  void look_ahead() { decide(nullptr); }
   // `next` is the event after it, if that is at hand. Throws for what breaks v3's causal rules.
   void add(const Operation& operation, const ledger::Event* next);
-  // A shortcut for events that are all in the window, the first of which must have the number `seq`. Moves `events`
-  // past the ordinary allocations and frees at its start, which break no rule; if a consumer throws, up to that call.
-  void add_fast(std::span<const ledger::Event>& events, uint64_t seq);
+  // A shortcut for events that are all in the window or all outside it, the first of which must have the number `seq`.
+  // Moves `events` past the ordinary allocations and frees at its start, which break no rule; if a consumer throws, up
+  // to that call.
+  void add_fast(std::span<const ledger::Event>& events, uint64_t seq, bool in_window);
+
+  // For going on from a checkpoint: announces one of its mappings, and takes the operations that are under way there.
+  void restore(const ledger::PageOperation& operation, bool in_window);
+  void resume(uint64_t next_operation_id, std::span<const ledger::PageOperation> waiting, bool in_window);
 
   // At the end: counts what still waits, and returns the operations whose parents never came.
   std::vector<Orphan> finish();
   std::optional<uint64_t> first_missing_id() { return ids_.first_gap(); }
-  BlockTable<Block>& live_blocks() { return blocks_.table(); }
-  void add_to_pool(uint32_t allocator_id) { blocks_.add_to_pool(allocator_id); }
-  void forget_last_thread() { blocks_.forget_last_thread(); }
+  LiveBlocks& blocks() { return blocks_; }
 
  private:
   struct NestedAllocation {
@@ -63,7 +68,7 @@ class CausalTrees {
   [[nodiscard]] bool is_heap_call(const ledger::Event& event) const;
   [[nodiscard]] bool backs(const ledger::Event& child, const ledger::Event* next) const;
   template <bool large_table>
-  void add_fast_with(std::span<const ledger::Event>& events, uint64_t seq);
+  void add_fast_with(std::span<const ledger::Event>& events, uint64_t seq, bool in_window);
   void follow_existing_block(const Operation& operation);
   void add_root(const Operation& operation);
   void add_root_pages(const Operation& operation);
@@ -73,6 +78,7 @@ class CausalTrees {
   void adopt(const Operation& parent);
   void announce(const WaitingPages& pages, const ledger::Event* owner);
   static WaitingPages page_operation(const Operation& operation);
+  static WaitingPages page_operation(const ledger::PageOperation& saved, bool in_window);
 
   ReplayResult& ledger_;
   const ledger::Reader& reader_;

@@ -6,6 +6,12 @@
 #include "analyzer/replay/lost_heap.h"
 #include "analyzer/replay/result.h"
 #include "shared/ledger/model/event.h"
+#include "shared/metrics/pages.h"
+
+namespace tinyprof::ledger {
+struct Checkpoint;
+struct HeapState;
+}  // namespace tinyprof::ledger
 
 namespace tinyprof::analyzer {
 
@@ -38,17 +44,31 @@ struct BlockChange {
   bool temporary = false;  // A free before the block's thread allocated again.
 };
 
-// A page operation. It is delivered once the replay knows whether the allocator or the program made it.
-struct PageChange {
-  const ledger::Event& event;  // Its `detail` may have been dropped.
-  uint32_t protection = 0;
-  uint32_t flags = 0;
-  bool by_allocator = false;  // Made inside a heap call, and not by the program itself.
-  StackIndex stack = 0;       // The heap call's if `by_allocator`, otherwise its own.
-  uint32_t thread = 0;        // An index into ReplayResult::threads.
-  bool in_window = true;
-  const ledger::Event* owner = nullptr;  // The annotated allocator's call that this operation served, if any.
+using ledger::PageChange;
+
+// What a consumer needs of the events for which a checkpoint can stand. The replay reads what the neediest does.
+enum class Past : uint8_t {
+  blocks,  // The live blocks and mappings will do.
+  sums,    // So will the checkpoint's sums.
+  window,  // Each event of the window, but none before or after it. Of those that were dropped, the checkpoint will do.
+  kept,    // Each event that has not been dropped.
+  all,     // The same, and none of the window may have been.
 };
+
+// The replay goes on from a checkpoint.
+struct Resumption {
+  const ledger::Checkpoint& checkpoint;
+  const ledger::HeapState* heap;  // Or Window::pool's. Null if that has not been declared.
+  uint64_t seq;
+  uint64_t time_ns;
+  bool in_window;  // The window holds all the time before it; otherwise none of what was not read.
+  bool has_sums;   // And picks no blocks, so the sums are its own.
+};
+
+// For Consumer::audit. `what` is the figure.
+inline void require_match(bool matches, const std::string& what) {
+  if (!matches) throw Error("CheckpointMismatch", "this checkpoint and the events before it disagree on " + what);
+}
 
 class Consumer {
  public:
@@ -60,6 +80,12 @@ class Consumer {
     bool owned_blocks = false;
     bool annotated_blocks = false;
     bool thread_names = false;  // Not a callback: it wants them foreseen, if the ledger can be read twice.
+    // The rest decide which segments are read.
+    Past past = Past::kept;
+    bool sums = false;               // It needs them, whatever else `past` asks for.
+    bool scans = false;              // With less than Past::kept, it may otherwise miss scans,
+    bool temporary = false;          // and which frees after the window are temporary.
+    uint64_t from_seq = UINT64_MAX;  // Reading starts no later than after this event.
   };
 
   virtual ~Consumer() = default;
@@ -83,6 +109,10 @@ class Consumer {
   virtual void scanned(const LostHeap& /*lost*/) {}
   // Some time after it, if it has anything to name.
   virtual void scan_named(uint32_t /*number*/, const ledger::ScanNames& /*names*/) {}
+  // After the changes that have brought the live blocks and mappings to those of a checkpoint.
+  virtual void resumed(const Resumption& /*resumption*/) {}
+  // With Reading::audit, at each later checkpoint. Calls require_match.
+  virtual void audit(const Resumption& /*sums*/) {}
   // The events from here on are all past the window. Not called for a window that lasts to the end.
   virtual void window_closed() {}
   // The ledger is complete or incomplete; for an invalid one the replay throws instead.

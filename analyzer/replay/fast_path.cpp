@@ -27,7 +27,7 @@ bool is_ordinary_backing(const Event& child, const Event& root) {
 }  // namespace
 
 template <bool large_table>
-[[gnu::flatten]] void CausalTrees::add_fast_with(std::span<const Event>& events, uint64_t seq) {
+[[gnu::flatten]] void CausalTrees::add_fast_with(std::span<const Event>& events, uint64_t seq, bool in_window) {
   const uint32_t stacks = ledger_.stacks.in_order();
   const bool may_skip_backing = ledger_.process.has_value();
   BlockTable<Block>& table = blocks_.table();
@@ -43,8 +43,8 @@ template <bool large_table>
       if (large_table) table.prefetch_value(root[prefetch_distance].allocation_id);
       if (large_table) table.prefetch_page(root[2 * prefetch_distance].allocation_id);
     }
-    if (root->kind == Kind::alloc ? !blocks_.try_fast_allocate(*root)
-                                  : root->kind != Kind::free || !blocks_.try_fast_release(*root)) {
+    if (root->kind == Kind::alloc ? !blocks_.try_fast_allocate(*root, in_window)
+                                  : root->kind != Kind::free || !blocks_.try_fast_release(*root, in_window)) {
       return;
     }
     ids_.record_next(root->operation_id, first == root ? 1 : 2);
@@ -54,9 +54,10 @@ template <bool large_table>
   }
 }
 
-void CausalTrees::add_fast(std::span<const Event>& events, uint64_t seq) {
+void CausalTrees::add_fast(std::span<const Event>& events, uint64_t seq, bool in_window) {
   if (!open_.empty() || undecided_) return;
-  blocks_.table().is_large() ? add_fast_with<true>(events, seq) : add_fast_with<false>(events, seq);
+  blocks_.table().is_large() ? add_fast_with<true>(events, seq, in_window)
+                             : add_fast_with<false>(events, seq, in_window);
 }
 
 }  // namespace tinyprof::analyzer

@@ -149,6 +149,51 @@ bool LiveBlocks::resize(const Operation& operation) {
   return true;
 }
 
+void LiveBlocks::release_all_but(const std::function<bool(uint64_t)>& stays, const ledger::Event& event) {
+  std::vector<uint64_t> keys;
+  table_.for_each([&](uint64_t key, const Block& /*block*/) {
+    if (!stays(key)) keys.push_back(key);
+  });
+  std::ranges::sort(keys);
+  for (const uint64_t key : keys) {
+    const Block block = *table_.find(key);
+    table_.erase(key);
+    if (!block.heap) continue;
+    const BlockChange change{.event = event, .key = key, .old_key = key, .before = &block, .in_window = false};
+    for (Consumer* consumer : heap_consumers_) consumer->heap_changed(change);
+  }
+}
+
+void LiveBlocks::restore(const Operation& allocation) {
+  const ledger::Event& event = allocation.event;
+  const uint64_t key = event.allocation_id;
+  highest_key_ = std::max(highest_key_, key);
+  Block made = new_block(allocation, true, !ledger_.pool && event.len != 0);
+  made.heap = true;
+  const Block& block = table_.insert(key, made);
+  const BlockChange change{.event = event, .key = key, .old_key = key, .after = &block, .in_window = block.in_window};
+  for (Consumer* consumer : heap_consumers_) consumer->heap_changed(change);
+}
+
+void LiveBlocks::restore_newest(std::span<const ledger::HeapState::Newest> newest) {
+  std::ranges::fill(newest_keys_, 0);
+  for (const auto [id, thread] : newest) {
+    Block* block = table_.find(id);
+    if (block == nullptr) continue;
+    block->thread = thread_index(thread != 0 ? thread : --last_ended_thread_);
+    newest_key(block->thread) = id;
+  }
+}
+
+std::vector<uint64_t> LiveBlocks::newest_in_window() {
+  std::vector<uint64_t> keys;
+  for (const uint64_t key : newest_keys_) {
+    const Block* block = key == 0 ? nullptr : table_.find(key);
+    if (block != nullptr && block->in_window && newest_key(block->thread) == key) keys.push_back(key);
+  }
+  return keys;
+}
+
 [[gnu::noinline]] uint32_t LiveBlocks::switch_thread(uint32_t thread) {
   last_thread_ = thread;
   last_index_ = ledger_.threads.index_of(thread);

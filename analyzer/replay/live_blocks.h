@@ -8,6 +8,7 @@
 
 #include "analyzer/replay/block_table.h"
 #include "analyzer/replay/consumer.h"
+#include "shared/checkpoint/checkpoint.h"
 
 namespace tinyprof::analyzer {
 
@@ -23,12 +24,6 @@ constexpr uint64_t block_key(const ledger::Event& event, uint64_t address) {
   return event.allocation_id != 0 ? event.allocation_id : address;
 }
 
-// A call to an arena, a pool or the like.
-constexpr bool is_annotated(const ledger::Event& event) {
-  return event.layer == ledger::Layer::logical_allocator && event.producer != ledger::Producer::process &&
-         event.producer != ledger::Producer::boundary;
-}
-
 class LiveBlocks {
  public:
   LiveBlocks(ReplayResult& ledger, const std::vector<Consumer*>& consumers);
@@ -40,9 +35,9 @@ class LiveBlocks {
   // A successful call whose block cannot be followed.
   void count_call(const Operation& operation, bool heap);
 
-  // Shortcuts for a heap call that is a root, in the window, and whose block has an id and a size. Each does nothing
+  // Shortcuts for a heap call that is a root, and whose block has an id and a size. Each does nothing
   // and returns false unless the block is an ordinary one too.
-  bool try_fast_allocate(const ledger::Event& event) {
+  bool try_fast_allocate(const ledger::Event& event, bool in_window) {
     const uint64_t key = event.allocation_id;
     if (key <= highest_key_) return false;
     highest_key_ = key;
@@ -56,21 +51,32 @@ class LiveBlocks {
                                              .producer = event.producer,
                                              .heap = true,
                                              .root = true,
-                                             .in_window = true,
-                                             .first_in_window = true});
-    announce_fast({.event = event, .key = key, .old_key = key, .after = &block});
+                                             .in_window = in_window,
+                                             .first_in_window = in_window});
+    announce_fast({.event = event, .key = key, .old_key = key, .after = &block, .in_window = in_window});
     return true;
   }
 
-  bool try_fast_release(const ledger::Event& event) {
+  bool try_fast_release(const ledger::Event& event, bool in_window) {
     const uint64_t key = event.allocation_id;
     const Block* block = table_.find(key);
     if (block == nullptr || !block->heap || !block->root || block->annotated) return false;
-    announce_fast(
-        {.event = event, .key = key, .old_key = key, .before = block, .temporary = newest_key(block->thread) == key});
+    announce_fast({.event = event,
+                   .key = key,
+                   .old_key = key,
+                   .before = block,
+                   .in_window = in_window,
+                   .temporary = newest_key(block->thread) == key});
     table_.erase(key);
     return true;
   }
+
+  // For going on from a checkpoint, in this order. Only the heap's consumers are told, and no block has its thread.
+  void release_all_but(const std::function<bool(uint64_t key)>& stays, const ledger::Event& event);
+  void restore(const Operation& allocation);
+  void restore_newest(std::span<const ledger::HeapState::Newest> newest);
+  // The blocks of the window that would be temporary if they were freed now.
+  std::vector<uint64_t> newest_in_window();
 
   BlockTable<Block>& table() { return table_; }
   uint32_t thread_index(uint32_t thread) { return thread == last_thread_ ? last_index_ : switch_thread(thread); }
@@ -108,6 +114,7 @@ class LiveBlocks {
   std::vector<uint64_t> newest_keys_;    // Each thread's latest heap allocation, by that.
   uint64_t last_thread_ = UINT64_MAX;
   uint32_t last_index_ = 0;
+  uint32_t last_ended_thread_ = UINT32_MAX;  // Stand-ins count down from here, far above the kernel's ids.
 };
 
 }  // namespace tinyprof::analyzer

@@ -14,6 +14,7 @@ bool OperationIdSet::add_far(uint64_t id) {
     throw Error("NonContiguousCausalOperations",
                 fmt::format("operation id {} is beyond what any recorder can count up to", id));
   }
+  if (id < unchecked_below_) return true;
   if (id < run_start_) return add_range(id, id + 1);
   if (id < run_end_) return false;
   retire_run();

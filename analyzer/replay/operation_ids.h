@@ -28,6 +28,12 @@ class OperationIdSet {
   }
   [[nodiscard]] bool is_next(uint64_t id) const { return id == run_end_ && ahead_ == 0; }
 
+  // Goes on from a checkpoint. Any lower id may be that of a call which was under way there.
+  void resume(uint64_t next_id) {
+    *this = {};
+    unchecked_below_ = run_start_ = run_end_ = next_id;
+  }
+
   // The lowest id that is missing between the lowest and the highest that were seen. Call it last.
   std::optional<uint64_t> first_gap();
 
@@ -50,6 +56,7 @@ class OperationIdSet {
   void check_group(uint64_t id, uint64_t parent) const;
 
   std::map<uint64_t, uint64_t> ranges_;  // From start to end, which is not included. All are below the run.
+  uint64_t unchecked_below_ = 0;
   uint64_t run_start_ = 1;
   uint64_t run_end_ = 1;
   uint64_t ahead_ = 0;  // Bit i: run_end_ + i was seen.

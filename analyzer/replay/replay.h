@@ -1,4 +1,4 @@
-// The one pass over a ledger: validates it, follows its blocks, and tells the consumers.
+// Replays a ledger, or the part of it that a question needs: validates it, follows its blocks, and tells the consumers.
 #pragma once
 
 #include <filesystem>
@@ -10,7 +10,7 @@
 #include "analyzer/replay/consumer.h"
 #include "analyzer/replay/result.h"
 #include "analyzer/replay/window.h"
-#include "shared/ledger/model/sink.h"
+#include "shared/ledger/files/open.h"
 
 namespace tinyprof::analyzer {
 
@@ -28,8 +28,22 @@ struct WindowMatches {
   void require(const Window& window, const std::string& place) const;
 };
 
+enum class Reading : uint8_t {
+  as_needed,  // Checkpoints stand for the segments that the consumers can do without.
+  audit,      // Every segment, with each checkpoint compared to the events before it.
+  whole,      // Every segment, and a ledger whose past has been dropped is refused.
+};
+
+// A time as --since takes it, and not before this one.
+std::string earliest_time_text(uint64_t time_ns);
+// "WHAT needs events that...", with the earliest time there is, and perhaps a sentence more.
+Error dropped_events(std::string_view what, uint64_t from_ns, std::string_view remedy, const std::string& place);
+
 struct ReplayOptions {
   Window window;
+  Reading reading = Reading::as_needed;
+  uint64_t events_from_ns = 0;  // Of the whole recording, for messages.
+  std::shared_ptr<ledger::HeldLedgers> held;
   bool strict = false;  // An incomplete ledger is refused too.
   std::optional<std::filesystem::path> binary;
   std::shared_ptr<DebugFolders> debug_folders;

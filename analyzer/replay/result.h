@@ -15,6 +15,7 @@
 #include "analyzer/replay/threads.h"
 #include "shared/base/digest.h"
 #include "shared/base/error.h"
+#include "shared/base/units.h"
 #include "shared/ledger/model/coverage.h"
 #include "shared/ledger/model/notes.h"
 #include "shared/ledger/model/scan_notes.h"
@@ -48,6 +49,11 @@ inline Reason heap_not_recorded(std::string place) {
           true};
 }
 
+inline Reason events_lost(uint64_t count, std::string place) {
+  return {"IncompleteEventSequence", "the recorder counted " + format_count(count) + " events that it lost",
+          std::move(place), "a lost free shows as a leak", true};
+}
+
 struct Mark {
   std::string name;
   uint64_t seq = 0;
@@ -79,7 +85,20 @@ struct ReplayResult {
   uint64_t events = 0;
   uint64_t start_ns = 0;  // The times of the first and last events.
   uint64_t end_ns = 0;
-  uint64_t untracked_frees = 0;  // Of blocks from before a fork or an attach.
+  uint64_t untracked_frees = 0;             // Of blocks from before a fork or an attach.
+  std::optional<uint64_t> window_start_ns;  // The times of its first event, and of the first after it.
+  std::optional<uint64_t> window_end_ns;
+
+  // Checkpoints stand for these parts of `events`.
+  struct Skipped {
+    uint64_t events = 0;
+    uint64_t from_ns = 0;  // 0: from the first that there is.
+    uint64_t to_ns = 0;
+  };
+  std::vector<Skipped> skipped;
+  uint64_t dropped_events = 0;
+  uint64_t events_from_ns = 0;    // Every event from this time on is there.
+  bool has_unread_scans = false;  // `scans` may lack some.
 
   bool is_whole_run = false;    // The run had no other image, so what wait4 told of the run is of this one.
   std::vector<Reason> reasons;  // None: complete. An invalid ledger is an Error instead.

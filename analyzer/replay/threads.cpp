@@ -1,7 +1,6 @@
 #include "analyzer/replay/threads.h"
 
 #include "shared/base/error.h"
-#include "shared/ledger/files/open.h"
 
 namespace tinyprof::analyzer {
 namespace {
@@ -31,11 +30,11 @@ class ThreadNoteReader final : public ledger::Sink {
 
 }  // namespace
 
-void Threads::foresee(const std::filesystem::path& ledger) {
+void Threads::foresee(const std::filesystem::path& ledger, ledger::HeldLedgers* held) {
   Threads ahead;
   ThreadNoteReader reader(ahead);
   try {
-    ledger::open_reader(ledger)->read(reader);
+    ledger::open_reader(ledger, held)->read(reader);
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
     // The replay meets the same fault, and can say where it is.
   }

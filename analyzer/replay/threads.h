@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "shared/base/error.h"
+#include "shared/ledger/files/open.h"
 #include "shared/ledger/model/thread_notes.h"
 
 namespace tinyprof::analyzer {
@@ -32,7 +33,7 @@ class Threads {
  public:
   // Reads the ledger's notes ahead of the replay, so that each name is final as soon as its thread begins. Otherwise
   // names are final only at the end. The file must not be a pipe.
-  void foresee(const std::filesystem::path& ledger);
+  void foresee(const std::filesystem::path& ledger, ledger::HeldLedgers* held);
   void add(const ledger::ThreadNote& note);
 
   // Of the thread that has this id now. It makes the entry at its first use.

@@ -31,11 +31,7 @@ class Judge {
       incomplete(
           {"IncompleteEventSequence", "the file ends in the middle of what follows trace.stop", findings_.last_place});
     }
-    if (findings_.lost_events != 0) {
-      incomplete({"IncompleteEventSequence",
-                  fmt::format("the recorder counted {} events that it lost", format_count(findings_.lost_events)),
-                  findings_.last_place, "a lost free shows as a leak", true});
-    }
+    if (findings_.lost_events != 0) incomplete(events_lost(findings_.lost_events, findings_.last_place));
   }
 
   void metadata() {
@@ -153,6 +149,8 @@ void judge(ReplayResult& ledger, Findings findings, const ReplayOptions& options
   judge.executable();
   judge.causes();
   judge.observation();
+  if (ledger.has_unread_scans && ledger.scans.empty() && ledger.dropped_events != 0 && ledger.end)
+    ledger.end->not_scanned = "--max-size has dropped its scans";
 }
 
 }  // namespace tinyprof::analyzer

@@ -38,6 +38,7 @@ struct Window {
   [[nodiscard]] bool whole() const {
     return !scope && !first_seq && !last_seq && !since && !until && !block_size && thread_patterns.empty() && !pool;
   }
+  [[nodiscard]] bool has_start() const { return since || first_seq; }
   // RSS is of whole processes, so it cannot be set beside such a window's figures.
   [[nodiscard]] bool excludes_rss() const { return !thread_patterns.empty() || pool; }
   // Throws InvalidScopeWindow, InvalidSequenceWindow or InvalidTimeWindow.

@@ -88,6 +88,19 @@ bool WindowFilter::test(const ledger::Event& event) {
               fmt::format("event {} is in scope {}, which no scope.enter has defined", event.seq, event.scope_id));
 }
 
+std::optional<bool> WindowFilter::test_all(const ledger::Event& first, const ledger::Event& last) const {
+  if (!timed_ || window_.pool) return std::nullopt;
+  if (closed_) return false;
+  const auto* since = part_of<uint64_t>(window_.since);
+  const auto* until = part_of<uint64_t>(window_.until);
+  const bool closes = until_mark_seen_ || (until != nullptr && last.time_ns > *until) ||
+                      last.seq > window_.last_seq.value_or(UINT64_MAX);
+  if (closes || (!opened_ && since != nullptr && last.time_ns >= *since)) return std::nullopt;
+  if (!opened_ || last.seq < window_.first_seq.value_or(0)) return false;
+  const bool picks_events = window_.block_size || window_.scope || !window_.thread_patterns.empty();
+  return picks_events || first.seq <= window_.first_seq.value_or(0) ? std::nullopt : std::optional(true);
+}
+
 bool WindowFilter::includes_thread(uint32_t id) {
   if (last_thread_ == id) return last_thread_included_;
   last_thread_ = id;

@@ -17,7 +17,10 @@ class WindowFilter {
 
   // Call it for every event, in order. Throws MissingScopeDefinition.
   bool includes(const ledger::Event& event) { return whole_ || test(event); }
-  [[nodiscard]] bool whole() const { return whole_; }
+  // What includes() would give for each of the next events, if that is sure to be the same and to change nothing.
+  [[nodiscard]] std::optional<bool> includes_all(std::span<const ledger::Event> events, bool is_in_order) const {
+    return whole_ ? true : is_in_order ? test_all(events.front(), events.back()) : std::nullopt;
+  }
   // Whether every event from the last one on is past the window.
   [[nodiscard]] bool closed() const { return closed_; }
   // Whether a call was left out only because the name of its thread is unknown.
@@ -31,6 +34,7 @@ class WindowFilter {
 
  private:
   bool test(const ledger::Event& event);
+  [[nodiscard]] std::optional<bool> test_all(const ledger::Event& first, const ledger::Event& last) const;
   bool includes_thread(uint32_t id);
 
   const Window& window_;

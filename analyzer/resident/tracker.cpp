@@ -276,10 +276,22 @@ ResidentTracker::~ResidentTracker() = default;
 
 const Timeline& ResidentTracker::rss() const { return state_->rss_counter.timeline(); }
 
+std::optional<ledger::PeakRss> ResidentTracker::peak_rss() const { return state_->rss_counter.peak(); }
+
 bool ResidentTracker::saw_every_sample() const { return state_->saw_every_sample; }
 
 void ResidentTracker::label_blocks(Label label) {
   state_->label = [this, give = std::move(label)](const Block& block) { return give(ledger_->threads, block); };
+}
+
+// Which freed blocks lie in glibc's thread caches follows from all the events before.
+Consumer::Interests ResidentTracker::interests() const {
+  return {.heap = true, .past = state_->least_followed == 0 ? Past::kept : Past::window};
+}
+
+void ResidentTracker::resumed(const Resumption& resumption) {
+  state_->rss_counter.resumed(resumption);
+  state_->saw_every_sample &= resumption.in_window;
 }
 
 void ResidentTracker::other(const ledger::Event& event, bool in_window) {
@@ -397,7 +409,7 @@ std::optional<Breakdown> ResidentTracker::breakdown(size_t moment) const {
   } else {
     return std::nullopt;
   }
-  breakdown.peak_rss = state_->rss_counter.peak().value_or(ledger::PeakRss{}).bytes;
+  breakdown.peak_rss = peak_rss().value_or(ledger::PeakRss{}).bytes;
   // The kernel's counters lag a little behind its page tables.
   breakdown.high_water = std::max(state_->high_water, breakdown.rss);
   return breakdown;

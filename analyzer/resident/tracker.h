@@ -11,6 +11,7 @@
 #include "analyzer/replay/at.h"
 #include "analyzer/replay/consumer.h"
 #include "analyzer/resident/breakdown.h"
+#include "shared/metrics/rss_history.h"
 
 namespace tinyprof::analyzer {
 
@@ -32,9 +33,11 @@ class ResidentTracker final : public Consumer {
   [[nodiscard]] std::optional<Breakdown> breakdown(size_t moment) const;
   // By time; empty if the ledger has no sample.
   [[nodiscard]] const Timeline& rss() const;
+  [[nodiscard]] std::optional<ledger::PeakRss> peak_rss() const;
   [[nodiscard]] bool saw_every_sample() const;
 
-  [[nodiscard]] Interests interests() const override { return {.heap = true}; }
+  [[nodiscard]] Interests interests() const override;
+  void resumed(const Resumption& resumption) override;
   void other(const ledger::Event& event, bool in_window) override;
   void heap_changed(const BlockChange& change) override;
   void pages_changed(const PageChange& change) override;

@@ -80,13 +80,23 @@ void Folder::replace(const std::string& name, const std::function<void(const App
   try {
     Fd file = create(draft);
     produce([&](std::string_view piece) { write_all(file.get(), piece, first_path_ / name); });
-    if (close(file.release()) != 0 || renameat(fd_.get(), draft.c_str(), fd_.get(), name.c_str()) != 0) {
-      throw_errno("FileUnwritable", "cannot write", first_path_ / name);
-    }
+    if (close(file.release()) != 0) throw_errno("FileUnwritable", "cannot write", first_path_ / name);
+    rename(draft, name);
   } catch (const Error&) {
     remove(draft);
     throw;
   }
+}
+
+void Folder::overwrite(const std::string& name, uint64_t offset, std::string_view bytes) const {
+  const Fd file(openat(fd_.get(), name.c_str(), O_WRONLY | O_NOFOLLOW | O_CLOEXEC));
+  if (!file || pwrite(file.get(), bytes.data(), bytes.size(), static_cast<off_t>(offset)) != std::ssize(bytes))
+    throw_errno("FileUnwritable", "cannot write", first_path_ / name);
+}
+
+void Folder::rename(const std::string& from, const std::string& to) const {
+  if (renameat(fd_.get(), from.c_str(), fd_.get(), to.c_str()) != 0)
+    throw_errno("FileUnwritable", "cannot write", first_path_ / to);
 }
 
 void Folder::remove(const std::string& name) const { unlinkat(fd_.get(), name.c_str(), 0); }

@@ -37,6 +37,9 @@ class Folder {
   // The same for content that `produce` hands over in pieces.
   using Append = std::function<void(std::string_view)>;
   void replace(const std::string& name, const std::function<void(const Append&)>& produce) const;
+  void overwrite(const std::string& name, uint64_t offset, std::string_view bytes) const;
+  // In one step, and over any file of that name.
+  void rename(const std::string& from, const std::string& to) const;
   void remove(const std::string& name) const;
 
  private:

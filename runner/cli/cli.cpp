@@ -136,6 +136,14 @@ void define_heap(Group group, Options& options) {
     require(options.sample_bytes > 0, "the size must be above 0");
   };
   group.value("--sample", "SIZE", set_sample, "Record one allocation for every SIZE bytes on average");
+  const auto set_max_size = [&](const std::string& text) {
+    constexpr uint64_t least_bytes = 256 << 10;
+    options.max_bytes = parse_size(text);
+    require(options.max_bytes >= least_bytes,
+            "that is too small for the live blocks with their stacks and names; give at least " +
+                format_bytes(least_bytes));
+  };
+  group.value("--max-size", "SIZE", set_max_size, "Keep the recording below SIZE, by dropping its oldest events");
   group.choice<ScanMode>("--scan", options.scan,
                          "What the scan at the end finds: the blocks that are lost, or also what holds the others "
                          "(default: leaks; off with --attach)");
@@ -299,6 +307,8 @@ void allow_only(const CLI::App& app, const Options& options, const std::string& 
 }
 
 void check_heap(const Options& options) {
+  require(options.max_bytes == 0 || !(options.output.ends_with(".jsonl") || options.output.ends_with(".jsonl.zst")),
+          "a JSONL file cannot drop its past, so with --max-size the recording must be a folder");
   require(options.sample_bytes == 0 || options.scan.value_or(ScanMode::off) == ScanMode::off,
           "a scan needs every block, so --sample excludes --scan leaks and --scan retainers");
 }
@@ -309,8 +319,8 @@ void check_attach(const CLI::App& app, const Options& options) {
   require(options.unwinder == UnwinderKind::fast,
           "libunwind is loaded as a program starts, so --attach excludes --unwinder libunwind; use --preload");
   allow_only(app, options, "--attach",
-             {"--duration", "--trust-seccomp", "--output", "--force", "--sample", "--scan", "--unwinder", "--pool",
-              "--debug-dir", "--debuginfod", "--quiet"});
+             {"--duration", "--trust-seccomp", "--output", "--force", "--sample", "--max-size", "--scan", "--unwinder",
+              "--pool", "--debug-dir", "--debuginfod", "--quiet"});
   require(options.duration != Duration::zero(), "--duration must be above 0");
 }
 
@@ -321,6 +331,8 @@ bool has_libunwind() {
 
 void check_command(const CLI::App& app, const Options& options) {
   require(options.preload || options.sample_bytes == 0, "--sample requires --preload or --attach");
+  require(options.max_bytes == 0 || (!options.compiler_traces && options.startup.rounds == 0),
+          "--max-size excludes --compiler-traces and --rounds, whose files cannot be dropped");
   require(options.preload || !options.scan, "--scan requires --preload or --attach");
   require(options.preload || options.pools.empty(), "--pool requires --preload or --attach");
   require(options.preload || options.debug_folders.empty(), "--debug-dir requires --preload or --attach");

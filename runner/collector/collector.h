@@ -15,6 +15,7 @@
 #include "runner/base/secrets.h"
 #include "runner/events/heap_events.h"
 #include "runner/plan/options.h"
+#include "shared/checkpoint/dropped_past.h"
 #include "shared/ledger/model/receipt.h"
 #include "shared/ledger/model/scan_notes.h"
 #include "shared/proc/process.h"
@@ -46,7 +47,8 @@ struct CollectorResult {
   uint64_t peak_bytes = 0;                          // These two are of all images, at one moment.
   std::optional<uint64_t> peak_rss_bytes = {};      // None until every image has ended.
   std::shared_ptr<const ClosedImages> closed = {};  // The other images.
-  uint64_t last_end_ns = 0;                         // Of any image.
+  ledger::DroppedPast dropped = {};
+  uint64_t last_end_ns = 0;  // Of any image.
 };
 
 // What came of a request to scan one image.
@@ -72,6 +74,7 @@ struct CollectorOptions {
   bool files = false;                        // Record opens and renames.
   bool compiler_traces = false;              // Gather the time traces of Clang and LLD.
   uint64_t sample_bytes = 0;
+  uint64_t max_bytes = 0;                  // Of the folder; 0 is no limit.
   ScanMode scan = ScanMode::off;           // What is done when an image exits.
   std::shared_ptr<DetourPlanner> planner;  // Never null. It has the debug files too.
   bool libunwind = false;                  // It takes every stack.

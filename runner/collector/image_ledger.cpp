@@ -41,13 +41,13 @@ ImageLedger::ImageLedger(CollectedImage& summary, pid_t pid, std::unique_ptr<led
                          const FileSettings& files, ScanMode scan_at_exit, DetourPlanner* planner)
     : summary_(summary),
       pid_(pid),
-      writer_(std::move(writer)),
+      writer_(std::make_unique<Checkpointer>(std::move(writer), summary.process.sample_bytes != 0, summary.start_ns)),
       names_(std::move(names)),
       events_(*writer_),
       code_(events_, *names_),
       stacks_(code_, *writer_),
       operations_(stacks_),
-      heap_(events_, stacks_, operations_, summary.process.sample_bytes),
+      heap_(events_, stacks_, operations_, summary.process.sample_bytes, summary.start_ns),
       custom_allocators_(events_, stacks_, operations_),
       detours_(planner, pid, *names_, code_, custom_allocators_, [this](auto& spot) { add_blind_spot(spot); }),
       mappings_(code_, stacks_, summary.process.sample_bytes),
@@ -122,7 +122,7 @@ void ImageLedger::share_with_rings(const Merge& merge) {
   return true;
 }
 
-const Record* ImageLedger::take_records(Merge& merge, uint64_t& count) {
+const Record* ImageLedger::take_records(Merge& merge, uint64_t& count, const std::function<void()>& pause) {
   share_with_rings(merge);
   while (rings_.size() < merge.rings().size()) rings_.push_back(std::make_unique<RingState>());
   if (code_.notice_replaced_code()) {
@@ -138,7 +138,10 @@ const Record* ImageLedger::take_records(Merge& merge, uint64_t& count) {
     } else if (!take_with_python(*record, ring_state) && !take_rare(*record, ring_state)) {
       break;
     }
-    if (++taken % records_between_releases == 0) merge.release();
+    if (++taken % records_between_releases != 0) continue;
+    merge.release();
+    heap_.flush_queue();
+    if (pause) pause();
   }
   count += taken;
   heap_.flush_queue();
@@ -233,7 +236,7 @@ void ImageLedger::begin_thread(RingState& ring_state, const protocol::ThreadMess
   ring_state.thread = message.nested != 0 ? threads_[id].lock() : nullptr;
   if (!ring_state.thread) {
     threads_[id] = ring_state.thread = std::make_shared<Thread>();
-    ring_state.thread->id = id;
+    ring_state.thread->id = ring_state.thread->newest.thread = id;
   }
   if (const auto old = threads_.find(old_id); old != threads_.end() && old->second.expired()) threads_.erase(old);
 }
@@ -351,6 +354,52 @@ bool ImageLedger::do_periodic_work(uint64_t now_ns, uint64_t flush_interval_ns) 
   return has_all_names;
 }
 
+void ImageLedger::flush_if_behind(uint64_t events) {
+  if (events_.last_seq() - std::max(flushed_seq_, chunk_seq_) < events) return;
+  events_.send();
+  writer_->flush();
+  chunk_seq_ = events_.last_seq();
+}
+
+void ImageLedger::checkpoint(uint64_t time_ns, const ledger::TreePeak::Moments& tree_peak,
+                             Checkpointer::Placement placement) {
+  events_.set_time(time_ns);
+  events_.send();
+  if (!can_checkpoint()) return;
+  std::vector<NewestBlocks::Owner> threads;
+  for (const auto& [id, held] : threads_) {
+    if (const auto thread = held.lock()) threads.push_back(thread->newest);
+  }
+  ledger::Checkpoint state;
+  state.next_operation_id = operations_.next_id();
+  state.tree_peak = tree_peak;
+  state.rss = memory_.history();
+  state.heaps.push_back(heap_.accounts().state(time_ns, tree_peak, threads));
+  state.heaps.front().blocks = heap_.encode_blocks();
+  if (writer_->write(events_.last_seq(), time_ns, std::move(state), threads, placement))
+    heap_.checkpointed(writer_->count());
+}
+
+ledger::ForgottenImages ImageLedger::totals() const {
+  const ledger::HeapState::StackSums sums = heap_.accounts().totals();
+  ledger::ForgottenImages totals;
+  totals.images = 1;
+  totals.allocated = {sums.bytes, sums.calls};
+  for (const ledger::Amount live : heap_.accounts().live_by_stack()) totals.leaked += live;
+  totals.leaked -= totals.runtime = *runtime_;
+  if (const std::optional<ledger::ScanNote>& scan = summary_.scan) {
+    totals.lost = {scan->lost_bytes, scan->lost_blocks};
+    totals.reachable = {scan->reachable_bytes, scan->reachable_blocks};
+  }
+  totals.temporary = sums.temporary;
+  writer_->pages().add_to(totals);
+  totals.largest_peak_bytes = summary_.heap.peak_bytes;
+  totals.events = events_.last_seq();
+  totals.lost_events = summary_.lost_events;
+  totals.blind_spots = summary_.blind_spots;
+  return totals;
+}
+
 void ImageLedger::end(ledger::EndNote how) {
   detours_.end(summary_.process.origin);
   summary_.end = std::move(how);
@@ -374,13 +423,13 @@ void ImageLedger::end(ledger::EndNote how) {
 void ImageLedger::find_runtime_blocks() {
   if (summary_.heap.leaked_bytes == 0) return;
   std::vector<LiveStack> stacks;
-  const std::vector<ledger::Amount> live = heap_.live_by_stack();
+  const std::vector<ledger::Amount> live = heap_.accounts().live_by_stack();
   for (uint32_t id = 1; id < live.size(); ++id) {
     if (live[id].blocks != 0) stacks.push_back({id, stacks_.leaf_of(id).address, stacks_.leaf_of(id).caller, live[id]});
   }
   names_->with_names([stacks = std::move(stacks), tree = stacks_.take_tree(), unjoined = summary_.end.unjoined,
-                      bytes = runtime_bytes_](const ImageSymbolizer::CodeAt& code_at) {
-    for (const ledger::Amount kept : kept_by_runtime(stacks, tree, code_at, unjoined)) *bytes += kept.bytes;
+                      sum = runtime_](const ImageSymbolizer::CodeAt& code_at) {
+    for (const ledger::Amount kept : kept_by_runtime(stacks, tree, code_at, unjoined)) *sum += kept;
   });
 }
 
@@ -397,8 +446,8 @@ void ImageLedger::declare_unseen_heaps() {
 }
 
 void ImageLedger::close() {
-  summary_.heap.runtime_bytes = *runtime_bytes_;
-  summary_.heap.leaked_bytes -= *runtime_bytes_;
+  summary_.heap.runtime_bytes = runtime_->bytes;
+  summary_.heap.leaked_bytes -= runtime_->bytes;
   write_names();
   if (sees_heap_) declare_unseen_heaps();
   events_.note(summary_.end);

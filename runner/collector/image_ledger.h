@@ -8,6 +8,7 @@
 
 #include "runner/blind_spots/anonymous_mappings.h"
 #include "runner/build_trace/journal.h"
+#include "runner/checkpoints/checkpointer.h"
 #include "runner/collector/collector.h"
 #include "runner/collector/image_detours.h"
 #include "runner/events/custom_allocators.h"
@@ -35,8 +36,9 @@ class ImageLedger {
   void set_time(uint64_t time_ns) { events_.set_time(time_ns); }
 
   // Takes the merge's records, up to one that tells of a process beginning or ending, which it gives back. Null at the
-  // end of the round. `count` goes up by the records taken.
-  const Record* take_records(Merge& merge, uint64_t& count);
+  // end of the round. `count` goes up by the records taken. After every few thousand it calls `pause`, which may
+  // end the round and begin another.
+  const Record* take_records(Merge& merge, uint64_t& count, const std::function<void()>& pause = {});
   // `waiter` is the thread that stands still meanwhile, if any.
   void mark(const std::string& name, uint32_t waiter = 0);
   // The thread waits in _exit.
@@ -46,7 +48,24 @@ class ImageLedger {
   // Why no scan of this image can be made, whatever the process does. Empty if one can.
   [[nodiscard]] std::string obstacle_to_scan() const;
   // What the heap did since the last call.
-  std::span<const ledger::HeapRound> end_round() { return heap_.end_round(); }
+  std::span<const ledger::HeapRound> end_round() { return heap_.accounts().end_round(); }
+  // Once that round is in the peak of the tree.
+  void settle_round(uint64_t time_ns, const ledger::TreePeak::Moments& tree_peak) {
+    heap_.accounts().settle(time_ns, tree_peak, summary_.process.image);
+  }
+  // After that, and before the next record.
+  void checkpoint(uint64_t time_ns, const ledger::TreePeak::Moments& tree_peak, Checkpointer::Placement placement);
+  [[nodiscard]] bool can_checkpoint() const { return writer_->can_write(); }
+  [[nodiscard]] std::optional<Checkpointer::Placement> checkpoint_due() const {
+    return writer_->due(events_.last_seq(), heap_.accounts().live_blocks());
+  }
+  [[nodiscard]] uint64_t expected_checkpoint_bytes() const {
+    return writer_->expected_bytes(heap_.accounts().live_blocks());
+  }
+  // If at least this many events are not in the file yet.
+  void flush_if_behind(uint64_t events);
+  // Once it is closed: what stays of it if its ledger is dropped.
+  [[nodiscard]] ledger::ForgottenImages totals() const;
   [[nodiscard]] MemorySampler& memory() { return memory_; }
   [[nodiscard]] uint32_t thread_of(const Record& record) const { return rings_[record.ring]->thread->id; }
   void keep_to_memory_totals() { memory_.keep_to_totals(); }
@@ -98,7 +117,7 @@ class ImageLedger {
 
   CollectedImage& summary_;
   pid_t pid_;
-  std::unique_ptr<ledger::Writer> writer_;
+  std::unique_ptr<Checkpointer> writer_;
   std::unique_ptr<ImageSymbolizer> names_;
   EventStream events_;
   CodeMap code_;
@@ -125,11 +144,12 @@ class ImageLedger {
   MemorySampler memory_;
   protocol::RingHeader* first_ring_ = nullptr;
   std::vector<ledger::EndNote::Unjoined> unjoined_;
-  std::shared_ptr<uint64_t> runtime_bytes_ =
-      std::make_shared<uint64_t>();  // Written by the symbolizer's thread, until that is idle.
+  // Written by the symbolizer's thread, until that is idle.
+  std::shared_ptr<ledger::Amount> runtime_ = std::make_shared<ledger::Amount>();
   size_t rings_known_ = 0;
   uint64_t allowance_told_ = 0;
   bool has_digest_ = false;
+  uint64_t chunk_seq_ = 0;  // Of the last flush_if_behind.
   uint64_t flushed_seq_ = 0;
   uint64_t flushed_ns_;
 };

@@ -34,17 +34,33 @@ LedgerSet::LedgerSet(CollectorOptions options, uint64_t start_monotonic_ns, uint
       files_{options_.files,
              options_.compiler_traces ? std::make_unique<TraceFolder>(options_.destination->folder) : nullptr,
              start_monotonic_ns, start_unix_ns},
+      store_(options_.destination->folder, options_.max_bytes, run_for_store()),
       symbolizer_(options_.planner->debug_files()),
       closed_(std::make_shared<ClosedImages>(options_.destination->folder)),
       peak_(ledger::folds_for(options_.sample_bytes)) {}
 
-// The file is opened for each append, since a run has more ledgers than it may have descriptors.
-std::unique_ptr<ledger::Writer> LedgerSet::open_in_folder(CollectedImage& summary) const {
-  const Folder& folder = options_.destination->folder;
-  const std::string& name = summary.ledger = name_in_folder(summary.process);
-  folder.create(name);
-  return ledger::open_writer({[&folder, name](std::string_view bytes) { folder.append(name, bytes); }, name},
-                             ledger::Encoding::packed);
+LedgerStore::Run LedgerSet::run_for_store() {
+  const auto add_peaks = [this](ledger::DroppedPast& past) {
+    past.tree_peak = peak_.moments();
+    past.peak_rss = closed_->peak_rss_so_far(histories_in_memory());
+  };
+  return {add_peaks, std::bind_front(&LedgerSet::must_keep, this), std::bind_front(&LedgerSet::forget, this)};
+}
+
+// The command, and those that have a part in the peak or may yet prove to.
+bool LedgerSet::must_keep(uint32_t image, Span lifetime_ns) const {
+  if ((command_ != nullptr && image == command_->process.image) || lifetime_ns.end > last_round_ns_) return true;
+  return std::ranges::any_of(peak_.moments(), [&](const ledger::TreePeak::Moment& moment) {
+    return moment.bytes != 0 && lifetime_ns.start <= moment.time_ns && moment.time_ns <= lifetime_ns.end;
+  });
+}
+
+std::unique_ptr<ledger::Writer> LedgerSet::open_in_folder(CollectedImage& summary) {
+  // Its entry grows by its figures and a blind spot or two. The command's line stands twice more at the top.
+  constexpr uint64_t entry_growth = 512;
+  summary.ledger = name_in_folder(summary.process);
+  const uint64_t entry_bytes = store_.has_limit() ? text_of(receipt_entry_for(summary)).size() + entry_growth : 0;
+  return store_.open(summary.process.image, summary.ledger, entry_bytes * (summary.process.image == 1 ? 3 : 1));
 }
 
 // No image is known to be the command's last until it ends. So each of the command's images starts in the main ledger,
@@ -106,6 +122,7 @@ std::unique_ptr<ImageLedger> LedgerSet::begin(ledger::ProcessNote process, const
                                              has_agent, files_, options_.scan, options_.planner.get());
   if (is_light) image->keep_to_memory_totals();
   held.rss = &image->memory().history();
+  checkpoints_.add(*image);
   if (is_command) {
     const CollectedImage* earlier = std::exchange(command_, &summary);
     open_command_ = image.get();
@@ -114,8 +131,13 @@ std::unique_ptr<ImageLedger> LedgerSet::begin(ledger::ProcessNote process, const
   return image;
 }
 
-void LedgerSet::end_round(ImageLedger& image, uint64_t time_ns) {
-  peak_.add(time_ns, image.summary().process.image, image.end_round());
+void LedgerSet::end_round(std::span<ImageLedger* const> read, uint64_t time_ns) {
+  for (ImageLedger* image : read) peak_.add(time_ns, image->summary().process.image, image->end_round());
+  peak_.end_round();
+  last_round_ns_ = time_ns;
+  const ledger::TreePeak::Moments moments = peak_.moments();
+  for (ImageLedger* image : read) image->settle_round(time_ns, moments);
+  checkpoints_.after_round(read, time_ns, moments);
 }
 
 void LedgerSet::end(std::unique_ptr<ImageLedger> image, ledger::EndNote how) {
@@ -124,7 +146,8 @@ void LedgerSet::end(std::unique_ptr<ImageLedger> image, ledger::EndNote how) {
   held.rss = nullptr;
   image->end(std::move(how));
   CollectedImage& summary = held.summary;
-  end_round(*image, summary.end_ns);
+  checkpoints_.remove(*image);
+  peak_.add(summary.end_ns, summary.process.image, image->end_round());
   ledger::RssHistory& history = held.final_rss = image->memory().history();
   held.rss = &history;
   ++ended_count_;
@@ -175,6 +198,7 @@ std::optional<ledger::ImageIdentity> LedgerSet::identity_of(uint32_t image) cons
 
 CollectorResult LedgerSet::result() const {
   CollectorResult result{.images = {}, .failure = {}, .closed = closed_, .last_end_ns = last_end_ns_};
+  result.dropped = store_.past();
   for (const auto& [image, held] : held_) result.images.push_back(held.summary);
   const bool is_alone = begun_count_ == 1 && !held_.empty();
   result.peak_bytes = is_alone ? result.images.front().heap.peak_bytes : peak_.result().bytes;
@@ -207,6 +231,8 @@ bool LedgerSet::close_ready() {
       image->copy_executable(main->parent, ledger::executable_copy_of(main->name));
     }
     const uint32_t number = image->summary().process.image;
+    if (store_.has_limit())
+      store_.closed(number, {image->summary().start_ns, image->summary().end_ns}, image->totals());
     image.reset();  // It refers to its summary.
     held_.at(number).is_closed = true;
     move_out_if_unused(number);

@@ -5,6 +5,7 @@
 #include <memory>
 #include <vector>
 
+#include "runner/collector/checkpoint_schedule.h"
 #include "runner/collector/closed_images.h"
 #include "runner/collector/image_ledger.h"
 #include "runner/processes/process_id.h"
@@ -19,8 +20,9 @@ class LedgerSet {
   // `process` has what is particular to the image. `is_command`: it is the command's own process.
   std::unique_ptr<ImageLedger> begin(ledger::ProcessNote process, const ProcessId& id, protocol::BlindSpot blind_spot,
                                      bool has_agent, bool is_command, uint64_t time_ns);
-  // Call it for each image whose heap may have changed in this round, before any call for a later round.
-  void end_round(ImageLedger& image, uint64_t time_ns);
+  // `read` are the images whose heaps may have changed in this round. Nothing more may happen at its time.
+  void end_round(std::span<ImageLedger* const> read, uint64_t time_ns);
+  CheckpointSchedule& checkpoints() { return checkpoints_; }
   // The image is exiting or dead, so its heap leaves the sum. Call it before that round is over.
   void found_ended(const ImageLedger& image, uint64_t time_ns) {
     peak_.remove_at(time_ns, image.summary().process.image);
@@ -35,11 +37,6 @@ class LedgerSet {
   bool close_ready();
   void close_all();
   void when_named(std::function<void()> done) { symbolizer_.when_named(std::move(done)); }
-
-  // For an image whose ledger is closed. It is then in no result or receipt, though the two peaks still count it.
-  void forget(uint32_t image);
-  // Of all images up to now, the forgotten ones too. The final peak is no lower.
-  std::optional<ledger::PeakRss> peak_rss_so_far() { return closed_->peak_rss_so_far(histories_in_memory()); }
 
   // None for an image that is forgotten.
   [[nodiscard]] std::optional<ledger::ImageIdentity> identity_of(uint32_t image) const;
@@ -60,13 +57,19 @@ class LedgerSet {
   [[nodiscard]] ClosedImages::Histories histories_in_memory() const;
   void move_out_if_unused(uint32_t image);
   void move_out(uint32_t image);
-  std::unique_ptr<ledger::Writer> open_in_folder(CollectedImage& summary) const;
+  LedgerStore::Run run_for_store();
+  [[nodiscard]] bool must_keep(uint32_t image, Span lifetime_ns) const;
+  // For an image whose ledger is closed. It is then in no result or receipt, though the two peaks still count it.
+  void forget(uint32_t image);
+  std::unique_ptr<ledger::Writer> open_in_folder(CollectedImage& summary);
   std::unique_ptr<ledger::Writer> open_main_ledger(CollectedImage& summary, const Destination::MainLedger& file);
   void move_main_ledger_to_folder(const Destination::MainLedger& file);
 
   CollectorOptions options_;
   uint64_t start_unix_ns_;
   FileSettings files_;
+  LedgerStore store_;
+  CheckpointSchedule checkpoints_{store_};
   Symbolizer symbolizer_;
   std::map<uint32_t, HeldImage> held_;  // By image. These are CollectorResult::images.
   std::shared_ptr<ClosedImages> closed_;
@@ -74,6 +77,7 @@ class LedgerSet {
   size_t ended_count_ = 0;
   size_t forgotten_count_ = 0;
   uint64_t last_end_ns_ = 0;
+  uint64_t last_round_ns_ = 0;
   std::vector<std::unique_ptr<ImageLedger>> ended_;
   ledger::TreePeak peak_;
   CollectedImage* command_ = nullptr;    // Its latest image.

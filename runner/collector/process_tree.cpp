@@ -141,12 +141,27 @@ void ProcessTree::poll_memory(TrackedImage& tracked) {
 }
 
 void ProcessTree::end_round() {
-  for (const auto& [serial, tracked] : std::exchange(read_in_round_, {})) ledgers_.end_round(*tracked->image, now_ns_);
+  std::vector<ImageLedger*> read;
+  for (const auto& [serial, tracked] : std::exchange(read_in_round_, {})) read.push_back(tracked->image.get());
+  ledgers_.end_round(read, now_ns_);
+}
+
+// Ends the round in the middle of this image's records. The rest of it is one nanosecond later.
+void ProcessTree::split_round(TrackedImage& tracked) {
+  read_in_round_[tracked.serial] = &tracked;
+  end_round();
+  tracked.image->set_time(++now_ns_);
+}
+
+// The last image has no reason to make room.
+void ProcessTree::prepare_for_end(TrackedImage& tracked) {
+  const bool is_last = tracked_.size() == ended_.size() + 1 && execs_.size() == 0;
+  if (!is_last && ledgers_.checkpoints().must_end_round_before_end(*tracked.image)) split_round(tracked);
 }
 
 uint64_t ProcessTree::collect(uint64_t now_ns) {
-  if (now_ns != now_ns_) end_round();
-  now_ns_ = now_ns;
+  if (now_ns > now_ns_) end_round();
+  now_ns_ = std::max(now_ns_, now_ns);
   const std::vector<ProcessEnd> ends = std::exchange(ends_, {});
   take_offers();
   const uint64_t monotonic_now = monotonic_ns();
@@ -175,8 +190,12 @@ uint64_t ProcessTree::take_round(TrackedImage& tracked, bool ended) {
   merge.open(now_ns_, ended);
   if (tracked.image) tracked.image->set_time(now_ns_);
   uint64_t count = 0;
-  while (const Record* record = tracked.image ? tracked.image->take_records(merge, count) : merge.next()) {
+  const std::function<void()> pause = [this, &tracked] {
+    if (ledgers_.checkpoints().must_end_round(*tracked.image)) split_round(tracked);
+  };
+  while (const Record* record = tracked.image ? tracked.image->take_records(merge, count, pause) : merge.next()) {
     if (record->head.type == protocol::Type::message) take_message(tracked, *record);
+    if (tracked.image) tracked.image->set_time(now_ns_);  // An end that the message told of may have split the round.
     ++count;
   }
   if (tracked.image && count != 0) read_in_round_[tracked.serial] = &tracked;
@@ -224,6 +243,7 @@ void ProcessTree::take_message(TrackedImage& tracked, const Record& record) {
       tracked.exit_frame = exit_frame;
       channel_->control().scanned_image.store(*tracked.key);
     }
+    prepare_for_end(tracked);
     tracked.image->at_exit(tracked.image->thread_of(record));
     tracked.status = exited;
     tracked.exiting_since_ns = now_ns_;
@@ -324,6 +344,7 @@ void ProcessTree::found_ended(TrackedImage& tracked) {
 
 void ProcessTree::end_ledger(TrackedImage& tracked, EndKind how) {
   if (!tracked.image) return;
+  if (how != EndKind::detach && !tracked.exiting_since_ns) prepare_for_end(tracked);
   if (tracked.merge.lost() != 0) tracked.image->add_losses(tracked.merge.lost());
   if (options_.libunwind && !tracked.merge.rings().empty() && tracked.image->has_stacks()) {
     const bool was_used = tracked.merge.rings().front().header().stacks_checked.load() != 0;

@@ -96,6 +96,8 @@ class ProcessTree {
   void announce_exec(const TrackedImage& tracked, const Record& record);
   void give_up_on_agent(Exec& exec);
   void end_round();
+  void split_round(TrackedImage& tracked);
+  void prepare_for_end(TrackedImage& tracked);
   void found_ended(TrackedImage& tracked);
   void end(TrackedImage& tracked, ledger::EndKind how);
   void end_ledger(TrackedImage& tracked, ledger::EndKind how);

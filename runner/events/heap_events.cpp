@@ -31,29 +31,33 @@ void place_block(Event& event, const HeapBlock& block) {
 }  // namespace
 
 // These two follow the block's event.
-[[gnu::always_inline]] inline void HeapEvents::count_allocation(const HeapBlock& block) {
-  if (sample_bytes_ == 0) [[likely]] {
-    ++calls_;
-    meter_.grow(block.size, events_.last_seq());
-    return;
-  }
-  const ledger::FoldShares shares(block.id, block.size, sample_bytes_);
-  calls_ += shares.whole.blocks;
-  meter_.grow(shares, events_.last_seq());
+[[gnu::always_inline]] inline void HeapEvents::count_allocation(const HeapBlock& block, const HeapCall& call,
+                                                                bool is_call) {
+  accounts_.hold({block.id, block.size, block.stack}, call.head.call, is_call, events_.last_seq(), call.thread->newest);
 }
 
-[[gnu::always_inline]] inline void HeapEvents::count_free(const HeapBlock& block) {
-  if (sample_bytes_ == 0) [[likely]] {
-    return meter_.shrink(block.size, events_.last_seq());
-  }
-  meter_.shrink(ledger::FoldShares(block.id, block.size, sample_bytes_), events_.last_seq());
+[[gnu::always_inline]] inline void HeapEvents::count_free(const HeapBlock& block, bool may_be_temporary) {
+  accounts_.release({block.id, block.size, block.stack}, may_be_temporary, events_.last_seq());
 }
 
-std::vector<ledger::Amount> HeapEvents::live_by_stack() const {
-  std::vector<ledger::Amount> live(stacks_.count() + 1);
-  blocks_.for_each(
-      [&](const HeapBlock& block) { live[block.stack] += ledger::weigh(block.id, block.size, sample_bytes_); });
-  return live;
+ledger::EncodedBlocks HeapEvents::encode_blocks() {
+  ledger::BlockEncoder encoder;
+  absl::flat_hash_map<uint64_t, uint32_t> still_live;
+  blocks_.for_each_by_address([&](const HeapBlock& block) {
+    const auto resized = resized_after_.empty() ? resized_after_.end() : resized_after_.find(block.id);
+    const uint32_t after = resized == resized_after_.end() ? 0 : still_live.insert(*resized).first->second;
+    const Call call = HeapBlock::is_operator(block.maker) ? Call::operator_new
+                      : block.maker == Maker::pymalloc    ? Call::pymalloc
+                                                          : Call::malloc;
+    encoder.add({block.id, block.address, block.size, block.stack, block.scope, after, call});
+  });
+  resized_after_ = std::move(still_live);
+  return encoder.take();
+}
+
+void HeapEvents::checkpointed(uint32_t number) {
+  last_checkpoint_ = number;
+  first_id_after_checkpoint_ = operations_.next_allocation_id();
 }
 
 std::map<uint32_t, ledger::Amount> HeapEvents::live_at(std::span<const uint64_t> addresses) {
@@ -104,7 +108,7 @@ std::map<uint32_t, ledger::Amount> HeapEvents::live_at(std::span<const uint64_t>
   event.allocation_id = ids.with_backing ? operations_.take_allocation_ids(2) + 1 : operations_.take_allocation_ids(1);
   const HeapBlock block{event.address, event.allocation_id, event.scope_id, event.len, maker, call.stack_id};
   blocks_.add(block, call.stamp);
-  count_allocation(block);
+  count_allocation(block, call, true);
   // An allocator may have one function for new and new[], as tcmalloc does.
   if ((call.head.call == Call::operator_new_array || maker == Maker::new_alone) &&
       (block.size == 8 || block.size == 16)) [[unlikely]] {
@@ -126,8 +130,8 @@ std::map<uint32_t, ledger::Amount> HeapEvents::live_at(std::span<const uint64_t>
     event.tracked = false;
     return;
   }
-  if (const uint64_t peak = meter_.peak_bytes();
-      peak >= next_notable_peak_ && meter_.live_bytes() - block.size < peak - peak / 128) [[unlikely]] {
+  if (const uint64_t peak = accounts_.meter().peak_bytes();
+      peak >= next_notable_peak_ && accounts_.meter().live_bytes() - block.size < peak - peak / 128) [[unlikely]] {
     next_notable_peak_ = peak + peak / 32;
     at_peak_();
   }
@@ -138,7 +142,7 @@ std::map<uint32_t, ledger::Amount> HeapEvents::live_at(std::span<const uint64_t>
   } else {
     place_block(add_event(Kind::free, call, ids, HeapBlock::is_operator(block.maker)), block);
   }
-  count_free(block);
+  count_free(block, true);
 }
 
 // For a mismatched free that made page operations. Their events already name its operation id, which was taken before
@@ -173,12 +177,12 @@ void HeapEvents::reallocate(const HeapCall& call) {
   event.succeeded = !failed;
   event.tracked = known;
   if (!failed) {
-    count_free(block);
+    count_free(block, false);
     event.address = block.address = address;
     block.size = size;
     block.stack = call.stack_id;
-    count_allocation(block);
-    if (size == 0 && sample_bytes_ == 0) --calls_;  // It only gave memory up.
+    count_allocation(block, call, size != 0);
+    if (block.id < first_id_after_checkpoint_) resized_after_[block.id] = last_checkpoint_;
   }
   if (known) blocks_.add(block, call.stamp);
 }
@@ -218,7 +222,7 @@ void HeapEvents::expire_displaced(uint64_t threads, bool ended) {
     const HeapCall call{{protocol::Type::free, Call::unknown, 0, 0, 0, 0}, 0, &nobody, 0, block.stack, {}};
     const OperationIds ids = operations_.begin_under(0, block.maker == Maker::new_on_malloc);
     place_block(add_event(Kind::free, call, ids, HeapBlock::is_operator(block.maker)), block);
-    count_free(block);
+    count_free(block, true);
   }
 }
 

@@ -12,8 +12,8 @@
 
 #include "runner/events/block_index.h"
 #include "runner/events/event_stream.h"
+#include "runner/events/heap_accounts.h"
 #include "runner/events/threads.h"
-#include "shared/metrics/heap_meter.h"
 
 namespace tinyprof::runner {
 
@@ -26,8 +26,13 @@ struct HeapTotals {
 
 class HeapEvents {
  public:
-  HeapEvents(EventStream& events, StackTree& stacks, OperationCounter& operations, uint64_t sample_bytes)
-      : events_(events), stacks_(stacks), operations_(operations), sample_bytes_(sample_bytes), meter_(sample_bytes) {}
+  HeapEvents(EventStream& events, StackTree& stacks, OperationCounter& operations, uint64_t sample_bytes,
+             uint64_t start_ns)
+      : events_(events),
+        stacks_(stacks),
+        operations_(operations),
+        sample_bytes_(sample_bytes),
+        accounts_(sample_bytes, start_ns) {}
 
   // Calls wait in a short queue while their entries in the index are prefetched. Call flush_queue() before any other
   // event is added, and before the thread changes in any other way.
@@ -59,10 +64,15 @@ class HeapEvents {
   // Is called before the free with which the live heap has begun to fall from a new high.
   void at_each_peak(std::function<void()> call) { at_peak_ = std::move(call); }
 
-  [[nodiscard]] HeapTotals totals() const { return {calls_, meter_.peak_bytes(), meter_.live_bytes()}; }
-  std::span<const ledger::HeapRound> end_round() { return meter_.end_round(); }
-  // What is live, by the id of its stack: all of it, or only the blocks at these addresses.
-  [[nodiscard]] std::vector<ledger::Amount> live_by_stack() const;
+  [[nodiscard]] HeapTotals totals() const {
+    return {accounts_.calls(), accounts_.meter().peak_bytes(), accounts_.meter().live_bytes()};
+  }
+  [[nodiscard]] HeapAccounts& accounts() { return accounts_; }
+  [[nodiscard]] const HeapAccounts& accounts() const { return accounts_; }
+  // For a checkpoint. If it is written, tell its number.
+  ledger::EncodedBlocks encode_blocks();
+  void checkpointed(uint32_t number);
+  // What is live at these addresses, by the id of its stack.
   [[nodiscard]] std::map<uint32_t, ledger::Amount> live_at(std::span<const uint64_t> addresses);
   [[nodiscard]] const BlockIndex& blocks() const { return blocks_; }
   // The stacks at which new[] has made a block that may be only the count of an empty array.
@@ -88,16 +98,18 @@ class HeapEvents {
   OperationIds ids_for(const HeapCall& call, bool with_backing);
   ledger::Event& add_event(ledger::Kind kind, const HeapCall& call, const OperationIds& ids, bool is_operator);
   void add_mismatched_free(const HeapCall& call, const OperationIds& ids, const HeapBlock& block);
-  void count_allocation(const HeapBlock& block);
-  void count_free(const HeapBlock& block);
+  void count_allocation(const HeapBlock& block, const HeapCall& call, bool is_call);
+  void count_free(const HeapBlock& block, bool may_be_temporary);
 
   EventStream& events_;
   StackTree& stacks_;
   OperationCounter& operations_;
   uint64_t sample_bytes_;
   BlockIndex blocks_;
-  ledger::HeapMeter meter_;
-  uint64_t calls_ = 0;
+  HeapAccounts accounts_;
+  uint32_t last_checkpoint_ = 0;
+  uint64_t first_id_after_checkpoint_ = 0;
+  absl::flat_hash_map<uint64_t, uint32_t> resized_after_;  // LiveBlock::resized_after by id, where it is not 0.
   std::function<void()> at_peak_ = [] {};
   uint64_t next_notable_peak_ = 1 << 20;
   uint64_t unseen_frees_ = 0;

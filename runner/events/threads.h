@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "runner/events/newest_blocks.h"
 #include "runner/events/stack_tree.h"
 #include "shared/ledger/model/event.h"
 #include "shared/protocol/records.h"
@@ -36,6 +37,7 @@ struct Thread {
 
   uint32_t id = 0;
   uint32_t scope = 0;
+  NewestBlocks::Owner newest;
   uint64_t scopes_past_limit = 0;  // Entered, and not recorded.
   std::vector<OpenRequest> requests;
   std::vector<OpenCall> calls;
@@ -57,6 +59,8 @@ class OperationCounter {
 
   // The first of `count` new allocation ids.
   uint64_t take_allocation_ids(uint64_t count) { return (next_allocation_id_ += count) - count; }
+  [[nodiscard]] uint64_t next_id() const { return next_id_; }
+  [[nodiscard]] uint64_t next_allocation_id() const { return next_allocation_id_; }
 
  private:
   uint64_t request_around(Thread& thread, uint32_t node);

@@ -98,6 +98,7 @@ struct Options {
   std::vector<std::filesystem::path> debug_folders;
   std::vector<PoolSpec> pools;
   uint64_t sample_bytes = 0;
+  uint64_t max_bytes = 0;        // Of the recording; 0 is no limit.
   std::optional<ScanMode> scan;  // None: `leaks` for a command, and `off` for an attach.
   UnwinderKind unwinder = UnwinderKind::fast;
 

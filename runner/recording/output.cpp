@@ -16,6 +16,7 @@
 
 #include "shared/base/error.h"
 #include "shared/base/file.h"
+#include "shared/checkpoint/dropped_past.h"
 #include "shared/ledger/files/open.h"
 
 namespace tinyprof::runner {
@@ -54,7 +55,7 @@ bool is_ledger(const fs::path& path, bool beside_recording) {
 // Files that only a recording has.
 bool proves_recording(const fs::path& file) {
   const fs::path name = file.filename();
-  if (fnmatch("+([0-9]).+([0-9]).ledger", name.c_str(), FNM_EXTMATCH) == 0) return true;
+  if (fnmatch("+([0-9]).+([0-9]).ledger?(.+([0-9]))", name.c_str(), FNM_EXTMATCH) == 0) return true;
   if (name == control_socket_name && fs::is_socket(file)) return true;
   if (name.extension() == ".new" && (name.stem() == Receipt::file_name || name.stem() == file_names::startup))
     return true;
@@ -65,6 +66,7 @@ bool proves_recording(const fs::path& file) {
 bool belongs_to_recording(const fs::path& file) {
   const std::string name = file.filename();
   return proves_recording(file) || name == Receipt::file_name ||
+         (file.extension() == ".new" ? file.stem() : file.filename()) == ledger::DroppedPast::file_name ||
          std::ranges::find(file_names::all, name) != file_names::all.end();
 }
 

@@ -50,11 +50,18 @@ std::span<const HeapRound> HeapMeter::end_round() {
 }
 
 std::vector<uint64_t> HeapMeter::peak_seqs() const {
-  if (folds_.size() == 1) return {exact_peak_seq_};
-  std::vector<uint64_t> seqs;
-  seqs.reserve(folds_.size());
-  for (const Fold& fold : folds_) seqs.push_back(fold.peak.level().seq);
+  std::vector<uint64_t> seqs(folds_.size());
+  for (size_t fold = 0; fold < seqs.size(); ++fold) seqs[fold] = peak_seq(fold);
   return seqs;
+}
+
+std::vector<HeapRound> HeapMeter::steady_round() const {
+  std::vector<HeapRound> round;
+  for (const Fold& fold : folds_) {
+    const HeapLevel level = folds_.size() == 1 ? HeapLevel{live_bytes_, live_bytes_, last_seq_} : level_of(fold);
+    round.push_back({level, level});
+  }
+  return round;
 }
 
 }  // namespace tinyprof::ledger

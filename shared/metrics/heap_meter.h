@@ -23,6 +23,7 @@ struct HeapLevel {
   uint64_t selector = 0;  // The other folds' bytes. This fold is measured when they are highest.
   uint64_t bytes = 0;     // The fold's own.
   uint64_t seq = 0;
+  TINYPROF_FIELDS(selector, bytes, seq);
 };
 
 // Keeps the first level with the highest `selector`. While the selector stays at that height, a level with more bytes
@@ -43,6 +44,9 @@ class HighestLevel {
  private:
   HeapLevel level_;
   bool selector_is_highest_ = true;
+
+ public:
+  TINYPROF_FIELDS(level_, selector_is_highest_);
 };
 
 // What one fold did in one round of the collector, which is the ledger's unit of time.
@@ -93,6 +97,15 @@ class HeapMeter {
   [[nodiscard]] uint64_t peak_bytes() const { return exact_peak_ + sampled_peak_; }
   // For each fold, the event after which it was measured.
   [[nodiscard]] std::vector<uint64_t> peak_seqs() const;
+  [[nodiscard]] uint64_t peak_seq(size_t fold) const {
+    return folds_.size() == 1 ? exact_peak_seq_ : folds_[fold].peak.level().seq;
+  }
+  // The same for the highest point of this round.
+  [[nodiscard]] uint64_t exact_round_high_seq() const { return exact_round_high_seq_; }
+  [[nodiscard]] uint64_t sampled_round_high_seq(size_t fold) const { return folds_[fold].in_round.level().seq; }
+  [[nodiscard]] size_t folds() const { return folds_.size(); }
+  // A round in which the heap stays as it is now.
+  [[nodiscard]] std::vector<HeapRound> steady_round() const;
 
  private:
   struct Fold {
@@ -100,6 +113,7 @@ class HeapMeter {
     uint64_t unspread_bytes = 0;
     HighestLevel in_round;
     HighestLevel peak;
+    TINYPROF_FIELDS(bytes, unspread_bytes, in_round, peak);
   };
 
   unsigned change(const FoldShares& block, int64_t sign, uint64_t seq);
@@ -117,6 +131,11 @@ class HeapMeter {
   uint64_t last_round_seq_ = 0;
   std::vector<Fold> folds_;
   std::vector<HeapRound> round_;
+
+ public:
+  // As checkpoints store it.
+  TINYPROF_FIELDS(live_bytes_, last_seq_, exact_round_high_, exact_round_high_seq_, exact_peak_, exact_peak_seq_,
+                  sampled_peak_, last_round_seq_, folds_);
 };
 
 }  // namespace tinyprof::ledger

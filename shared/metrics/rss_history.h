@@ -17,6 +17,7 @@ struct PeakRss {
   uint64_t time_ns = 0;
   uint64_t profiler_bytes = 0;
   bool operator==(const PeakRss&) const = default;
+  TINYPROF_FIELDS(bytes, time_ns, profiler_bytes);
 };
 
 // The RSS of one image over time. It stays within about 12 KiB, however long the run.
@@ -60,6 +61,7 @@ class RssHistory {
     uint64_t mapped = 0;            // Files and shared memory.
     uint64_t shared_anonymous = 0;  // The part of `anonymous` that another process has too, or `not_measured`.
     uint64_t profiler = 0;
+    TINYPROF_FIELDS(time_ns, anonymous, mapped, shared_anonymous, profiler);
   };
   static constexpr uint64_t not_measured = UINT64_MAX;
 
@@ -104,6 +106,7 @@ class RssHistory {
   OldFormat old_;
 
  public:
+  // As checkpoints store it.
   TINYPROF_FIELDS(image_, forked_from_, executable_, attached_, heap_recorded_, excluded_any_, points_, files_, peak_,
                   peak_before_samples_, high_water_, most_file_bytes_, start_ns_, last_sample_ns_,
                   last_sample_is_final_, last_seen_ns_, end_ns_, reaped_peak_);

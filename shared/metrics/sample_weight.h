@@ -5,6 +5,8 @@
 #include <cmath>
 #include <cstdint>
 
+#include "shared/base/fields.h"
+
 namespace tinyprof::ledger {
 
 // In blocks: 1 in an exact run, whose `sample_bytes` is 0.
@@ -31,6 +33,8 @@ struct Amount {
     bytes -= other.bytes;
     blocks -= other.blocks;
   }
+  bool operator==(const Amount&) const = default;
+  TINYPROF_FIELDS(bytes, blocks);
 };
 
 // A pseudo-random number for a block, on which the runner and the analyzer agree. It is SplitMix64's mixer.

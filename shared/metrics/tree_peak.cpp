@@ -67,20 +67,25 @@ void TreePeak::end_round(Fold& fold) const {
   for (const auto& [image, change] : fold.changes) {
     const HeapLevel sum = replacing(lowest, lower_of(change.before, change.after), change.highest.level());
     // A sum below the peak is only a lower bound, and does not show that the tree's heap fell.
-    if (sum.selector >= fold.peak.level().selector && fold.peak.offer(sum)) fold.moment = {time_ns_, image};
+    if (sum.selector >= fold.peak.level().selector && fold.peak.offer(sum))
+      fold.moment = {time_ns_, image, sum.selector, sum.bytes};
   }
-  if (fold.peak.offer(fold.sum)) fold.moment = {time_ns_, std::nullopt};
+  if (fold.peak.offer(fold.sum)) fold.moment = {time_ns_, std::nullopt, fold.sum.selector, fold.sum.bytes};
   fold.changes.clear();
+}
+
+TreePeak::Moments TreePeak::moments() const {
+  Moments moments;
+  moments.reserve(folds_.size());
+  for (const Fold& fold : folds_) moments.push_back(fold.moment);
+  return moments;
 }
 
 TreePeak::Result TreePeak::result() const {
   TreePeak ended = *this;
   ended.end_round();
-  Result result;
-  for (const Fold& fold : ended.folds_) {
-    result.bytes += fold.peak.level().bytes;
-    result.moments.push_back(fold.moment);
-  }
+  Result result{0, ended.moments()};
+  for (const Moment& moment : result.moments) result.bytes += moment.bytes;
   return result;
 }
 

@@ -21,10 +21,18 @@ class TreePeak {
   struct Moment {
     uint64_t time_ns = 0;
     std::optional<uint32_t> highest_image;  // None: at the end of that round.
+    uint64_t selector = 0;                  // These two are of the sum, as in HeapLevel.
+    uint64_t bytes = 0;
+    TINYPROF_FIELDS(time_ns, highest_image, selector, bytes);
+
+    [[nodiscard]] bool is_above(const Moment& other) const {
+      return std::pair(selector, bytes) > std::pair(other.selector, other.bytes);
+    }
   };
+  using Moments = std::vector<Moment>;  // For each fold.
   struct Result {
     uint64_t bytes = 0;
-    std::vector<Moment> moments;  // For each fold.
+    Moments moments;
   };
 
   explicit TreePeak(size_t folds) : folds_(folds) {}
@@ -35,6 +43,10 @@ class TreePeak {
   void remove_at(uint64_t ended_ns, uint32_t image) { removals_.emplace(ended_ns, image); }
   // Nothing more is added for the image. This changes no result, and frees what an image with no heap has left.
   void close(uint64_t ended_ns, uint32_t image);
+  // Nothing more may be added with its time.
+  void end_round();
+  // Of the rounds that have ended.
+  [[nodiscard]] Moments moments() const;
   // Treats the current round as finished.
   [[nodiscard]] Result result() const;
 
@@ -57,7 +69,6 @@ class TreePeak {
   };
 
   static Change& change_of(Fold& fold, uint32_t image);
-  void end_round();
   void end_round(Fold& fold) const;
 
   std::vector<Fold> folds_;

@@ -131,6 +131,7 @@ class PageMaker {
 
   void add_remarks(PageData& page) {
     if (analysis_.sample_bytes() > 0) page.remarks.push_back(sampling_notice(analysis_.sample_bytes()));
+    for (const std::string& line : analysis_.events_read().lines()) page.remarks.push_back(line + ".");
     if (const auto unseen = UnseenHeap::of(analysis_, tree_.figures())) page.remarks.push_back(unseen->notice() + ".");
     const ScanCoverage& scans = tree_.scans();
     if (analysis_.heap_recorded() && !scans.any())

@@ -93,6 +93,8 @@ class TraceWriter {
     write_attribute(sequence_, "sample_bytes", static_cast<int64_t>(analysis.sample_bytes()));
     write_attribute(sequence_, "clock", timed_ ? "nanoseconds" : "events");
     write_attribute(sequence_, "integrity", analysis.complete() ? "complete" : "incomplete");
+    if (const uint64_t from_ns = analysis.events_read().from_ns())
+      write_attribute(sequence_, "events_from_ns", static_cast<int64_t>(from_ns));
     if (receipt) write_attribute(sequence_, "command", receipt->command);
     if (analysis.ending().is_abrupt()) write_attribute(sequence_, "ending", analysis.ending().describe());
     if (figures.rss) write_attribute(sequence_, "peak_rss_bytes", signed_bytes(figures.rss->bytes));

@@ -1,5 +1,7 @@
 #include "analyzer/exports/perfetto/heap_history.h"
 
+#include "shared/checkpoint/checkpoint.h"
+
 namespace tinyprof::analyzer::perfetto {
 
 RunningTotals& HeapHistory::totals(StackIndex stack) {
@@ -8,8 +10,8 @@ RunningTotals& HeapHistory::totals(StackIndex stack) {
 }
 
 void HeapHistory::agree_with(const Profile& profile) {
-  const bool sampled = profile.peak_seqs.size() > 1;
-  if (sampled) peak_time_ns_ = profile.peak_time_ns;
+  const bool takes_peak = profile.peak_seqs.size() > 1 || lacks_past_;
+  if (takes_peak) peak_time_ns_ = profile.peak_time_ns;
   for (const auto& [stack, thread, costs] : profile.stacks) {
     if (stack >= accounts_.size()) continue;
     Account& account = accounts_[stack];
@@ -17,7 +19,7 @@ void HeapHistory::agree_with(const Profile& profile) {
     account.now.freed -= costs.amount(Cost::leaked);
     // A block that is spread over the folds may have bytes at the peak and yet not be counted there.
     const uint64_t blocks = costs[Cost::peak] == 0 ? 0 : std::max<uint64_t>(costs.blocks(Cost::peak), 1);
-    if (sampled) account.at_peak = {{costs[Cost::peak], blocks}, {}};
+    if (takes_peak) account.at_peak = {{costs[Cost::peak], blocks}, {}};
   }
 }
 
@@ -35,6 +37,17 @@ void HeapHistory::heap_changed(const BlockChange& change) {
     totals(block->stack).freed += amount;
   } else if (live_.add(amount.bytes)) {
     peak_time_ns_ = time_of(*ledger_, change.event);
+  }
+}
+
+void HeapHistory::resumed(const Resumption& resumption) {
+  if (!resumption.has_sums || resumption.heap == nullptr) return;
+  lacks_past_ = true;
+  for (StackIndex stack = 0; const auto& sums : resumption.heap->stacks) {
+    RunningTotals& running = totals(stack++);
+    const Amount live = running.allocated;
+    running.allocated = running.freed = {sums.bytes, sums.calls};
+    running.freed -= live;
   }
 }
 

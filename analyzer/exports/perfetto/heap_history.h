@@ -32,7 +32,7 @@ class HeapHistory final : public Consumer {
   using Account = WithPeak<RunningTotals>;
 
   // After the replay, and before the rest. What the profile does not call leaked becomes freed at the end, and in a
-  // sampled run the peak becomes the profile's estimate.
+  // sampled run, or one whose past was dropped, the peak becomes the profile's.
   void agree_with(const Profile& profile);
   // Accounts are by StackIndex.
   [[nodiscard]] const std::vector<Account>& accounts() const { return accounts_; }
@@ -41,6 +41,7 @@ class HeapHistory final : public Consumer {
 
   [[nodiscard]] Interests interests() const override { return {.heap = true}; }
   void heap_changed(const BlockChange& change) override;
+  void resumed(const Resumption& resumption) override;
   void end(const ReplayResult& ledger) override;
 
  private:
@@ -49,6 +50,7 @@ class HeapHistory final : public Consumer {
   std::vector<Account> accounts_;
   LiveBytes<> live_;
   uint64_t peak_time_ns_ = 0;
+  bool lacks_past_ = false;
 };
 
 }  // namespace tinyprof::analyzer::perfetto

@@ -4,6 +4,7 @@
 #include "shared/base/text.h"
 #include "shared/ledger/jsonl/jsonl.h"
 #include "shared/ledger/jsonl/lines.h"
+#include "shared/ledger/packed/ledger_files.h"
 #include "shared/ledger/packed/packed.h"
 
 namespace tinyprof::ledger {
@@ -33,12 +34,18 @@ struct DigestFinder final : Sink {
 
 }  // namespace
 
-std::unique_ptr<Reader> open_reader(const std::filesystem::path& path) {
+std::unique_ptr<Reader> open_reader(const std::filesystem::path& path, HeldLedgers* held) {
+  if (held != nullptr && held->contains(path)) return packed::make_reader(held->at(path));
   std::unique_ptr<Input> input = open_input(path);
-  if (is_zstd(input->peek(sniffed_bytes))) input = decompressed(std::move(input));
+  const bool is_compressed = is_zstd(input->peek(sniffed_bytes));
+  if (is_compressed) input = decompressed(std::move(input));
   std::string_view start = input->peek(sniffed_bytes);
   if (!start.empty() && packed::magic.starts_with(start.substr(0, packed::magic.size()))) {
-    return packed::make_reader(std::move(input));
+    std::error_code ignored;
+    if (is_compressed || path == "-" || !is_regular_file(path, ignored)) return packed::make_reader(std::move(input));
+    const auto files = std::make_shared<packed::LedgerFiles>(path);
+    if (held != nullptr && files->last() != 0) held->emplace(path, files);
+    return packed::make_reader(files);
   }
   const bool whole = start.size() < sniffed_bytes && !input->cut_short();
   if (start.starts_with(jsonl::byte_order_mark)) start.remove_prefix(jsonl::byte_order_mark.size());
@@ -47,6 +54,15 @@ std::unique_ptr<Reader> open_reader(const std::filesystem::path& path) {
   const bool json = start.empty() || (start.starts_with('{') && start.find('\0') != 1);
   if (!json) throw Error("NotALedger", what_else(start), input->name());
   return jsonl::make_reader(std::move(input));
+}
+
+Checkpoints checkpoints_in(const std::filesystem::path& path) {
+  std::error_code ignored;
+  if (path == "-" || !is_regular_file(path, ignored) || open_input(path)->peek(packed::magic.size()) != packed::magic)
+    return Checkpoints::none;
+  const auto files = std::make_shared<packed::LedgerFiles>(path);
+  if (files->first() != 0) return Checkpoints::in_place_of_past;
+  return packed::make_reader(files)->index().empty() ? Checkpoints::none : Checkpoints::some;
 }
 
 Encoding encoding_for(const std::filesystem::path& path) {

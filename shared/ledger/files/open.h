@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <memory>
 
 #include "shared/ledger/io/output.h"
@@ -9,8 +10,19 @@
 
 namespace tinyprof::ledger {
 
+namespace packed {
+class LedgerFiles;
+}
+// The ledgers that are kept open, so that each reading finds the same events although the recorder drops some.
+using HeldLedgers = std::map<std::filesystem::path, std::shared_ptr<packed::LedgerFiles>>;
+
 // The path `-` is standard input. Throws Error for a missing, empty or foreign file.
-std::unique_ptr<Reader> open_reader(const std::filesystem::path& path);
+// A ledger that has several files, or has lost its first, is added to `held`.
+std::unique_ptr<Reader> open_reader(const std::filesystem::path& path, HeldLedgers* held = nullptr);
+
+// None in a pipe, and in whatever is no packed ledger. Throws Error.
+enum class Checkpoints : uint8_t { none, some, in_place_of_past };
+Checkpoints checkpoints_in(const std::filesystem::path& path);
 
 enum class Encoding : uint8_t { packed, jsonl, jsonl_zstd };
 

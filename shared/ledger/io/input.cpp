@@ -51,6 +51,42 @@ class FileInput final : public Input {
   uint64_t done_ = 0;
 };
 
+class RangeInput final : public Input {
+ public:
+  RangeInput(std::string name, std::shared_ptr<const Fd> file, uint64_t offset, uint64_t end)
+      : Input(std::move(name)), file_(std::move(file)), offset_(offset), end_(std::max(offset, end)) {}
+  [[nodiscard]] double progress() const override { return 0; }
+
+ private:
+  size_t read_some(char* buffer, size_t size) override {
+    if (offset_ == end_) return 0;
+    const ssize_t count =
+        TEMP_FAILURE_RETRY(pread(file_->get(), buffer, std::min(size, end_ - offset_), static_cast<off_t>(offset_)));
+    if (count < 0) throw_errno("FileUnreadable", "cannot read", name());
+    offset_ += count;
+    return count;
+  }
+
+  std::shared_ptr<const Fd> file_;
+  uint64_t offset_;
+  uint64_t end_;
+};
+
+class BytesInput final : public Input {
+ public:
+  explicit BytesInput(std::string_view bytes) : Input(""), rest_(bytes) {}
+  [[nodiscard]] double progress() const override { return 0; }
+
+ private:
+  size_t read_some(char* buffer, size_t size) override {
+    const size_t count = rest_.copy(buffer, size);
+    rest_.remove_prefix(count);
+    return count;
+  }
+
+  std::string_view rest_;
+};
+
 class ZstdInput final : public Input {
  public:
   explicit ZstdInput(std::unique_ptr<Input> source) : Input(source->name()), source_(std::move(source)) {
@@ -114,6 +150,18 @@ size_t Input::read(char* buffer, size_t size) {
   return done;
 }
 
+std::string Input::read_up_to(uint64_t size) {
+  constexpr size_t piece_bytes = 1 << 20;
+  std::string bytes;
+  for (size_t done = 0; done == bytes.size() && done < size;) {
+    const size_t start = done;
+    done += std::min(piece_bytes, size - start);
+    bytes.resize(done);
+    bytes.resize(start + read(bytes.data() + start, done - start));
+  }
+  return bytes;
+}
+
 std::string_view Input::peek(size_t size) {
   if (peeked_.size() < size) {
     std::string first(size, '\0');
@@ -124,6 +172,12 @@ std::string_view Input::peek(size_t size) {
 }
 
 std::unique_ptr<Input> open_input(const std::filesystem::path& path) { return std::make_unique<FileInput>(path); }
+
+std::unique_ptr<Input> open_range(std::string name, std::shared_ptr<const Fd> file, uint64_t offset, uint64_t end) {
+  return std::make_unique<RangeInput>(std::move(name), std::move(file), offset, end);
+}
+
+std::unique_ptr<Input> open_bytes(std::string_view bytes) { return std::make_unique<BytesInput>(bytes); }
 
 bool is_zstd(std::string_view first_bytes) {
   uint32_t magic = ZSTD_MAGICNUMBER;  // A file may be cut short even within these bytes.

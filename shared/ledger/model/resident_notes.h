@@ -39,6 +39,7 @@ struct MappedFile {
   uint64_t end = 0;
   uint64_t resident = 0;
   bool operator==(const MappedFile&) const = default;
+  TINYPROF_FIELDS(id, start, end, resident);
 };
 inline constexpr size_t max_mapped_files = 16;
 

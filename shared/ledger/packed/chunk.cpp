@@ -18,18 +18,8 @@ constexpr int column_zstd_level = 1;
 constexpr int address_zstd_level =
     -1;  // Addresses that the model missed are mostly noise, and not worth entropy coding.
 
-struct ChunkHeader {
-  uint32_t size = 0;
-  uint32_t check = 0;
-};
-
-// The chunk header's checksum, injective in each argument. It tells a damaged size from a file cut short, and shows a
-// chunk lost or repeated.
-constexpr uint32_t check_of(uint32_t size, uint32_t number) { return size * 0x9E3779B1U ^ number * 0x85EBCA6BU; }
-
-template <class Plain>
-char* bytes_of(Plain& plain) {
-  return reinterpret_cast<char*>(&plain);
+std::string file_header(uint64_t checkpoint_offset) {
+  return std::string(magic).append(view_of(format_version)).append(view_of(index_word(checkpoint_offset)));
 }
 
 void check_size(uint64_t bytes) {
@@ -44,9 +34,8 @@ size_t checked(size_t zstd_result) {
 
 }  // namespace
 
-ChunkWriter::ChunkWriter(FileOutput output) : output_(std::move(output)) {
-  uint32_t version = format_version;
-  output_.append(std::string(magic).append(bytes_of(version), sizeof version));
+ChunkWriter::ChunkWriter(FileOutput output, SegmentFiles files) : output_(std::move(output)), files_(std::move(files)) {
+  output_.append(file_header(0));
 }
 
 void ChunkWriter::write(ColumnWriters& columns) {
@@ -59,43 +48,98 @@ void ChunkWriter::write(ColumnWriters& columns) {
   check_size(std::max(expanded_bytes, chunk.size()));
   for (ColumnWriter* column : columns.all()) column->clear();
   const auto size = static_cast<uint32_t>(chunk.size() - sizeof(ChunkHeader));
-  const ChunkHeader header{size, check_of(size, ++chunks_)};
-  std::memcpy(chunk.data(), &header, sizeof header);
+  chunk.replace(0, sizeof(ChunkHeader), view_of(ChunkHeader::of(size, ++chunks_)));
   output_.append(chunk);
+  offset_ += chunk.size();
 }
 
-ChunkReader::ChunkReader(Input& input) : input_(input), zstd_(ZSTD_createDCtx(), ZSTD_freeDCtx) {
+// The index leads to a checkpoint only once that is whole.
+uint64_t ChunkWriter::write_checkpoint(uint64_t seq, uint64_t time_ns, std::string_view body, uint64_t prefix,
+                                       bool in_new_file) {
+  if (in_new_file) {
+    ++file_;
+    offset_ = file_header_bytes;
+    last_checkpoint_ = 0;
+  }
+  ++chunks_;
+  CheckpointHeader header{
+      ChunkHeader::of(checkpoint_marker, chunks_), chunks_, file_, seq, time_ns, body.size(), last_checkpoint_, prefix};
+  header.check = header.expected_check();
+  std::string bytes = in_new_file ? file_header(offset_) : "";
+  bytes.append(view_of(header)).append(body);
+  if (in_new_file) {
+    files_.begin(time_ns, bytes);
+  } else {
+    output_.append(bytes);
+    files_.overwrite(index_word_offset, view_of(index_word(offset_)));
+  }
+  last_checkpoint_ = offset_;
+  segment_offset_ = offset_ += sizeof header + body.size();
+  return last_checkpoint_;
+}
+
+ChunkReader::ChunkReader(std::unique_ptr<Input> input)
+    : input_(std::move(input)), zstd_(ZSTD_createDCtx(), ZSTD_freeDCtx) {
   if (!zstd_) throw_out_of_memory();
 }
 
-bool ChunkReader::read_header() {
-  std::array<char, magic.size()> known_magic{};
-  uint32_t version = 0;
-  input_.read(known_magic.data(), known_magic.size());
-  cut_short_ = input_.read(bytes_of(version), sizeof version) != sizeof version;
-  if (!cut_short_ && version != format_version) {
-    throw Error("UnsupportedLedgerVersion",
-                fmt::format("this packed ledger says that it is of version {}, but this tinyprof reads only version {}",
-                            version, format_version));
-  }
-  return !cut_short_;
+void ChunkReader::go_to(std::unique_ptr<Input> input, uint64_t offset, uint64_t count) {
+  if (input) input_ = std::move(input);
+  offset_ = offset;
+  number_ = count_ = count;
 }
 
-bool ChunkReader::next(ColumnReaders& columns) {
-  if (number_ == 0 && !read_header()) return false;
+template <class Plain>
+bool ChunkReader::read(Plain& plain) {
+  return input_->read(reinterpret_cast<char*>(&plain), sizeof plain) == sizeof plain;
+}
+
+bool ChunkReader::read_header() {
+  std::array<char, magic.size()> start{};
+  if (!read(start) || !read(version_)) return false;
+  if (view_of(start) != magic) throw_damaged("this file is no part of a packed ledger");
+  if (version_ == 0 || version_ > format_version) {
+    throw Error("UnsupportedLedgerVersion",
+                fmt::format("this packed ledger says that it is of version {}, but this tinyprof reads only 1 to {}",
+                            version_, format_version));
+  }
+  uint64_t link = 0;
+  if (version_ != 1 && !read(link)) return false;
+  offset_in(link);
+  offset_ = version_ == 1 ? index_word_offset : file_header_bytes;
+  return true;
+}
+
+ChunkReader::Found ChunkReader::read_checkpoint(ChunkHeader header) {
+  struct {
+    ChunkHeader header;
+    std::array<char, sizeof(CheckpointHeader) - sizeof(ChunkHeader)> rest;
+  } parts{header, {}};
+  if (!read(parts.rest)) return Found::cut_short;
+  checkpoint_ = std::bit_cast<CheckpointHeader>(parts);
+  checkpoint_.verify();
+  // Where the past has been dropped, the first checkpoint tells how many chunks there were.
+  if (count_ != 0 && checkpoint_.chunk_number != number_) throw_damaged("this checkpoint is out of place");
+  return Found::checkpoint;
+}
+
+ChunkReader::Found ChunkReader::next(ColumnReaders& columns) {
+  const bool is_later_file = offset_ == 0 && count_ != 0;
+  if (offset_ == 0 && !read_header()) return Found::cut_short;
   ChunkHeader header;
-  const size_t count = input_.read(bytes_of(header), sizeof header);
-  if (count == 0) return false;
-  ++number_;
-  cut_short_ = count != sizeof header;
-  if (cut_short_) return false;
-  if (header.check != check_of(header.size, static_cast<uint32_t>(number_)))
-    throw_damaged("this chunk's header is damaged or out of place");
+  const size_t count = input_->read(reinterpret_cast<char*>(&header), sizeof header);
+  if (count == 0) return is_later_file ? Found::cut_short : Found::end;
+  number_ = count_ + 1;
+  if (count != sizeof header) return Found::cut_short;
+  if (header.size == checkpoint_marker && version_ != 1) return read_checkpoint(header);
+  if (header != ChunkHeader::of(header.size, number_)) throw_damaged("this chunk's header is damaged or out of place");
   check_size(header.size);
   compressed_.resize(header.size);
-  cut_short_ = input_.read(compressed_.data(), header.size) != header.size;
-  if (!cut_short_) expand(columns);
-  return !cut_short_;
+  if (input_->read(compressed_.data(), header.size) != header.size) return Found::cut_short;
+  expand(columns);
+  offset_ += sizeof header + header.size;
+  count_ = number_;
+  return Found::events;
 }
 
 void ChunkReader::expand(ColumnReaders& columns) {

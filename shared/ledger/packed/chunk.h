@@ -1,6 +1,6 @@
-// The file around the columns: a header, then chunks.
+// The file around the columns: a header, then chunks and checkpoints (checkpoints.h).
 //
-//   header  magic, u32 version
+//   header  magic, u32 version, and from version 2 on a u64 that leads to the index
 //   chunk   u32 size, u32 check of the size and the chunk's number, a zstd frame for each column
 #pragma once
 
@@ -10,13 +10,14 @@
 
 #include "shared/ledger/io/input.h"
 #include "shared/ledger/io/output.h"
+#include "shared/ledger/packed/checkpoints.h"
 #include "shared/ledger/packed/column.h"
 
 struct ZSTD_DCtx_s;
 
 namespace tinyprof::ledger::packed {
 
-inline constexpr uint32_t format_version = 1;
+inline constexpr uint32_t format_version = 2;
 
 template <class Column>
 struct Columns {
@@ -50,36 +51,59 @@ inline constexpr size_t batch_column_bytes = batch_records * 2 * max_number_byte
 class ChunkWriter {
  public:
   // Writes the header, so that the file opens from the start.
-  explicit ChunkWriter(FileOutput output);
+  ChunkWriter(FileOutput output, SegmentFiles files);
   // Leaves the columns empty.
   void write(ColumnWriters& columns);
+  // Gives its offset. `prefix` is as in CheckpointHeader.
+  uint64_t write_checkpoint(uint64_t seq, uint64_t time_ns, std::string_view body, uint64_t prefix, bool in_new_file);
+  [[nodiscard]] uint64_t segment_bytes() const { return offset_ - segment_offset_; }
 
  private:
   FileOutput output_;
-  uint32_t chunks_ = 0;
+  SegmentFiles files_;
+  uint64_t chunks_ = 0;
+  uint32_t file_ = 0;
+  uint64_t offset_ = file_header_bytes;  // These three are in that file.
+  uint64_t segment_offset_ = 0;
+  uint64_t last_checkpoint_ = 0;
 };
 
 class ChunkReader {
  public:
-  explicit ChunkReader(Input& input);
+  enum class Found : uint8_t { events, checkpoint, end, cut_short };
 
-  // False at the end. The columns are valid until the next call. Throws Error, with no place.
-  bool next(ColumnReaders& columns);
+  explicit ChunkReader(std::unique_ptr<Input> input);
 
-  // From 1; 0 in the header.
+  // The columns are valid until the next call. Throws Error, with no place.
+  // Of a checkpoint it reads only the header, and the caller must then go past the body.
+  Found next(ColumnReaders& columns);
+  [[nodiscard]] const CheckpointHeader& checkpoint() const { return checkpoint_; }
+  // Goes on at an offset of a file, after `count` chunks. `input` stands there; null keeps the one that it has.
+  void go_to(std::unique_ptr<Input> input, uint64_t offset, uint64_t count);
+
+  [[nodiscard]] Input& input() const { return *input_; }
+  // Of what has been read whole, a checkpoint counting as a chunk.
+  [[nodiscard]] uint64_t offset() const { return offset_; }
+  [[nodiscard]] uint64_t count() const { return count_; }
+  // Of the chunk that was last begun, from 1; 0 in the header.
   [[nodiscard]] uint64_t number() const { return number_; }
-  [[nodiscard]] bool cut_short() const { return cut_short_; }
 
  private:
+  template <class Plain>
+  bool read(Plain& plain);
   bool read_header();
+  Found read_checkpoint(ChunkHeader header);
   void expand(ColumnReaders& columns);
 
-  Input& input_;
+  std::unique_ptr<Input> input_;
   std::unique_ptr<ZSTD_DCtx_s, size_t (*)(ZSTD_DCtx_s*)> zstd_;
   std::string compressed_;
   std::string expanded_;
+  CheckpointHeader checkpoint_;
+  uint32_t version_ = format_version;
+  uint64_t offset_ = 0;
+  uint64_t count_ = 0;
   uint64_t number_ = 0;
-  bool cut_short_ = false;
 };
 
 }  // namespace tinyprof::ledger::packed

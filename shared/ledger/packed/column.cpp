@@ -39,9 +39,8 @@ void ColumnWriter::grow(size_t bytes) {
   data_ = std::move(data);
 }
 
-std::string_view ColumnReader::take_text() {
-  const uint64_t size = take();
-  if (size > static_cast<uint64_t>(end_ - next_)) throw_damaged("a text is longer than its column");
+std::string_view ColumnReader::take_bytes(uint64_t size) {
+  if (size > left()) throw_damaged("a text is longer than its column");
   next_ += size;
   return {next_ - size, size};
 }

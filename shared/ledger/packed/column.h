@@ -113,8 +113,10 @@ class ColumnReader {
     if (number >= limit) throw_damaged("a number is out of range");
     return number;
   }
-  std::string_view take_text();
+  std::string_view take_bytes(uint64_t size);
+  std::string_view take_text() { return take_bytes(take()); }
 
+  [[nodiscard]] size_t left() const { return end_ - next_; }
   [[nodiscard]] bool at_end() const { return next_ >= end_; }
 
  private:
