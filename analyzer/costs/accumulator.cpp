@@ -201,7 +201,7 @@ struct CostAccumulator::State {
   }
 
   void plot(const ledger::Event& event) {
-    if (profile.window_closed && result->process) return;
+    if (result->process && (profile.window_closed || !result->window_start_ns)) return;
     profile.heap_by_time.set(event.time_ns, meter.live_bytes());
     profile.heap_by_seq.set(event.seq, meter.live_bytes());
   }

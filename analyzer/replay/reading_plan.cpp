@@ -26,7 +26,7 @@ std::string earliest_time_text(uint64_t time_ns) {
 
 Error dropped_events(std::string_view what, uint64_t from_ns, std::string_view remedy, const std::string& place) {
   return {"DroppedEvents",
-          fmt::format("{} needs events that --max-size has dropped; the earliest time there is is {}{}{}", what,
+          fmt::format("{} needs events that --max-size has dropped; the earliest time that is left is {}{}{}", what,
                       earliest_time_text(from_ns), remedy.empty() ? "" : ". ", remedy),
           place};
 }

@@ -153,6 +153,7 @@ void Pass::resume(ledger::SegmentReader& reader, const LoadedCheckpoint& checkpo
 
   last_seq_ = ledger_.events = seq;
   ledger_.end_ns = std::max(ledger_.end_ns, time_ns);
+  if (in_window) ledger_.window_start_ns = ledger_.start_ns;
   ledger_.untracked_frees = state.untracked_frees;
   ledger_.has_unread_scans |= state.first_scan_seq != 0;
   const Resumption resumption{state, heap, seq, time_ns, in_window, in_window && !window.block_size && !window.scope};

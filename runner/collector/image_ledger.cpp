@@ -422,6 +422,7 @@ void ImageLedger::end(ledger::EndNote how) {
 
 void ImageLedger::find_runtime_blocks() {
   if (summary_.heap.leaked_bytes == 0) return;
+  events_.send();  // Their taker looks at the tree, which goes.
   std::vector<LiveStack> stacks;
   const std::vector<ledger::Amount> live = heap_.accounts().live_by_stack();
   for (uint32_t id = 1; id < live.size(); ++id) {
