@@ -9,7 +9,7 @@ tinyprof_folder(symbolizer USES base shared/freestanding shared/arch shared/elf 
   shared/ledger/model shared/symbols shared/attribution LINK fmt::fmt)
 tinyprof_folder(detours USES plan symbolizer shared/freestanding shared/arch shared/protocol shared/base shared/proc
   shared/ledger/model shared/symbols shared/attribution LINK absl::flat_hash_set fmt::fmt ${ZYDIS_LIBRARY})
-tinyprof_folder(attach USES ptrace symbolizer detours shared/syscalls shared/protocol shared/base shared/proc LINK fmt::fmt)
+tinyprof_folder(attach USES base ptrace transport symbolizer detours shared/syscalls shared/protocol shared/base shared/proc LINK fmt::fmt)
 tinyprof_folder(events USES rings symbolizer shared/freestanding shared/arch shared/protocol shared/base shared/ledger/model shared/metrics
   LINK absl::flat_hash_map absl::flat_hash_set)
 tinyprof_folder(python USES rings events shared/protocol shared/base shared/ledger/model shared/attribution
@@ -33,7 +33,7 @@ tinyprof_folder(catalog USES base plan supervise recording shared/base LINK fmt:
   tomlplusplus::tomlplusplus)
 tinyprof_folder(rounds USES base plan supervise recording catalog shared/base shared/proc shared/ledger/model LINK
   fmt::fmt nlohmann_json::nlohmann_json PkgConfig::re2)
-tinyprof_folder(modes USES base plan attach transport control recording catalog rounds shared/base shared/proc LINK fmt::fmt)
+tinyprof_folder(modes USES base plan attach transport collector control recording catalog rounds shared/base shared/proc LINK fmt::fmt)
 tinyprof_folder(cli USES base plan shared/base LINK CLI11::CLI11 fmt::fmt)
 
 add_executable(tinyprof-run main.cpp)

@@ -74,6 +74,7 @@ bool filters_allow_children(const syscalls::SeccompStatus& status) {
 
 SyscallSet forbidden_calls() { return forbidden.load(); }
 void set_forbidden_calls(SyscallSet calls) { forbidden.store(calls); }
+void set_evaluated_filters(uint64_t count) { evaluated_filters.store(count); }
 
 void pass_filters_on(protocol::Session& session) {
   session.filters = evaluated_filters.load();

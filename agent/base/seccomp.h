@@ -23,6 +23,7 @@ bool may_call(Calls... calls) {
 bool evaluate_inherited_filters(const protocol::Session& session, bool trust_unread);
 // For an attach, whose runner has read the filters.
 void set_forbidden_calls(syscalls::SyscallSet calls);
+void set_evaluated_filters(uint64_t count);
 // Stores what is known of the filters in the session that an exec passes on.
 void pass_filters_on(protocol::Session& session);
 

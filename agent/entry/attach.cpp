@@ -30,7 +30,7 @@ void serve(protocol::AttachRequest& request);
 
 extern "C" {
 [[gnu::visibility("default")]] constinit protocol::AttachPort tinyprof_attach_port{protocol::attach_version, serve,
-                                                                                   &connection.control, 0};
+                                                                                   &connection.control, false};
 }
 
 namespace {
@@ -47,25 +47,13 @@ std::span<const Item> array_at(uint64_t address, uint64_t count) {
   return {reinterpret_cast<const Item*>(address), count};
 }
 
-// The memory is made here because a descriptor can always be taken from a process, whatever its namespaces.
-bool connect_to_runner() {
-  const long memory = guarded_syscall<Syscall::create_memfd>(protocol::memory_name);
-  if (memory < 0) return false;
-  uint64_t cookie = 0;
-  constexpr uint64_t offset = offsetof(protocol::Control, settings) + offsetof(protocol::Settings, cookie);
-  if (guarded_syscall<Syscall::read_at>(memory, &cookie, sizeof cookie, offset) == sizeof cookie)
-    return connect_through(memory, cookie);
-  guarded_syscall<Syscall::close>(memory);
-  return false;
-}
-
 // The loader raises the version when it makes a second namespace.
 bool has_other_namespace() { return loader_state().r_version >= 2; }
 
 void unhook(const AttachRequest& request) {
   stop_recording();
-  if (tinyprof_attach_port.token != 0 && request.loader_idle) leave_python();
-  if (tinyprof_attach_port.token != 0 && remove_hooks(request.loader_idle)) tinyprof_attach_port.token = 0;
+  if (tinyprof_attach_port.hooked && request.loader_idle) leave_python();
+  if (tinyprof_attach_port.hooked && remove_hooks(request.loader_idle)) tinyprof_attach_port.hooked = false;
 }
 
 void release(const AttachRequest& request) {
@@ -88,11 +76,12 @@ AttachAnswer begin(AttachRequest& request) {
                         array_at<protocol::PlannedDetour>(request.detours, request.detour_count)};
   request.conflicting_pc = plan_hooks(plan);
   if (request.conflicting_pc != 0) return AttachAnswer::conflict;
-  if (!connect_to_runner()) {
+  if (!connect_while_traced(request.session)) {
     drop_planned_hooks();
     return AttachAnswer::no_channel;
   }
-  tinyprof_attach_port.token = request.token;
+  tinyprof_attach_port.hooked = true;
+  set_evaluated_filters(request.session.filters);
   find_generated_code();
   forget_registered_frames();
   const bool sees_saved_pointers = install_planned_hooks(plan);
@@ -106,7 +95,7 @@ AttachAnswer begin(AttachRequest& request) {
   if (!begin_image(Origin::attach)) {
     unhook(request);
     release(request);
-    return AttachAnswer::no_channel;
+    return AttachAnswer::no_ring;
   }
   if (request.thread_count > 1) stamps.share(connection.settings.synchronized_tsc);
   if (!sees_saved_pointers) send_blind_spot(BlindSpot::saved_pointers);

@@ -34,9 +34,10 @@ bool connect() {
   return *output != '\0' && start_own_collector(output, environment);
 }
 
-// Go execs without libc, so its children need the variables to stay.
+// Go execs without libc, so its children need the variables to stay. An attach leaves none behind.
 bool children_need_variables() {
-  return process.connected.load() && (image.blind_spot == BlindSpot::patching_refused || is_go_program());
+  return process.connected.load() && !connection.settings.attached &&
+         (image.blind_spot == BlindSpot::patching_refused || is_go_program());
 }
 
 void after_fork() { const ScopedWriter joined; }

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "agent/base/seccomp.h"
 #include "agent/providers/allocator_libraries.h"
 #include "agent/providers/hook_table.h"
 #include "agent/transport/detour_sets.h"
@@ -18,14 +17,10 @@ enum class Between : uint8_t { direct_calls, callback, no_hook };
 [[gnu::noinline]] Between walk_to_next_hook() {
   constexpr unsigned deepest_allocator = 64;
   const ScopedWriter writer;
-  if (!writer || !may_call(Syscall::test_address)) return Between::direct_calls;
+  if (!writer) return Between::direct_calls;
   using Step = Unwinder::GeneralStep;
-  DwarfUnwinder& walk = writer->unwinder().general();
-  std::ranges::fill(walk.begin(), 0);
-  capture_registers(walk.begin());
-  while (process.agent.contains(walk.pc())) {
-    if (writer->unwinder().step_by_dwarf() != Step::made) return Between::direct_calls;
-  }
+  const DwarfUnwinder& walk = writer->unwinder().begin_general_walk();
+  if (!writer->unwinder().step_out_of_agent()) return Between::direct_calls;
   Between between = Between::direct_calls;
   for (unsigned depth = 0; depth < deepest_allocator && !walk.interrupted(); ++depth) {
     if (process.agent.contains(walk.pc())) return between;

@@ -62,10 +62,17 @@ void announce(ThreadWriter& writer, const ExecRequest& exec, BlindSpot blind_spo
   writer.await_collector();
 }
 
+// An attached process may have a root folder of its own, with anything at that path.
+bool finds_same_agent() {
+  struct stat file = {};
+  return guarded_syscall<Syscall::stat>(connection.settings.agent_path, &file) == 0 &&
+         static_cast<uint64_t>(file.st_size) == connection.settings.agent_bytes;
+}
+
 BlindSpot blind_spot_of_exec(const ExecRequest& exec) {
-  // An attach has no session to hand on: the next program could never be rid of a preloaded agent.
-  if (connection.session.cookie == 0) return BlindSpot::not_followed;
   const BlindSpot blind_spot = protocol::blind_spot_of(exec, connection.settings.agent_path, forbidden_calls());
+  if (blind_spot == BlindSpot::none && connection.settings.attached && !finds_same_agent())
+    return BlindSpot::agent_unreachable;
   // With the user's own variables the agent is loaded in any case, and would begin a second recording.
   const bool comes_anyway = *protocol::value_of(exec.environment, protocol::output_variable) != '\0';
   return comes_anyway && protocol::hides_heap(blind_spot) ? BlindSpot::none : blind_spot;
@@ -88,7 +95,7 @@ char* const* environment_for(const ExecRequest& exec, bool with_agent, ThreadWri
 // Once a standalone recording has been stopped, each new program would find the user's variable and begin another.
 void keep_from_recording_anew(ExecRequest& exec) {
   const bool was_stopped = connection.control != nullptr && connection.control->collector.load() == 0;
-  if (!was_stopped || connection.session.cookie == 0 || !PointerCheck().list(exec.environment) ||
+  if (!was_stopped || connection.settings.attached || !PointerCheck().list(exec.environment) ||
       protocol::find_entry(exec.environment, protocol::output_variable) == nullptr) {
     return;
   }
@@ -123,7 +130,9 @@ bool prepare(ExecRequest& exec) {
   }
 
   BlindSpot blind_spot = blind_spot_of_exec(exec);
-  const bool with_agent = protocol::takes_variables(blind_spot);
+  // A static program would hand the variables on long after the detach.
+  const bool with_agent =
+      connection.settings.attached ? blind_spot == BlindSpot::none : protocol::takes_variables(blind_spot);
   if (char* const* environment = environment_for(exec, with_agent, *writer)) {
     exec.environment = environment;
   } else if (with_agent) {

@@ -4,7 +4,6 @@
 #include <array>
 #include <csignal>
 
-#include "agent/base/seccomp.h"
 #include "agent/hooks/system_calls.h"
 #include "agent/providers/real_functions.h"
 
@@ -22,21 +21,15 @@ bool is_in_exit_function(uint64_t return_address) {
 }  // namespace
 
 void find_exit_frame(Unwinder& unwinder, protocol::ExitFrame& frame) {
-  DwarfUnwinder& walk = unwinder.general();
+  DwarfUnwinder& walk = unwinder.begin_general_walk();
   const auto take_frame = [&] {
     frame.stack_pointer = walk.sp();
     std::ranges::copy(walk.registers(), frame.registers);
   };
-  std::ranges::fill(walk.begin(), 0);
-  capture_registers(walk.begin());
   frame.thread_pointer = reinterpret_cast<uint64_t>(__builtin_thread_pointer());
   take_frame();
-  if (!may_call(Syscall::test_address)) return;
-
+  if (!unwinder.step_out_of_agent()) return;
   using Step = Unwinder::GeneralStep;
-  while (process.agent.contains(walk.pc())) {
-    if (unwinder.step_by_dwarf() != Step::made) return;
-  }
   take_frame();
   // Only libc's own frames are passed over. An exit handler that calls `_exit` has live variables.
   bool is_in_libc = true;

@@ -35,6 +35,17 @@ long open_through_proc(const Session& session) {
   return guarded_syscall<Syscall::open_to_write>(path);
 }
 
+long receive_descriptor(long socket) {
+  char byte = 0;
+  iovec data{&byte, 1};
+  alignas(cmsghdr) char rights[CMSG_SPACE(sizeof(int))] = {};
+  msghdr reply{nullptr, 0, &data, 1, rights, sizeof rights, 0};
+  int fd = -1;
+  if (guarded_syscall<Syscall::receive>(socket, &reply) > 0 && reply.msg_controllen >= CMSG_LEN(sizeof fd))
+    memcpy(&fd, CMSG_DATA(reinterpret_cast<cmsghdr*>(rights)), sizeof fd);
+  return fd;
+}
+
 // For a process of another user or in another root folder.
 long open_through_socket(const Session& session) {
   const long socket = guarded_syscall<Syscall::socket>();
@@ -45,17 +56,20 @@ long open_through_socket(const Session& session) {
   sockaddr_un address{AF_UNIX, {}};
   const unsigned length = sizeof address.sun_family + protocol::socket_name_of(session.socket_id, address.sun_path);
 
-  char byte = 0;
-  iovec data{&byte, 1};
-  alignas(cmsghdr) char rights[CMSG_SPACE(sizeof(int))] = {};
-  msghdr reply{nullptr, 0, &data, 1, rights, sizeof rights, 0};
-  int fd = -1;
-  if (guarded_syscall<Syscall::connect>(socket, &address, length) == 0 &&
-      guarded_syscall<Syscall::send>(socket, &session.key, sizeof session.key) > 0 &&
-      guarded_syscall<Syscall::receive>(socket, &reply) > 0 && reply.msg_controllen >= CMSG_LEN(sizeof fd)) {
-    memcpy(&fd, CMSG_DATA(reinterpret_cast<cmsghdr*>(rights)), sizeof fd);
-  }
+  const bool asked = guarded_syscall<Syscall::connect>(socket, &address, length) == 0 &&
+                     guarded_syscall<Syscall::send>(socket, &session.key, sizeof session.key) > 0;
+  const long fd = asked ? receive_descriptor(socket) : -1;
   guarded_syscall<Syscall::close>(socket);
+  return fd;
+}
+
+// The runner sees the pair being made, takes a copy of the second end, and sends the memory before the call returns.
+long open_through_tracer() {
+  int ends[2] = {};
+  if (guarded_syscall<Syscall::socket_pair>(ends) != 0) return -1;
+  guarded_syscall<Syscall::close>(ends[1]);
+  const long fd = receive_descriptor(ends[0]);
+  guarded_syscall<Syscall::close>(ends[0]);
   return fd;
 }
 
@@ -128,8 +142,6 @@ bool claim_slot(uint32_t& slot) {
   return false;
 }
 
-}  // namespace
-
 bool connect_through(long fd, uint64_t cookie) {
   if (fd < 0) return false;
   const long address = guarded_syscall<Syscall::map_shared>(sizeof(Control), fd);
@@ -137,11 +149,18 @@ bool connect_through(long fd, uint64_t cookie) {
   return accept_control(address, cookie);
 }
 
+}  // namespace
+
 bool connect_to(const Session& session) {
   connection.session = session;
   if (session.segment != 0) return connect_to_segment(session);
   return connect_through(open_through_proc(session), session.cookie) ||
          connect_through(open_through_socket(session), session.cookie);
+}
+
+bool connect_while_traced(const Session& session) {
+  connection.session = session;
+  return connect_through(open_through_tracer(), session.cookie) || connect_to(session);
 }
 
 void report_refusal(const Session& session) {

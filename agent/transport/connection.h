@@ -11,14 +11,14 @@ namespace tinyprof::agent {
 struct Connection {
   protocol::Control* control = nullptr;
   protocol::Settings settings{.version = 0};
-  protocol::Session session;  // For the environment of an exec. An attach has none, and leaves `cookie` at 0.
+  protocol::Session session;  // For the environment of an exec.
 };
 extern constinit Connection connection;
 
 // Uses a descriptor for a moment.
 bool connect_to(const protocol::Session& session);
-// For an attach, which hands over the memory itself. Closes the descriptor.
-bool connect_through(long fd, uint64_t cookie);
+// The same in a call of the runner's, which can then hand the memory to any user in any namespace.
+bool connect_while_traced(const protocol::Session& session);
 
 // Tells the collector that a seccomp filter keeps this process from connecting, with no call but the loader's own.
 void report_refusal(const protocol::Session& session);

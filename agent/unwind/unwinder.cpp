@@ -6,6 +6,7 @@
 
 #include "agent/base/imports.h"
 #include "agent/base/readable.h"
+#include "agent/base/seccomp.h"
 #include "agent/unwind/executable_memory.h"
 #include "agent/unwind/registered_frames.h"
 
@@ -157,6 +158,14 @@ uint32_t Unwinder::adopt(std::span<const uint64_t> addresses) {
     steps_[count++].at.pc = pc | (interrupted ? protocol::signal_frame_bit : 0);
   }
   return replace(count, rule.kind() == UnwindRule::outermost ? 0 : protocol::no_unwind_info);
+}
+
+bool Unwinder::step_out_of_agent() {
+  if (!may_call(Syscall::test_address)) return false;
+  while (process.agent.contains(dwarf_.pc())) {
+    if (step_by_dwarf() != GeneralStep::made) return false;
+  }
+  return true;
 }
 
 Unwinder::GeneralStep Unwinder::step_by_dwarf() {

@@ -7,6 +7,7 @@
 
 #include <link.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <span>
 
@@ -65,8 +66,15 @@ class Unwinder {
 
   // For a walk that wants every register of each frame. The stack that was captured last stays as it is.
   enum class GeneralStep : uint8_t { made, outermost, failed };
-  DwarfUnwinder& general() { return dwarf_; }
   GeneralStep step_by_dwarf();
+  // Starts such a walk in the caller's own frame.
+  [[gnu::always_inline]] DwarfUnwinder& begin_general_walk() {
+    std::ranges::fill(dwarf_.begin(), 0);
+    capture_registers(dwarf_.begin());
+    return dwarf_;
+  }
+  // Takes it to the first frame that is not the agent's. False if it cannot get there.
+  bool step_out_of_agent();
 
  private:
   struct Step {

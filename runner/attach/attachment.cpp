@@ -7,9 +7,11 @@
 
 #include <algorithm>
 
+#include "runner/transport/fd_socket.h"
 #include "shared/base/clock.h"
 #include "shared/base/error.h"
 #include "shared/base/file.h"
+#include "shared/proc/memory.h"
 #include "shared/proc/namespaces.h"
 #include "shared/proc/process.h"
 #include "shared/protocol/layout.h"
@@ -74,17 +76,12 @@ class MemfdFiller {
 
 }  // namespace
 
-bool HookTrace::is_in(const Target& target) const {
-  return target.memory().word(port_address + offsetof(AttachPort, token)) == token;
-}
-
 Attachment::Attachment(const Target& target, bool trust_seccomp)
-    : target_(target),
-      loaded_(target),
-      rules_(loaded_),
-      seccomp_(target, trust_seccomp),
-      finder_(target, loaded_),
-      token_(monotonic_ns()) {}
+    : target_(target), loaded_(target), rules_(loaded_), seccomp_(target, trust_seccomp), finder_(target, loaded_) {
+  const pid_t parent = proc::read_process(target.pid()).value_or(proc::Process{}).parent;
+  if (proc::share_address_space(target.pid(), parent))
+    target.refuse("SharedAddressSpace", "it shares its memory with its parent, as after a vfork; attach to that");
+}
 
 uint64_t Attachment::port_address() const { return loaded_.agent()->find(protocol::attach_port_symbol).start; }
 
@@ -95,7 +92,7 @@ Attachment::Port Attachment::read_port() const {
     target_.refuse("OtherAgent", "it holds the agent of another release of tinyprof; attach with that release");
   }
   return {reinterpret_cast<uint64_t>(port->entry), target_.memory().word(reinterpret_cast<uint64_t>(port->control)),
-          port->token != 0};
+          port->hooked};
 }
 
 void Attachment::refuse_if_recorded() const {
@@ -188,12 +185,13 @@ AttachRequest Attachment::ask(const StoppedProcess& stopped, pid_t id, AttachSte
   for (const std::string& argument : argv) bytes += argument.size() + 2 * sizeof(uint64_t);
 
   seccomp_.check(id);
+  session_.filters = seccomp_.filters_read();
   BorrowedThread thread(target_, loaded_.libc(), stopped.pause, id, bytes);
   std::vector<uint64_t> arguments(argv.size() + 1);
   std::ranges::transform(argv, arguments.begin(), [&](const std::string& text) { return place_text(thread, text); });
   const AttachRequest request{.step = step,
                               .loader_idle = !using_loader(stopped),
-                              .token = token_,
+                              .session = session_,
                               .pid_namespace = proc::namespace_of(id, "pid"),
                               .forbidden_calls = seccomp_.forbidden(),
                               .executable = place_text(thread, proc::executable_of(id)),
@@ -211,14 +209,26 @@ AttachRequest Attachment::ask(const StoppedProcess& stopped, pid_t id, AttachSte
   return target_.memory().get<AttachRequest>(address).value_or(request);
 }
 
-Attempt Attachment::hook(const StoppedProcess& stopped, const PlannedHooks& hooks, const CallWatcher& watcher) {
+Attempt Attachment::hook(const StoppedProcess& stopped, const PlannedHooks& hooks) {
   // A thread with a frame of the loader may be starting the program, and a preloaded agent with it.
   wait_reason_ = "no thread could be made to call the agent";
   const auto id =
       thread_to_borrow(stopped, [&](const ThreadState& thread) { return !rules_.has_loader_frame(thread); });
   if (!id) return {false, stopped.where([](const ThreadState&) { return true; })};
-  const AttachRequest request = ask(stopped, *id, AttachStep::begin, hooks, watcher);
-  if (request.answer == AttachAnswer::done || request.answer == AttachAnswer::no_channel) return {true, {}};
+  const auto send_channel = [&](pid_t thread, const SystemCall& call, long result) {
+    if (call.number != SYS_socketpair || result != 0 || session_.segment != 0) return;
+    const int end = target_.memory().get<int>(call.arguments[3] + sizeof(int)).value_or(-1);
+    if (const Fd socket = target_.copy_descriptor(thread, end)) send_descriptor(socket, static_cast<int>(session_.fd));
+  };
+  const AttachRequest request = ask(stopped, *id, AttachStep::begin, hooks, {{}, send_channel});
+  if (request.answer == AttachAnswer::done) return {true, {}};
+  if (request.answer == AttachAnswer::no_ring) target_.refuse("AttachFailed", "it has no room to map a ring");
+  if (request.answer == AttachAnswer::no_channel) {
+    target_.refuse(
+        "AttachFailed",
+        "no memory can be shared with it; that takes two free descriptors, some address space, and a seccomp "
+        "filter that allows socketpair and recvmsg");
+  }
   wait_reason_ = "a thread stayed in the first instructions of a function that must be hooked";
   return {false, stopped.where([&](const ThreadState& thread) {
             return std::ranges::count(resume_addresses_of(thread), request.conflicting_pc) != 0;
@@ -243,15 +253,14 @@ Attempt Attachment::remove_agent_state(const StoppedProcess& stopped, bool insis
   return {!in_use, {}};
 }
 
-HookTrace Attachment::begin(const std::filesystem::path& agent, DetourPlanner& planner,
-                            const std::function<void(Fd)>& set_up_channel, const std::function<bool()>& cancelled) {
+void Attachment::plan(DetourPlanner& planner) { hooks_.emplace(target_, loaded_, planner).prepare(); }
+
+pid_t Attachment::begin(const std::filesystem::path& agent, const protocol::Session& session,
+                        const std::function<bool()>& cancelled) {
   constexpr uint64_t max_agent_bytes = 64 << 20;
   const std::string content = read_file(agent, max_agent_bytes);
-  HookPlanner hooks(target_, loaded_, planner);
-  hooks.prepare();
-  MemfdFiller filler(set_up_channel);
-  const CallWatcher watcher{
-      {}, [&](pid_t thread, const SystemCall& call, long result) { filler.see(thread, call, result); }};
+  session_ = session;
+  pid_t newest_pid = 0;
   const auto work = [&](const StoppedProcess& stopped) -> Attempt {
     refuse_if_recorded();
     wait_reason_ = "a thread stayed inside the loader";
@@ -261,7 +270,9 @@ HookTrace Attachment::begin(const std::filesystem::path& agent, DetourPlanner& p
         loaded_.agent() == nullptr ? load(stopped, agent, content) : remove_agent_state(stopped, true);
     if (!ready.done || !stopped.pause.holds_all()) return {false, ready.threads_to_resume};
     if (read_port().hooked) target_.refuse("AttachFailed", "the hooks of an earlier attach cannot be taken out");
-    return hook(stopped, hooks.plan(), watcher);
+    Attempt hooked = hook(stopped, hooks_->plan());
+    if (hooked.done) newest_pid = proc::newest_pid();
+    return hooked;
   };
   wait_reason_ = "one of its threads does not stop, as when it waits for a disk";
   const auto deadline = Clock::now() + time_to_attach;
@@ -272,9 +283,7 @@ HookTrace Attachment::begin(const std::filesystem::path& agent, DetourPlanner& p
                    fmt::format("no safe moment came in {} s: {}; {}", time_to_attach.count(), wait_reason_,
                                suspended ? "it is stopped, so continue it first" : "try again later"));
   }
-  filler.rethrow();
-  if (!read_port().hooked) target_.refuse("AttachFailed", "it has no room to map a ring");
-  return {port_address(), token_};
+  return newest_pid;
 }
 
 std::optional<std::string> Attachment::leave() {

@@ -14,13 +14,6 @@
 
 namespace tinyprof::runner::attach {
 
-// Tells whether a process has the hooks of one attach, as its forked children do.
-struct HookTrace {
-  uint64_t port_address = 0;
-  uint64_t token = 0;
-  [[nodiscard]] bool is_in(const Target& target) const;
-};
-
 // Every member throws Error.
 class Attachment {
  public:
@@ -29,9 +22,11 @@ class Attachment {
   // Throws if the process is already recorded, or if its seccomp filters forbid an attach. Changes nothing in it.
   void check();
 
-  // `set_up_channel` is given the process's empty memfd, during the pause.
-  HookTrace begin(const std::filesystem::path& agent, DetourPlanner& planner,
-                  const std::function<void(Fd)>& set_up_channel, const std::function<bool()>& cancelled);
+  // Reads the files of its modules. It comes before begin.
+  void plan(DetourPlanner& planner);
+  // `session` is of this runner's channel. Gives the newest pid at the pause: later children have inherited the hooks.
+  pid_t begin(const std::filesystem::path& agent, const protocol::Session& session,
+              const std::function<bool()>& cancelled);
   // Gives what had to stay in the process, if anything. That is harmless, and the next attach clears it away.
   std::optional<std::string> leave();
 
@@ -51,7 +46,7 @@ class Attachment {
   [[nodiscard]] std::optional<pid_t> thread_to_borrow(const StoppedProcess& stopped,
                                                       const std::function<bool(const ThreadState&)>& fits) const;
   Attempt load(const StoppedProcess& stopped, const std::filesystem::path& agent, const std::string& content);
-  Attempt hook(const StoppedProcess& stopped, const PlannedHooks& hooks, const CallWatcher& watcher);
+  Attempt hook(const StoppedProcess& stopped, const PlannedHooks& hooks);
   Attempt remove_agent_state(const StoppedProcess& stopped, bool insist_on_loader);
   protocol::AttachRequest ask(const StoppedProcess& stopped, pid_t thread, protocol::AttachStep step,
                               const PlannedHooks& hooks = {}, const CallWatcher& watcher = {});
@@ -61,7 +56,8 @@ class Attachment {
   SafetyRules rules_;
   SeccompCheck seccomp_;
   SafePointFinder finder_;
-  uint64_t token_;
+  std::optional<HookPlanner> hooks_;
+  protocol::Session session_;
   std::string wait_reason_;  // Why the last stop was no safe point.
 };
 

@@ -65,11 +65,6 @@ void HookPlanner::plan_new_modules(bool may_read_memory) {
   }
 }
 
-void HookPlanner::prepare() {
-  plan_new_modules(false);
-  if (std::optional<Error> error = planner_.unknown_function()) target_.refuse(error->name(), error->cause());
-}
-
 PlannedHooks HookPlanner::plan() {
   plan_new_modules(true);
   PlannedHooks all;

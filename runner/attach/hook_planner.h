@@ -20,8 +20,8 @@ class HookPlanner {
   HookPlanner(const Target& target, const LoadedModules& loaded, DetourPlanner& planner)
       : target_(target), loaded_(loaded), planner_(planner) {}
 
-  // Reads the files of the modules. Throws Error if none has the functions of a pool.
-  void prepare();
+  // Reads the files of the modules.
+  void prepare() { plan_new_modules(false); }
   // For the modules that are loaded now. The code of one whose file is gone is read from memory, which must have no
   // hooks of an earlier attach.
   PlannedHooks plan();

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <sys/ptrace.h>
 
+#include <algorithm>
 #include <cstring>
 #include <vector>
 
@@ -84,7 +85,9 @@ bool SeccompCheck::is_confined(pid_t thread) {
 }
 
 void SeccompCheck::check(pid_t thread) {
-  if (const auto filters = filters_of(thread)) {
+  const auto filters = filters_of(thread);
+  fewest_read_ = std::min<uint64_t>(fewest_read_.value_or(UINT64_MAX), filters ? filters->size() : 0);
+  if (filters) {
     for (const std::string& filter : *filters) {
       if (!harmless_.contains(filter)) forbidden_ |= check_filter(target_, filter);
       harmless_.insert(filter);

@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include <optional>
 #include <set>
 #include <string>
 
@@ -22,11 +23,14 @@ class SeccompCheck {
   void check(pid_t thread);
   // The calls that the agent must avoid, by the filters seen so far.
   [[nodiscard]] syscalls::SyscallSet forbidden() const { return forbidden_; }
+  // How many filters each thread has that were read.
+  [[nodiscard]] uint64_t filters_read() const { return fewest_read_.value_or(0); }
 
  private:
   const Target& target_;
   bool trust_unread_;
   std::set<std::string> harmless_;
+  std::optional<uint64_t> fewest_read_;
   syscalls::SyscallSet forbidden_ = 0;
 };
 

@@ -73,9 +73,6 @@ ledger::BlindSpotNote describe_blind_spot(protocol::BlindSpot blind_spot, const 
                       "that were saved before the attach were not observed",
                       name),
           "start it with --preload"};
-    case BlindSpot::not_followed:
-      return {"not_followed", unobserved("was started by an attached process"),
-              "attach to it too, or start the first process with --preload"};
     case BlindSpot::old_glibc:
       return {"old_glibc", unobserved("runs on a glibc older than 2.35, which the agent needs"),
               "run it on a newer system; `tinyprof-analyze resident` still shows its memory"};

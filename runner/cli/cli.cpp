@@ -181,13 +181,11 @@ void define_recording(Group group, Options& options) {
 }
 
 void define_attach(Group group, Options& options) {
-  const auto set_pid = [&](const std::string& text) {
-    require(options.attach == 0, "it is given twice; start one tinyprof-run for each process");
-    options.attach = positive_number(text);
-  };
-  CLI::Option* attach =
-      group.value("--attach", "PID", set_pid,
-                  "Record a running process instead of a command; SIGINT or SIGTERM detaches, and SIGUSR1 sets a mark");
+  const auto add_pid = [&](const std::string& text) { options.attach.push_back(positive_number(text)); };
+  CLI::Option* attach = group.value("--attach", "PID", add_pid,
+                                    "Record a running process and its descendants instead of a command; may be "
+                                    "repeated. SIGINT or SIGTERM detaches, and SIGUSR1 sets a mark");
+  group.flag("--no-children", options.no_children, "Leave out the descendants that already run")->needs(attach);
   group.duration("--duration", options.duration, "Detach after this long")->needs(attach);
   group.flag("--trust-seccomp", options.trust_seccomp, "Attach although the process's seccomp filter cannot be read")
       ->needs(attach);
@@ -309,8 +307,8 @@ void check_attach(const CLI::App& app, const Options& options) {
   require(options.unwinder == UnwinderKind::fast,
           "libunwind is loaded as a program starts, so --attach excludes --unwinder libunwind; use --preload");
   allow_only(app, options, "--attach",
-             {"--duration", "--trust-seccomp", "--output", "--force", "--sample", "--scan", "--unwinder", "--pool",
-              "--debug-dir", "--debuginfod", "--quiet"});
+             {"--no-children", "--duration", "--trust-seccomp", "--output", "--force", "--sample", "--scan",
+              "--unwinder", "--pool", "--debug-dir", "--debuginfod", "--quiet"});
   require(options.duration != Duration::zero(), "--duration must be above 0");
 }
 
@@ -386,7 +384,7 @@ bool read_options_variable(Options& options) {
 void check_together(const CLI::App& app, const Options& options) {
   if (!options.control.empty()) return allow_only(app, options, "--control", {"--quiet"});
   check_heap(options);
-  if (options.attach != 0) return check_attach(app, options);
+  if (!options.attach.empty()) return check_attach(app, options);
   if (options.collect_for != 0) return allow_only(app, options, "--collect-for", {"--output"});
   if (options.catalog.list) return allow_only(app, options, "--list", {"--catalog", "--format", "--quiet"});
   check_command(app, options);

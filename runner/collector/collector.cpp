@@ -48,7 +48,8 @@ std::unique_ptr<ChannelHost> channel_for(const CollectorOptions& options) {
   settings.sample_seed = options.sample_seed;
   settings.libunwind = options.libunwind;
   settings.check_unwinder = options.check_unwinder;
-  return std::make_unique<ChannelHost>(settings, options.channel_memory);
+  settings.attached = options.attached;
+  return std::make_unique<ChannelHost>(settings);
 }
 
 std::vector<std::string> with_agent(char* const* environment, const ChannelHost& channel) {
@@ -103,6 +104,14 @@ class ThreadedCollector final : public Collector {
     post([this, pid, command = command_, time_ns = now_ns()] {
       tree_.command_started({ProcessId::of(pid), command.process, command.blind_spot, time_ns, ExecDetector::given()});
     });
+  }
+
+  void not_attached(const ledger::ProcessNote& process, const ledger::BlindSpotNote& why) override {
+    ask([=, this] { return tree_.add_unattached(process, why), true; });
+  }
+
+  [[nodiscard]] OpenProcesses open_processes() const override {
+    return ask([this] { return tree_.open_processes(); }).value_or(OpenProcesses());
   }
 
   void reaped(pid_t pid, std::optional<proc::ExitStatus> status) override {

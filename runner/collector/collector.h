@@ -49,6 +49,12 @@ struct ScanOutcome {
   std::string not_scanned;  // Otherwise, as in EndNote.
 };
 
+// The processes whose end the collector has not seen, by the runner's numbers.
+struct OpenProcesses {
+  std::vector<pid_t> recorded;
+  std::vector<pid_t> starting;  // In an exec of a program that is to get the agent.
+};
+
 struct CollectorProgress {
   size_t begun = 0;  // Images.
   size_t ended = 0;
@@ -68,7 +74,7 @@ struct CollectorOptions {
   std::shared_ptr<DetourPlanner> planner;  // Never null. It has the debug files too.
   bool libunwind = false;                  // It takes every stack.
   bool check_unwinder = false;             // Compare every stack with libunwind's, and say how many differ.
-  int channel_memory = -1;                 // An empty memfd to use for the rings: an attached process makes its own.
+  bool attached = false;                   // The processes were not started for the recording.
   uint64_t sample_seed = 0;                // 0: a random one.
   // If set, the command's ledger is closed while the command waits in _exit. Then this is called, on the collector's
   // thread, and then the command may go.
@@ -88,6 +94,8 @@ class Collector {
   [[nodiscard]] virtual std::string session_entry() const = 0;
   // The command's execve has succeeded in this process.
   virtual void started(pid_t pid) = 0;
+  // Gives a running process that refused the agent a ledger that says why it is empty. Its parent comes first.
+  virtual void not_attached(const ledger::ProcessNote& process, const ledger::BlindSpotNote& why) = 0;
   // This process has ended.
   virtual void reaped(pid_t pid, std::optional<proc::ExitStatus> status) = 0;
   // Puts a mark into the ledger of every live image.
@@ -100,6 +108,7 @@ class Collector {
 
   // Cheap, however many images there are.
   [[nodiscard]] virtual CollectorProgress progress() const = 0;
+  [[nodiscard]] virtual OpenProcesses open_processes() const = 0;
   // The images so far, for a receipt that is written while the run goes on.
   [[nodiscard]] virtual CollectorResult so_far() const = 0;
   // Ends every ledger. Processes that are still alive run on, unrecorded.

@@ -44,6 +44,22 @@ void ProcessTree::command_started(Exec exec) {
   if (channel_ == nullptr || pending.blind_spot != BlindSpot::none) give_up_on_agent(pending);
 }
 
+void ProcessTree::add_unattached(ledger::ProcessNote process, const ledger::BlindSpotNote& why) {
+  TrackedImage& tracked = add_image();
+  tracked.id = ProcessId::of(process.pid);
+  process.parent_image = image_number_of(NamespacedPid::in_runners(process.parent_pid));
+  start_ledger(tracked, std::move(process), BlindSpot::none, false, now_ns_);
+  tracked.image->add_blind_spot(why);
+}
+
+OpenProcesses ProcessTree::open_processes() const {
+  OpenProcesses open{{}, execs_.awaiting_agent()};
+  for (const auto& [key, tracked] : by_key_) {
+    if (tracked->id.pid != 0) open.recorded.push_back(tracked->id.pid);
+  }
+  return open;
+}
+
 void ProcessTree::process_ended(NamespacedPid process, std::optional<proc::ExitStatus> status) {
   ends_.push_back({process, status});
 }
@@ -268,8 +284,12 @@ void ProcessTree::begin_image(TrackedImage& tracked, const Record& record) {
     process.parent_pid = forked_from->pid;
     inherit_arguments(process, *forked_from);
   }
+  NamespacedPid parent = tracked.id.neighbour(process.parent_pid);
+  // The parent of an attached process may live outside its pid namespace.
+  if (const auto listed = origin == Origin::attach ? proc::read_process(tracked.id.pid) : std::nullopt)
+    parent = NamespacedPid::in_runners(process.parent_pid = listed->parent);
   if (process.parent_image == 0) process.parent_image = image_number_of(tracked.id.own);
-  if (process.parent_image == 0) process.parent_image = image_number_of(tracked.id.neighbour(process.parent_pid));
+  if (process.parent_image == 0) process.parent_image = image_number_of(parent);
 
   start_ledger(tracked, std::move(process), message.blind_spot, true, now_ns_);
   tracked.image->count_in(tracked.merge.rings()[record.ring].header());

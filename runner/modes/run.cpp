@@ -10,7 +10,7 @@ int run(Options options) {
   set_quiet(options.quiet);
   if (options.collect_for != 0) return collect_for(options);
   if (!options.control.empty()) return control_recording(options.control, options.request);
-  if (options.attach != 0) return record_running_process(options);
+  if (!options.attach.empty()) return record_running_process(options);
   if (options.catalog.list) {
     print_workloads(read_catalog(options.catalog.file), options);
     return 0;

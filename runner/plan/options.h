@@ -112,7 +112,8 @@ struct Options {
   CatalogOptions catalog;
   RoundsOptions startup;
 
-  pid_t attach = 0;
+  std::vector<pid_t> attach;
+  bool no_children = false;
   std::optional<Duration> duration;
   bool trust_seccomp = false;
 

@@ -53,6 +53,14 @@ Exec PendingExecs::take(Exec& exec) {
   return std::move(execs_.extract(exec.serial).mapped());
 }
 
+std::vector<pid_t> PendingExecs::awaiting_agent() const {
+  std::vector<pid_t> pids;
+  for (const auto& [serial, exec] : execs_) {
+    if (exec.blind_spot == protocol::BlindSpot::none && exec.id.pid != 0) pids.push_back(exec.id.pid);
+  }
+  return pids;
+}
+
 Exec* PendingExecs::after(uint64_t serial) {
   const auto next = execs_.upper_bound(serial);
   return next == execs_.end() ? nullptr : &next->second;

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <map>
+#include <vector>
 
 #include "runner/processes/process_id.h"
 #include "shared/base/fd.h"
@@ -51,6 +52,8 @@ class PendingExecs {
   }
   // The oldest whose serial is above this one. Null if there is none.
   Exec* after(uint64_t serial);
+  // The runner's numbers of the processes whose new program should report.
+  [[nodiscard]] std::vector<pid_t> awaiting_agent() const;
   [[nodiscard]] size_t size() const { return execs_.size(); }
 
  private:

@@ -10,6 +10,7 @@
 
 #include <cerrno>
 #include <cstring>
+#include <thread>
 
 #include "shared/base/error.h"
 #include "shared/base/text.h"
@@ -68,6 +69,21 @@ std::string why_not_permitted(const Rights& rights) {
          as_root;
 }
 
+// A program that has set its title leaves padding behind it.
+std::vector<std::string> command_line_of(pid_t thread, const std::string& name) {
+  std::vector<std::string> argv = proc::strings_of(thread, "cmdline");
+  if (argv.size() == 1) argv.front() = std::string(trim(argv.front()));
+  if (argv.empty()) argv.push_back(name);
+  return argv;
+}
+
+bool await_next_try(const Error& refusal, int tries) {
+  constexpr int max_tries = 10;
+  if (tries == max_tries || (refusal.name() != "ImageGone" && refusal.name() != "SharedAddressSpace")) return false;
+  std::this_thread::sleep_for(std::chrono::milliseconds(5 * tries));
+  return true;
+}
+
 Target::Target(pid_t pid)
     : pid_(pid),
       label_(label_of(pid)),
@@ -114,12 +130,19 @@ uint64_t Target::auxiliary_value(uint64_t type) const {
   return entry == auxiliary_vector_.end() ? 0 : entry->second;
 }
 
-// A program that has set its title leaves padding behind it.
 std::vector<std::string> Target::argv() const {
-  std::vector<std::string> argv = proc::strings_of(living_thread(), "cmdline");
-  if (argv.size() == 1) argv.front() = std::string(trim(argv.front()));
-  if (argv.empty()) argv.push_back(proc::status_field(pid_, "Name"));
-  return argv;
+  return command_line_of(living_thread(), proc::status_field(pid_, "Name"));
+}
+
+Fd Target::copy_descriptor(pid_t thread, int number) const {
+  // The process's handle stands for its first thread, which may have ended or have other descriptors. Linux has handles
+  // for the other threads from 6.9 on.
+  constexpr int pidfd_thread = O_EXCL;
+  const Fd own_handle(static_cast<int>(syscall(SYS_pidfd_open, thread, pidfd_thread)));
+  Fd copy(static_cast<int>(syscall(SYS_pidfd_getfd, (own_handle ? own_handle : handle_).get(), number, 0)));
+  const bool is_that_file = copy && proc::target_of(proc::path_of(copy)) ==
+                                        proc::target_of(proc::path_of(thread, fmt::format("fd/{}", number)));
+  return is_that_file ? std::move(copy) : Fd();
 }
 
 bool Target::image_is_gone() const { return !memory_.get<char>(auxiliary_value(AT_PHDR)); }

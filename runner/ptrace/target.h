@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "shared/base/error.h"
 #include "shared/base/fd.h"
 #include "shared/proc/remote_memory.h"
 
@@ -25,6 +26,12 @@ struct Rights {
 };
 std::string why_not_permitted(const Rights& rights);
 
+// `name` stands in if the process has none any more.
+std::vector<std::string> command_line_of(pid_t thread, const std::string& name);
+
+// If the refusal is one that passes when an exec is over, and has not come too often, waits a moment and gives true.
+bool await_next_try(const Error& refusal, int tries);
+
 class Target {
  public:
   explicit Target(pid_t pid);  // Throws Error.
@@ -40,6 +47,8 @@ class Target {
   [[nodiscard]] pid_t living_thread() const;
   [[nodiscard]] uint64_t auxiliary_value(uint64_t type) const;
   [[nodiscard]] std::vector<std::string> argv() const;
+  // Our own descriptor for a file that one of its threads has open. Empty if the system refuses that.
+  [[nodiscard]] Fd copy_descriptor(pid_t thread, int number) const;
   // It has ended, or runs another program.
   [[nodiscard]] bool image_is_gone() const;
   [[nodiscard]] bool ends_within(std::chrono::milliseconds time) const;

@@ -228,6 +228,15 @@ void RecordingOutput::write(const Receipt& receipt) const {
   folder().replace(std::string(Receipt::file_name), text_of(receipt));
 }
 
+void RecordingOutput::discard() const {
+  try {
+    for (const fs::path& file : older_files(name())) fs::remove(file);
+  } catch (const std::exception&) {
+    return;  // The error that led here is the one to report.
+  }
+  rmdir(directory().c_str());
+}
+
 void RecordingOutput::unlock() {
   const auto& file = destination_->main_ledger;
   if (!file || !file->is_stream) lock_ = Fd();

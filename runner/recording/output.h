@@ -75,6 +75,8 @@ class RecordingOutput {
   void write(const Receipt& receipt) const;
   // For a finished recording: lets another runner replace it, unless its ledger has yet to be copied to a stream.
   void unlock();
+  // For a recording that never began: removes its ledgers, and its folder if that is then empty.
+  void discard() const;
 
  private:
   void claim(bool replace);

@@ -41,7 +41,8 @@ CollectorOptions collector_options(const Options& options, const RecordingOutput
   collector.files = options.files;
   collector.compiler_traces = options.compiler_traces;
   collector.sample_bytes = options.sample_bytes;
-  collector.scan = options.scan.value_or(options.attach != 0 ? ScanMode::off : ScanMode::leaks);
+  collector.scan = options.scan.value_or(options.attach.empty() ? ScanMode::leaks : ScanMode::off);
+  collector.attached = !options.attach.empty();
   collector.libunwind = options.unwinder == UnwinderKind::libunwind;
   collector.planner = planner_for(options);
   return collector;

@@ -44,13 +44,13 @@ uint32_t most_slots() {
   return static_cast<uint32_t>(std::min<uint64_t>(protocol::max_slots, limit.rlim_cur / 4 / protocol::slot_bytes));
 }
 
-protocol::Session first_session(bool attached) {
+protocol::Session first_session() {
   protocol::Session session;
   session.pid = proc::listed_as(getpid());
   session.socket_id = random_word();
   session.key = random_word();
   session.cookie = random_word();
-  if (!attached) probe_own_filters(session);
+  probe_own_filters(session);
   return session;
 }
 
@@ -62,13 +62,13 @@ std::filesystem::path installed_agent() {
   return proc::own_executable().parent_path().parent_path() / "lib/tinyprof/libtinyprof.so";
 }
 
-ChannelHost::ChannelHost(protocol::Settings settings, int memory)
-    : settings_(settings), session_(first_session(memory >= 0)), socket_(session_) {
+ChannelHost::ChannelHost(protocol::Settings settings)
+    : settings_(settings), session_(first_session()), socket_(session_) {
   settings_.cookie = session_.cookie;
   settings_.synchronized_tsc = kernel_trusts_tsc();
   if (settings_.sample_seed == 0) settings_.sample_seed = random_word();
   set_agent_path();
-  for (settings_.slots = most_slots(); !map_memory(memory); settings_.slots /= 2) {
+  for (settings_.slots = most_slots(); !map_memory(); settings_.slots /= 2) {
     if (settings_.slots <= 1) throw_errno("ChannelUnavailable", "cannot get memory to share with the program");
   }
   madvise(control_, protocol::slot_offset(settings_.slots), MADV_DONTDUMP);
@@ -82,20 +82,17 @@ ChannelHost::~ChannelHost() {
 }
 
 // The memory is sparse and unnamed, so it is freed when its last user exits.
-bool ChannelHost::map_memory(int given) {
+bool ChannelHost::map_memory() {
   const uint64_t bytes = protocol::slot_offset(settings_.slots);
   rlimit file_size{};
   getrlimit(RLIMIT_FSIZE, &file_size);
   void* address = MAP_FAILED;
   if (bytes <= file_size.rlim_cur) {
-    memory_ = Fd(given >= 0 ? fcntl(given, F_DUPFD_CLOEXEC, 0)
-                            : memfd_create(protocol::memory_name, MFD_CLOEXEC | MFD_ALLOW_SEALING));
+    memory_ = Fd(memfd_create(protocol::memory_name, MFD_CLOEXEC | MFD_ALLOW_SEALING));
     if (!memory_ || ftruncate(memory_.get(), static_cast<off_t>(bytes)) != 0) return false;
     fcntl(memory_.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL);
     address = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_NORESERVE, memory_.get(), 0);
     session_.fd = memory_.get();
-  } else if (given >= 0) {
-    errno = EFBIG;
   } else {
     // `ulimit -f` counts a memfd as a file, and a System V segment as none.
     const int segment = shmget(IPC_PRIVATE, bytes, SHM_NORESERVE | 0600);
@@ -130,6 +127,7 @@ void ChannelHost::set_agent_path() {
   std::string path = installed_agent();
   agent_ = Fd(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
   if (!agent_) throw_errno("AgentNotFound", "cannot open the agent, which is installed beside tinyprof-run", path);
+  settings_.agent_bytes = lseek(agent_.get(), 0, SEEK_END);
   // LD_PRELOAD splits at the first two, and expands the third.
   if (path.find_first_of(" :$") != std::string::npos || path.size() >= sizeof settings_.agent_path) {
     path = proc::path_of(static_cast<pid_t>(session_.pid), fmt::format("fd/{}", agent_.get()));

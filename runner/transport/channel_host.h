@@ -19,8 +19,8 @@ std::filesystem::path installed_agent();
 
 class ChannelHost {
  public:
-  // Fills in the settings that describe the channel itself. `memory` is an empty memfd to use, or -1. Throws Error.
-  explicit ChannelHost(protocol::Settings settings, int memory = -1);
+  // Fills in the settings that describe the channel itself. Throws Error.
+  explicit ChannelHost(protocol::Settings settings);
   ChannelHost(const ChannelHost&) = delete;
   ~ChannelHost();
 
@@ -46,7 +46,7 @@ class ChannelHost {
   void serve_clients() { socket_.answer(memory_.get()); }
 
  private:
-  bool map_memory(int given);
+  bool map_memory();
   void open_refusal_pipe();
   void set_agent_path();
 

@@ -47,8 +47,11 @@ bool FdSocket::serve(const Fd& client, int memory) const {
   uint64_t key = 0;
   const ssize_t size = recv(client.get(), &key, sizeof key, 0);
   if (size < 0 && errno == EAGAIN) return false;
-  if (size != sizeof key || key != key_) return true;
+  if (size == sizeof key && key == key_) send_descriptor(client, memory);
+  return true;
+}
 
+void send_descriptor(const Fd& socket, int memory) {
   char byte = 0;
   iovec data{&byte, 1};
   alignas(cmsghdr) char rights[CMSG_SPACE(sizeof memory)] = {};
@@ -58,8 +61,7 @@ bool FdSocket::serve(const Fd& client, int memory) const {
   header->cmsg_level = SOL_SOCKET;
   header->cmsg_type = SCM_RIGHTS;
   memcpy(CMSG_DATA(header), &memory, sizeof memory);
-  sendmsg(client.get(), &reply, MSG_NOSIGNAL);
-  return true;
+  sendmsg(socket.get(), &reply, MSG_NOSIGNAL);
 }
 
 }  // namespace tinyprof::runner

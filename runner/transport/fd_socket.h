@@ -10,6 +10,9 @@
 
 namespace tinyprof::runner {
 
+// In the form that the agent receives. It finds out about a failure by itself.
+void send_descriptor(const Fd& socket, int memory);
+
 // An abstract socket. Anyone can connect, so a client must send the key, which only the run's processes have.
 class FdSocket {
  public:

@@ -4,14 +4,16 @@
 
 #include <cstdint>
 
+#include "shared/protocol/environment.h"
+
 namespace tinyprof::protocol {
 
 inline constexpr char attach_port_symbol[] = "tinyprof_attach_port";
 // An agent stays loaded, so a later runner may meet an older one. This changes with these types and with the layout.
-inline constexpr uint32_t attach_version = 5;
+inline constexpr uint32_t attach_version = 6;
 
 enum class AttachStep : uint32_t {
-  begin,    // Makes a memfd, which the runner sets up before that call returns; then hooks and records.
+  begin,    // Makes a socket pair, into which the runner sends the channel at once; then hooks and records.
   unhook,   // Threads that are inside hooks finish their calls.
   release,  // The same, and unmaps the rings. No thread may be inside a hook.
 };
@@ -21,6 +23,7 @@ enum class AttachAnswer : uint32_t {
   done,
   conflict,  // A thread is stopped at `conflicting_pc`, inside code that must be patched. Nothing was done.
   no_channel,
+  no_ring,
 };
 
 struct AttachRequest {
@@ -28,7 +31,7 @@ struct AttachRequest {
   AttachAnswer answer{};
   uint64_t conflicting_pc = 0;
   bool loader_idle = false;  // Its list of modules may be walked.
-  uint64_t token = 0;        // Identifies this attach, also in children that inherit its hooks.
+  Session session;           // For `begin`. Its `filters` are those that the runner has read in this process.
   // Facts that the runner supplies, because the process may have no /proc or may have overwritten its arguments.
   uint64_t pid_namespace = 0;
   uint64_t forbidden_calls = 0;  // A SyscallSet, for the seccomp filters of all its threads.
@@ -52,7 +55,7 @@ struct AttachPort {
   uint32_t version;
   void (*entry)(AttachRequest&);
   const void* control;  // Where the agent keeps the address of the control block, or null if it has none.
-  uint64_t token;       // 0 unless an attach's hooks are in place.
+  bool hooked;          // An attach's hooks are in place.
 };
 
 }  // namespace tinyprof::protocol

@@ -19,7 +19,6 @@ enum class BlindSpot : uint32_t {
   agent_absent,
   files_unseen,
   saved_pointers,
-  not_followed,
   old_glibc,
   seccomp,
   no_room,       // For our variables.

@@ -182,6 +182,8 @@ inline BlindSpot blind_spot_of(const ExecRequest& exec) {
 // Whether the loader will be able to map the agent; if not, it would complain on the program's standard error. A change
 // of user or of root folder, a sandbox or a `noexec` mount can prevent it.
 inline bool can_load(const char* agent_path, syscalls::SyscallSet forbidden) {
+  // Unlike an open, this does not use the capabilities that the exec will drop.
+  if (syscalls::guarded_syscall<syscalls::Syscall::test_path>(syscalls::at_cwd, agent_path) == -EACCES) return false;
   const long fd = syscalls::guarded_syscall<syscalls::Syscall::open_to_read>(agent_path);
   if (fd < 0) return fd == -EMFILE || fd == -ENFILE;  // The exec may close some.
   const long code = syscalls::guarded_syscall<syscalls::Syscall::map_file_as_code>(fd);

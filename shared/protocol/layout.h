@@ -18,7 +18,7 @@
 
 namespace tinyprof::protocol {
 
-inline constexpr uint32_t layout_version = 5;
+inline constexpr uint32_t layout_version = 6;
 inline constexpr uint32_t max_slots = 32768;
 inline constexpr uint64_t slot_bytes = 2 << 20;
 inline constexpr uint64_t min_ring_bytes = 128 << 10;           // Header included.
@@ -32,6 +32,8 @@ struct Settings {
   uint64_t sample_seed = 0;
   uint32_t version = layout_version;
   uint32_t slots = 0;
+  uint64_t agent_bytes = 0;  // The size of the file at `agent_path`.
+  bool attached = false;     // The processes were not started for the recording, and will outlive it.
   bool heap = false;
   bool files = false;
   bool scan_at_exit = false;

@@ -81,7 +81,7 @@ enum Need : uint8_t {
   X(receive, recvmsg, dispensable, varies, varies, MSG_CMSG_CLOEXEC)                                                 \
   X(stat_segment, shmctl, dispensable, varies, IPC_STAT, varies)                                                     \
   X(attach_segment, shmat, dispensable, varies, 0, 0)                                                                \
-  X(create_memfd, memfd_create, to_attach, varies, MFD_CLOEXEC | MFD_ALLOW_SEALING)                                  \
+  X(socket_pair, socketpair, dispensable, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, varies)         \
   X(get_seccomp_mode, prctl, dispensable, PR_GET_SECCOMP)                                                            \
   X(get_tsc_mode, prctl, dispensable, PR_GET_TSC, varies)                                                            \
   /* To install hooks. */                                                                                            \

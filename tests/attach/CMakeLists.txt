@@ -15,6 +15,7 @@ attach_fixture(obedient obedient.c)
 attach_fixture(obedient_stripped obedient.c -s -Wl,-z,now)
 attach_fixture(obedient_fixed obedient.c -fno-pie -no-pie)
 attach_fixture(busy busy.cpp -O1)
+attach_fixture(forking forking.c)
 attach_fixture(plugin.so plugin.cpp -shared -fPIC)
 add_custom_target(attach_fixtures DEPENDS ${programs})
 

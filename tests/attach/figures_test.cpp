@@ -164,16 +164,19 @@ TEST_F(AttachFigures, AForkedChildIsRecordedAndLeftToo) {
   EXPECT_THAT(folded("leaked"), ContainsRegex("obey[^ ]* 3003\n"));
 }
 
-TEST_F(AttachFigures, AnExitOrAnExecEndsTheRecording) {
+TEST_F(AttachFigures, AnExitEndsTheRecordingAndAnExecDoesNot) {
   must("start obedient; attach; tell leak; echo exit >&3; wait $runner; wait $program || test $? = 7");
   EXPECT_EQ(overview()["leaked_bytes"], planted_bytes);
   const auto receipt = nlohmann::json::parse(box.read("recording/run.json"));
   EXPECT_EQ(receipt["status"], "exited");
   EXPECT_EQ(receipt["exit_code"], 7);
 
-  must("start obedient; attach; tell leak exec; wait $runner; finish");
+  must("start obedient; attach; tell leak exec; finish; wait $runner");
   EXPECT_THAT(box.read("said"), HasSubstr("preload=\n"));
-  EXPECT_THAT(box.read("runner.log"), HasSubstr("started another program"));
+  EXPECT_EQ(must("jq -c '[.status, .exit_code, (.processes[] | .origin, .ended)]' recording/run.json"),
+            R"(["exited",0,"attach","exec","exec","exit"])"
+            "\n");
+  EXPECT_EQ(overview()["integrity"], "complete");
   EXPECT_THAT(folded("leaked"), HasSubstr(" 37037\n"));
 }
 

@@ -47,7 +47,7 @@ TEST_F(Runner, AUsageErrorNamesItsCause) {
       {"--env A -- true", "NAME=VALUE"},
       {"--cwd nowhere -- true", "nowhere"},
       {"-o 'r.%q{NOT_SET}' -- true", "NOT_SET is not set"},
-      {"--attach $$ --attach $$ --duration 1ms", "--attach: it is given twice"},
+      {"--no-children -- true", "requires --attach"},
       {"--list --preload", "--list excludes --preload"},
       {"--list --dry-run", "--list excludes --dry-run"},
       {"--debuginfod -- true", "--debuginfod requires --preload"},
