@@ -52,7 +52,7 @@ Command runner_command() {
   runner::Options options;
   runner::define_flags(app, options);
   Command command = command_of(app);
-  command.forms = {"[OPTIONS] -- COMMAND [ARGUMENT...]", "[OPTIONS] --attach PID",
+  command.forms = {"[OPTIONS] -- COMMAND [ARGUMENT...]", "[OPTIONS] --attach PID [--attach PID...]",
                    "--control RECORDING mark NAME|scan|stop", "[OPTIONS] --workload NAME [-- ARGUMENT...]"};
   for (Flag& flag : command.flags) {
     if (flag.names.back() == "--control")

@@ -167,6 +167,10 @@ ledger::BlindSpotNote seccomp_loss_spot(const std::string& program) {
           seccomp_remedy};
 }
 
+ledger::BlindSpotNote not_attached_spot(const std::string& cause) {
+  return {"not_attached", cause, "to record only the others, name each with --attach and give --no-children"};
+}
+
 ledger::BlindSpotNote refusal_spot(protocol::Refusal why, uint32_t processes) {
   using protocol::Refusal;
   const auto unrecorded = [&](const char* cause) {

@@ -34,6 +34,8 @@ ledger::BlindSpotNote unknown_python_spot(const protocol::PythonMessage& python,
 ledger::BlindSpotNote scope_limit_spot();
 // A seccomp filter has kept the agent from recording something.
 ledger::BlindSpotNote seccomp_loss_spot(const std::string& program);
+// For a descendant that refused an attach.
+ledger::BlindSpotNote not_attached_spot(const std::string& cause);
 // For processes that have no ledger in which to say it.
 ledger::BlindSpotNote refusal_spot(protocol::Refusal why, uint32_t processes);
 

@@ -106,8 +106,8 @@ class ThreadedCollector final : public Collector {
     });
   }
 
-  void not_attached(const ledger::ProcessNote& process, const ledger::BlindSpotNote& why) override {
-    ask([=, this] { return tree_.add_unattached(process, why), true; });
+  void not_attached(const ledger::ProcessNote& process, const std::string& cause) override {
+    ask([=, this] { return tree_.add_unattached(process, cause), true; });
   }
 
   [[nodiscard]] OpenProcesses open_processes() const override {

@@ -95,7 +95,7 @@ class Collector {
   // The command's execve has succeeded in this process.
   virtual void started(pid_t pid) = 0;
   // Gives a running process that refused the agent a ledger that says why it is empty. Its parent comes first.
-  virtual void not_attached(const ledger::ProcessNote& process, const ledger::BlindSpotNote& why) = 0;
+  virtual void not_attached(const ledger::ProcessNote& process, const std::string& cause) = 0;
   // This process has ended.
   virtual void reaped(pid_t pid, std::optional<proc::ExitStatus> status) = 0;
   // Puts a mark into the ledger of every live image.

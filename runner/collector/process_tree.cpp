@@ -44,12 +44,12 @@ void ProcessTree::command_started(Exec exec) {
   if (channel_ == nullptr || pending.blind_spot != BlindSpot::none) give_up_on_agent(pending);
 }
 
-void ProcessTree::add_unattached(ledger::ProcessNote process, const ledger::BlindSpotNote& why) {
+void ProcessTree::add_unattached(ledger::ProcessNote process, const std::string& cause) {
   TrackedImage& tracked = add_image();
   tracked.id = ProcessId::of(process.pid);
   process.parent_image = image_number_of(NamespacedPid::in_runners(process.parent_pid));
   start_ledger(tracked, std::move(process), BlindSpot::none, false, now_ns_);
-  tracked.image->add_blind_spot(why);
+  tracked.image->add_blind_spot(not_attached_spot(cause));
 }
 
 OpenProcesses ProcessTree::open_processes() const {

@@ -31,7 +31,7 @@ class ProcessTree {
 
   // The command's execve has succeeded. Until then no ring is read.
   void command_started(Exec exec);
-  void add_unattached(ledger::ProcessNote process, const ledger::BlindSpotNote& why);
+  void add_unattached(ledger::ProcessNote process, const std::string& cause);
   [[nodiscard]] OpenProcesses open_processes() const;
   // It takes effect in the next round, which has all that the process wrote.
   void process_ended(NamespacedPid process, std::optional<proc::ExitStatus> status);

@@ -55,8 +55,8 @@ Secrets AttachedTree::secrets() const {
 void AttachedTree::plan(DetourPlanner& planner) {
   planner_ = &planner;
   for (Process& process : named_) process.attachment.plan(planner);
+  if (options_.pools.empty()) return;
   for (const proc::Process& descendant : descendants_.at_start()) {
-    if (!planner.unknown_function()) return;
     try {
       Process(descendant.pid, options_.trust_seccomp).attachment.plan(planner);
     } catch (const Error&) {
@@ -83,7 +83,7 @@ void AttachedTree::declare_refusal(const proc::Process& found, const Error& erro
   process.cwd = proc::cwd_of(found.pid);
   process.argv = command_line_of(found.pid, found.name);
   say(error.cause());
-  collector_->not_attached(process, {"not_attached", error.cause(), ""});
+  collector_->not_attached(process, error.cause());
 }
 
 std::optional<pid_t> AttachedTree::attach_descendant(const proc::Process& found,
