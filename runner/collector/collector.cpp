@@ -107,7 +107,11 @@ class ThreadedCollector final : public Collector {
   }
 
   void not_attached(const ledger::ProcessNote& process, const std::string& cause) override {
-    ask([=, this] { return tree_.add_unattached(process, cause), true; });
+    ask([=, this] {
+      tree_.collect(now_ns());  // The parent's rings are not read before the job that `started` has posted.
+      tree_.add_unattached(process, cause);
+      return true;
+    });
   }
 
   [[nodiscard]] OpenProcesses open_processes() const override {

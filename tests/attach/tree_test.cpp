@@ -79,7 +79,8 @@ TEST_F(AttachTree, APoolMayBeOnlyInADescendantAndThatInOtherNamespaces) {
   box.write("pool.c", R"(long read(), write(); char nodes[999], *next = nodes;
       void* take_node(long size) { return (next += size) - size; } void give_node(char* node) { *node = 0; }
       int main() { for (char byte; write(1, "\n", 1) == 1 && read(0, &byte, 1) == 1;) take_node(24); })");
-  EXPECT_EQ(session(R"sh(cc -w -g pool.c -o pool; start unshare --map-root-user --mount --net --pid --fork --kill-child traceable ./pool
+  EXPECT_EQ(session(R"sh(cc -w -g pool.c -o pool
+      start unshare --map-root-user --mount --net --pid --fork --kill-child traceable ./pool
       tinyprof-run --attach $program --pool alloc=take_nod,size=1,free=give_node 2>error 3>&- && exit 1
       attach --pool alloc=take_node,size=1,free=give_node; tell '' ''; detach; finish
       images "$name, .parent_image, (.parent_pid == $program)")sh"),
