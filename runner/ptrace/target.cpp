@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstring>
 #include <thread>
@@ -69,9 +70,11 @@ std::string why_not_permitted(const Rights& rights) {
          as_root;
 }
 
-// A program that has set its title leaves padding behind it.
+// A program that has set its title leaves padding behind it: spaces, or NULs, which read as empty arguments.
 std::vector<std::string> command_line_of(pid_t thread, const std::string& name) {
   std::vector<std::string> argv = proc::strings_of(thread, "cmdline");
+  if (argv.size() > 2 && std::all_of(argv.begin() + 1, argv.end(), [](auto& text) { return text.empty(); }))
+    argv.resize(1);
   if (argv.size() == 1) argv.front() = std::string(trim(argv.front()));
   if (argv.empty()) argv.push_back(name);
   return argv;

@@ -156,6 +156,7 @@ TEST_F(AttachTree, NginxUnderLoadFailsNoRequestAndAllItsWorkersAreRecordedOverAR
             "0\n8 attach 8 fork\n");
   EXPECT_EQ(overview()["integrity"], "complete");
   EXPECT_EQ(overview()["processes"], 17);
+  EXPECT_EQ(must("jq -c .processes[1].argv recording/run.json"), "[\"nginx: worker process\"]\n");
 }
 
 }  // namespace
