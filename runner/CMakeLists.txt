@@ -25,7 +25,7 @@ tinyprof_folder(build_trace USES base rings shared/freestanding shared/protocol 
   simdjson::simdjson)
 tinyprof_folder(collector USES base plan rings transport detours events python blind_spots resident scan processes build_trace
   shared/protocol shared/base shared/proc shared/ledger/model shared/ledger/io shared/ledger/files shared/metrics
-  shared/symbols LINK fmt::fmt)
+  shared/freestanding shared/symbols LINK fmt::fmt)
 tinyprof_folder(control USES base plan shared/base LINK fmt::fmt)
 tinyprof_folder(recording USES base plan supervise detours collector control shared/base shared/ledger/model
   shared/ledger/files LINK fmt::fmt PkgConfig::zstd)

@@ -26,7 +26,7 @@ inline std::string image_name(const Receipt::Process& process) {
 // That the command ended abruptly, why the replayed ledgers are incomplete, and that they are sampled. Plain text.
 inline std::vector<std::string> caveats(const Analysis& analysis) {
   std::vector<std::string> lines = analysis.reason_lines();
-  if (analysis.ending().is_abrupt()) lines.insert(lines.begin(), analysis.ending().notice());
+  if (analysis.ending().needs_notice()) lines.insert(lines.begin(), analysis.ending().notice());
   if (analysis.sample_bytes() > 0) lines.push_back(sampling_notice(analysis.sample_bytes()));
   return lines;
 }

@@ -57,9 +57,14 @@ Ending ending_of(const Recording& recording) {
   // A start-up round is ended with a signal once it has been measured.
   std::error_code ignored;
   if (receipt.status == Receipt::Status::stopped && exists(recording.path / "startup.json", ignored)) return {};
-  return {.exit_code = receipt.exit_code,
-          .signal = receipt.signal,
-          .timed_out = receipt.status == Receipt::Status::timed_out};
+  Ending ending{.exit_code = receipt.exit_code,
+                .signal = receipt.signal,
+                .timed_out = receipt.status == Receipt::Status::timed_out,
+                .oom_killed = receipt.oom_killed};
+  for (const Receipt::Process& process : receipt.processes) {
+    if (process.oom_killed && process.pid != receipt.pid) ending.others_oom_killed.push_back(process.pid);
+  }
+  return ending;
 }
 
 }  // namespace
@@ -119,7 +124,7 @@ ReplayResult Analysis::replay_command(const std::vector<Consumer*>& consumers) {
   constexpr uint64_t notable_bytes = 1 << 20;
   const RecordedImage& own = images()[recording_.main];
   ReplayResult ledger = replay_alone(own, consumers);
-  if (ending_.is_abrupt()) fmt::print(stderr, "tinyprof-analyze: {}\n", ending_.notice());
+  if (ending_.needs_notice()) fmt::print(stderr, "tinyprof-analyze: {}\n", ending_.notice());
   const Receipt::Process& largest = primary().process;
   const uint64_t size = display_priority(largest).first;
   if (size >= notable_bytes && size / far_larger > display_priority(own.process).first) {
@@ -175,8 +180,20 @@ void Analysis::note_ending(const ReplayResult& ledger) {
   // For the command, the receipt's status is preferred, unless the receipt is missing or out of date.
   if (is_command ? recording_.receipt && recording_.receipt->status != Receipt::Status::running : !ledger.end->signal)
     return;
-  ending_ = {.exit_code = ledger.end->exit_code, .signal = ledger.end->signal};
+  ending_.exit_code = ledger.end->exit_code;
+  ending_.signal = ledger.end->signal;
+  ending_.oom_killed = ledger.end->oom_killed;
+  std::erase(ending_.others_oom_killed, ledger.process->pid);
   if (!is_command || ledger.process->parent_image != 0) ending_.who = fmt::format("process {}", ledger.process->pid);
+}
+
+void Analysis::note_memory_limit() {
+  const std::string finding = memory_limit_.finding();
+  if (finding.empty() || (recording_.receipt && recording_.receipt->failure)) return;
+  const auto cut_short = std::ranges::find_if(reasons_, [](const Reason& reason) {
+    return reason.name == "UnfinishedRun" || reason.name == "IncompleteEventSequence";
+  });
+  if (cut_short != reasons_.end()) cut_short->remedy = finding;
 }
 
 ReplayResult Analysis::replay_one(const RecordedImage& image, const std::vector<Consumer*>& consumers,
@@ -187,14 +204,17 @@ ReplayResult Analysis::replay_one(const RecordedImage& image, const std::vector<
   options.progress = [&](double share) {
     progress_.update(alone ? share : (static_cast<double>(replayed_) + share) / static_cast<double>(images().size()));
   };
-  ReplayResult ledger = image.ledger.empty() ? absent_ledger(recording_, image, consumers)
-                                             : analyzer::replay(image.ledger, options, consumers);
+  std::vector<Consumer*> all = consumers;
+  if (image.process.ended == ledger::EndKind::none) all.push_back(&memory_limit_);
+  ReplayResult ledger =
+      image.ledger.empty() ? absent_ledger(recording_, image, consumers) : analyzer::replay(image.ledger, options, all);
   if (alone) progress_.clear();
   add_blind_spots(ledger, image.process);
 
   if (recording_.lone_ledger) check_selection(ledger);
   if (&image == &images()[recording_.main]) note_ending(ledger);
   reasons_.insert(reasons_.end(), ledger.reasons.begin(), ledger.reasons.end());
+  if (!ledger.end) note_memory_limit();
   if (request_.replay.strict && !complete()) throw refusal(reasons_.front());
   sample_bytes_ = std::max(sample_bytes_, ledger.sample_bytes());
   heap_recorded_ |= ledger.heap_recorded();
@@ -253,7 +273,7 @@ void Analysis::write_caveats(Output& out) const {
 }
 
 void Analysis::write_ending(Output& out, std::string_view side) const {
-  if (!ending_.is_abrupt()) return;
+  if (!ending_.needs_notice()) return;
   if (!out.is_text()) return ending_.add_fields(with_side(Row(out, "ending"), side));
   Ending ending = ending_;
   if (!side.empty()) ending.who = fmt::format("in {}, {}", terminal_safe(recording_.path.native()), ending.who);
@@ -278,7 +298,7 @@ void Analysis::write_gaps(Output& out, std::string_view side) const {
 }
 
 void Analysis::warn() const {
-  if (ending_.is_abrupt()) fmt::print(stderr, "tinyprof-analyze: {}\n", ending_.notice());
+  if (ending_.needs_notice()) fmt::print(stderr, "tinyprof-analyze: {}\n", ending_.notice());
   for (const std::string& line : gap_lines()) fmt::print(stderr, "tinyprof-analyze: {}\n", line);
 }
 

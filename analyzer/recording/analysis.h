@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "analyzer/recording/ending.h"
+#include "analyzer/recording/memory_limit.h"
 #include "analyzer/recording/recording.h"
 #include "analyzer/render/progress.h"
 #include "analyzer/replay/replay.h"
@@ -87,12 +88,14 @@ class Analysis {
   [[nodiscard]] ReplayOptions options_for(const RecordedImage& image) const;
   void check_selection(const ReplayResult& ledger) const;
   void note_ending(const ReplayResult& ledger);
+  void note_memory_limit();
   void update_from_ledgers();
   [[nodiscard]] std::vector<std::string> gap_lines() const;
 
   RecordingRequest request_;
   Recording recording_;
   Ending ending_;
+  MemoryLimitCheck memory_limit_;
   bool figures_known_;  // Each image has its command line and its peaks.
   std::vector<Reason> reasons_;
   WindowMatches matches_;

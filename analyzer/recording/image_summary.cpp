@@ -29,6 +29,7 @@ Receipt::Process process_of(const RecordedImage& image, const ReplayResult& ledg
     process.ended = ledger.end->how;
     if (ledger.end->exit_code) process.exit_code = ledger.end->exit_code;
     if (!process.signal) process.signal = ledger.end->signal;
+    process.oom_killed = ledger.end->oom_killed;
   }
   process.start_ns = ledger.start_ns;
   process.end_ns = std::max(ledger.start_ns, ledger.end_ns);
@@ -60,6 +61,7 @@ std::string ImageSummary::command(size_t width) const {
 std::string ImageSummary::ending() const {
   if (process.ended == ledger::EndKind::exec) return "exec";
   if (process.ended == ledger::EndKind::detach) return "detached";
+  if (process.oom_killed) return "OOM-killed";
   if (process.signal) return signal_name(*process.signal);
   if (process.exit_code) return fmt::format("exit {}", *process.exit_code);
   return process.ended == ledger::EndKind::none ? "unfinished" : "ended";
@@ -80,6 +82,7 @@ void ImageSummary::add_fields(Row& row) const {
     row.null("exit_code");
   }
   row.number_or_null("signal", process.signal)
+      .flag("oom_killed", process.oom_killed)
       .number("start_ns", process.start_ns)
       .number("end_ns", process.end_ns)
       .word("integrity", complete ? "complete" : "incomplete")

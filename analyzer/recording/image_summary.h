@@ -21,7 +21,7 @@ struct ImageSummary {
 
   // Safe for a terminal, and at most about `width` long.
   [[nodiscard]] std::string command(size_t width) const;
-  // "exit 0", "SIGKILL", "exec", "detached" or "unfinished".
+  // "exit 0", "SIGKILL", "OOM-killed", "exec", "detached" or "unfinished".
   [[nodiscard]] std::string ending() const;
   // Its peak, or 0 if it has no sample.
   [[nodiscard]] uint64_t rss_bytes() const { return rss ? rss->bytes : 0; }

@@ -23,12 +23,13 @@ namespace {
 
 constexpr long shortest_sleep_ns = 1'000'000;
 constexpr long longest_busy_sleep_ns = 4'000'000;
-constexpr long longest_sleep_ns = 16'000'000;
+constexpr long longest_sleep_ns = 10'000'000;  // With the wait for names, growth reaches the file in 20 ms.
 constexpr uint64_t periodic_work_interval_ns = 10'000'000;
 
-// For tests, and so in no manual: a check of the unwinder, and a sampling that can be repeated.
+// For tests, and so in no manual: a check of the unwinder, a sampling that can be repeated, and no regular flush.
 CollectorOptions with_test_settings(CollectorOptions options) {
   options.check_unwinder = getenv("TINYPROF_CHECK_UNWINDER") != nullptr;
+  if (getenv("TINYPROF_FLUSH_ONLY_GROWTH") != nullptr) options.flush_interval_ns = INT64_MAX;
   if (const char* seed = getenv("TINYPROF_SAMPLE_SEED")) options.sample_seed = strtoull(seed, nullptr, 10);
   return options;
 }
@@ -221,6 +222,7 @@ class ThreadedCollector final : public Collector {
         tree_.do_periodic_work();
         periodic_work_ns = now;
       }
+      const bool flushing = tree_.flush_growth();
       const bool closing = !ledgers_.close_ready();
       images_begun_ = ledgers_.begun_count();
       images_forgotten_ = ledgers_.forgotten_count();
@@ -231,7 +233,10 @@ class ThreadedCollector final : public Collector {
       const bool active = (busy && options_.heap) || closing || !jobs.empty();
       sleep_ns = active ? busy_sleep_ns
                         : std::min({2 * sleep_ns, longest_sleep_ns, static_cast<long>(options_.flush_interval_ns / 4)});
-      const uint64_t wake_ns = std::min(start_ns_ + now + sleep_ns, tree_.next_sample_ns());
+      if (flushing) sleep_ns = shortest_sleep_ns;
+      const uint64_t wake_ns =
+          std::min({start_ns_ + now + sleep_ns, start_ns_ + periodic_work_ns + periodic_work_interval_ns,
+                    tree_.next_sample_ns()});
       const auto left_ns = static_cast<long>(wake_ns - monotonic_ns());
       if (jobs.empty() && left_ns > 0) protocol::sleep_on(doorbell_, left_ns);
     }

@@ -8,6 +8,7 @@
 #include "runner/events/page_events.h"
 #include "runner/scan/glibc_threads.h"
 #include "shared/base/error.h"
+#include "shared/freestanding/saturating.h"
 
 namespace tinyprof::runner {
 namespace {
@@ -20,6 +21,17 @@ using protocol::Type;
 
 constexpr uint64_t records_between_releases = 4096;
 constexpr size_t max_mark_bytes = 4096;
+constexpr uint64_t wait_for_names_ns = 2'000'000;
+
+uint64_t mapped_after(const ledger::Event& page_event, uint64_t before) {
+  if (!page_event.succeeded) return before;
+  switch (page_event.kind) {
+    case Kind::map: return before + page_event.len;
+    case Kind::remap: return excess(before + page_event.len, page_event.old_len);
+    case Kind::unmap: return excess(before, std::max(page_event.len, page_event.old_len));
+    default: return before;
+  }
+}
 
 // The loader's own system calls, those made inline, and allocators that do not announce themselves stay opaque.
 ledger::Coverage coverage_of(bool sees_heap, BlindSpot blind_spot) {
@@ -144,6 +156,8 @@ const Record* ImageLedger::take_records(Merge& merge, uint64_t& count) {
   heap_.flush_queue();
   if (record == nullptr) heap_.expire_displaced(rings_.size(), false);
   summary_.heap = heap_.totals();
+  growth_.set(GrowthSchedule::Measure::heap, summary_.heap.leaked_bytes);
+  growth_.set(GrowthSchedule::Measure::mapped, mapped_bytes_);
   share_with_rings(merge);
   return record;
 }
@@ -156,6 +170,7 @@ bool ImageLedger::take_rare(const Record& record, RingState& ring_state) {
   if (record.head.type == Type::page) {
     const ledger::Event& event =
         add_page_event(record, *ring_state.thread, ring_state.path, stacks_.stack_id(node), operations_, events_);
+    mapped_bytes_ = mapped_after(event, mapped_bytes_);
     mappings_.add_page_operation(record, event, ring_state.path);
     scanner_.add_page_operation(record, event, ring_state.path);
   } else {
@@ -235,7 +250,10 @@ void ImageLedger::begin_thread(RingState& ring_state, const protocol::ThreadMess
     threads_[id] = ring_state.thread = std::make_shared<Thread>();
     ring_state.thread->id = id;
   }
-  if (const auto old = threads_.find(old_id); old != threads_.end() && old->second.expired()) threads_.erase(old);
+  if (const auto old = threads_.find(old_id); old != threads_.end() && old->second.expired()) {
+    threads_.erase(old);
+    thread_names_.forget(old_id);
+  }
 }
 
 void ImageLedger::end_thread(Thread& thread) {
@@ -335,11 +353,9 @@ void ImageLedger::write_names() {
   }
 }
 
-bool ImageLedger::do_periodic_work(uint64_t now_ns, uint64_t flush_interval_ns) {
-  names_->submit(false);
-  if (now_ns - flushed_ns_ < flush_interval_ns) return false;
-  const bool has_all_names = names_->is_idle();
+void ImageLedger::flush(uint64_t now_ns, bool for_growth) {
   events_.set_time(now_ns);
+  if (for_growth) memory_.sample_growth();
   detours_.declare_inlined();
   write_names();
   if (events_.last_seq() != flushed_seq_) {
@@ -348,7 +364,34 @@ bool ImageLedger::do_periodic_work(uint64_t now_ns, uint64_t flush_interval_ns) 
     flushed_seq_ = events_.last_seq();
     flushed_ns_ = now_ns;
   }
+  growth_.flushed(now_ns, for_growth);
+}
+
+bool ImageLedger::do_periodic_work(uint64_t now_ns, uint64_t flush_interval_ns) {
+  names_->submit(false);
+  const bool has_all_names = names_->is_idle();
+  const bool has_better_names = has_all_names && std::exchange(has_provisional_names_, false);
+  if (now_ns - flushed_ns_ < flush_interval_ns && !has_better_names) return false;
+  if (flush_interval_ns != 0 && (names_deadline_ns_ || growth_.has_grown(now_ns)))
+    return false;  // Left to flush_growth.
+  flush(now_ns, false);
   return has_all_names;
+}
+
+bool ImageLedger::flush_growth(uint64_t now_ns) {
+  if (!names_deadline_ns_) {
+    if (!growth_.is_due(now_ns)) return growth_.has_grown(now_ns);
+    names_deadline_ns_ = now_ns + wait_for_names_ns;
+  }
+  names_->submit(false);
+  if (!names_->is_idle()) {
+    if (now_ns < *names_deadline_ns_) return true;
+    names_->name_provisionally();
+    has_provisional_names_ = true;
+  }
+  names_deadline_ns_.reset();
+  flush(now_ns, true);
+  return false;
 }
 
 void ImageLedger::end(ledger::EndNote how) {

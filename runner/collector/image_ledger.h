@@ -15,6 +15,7 @@
 #include "runner/events/scopes.h"
 #include "runner/events/thread_names.h"
 #include "runner/python/python_stacks.h"
+#include "runner/resident/growth_schedule.h"
 #include "runner/resident/sampler.h"
 #include "runner/rings/merge.h"
 #include "runner/scan/scanner.h"
@@ -63,6 +64,12 @@ class ImageLedger {
   // nothing is left to write.
   bool do_periodic_work(uint64_t now_ns, uint64_t flush_interval_ns);
 
+  // Flushes the file sooner than that if the image has grown. Once `has_grown`, call it each round until it gives
+  // false.
+  bool flush_growth(uint64_t now_ns);
+  [[nodiscard]] bool has_grown(uint64_t now_ns) const { return growth_.has_grown(now_ns); }
+  void set_rss(uint64_t bytes) { growth_.set(GrowthSchedule::Measure::rss, bytes); }
+
   void submit_names() { names_->submit(false); }
 
   // No more records come. The ledger can be closed once the last names are known.
@@ -93,6 +100,7 @@ class ImageLedger {
   [[nodiscard]] bool has_blind_spot(std::string_view code) const;
   [[nodiscard]] bool frees_unseen_blocks() const;
   void write_names();
+  void flush(uint64_t now_ns, bool for_growth);
   void find_runtime_blocks();
   [[nodiscard]] std::string why_not_scanned() const;
 
@@ -132,6 +140,10 @@ class ImageLedger {
   bool has_digest_ = false;
   uint64_t flushed_seq_ = 0;
   uint64_t flushed_ns_;
+  GrowthSchedule growth_;
+  uint64_t mapped_bytes_ = 0;                  // Mapped less unmapped, as far as that was seen.
+  std::optional<uint64_t> names_deadline_ns_;  // While a flush for growth waits for names.
+  bool has_provisional_names_ = false;
 };
 
 }  // namespace tinyprof::runner

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <csignal>
 
 #include "runner/base/messages.h"
 #include "runner/blind_spots/descriptions.h"
@@ -140,6 +141,38 @@ void ProcessTree::poll_memory(TrackedImage& tracked) {
   samples_due_.emplace(tracked.sample_due_ns, &tracked);
 }
 
+// No record tells of pages that are touched, and samples are up to 100 ms apart. In a large tree the images take turns.
+void ProcessTree::probe_rss() {
+  constexpr size_t max_images = 32;
+  constexpr size_t max_readings = 8;
+  size_t readings = 0;
+  for (size_t left = std::min(tracked_.size(), max_images); left > 0 && readings < max_readings; --left) {
+    const auto next = tracked_.upper_bound(last_probed_);
+    auto& [serial, tracked] = *(next == tracked_.end() ? tracked_.begin() : next);
+    last_probed_ = serial;
+    const std::optional<uint64_t> rss =
+        tracked.image ? tracked.image->memory().probe_rss(tracked.id.pid) : std::nullopt;
+    if (!rss) continue;
+    ++readings;
+    if (*rss == 0) {
+      if (tracked.id.has_ended()) oom_.has_ended(serial);
+      continue;
+    }
+    oom_.set_rss(serial, *rss);
+    tracked.image->set_rss(*rss);
+    if (tracked.image->has_grown(now_ns_)) growing_[serial] = &tracked;
+  }
+}
+
+bool ProcessTree::flush_growth() {
+  each_image(growing_, [&](TrackedImage& tracked) {
+    if (tracked.image->flush_growth(now_ns_)) return;
+    growing_.erase(tracked.serial);
+    unflushed_[tracked.serial] = &tracked;
+  });
+  return !growing_.empty();
+}
+
 void ProcessTree::end_round() {
   for (const auto& [serial, tracked] : std::exchange(read_in_round_, {})) ledgers_.end_round(*tracked->image, now_ns_);
 }
@@ -160,6 +193,7 @@ uint64_t ProcessTree::collect(uint64_t now_ns) {
     if (tracked.image) {
       tracked.image->memory().caught_up();
       unflushed_[tracked.serial] = &tracked;
+      if (tracked.image->has_grown(now_ns_)) growing_[tracked.serial] = &tracked;
     }
     if (tracked.merge.is_idle()) active_.erase(tracked.serial);
   });
@@ -283,6 +317,7 @@ void ProcessTree::start_ledger(TrackedImage& tracked, ledger::ProcessNote proces
     end(*earlier, has_agent && process.origin == Origin::fork ? EndKind::exit : EndKind::exec);
   tracked.begun = true;
   by_process_.add(tracked.id, &tracked);
+  if (tracked.id.pid != 0) process.memory_limit_bytes = oom_.add(tracked.serial, proc::listed_as(tracked.id.pid));
   tracked.image =
       ledgers_.begin(std::move(process), tracked.id, blind_spot, has_agent, is_command(tracked.id), time_ns);
   active_[tracked.serial] = &tracked;
@@ -319,6 +354,7 @@ void ProcessTree::give_up_on_agent(Exec& pending) {
 void ProcessTree::found_ended(TrackedImage& tracked) {
   if (tracked.ended_ns || !tracked.image) return;
   tracked.ended_ns = now_ns_;
+  oom_.has_ended(tracked.serial);
   ledgers_.found_ended(*tracked.image, now_ns_);
 }
 
@@ -336,9 +372,16 @@ void ProcessTree::end_ledger(TrackedImage& tracked, EndKind how) {
   }
   samples_due_.erase({tracked.sample_due_ns, &tracked});
   unflushed_.erase(tracked.serial);
+  growing_.erase(tracked.serial);
   read_in_round_.erase(tracked.serial);
+  // One that is known to have ended otherwise must not take another's kill.
+  if (how != EndKind::exit || (tracked.status && tracked.status->signal != SIGKILL))
+    oom_.remove_unharmed(tracked.serial);
+  // The agent would have told of an exit.
+  const bool oom_killed = oom_.remove(tracked.serial, tracked.status || tracked.key);
+  if (oom_killed && !tracked.status) tracked.status = proc::ExitStatus::killed(SIGKILL);
   if (how != EndKind::detach) found_ended(tracked);
-  ledger::EndNote note{.how = how, .exit_code = {}, .ended_ns = tracked.ended_ns};
+  ledger::EndNote note{.how = how, .exit_code = {}, .ended_ns = tracked.ended_ns, .oom_killed = oom_killed};
   if (how == EndKind::exit && tracked.status) {
     note.exit_code = tracked.status->code;
     note.signal = tracked.status->signal;
@@ -450,6 +493,8 @@ void ProcessTree::look_for_ends() {
 }
 
 void ProcessTree::do_periodic_work() {
+  oom_.poll();
+  probe_rss();
   if (poller_) add_new_descendants(*poller_);
   if (channel_ != nullptr && channel_->overwritten()) {
     count_losses_everywhere();
@@ -465,6 +510,7 @@ void ProcessTree::do_periodic_work() {
     look_for_ends();
   }
   each_image(unflushed_, [&](TrackedImage& tracked) {
+    if (tracked.image->has_grown(now_ns_)) growing_[tracked.serial] = &tracked;
     if (tracked.image->do_periodic_work(now_ns_, options_.flush_interval_ns)) unflushed_.erase(tracked.serial);
   });
 }

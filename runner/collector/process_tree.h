@@ -20,6 +20,7 @@
 #include "runner/processes/descendant_poller.h"
 #include "runner/processes/pending_execs.h"
 #include "runner/processes/process_finder.h"
+#include "runner/resident/oom_watch.h"
 #include "runner/transport/channel_host.h"
 
 namespace tinyprof::runner {
@@ -44,6 +45,8 @@ class ProcessTree {
   uint64_t collect(uint64_t now_ns);
   // Flushes the ledgers that are behind, and polls for the execs and exits that no agent announces.
   void do_periodic_work();
+  // Flushes those whose images have grown. True if some are left for the next round.
+  bool flush_growth();
   // Closes the channel, and ends every image.
   void finish(uint64_t now_ns);
   // After std::bad_alloc. The images are never destroyed: Abseil's tables crash then, once they have failed to grow.
@@ -86,6 +89,7 @@ class ProcessTree {
   TrackedImage& add_image();
   void take_offers();
   void poll_memory(TrackedImage& tracked);
+  void probe_rss();
   uint64_t read(TrackedImage& tracked, bool ended);
   uint64_t take_round(TrackedImage& tracked, bool ended);
   ScanOutcome scan(TrackedImage& tracked, ScanMode mode, ledger::ScanCause cause);
@@ -124,6 +128,9 @@ class ProcessTree {
   TrackedImages active_;         // With a ring that is watched, or a sample to write.
   TrackedImages read_in_round_;
   TrackedImages unflushed_;  // With events or names that are not in the file yet.
+  TrackedImages growing_;
+  uint64_t last_probed_ = 0;  // A serial.
+  OomWatch oom_;              // By serial.
   std::set<std::pair<uint64_t, TrackedImage*>> samples_due_;
   ProcessIndex<TrackedImage> by_process_;
   std::unordered_map<uint32_t, TrackedImage*> by_key_;

@@ -27,7 +27,24 @@ void ThreadNames::take(const protocol::ThreadNameMessage& message, uint32_t send
   events_.note(note);
 }
 
+// A newer thread may have the id by now, and an early name.
+void ThreadNames::forget(uint32_t id) {
+  if (const auto holder = holders_.find(id); holder != holders_.end() && holder->second.has_begun)
+    holders_.erase(holder);
+}
+
+// Nothing tells of the end of a thread that never had a ring. If such a thread does begin, it reads its name itself.
+void ThreadNames::forget_old_idle_threads(uint32_t newest_serial) {
+  constexpr uint32_t kept = 4096;
+  if (holders_.size() < forget_idle_at_) return;
+  absl::erase_if(holders_, [&](const auto& entry) {
+    return !entry.second.has_begun && uint64_t{entry.second.serial} + kept < newest_serial;
+  });
+  forget_idle_at_ = 2 * holders_.size() + kept;
+}
+
 void ThreadNames::rename(uint32_t id, uint32_t serial, const std::string& name) {
+  forget_old_idle_threads(serial);
   Holder& holder = holders_[id];
   if (holder.has_begun && holder.serial == serial)
     return events_.note(ledger::ThreadNote{id, ledger::Naming::renamed, name});

@@ -107,7 +107,8 @@ std::optional<SpawnFailure> failure_not_worth_recording(const Options& options, 
 
 int run_once(const Options& options, const Plan& plan) {
   folder_of(plan.command);
-  check_pools(options, plan.command);
+  std::shared_ptr<DetourPlanner> planner = check_pools(options, plan.command);
+  if (!plan.setup.empty()) planner = nullptr;  // The set-up may build the program anew.
   const InheritedState inherited;
   HeldChild child(inherited, plan.command);
 
@@ -127,7 +128,7 @@ int run_once(const Options& options, const Plan& plan) {
     launch.stderr_file = output.reset_file(file_names::captured_stderr);
   }
   ControlHandler control(output);
-  Recorder recorder(options, plan, output, child.pid());
+  Recorder recorder(options, plan, output, child.pid(), std::move(planner));
   Supervisor supervisor(inherited, child,
                         {.grace = options.grace, .expects_keyboard = inherited.has_terminal_to_itself()});
   if (const int error = recorder.start(supervisor, launch); error != 0) {

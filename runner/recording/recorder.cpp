@@ -23,17 +23,19 @@ std::shared_ptr<DetourPlanner> planner_for(const Options& options) {
 
 }  // namespace
 
-void check_pools(const Options& options, const Command& command) {
-  if (options.pools.empty()) return;
+std::shared_ptr<DetourPlanner> check_pools(const Options& options, const Command& command) {
+  if (options.pools.empty()) return nullptr;
   const std::filesystem::path path = find_program(command).path;
   const auto program = symbols::try_open_elf(path);
-  if (!program) return;
-  const std::shared_ptr<DetourPlanner> planner = planner_for(options);
+  if (!program) return nullptr;
+  std::shared_ptr<DetourPlanner> planner = planner_for(options);
   planner->plan({*program, path, {}, true});
   if (const std::optional<Error> error = planner->half_known_pool()) throw Error(*error);
+  return planner;
 }
 
-CollectorOptions collector_options(const Options& options, const RecordingOutput& output, Secrets secrets) {
+CollectorOptions collector_options(const Options& options, const RecordingOutput& output, Secrets secrets,
+                                   std::shared_ptr<DetourPlanner> planner) {
   CollectorOptions collector;
   collector.destination = &output.destination();
   collector.secrets = std::move(secrets);
@@ -43,7 +45,7 @@ CollectorOptions collector_options(const Options& options, const RecordingOutput
   collector.sample_bytes = options.sample_bytes;
   collector.scan = options.scan.value_or(options.attach != 0 ? ScanMode::off : ScanMode::leaks);
   collector.libunwind = options.unwinder == UnwinderKind::libunwind;
-  collector.planner = planner_for(options);
+  collector.planner = planner ? std::move(planner) : planner_for(options);
   return collector;
 }
 
@@ -79,12 +81,13 @@ Receipt first_receipt(const Options& options, const Plan& given) {
   return receipt;
 }
 
-Recorder::Recorder(const Options& options, const Plan& plan, const RecordingOutput& output, pid_t pid)
+Recorder::Recorder(const Options& options, const Plan& plan, const RecordingOutput& output, pid_t pid,
+                   std::shared_ptr<DetourPlanner> planner)
     : command_(plan.command),
       pid_(pid),
       scan_(options.scan),
       receipt_writer_(output, with_pid(first_receipt(options, plan), pid)),
-      settings_(collector_options(options, output, secrets_of(plan))),
+      settings_(collector_options(options, output, secrets_of(plan), std::move(planner))),
       collector_(start_collector(settings_)) {}
 
 bool Recorder::missed_pool() const { return settings_.planner->unknown_function().has_value(); }

@@ -10,10 +10,12 @@
 
 namespace tinyprof::runner {
 
-// Throws Error if the command's own file shows that a function of --pool is misspelt.
-void check_pools(const Options& options, const Command& command);
+// Throws Error if the command's own file shows that a function of --pool is misspelt. Gives the planner that has
+// planned that file, or null.
+std::shared_ptr<DetourPlanner> check_pools(const Options& options, const Command& command);
 
-CollectorOptions collector_options(const Options& options, const RecordingOutput& output, Secrets secrets);
+CollectorOptions collector_options(const Options& options, const RecordingOutput& output, Secrets secrets,
+                                   std::shared_ptr<DetourPlanner> planner = nullptr);
 
 // Those in the runner's environment, and in the plan's variables and arguments.
 Secrets secrets_of(const Plan& plan);
@@ -26,7 +28,9 @@ Receipt first_receipt(const Options& options, const Plan& plan);
 class Recorder {
  public:
   // Writes the first receipt and starts the collector, for the child that will become the plan's command.
-  Recorder(const Options& options, const Plan& plan, const RecordingOutput& output, pid_t pid);
+  // Without a `planner` it makes one.
+  Recorder(const Options& options, const Plan& plan, const RecordingOutput& output, pid_t pid,
+           std::shared_ptr<DetourPlanner> planner = nullptr);
 
   // Adds the agent to the launch and starts the command. Gives the errno, which is then in the receipt, if it failed.
   int start(Supervisor& supervisor, Launch launch);

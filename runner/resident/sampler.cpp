@@ -175,6 +175,19 @@ void MemorySampler::caught_up() {
   pending_.clear();
 }
 
+std::optional<uint64_t> MemorySampler::probe_rss(pid_t pid) {
+  if (pid == 0 || paused_ || totals_only_ || vfork_parent_ != 0 || is_turned_off()) return std::nullopt;
+  const std::optional<uint64_t> cpu_ns = proc::cpu_time_ns(pid);
+  if (std::exchange(probed_cpu_ns_, cpu_ns) == cpu_ns) return std::nullopt;
+  return proc::resident_bytes(reader_);
+}
+
+void MemorySampler::sample_growth() {
+  const TimeBudget::Use use(total_);
+  if (const auto status = read_status(); status && status->rss << 10 > last_sample_.rss) add_sample(*status);
+  caught_up();
+}
+
 void MemorySampler::pause() {
   caught_up();
   paused_ = true;
@@ -186,6 +199,8 @@ void MemorySampler::pause() {
 }
 
 void MemorySampler::at_mark(const std::string& name, uint32_t waiter) {
+  constexpr size_t max_known_marks = 4096;
+  if (marks_.size() == max_known_marks) marks_.clear();
   // A program may set one mark for each request that it serves.
   if (!marks_.insert(std::hash<std::string>()(name)).second && !repeated_marks_.allows(age() + 5 * one_second)) return;
   const TimeBudget::Use use(repeated_marks_);

@@ -38,6 +38,11 @@ class MemorySampler {
   // The process is ahead of its ledger, so the notes wait until the events up to now have been written.
   uint64_t poll(uint64_t now, uint64_t images);
   void caught_up();
+  // Reads RSS between polls, and writes nothing. None if the process has not run since the last call, which takes less
+  // to find out, or is not to be read. `pid` is in the runner's namespace.
+  std::optional<uint64_t> probe_rss(pid_t pid);
+  // Writes a sample now, if RSS has risen since the last.
+  void sample_growth();
   // Just after the mark's own note.
   void at_mark(const std::string& name, uint32_t waiter);
   // For an exit, an exec or a detach. Pauses, as the pid may name another image from here on.
@@ -92,6 +97,7 @@ class MemorySampler {
   std::optional<uint64_t> last_seen_ns_;  // None once the ledger says when the image was last there.
   ledger::SampleNote last_sample_;
   uint64_t last_sample_age_ = 0;
+  std::optional<uint64_t> probed_cpu_ns_;
   uint64_t highest_rss_ = 0;  // Of the samples.
   TimeBudget total_{1};       // Only counts.
   TimeBudget descriptor_budget_{500};

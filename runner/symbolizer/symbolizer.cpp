@@ -95,6 +95,7 @@ struct JobResults {
   std::atomic<int> open_jobs = 0;
   std::mutex mutex;  // For the rest.
   std::vector<ledger::Note> notes;
+  std::vector<std::shared_ptr<const AddressBatch>> unnamed;  // They have no names yet, not even provisional ones.
   std::optional<Digest> digest;
   std::optional<std::string> embedded_allocator;
 };
@@ -124,11 +125,34 @@ void name_batch(const AddressBatch& batch, symbols::DebugFiles& debug_files, Job
       if (!frames.empty()) names.symbols.push_back({address, frames});
     }
   }
-  if (names.symbols.empty()) return;
   std::vector<ledger::Note> notes = ledger::to_notes(names);
   const std::lock_guard lock(results.mutex);
   std::ranges::move(notes, std::back_inserter(results.notes));
+  std::erase_if(results.unnamed, [&](const auto& each) { return each.get() == &batch; });
 }
+
+// Copies of modules' symbol tables, which the symbolizer's thread cannot hold up.
+class ProvisionalNames {
+ public:
+  void add(const AddressBatch& batch, ledger::SymbolsNote& names) {
+    for (const auto& [module, bias, addresses] : batch.modules) {
+      try {
+        symbols::SymbolTable& table = tables_.try_emplace(module, module->elf()).first->second;
+        module->file().check_unchanged();
+        for (const uint64_t address : addresses) {
+          const symbols::FunctionSymbol* function = table.function_at(address - bias);
+          if (function != nullptr) names.symbols.push_back({address, {{function->name, "", 0, 0}}});
+        }
+      } catch (const Error&) {
+        continue;
+      }
+    }
+  }
+  void clear() { tables_.clear(); }
+
+ private:
+  std::map<std::shared_ptr<symbols::Module>, symbols::SymbolTable> tables_;
+};
 
 class RunImageSymbolizer final : public ImageSymbolizer {
  public:
@@ -172,9 +196,22 @@ class RunImageSymbolizer final : public ImageSymbolizer {
       batch.modules.push_back({wanted.module, wanted.bias, std::exchange(wanted.addresses, {})});
     }
     if (batch.modules.empty()) return;
-    post(run_->naming, [batch = std::move(batch), &debug_files = *run_->debug_files](JobResults& results) {
-      name_batch(batch, debug_files, results);
+    auto shared = std::make_shared<const AddressBatch>(std::move(batch));
+    {
+      const std::lock_guard lock(results_->mutex);
+      results_->unnamed.push_back(shared);
+    }
+    post(run_->naming, [shared = std::move(shared), &debug_files = *run_->debug_files](JobResults& results) {
+      name_batch(*shared, debug_files, results);
     });
+  }
+
+  // Under the lock, so that the full names cannot come first.
+  void name_provisionally() override {
+    const std::lock_guard lock(results_->mutex);
+    ledger::SymbolsNote names;
+    for (const auto& batch : std::exchange(results_->unnamed, {})) provisional_.add(*batch, names);
+    std::ranges::move(ledger::to_notes(names), std::back_inserter(results_->notes));
   }
 
   void inspect(uint32_t module, Inspection job) override {
@@ -215,6 +252,7 @@ class RunImageSymbolizer final : public ImageSymbolizer {
   }
 
   std::vector<ledger::Note> take() override {
+    if (is_idle()) provisional_.clear();
     std::vector<ledger::Note> generated = ledger::to_notes(generated_.take_names());
     const std::lock_guard lock(results_->mutex);
     std::ranges::move(generated, std::back_inserter(results_->notes));
@@ -310,6 +348,7 @@ class RunImageSymbolizer final : public ImageSymbolizer {
   std::vector<uint32_t> modules_with_wants_;
   GeneratedCode generated_;
   std::vector<AddressBatch::InModule> copies_;
+  ProvisionalNames provisional_;
 };
 
 }  // namespace

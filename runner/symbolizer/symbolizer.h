@@ -45,6 +45,9 @@ class ImageSymbolizer {
   virtual std::vector<uint64_t> replaced_generated() { return {}; }
   // Hands what was wanted since the last call to the symbolizer's thread. `last`: the image has ended.
   virtual void submit(bool last) = 0;
+  // Gives the submitted addresses that are still waiting a function's name from the module's own symbol table, since
+  // opening debug information may take seconds. Their full names follow, and replace these.
+  virtual void name_provisionally() {}
   // Runs the job on the symbolizer's thread, unless the module's file could not be opened.
   using Inspection = std::function<void(symbols::Module&, symbols::DebugFiles&)>;
   virtual void inspect(uint32_t module, Inspection job) = 0;

@@ -10,6 +10,7 @@
 #include <initializer_list>
 #include <utility>
 
+#include "shared/arch/arch.h"
 #include "shared/proc/fields.h"
 #include "shared/proc/process.h"
 
@@ -133,6 +134,14 @@ std::vector<Mapping> parse_smaps(std::string_view text) {
 std::optional<Status> read_status(pid_t pid) {
   const Status status = parse_status(read(pid, "status").value_or(""));
   return status.size == 0 ? std::nullopt : std::optional(status);  // A zombie has a status, but no memory.
+}
+
+uint64_t resident_bytes(pid_t pid) {
+  std::array<char, 128> buffer;
+  const ssize_t count = ::read(open(pid, "statm").get(), buffer.data(), buffer.size());
+  std::string_view pages(buffer.data(), std::max<ssize_t>(count, 0));
+  take_word(pages);
+  return number(pages) * arch::page_size;
 }
 
 std::optional<Pages> read_rollup(pid_t pid) {

@@ -68,6 +68,9 @@ std::optional<std::vector<Mapping>> read_maps(pid_t pid);
 std::optional<Pages> read_rollup(pid_t pid);
 std::optional<std::vector<Mapping>> read_smaps(pid_t pid);
 
+// RSS alone, at a third of the cost of read_status. 0 if the process has ended.
+uint64_t resident_bytes(pid_t pid);
+
 // As a child of vfork does with its parent. False if the kernel will not say.
 bool share_address_space(pid_t one, pid_t other);
 

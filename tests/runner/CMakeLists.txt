@@ -1,1 +1,1 @@
-tinyprof_test(runner_test LINK runner_build_trace runner_cli DEPENDS tinyprof-run tinyprof-analyze)
+tinyprof_test(runner_test LINK runner_build_trace runner_cli runner_collector DEPENDS tinyprof-run tinyprof-analyze)

@@ -1,6 +1,8 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <sstream>
+
 #include "runner/cli/pool_spec.h"
 #include "tests/support/json_lines.h"
 #include "tests/support/sandbox.h"
@@ -311,6 +313,34 @@ TEST_F(Runner, WhenNoMoreCanBeWrittenTheProgramRunsOnAndWhatWasWrittenOpens) {
   EXPECT_THAT(outcome.err, HasSubstr("File too large"));
   EXPECT_EQ(receipt("e.jsonl.d")["exit_code"], 0);
   EXPECT_EQ(overview("e.jsonl")["integrity"], "incomplete");
+}
+
+TEST_F(Runner, ARecordingStopsWhileAHundredthOfASmallDiskIsStillFree) {
+  // The job ends once the receipt tells why the recording has.
+  write("job", "until grep -qs DiskFull $1/run.json; do for i in {1..3000}; do x=$RANDOM; done; done; echo finished");
+  write("on_small_disk", R"(./mount -t tmpfs -o size=$1 none disk
+      timeout 60 tinyprof-run --preload -o disk/$2 -- bash job disk/$3 >out; echo $? >>out
+      stat -f -c '%a %b' disk; rm -rf kept; cp -r disk kept)");
+  must("mkdir disk; cp $(command -v mount) .");  // The copy is not setuid.
+  for (const auto& [size, name, folder] : {std::tuple{"400k", "r", "r"}, {"20m", "e.jsonl", "e.jsonl.d"}}) {
+    std::istringstream blocks(must(std::string("unshare -Urm sh on_small_disk ") + size + " " + name + " " + folder));
+    int available = 0;
+    int total = 0;
+    blocks >> available >> total;
+    EXPECT_GE(available * 100, total) << name;
+    EXPECT_LT(available * 2, total) << name;
+    EXPECT_EQ(read("out"), "finished\n125\n");
+    EXPECT_EQ(receipt(std::string("kept/") + folder)["exit_code"], 0);
+    EXPECT_THAT(overview(std::string("kept/") + folder)["reasons"].dump(), HasSubstr("the disk is nearly full"));
+  }
+}
+
+TEST_F(Runner, TheReceiptListsMoreImagesThanItKeepsInMemoryAndTheirPeakIsTheAnalyzers) {
+  must("tinyprof-run --preload --scan off -o r -- bash -c 'for i in {1..300}; do (:); done; x=$(seq 99999); (:); (:)'");
+  const json written = receipt();
+  ASSERT_GE(written["processes"].size(), 304);
+  for (int image = 0; const json& process : written["processes"]) EXPECT_EQ(process["image"], ++image);
+  EXPECT_EQ(written["peak_rss_bytes"], overview("r")["peak_rss_bytes"]);
 }
 
 TEST_F(Runner, WithNoRoomForEveryProcessTheReceiptStillTellsHowTheRunEnded) {

@@ -120,7 +120,7 @@ class PageMaker {
   }
 
   void add_verdict(PageData& page) const {
-    if (analysis_.ending().is_abrupt()) page.ending = analysis_.ending().notice();
+    if (analysis_.ending().needs_notice()) page.ending = analysis_.ending().notice();
     page.complete = analysis_.complete();
     const std::vector<std::string> reasons = analysis_.reason_lines();
     for (const std::string& reason : std::span(reasons).first(std::min(max_reasons, reasons.size()))) {
