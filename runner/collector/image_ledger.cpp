@@ -1,6 +1,7 @@
 #include "runner/collector/image_ledger.h"
 
 #include <fmt/core.h>
+#include <sys/mman.h>
 
 #include <algorithm>
 
@@ -23,10 +24,12 @@ constexpr uint64_t records_between_releases = 4096;
 constexpr size_t max_mark_bytes = 4096;
 constexpr uint64_t wait_for_names_ns = 2'000'000;
 
+// Files are left out, such as the locales that nearly every program maps. RSS shows what is read of them.
 uint64_t mapped_after(const ledger::Event& page_event, uint64_t before) {
   if (!page_event.succeeded) return before;
+  const bool is_file = page_event.detail != nullptr && (page_event.detail->page_flags & MAP_ANONYMOUS) == 0;
   switch (page_event.kind) {
-    case Kind::map: return before + page_event.len;
+    case Kind::map: return is_file ? before : before + page_event.len;
     case Kind::remap: return excess(before + page_event.len, page_event.old_len);
     case Kind::unmap: return excess(before, std::max(page_event.len, page_event.old_len));
     default: return before;

@@ -20,8 +20,12 @@ constexpr off_t reserved_bytes = 64 << 10;
 ReceiptWriter::ReceiptWriter(const RecordingOutput& output, Receipt first)
     : receipt{std::move(first)}, output_(output), refresh_due_ns_(monotonic_ns() + refresh_interval_ns / 5) {
   output_.write(receipt);
-  reserve_ = Fd(openat(output.folder().descriptor(), ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600));
-  fallocate(reserve_.get(), 0, 0, reserved_bytes);
+  reserve(reserved_bytes);
+}
+
+void ReceiptWriter::reserve(off_t bytes) {
+  reserve_ = Fd(openat(output_.folder().descriptor(), ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600));
+  fallocate(reserve_.get(), 0, 0, bytes);
 }
 
 void ReceiptWriter::refresh(const Collector& collector) {
@@ -42,9 +46,10 @@ void ReceiptWriter::refresh(const Collector& collector) {
 
 void ReceiptWriter::update(const CollectorResult& so_far) {
   if (receipt.failure) return;
-  // The program may run on for days, or be killed with the runner, so the receipt says at once why the ledgers end.
-  if (so_far.failure) fail(*so_far.failure);
-  write(so_far);
+  if (!so_far.failure && write(so_far)) return;
+  // The program may run on for days, or be killed with the runner, so the receipt says at once what has failed.
+  finish(so_far);
+  reserve(reserved_bytes / 2);
 }
 
 void ReceiptWriter::finish(const CollectorResult& result) {

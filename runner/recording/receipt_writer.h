@@ -27,6 +27,7 @@ class ReceiptWriter {
   void finish(const CollectorResult& result);
 
  private:
+  void reserve(off_t bytes);
   bool write(const CollectorResult& result);
   void fail(const std::string& cause);
 

@@ -1,6 +1,7 @@
 #include "runner/resident/growth_schedule.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "shared/freestanding/saturating.h"
 
@@ -8,11 +9,11 @@ namespace tinyprof::runner {
 namespace {
 
 constexpr uint64_t notable_growth = 1 << 20;
-constexpr uint64_t growth_that_prolongs_burst = 64 << 10;
+constexpr uint64_t growth_that_prolongs_burst = 256 << 10;
 constexpr uint64_t growth_for_token = 256 << 10;
 constexpr uint64_t rss_of_code = 8 << 20;  // What a program may have as it starts.
 
-constexpr uint64_t between_flushes_ns = 10'000'000;
+constexpr uint64_t between_flushes_ns = 14'000'000;
 constexpr uint64_t burst_pause_ns = 100'000'000;
 constexpr uint64_t token_period_ns = 2'000'000'000;
 
@@ -23,6 +24,7 @@ void GrowthSchedule::set(Measure measure, uint64_t bytes) {
   if (measure == Measure::rss && gauge.now == 0) gauge.flushed = gauge.lowest = std::min(bytes, rss_of_code);
   gauge.now = bytes;
   gauge.lowest = std::min(gauge.lowest, bytes);
+  gauge.highest = std::max(gauge.highest, bytes);
 }
 
 uint64_t GrowthSchedule::tokens_at(uint64_t now_ns) const {
@@ -35,7 +37,7 @@ bool GrowthSchedule::has_grown(uint64_t now_ns) const {
   const bool in_burst = now_ns < burst_end_ns_;
   return std::ranges::any_of(gauges_, [&](const Gauge& gauge) {
     if (gauge.now < gauge.lowest + notable_growth && !(in_burst && gauge.now > gauge.flushed)) return false;
-    // Half of the tokens are kept for sizes that are not in the file from the last few seconds.
+    // Half of the tokens are kept for sizes above those of the last few seconds.
     const bool is_higher = gauge.now >= std::ranges::max(gauge.recent) + (in_burst ? 1 : notable_growth);
     return tokens_at(now_ns) > (is_higher ? 0 : most_tokens / 2);
   });
@@ -52,7 +54,7 @@ void GrowthSchedule::flushed(uint64_t now_ns, bool for_growth) {
     gauge.flushed = gauge.lowest = gauge.now;
     gauge.paid_for += excess(gauge.now, gauge.paid_for) / growth_for_token * growth_for_token;
     if (period != period_) gauge.recent = {0, period == period_ + 1 ? gauge.recent[0] : 0};
-    gauge.recent[0] = std::max(gauge.recent[0], gauge.now);
+    gauge.recent[0] = std::max(gauge.recent[0], std::exchange(gauge.highest, gauge.now));
   }
   period_ = period;
   if (!for_growth) return;

@@ -16,7 +16,7 @@ class GrowthSchedule {
   enum class Measure : uint8_t { heap, mapped, rss };
 
   void set(Measure measure, uint64_t bytes);
-  // A flush is due, or will be once 10 ms have passed since the last.
+  // A flush is due, or will be as soon as the last is long enough ago.
   [[nodiscard]] bool has_grown(uint64_t now_ns) const;
   [[nodiscard]] bool is_due(uint64_t now_ns) const;
   // `for_growth`: because it was due.
@@ -26,9 +26,10 @@ class GrowthSchedule {
   struct Gauge {
     uint64_t now = 0;
     uint64_t flushed = 0;
-    uint64_t lowest = 0;               // Since that flush.
+    uint64_t lowest = 0;  // These two are since that flush.
+    uint64_t highest = 0;
     uint64_t paid_for = 0;             // Tokens have been earned up to this size.
-    std::array<uint64_t, 2> recent{};  // The highest that was flushed in this period, and in the one before.
+    std::array<uint64_t, 2> recent{};  // The highest before it: in that flush's period, and in the one before.
   };
   static constexpr uint64_t most_tokens = 64;
 

@@ -88,6 +88,7 @@ struct AddressBatch {
     std::vector<uint64_t> addresses;
   };
   std::vector<InModule> modules;
+  std::map<uint64_t, std::string> provisional_names = {};  // By address. Under the mutex of JobResults.
 };
 
 // The part of an image that jobs use. It lives on until the last of them has run.
@@ -95,7 +96,7 @@ struct JobResults {
   std::atomic<int> open_jobs = 0;
   std::mutex mutex;  // For the rest.
   std::vector<ledger::Note> notes;
-  std::vector<std::shared_ptr<const AddressBatch>> unnamed;  // They have no names yet, not even provisional ones.
+  std::vector<std::shared_ptr<AddressBatch>> unnamed;  // They have no names yet, not even provisional ones.
   std::optional<Digest> digest;
   std::optional<std::string> embedded_allocator;
 };
@@ -116,6 +117,8 @@ void look_up_ahead(const AddressBatch& batch, symbols::DebugFiles& debug_files) 
   helper.get();
 }
 
+std::vector<ledger::SourceFrame> frames_named(const std::string& function) { return {{function, "", 0, 0}}; }
+
 void name_batch(const AddressBatch& batch, symbols::DebugFiles& debug_files, JobResults& results) {
   look_up_ahead(batch, debug_files);
   ledger::SymbolsNote names;
@@ -125,23 +128,29 @@ void name_batch(const AddressBatch& batch, symbols::DebugFiles& debug_files, Job
       if (!frames.empty()) names.symbols.push_back({address, frames});
     }
   }
-  std::vector<ledger::Note> notes = ledger::to_notes(names);
   const std::lock_guard lock(results.mutex);
-  std::ranges::move(notes, std::back_inserter(results.notes));
+  // With no debug information, the provisional name is all there is to say.
+  std::erase_if(names.symbols, [&](const ledger::SymbolsNote::Symbol& symbol) {
+    const auto given = batch.provisional_names.find(symbol.address);
+    return given != batch.provisional_names.end() && symbol.frames == frames_named(given->second);
+  });
+  std::ranges::move(ledger::to_notes(names), std::back_inserter(results.notes));
   std::erase_if(results.unnamed, [&](const auto& each) { return each.get() == &batch; });
 }
 
 // Copies of modules' symbol tables, which the symbolizer's thread cannot hold up.
 class ProvisionalNames {
  public:
-  void add(const AddressBatch& batch, ledger::SymbolsNote& names) {
+  void add(AddressBatch& batch, ledger::SymbolsNote& names) {
     for (const auto& [module, bias, addresses] : batch.modules) {
       try {
         symbols::SymbolTable& table = tables_.try_emplace(module, module->elf()).first->second;
         module->file().check_unchanged();
         for (const uint64_t address : addresses) {
           const symbols::FunctionSymbol* function = table.function_at(address - bias);
-          if (function != nullptr) names.symbols.push_back({address, {{function->name, "", 0, 0}}});
+          if (function == nullptr) continue;
+          batch.provisional_names[address] = function->name;
+          names.symbols.push_back({address, frames_named(function->name)});
         }
       } catch (const Error&) {
         continue;
@@ -196,7 +205,7 @@ class RunImageSymbolizer final : public ImageSymbolizer {
       batch.modules.push_back({wanted.module, wanted.bias, std::exchange(wanted.addresses, {})});
     }
     if (batch.modules.empty()) return;
-    auto shared = std::make_shared<const AddressBatch>(std::move(batch));
+    auto shared = std::make_shared<AddressBatch>(std::move(batch));
     {
       const std::lock_guard lock(results_->mutex);
       results_->unnamed.push_back(shared);

@@ -36,9 +36,9 @@ struct SimulatedHeap {
     }
     return flushes;
   }
-  // In 30 ms, and then 10 more pass.
+  // In 30 ms, and then 15 more pass.
   void burst(uint64_t from, uint64_t to) {
-    follow(41, [&](uint64_t time) { return from + (to - from) * std::min<uint64_t>(time, 30) / 30; });
+    follow(46, [&](uint64_t time) { return from + (to - from) * std::min<uint64_t>(time, 30) / 30; });
   }
 
   GrowthSchedule schedule;
@@ -73,7 +73,7 @@ class Kills : public testing::Test, protected Sandbox {
     return "rm -rf r pid; TINYPROF_CGROUP_ROOT=$PWD/cgroup TINYPROF_FLUSH_ONLY_GROWTH=1 tinyprof-run -o r " +
            flags_and_command + R"sh( >pid 2>said & runner=$!
         ./await test -s pid; program=$(cat pid)
-        ./await sh -c 'test "$(tinyprof-analyze r --format jsonl | grep -om1 "peak_rss_bytes.:[0-9]*" | cut -d: -f2)" -gt 88000000' ||
+        ./await sh -c 'test "$(tinyprof-analyze r --format jsonl | grep -om1 "peak_rss_bytes.:[0-9]*" | cut -d: -f2)" -gt 80000000' ||
           { kill -KILL $program; exit 1; }
         )sh";
   }

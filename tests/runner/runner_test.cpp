@@ -316,8 +316,9 @@ TEST_F(Runner, WhenNoMoreCanBeWrittenTheProgramRunsOnAndWhatWasWrittenOpens) {
 }
 
 TEST_F(Runner, ARecordingStopsWhileAHundredthOfASmallDiskIsStillFree) {
-  // The job ends once the receipt tells why the recording has.
-  write("job", "until grep -qs DiskFull $1/run.json; do for i in {1..3000}; do x=$RANDOM; done; done; echo finished");
+  // The job ends once the receipt tells why the recording has. That lists grep's arguments too.
+  write("job",
+        "until grep -qs 'Disk[F]ull' $1/run.json; do for i in {1..3000}; do x=$RANDOM; done; done; echo finished");
   write("on_small_disk", R"(./mount -t tmpfs -o size=$1 none disk
       timeout 60 tinyprof-run --preload -o disk/$2 -- bash job disk/$3 >out; echo $? >>out
       stat -f -c '%a %b' disk; rm -rf kept; cp -r disk kept)");
