@@ -8,6 +8,7 @@
 
 #include "analyzer/recording/ending.h"
 #include "analyzer/recording/events_read.h"
+#include "analyzer/recording/memory_limit.h"
 #include "analyzer/recording/recording.h"
 #include "analyzer/render/progress.h"
 #include "analyzer/replay/replay.h"
@@ -92,6 +93,7 @@ class Analysis {
   [[nodiscard]] ReplayOptions options_for(const RecordedImage& image) const;
   void check_selection(const ReplayResult& ledger) const;
   void note_ending(const ReplayResult& ledger);
+  void note_memory_limit();
   void update_from_ledgers();
   [[nodiscard]] std::vector<std::string> gap_lines() const;
 
@@ -99,6 +101,7 @@ class Analysis {
   Recording recording_;
   Ending ending_;
   EventsRead events_read_{recording_};
+  MemoryLimitCheck memory_limit_;
   bool figures_known_;  // Each image has its command line and its peaks.
   std::vector<Reason> reasons_;
   WindowMatches matches_;

@@ -39,7 +39,6 @@ class LedgerStore {
 
   [[nodiscard]] bool has_limit() const { return max_bytes_ != 0; }
   [[nodiscard]] uint64_t max_bytes() const { return max_bytes_; }
-  [[nodiscard]] const ledger::DroppedPast& past() const { return past_; }
   // Events can be dropped only once a checkpoint follows them in a new file. These tell when to write one.
   [[nodiscard]] bool needs_new_file() const { return open_bytes_ > max_bytes_ / open_share; }
   [[nodiscard]] bool needs_new_file_at_once() const { return open_bytes_ > max_bytes_ / urgent_open_share; }

@@ -15,7 +15,6 @@
 #include "runner/base/secrets.h"
 #include "runner/events/heap_events.h"
 #include "runner/plan/options.h"
-#include "shared/checkpoint/dropped_past.h"
 #include "shared/ledger/model/receipt.h"
 #include "shared/ledger/model/scan_notes.h"
 #include "shared/proc/process.h"
@@ -47,7 +46,6 @@ struct CollectorResult {
   uint64_t peak_bytes = 0;                          // These two are of all images, at one moment.
   std::optional<uint64_t> peak_rss_bytes = {};      // None until every image has ended.
   std::shared_ptr<const ClosedImages> closed = {};  // The other images.
-  ledger::DroppedPast dropped = {};
   uint64_t last_end_ns = 0;  // Of any image.
 };
 

@@ -198,7 +198,6 @@ std::optional<ledger::ImageIdentity> LedgerSet::identity_of(uint32_t image) cons
 
 CollectorResult LedgerSet::result() const {
   CollectorResult result{.images = {}, .failure = {}, .closed = closed_, .last_end_ns = last_end_ns_};
-  result.dropped = store_.past();
   for (const auto& [image, held] : held_) result.images.push_back(held.summary);
   const bool is_alone = begun_count_ == 1 && !held_.empty();
   result.peak_bytes = is_alone ? result.images.front().heap.peak_bytes : peak_.result().bytes;

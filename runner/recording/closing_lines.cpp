@@ -8,6 +8,7 @@
 #include "runner/recording/image_label.h"
 #include "shared/base/text.h"
 #include "shared/base/units.h"
+#include "shared/checkpoint/dropped_past.h"
 
 namespace tinyprof::runner {
 namespace {
@@ -25,7 +26,7 @@ struct Examples {
 
 // What the images of a recording add up to.
 struct Tally {
-  explicit Tally(const RunReceipt& receipt) {
+  Tally(const RunReceipt& receipt, const ledger::ForgottenImages& forgotten) {
     receipt.for_each_process([&](const Process& process) {
       if (images == 0 || process.pid == receipt.pid) command = process;
       if (images == 0 || display_priority(process) > display_priority(largest)) largest = process;
@@ -38,6 +39,11 @@ struct Tally {
       if (process.oom_killed) oom_killed.add(process);
       for (const ledger::BlindSpotNote& spot : process.blind_spots) blind_spots[spot.code].add(process);
     });
+    images += forgotten.images;
+    calls += forgotten.allocated.blocks;
+    live_bytes += forgotten.leaked.bytes;
+    lost_bytes += forgotten.lost.bytes;
+    lost_events += forgotten.lost_events;
   }
   [[nodiscard]] bool saw_no_heap() const { return calls == 0 && !blind_spots.empty(); }
 
@@ -121,13 +127,19 @@ std::string analyzer_command(std::string_view report, const std::filesystem::pat
 }
 
 std::vector<std::string> closing_lines(const RunReceipt& receipt, const std::filesystem::path& recording) {
-  const Tally tally(receipt);
+  const ledger::DroppedPast dropped = ledger::read_dropped_past(recording).value_or(ledger::DroppedPast());
+  const Tally tally(receipt, dropped.forgotten);
   std::vector<std::string> lines{figures_line(receipt, tally)};
   if (receipt.heap_recorded && receipt.failure) lines.back() += ", until the recording failed";
   if (tally.oom_killed.count != 0)
     lines.insert(lines.begin(), "the OOM killer killed " + label_of_all(tally.oom_killed));
   add_scan_gaps(receipt, tally, lines);
   add_blind_spots(tally, lines);
+  for (const ledger::BlindSpotNote& spot : dropped.forgotten.blind_spots) {
+    if (!tally.blind_spots.contains(spot.code)) lines.push_back("not seen in a process that was dropped: " + spot.cause);
+  }
+  if (dropped.events_from_ns != 0)
+    lines.push_back("--max-size has dropped the events before " + format_duration(dropped.events_from_ns));
 
   if (tally.lost_events > 0)
     lines.push_back(
