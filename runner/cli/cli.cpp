@@ -329,8 +329,8 @@ bool has_libunwind() {
 
 void check_command(const CLI::App& app, const Options& options) {
   require(options.preload || options.sample_bytes == 0, "--sample requires --preload or --attach");
-  require(options.max_bytes == 0 || (!options.compiler_traces && options.startup.rounds == 0),
-          "--max-size excludes --compiler-traces and --rounds, whose files cannot be dropped");
+  require(options.max_bytes == 0 || (!options.capture && !options.compiler_traces && options.startup.rounds == 0),
+          "--max-size excludes --capture, --compiler-traces and --rounds, whose files cannot be dropped");
   require(options.preload || !options.scan, "--scan requires --preload or --attach");
   require(options.preload || options.pools.empty(), "--pool requires --preload or --attach");
   require(options.preload || options.debug_folders.empty(), "--debug-dir requires --preload or --attach");

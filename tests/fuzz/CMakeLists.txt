@@ -25,5 +25,6 @@ foreach(source IN LISTS fuzzers)
 endforeach()
 
 target_link_libraries(checkpoint_fuzzer PRIVATE analyzer_resident)
+target_compile_definitions(checkpoint_fuzzer PRIVATE TINYPROF_SAMPLES="${PROJECT_SOURCE_DIR}/fixtures/formats")
 target_link_libraries(ring_fuzzer PRIVATE runner_collector)
 target_link_libraries(cfi_fuzzer PRIVATE cfi_reader)

@@ -20,7 +20,7 @@ using namespace ledger;
 using testing::HasSubstr;
 
 constexpr std::array all_encodings{Encoding::packed, Encoding::jsonl, Encoding::jsonl_zstd};
-constexpr size_t packed_header_bytes = 16;
+constexpr size_t packed_header_bytes = 24;
 
 void write_events(Sink& sink, uint64_t first, uint64_t last) {
   for (uint64_t seq = first; seq <= last; ++seq) {
@@ -135,7 +135,7 @@ TEST(LedgerFiles, ASinkCanNameTheLineOfEachEvent) {
 
 TEST(Packed, ALaterVersionIsRefusedByName) {
   std::string bytes = encoded(Encoding::packed, script(numbered_steps(5)));
-  bytes[packed_header_bytes - 4] = 99;
+  bytes[packed_header_bytes - 12] = 99;
   EXPECT_EQ(decoded(bytes).error, "UnsupportedLedgerVersion");
 }
 
