@@ -23,7 +23,7 @@ namespace {
 
 constexpr long shortest_sleep_ns = 1'000'000;
 constexpr long longest_busy_sleep_ns = 4'000'000;
-constexpr long longest_sleep_ns = 10'000'000;  // With the wait for names, growth reaches the file in 20 ms.
+constexpr long longest_sleep_ns = 13'000'000;  // With the wait for names, growth reaches the file in 20 ms.
 constexpr uint64_t periodic_work_interval_ns = 10'000'000;
 
 // For tests, and so in no manual: a check of the unwinder, a sampling that can be repeated, and no regular flush.
@@ -234,9 +234,8 @@ class ThreadedCollector final : public Collector {
       sleep_ns = active ? busy_sleep_ns
                         : std::min({2 * sleep_ns, longest_sleep_ns, static_cast<long>(options_.flush_interval_ns / 4)});
       if (flushing) sleep_ns = shortest_sleep_ns;
-      const uint64_t wake_ns =
-          std::min({start_ns_ + now + sleep_ns, start_ns_ + periodic_work_ns + periodic_work_interval_ns,
-                    tree_.next_sample_ns()});
+      const uint64_t wake_ns = std::min(
+          {start_ns_ + now + sleep_ns, start_ns_ + periodic_work_ns + longest_sleep_ns, tree_.next_sample_ns()});
       const auto left_ns = static_cast<long>(wake_ns - monotonic_ns());
       if (jobs.empty() && left_ns > 0) protocol::sleep_on(doorbell_, left_ns);
     }

@@ -11,7 +11,9 @@ namespace {
 constexpr uint64_t notable_growth = 1 << 20;
 constexpr uint64_t growth_that_prolongs_burst = 256 << 10;
 constexpr uint64_t growth_for_token = 256 << 10;
-constexpr uint64_t rss_of_code = 8 << 20;  // What a program may have as it starts.
+// A program's start is no growth: it reads at least so much code, and at most so much before it is first measured.
+constexpr uint64_t least_rss = 3 << 20;
+constexpr uint64_t most_first_rss = 8 << 20;
 
 constexpr uint64_t between_flushes_ns = 14'000'000;
 constexpr uint64_t burst_pause_ns = 100'000'000;
@@ -21,7 +23,8 @@ constexpr uint64_t token_period_ns = 2'000'000'000;
 
 void GrowthSchedule::set(Measure measure, uint64_t bytes) {
   Gauge& gauge = gauges_[static_cast<size_t>(measure)];
-  if (measure == Measure::rss && gauge.now == 0) gauge.flushed = gauge.lowest = std::min(bytes, rss_of_code);
+  if (measure == Measure::rss) bytes = std::max(bytes, least_rss);
+  if (measure == Measure::rss && gauge.now == 0) gauge.flushed = gauge.lowest = std::min(bytes, most_first_rss);
   gauge.now = bytes;
   gauge.lowest = std::min(gauge.lowest, bytes);
   gauge.highest = std::max(gauge.highest, bytes);
