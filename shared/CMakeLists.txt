@@ -12,7 +12,7 @@ tinyprof_folder(ledger/io USES base ledger/model LINK fmt::fmt PkgConfig::zstd)
 tinyprof_folder(ledger/jsonl USES base ledger/model ledger/io LINK absl::flat_hash_map fmt::fmt simdjson::simdjson)
 tinyprof_folder(ledger/packed USES arch base ledger/model ledger/io LINK absl::flat_hash_map fmt::fmt PkgConfig::zstd)
 tinyprof_folder(ledger/files USES base ledger/io ledger/jsonl ledger/packed)
-tinyprof_folder(metrics USES freestanding ledger/model LINK absl::flat_hash_map)
+tinyprof_folder(metrics USES freestanding base ledger/model LINK absl::flat_hash_map)
 tinyprof_folder(symbols USES freestanding base ledger/model LINK ${CMAKE_DL_LIBS} ${IBERTY_LIBRARY} fmt::fmt
   PkgConfig::deflate PkgConfig::dw PkgConfig::zstd)
 tinyprof_folder(attribution USES base ledger/model metrics LINK absl::flat_hash_map)
