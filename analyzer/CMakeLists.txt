@@ -15,12 +15,14 @@ tinyprof_folder(commands USES render costs attribution resident figures shared/b
 tinyprof_folder(commands/v3 USES replay render costs roots attribution figures shared/base shared/ledger/model)
 tinyprof_folder(commands/compare USES render costs roots attribution recording figures shared/freestanding
   shared/base shared/ledger/model shared/attribution LINK absl::strings nlohmann_json::nlohmann_json)
+tinyprof_folder(watch USES replay render costs attribution recording shared/freestanding shared/base shared/ledger/model
+  shared/metrics shared/attribution LINK PkgConfig::ncurses)
 tinyprof_folder(exports USES render costs attribution recording figures shared/base shared/ledger/files LINK protozero)
 tinyprof_folder(exports/html USES render costs roots attribution resident figures exports shared/base shared/attribution
   LINK absl::strings nlohmann_json::nlohmann_json)
 tinyprof_folder(exports/perfetto USES replay render costs attribution figures exports shared/base shared/ledger/model
   LINK protozero)
-tinyprof_folder(cli USES recording figures commands commands/v3 commands/compare exports exports/html
+tinyprof_folder(cli USES recording figures commands commands/v3 commands/compare watch exports exports/html
   exports/perfetto shared/base LINK CLI11::CLI11)
 
 include(${PROJECT_SOURCE_DIR}/web/web.cmake)

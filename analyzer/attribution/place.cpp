@@ -40,6 +40,12 @@ Place place_at(const ReplayResult& ledger, FramePosition position) {
   return place;
 }
 
+uint32_t FramePlaces::number_of(FramePosition position) {
+  const auto [entry, added] = numbers_.try_emplace({position.address, position.inlined});
+  if (added) entry->second = places_.number_of(place_at(ledger_, position));
+  return entry->second;
+}
+
 std::string thread_name_label(const ThreadName& name) {
   return !name ? "(unknown name)" : name->empty() ? "(empty name)" : *name;
 }

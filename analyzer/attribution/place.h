@@ -42,6 +42,7 @@ class Places {
 
   uint32_t number_of(const Place& place);
   const Place& operator[](uint32_t number) const { return *places_[number]; }
+  [[nodiscard]] size_t size() const { return places_.size(); }
 
  private:
   std::map<Place, uint32_t, ByName> numbers_;
@@ -49,6 +50,18 @@ class Places {
 };
 
 Place place_at(const ReplayResult& ledger, FramePosition position);
+
+// Numbers the frames of one ledger, and looks up each only once.
+class FramePlaces {
+ public:
+  FramePlaces(const ReplayResult& ledger, Places& places) : ledger_(ledger), places_(places) {}
+  uint32_t number_of(FramePosition position);
+
+ private:
+  const ReplayResult& ledger_;
+  Places& places_;
+  absl::flat_hash_map<std::pair<uint64_t, uint32_t>, uint32_t> numbers_;
+};
 
 // The name, or words in its place. It is not escaped.
 std::string thread_name_label(const ThreadName& name);

@@ -213,7 +213,7 @@ bool SiteFinder::makes_heap_calls(StackIndex stack) {
       if (row.costs[Cost::calls] != 0) makes_heap_calls_[row.stack] = true;
     }
   }
-  return makes_heap_calls_[stack];
+  return stack >= makes_heap_calls_.size() || makes_heap_calls_[stack];  // `watch` asks of stacks that came later.
 }
 
 // An allocator that is not hooked maps its pages many frames deep, and no list has the names of all those.

@@ -121,7 +121,8 @@ int run_command(const Subcommand& command, const Invocation& invocation) {
 const std::vector<Subcommand>& all_commands() {
   static const std::vector<Subcommand> commands = [] {
     std::vector<Subcommand> all;
-    for (const auto& group : {recording_commands(), compare_commands(), {export_command()}, v3_commands()}) {
+    for (const auto& group :
+         {recording_commands(), time_commands(), compare_commands(), {export_command()}, v3_commands()}) {
       all.insert(all.end(), group.begin(), group.end());
     }
     return all;

@@ -111,6 +111,7 @@ std::vector<Flag> with_site_flags(std::vector<Flag> flags);
 
 // Each is defined in a file of its name.
 std::vector<Subcommand> recording_commands();
+std::vector<Subcommand> time_commands();
 std::vector<Subcommand> compare_commands();
 Subcommand export_command();
 std::vector<Subcommand> v3_commands();

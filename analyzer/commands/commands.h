@@ -1,5 +1,5 @@
-// The reports on one recording. Each throws Error. See docs/reports.md, docs/ranking.md, docs/leaks.md and
-// docs/resident.md.
+// The reports on one recording. Each throws Error. See docs/reports.md, docs/ranking.md, docs/leaks.md,
+// docs/resident.md and docs/timeline.md.
 #pragma once
 
 #include "analyzer/attribution/ranking.h"
@@ -41,6 +41,11 @@ struct ResidentOptions : Query {
   bool samples = false;
 };
 void write_resident(const ResidentOptions& options, Output& out);
+
+struct TimelineOptions : Query {
+  uint64_t max_sites = 0;
+};
+void write_timeline(const TimelineOptions& options, Output& out);
 
 void write_processes(const Query& query, Output& out);
 

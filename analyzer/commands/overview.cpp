@@ -110,7 +110,7 @@ class UnwinderCounter final : public Consumer {
 }  // namespace
 
 Overview::Overview(const Query& query)
-    : sites(query.wrappers),
+    : wrappers(query.wrappers),
       tree(query, {.costs = {Cost::peak, Cost::leaked, Cost::calls, Cost::held, Cost::lost, Cost::reachable},
                    .charger = std::bind_front(&Overview::charge, this)}) {
   for (const RecordedImage& image : tree.analysis().images()) {
@@ -120,6 +120,7 @@ Overview::Overview(const Query& query)
     UnwinderCounter unwinders(*this);
     std::vector<Consumer*> consumers{&unwinders, &counter};
     if (is_primary) consumers.push_back(&tracker);
+    if (Consumer* history = growth.counter_for(image, tree.analysis().window())) consumers.push_back(history);
     const auto added = tree.add(image, consumers);
     const ReplayResult& ledger = added->ledger;
     events += ledger.events;
@@ -137,10 +138,13 @@ Overview::Overview(const Query& query)
   unseen_is_ranked = unseen && unseen->is_ranked_by_resident(tree);
   if (unseen) sites.keep_only(unseen_is_ranked ? std::optional(Cost::resident) : std::nullopt);
   sites.rank();
+  growth.finish(tree.figures().totals[Cost::peak]);
 }
 
 void Overview::charge(const ImageProfile& image, std::span<const Cost> costs) {
-  sites.add(image, costs);
+  SiteFinder finder(image.ledger, image.profile, wrappers);
+  sites.add(image, finder, costs);
+  growth.add(image, finder);
   for (const Cost cost : costs) {
     if (cost == Cost::peak || cost == Cost::lost) refills.add(image.image, cost, charges(image.profile, cost));
   }
@@ -160,6 +164,7 @@ void write_overview(const Query& query, Output& out) {
         .text("reason", overview.resident ? overview.resident->reason : "");
   }
   overview.sites.write_jsonl(out);
+  overview.growth.write_jsonl(out);
   for (const PoolSites& pool : overview.pools) pool.write_jsonl(out);
   overview.sites.write_missing_flags(out);
   tree.leaks().write(out);

@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "analyzer/commands/overview_growth.h"
 #include "analyzer/commands/overview_pools.h"
 #include "analyzer/commands/overview_sites.h"
 #include "analyzer/costs/allocators.h"
@@ -18,7 +19,9 @@ struct Overview {
   explicit Overview(const Query& query);
   void charge(const ImageProfile& image, std::span<const Cost> costs);
 
+  const Wrappers& wrappers;
   OverviewSites sites;
+  OverviewGrowth growth;
   PoolRefills refills;
   TreeProfiler tree;
   std::vector<PoolSites> pools;

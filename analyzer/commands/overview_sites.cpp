@@ -52,12 +52,11 @@ std::vector<std::string> site_cells(Cost cost, const Site& site, uint64_t total)
           function_cell(site.place, function_width), where(site)};
 }
 
-OverviewSites::OverviewSites(Wrappers wrappers) : wrappers_(std::move(wrappers)) {
+OverviewSites::OverviewSites() {
   for (const Cost cost : {Cost::lost, Cost::peak, Cost::leaked, Cost::calls, Cost::resident}) lists_.push_back({cost});
 }
 
-void OverviewSites::add(const ImageProfile& image, std::span<const Cost> costs) {
-  SiteFinder finder(image.ledger, image.profile, wrappers_);
+void OverviewSites::add(const ImageProfile& image, SiteFinder& finder, std::span<const Cost> costs) {
   for (List& list : lists_) {
     if (std::ranges::count(costs, list.cost) == 0) continue;
     const std::vector<Charge> charged =

@@ -23,10 +23,10 @@ std::vector<std::string> site_cells(Cost cost, const Site& site, uint64_t total)
 
 class OverviewSites {
  public:
-  explicit OverviewSites(Wrappers wrappers);
+  OverviewSites();
 
-  // A TreeProfiler's charger. After the last call to it, call rank().
-  void add(const ImageProfile& image, std::span<const Cost> costs);
+  // Part of a TreeProfiler's charger. After the last call to it, call rank().
+  void add(const ImageProfile& image, SiteFinder& finder, std::span<const Cost> costs);
   void rank();
   // Drops the other lists, or all.
   void keep_only(std::optional<Cost> cost);
@@ -47,7 +47,6 @@ class OverviewSites {
     std::vector<Site> sites = {};  // One with no name has the named caller through which most of it came.
   };
 
-  Wrappers wrappers_;
   std::vector<List> lists_;
   MissingRuntimeFlags missing_flags_;
   uint64_t peak_ = 0;

@@ -126,6 +126,8 @@ class OverviewText {
     leaked += fmt::format(", live {}, whether lost or not", ran_on ? "when the recording ended" : "at the end");
     if (window_.until || window_.last_seq) leaked += fmt::format("; {} held when the window ended", bytes(Cost::held));
     figure("leaked", leaked);
+    if (!overview_.growth.sites().empty())
+      figure("grows", out_.styled(Style::warning, overview_.growth.text()) + "; see `timeline`");
 
     std::string calls = fmt::format("{} for {}", format_count(totals_[Cost::calls]), bytes(Cost::bytes));
     if (analysis_.sample_bytes() == 0) calls += fmt::format("; {} temporary", format_count(totals_[Cost::temporary]));

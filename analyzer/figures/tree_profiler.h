@@ -65,6 +65,7 @@ class TreeProfiler {
   // Which images `lost` and `reachable` cover. Ask it before showing either: the others count as 0 in the figures.
   [[nodiscard]] const ScanCoverage& scans() const { return scans_; }
   [[nodiscard]] bool is_primary(const RecordedImage& image) const { return &image == primary_image_; }
+  [[nodiscard]] const std::vector<ledger::RssHistory>& rss_histories() const { return rss_; }  // By image.
   // Once it has been added.
   [[nodiscard]] const ImageProfile& primary() const { return *primary_; }
   [[nodiscard]] const ImageSummary& primary_summary() const { return figures_.images[index_of(primary_->image)]; }

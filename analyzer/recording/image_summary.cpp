@@ -49,7 +49,7 @@ ImageSummary::ImageSummary(const RecordedImage& image, const ReplayResult& ledge
   process.not_scanned = ledger.scans.empty() ? why_not_scanned(process, ledger) : "";
 }
 
-std::string ImageSummary::command(size_t width) const {
+std::string command_text(const Receipt::Process& process, size_t width) {
   if (process.argv.empty()) return "unknown program";
   std::vector<std::string> argv = process.argv;
   // The program's folder gives way before its arguments do.
@@ -57,7 +57,7 @@ std::string ImageSummary::command(size_t width) const {
   return clipped(shell_command(argv), width);
 }
 
-std::string ImageSummary::ending() const {
+std::string ending_text(const Receipt::Process& process) {
   if (process.ended == ledger::EndKind::exec) return "exec";
   if (process.ended == ledger::EndKind::detach) return "detached";
   if (process.signal) return signal_name(*process.signal);

@@ -15,14 +15,17 @@ namespace tinyprof::analyzer {
 // From the ledger where that tells, and otherwise from the receipt.
 Receipt::Process process_of(const RecordedImage& image, const ReplayResult& ledger);
 
+// Safe for a terminal, and at most about `width` long.
+std::string command_text(const Receipt::Process& process, size_t width);
+// "exit 0", "SIGKILL", "exec", "detached" or "unfinished".
+std::string ending_text(const Receipt::Process& process);
+
 struct ImageSummary {
   ImageSummary(const RecordedImage& image, const ReplayResult& ledger, const Profile& profile,
                std::optional<ledger::PeakRss> rss);
 
-  // Safe for a terminal, and at most about `width` long.
-  [[nodiscard]] std::string command(size_t width) const;
-  // "exit 0", "SIGKILL", "exec", "detached" or "unfinished".
-  [[nodiscard]] std::string ending() const;
+  [[nodiscard]] std::string command(size_t width) const { return command_text(process, width); }
+  [[nodiscard]] std::string ending() const { return ending_text(process); }
   // Its peak, or 0 if it has no sample.
   [[nodiscard]] uint64_t rss_bytes() const { return rss ? rss->bytes : 0; }
   [[nodiscard]] bool is_alive_at(uint64_t time_ns) const { return process.start_ns <= time_ns && time_ns <= ended_ns; }

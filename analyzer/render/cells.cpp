@@ -3,8 +3,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "shared/base/text.h"
+#include "shared/base/units.h"
 
 namespace tinyprof::analyzer {
 
@@ -22,6 +24,14 @@ std::string clipped_name(const std::string& name, size_t width) {
   size_t tail = name.size() - (last_part > width - least_head ? width / 2 : std::max(last_part, width / 2));
   while (tail < name.size() && (static_cast<unsigned char>(name[tail]) & 0xc0) == 0x80) ++tail;
   return clipped(name, width - (name.size() - tail)) + name.substr(tail);
+}
+
+std::string rate_text(double bytes_per_second) {
+  const double rate = std::min(std::abs(bytes_per_second), 0x1p63);
+  const auto [seconds, unit] = rate >= 1024        ? std::pair(1, "s")
+                               : rate * 60 >= 1024 ? std::pair(60, "min")
+                                                   : std::pair(3600, "h");
+  return fmt::format("{}/{}", format_bytes(static_cast<uint64_t>(rate * seconds)), unit);
 }
 
 double percent_of(uint64_t part, uint64_t whole) {

@@ -11,6 +11,9 @@ std::string clipped(std::string text, size_t width);
 // The same for the name of a function, whose end tells most: it keeps what follows the last scope, or the offset.
 std::string clipped_name(const std::string& name, size_t width);
 
+// "5.0 MiB/s", or by the minute or the hour if it is slow. It has no sign.
+std::string rate_text(double bytes_per_second);
+
 double percent_of(uint64_t part, uint64_t whole);  // 0 if `whole` is.
 // "12%", or "<1%".
 std::string share_cell(uint64_t part, uint64_t whole);

@@ -52,6 +52,13 @@ std::string draw_chart(std::span<const uint64_t> values, std::string_view first,
          fmt::format("{:13}{}{:>{}}\n", "", first, last, columns - first.size());
 }
 
+std::string draw_sparkline(std::span<const uint64_t> values, size_t width) {
+  std::string line;
+  for (const int level : levels_of(values, width, std::max<uint64_t>(1, std::ranges::max(values))))
+    line += blocks[(level + rows - 1) / rows];
+  return line;
+}
+
 std::string draw_charts(const Series& left, const Series& right, std::string_view first, std::string_view last) {
   constexpr size_t width = columns / 2 - 1;
   if (left.values.empty() || right.values.empty()) return {};

@@ -41,6 +41,9 @@ class Row {
   // Anything from outside: quoted and escaped in both.
   Row& text(std::string_view key, std::string_view value) { return field(key, "").quote(value); }
   Row& texts(std::string_view key, std::span<const std::string> values);
+  Row& list(std::string_view key, std::span<const uint64_t> values) {
+    return field(key, fmt::format("[{}]", fmt::join(values, ",")));
+  }
   // A nested object of numbers.
   Row& numbers(std::string_view key, std::span<const std::pair<std::string_view, uint64_t>> values);
   // null in JSONL, and `in_text` in text.

@@ -101,7 +101,10 @@ const Names::Resolved& Names::resolve(uint64_t address) const {
   if (const auto found = resolved_.find(address); found != resolved_.end()) return found->second;
   Resolved result{look_up(address)};
   result.known = !result.frames.empty();
-  if (!result.known) result.frames.emplace_back();
+  if (!result.known) {
+    result.frames.emplace_back();
+    unknown_.push_back(address);
+  }
   const ledger::ModuleNote* note = module(address);
   for (ledger::SourceFrame& frame : result.frames) {
     if (!frame.function.empty()) continue;
@@ -115,6 +118,21 @@ const Names::Resolved& Names::resolve(uint64_t address) const {
 std::span<const ledger::SourceFrame> Names::known_frames(uint64_t address) const {
   const Resolved& resolved = resolve(address);
   return std::span(resolved.frames).first(resolved.known ? resolved.frames.size() : 0);
+}
+
+void Names::add_symbols(const ledger::Note& note, std::string place) {
+  unread_.emplace_back(note, std::move(place));
+  forget_unknown();
+}
+
+void Names::add_module(const ledger::ModuleNote& note) {
+  modules_[note.start] = note;
+  forget_unknown();
+}
+
+void Names::forget_unknown() {
+  for (const uint64_t address : std::exchange(unknown_, {})) resolved_.erase(address);
+  ++revision_;
 }
 
 void Names::use_executable(const std::filesystem::path& path) {

@@ -20,7 +20,8 @@ class DebugFolders;
 // Throws Error for a folder that does not exist.
 std::shared_ptr<DebugFolders> open_debug_folders(std::vector<std::filesystem::path> folders);
 
-// Does no work until it is asked for a name. What it returns lives as long as it does.
+// Does no work until it is asked for a name. What it returns lives as long as it does, except that the frames of an
+// address with no name last only until the next note, which may name it.
 class Names {
  public:
   // The frames at an address, innermost inlined frame first, and never none. A function that has no name is
@@ -45,12 +46,15 @@ class Names {
     return module_path(python_evaluator_);
   }
 
+  // It changes whenever a name may have.
+  [[nodiscard]] uint64_t revision() const { return revision_; }
+
   // Reads every note of names now. Throws Error for one that is malformed, as the calls above do.
   void check() const;
 
   // For the replay: where names come from. `place` is the note's, for the message if it proves malformed.
-  void add_symbols(const ledger::Note& note, std::string place) { unread_.push_back({note, std::move(place)}); }
-  void add_module(const ledger::ModuleNote& note) { modules_[note.start] = note; }
+  void add_symbols(const ledger::Note& note, std::string place);
+  void add_module(const ledger::ModuleNote& note);
   void use_executable(const std::filesystem::path& path);
   void use_debug_folders(std::shared_ptr<DebugFolders> folders) { debug_folders_ = std::move(folders); }
 
@@ -63,6 +67,9 @@ class Names {
 
   [[nodiscard]] Frames look_up(uint64_t address) const;
   [[nodiscard]] const Resolved& resolve(uint64_t address) const;
+  void forget_unknown();
+
+  uint64_t revision_ = 0;
   std::map<uint64_t, ledger::ModuleNote> modules_;  // By their starts.
   std::unique_ptr<symbols::Module> executable_;
   std::shared_ptr<DebugFolders> debug_folders_;
@@ -70,6 +77,7 @@ class Names {
   mutable std::vector<std::pair<ledger::Note, std::string>> unread_;  // Each with its place.
   mutable std::unordered_map<uint64_t, Frames> recorded_;
   mutable std::unordered_map<uint64_t, Resolved> resolved_;
+  mutable std::vector<uint64_t> unknown_;  // Those of `resolved_` that have no name.
   mutable bool has_named_generated_code_ = false;
   mutable uint64_t python_evaluator_ = 0;
 };

@@ -69,7 +69,7 @@ std::vector<TreeRss::Step> TreeRss::steps() {
   return steps;
 }
 
-PeakRss TreeRss::peak() {
+PeakRss TreeRss::peak(const Observer& observer) {
   assert(total_ == 0);
   PeakRss peak;
   for (const Step& step : steps()) {
@@ -85,6 +85,7 @@ PeakRss TreeRss::peak() {
       set(image, *step.point);
       if (total_ > peak.bytes) peak = {total_, step.time_ns, profiler_};
     }
+    if (observer) observer(step.time_ns, total_);
   }
   return peak;
 }

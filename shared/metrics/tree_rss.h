@@ -1,4 +1,4 @@
-// Sums the RSS of a tree's images over time, with shared pages once. peak_rss() is its only user.
+// Sums the RSS of a tree's images over time, with shared pages once.
 //
 // PSS would do that only if every process were read at the same instant, and it moves with processes outside the tree.
 // So sharing is worked out from what each image knows alone:
@@ -10,6 +10,7 @@
 #include <absl/container/flat_hash_map.h>
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <span>
 #include <vector>
@@ -23,8 +24,10 @@ class TreeRss {
   // Parents come before their children.
   explicit TreeRss(std::span<const RssHistory* const> images);
 
+  // Is told of each change of the sum, in order of time.
+  using Observer = std::function<void(uint64_t time_ns, uint64_t bytes)>;
   // Call it once.
-  PeakRss peak();
+  PeakRss peak(const Observer& observer = {});
 
  private:
   using Point = RssHistory::Point;
