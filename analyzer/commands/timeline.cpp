@@ -126,12 +126,13 @@ class TimelineReport {
       out_.line(Style::warning, "{}.", unseen->notice());
   }
 
-  // The callers of the first site, at the moment when it was largest or, if it grows, near the end of that.
+  // The callers of the first site. In a window, `top` has only the blocks that were made in it.
   void write_next() {
     if (sites_.empty() || !tree_.analysis().can_replay_again() || sites_.front().place.function == no_stack_name)
       return;
     const SiteHistory& site = sites_.front();
-    const Cost cost = site.at_end > site.highest / 2 ? Cost::held : site.is_steady ? Cost::bytes : Cost::peak;
+    const Cost cost = site.at_end > site.highest / 2 ? Cost::held : Cost::bytes;
+    if (has_earlier_blocks_ && !site.is_steady) return;
     out_.print("Next: {} --match {} --depth 6\n", options_.next.top(cost), shell_quote(pattern_for(site.place)));
   }
 

@@ -25,10 +25,14 @@ void HistoryCounter::end(const ReplayResult& ledger) {
 }
 
 void HistoryCounter::heap_changed(const BlockChange& change) {
-  if (!is_plain_ || change.key == 0 || (change.before != nullptr && change.after != nullptr)) return apply(change);
-  const Block& block = change.after != nullptr ? *change.after : *change.before;
-  history_.add(change.event.time_ns, block.stack,
-               static_cast<int64_t>(change.after != nullptr ? block.len : -block.len));
+  const auto try_add = [&](const Block& block, uint64_t bytes) {
+    return history_.try_add(change.event.time_ns, block.stack, static_cast<int64_t>(bytes));
+  };
+  if (!is_plain_) return apply(change);
+  const bool is_done = change.after == nullptr
+                           ? try_add(*change.before, -change.before->len)
+                           : change.before == nullptr && change.key != 0 && try_add(*change.after, change.after->len);
+  if (!is_done) apply(change);
 }
 
 [[gnu::noinline]] void HistoryCounter::apply(const BlockChange& change) {

@@ -17,7 +17,7 @@ void FollowedImage::poll(uint64_t now_ns) {
   } catch (const Error& error) {
     // --max-size drops the ledgers of images that have ended.
     std::error_code ignored;
-    if (exists(image_.ledger, ignored)) problem_ = error.what();
+    if (exists(image_.ledger, ignored)) problem_ = error_.emplace(error).what();
     has_ended_ = true;
     sites_.reset();
     follower_.reset();

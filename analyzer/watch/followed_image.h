@@ -29,7 +29,8 @@ class FollowedImage {
   [[nodiscard]] LiveCounter& counter() { return *counter_; }
   [[nodiscard]] const LiveCounter& counter() const { return *counter_; }
   [[nodiscard]] uint64_t sample_bytes() const { return follower_ ? follower_->ledger().sample_bytes() : 0; }
-  [[nodiscard]] uint64_t last_event_ns() const { return last_event_ns_; }  // By the watcher's clock.
+  [[nodiscard]] uint64_t last_event_ns() const { return last_event_ns_; }     // By the watcher's clock.
+  [[nodiscard]] const std::optional<Error>& error() const { return error_; }  // That ended it.
   // Why its figures are not the whole truth, or empty. The text is the ledger's.
   [[nodiscard]] const std::string& problem() const { return problem_.empty() ? counter_->blind_spot() : problem_; }
 
@@ -40,6 +41,7 @@ class FollowedImage {
   bool is_catching_up_;  // What the next poll brings is from before the watcher came.
   bool has_ended_ = false;
   std::string problem_;
+  std::optional<Error> error_;
   uint64_t now_ns_ = 0;
   uint64_t last_event_ns_ = 0;
   uint64_t sites_made_ns_ = 0;

@@ -48,7 +48,15 @@ void LiveRecording::list_new_images(uint64_t since_ns) {
 
 void LiveRecording::poll(uint64_t now_ns) {
   list_new_images(std::exchange(now_ns_, now_ns));
-  for (FollowedImage& image : images_) image.poll(now_ns);
+  drop_ended();  // The last to end may have successors now.
+  bool any_runs = false;
+  // Many may have come and gone since the last poll, and each has an open file, so they go at once.
+  for (auto image = images_.begin(); image != images_.end();) {
+    image->poll(now_ns);
+    any_runs |= !image->has_ended();
+    const bool is_gone = any_runs && image->has_ended() && image->process().pid != chosen_pid_;
+    image = is_gone ? images_.erase(image) : std::next(image);
+  }
   drop_ended();
   if (places_.size() <= most_places_) return;
   for (FollowedImage& image : images_) image.forget_sites();

@@ -38,6 +38,10 @@ void watch(const WatchOptions& options) {
   Terminal::require();
   const std::unique_ptr<LiveRecording> recording = wait_for_recording(options);
   recording->poll(monotonic_ns());
+  const auto& images = recording->images();
+  if (images.size() == 1) {
+    if (const std::optional<Error>& error = images.front().error()) throw Error(*error);
+  }
 
   WatchView view(*recording, options.order);
   Terminal terminal;

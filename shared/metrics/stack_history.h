@@ -42,6 +42,12 @@ class StackHistory {
     }
     pending_[stack] += static_cast<uint64_t>(bytes);
   }
+  // The same for a caller that must make no call. False, with nothing done, for a stack's first change in a step.
+  bool try_add(uint64_t time_ns, uint32_t stack, int64_t bytes) {
+    if (time_ns > step_last_ns_ || stack >= pending_.size() || pending_[stack] == untouched) return false;
+    pending_[stack] += static_cast<uint64_t>(bytes);
+    return true;
+  }
   // The run has lasted until `time_ns`.
   void extend(uint64_t time_ns) {
     if (time_ns > step_last_ns_) [[unlikely]] {

@@ -76,6 +76,8 @@ TEST_F(Watch, ShowsHostileNamesAsTextAndRestoresTheTerminalAfterCtrlC) {
     keys C-c
     shows '^status 0'
     is_restored
+    keys 'tinyprof-analyze watch l.jsonl' Enter
+    shows 'l.jsonl: InvalidArgument'
     keys 'TERM=dumb tinyprof-analyze watch l.ledger' Enter
     shows 'NoTerminal: .*TERM=dumb')");
 }
