@@ -21,6 +21,12 @@ SiteFinder::SiteFinder(const ReplayResult& ledger, const Profile& profile, const
 }
 
 FramePosition SiteFinder::site(StackIndex stack) {
+  if (stack >= sites_.size()) sites_.resize(ledger_.stacks.size());
+  if (!sites_[stack]) sites_[stack] = find_site(stack);
+  return sites_[stack];
+}
+
+FramePosition SiteFinder::find_site(StackIndex stack) {
   const FramePosition position = site_by_names(stack);
   if (!position || code_at(position.address).named) return position;
   if (!std::exchange(has_met_unnamed_site_, true)) find_unnamed_wrappers();

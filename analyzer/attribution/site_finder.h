@@ -72,6 +72,7 @@ class SiteFinder {
   FramePosition program_from(FramePosition position);
   uint32_t past_installed(uint32_t first);
   bool serves_allocator(FramePosition position);
+  FramePosition find_site(StackIndex stack);
   FramePosition site_by_names(StackIndex stack);
   void find_unnamed_wrappers();
 
@@ -80,6 +81,7 @@ class SiteFinder {
   const Wrappers& wrappers_;
   std::optional<InstalledCode> installed_;  // Only for a program in another language.
   absl::flat_hash_map<uint64_t, Code> code_;
+  std::vector<FramePosition> sites_;      // By stack, once found.
   std::vector<uint32_t> past_installed_;  // By node.
   std::string pool_function_;             // The pool's own, where debug information does not tell.
   std::vector<bool> makes_heap_calls_;    // By stack, once it is asked for.
