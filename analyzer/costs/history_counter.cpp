@@ -3,11 +3,12 @@
 #include <algorithm>
 
 #include "analyzer/replay/window.h"
+#include "shared/checkpoint/checkpoint.h"
 #include "shared/metrics/sample_weight.h"
 
 namespace tinyprof::analyzer {
 
-HistoryCounter::HistoryCounter(const Window& window) : window_(window), has_start_(window.since || window.first_seq) {}
+HistoryCounter::HistoryCounter(const Window& window) : window_(window), has_start_(window.has_start()) {}
 
 std::optional<HistoryCounter::Result> HistoryCounter::take() {
   if (!first_ns_) return std::nullopt;
@@ -18,6 +19,19 @@ std::optional<HistoryCounter::Result> HistoryCounter::take() {
 void HistoryCounter::other(const ledger::Event& event, bool in_window) {
   if (!is_closed_) reach(event.time_ns, in_window);
   is_plain_ = window_.whole() && ledger_->sample_bytes() == 0;
+}
+
+void HistoryCounter::resumed(const Resumption& resumption) {
+  if (is_closed_ || !resumption.in_window) return;
+  reach(resumption.time_ns, true);
+  // The checkpoint's history is of all blocks, so with a filter nothing is known of the time before it.
+  if (resumption.has_sums && resumption.heap != nullptr) {
+    history_ = ledger::StackHistory(resumption.heap->history);
+    history_.extend(last_ns_);
+    first_ns_ = ledger_->start_ns;
+  } else {
+    first_ns_ = resumption.time_ns;
+  }
 }
 
 void HistoryCounter::end(const ReplayResult& ledger) {

@@ -30,9 +30,10 @@ class HistoryCounter final : public Consumer {
   // After the replay. None if no event was in the window.
   std::optional<Result> take();
 
-  [[nodiscard]] Interests interests() const override { return {.heap = true}; }
+  [[nodiscard]] Interests interests() const override { return {.heap = true, .past = Past::window}; }
   void other(const ledger::Event& event, bool in_window) override;
   void heap_changed(const BlockChange& change) override;
+  void resumed(const Resumption& resumption) override;
   void window_closed() override { is_closed_ = true; }
   void end(const ReplayResult& ledger) override;
 

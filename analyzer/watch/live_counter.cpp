@@ -1,6 +1,7 @@
 #include "analyzer/watch/live_counter.h"
 
 #include "analyzer/costs/rss.h"
+#include "shared/checkpoint/checkpoint.h"
 #include "shared/metrics/sample_weight.h"
 
 namespace tinyprof::analyzer {
@@ -43,6 +44,10 @@ void LiveCounter::other(const ledger::Event& event, bool /*in_window*/) {
   if (const auto sample = sample_of(event)) rss_ = sample->program_rss();
   if (blind_spot_.empty() && event.detail != nullptr && event.detail->note.topic == ledger::BlindSpotNote::topic)
     blind_spot_ = ledger::from_note<ledger::BlindSpotNote>(event.detail->note).cause;
+}
+
+void LiveCounter::resumed(const Resumption& resumption) {
+  if (const uint64_t bytes = resumption.checkpoint.rss.bytes_at(resumption.time_ns); bytes != 0) rss_ = bytes;
 }
 
 LiveCounter::Stack& LiveCounter::stack_of(const Block& block) {

@@ -45,6 +45,7 @@ class LiveCounter final : public Consumer {
 
   [[nodiscard]] Interests interests() const override { return {.heap = true}; }
   void other(const ledger::Event& event, bool in_window) override;
+  void resumed(const Resumption& resumption) override;
   void heap_changed(const BlockChange& change) override;
 
  private:

@@ -141,12 +141,27 @@ void ProcessTree::poll_memory(TrackedImage& tracked) {
 }
 
 void ProcessTree::end_round() {
-  for (const auto& [serial, tracked] : std::exchange(read_in_round_, {})) ledgers_.end_round(*tracked->image, now_ns_);
+  std::vector<ImageLedger*> read;
+  for (const auto& [serial, tracked] : std::exchange(read_in_round_, {})) read.push_back(tracked->image.get());
+  ledgers_.end_round(read, now_ns_);
+}
+
+// Ends the round in the middle of this image's records. The rest of it is one nanosecond later.
+void ProcessTree::split_round(TrackedImage& tracked) {
+  read_in_round_[tracked.serial] = &tracked;
+  end_round();
+  tracked.image->set_time(++now_ns_);
+}
+
+// The last image has no reason to make room.
+void ProcessTree::prepare_for_end(TrackedImage& tracked) {
+  const bool is_last = tracked_.size() == ended_.size() + 1 && execs_.size() == 0;
+  if (!is_last && ledgers_.checkpoints().must_end_round_before_end(*tracked.image)) split_round(tracked);
 }
 
 uint64_t ProcessTree::collect(uint64_t now_ns) {
-  if (now_ns != now_ns_) end_round();
-  now_ns_ = now_ns;
+  if (now_ns > now_ns_) end_round();
+  now_ns_ = std::max(now_ns_, now_ns);
   const std::vector<ProcessEnd> ends = std::exchange(ends_, {});
   take_offers();
   const uint64_t monotonic_now = monotonic_ns();
@@ -175,8 +190,12 @@ uint64_t ProcessTree::take_round(TrackedImage& tracked, bool ended) {
   merge.open(now_ns_, ended);
   if (tracked.image) tracked.image->set_time(now_ns_);
   uint64_t count = 0;
-  while (const Record* record = tracked.image ? tracked.image->take_records(merge, count) : merge.next()) {
+  const std::function<void()> pause = [this, &tracked] {
+    if (ledgers_.checkpoints().must_end_round(*tracked.image)) split_round(tracked);
+  };
+  while (const Record* record = tracked.image ? tracked.image->take_records(merge, count, pause) : merge.next()) {
     if (record->head.type == protocol::Type::message) take_message(tracked, *record);
+    if (tracked.image) tracked.image->set_time(now_ns_);  // An end that the message told of may have split the round.
     ++count;
   }
   if (tracked.image && count != 0) read_in_round_[tracked.serial] = &tracked;
@@ -224,6 +243,7 @@ void ProcessTree::take_message(TrackedImage& tracked, const Record& record) {
       tracked.exit_frame = exit_frame;
       channel_->control().scanned_image.store(*tracked.key);
     }
+    prepare_for_end(tracked);
     tracked.image->at_exit(tracked.image->thread_of(record));
     tracked.status = exited;
     tracked.exiting_since_ns = now_ns_;
@@ -238,8 +258,8 @@ void ProcessTree::begin_image(TrackedImage& tracked, const Record& record) {
   const Received<protocol::ImageMessage> message(record);
   const Origin origin = message.origin < Origin::unknown ? message.origin : Origin::exec;
   const auto forker = image_numbers_by_key_.find(message.parent_key);
-  const ledger::ProcessNote* forked_from =
-      forker == image_numbers_by_key_.end() ? nullptr : &ledgers_.summaries()[forker->second - 1].process;
+  const std::optional<ledger::ImageIdentity> forked_from =
+      forker == image_numbers_by_key_.end() ? std::nullopt : ledgers_.identity_of(forker->second);
   tracked.id = message.pid_namespace != 0
                    ? finder_.find({message.pid_namespace, message.pid})
                    : finder_.find_by_slot(message.pid, tracked.slots.front(), forked_from ? forked_from->pid : 0);
@@ -263,7 +283,7 @@ void ProcessTree::begin_image(TrackedImage& tracked, const Record& record) {
     Exec* parents = execs_.find(tracked.id.neighbour(process.parent_pid));
     if (parents != nullptr && parents->detector.has_succeeded()) give_up_on_agent(*parents);
   }
-  if (forked_from != nullptr) {
+  if (forked_from) {
     process.parent_image = forked_from->image;
     process.parent_pid = forked_from->pid;
     inherit_arguments(process, *forked_from);
@@ -324,6 +344,7 @@ void ProcessTree::found_ended(TrackedImage& tracked) {
 
 void ProcessTree::end_ledger(TrackedImage& tracked, EndKind how) {
   if (!tracked.image) return;
+  if (how != EndKind::detach && !tracked.exiting_since_ns) prepare_for_end(tracked);
   if (tracked.merge.lost() != 0) tracked.image->add_losses(tracked.merge.lost());
   if (options_.libunwind && !tracked.merge.rings().empty() && tracked.image->has_stacks()) {
     const bool was_used = tracked.merge.rings().front().header().stacks_checked.load() != 0;
@@ -343,7 +364,7 @@ void ProcessTree::end_ledger(TrackedImage& tracked, EndKind how) {
     note.exit_code = tracked.status->code;
     note.signal = tracked.status->signal;
     // wait4's peak RSS may be a descendant's, whose share of the profiler's own memory could not be subtracted.
-    const bool is_usable = !tracked.exiting_since_ns && (channel_ == nullptr || ledgers_.summaries().size() == 1);
+    const bool is_usable = !tracked.exiting_since_ns && (channel_ == nullptr || ledgers_.begun_count() == 1);
     if (is_usable) note.reaped_peak_rss = tracked.status->peak_rss;
   } else if (how == EndKind::exit && tracked.key && is_command(tracked.id)) {
     note.signal = 0;  // The agent would have told of an exit.
@@ -362,13 +383,23 @@ void ProcessTree::end(TrackedImage& tracked, EndKind how) {
   if (!tracked.begun && !tracked.slots.empty()) count_losses_everywhere();
   end_ledger(tracked, how);
   by_process_.remove(tracked.id, &tracked);  // That read may have begun it.
-  if (tracked.key) by_key_.erase(*tracked.key);
+  if (tracked.key) retire_key(*tracked.key);
   active_.erase(tracked.serial);
   ended_.push_back(tracked.serial);
   for (const uint32_t slot : tracked.slots) {
     slots_.erase(slot);
     if (how != EndKind::detach) channel_->free_slot(slot);  // Otherwise it may still write.
   }
+}
+
+// A fork may report after its parent has ended, so the numbers of the last images to end are kept.
+void ProcessTree::retire_key(uint32_t key) {
+  constexpr size_t kept = 1024;
+  by_key_.erase(key);
+  ended_keys_.push_back(key);
+  if (ended_keys_.size() <= kept) return;
+  image_numbers_by_key_.erase(ended_keys_.front());
+  ended_keys_.pop_front();
 }
 
 void ProcessTree::apply(const ProcessEnd& process_end) {
@@ -406,7 +437,7 @@ void ProcessTree::add_new_descendants(DescendantPoller& poller) {
     process.parent_image = image_number_of(exec.id.own);
     if (process.parent_image == 0) process.parent_image = image_number_of(exec.id.neighbour(process.parent_pid));
     if (process.origin == Origin::fork && process.parent_image != 0 && is_too_long_to_repeat(process.argv)) {
-      inherit_arguments(process, ledgers_.summaries()[process.parent_image - 1].process);
+      if (const auto parent = ledgers_.identity_of(process.parent_image)) inherit_arguments(process, *parent);
     }
     exec.process = std::move(process);
     exec.time_ns = now_ns_;

@@ -7,6 +7,7 @@
 
 #include <array>
 #include <cstdint>
+#include <deque>
 #include <map>
 #include <memory>
 #include <optional>
@@ -95,9 +96,12 @@ class ProcessTree {
   void announce_exec(const TrackedImage& tracked, const Record& record);
   void give_up_on_agent(Exec& exec);
   void end_round();
+  void split_round(TrackedImage& tracked);
+  void prepare_for_end(TrackedImage& tracked);
   void found_ended(TrackedImage& tracked);
   void end(TrackedImage& tracked, ledger::EndKind how);
   void end_ledger(TrackedImage& tracked, ledger::EndKind how);
+  void retire_key(uint32_t key);
   void add_new_descendants(DescendantPoller& poller);
   void look_for_ends();
   void apply(const ProcessEnd& process_end);
@@ -127,6 +131,7 @@ class ProcessTree {
   std::unordered_map<uint32_t, TrackedImage*> by_key_;
   std::unordered_map<uint32_t, Slot> slots_;
   std::unordered_map<uint32_t, uint32_t> image_numbers_by_key_;
+  std::deque<uint32_t> ended_keys_;
   PendingExecs execs_;
   std::vector<ProcessEnd> ends_;
 };

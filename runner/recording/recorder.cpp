@@ -41,6 +41,7 @@ CollectorOptions collector_options(const Options& options, const RecordingOutput
   collector.files = options.files;
   collector.compiler_traces = options.compiler_traces;
   collector.sample_bytes = options.sample_bytes;
+  collector.max_bytes = options.max_bytes;
   collector.scan = options.scan.value_or(options.attach != 0 ? ScanMode::off : ScanMode::leaks);
   collector.libunwind = options.unwinder == UnwinderKind::libunwind;
   collector.planner = planner_for(options);
@@ -112,9 +113,9 @@ void Recorder::refresh() {
   if (monotonic_ns() >= refresh_due_ns()) receipt_writer_.refresh(*collector_);
 }
 
-const Receipt& Recorder::finish(const Supervisor& supervisor, Receipt::Status status) {
+const RunReceipt& Recorder::finish(const Supervisor& supervisor, Receipt::Status status) {
   const Outcome& outcome = supervisor.outcome();
-  Receipt& receipt = receipt_writer_.receipt;
+  RunReceipt& receipt = receipt_writer_.receipt;
   if (std::exchange(finished_, true)) return receipt;
   if (!outcome.all_ended) pause_line_ = scan_before_detach(scan_, *collector_);
   receipt.status = status;
