@@ -90,14 +90,23 @@ LeakKinds kinds_of_live(const Profile& profile, const StackCosts& row, Cost cost
 }  // namespace
 
 LeakFilter::LeakFilter(const LeakOptions& options, std::span<const Cost> costs)
-    : keeps_runtime_(options.runtime_leaks) {
+    : keeps_runtime_(options.runtime_leaks), is_for_net_(std::ranges::count(costs, Cost::net) != 0) {
   for (const std::string& path : options.suppression_files) {
     std::ranges::move(read_suppressions(path), std::back_inserter(rules_));
   }
-  for (const Cost cost : costs) {
+  for (const Cost asked : costs) {
+    const Cost cost = asked == Cost::net ? Cost::held : asked;
     if (is_suppressible(cost) && suppressed_.try_emplace(cost, rules_.size()).second) costs_.push_back(cost);
   }
   std::ranges::stable_partition(costs_, counts_leaks);
+}
+
+void LeakFilter::operator+=(const LeakFilter& other) {
+  for (auto& [cost, by_rule] : suppressed_) {
+    for (size_t rule = 0; rule < by_rule.size(); ++rule) by_rule[rule] += other.suppressed_.at(cost)[rule];
+  }
+  has_met_scan_ |= other.has_met_scan_;
+  runtime_ += other.runtime_;
 }
 
 void LeakFilter::apply(const ReplayResult& ledger, const CalledFunctions& called, Profile& profile) {
@@ -124,8 +133,10 @@ void LeakFilter::suppress(Profile& profile, StackCosts& row, Cost cost, Amount a
 void LeakFilter::suppress_live(SuppressionMatcher& matcher, Profile& profile, Cost cost) {
   for (StackCosts& row : profile.stacks) {
     if (row.costs.blocks(cost) == 0) continue;
-    if (const auto rule = matcher.match(row.stack, kinds_of_live(profile, row, cost)))
-      suppress(profile, row, cost, row.costs.amount(cost), *rule);
+    // A rule that covered a stack at only one of two moments would make it seem to shrink.
+    const LeakKinds kinds = is_for_net_ && cost == Cost::held ? LeakKinds{.direct = true, .reachable = true}
+                                                              : kinds_of_live(profile, row, cost);
+    if (const auto rule = matcher.match(row.stack, kinds)) suppress(profile, row, cost, row.costs.amount(cost), *rule);
   }
 }
 

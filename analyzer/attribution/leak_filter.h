@@ -19,7 +19,8 @@ struct LeakOptions {
   bool runtime_leaks = false;  // The blocks that the runtime keeps to the end count as leaks too.
 };
 
-// Only the costs that are is_suppressible change, in the stacks and in the totals.
+// Only the costs that are is_suppressible change, in the stacks and in the totals. For `net` it is `held`, from which
+// that is computed afterwards.
 class LeakFilter {
  public:
   // Reads the files. Throws Error.
@@ -28,6 +29,9 @@ class LeakFilter {
   // Suppresses, and then sets the runtime's blocks apart from `leaked` and `held` unless they are to count. `called`
   // must have taken part in the replay if there are suppressions.
   void apply(const ReplayResult& ledger, const CalledFunctions& called, Profile& profile);
+
+  // Adds what a filter of the same rules and costs took out of another recording.
+  void operator+=(const LeakFilter& other);
 
   [[nodiscard]] bool has_suppressions() const { return !rules_.empty(); }
   // These two are of the first of `leaked` and `held` that the report has, or else of `lost` or `reachable`.
@@ -46,6 +50,7 @@ class LeakFilter {
   void write_rows(Output& out) const;
 
   bool keeps_runtime_;
+  bool is_for_net_;
   std::vector<Cost> costs_;  // `leaked` and `held` come first.
   std::vector<Suppression> rules_;
   std::map<Cost, std::vector<ledger::Amount>> suppressed_;  // By rule.

@@ -56,7 +56,8 @@ std::string function_text(const Place& place) {
 std::string function_cell(const Place& place, size_t width) { return clipped_name(function_text(place), width); }
 
 std::string location_text(const Place& place) {
-  if (place.thread != 0) return fmt::format("pid {}", place.pid);
+  if (place.thread != 0)
+    return fmt::format("pid {}{}{}", place.pid, place.recording.empty() ? "" : " of ", terminal_safe(place.recording));
   if (place.function.empty()) return terminal_safe(place.module);
   if (place.file.empty()) return place.named ? file_name(place.module) : "";
   return place.line == 0 ? file_name(place.file) : fmt::format("{}:{}", file_name(place.file), place.line);

@@ -24,11 +24,12 @@ struct Place {
   uint32_t thread = 0;
   bool of_threads = false;  // It is one thread, or all those that have `thread_name`.
   ThreadName thread_name;
+  std::string recording;  // Of a thread, where several recordings are summed: they may have the same ids.
 };
 
 struct ByName {
   static auto key(const Place& p) {
-    return std::tie(p.function, p.file, p.line, p.module, p.pid, p.thread, p.of_threads, p.thread_name);
+    return std::tie(p.function, p.file, p.line, p.module, p.pid, p.thread, p.of_threads, p.thread_name, p.recording);
   }
   bool operator()(const Place& a, const Place& b) const { return key(a) < key(b); }
 };

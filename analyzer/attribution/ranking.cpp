@@ -13,7 +13,11 @@ Ranking Ranking::with_named_callers() {
 void Ranking::add(const ReplayResult& ledger, SiteFinder& finder, std::span<const Charge> charges) {
   frames_.clear();
   for (const Charge& charge : charges) {
-    checked_add(sums_[0].value, charge.value);
+    if (is_signed_) {
+      sums_[0].value += charge.value;
+    } else {
+      checked_add(sums_[0].value, charge.value);
+    }
     FramePosition position = finder.site(charge.stack);
     uint32_t node = 0;
     size_t levels = depth_ + 1;
@@ -23,7 +27,7 @@ void Ranking::add(const ReplayResult& ledger, SiteFinder& finder, std::span<cons
     }
     for (size_t level = 0; level < levels && (position || level == 0); ++level) {
       node = descend(node, frame_at(ledger, position, grouping_), charge);
-      if (level == 0 && charge.value >= sums_[node].costliest) {
+      if (level == 0 && weight(charge.value) >= sums_[node].costliest) {
         Place callee;
         callee.function = finder.callee_of_site(charge.stack);
         sums_[node].via = callee.function.empty() ? no_place : places_.number_of(callee);
@@ -36,18 +40,29 @@ void Ranking::add(const ReplayResult& ledger, SiteFinder& finder, std::span<cons
   }
 }
 
-std::vector<Site> Ranking::children(uint32_t parent, size_t limit, size_t max_callers) const {
-  std::vector<uint32_t> order = tree_.children(parent);
-  const auto cut = order.begin() + static_cast<ptrdiff_t>(std::min(limit, order.size()));
-  std::ranges::partial_sort(order, cut, [&](uint32_t a, uint32_t b) {
-    if (sums_[a].value != sums_[b].value) return sums_[a].value > sums_[b].value;
+Ranking::Part Ranking::part(Side side, size_t max_sites, size_t max_callers) const {
+  std::vector<uint32_t> nodes = tree_.children(0);
+  std::erase_if(nodes, [&](uint32_t node) {
+    const uint64_t value = sums_[node].value;
+    return side != Side::any && (value == 0 || is_negative(value) != (side == Side::negative));
+  });
+  Part part{sites_of(nodes, max_sites, max_callers), nodes.size()};
+  for (const uint32_t node : nodes) part.total += sums_[node].value;
+  return part;
+}
+
+std::vector<Site> Ranking::sites_of(std::vector<uint32_t> nodes, size_t limit, size_t max_callers) const {
+  if (is_signed_) std::erase_if(nodes, [&](uint32_t node) { return sums_[node].value == 0; });
+  const auto cut = nodes.begin() + static_cast<ptrdiff_t>(std::min(limit, nodes.size()));
+  std::ranges::partial_sort(nodes, cut, [&](uint32_t a, uint32_t b) {
+    if (weight(sums_[a].value) != weight(sums_[b].value)) return weight(sums_[a].value) > weight(sums_[b].value);
     return ByName()(places_[sums_[a].place], places_[sums_[b].place]);
   });
   std::vector<Site> sites;
-  for (const uint32_t node : std::span(order.begin(), cut)) {
+  for (const uint32_t node : std::span(nodes.begin(), cut)) {
     const Sum& sum = sums_[node];
     sites.push_back({places_[sum.place], sum.value, sum.blocks, sum.via == no_place ? "" : places_[sum.via].function,
-                     children(node, max_callers, max_callers)});
+                     sites_of(tree_.children(node), max_callers, max_callers)});
   }
   return sites;
 }
@@ -57,8 +72,8 @@ uint32_t Ranking::descend(uint32_t parent, Frame frame, const Charge& charge) {
   Sum& sum = node < sums_.size() ? sums_[node] : sums_.emplace_back();
   sum.value += charge.value;
   sum.blocks += charge.blocks;
-  if (charge.value >= sum.costliest) {
-    sum.costliest = charge.value;
+  if (weight(charge.value) >= sum.costliest) {
+    sum.costliest = weight(charge.value);
     sum.place = frame.place;
   }
   return node;
@@ -80,6 +95,7 @@ Ranking::Frame Ranking::group_of(const ReplayResult& ledger, FramePosition site,
   const NamedThread& thread = ledger.threads[charge.thread];
   place.pid = ledger.pid();
   place.thread = thread.id;
+  place.recording = recording_;
   const uint32_t own = places_.number_of(place);
   place.thread_name = ledger.threads[thread.first].name;
   return {own, places_.number_of(place)};

@@ -30,6 +30,7 @@ void add_option(CLI::App& command, const Flag& flag, const std::string& group) {
   }
   CLI::Option* option = command.add_option(flag.name, flag.help)->type_name(flag.value)->group(group);
   option->required(flag.required || is_positional(flag))->default_str(flag.fallback);
+  if (flag.takes_several) option->expected(1, -1)->allow_extra_args();
   option->multi_option_policy(flag.repeatable ? CLI::MultiOptionPolicy::TakeAll : CLI::MultiOptionPolicy::TakeLast);
   if (!flag.choices.empty()) option->check(CLI::IsMember(flag.choices));
 }
@@ -101,7 +102,8 @@ std::string explain_extras(const CLI::App& app, const CLI::ParseError& error) {
   const std::string first = app.get_subcommands().front()->get_option("RECORDING")->results().front();
   std::error_code ignored;
   if (!std::filesystem::exists(first, ignored)) return fmt::format("there is no report called \"{}\"", first);
-  return fmt::format("one recording at a time, but there are {} and {}", first, fmt::join(extras, " and "));
+  return fmt::format("one recording at a time, but there are {} and {}; top, diff and export add up several", first,
+                     fmt::join(extras, " and "));
 }
 
 int run_command(const Subcommand& command, const Invocation& invocation) {

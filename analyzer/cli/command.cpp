@@ -18,8 +18,10 @@ const std::vector<Flag>& shared_flags() {
       {"--scope", "PATH", "Only what happened in this scope or below it, such as root/load"},
       {"--from-seq", "N", "Only from this event on"},
       {"--to-seq", "N", "Only up to this event"},
-      {"--since", "MOMENT", "Only from this time (1.5s) or this mark on"},
-      {"--until", "MOMENT", "Only up to this time or this mark"},
+      {"--since", "MOMENT",
+       "Only from this moment on: peak, exit, a mark, a time since the start (90s, 1h30m)\n"
+       "or before the end (-10m), or a time of day (14:05, 2027-03-01T14:05Z)"},
+      {"--until", "MOMENT", "Only up to this moment"},
       {"--binary,--symbolize", "FILE", "The recorded executable, in place of the ledger's .exe copy"},
       repeatable({"--debug-dir", "DIR", "Take missing names from here, by build id"}),
   };
@@ -58,8 +60,12 @@ RecordingRequest Invocation::recording(std::string_view argument) const {
   if (has("--scope")) options.window.scope = value("--scope");
   options.window.first_seq = number("--from-seq");
   options.window.last_seq = number("--to-seq");
-  if (has("--since")) options.window.since = parse_moment(value("--since"));
-  if (has("--until")) options.window.until = parse_moment(value("--until"));
+  UnresolvedBounds unresolved;
+  if (has("--since")) unresolved.since = At::parse(value("--since"));
+  if (has("--until")) unresolved.until = At::parse(value("--until"));
+  // Times and marks need no recording, so a mistake in them is found before one is opened.
+  if (unresolved.since) options.window.since = unresolved.since->bound();
+  if (unresolved.until) options.window.until = unresolved.until->bound();
   if (has("--block-size")) options.window.block_size = SizeRange::parse(value("--block-size"));
   // Names are valid UTF-8 in a ledger.
   for (const std::string& pattern : values("--thread")) options.window.thread_patterns.push_back(valid_utf8(pattern));
@@ -72,32 +78,50 @@ RecordingRequest Invocation::recording(std::string_view argument) const {
   }
   std::optional<int32_t> pid;
   if (const auto given = number("--pid")) pid = static_cast<int32_t>(std::min<uint64_t>(*given, INT32_MAX));
-  return {value(argument), std::move(options), pid, values("--process")};
+  return {.path = value(argument),
+          .replay = std::move(options),
+          .pid = pid,
+          .process_patterns = values("--process"),
+          .unresolved = std::move(unresolved)};
 }
 
 Query Invocation::query(std::string_view argument) const {
+  // Of a flag that is given twice, the last counts.
+  return argument.starts_with('-') ? query_of(std::array{value(argument)}) : query_of(values(argument));
+}
+
+Query Invocation::query_of(std::span<const std::string> paths) const {
+  RecordingRequest first = recording();
+  first.path = paths.front();
+  std::string typed;
+  for (const std::string& path : paths) typed += " " + shell_quote(path);
   const std::string selection = repeat(
       {"--pid", "--process", "--scope", "--from-seq", "--to-seq", "--since", "--until", "--binary", "--debug-dir"});
-  return {.recording = recording(argument),
+  return {.recording = std::move(first),
           .leaks = {values("--suppressions"), has("--runtime-leaks")},
           .wrappers = Wrappers(values("--alloc-fn")),
-          .next = {" " + shell_quote(value(argument)) + selection, repeat({"--block-size", "--thread", "--pool"}),
-                   repeat({"--alloc-fn"}), repeat({"--suppressions"}), repeat({"--runtime-leaks"})}};
+          .next = {typed + selection, repeat({"--block-size", "--thread", "--pool"}), repeat({"--alloc-fn"}),
+                   repeat({"--suppressions"}), repeat({"--runtime-leaks"})},
+          .more_recordings = {paths.begin() + 1, paths.end()}};
 }
 
 CostQuery Invocation::cost_query(std::string_view flag, Cost by_default) const {
   CostQuery result{query(), has(flag) ? cost_named(value(flag)) : has("--at") ? Cost::held : by_default, {}};
+  UnresolvedBounds& bounds = result.recording.unresolved;
+  bounds.peak_is_of_rss = needs_snapshot(result.cost);
   if (has("--at")) {
     const At at = At::parse(value("--at"));
     if (needs_snapshot(result.cost) || needs_scan(result.cost)) {
       result.at = at;
     } else if (at.which == At::Which::peak && (result.cost == Cost::held || result.cost == Cost::peak)) {
       result.cost = Cost::peak;
-    } else if (result.cost == Cost::held) {
-      refuse({"--until", "--to-seq"}, "and --at both say when held is measured; give one of them");
-      if (at.which != At::Which::exit) result.recording.replay.window.until = parse_moment(value("--at"));
+    } else if (result.cost == Cost::held || result.cost == Cost::net) {
+      refuse({"--until", "--to-seq"},
+             fmt::format("and --at both say when {} is measured; give one of them", info(result.cost).name));
+      if (at.which != At::Which::exit) bounds.until = at;
+      bounds.until_is_at = true;
     } else if (result.cost != Cost::leaked || at.which != At::Which::exit) {
-      refuse({"--at"}, fmt::format("goes with the costs held, lost, reachable, resident and pinned, not {}",
+      refuse({"--at"}, fmt::format("goes with the costs held, net, lost, reachable, resident and pinned, not {}",
                                    info(result.cost).name));
     }
   }
@@ -115,15 +139,15 @@ void Invocation::refuse_for_pool(std::span<const Cost> costs) const {
           "does not go with the cost {}: {}", info(*other).name,
           needs_scan(*other)
               ? "the scan follows only the heap's blocks. The cost leaked has all that was not given back to the pool"
-              : "that is measured in pages, which are the heap's or the program's. A pool has peak, leaked, held, "
+              : "that is measured in pages, which are the heap's or the program's. A pool has peak, leaked, held, net, "
                 "bytes, calls and temporary"));
 }
 
 void Invocation::refuse_leak_flags_without(std::span<const Cost> costs) const {
   if (std::ranges::none_of(costs, is_suppressible))
-    refuse({"--suppressions"}, "goes only with the costs leaked and held, and with lost and reachable");
+    refuse({"--suppressions"}, "goes only with the costs leaked and held, and with net, lost and reachable");
   if (std::ranges::none_of(costs, counts_leaks))
-    refuse({"--runtime-leaks"}, "goes only with the costs leaked and held");
+    refuse({"--runtime-leaks"}, "goes only with the costs leaked and held, and with net");
 }
 
 uint64_t Invocation::limit(std::string_view flag, const char* error_name) const {
@@ -154,14 +178,20 @@ Flag recording_argument() {
   return {"RECORDING", "PATH", "A recording's folder, one ledger in any encoding, or - for standard input"};
 }
 
+Flag recordings_argument() {
+  Flag flag = with_several_values(recording_argument());
+  flag.help += ". Several are added up";
+  return flag;
+}
+
 Flag alloc_fn_flag() {
   return repeatable(
       {"--alloc-fn", "NAME", "Charge what this function allocates to its callers; * stands for any characters"});
 }
 
 Flag cost_moment_flag() {
-  return {"--at", "peak|exit|TIME|MARK",
-          "When the costs held, lost, reachable, resident and pinned are measured, and pprof's inuse_ figures"};
+  return {"--at", "MOMENT",
+          "When the costs held, net, lost, reachable, resident and pinned are measured, and pprof's inuse_ figures"};
 }
 
 Flag block_size_flag() {
@@ -185,7 +215,8 @@ std::vector<Flag> with_filter_flags(std::vector<Flag> flags) {
   flags.push_back(block_size_flag());
   flags.push_back(thread_flag());
   flags.push_back(suppressions_flag());
-  flags.push_back({"--runtime-leaks", "", "Do not set the runtime's own one-time blocks apart from leaked and held"});
+  flags.push_back(
+      {"--runtime-leaks", "", "Do not set the runtime's own one-time blocks apart from leaked, held and net"});
   return flags;
 }
 

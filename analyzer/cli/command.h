@@ -21,11 +21,17 @@ struct Flag {
   std::string fallback = {};  // Its value when it is not given.
   std::vector<std::string> choices = {};
   bool repeatable = false;
-  bool required = false;  // Positional arguments always are.
+  bool required = false;       // Positional arguments always are.
+  bool takes_several = false;  // Values, one after the other.
 };
 
 inline Flag repeatable(Flag flag) {
   flag.repeatable = true;
+  return flag;
+}
+
+inline Flag with_several_values(Flag flag) {
+  flag.repeatable = flag.takes_several = true;
   return flag;
 }
 
@@ -65,8 +71,9 @@ class Invocation {
 
   // The recording that this argument or flag names, with the shared flags.
   [[nodiscard]] RecordingRequest recording(std::string_view argument = "RECORDING") const;
-  // The same, with those of with_site_flags().
+  // The same, with those of with_site_flags(), and with all the recordings that it names.
   [[nodiscard]] Query query(std::string_view argument = "RECORDING") const;
+  [[nodiscard]] Query query_of(std::span<const std::string> paths) const;
   // The same, with what --at and the flag that names a cost mean together.
   [[nodiscard]] CostQuery cost_query(std::string_view flag, Cost by_default) const;
   // Refuses the flags about leaks that have no effect on any of the costs.
@@ -98,6 +105,7 @@ Cost cost_named(std::string_view name);
 
 const std::vector<Flag>& shared_flags();
 Flag recording_argument();
+Flag recordings_argument();
 Flag alloc_fn_flag();
 Flag cost_moment_flag();
 Flag block_size_flag();

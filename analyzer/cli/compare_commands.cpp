@@ -16,12 +16,12 @@ namespace fs = std::filesystem;
 // The results that two arguments name, as files or as folders that have a startup.json. None if both are recordings,
 // or if they are folders and the flags ask about the heap. Throws Error for one of each kind.
 std::optional<std::pair<StartupResult, StartupResult>> open_startup_results(const Invocation& invocation,
-                                                                            std::string_view before,
-                                                                            std::string_view after) {
+                                                                            const fs::path& before,
+                                                                            const fs::path& after) {
   constexpr std::array heap_flags{"--by",        "--max-peak",  "--max-lost", "--max-leaked",
                                   "--max-calls", "--max-bytes", "--max-rss",  "--budget"};
   const auto* heap_flag = std::ranges::find_if(heap_flags, [&](const char* flag) { return invocation.has(flag); });
-  std::array<fs::path, 2> paths{invocation.value(before), invocation.value(after)};
+  std::array<fs::path, 2> paths{before, after};
   const bool file_given = std::ranges::any_of(paths, is_result_file);
   if (heap_flag != heap_flags.end()) {
     if (!file_given) return std::nullopt;
@@ -79,13 +79,32 @@ Compared compared_of(const Invocation& invocation) {
   return compared;
 }
 
+// Which peak `--since peak` and `--until peak` mean.
+void choose_peak(std::span<const Cost> costs, std::initializer_list<Query*> queries) {
+  const bool of_rss = !costs.empty() && std::ranges::all_of(costs, needs_snapshot);
+  for (Query* query : queries) query->recording.unresolved.peak_is_of_rss = of_rss;
+}
+
 int run_diff(const Invocation& invocation) {
-  if (const auto results = open_startup_results(invocation, "BEFORE", "AFTER")) {
-    diff_startups(results->first, results->second, invocation.out());
-    return 0;
+  std::vector<std::string> before = invocation.values("RECORDING");
+  std::vector<std::string> after = invocation.values("--vs");
+  if (after.empty()) {
+    if (before.size() != 2) {
+      throw Error("InvalidArgument",
+                  "diff takes BEFORE AFTER or, to add up several on each side, BEFORE... --vs AFTER...");
+    }
+    after = {before.back()};
+    before.pop_back();
   }
-  const DiffOptions options{invocation.query("BEFORE"), invocation.query("AFTER"), compared_of(invocation),
-                            invocation.limit("--top")};
+  if (before.size() == 1 && after.size() == 1) {
+    if (const auto results = open_startup_results(invocation, before.front(), after.front())) {
+      diff_startups(results->first, results->second, invocation.out());
+      return 0;
+    }
+  }
+  DiffOptions options{invocation.query_of(before), invocation.query_of(after), compared_of(invocation),
+                      invocation.limit("--top")};
+  choose_peak(options.compared.costs, {&options.before, &options.after});
   invocation.refuse_for_pool(options.compared.costs);
   invocation.refuse_leak_flags_without(options.compared.costs);
   diff_recordings(options, invocation.out());
@@ -109,7 +128,8 @@ int run_check(const Invocation& invocation) {
   if (invocation.has("--budget")) options.budget.emplace(invocation.value("--budget"));
   if (!invocation.has("--baseline")) {
     invocation.refuse({"--by"}, "needs --baseline");
-  } else if (const auto results = open_startup_results(invocation, "--baseline", "RECORDING")) {
+  } else if (const auto results =
+                 open_startup_results(invocation, invocation.value("--baseline"), invocation.value("RECORDING"))) {
     return check_startup(results->first, results->second, options.tolerance, invocation.out());
   } else {
     options.baseline = invocation.query("--baseline");
@@ -126,6 +146,7 @@ int run_check(const Invocation& invocation) {
                 "check needs --max-peak, --max-rss, --max-lost, --max-leaked, --max-calls, --budget or --baseline");
   }
   options.recording = invocation.query();
+  if (options.baseline) choose_peak(options.costs(), {&options.recording, &*options.baseline});
   return check_recording(options, invocation.out());
 }
 
@@ -135,12 +156,16 @@ std::vector<Subcommand> compare_commands() {
   return {
       {"diff",
        "What changed between two recordings, by function, or between two start-up results",
-       with_site_flags({{"BEFORE", "PATH", "A recording, or a startup.json"},
-                        {"AFTER", "PATH", "Another of the same kind"},
-                        compared_costs_flag(),
-                        pool_flag(),
-                        {"--top", "N", "Show the first N functions", "15"}}),
+       with_site_flags(
+           {with_several_values({"RECORDING", "PATH",
+                                 "BEFORE AFTER: two recordings, or two startup.json. With --vs, all those before"}),
+            with_several_values(
+                {"--vs", "PATH", "The recordings after, as in BEFORE... --vs AFTER...; each side is added up"}),
+            compared_costs_flag(),
+            pool_flag(),
+            {"--top", "N", "Show the first N functions", "15"}}),
        {"tinyprof-analyze diff before after", "tinyprof-analyze diff before after --by calls --top 30",
+        "tinyprof-analyze diff old/rank* --vs new/rank*",
         "tinyprof-analyze diff before/startup.json after/startup.json"},
        run_diff},
       {"check",

@@ -30,6 +30,10 @@ std::vector<ExportFormat> export_formats() {
        {},
        [](auto& invocation, auto& file) {
          invocation.refuse({"--debug-dir"}, "does not go with --to jsonl, which copies the ledger as it is");
+         if (invocation.values("RECORDING").size() > 1) {
+           throw Error("InvalidArgument",
+                       "--to jsonl copies one ledger, and ledgers cannot be added up; export each recording by itself");
+         }
          export_jsonl(invocation.recording(), file);
        }},
       {"html", "one page that works offline", with_site_flags({}),
@@ -45,11 +49,11 @@ std::vector<ExportFormat> export_formats() {
   };
 }
 
-void refuse_to_overwrite_recording(const Invocation& invocation) {
+void refuse_to_overwrite_recording(const Invocation& invocation, const std::string& path) {
   const std::filesystem::path output = invocation.value("--output");
   std::error_code missing;
   if (!is_regular_file(output, missing)) return;
-  const Recording recording = open_recording(invocation.value("RECORDING"));
+  const Recording recording = open_recording(path);
   if (recording.lone_ledger && invocation.value("--to") == "jsonl") return;  // That loses nothing.
   const auto is_output = [&](const std::filesystem::path& file) { return equivalent(file, output, missing); };
   if (is_output(recording.path / Receipt::file_name) ||
@@ -80,14 +84,16 @@ Subcommand export_command() {
   Subcommand command{
       .name = "export",
       .summary = "Write the recording for another tool",
-      .flags = {recording_argument(),
+      .flags = {recordings_argument(),
                 to,
                 {.name = "-o,--output", .value = "FILE", .help = "Where to; - is standard output", .required = true}},
       .examples = {"tinyprof-analyze export RECORDING --to html -o profile.html",
+                   "tinyprof-analyze export host1 host2 --to pprof --at 14:05 -o heap.pb.gz",
                    "tinyprof-analyze export RECORDING --to folded --cost lost -o - | flamegraph.pl > leaks.svg"},
       .run =
           [formats](const Invocation& invocation) {
-            refuse_to_overwrite_recording(invocation);
+            for (const std::string& path : invocation.values("RECORDING"))
+              refuse_to_overwrite_recording(invocation, path);
             const ExportFormat& format = *std::ranges::find(formats, invocation.value("--to"), &ExportFormat::name);
             refuse_flags_of_other_formats(invocation, format, formats);
             format.run(invocation, invocation.value("--output"));

@@ -30,7 +30,7 @@ uint64_t rows_of(const Invocation& invocation, uint64_t in_text) {
 }
 
 Flag scan_moment_flag() {
-  return {"--at", "peak|exit|TIME|MARK", "Use the scan that is nearest to this moment, in place of the latest"};
+  return {"--at", "MOMENT", "Use the scan that is nearest to this moment, in place of the latest"};
 }
 
 int run_leaks(const Invocation& invocation) {
@@ -49,7 +49,9 @@ int run_retainers(const Invocation& invocation) {
 int run_resident(const Invocation& invocation) {
   const uint64_t top = invocation.number("--top").value_or(invocation.out().is_text() ? 3 : 20);
   const At at = moment_of(invocation).value_or(At::peak());
-  write_resident({invocation.query(), at, top == 0 ? SIZE_MAX : top, invocation.has("--samples")}, invocation.out());
+  Query query = invocation.query();
+  query.recording.unresolved.peak_is_of_rss = true;
+  write_resident({query, at, top == 0 ? SIZE_MAX : top, invocation.has("--samples")}, invocation.out());
   return 0;
 }
 
@@ -67,7 +69,7 @@ std::vector<Subcommand> recording_commands() {
       {"top",
        "Call sites ranked by a cost, with their callers",
        with_site_flags({
-           recording_argument(),
+           recordings_argument(),
            {"--by", "COST", "What to rank by: peak by default, and held with --at", "", cost_names()},
            cost_moment_flag(),
            {"--group", "UNIT", "What to sum the cost by", "line", choices<Grouping>()},
@@ -79,6 +81,7 @@ std::vector<Subcommand> recording_commands() {
            pool_flag(),
        }),
        {"tinyprof-analyze top RECORDING --by lost --suppressions lsan.supp",
+        "tinyprof-analyze top RECORDING --by net --since=-10m", "tinyprof-analyze top rank0 rank1 rank2 --at 14:05",
         "tinyprof-analyze top RECORDING --by calls --group function --alloc-fn pool_get",
         "tinyprof-analyze top RECORDING --group thread-name",
         "tinyprof-analyze top RECORDING --by leaked --pool buf_acquire",
@@ -108,7 +111,7 @@ std::vector<Subcommand> recording_commands() {
       {"resident",
        "Where resident memory is: RSS in parts that add up, each with its largest causes",
        {recording_argument(),
-        {"--at", "peak|exit|TIME|MARK",
+        {"--at", "MOMENT",
          "Which snapshot: the peak of RSS (the default), the exit, the nearest to a time, or a mark's"},
         {"--top", "N", "Causes to list under each part; 0 for all. 3 in text and 20 in JSONL by default"},
         {"--samples", "", "Add the kernel's counters over time, a line for each sample"},

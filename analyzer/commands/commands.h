@@ -40,7 +40,7 @@ struct ResidentOptions : Query {
   size_t max_causes = 0;  // Under each part.
   bool samples = false;
 };
-void write_resident(const ResidentOptions& options, Output& out);
+void write_resident(ResidentOptions options, Output& out);
 
 void write_processes(const Query& query, Output& out);
 

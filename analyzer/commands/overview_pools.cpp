@@ -12,7 +12,9 @@ namespace {
 constexpr size_t max_pools = 2;
 constexpr size_t pool_name_width = 40;
 
-std::vector<PoolSites::Finding> findings_in(Query query, const std::string& pool, const Costs& heap) {
+std::vector<PoolSites::Finding> findings_in(Query query, const std::string& pool, const TreeProfiler& of_heap) {
+  const Costs& heap = of_heap.figures().totals;
+  query.recording = of_heap.analysis().request();  // So that `peak` stays the moment of the heap's.
   query.recording.replay.window.pool = pool;
   query.recording.is_repeated = true;
   std::map<Cost, Ranking> rankings;
@@ -40,7 +42,7 @@ std::vector<PoolSites> PoolSites::of(const Query& query, const TreeProfiler& hea
   const std::optional<PoolRefills::Share> largest = refills.most_of(Cost::peak);
   std::vector<PoolSites> pools;
   for (const std::string& name : refills.large_pools(totals)) {
-    std::vector<Finding> findings = findings_in(query, name, totals);
+    std::vector<Finding> findings = findings_in(query, name, heap);
     if (findings.empty()) continue;
     std::string command = query.next.top_of_pool(findings.front().cost, name);
     pools.push_back({name, std::move(findings), largest && largest->pool == name, std::move(command)});

@@ -269,6 +269,7 @@ class OverviewText {
     const bool mostly_leaked = totals_[Cost::leaked] > (window_.whole() ? totals_[Cost::peak] / 2 : 0);
     if (mostly_leaked && window_.whole() && overview_.tree.scans().has_retainers())
       return query_.next.report("retainers") + query_.next.wrappers;
+    if (window_.since && !window_.first_seq && (window_.until || mostly_leaked)) return query_.next.top(Cost::net);
     return query_.next.top(mostly_leaked ? Cost::leaked : Cost::peak);
   }
 

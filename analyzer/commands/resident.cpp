@@ -38,9 +38,9 @@ class SampleList final : public Consumer {
 
 }  // namespace
 
-void write_resident(const ResidentOptions& options, Output& out) {
-  const At& at = options.at;
+void write_resident(ResidentOptions options, Output& out) {
   Analysis analysis(options.recording);
+  const At& at = options.at = analysis.moments().resolve(options.at);
   ResidentTracker tracker({at});
   SampleList samples;
   CostAccumulator profiler;

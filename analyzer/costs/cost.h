@@ -27,7 +27,8 @@ enum class Cost : uint8_t {
   resident,
   pinned,
   lost,
-  reachable
+  reachable,
+  net
 };
 
 // What the replay counts for each stack, and what costs are computed from.
@@ -85,6 +86,9 @@ inline constexpr auto all_costs = [] {
        [](auto& stack) { return Amount{stack.mapped}; }},
       {Cost::held, "held", "heap bytes live when the window ended", bytes_in_blocks, estimated,
        [](auto& stack) { return stack.at_window_end; }},
+      // NetMeter fills it in, from two replays.
+      {Cost::net, "net", "live heap bytes at the end of the window, less those at its start", bytes_in_blocks,
+       estimated, [](auto&) { return Amount{}; }},
       {Cost::resident, "resident", "resident bytes of live blocks and of the program's own mappings", bytes, estimated,
        nullptr},
       {Cost::pinned, "pinned", "free but resident heap bytes that share a page with a live block", bytes_in_blocks,
@@ -94,8 +98,15 @@ inline constexpr auto all_costs = [] {
 
 constexpr const CostInfo& info(Cost cost) { return *std::ranges::find(all_costs, cost, &CostInfo::cost); }
 constexpr bool needs_snapshot(Cost cost) { return info(cost).charge == nullptr; }
-// The blocks that the runtime keeps are left out of these two.
-constexpr bool counts_leaks(Cost cost) { return cost == Cost::leaked || cost == Cost::held; }
+// Its bytes and blocks may be negative. They are kept in two's complement, so that they add up as the others do.
+constexpr bool is_signed(Cost cost) { return cost == Cost::net; }
+// The number that a value of the cost stands for.
+constexpr __int128 number_of(Cost cost, uint64_t value) {
+  return is_signed(cost) ? __int128{static_cast<int64_t>(value)} : __int128{value};
+}
+constexpr uint64_t magnitude(__int128 number) { return static_cast<uint64_t>(number < 0 ? -number : number); }
+// The blocks that the runtime keeps are left out of these.
+constexpr bool counts_leaks(Cost cost) { return cost == Cost::leaked || cost == Cost::held || cost == Cost::net; }
 // These two are unknown, and not 0, for an image that was not scanned.
 constexpr bool needs_scan(Cost cost) { return cost == Cost::lost || cost == Cost::reachable; }
 constexpr bool is_suppressible(Cost cost) { return counts_leaks(cost) || needs_scan(cost); }
@@ -105,8 +116,14 @@ constexpr bool is_cost_of_pools(Cost cost) {
          cost == Cost::temporary;
 }
 
-// "1.5 MiB" or "1,234".
+// "+1.5 MiB", "-1,234" or "0 B".
+inline std::string format_change(Cost cost, __int128 change) {
+  const std::string size = info(cost).in_bytes() ? format_bytes(magnitude(change)) : format_count(magnitude(change));
+  return (change < 0 ? "-" : change > 0 ? "+" : "") + size;
+}
+// "1.5 MiB" or "1,234", with a sign if the cost has one.
 inline std::string format_cost(Cost cost, uint64_t value) {
+  if (is_signed(cost)) return format_change(cost, number_of(cost, value));
   return info(cost).in_bytes() ? format_bytes(value) : format_count(value);
 }
 
@@ -115,6 +132,12 @@ inline std::string format_cost(Cost cost, uint64_t value) {
 }
 inline void checked_add(uint64_t& sum, uint64_t amount) {
   if (__builtin_add_overflow(sum, amount, &sum)) throw_overflow();
+}
+
+inline void checked_add(Cost cost, uint64_t& sum, uint64_t amount) {
+  if (!is_signed(cost)) return checked_add(sum, amount);
+  if (number_of(cost, sum + amount) != number_of(cost, sum) + number_of(cost, amount)) throw_overflow();
+  sum += amount;
 }
 
 // A value for each cost.
@@ -132,7 +155,11 @@ class Costs {
 
   // Throws the Error Overflow.
   void operator+=(const Costs& other) {
+    Amount net = amount(Cost::net);
+    net += other.amount(Cost::net);  // NetMeter bounds it.
+    set(Cost::net, {});
     for (size_t index = 0; index < numbers_.size(); ++index) checked_add(numbers_[index], other.numbers_[index]);
+    set(Cost::net, net);
   }
   bool operator==(const Costs&) const = default;
 

@@ -4,7 +4,7 @@
 #include "analyzer/attribution/label_tree.h"
 #include "analyzer/exports/exports.h"
 #include "analyzer/exports/numbering.h"
-#include "analyzer/figures/tree_profiler.h"
+#include "analyzer/figures/recording_sum.h"
 #include "shared/base/text.h"
 
 namespace tinyprof::analyzer {
@@ -13,12 +13,14 @@ namespace {
 // The stacks of all processes, merged by name. Lines repeat their outer frames, so they are made only as they go out.
 class FoldedStacks {
  public:
-  void add(const ImageProfile& image, Cost cost) {
+  explicit FoldedStacks(Cost cost) : cost_(cost) {}
+
+  void add(const ImageProfile& image) {
     tree_.use_stacks(image.ledger.stacks, [&](uint64_t address) { return names_at(image.ledger, address); });
-    for (const Charge& charge : charges(image.profile, cost)) {
+    for (const Charge& charge : charges(image.profile, cost_)) {
       const uint32_t node = tree_.add(charge.stack);
       values_.resize(tree_.nodes().size());
-      checked_add(values_[node], charge.value);
+      checked_add(cost_, values_[node], charge.value);
     }
   }
 
@@ -31,7 +33,7 @@ class FoldedStacks {
       due.pop_back();
       line.resize(length);
       if (node != 0) line.append(length == 0 ? "" : ";").append(name(node));
-      if (values_[node] != 0) out.print("{} {}\n", line, values_[node]);
+      if (values_[node] != 0) out.print("{} {}\n", line, number_of(cost_, values_[node]));
       std::vector<uint32_t> children = tree_.children(node);
       std::ranges::sort(children, std::greater<>(), name);
       for (const uint32_t child : children) due.emplace_back(child, line.size());
@@ -49,6 +51,7 @@ class FoldedStacks {
     return labels;
   }
 
+  Cost cost_;
   LabelTree tree_;
   Strings names_;
   std::vector<uint64_t> values_{0};  // By node.
@@ -57,15 +60,14 @@ class FoldedStacks {
 }  // namespace
 
 void export_folded(const CostQuery& query, const std::filesystem::path& file) {
-  FoldedStacks stacks;
-  const auto charge = [&](const ImageProfile& image, auto) { stacks.add(image, query.cost); };
-  TreeProfiler tree(query, {.costs = {query.cost}, .at = query.at, .charger = charge});
+  FoldedStacks stacks(query.cost);
+  const auto charge = [&](const ImageProfile& image, auto) { stacks.add(image); };
+  RecordingSum sum(query, {.costs = {query.cost}, .at = query.at, .charger = charge});
   Output out(file);
-  tree.finish();
-  tree.analysis().require_heap();
-  if (needs_scan(query.cost)) tree.scans().require(info(query.cost).name);
-  tree.analysis().warn();
-  if (needs_scan(query.cost)) tree.scans().warn();
+  for (TreeProfiler& tree : sum.trees()) tree.finish();
+  sum.require_heap();
+  sum.require_scans(query.cost);
+  sum.warn(query.cost);
   stacks.write(out);
   out.finish();
 }

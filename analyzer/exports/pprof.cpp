@@ -7,7 +7,7 @@
 #include "analyzer/exports/exports.h"
 #include "analyzer/exports/images.h"
 #include "analyzer/exports/numbering.h"
-#include "analyzer/figures/tree_profiler.h"
+#include "analyzer/figures/recording_sum.h"
 #include "analyzer/render/compressed_output.h"
 #include "shared/base/text.h"
 
@@ -76,8 +76,9 @@ class PprofWriter {
     value_type(Top::period_type, "space", "bytes");
   }
 
-  // With `labelled`, each sample names its process. Readers add up the samples of one stack.
-  void add(const ImageProfile& image, std::span<const Cost> charged, bool labelled) {
+  // With `labelled`, each sample names its process, and its `recording` unless that is empty. Readers add up the
+  // samples of one stack.
+  void add(const ImageProfile& image, std::span<const Cost> charged, bool labelled, const std::string& recording) {
     const ReplayResult& ledger = image.ledger;
     const Receipt::Process process = describe_image(image.image, ledger);
     absl::flat_hash_map<uint64_t, uint32_t> location_at;
@@ -87,9 +88,10 @@ class PprofWriter {
       for (const SampleType& column : columns_) {
         const uint64_t value = column.counts_blocks ? costs.blocks(column.cost) : costs[column.cost];
         values.push_back(std::ranges::count(charged, column.cost) != 0 ? value : 0);
+        // The field is an int64, which is written as its two's complement.
+        if (number_of(column.cost, values.back()) > INT64_MAX) throw_overflow();
       }
       if (std::ranges::max(values) == 0) continue;
-      if (*std::max_element(values.begin(), values.end()) > INT64_MAX) throw_overflow();
 
       std::vector<uint64_t> locations = ledger.stacks.frames(stack);
       if (locations.empty()) locations.push_back(0);
@@ -106,6 +108,7 @@ class PprofWriter {
         if (!labelled) return;
         label(sample, "process", Label::str, text(image_name(process)));
         label(sample, "pid", Label::num, process.pid);
+        if (!recording.empty()) label(sample, "recording", Label::str, text(recording));
       });
     }
   }
@@ -231,26 +234,31 @@ void export_pprof(const CostQuery& query, bool one_cost, const std::filesystem::
     if (!column.counts_blocks) request.costs.push_back(column.cost);
   }
   bool is_tree = false;
-  request.charger = [&](const ImageProfile& image, auto costs) { writer.add(image, costs, is_tree); };
-  TreeProfiler profiler(query, std::move(request));
-  const Analysis& analysis = profiler.analysis();
-  is_tree = analysis.images().size() > 1;
+  std::string recording;
+  request.charger = [&](const ImageProfile& image, auto costs) { writer.add(image, costs, is_tree, recording); };
+  RecordingSum sum(query, request);
+  is_tree = sum.images() > 1;
   uint64_t end_ns = 0;
-  for (const ImageSummary& image : profiler.finish().images) end_ns = std::max(end_ns, image.process.end_ns);
-  const ledger::ProcessNote main_process = profiler.primary().ledger.process.value_or(ledger::ProcessNote{});
-  analysis.require_heap();
-  if (needs_scan(query.cost)) profiler.scans().require(info(query.cost).name);
+  for (TreeProfiler& tree : sum.trees()) {
+    recording = sum.name_of(tree);
+    for (const ImageSummary& image : tree.finish().images) end_ns = std::max(end_ns, image.process.end_ns);
+  }
+  const ledger::ProcessNote main_process = sum.trees().front().primary().ledger.process.value_or(ledger::ProcessNote{});
+  sum.require_heap();
+  sum.require_scans(query.cost);
 
   writer.write_mappings(main_process.executable);
   writer.number(Top::time_nanos, main_process.run_start_unix_ns);
   writer.number(Top::duration_nanos, end_ns);
-  writer.number(Top::period, std::max<uint64_t>(analysis.sample_bytes(), 1));
-  std::vector<std::string> comments = caveats(analysis);
-  if (needs_scan(query.cost)) std::ranges::move(profiler.scans().notices(), std::back_inserter(comments));
-  for (const std::string& line : comments) writer.number(Top::comment, writer.text(line));
+  writer.number(Top::period, std::max<uint64_t>(sum.sample_bytes(), 1));
+  const auto comments_on = [&](const TreeProfiler& tree) {
+    std::vector<std::string> comments = caveats(tree.analysis());
+    if (needs_scan(query.cost)) std::ranges::move(tree.scans().notices(), std::back_inserter(comments));
+    return comments;
+  };
+  for (const std::string& line : sum.merged_lines(comments_on)) writer.number(Top::comment, writer.text(line));
   out.finish();
-  analysis.warn();
-  if (needs_scan(query.cost)) profiler.scans().warn();
+  sum.warn(query.cost);
 }
 
 }  // namespace tinyprof::analyzer

@@ -38,6 +38,7 @@ struct Query {
   LeakOptions leaks;
   Wrappers wrappers;
   NextCommand next;
+  std::vector<std::filesystem::path> more_recordings = {};  // That a RecordingSum adds to the first.
 };
 
 // For the reports and exports of one cost.

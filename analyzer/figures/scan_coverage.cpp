@@ -129,10 +129,6 @@ std::vector<std::string> ScanCoverage::notices() const {
   return lines;
 }
 
-void ScanCoverage::warn() const {
-  for (const std::string& line : notices()) fmt::print(stderr, "tinyprof-analyze: {}\n", line);
-}
-
 void ScanCoverage::write(Output& out, std::string_view side) const {
   if (out.is_text()) {
     for (const std::string& line : notices()) {

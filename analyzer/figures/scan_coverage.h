@@ -41,8 +41,6 @@ class ScanCoverage {
   [[nodiscard]] std::vector<std::string> notices() const;
   // Those lines, or a row `scan` or `not_scanned` for each image. A report on two recordings gives each a `side`.
   void write(Output& out, std::string_view side = {}) const;
-  // Those lines on standard error, for exports.
-  void warn() const;
 
  private:
   struct Image {

@@ -28,9 +28,14 @@ TreeProfiler::TreeProfiler(const Query& query, Request request)
     : request_(std::move(request)),
       leaks_(query.leaks, request_.costs),
       analysis_(query.recording),
-      scans_({request_.at.value_or(At::exit()), request_.needs_retainers}, analysis_.recording()),
+      scans_({analysis_.moments().resolve(request_.at.value_or(At::exit())), request_.needs_retainers},
+             analysis_.recording()),
       primary_image_(&analysis_.primary()) {
   std::ranges::copy_if(request_.costs, std::back_inserter(snapshot_costs_), needs_snapshot);
+  if (request_.at) request_.at = scans_.request().at;
+  if (std::ranges::count(request_.costs, Cost::net) != 0 &&
+      !(request_.net_is_optional && NetMeter::obstacle(analysis_)))
+    net_.emplace(analysis_, leaks_, request_.split, request_.costs.size() == 1);
 }
 
 void TreeProfiler::charge(const ImageProfile& image, std::span<const Cost> costs) const {
@@ -56,7 +61,9 @@ std::shared_ptr<ImageProfile> TreeProfiler::add(const RecordedImage& image, std:
   const ReplayResult& ledger = result->ledger;
   Profile& profile = result->profile;
   for (const Cost cost : request_.costs) require_cost(ledger, cost);
+  drop_held_if_ended(analysis_, analysis_.bounds_of(image), ledger, profile);
   leaks_.apply(ledger, called, profile);
+  if (net_) net_->charge(image, ledger, profile);
   if (snapshot) charge_snapshot(*snapshot, snapshot_costs_, *result, figures_);
 
   scans_.add(figures_.images.emplace_back(image, ledger, profile, rss.peak()), ledger, profile);

@@ -13,6 +13,7 @@
 
 #include "analyzer/attribution/leak_filter.h"
 #include "analyzer/costs/accumulator.h"
+#include "analyzer/figures/net_meter.h"
 #include "analyzer/figures/query.h"
 #include "analyzer/figures/scan_coverage.h"
 #include "analyzer/recording/image_summary.h"
@@ -53,6 +54,7 @@ class TreeProfiler {
     std::optional<At> at = {};
     Charger charger = {};
     bool needs_retainers = false;  // Of the scan that is chosen.
+    bool net_is_optional = false;  // It stays 0 where NetMeter has an obstacle, which is otherwise an Error.
   };
 
   // Throws Error.
@@ -62,6 +64,7 @@ class TreeProfiler {
   [[nodiscard]] const Analysis& analysis() const { return analysis_; }
   [[nodiscard]] const LeakFilter& leaks() const { return leaks_; }
   [[nodiscard]] const TreeFigures& figures() const { return figures_; }
+  [[nodiscard]] NetMeter::Totals net() const { return net_ ? net_->totals() : NetMeter::Totals{}; }
   // Which images `lost` and `reachable` cover. Ask it before showing either: the others count as 0 in the figures.
   [[nodiscard]] const ScanCoverage& scans() const { return scans_; }
   [[nodiscard]] bool is_primary(const RecordedImage& image) const { return &image == primary_image_; }
@@ -88,6 +91,7 @@ class TreeProfiler {
   std::vector<Cost> snapshot_costs_;
   LeakFilter leaks_;
   Analysis analysis_;
+  std::optional<NetMeter> net_;
   TreeFigures figures_;
   ScanCoverage scans_;
   std::vector<HeapCurve> curves_;

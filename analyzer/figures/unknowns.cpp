@@ -43,6 +43,11 @@ bool UnseenHeap::is_ranked_by_resident(TreeProfiler& tree) const {
   return tree.add_cost(Cost::resident) && totals[Cost::resident] > totals[Cost::peak] + bytes / 2;
 }
 
+std::vector<std::string> UnseenHeap::notices(const TreeProfiler& tree) {
+  const std::optional<UnseenHeap> unseen = of(tree.analysis(), tree.figures());
+  return unseen ? std::vector{unseen->notice()} : std::vector<std::string>{};
+}
+
 std::string UnseenHeap::notice() const {
   return fmt::format(
       "Up to {} of RSS, {}, is in an allocator that was not seen, so the recorded heap is not the answer",

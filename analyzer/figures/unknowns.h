@@ -22,6 +22,8 @@ struct UnseenHeap {
   // None unless there is such an allocator, and the recorded heap is the smaller part.
   static std::optional<UnseenHeap> of(const Analysis& analysis, const TreeFigures& figures);
   [[nodiscard]] std::string notice() const;
+  // That, or nothing.
+  static std::vector<std::string> notices(const TreeProfiler& tree);
   // Whether the cost `resident` has most of it. It does not if the allocator's mappings were not seen either, as in a
   // static program. This may replay the recording again, and call the tree's charger.
   [[nodiscard]] bool is_ranked_by_resident(TreeProfiler& tree) const;

@@ -73,9 +73,16 @@ Analysis::Analysis(RecordingRequest request)
   request_.replay.may_be_unwritten = !recording_.reasons.empty() || !recording_.lone_ledger;
   if (const std::string line = rest_of_run(recording_); !line.empty() && !request_.is_repeated)
     fmt::print(stderr, "tinyprof-analyze: {}\n", line);
-  if (request_.process_patterns.empty() || recording_.lone_ledger) return;
-  update_from_ledgers();
-  keep_matching(recording_, request_.process_patterns);
+  if (!request_.process_patterns.empty() && !recording_.lone_ledger) {
+    update_from_ledgers();
+    keep_matching(recording_, request_.process_patterns);
+  }
+  moments_.resolve(std::exchange(request_.unresolved, {}), request_.replay.window);
+}
+
+Bounds Analysis::bounds_of(const RecordedImage& image) const {
+  const auto own = request_.bounds_by_ledger.find(image.ledger);
+  return own != request_.bounds_by_ledger.end() ? own->second : Bounds::of(window());
 }
 
 // The receipt of a run that has not ended is behind its ledgers.
@@ -130,9 +137,15 @@ ReplayResult Analysis::replay_command(const std::vector<Consumer*>& consumers) {
 }
 
 ReplayResult Analysis::replay_again(const RecordedImage& image, const std::vector<Consumer*>& consumers) {
+  return replay_again(image, consumers, bounds_of(image));
+}
+
+ReplayResult Analysis::replay_again(const RecordedImage& image, const std::vector<Consumer*>& consumers,
+                                    const Bounds& bounds) {
   if (image.ledger.empty()) return absent_ledger(recording_, image, consumers);
   WindowMatches known;
   ReplayOptions options = options_for(image);
+  bounds.apply_to(options.window);
   options.matches = &known;
   options.copy = nullptr;
   options.strict = false;
@@ -153,6 +166,7 @@ bool Analysis::can_replay_again() const {
 
 ReplayOptions Analysis::options_for(const RecordedImage& image) const {
   ReplayOptions options = request_.replay;
+  bounds_of(image).apply_to(options.window);
   options.is_whole_run = images().size() == 1 && has_every_image();
   if (&image != &images()[recording_.main]) options.binary.reset();
   return options;

@@ -2,11 +2,13 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "analyzer/recording/ending.h"
+#include "analyzer/recording/moments.h"
 #include "analyzer/recording/recording.h"
 #include "analyzer/render/progress.h"
 #include "analyzer/replay/replay.h"
@@ -19,7 +21,9 @@ struct RecordingRequest {
   ReplayOptions replay;
   std::optional<int32_t> pid;
   std::vector<std::string> process_patterns;  // Of command lines; any one will do.
-  bool is_repeated = false;  // The report has opened it before, and has said what there is to say of that.
+  bool is_repeated = false;          // The report has opened it before, and has said what there is to say of that.
+  UnresolvedBounds unresolved = {};  // The Analysis moves them into the window.
+  std::map<std::filesystem::path, Bounds> bounds_by_ledger = {};  // In place of the window's own.
 };
 
 // A report on a tree:
@@ -37,6 +41,14 @@ class Analysis {
   [[nodiscard]] const Recording& recording() const { return recording_; }
   [[nodiscard]] const std::vector<RecordedImage>& images() const { return recording_.images; }
   [[nodiscard]] const Window& window() const { return request_.replay.window; }
+  // With its moments resolved, for another analysis of the same part.
+  [[nodiscard]] const RecordingRequest& request() const { return request_; }
+  [[nodiscard]] MomentResolver& moments() { return moments_; }
+  // An image's bounds are the window's, unless a moment is one of its own events.
+  [[nodiscard]] Bounds bounds_of(const RecordedImage& image) const;
+  void set_bounds(const RecordedImage& image, const Bounds& bounds) {
+    request_.bounds_by_ledger[image.ledger] = bounds;
+  }
   // Each ledger is copied to `sink` as it is replayed.
   void copy_to(ledger::Sink& sink) { request_.replay.copy = &sink; }
 
@@ -50,6 +62,7 @@ class Analysis {
   ReplayResult replay_command(const std::vector<Consumer*>& consumers);
   // Reads an image once more, and leaves the verdict as it is. A pipe cannot be.
   ReplayResult replay_again(const RecordedImage& image, const std::vector<Consumer*>& consumers);
+  ReplayResult replay_again(const RecordedImage& image, const std::vector<Consumer*>& consumers, const Bounds& bounds);
   [[nodiscard]] bool can_replay_again() const;
 
   // The primary image, which reports of a tree show in full: the one with the most memory.
@@ -79,6 +92,8 @@ class Analysis {
   // Why it is incomplete (the row `integrity`), and that it is sampled (the row `sampling`). Nothing for a complete and
   // exact recording.
   void write_gaps(Output& out, std::string_view side = {}) const;
+  // Its lines of text, safe for a terminal.
+  [[nodiscard]] std::vector<std::string> gap_lines() const;
   // The same on standard error, for exports.
   void warn() const;
 
@@ -88,13 +103,13 @@ class Analysis {
   void check_selection(const ReplayResult& ledger) const;
   void note_ending(const ReplayResult& ledger);
   void update_from_ledgers();
-  [[nodiscard]] std::vector<std::string> gap_lines() const;
 
   RecordingRequest request_;
   Recording recording_;
   Ending ending_;
   bool figures_known_;  // Each image has its command line and its peaks.
   std::vector<Reason> reasons_;
+  MomentResolver moments_{*this};
   WindowMatches matches_;
   Progress progress_;
   size_t replayed_ = 0;

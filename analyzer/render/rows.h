@@ -30,6 +30,8 @@ class Row {
 
   Row& number(std::string_view key, Wide value);
   Row& signed_number(std::string_view key, int64_t value) { return field(key, fmt::to_string(value)); }
+  // For a value that may be of either kind.
+  Row& integer(std::string_view key, __int128 value) { return field(key, fmt::to_string(value)); }
   Row& real(std::string_view key, double value) {
     return std::isfinite(value) ? field(key, fmt::to_string(value)) : null(key);
   }

@@ -24,6 +24,7 @@ struct Quantity {
   const char* expected;
   std::span<const Unit> units;
   uint64_t max;
+  bool has_parts = false;  // As "1h30m" has, from the largest unit down.
 };
 
 constexpr uint64_t kib = 1024, mib = kib * kib, gib = mib * kib, tib = gib * kib;
@@ -35,7 +36,7 @@ constexpr auto size_units = std::to_array<Unit>({
     {"g", gib}, {"gb", gib}, {"gib", gib}, {"t", tib}, {"tb", tib}, {"tib", tib}});
 constexpr auto duration_units = std::to_array<Unit>({
     {"ns", 1}, {"us", microsecond}, {"µs", microsecond}, {"ms", millisecond}, {"s", second},
-    {"m", 60 * second}, {"min", 60 * second}, {"h", 3600 * second}});
+    {"m", 60 * second}, {"min", 60 * second}, {"h", 3600 * second}, {"d", 86400 * second}});
 // clang-format on
 
 // Decimal arithmetic throughout, so that "0.1s" is exact. A fraction of the smallest unit is dropped.
@@ -43,27 +44,36 @@ uint64_t parse(std::string_view typed, const Quantity& quantity) {
   const auto refuse = [&](std::string_view why) {
     return Error(quantity.error, fmt::format("'{}' {}", terminal_safe(typed), why));
   };
-  const std::string_view text = trim(typed);
+  constexpr std::string_view numeric = "0123456789.";
+  std::string_view text = trim(typed);
   if (text == "0") return 0;
 
-  const std::string_view number = text.substr(0, text.find_first_not_of("0123456789."));
-  std::string unit_name(trim(text.substr(number.size())));
-  std::ranges::transform(unit_name, unit_name.begin(), [](unsigned char c) { return std::tolower(c); });
-  const auto unit = std::ranges::find(quantity.units, unit_name, &Unit::name);
-  if (unit == quantity.units.end() || number.empty() || number == "." || std::ranges::count(number, '.') > 1) {
-    throw refuse(fmt::format("is not {}", quantity.expected));
-  }
+  unsigned __int128 value = 0;
+  for (uint64_t last_scale = UINT64_MAX; last_scale == UINT64_MAX || !text.empty();) {
+    const std::string_view number = text.substr(0, text.find_first_not_of(numeric));
+    const std::string_view part =
+        quantity.has_parts ? text.substr(0, text.find_first_of(numeric, number.size())) : text;
+    std::string unit_name(trim(part.substr(number.size())));
+    std::ranges::transform(unit_name, unit_name.begin(), [](unsigned char c) { return std::tolower(c); });
+    const auto unit = std::ranges::find(quantity.units, unit_name, &Unit::name);
+    if (unit == quantity.units.end() || unit->scale >= last_scale || number.empty() || number == "." ||
+        std::ranges::count(number, '.') > 1) {
+      throw refuse(fmt::format("is not {}", quantity.expected));
+    }
 
-  const size_t point = std::min(number.find('.'), number.size());
-  unsigned __int128 whole = 0;
-  for (const char digit : number.substr(0, point)) {
-    whole = whole * 10 + (digit - '0');
-    if (whole > quantity.max) throw refuse("is too large");
+    const size_t point = std::min(number.find('.'), number.size());
+    unsigned __int128 whole = 0;
+    for (const char digit : number.substr(0, point)) {
+      whole = whole * 10 + (digit - '0');
+      if (whole > quantity.max) throw refuse("is too large");
+    }
+    uint64_t fraction = 0;
+    for (size_t i = number.size() - 1; i > point; --i) fraction = (fraction + (number[i] - '0') * unit->scale) / 10;
+    value += whole * unit->scale + fraction;
+    if (value > quantity.max) throw refuse("is too large");
+    last_scale = unit->scale;
+    text.remove_prefix(part.size());
   }
-  uint64_t fraction = 0;
-  for (size_t i = number.size() - 1; i > point; --i) fraction = (fraction + (number[i] - '0') * unit->scale) / 10;
-  const unsigned __int128 value = whole * unit->scale + fraction;
-  if (value > quantity.max) throw refuse("is too large");
   return static_cast<uint64_t>(value);
 }
 
@@ -71,8 +81,8 @@ uint64_t parse(std::string_view typed, const Quantity& quantity) {
 
 std::chrono::nanoseconds parse_duration(std::string_view text) {
   // Half the range, so that adding a duration to a clock's reading cannot overflow.
-  constexpr Quantity duration{"InvalidDuration", "a duration with a unit, such as 250ms, 30s or 2m", duration_units,
-                              std::numeric_limits<int64_t>::max() / 2};
+  constexpr Quantity duration{"InvalidDuration", "a duration with a unit, such as 250ms, 30s or 1h30m", duration_units,
+                              std::numeric_limits<int64_t>::max() / 2, true};
   return std::chrono::nanoseconds(parse(text, duration));
 }
 

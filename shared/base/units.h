@@ -8,7 +8,7 @@
 
 namespace tinyprof {
 
-// "250ms", "1.5s", "2m". The units are ns, us, ms, s, m (or min) and h; only 0 may go without one.
+// "250ms", "1.5s", "1h30m". The units are ns, us, ms, s, m (or min), h and d; only 0 may go without one.
 // Throws the Error InvalidDuration, whose cause quotes the text.
 std::chrono::nanoseconds parse_duration(std::string_view text);
 

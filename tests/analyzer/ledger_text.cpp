@@ -79,8 +79,9 @@ Lines own_ledger(const Lines& events, const ImageFacts& facts) {
   const std::string process =
       fmt::format(R"({{"image":{},"parent_image":{},"pid":{},"parent_pid":1,"origin":"{}","argv":{},"cwd":"/",)"
                   R"("executable":"/bench","allocator":"libc.so.6","heap_recorded":true,"sample_bytes":{},)"
-                  R"("run_start_unix_ns":0}})",
-                  facts.image, facts.parent_image, facts.pid, facts.origin, facts.argv, facts.sample_bytes);
+                  R"("run_start_unix_ns":{}}})",
+                  facts.image, facts.parent_image, facts.pid, facts.origin, facts.argv, facts.sample_bytes,
+                  facts.run_start_unix_ns);
   const std::string symbols =
       fmt::format(R"({{"symbols":[{},{},{},{},{}]}})", symbol(101, "one", 10), symbol(102, "two", 20),
                   symbol(103, "three", 30), symbol(104, "four", 40), symbol(200, "main", 90));

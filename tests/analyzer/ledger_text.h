@@ -42,6 +42,7 @@ struct ImageFacts {
   std::string origin = "exec";
   std::string argv = R"(["./bench"])";
   uint64_t sample_bytes = 0;
+  uint64_t run_start_unix_ns = 0;
 };
 
 // As our recorder writes it. Stacks 1 to 4 are the functions one, two, three and four, each called by main.

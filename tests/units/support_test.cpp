@@ -44,8 +44,9 @@ TEST(Units, DurationsAreExactAndNeedAUnit) {
   EXPECT_EQ(parse_duration("0.1s").count(), 100'000'000);
   EXPECT_EQ(parse_duration("250ms").count(), 250'000'000);
   EXPECT_EQ(parse_duration("2m").count(), 120'000'000'000);
+  EXPECT_EQ(parse_duration("1d2h 30m").count(), 95'400'000'000'000);
   EXPECT_EQ(parse_duration("0").count(), 0);
-  for (const char* bad : {"5", "-1s", "s", "9999999h"}) {
+  for (const char* bad : {"5", "-1s", "s", "9999999h", "1h30", "30m1h", "1s1s", ""}) {
     EXPECT_THAT([&] { parse_duration(bad); }, ThrowsMessage<Error>(HasSubstr("InvalidDuration"))) << bad;
   }
 }

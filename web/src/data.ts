@@ -12,6 +12,8 @@ export interface Page {
   reasons: string[];
   remarks: string[];
   processes: Process[];
+  /** How many are added up. Their processes follow each other. */
+  recordings: number;
   /** The index of the process that is shown first. */
   first: number;
   left_out: string[];

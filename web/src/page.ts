@@ -49,7 +49,11 @@ function totals(process: Pick<Process, "heap" | "peak_rss">, timeNs = 0): HTMLEl
 function show(page: Page, process: Process, main: HTMLElement): void {
   main.replaceChildren();
   if (page.processes.length > 1) {
-    main.append(element("p", "which", element("span", "hint", "All processes; peaks are sums at one moment:")));
+    const all =
+      page.recordings > 1
+        ? `All ${count(page.recordings)} recordings; peaks are sums of each one's own:`
+        : "All processes; peaks are sums at one moment:";
+    main.append(element("p", "which", element("span", "hint", all)));
     main.append(totals(page));
     const which = `Process ${String(process.pid)}, one of ${count(page.processes.length)} images:`;
     main.append(element("p", "which", element("span", "hint", which), clipped("code", process.command)));

@@ -9,6 +9,7 @@ const firstRows = 15;
 
 export class SiteTable {
   readonly view = element("div", "scroll");
+  private readonly used: boolean[];
   private column = 0;
   private reversed = false;
   private term = "";
@@ -18,7 +19,10 @@ export class SiteTable {
     private readonly sites: Site[],
     private readonly costs: Cost[],
     private readonly strings: string[],
-  ) {}
+  ) {
+    // The total of net counts only what grew.
+    this.used = costs.map((cost, column) => cost.total !== 0 || sites.some((site) => site.values[column]));
+  }
 
   sortBy(column: number, reversed = false): void {
     this.column = column;
@@ -61,10 +65,10 @@ export class SiteTable {
       element("td", "wide", element("details", "", summary, element("ol", "", ...callers))),
     );
     this.costs.forEach((cost, column) => {
-      if (cost.total === 0) return;
+      if (!this.used[column]) return;
       const value = site.values[column] ?? 0;
       const cell = element("td", "number", value === 0 ? element("span", "hint", "–") : amount(value, cost));
-      if (column === this.column) cell.style.setProperty("--share", `${String((100 * value) / cost.total)}%`);
+      if (column === this.column && value > 0) cell.style.setProperty("--share", `${String((100 * value) / cost.total)}%`);
       row.append(cell);
     });
     return row;
@@ -74,7 +78,7 @@ export class SiteTable {
     const found = this.sites
       .filter((site) => matches(`${this.text(site.function)} ${this.text(site.location)}`, this.term))
       .sort((a, b) => (this.reversed ? this.compare(b, a) : this.compare(a, b)));
-    const headings = this.costs.flatMap((cost, column) => (cost.total === 0 ? [] : [this.heading(cost.key, column)]));
+    const headings = this.costs.flatMap((cost, column) => (this.used[column] ? [this.heading(cost.key, column)] : []));
     const head = element("thead", "", element("tr", "", this.heading("site", byName), ...headings));
     const body = element("tbody", "", ...found.slice(0, this.limit).map((site) => this.row(site)));
     this.view.replaceChildren(element("table", "", head, body));

@@ -29,12 +29,24 @@ struct Allowance {
 // Formats two figures, in exact bytes if their rounded forms would be equal.
 std::pair<std::string, std::string> format_distinctly(Cost cost, uint64_t a, uint64_t b) {
   if (a == b || format_cost(cost, a) != format_cost(cost, b)) return {format_cost(cost, a), format_cost(cost, b)};
-  return {format_count(a) + " B", format_count(b) + " B"};
+  const auto exactly = [cost](uint64_t value) {
+    return fmt::format("{}{} B", number_of(cost, value) < 0 ? "-" : "",
+                       format_count(magnitude(number_of(cost, value))));
+  };
+  return {exactly(a), exactly(b)};
 }
 
 uint64_t tolerated(uint64_t figure, double tolerance, uint64_t noise = 0) {
   const long double allowed = figure + figure * static_cast<long double>(tolerance) / 100 + noise;
   return allowed >= static_cast<long double>(UINT64_MAX) ? UINT64_MAX : static_cast<uint64_t>(allowed);
+}
+
+// For a value of any cost. One below 0 may rise by the same share of its size.
+uint64_t tolerated(Cost cost, uint64_t figure, double tolerance, uint64_t noise = 0) {
+  if (!is_signed(cost)) return tolerated(figure, tolerance, noise);
+  const uint64_t size = magnitude(number_of(cost, figure));
+  return static_cast<uint64_t>(
+      std::min<__int128>(number_of(cost, figure) + (tolerated(size, tolerance, noise) - size), INT64_MAX));
 }
 
 // An estimate passes only if its whole margin is within the limit.
@@ -57,11 +69,15 @@ bool judge_limit(CheckResults& results, const Figure& figure, uint64_t actual, u
 
 bool judge_growth(CheckResults& results, const Figure& figure, uint64_t before, uint64_t actual, double tolerance,
                   Allowance allowance) {
-  const uint64_t max = tolerated(std::max(before, allowance.rescheduled), tolerance, allowance.noise);
-  const bool passes = actual <= max;
+  const auto number = [&](uint64_t value) { return number_of(figure.unit, value); };
+  const uint64_t max = tolerated(figure.unit, std::max(before, allowance.rescheduled), tolerance, allowance.noise);
+  const bool passes = number(actual) <= number(max);
   const auto [actual_text, before_text] = format_distinctly(figure.unit, actual, before);
-  std::string line = against_baseline(figure.name, actual_text, before_text, growth_cell(before, actual), tolerance);
-  if (const uint64_t plain = tolerated(before, tolerance); max > plain && (allowance.sampled || actual > plain)) {
+  std::string growth = growth_text(figure.unit, before, actual);
+  if (growth.empty() && actual != before) growth = format_change(figure.unit, number(actual) - number(before));
+  std::string line = against_baseline(figure.name, actual_text, before_text, growth, tolerance);
+  if (const __int128 plain = number(tolerated(figure.unit, before, tolerance));
+      number(max) > plain && (allowance.sampled || number(actual) > plain)) {
     const char* why = allowance.sampled                                  ? "sampling error"
                       : allowance.rescheduled > before + allowance.noise ? "scheduling"
                                                                          : "noise";
@@ -71,9 +87,9 @@ bool judge_growth(CheckResults& results, const Figure& figure, uint64_t before, 
   if (!results.is_text()) {
     Row(results.out(), "check_baseline")
         .word("cost", figure.key)
-        .number("baseline", before)
-        .number("actual", actual)
-        .number("max", max)
+        .integer("baseline", number(before))
+        .integer("actual", number(actual))
+        .integer("max", number(max))
         .word("status", status_word(passes));
   }
   return passes;

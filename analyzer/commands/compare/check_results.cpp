@@ -55,7 +55,9 @@ void CheckResults::blame(Cost cost, std::vector<Change> changes) {
       continue;
     }
     Row row(out_, "check_site");
-    row.word("cost", info(cost).name).number("value", change.after[cost]).number("baseline", change.before[cost]);
+    row.word("cost", info(cost).name)
+        .integer("value", number_of(cost, change.after[cost]))
+        .integer("baseline", number_of(cost, change.before[cost]));
     add_place(row, change.place);
   }
   table.write(out_);

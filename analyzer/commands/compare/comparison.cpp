@@ -1,11 +1,13 @@
 #include "analyzer/commands/compare/comparison.h"
 
 #include <algorithm>
+#include <ranges>
 #include <set>
 
 #include "analyzer/costs/histograms.h"
 #include "analyzer/costs/sampling.h"
 #include "analyzer/costs/scheduling.h"
+#include "analyzer/render/cells.h"
 #include "shared/attribution/function_names.h"
 #include "shared/freestanding/saturating.h"
 
@@ -44,7 +46,7 @@ using Lines = std::vector<const Site*>;
 
 // An edit moves the lines below it, so a number alone does not pair a line with its old self. Lines that cost the same
 // cancel. The rest are paired in order if they are as many, and otherwise by number.
-const Site* most_changed_line(Lines before, Lines after, bool grew) {
+const Site* most_changed_line(Cost cost, Lines before, Lines after, bool grew) {
   const auto line_of = [](const Site* site) { return site->place.line; };
   std::ranges::stable_sort(before, {}, line_of);
   std::ranges::stable_sort(after, {}, line_of);
@@ -62,13 +64,14 @@ const Site* most_changed_line(Lines before, Lines after, bool grew) {
   const Lines& larger = grew ? after : before;
   const Lines& smaller = grew ? before : after;
   const Site* most = first;
-  uint64_t most_change = 0;
+  __int128 most_change = 0;
   for (size_t index = 0; index < larger.size(); ++index) {
     const auto paired = larger.size() == smaller.size() ? smaller.begin() + static_cast<ptrdiff_t>(index)
                                                         : std::ranges::find(smaller, line_of(larger[index]), line_of);
     const uint64_t other = paired == smaller.end() ? 0 : (*paired)->value;
-    if (larger[index]->value <= other || larger[index]->value - other <= most_change) continue;
-    most_change = larger[index]->value - other;
+    const __int128 change = number_of(cost, larger[index]->value) - number_of(cost, other);
+    if (change <= most_change) continue;
+    most_change = change;
     most = grew || paired == smaller.end() ? larger[index] : *paired;
   }
   return most;
@@ -88,7 +91,7 @@ std::vector<Change> changes_between(SitesByCost&& old_sites, SitesByCost&& new_s
         Function& function = by_name[make_comparable(site.place, unchanged)];
         (is_after ? function.change.after : function.change.before)[cost] += site.value;
         function.lines[cost][is_after ? 1 : 0].push_back(&site);
-        totals[is_after ? 1 : 0][cost] += site.value;
+        totals[is_after ? 1 : 0][cost] += magnitude(number_of(cost, site.value));
       }
     }
   }
@@ -103,7 +106,7 @@ std::vector<Change> changes_between(SitesByCost&& old_sites, SitesByCost&& new_s
       shares += share;
       if (share <= largest_share) continue;
       largest_share = share;
-      change.place = most_changed_line(lines[0], lines[1], change.grew(cost))->place;
+      change.place = most_changed_line(cost, lines[0], lines[1], change.grew(cost))->place;
     }
     if (shares != 0) by_weight.emplace(shares, &change);
   }
@@ -142,15 +145,13 @@ Measurement::Possible possible_for(const TreeFigures& figures, std::span<const u
 }  // namespace
 
 Measurement::Measurement(const Query& query, std::span<const Cost> costs, bool for_baseline)
-    : tree(query, {.costs = {costs.begin(), costs.end()},
-
-                   .charger = [this, &query](const ImageProfile& image, std::span<const Cost> charged) {
-                     SiteFinder finder(image.ledger, image.profile, query.wrappers);
-                     for (const Cost cost : charged)
-                       lines[cost].add(image.ledger, finder, charges(image.profile, cost));
-                   }}) {
+    : sum(query, {.costs = {costs.begin(), costs.end()},
+                  .charger = [this, &query](const ImageProfile& image, std::span<const Cost> charged) {
+                    SiteFinder finder(image.ledger, image.profile, query.wrappers);
+                    for (const Cost cost : charged) lines[cost].add(image.ledger, finder, charges(image.profile, cost));
+                  }}) {
   std::vector<uint64_t> thread_sums;
-  for (const Cost cost : costs) lines.try_emplace(cost);
+  for (const Cost cost : costs) lines.try_emplace(cost, cost, Grouping::line, 0);
   for (const RecordedImage& image : analysis().images()) {
     ThreadPeaks threads;
     const auto added = tree.add(image, for_baseline ? std::vector<Consumer*>{&threads} : std::vector<Consumer*>{});
@@ -161,20 +162,25 @@ Measurement::Measurement(const Query& query, std::span<const Cost> costs, bool f
     largest_peak.add(added->ledger, finder, charges(added->profile, Cost::peak));
   }
   possible = possible_for(tree.finish(), thread_sums);
+  for (TreeProfiler& other : sum.trees() | std::views::drop(1)) other.finish();
 }
 
 uint64_t Measurement::margin(Cost cost, uint64_t estimate) const {
+  if (cost == Cost::net) return tree.net().margin(analysis().sample_bytes());
   return margin_of_error(cost, estimate, analysis().sample_bytes(), figures().calls_variance);
 }
 
-std::string Change::text(Cost cost) const {
-  return distance(cost) == 0 ? "" : (grew(cost) ? "+" : "-") + format_cost(cost, distance(cost));
+std::string growth_text(Cost cost, uint64_t before, uint64_t after) {
+  if (number_of(cost, before) < 0 || (before == 0 && number_of(cost, after) < 0)) return "";
+  return growth_cell(static_cast<double>(before), static_cast<double>(number_of(cost, after)));
 }
+
+std::string Change::text(Cost cost) const { return distance(cost) == 0 ? "" : format_change(cost, delta(cost)); }
 
 void Change::add_fields(Row& row, Cost cost) const {
   const std::string name(info(cost).name);
-  row.number(name + "_before", before[cost])
-      .number(name + "_after", after[cost])
+  row.integer(name + "_before", number_of(cost, before[cost]))
+      .integer(name + "_after", number_of(cost, after[cost]))
       .signed_number(name + "_delta", static_cast<int64_t>(after[cost] - before[cost]));
 }
 
@@ -198,7 +204,8 @@ std::vector<Change> changes_of_largest_peak(const Measurement& before, const Mea
 uint64_t rss_noise(const Measurement& lower, const Measurement& higher) {
   constexpr uint64_t least_noise = 2 << 20;
   const uint64_t files = lower.figures().most_file_bytes;
-  return least_noise + std::min(excess(higher.figures().most_file_bytes, files), files / 2);
+  return (least_noise + std::min(excess(higher.figures().most_file_bytes, files), files / 2)) *
+         higher.sum.trees().size();
 }
 
 }  // namespace tinyprof::analyzer

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "analyzer/attribution/ranking.h"
-#include "analyzer/figures/tree_profiler.h"
+#include "analyzer/figures/recording_sum.h"
 
 namespace tinyprof::analyzer {
 
@@ -18,16 +18,18 @@ struct Measurement {
   Measurement(const Query& query, std::span<const Cost> costs, bool for_baseline = false);
   Measurement(const Measurement&) = delete;
 
+  // These three are of the first recording, which for `check` is the only one.
   [[nodiscard]] const Analysis& analysis() const { return tree.analysis(); }
   [[nodiscard]] const TreeFigures& figures() const { return tree.figures(); }
-  [[nodiscard]] const Costs& totals() const { return tree.figures().totals; }
   [[nodiscard]] bool is_tree() const { return figures().images.size() > 1; }
+  [[nodiscard]] Costs totals() const { return sum.totals(); }
   // The sampling error of a total, or 0.
   [[nodiscard]] uint64_t margin(Cost cost, uint64_t estimate) const;
 
   std::map<Cost, Ranking> lines;
   Ranking largest_peak;  // Of the image with the largest.
-  TreeProfiler tree;
+  RecordingSum sum;
+  TreeProfiler& tree = sum.trees().front();
 
   // What other scheduling of the same work could give. See scheduling.h.
   struct Possible {
@@ -35,21 +37,23 @@ struct Measurement {
     uint64_t peak = 0;
     uint64_t rss = 0;
   };
-  Possible possible;
+  Possible possible;  // Of the first recording.
 };
 
 // How far the peak of RSS, or a cost that is a part of it, may rise between runs of one program.
 uint64_t rss_noise(const Measurement& lower, const Measurement& higher);
+
+// As growth_cell. Empty from a negative value, of which a percentage would have the wrong sign.
+std::string growth_text(Cost cost, uint64_t before, uint64_t after);
 
 struct Change {
   Place place;  // Where it is now, unless it has gone. Its line is the one that changed most.
   Costs before;
   Costs after;
 
-  [[nodiscard]] bool grew(Cost cost) const { return after[cost] > before[cost]; }
-  [[nodiscard]] uint64_t distance(Cost cost) const {
-    return std::max(before[cost], after[cost]) - std::min(before[cost], after[cost]);
-  }
+  [[nodiscard]] __int128 delta(Cost cost) const { return number_of(cost, after[cost]) - number_of(cost, before[cost]); }
+  [[nodiscard]] bool grew(Cost cost) const { return delta(cost) > 0; }
+  [[nodiscard]] uint64_t distance(Cost cost) const { return magnitude(delta(cost)); }
   // "+1.5 MiB", or empty for no change.
   [[nodiscard]] std::string text(Cost cost) const;
   // COST_before, COST_after and COST_delta.

@@ -24,8 +24,8 @@ struct HeapDiff {
 };
 
 bool has_more_rss(const Measurement& higher, const Measurement& lower) {
-  const uint64_t less = lower.figures().rss_bytes();
-  return higher.figures().rss_bytes() > less + less / 50 + rss_noise(lower, higher);
+  const uint64_t less = lower.sum.peak_rss().value_or(0);
+  return higher.sum.peak_rss().value_or(0) > less + less / 50 + rss_noise(lower, higher);
 }
 
 void write_diff_rows(Output& out, const HeapDiff& diff) {
@@ -55,7 +55,7 @@ void write_diff_totals(Output& out, const HeapDiff& diff) {
     const uint64_t before = diff.totals.before[cost];
     const uint64_t after = diff.totals.after[cost];
     table.add({std::string(info(cost).name), format_cost(cost, before), format_cost(cost, after),
-               before == after ? "none" : diff.totals.text(cost), growth_cell(before, after)});
+               before == after ? "none" : diff.totals.text(cost), growth_text(cost, before, after)});
   }
   if (const auto& rss = diff.rss) {
     const auto [before, after] = *rss;
@@ -90,13 +90,28 @@ void write_diff_sites(Output& out, const HeapDiff& diff) {
 // Which scans are compared, or why `lost` is not.
 void write_diff_scans(Output& out, const HeapDiff& diff, const Measurement& before, const Measurement& after) {
   for (const auto& [side, measured] : {std::pair("before", &before), std::pair("after", &after)}) {
-    const ScanCoverage& scans = measured->tree.scans();
+    const RecordingSum& sum = measured->sum;
     if (std::ranges::any_of(diff.costs, needs_scan) || (diff.lost_is_unknown && !out.is_text())) {
-      scans.write(out, side);
-    } else if (diff.lost_is_unknown && !scans.any()) {
-      out.line(Style::faint, "{}: lost is unknown, with no scan: {}", side, terminal_safe(scans.why_not()));
+      sum.write_scans(out, side);
+    } else if (diff.lost_is_unknown) {
+      const auto why_not = [](const TreeProfiler& tree) -> std::vector<std::string> {
+        if (tree.scans().any()) return {};
+        return {"lost is unknown, with no scan: " + terminal_safe(tree.scans().why_not())};
+      };
+      for (const std::string& line : sum.merged_lines(why_not)) out.line(Style::faint, "{}: {}", side, line);
     }
   }
+}
+
+void write_diff_caveats(Output& out, const Measurement& before, const Measurement& after) {
+  if (before.sum.is_several() || after.sum.is_several()) {
+    before.sum.write_caveats(out, "before");
+    return after.sum.write_caveats(out, "after");
+  }
+  after.analysis().write_ending(out, "after");
+  before.analysis().write_ending(out, "before");
+  before.analysis().write_gaps(out, "before");
+  after.analysis().write_gaps(out, "after");
 }
 
 }  // namespace
@@ -104,52 +119,51 @@ void write_diff_scans(Output& out, const HeapDiff& diff, const Measurement& befo
 void diff_recordings(const DiffOptions& options, Output& out) {
   std::vector<Cost> costs = options.compared.costs;
   Measurement before(options.before, costs);
-  before.analysis().require_heap();
+  before.sum.require_heap();
   Measurement after(options.after, costs);
-  after.analysis().require_heap();
+  after.sum.require_heap();
   if (const auto named = std::ranges::find_if(costs, needs_scan);
       named != costs.end() && !options.compared.by_default) {
-    for (const Measurement* side : {&before, &after}) side->tree.scans().require(info(*named).name);
+    for (const Measurement* side : {&before, &after}) side->sum.require_scans(*named);
   }
   const bool lost_is_unknown =
-      !(before.tree.scans().any() && after.tree.scans().any()) && std::erase(costs, Cost::lost) != 0;
-  const std::optional<ledger::PeakRss>& rss_before = before.figures().rss;
-  const std::optional<ledger::PeakRss>& rss_after = after.figures().rss;
+      !(before.sum.all_have_scans() && after.sum.all_have_scans()) && std::erase(costs, Cost::lost) != 0;
+  const std::optional<uint64_t> rss_before = before.sum.peak_rss();
+  const std::optional<uint64_t> rss_after = after.sum.peak_rss();
   std::optional<std::array<uint64_t, 2>> rss;
   const Window& window = after.analysis().window();
-  if (options.compared.by_default && !window.excludes_rss() && rss_before && rss_after)
-    rss = {rss_before->bytes, rss_after->bytes};
+  if (options.compared.by_default && !window.excludes_rss() && rss_before && rss_after) rss = {*rss_before, *rss_after};
   // Within the noise, every function's resident bytes would differ a little.
   const bool rss_changed = rss && (has_more_rss(after, before) || has_more_rss(before, after));
-  if (rss_changed && before.tree.add_cost(Cost::resident) && after.tree.add_cost(Cost::resident))
+  if (rss_changed && before.sum.add_cost(Cost::resident) && after.sum.add_cost(Cost::resident))
     costs.push_back(Cost::resident);
   HeapDiff diff{costs, {{}, before.totals(), after.totals()}, changes_between(before, after, costs), rss, rss_changed};
   diff.displayed = std::min<uint64_t>(options.max_functions, diff.changes.size());
   diff.lost_is_unknown = lost_is_unknown;
 
-  after.analysis().write_ending(out, "after");
-  before.analysis().write_ending(out, "before");
-  before.analysis().write_gaps(out, "before");
-  after.analysis().write_gaps(out, "after");
+  write_diff_caveats(out, before, after);
   if (!out.is_text()) {
     write_diff_rows(out, diff);
     write_diff_scans(out, diff, before, after);
-    return after.tree.leaks().write(out);
+    return after.sum.leaks().write(out);
   }
   if (window.excludes_rss()) out.print("Only what was allocated in the window, so no RSS: {}\n", window.describe());
   write_diff_totals(out, diff);
   write_diff_sites(out, diff);
   write_diff_scans(out, diff, before, after);
-  after.tree.leaks().write(out);
-  if (before.is_tree() || after.is_tree()) {
+  after.sum.leaks().write(out);
+  const bool is_summed = before.sum.is_several() || after.sum.is_several();
+  if (is_summed) {
+    out.line(Style::faint, "Sums of {} before and {} after; a peak is the sum of each recording's own.",
+             count_of(before.sum.trees().size(), "recording"), after.sum.trees().size());
+  } else if (before.is_tree() || after.is_tree()) {
     out.line(Style::faint, "Sums over all processes; a peak is the highest sum at one moment.");
   }
-  if (const auto unseen = UnseenHeap::of(after.analysis(), after.figures())) {
-    return out.print("{}.\n", out.styled(Style::warning, unseen->notice()));
-  }
-  if (!before.analysis().can_replay_again() || !after.analysis().can_replay_again()) return;
+  const std::vector<std::string> unseen = after.sum.merged_lines(UnseenHeap::notices);
+  for (const std::string& line : unseen) out.print("{}.\n", out.styled(Style::warning, line));
+  if (!unseen.empty() || !before.sum.can_replay_again() || !after.sum.can_replay_again()) return;
   if (diff.changes.empty() || !diff.changes.front().place.named) {
-    if (rss_changed)
+    if (rss_changed && !is_summed)
       out.print("Next: {}\n", (has_more_rss(after, before) ? options.after : options.before).next.report("resident"));
     return;
   }

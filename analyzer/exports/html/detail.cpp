@@ -41,7 +41,8 @@ std::vector<Cost> costs_of(const Replayed& replayed) {
   std::vector<Cost> costs;
   for (const CostInfo& each : all_costs) {
     const bool unavailable = ledger.sample_bytes() > 0 && each.if_sampled == CostInfo::IfSampled::unavailable;
-    const bool unknown = needs_scan(each.cost) && !replayed.profile.scan;
+    const bool unknown =
+        (needs_scan(each.cost) && !replayed.profile.scan) || (each.cost == Cost::net && !replayed.has_net);
     if (ledger.heap_recorded() && !unavailable && !unknown) costs.push_back(each.cost);
   }
   return costs;

@@ -16,6 +16,7 @@ struct Replayed {
   const CausalShapes& causal;
   std::vector<TimelinePoint> rss;
   std::vector<ResidentView> resident;
+  bool has_net = false;
 };
 
 ImageViews views_within(const Replayed& replayed, const Wrappers& wrappers, size_t max_bytes);

@@ -8,6 +8,7 @@
 #include "analyzer/exports/html/bundle.h"
 #include "analyzer/exports/html/detail.h"
 #include "analyzer/exports/images.h"
+#include "analyzer/figures/recording_sum.h"
 #include "analyzer/figures/snapshot_costs.h"
 #include "analyzer/figures/unknowns.h"
 #include "shared/base/text.h"
@@ -71,48 +72,61 @@ uint64_t size_of(const ProcessRow& row) { return row.heap ? row.heap->peak : row
 class PageMaker {
  public:
   explicit PageMaker(const Query& query)
-      : tree_(query, {.costs = {Cost::leaked, Cost::held, Cost::lost, Cost::reachable}}),
-        analysis_(tree_.analysis()),
+      : sum_(query,
+             {.costs = {Cost::leaked, Cost::held, Cost::net, Cost::lost, Cost::reachable}, .net_is_optional = true}),
         wrappers_(query.wrappers) {}
 
   PageData make() {
-    for (const RecordedImage& image : analysis_.images()) add_image(image);
+    for (TreeProfiler& tree : sum_.trees()) {
+      for (const RecordedImage& image : tree.analysis().images()) add_image(tree, image);
+      tree.finish();
+    }
     PageData page;
     page.version = TINYPROF_VERSION;
-    const std::optional<Receipt>& receipt = analysis_.recording().receipt;
-    page.command = receipt ? shown(receipt->command) : rows_[analysis_.recording().main].command;
-    const TreeFigures& figures = tree_.finish();
-    if (analysis_.heap_recorded())
-      page.heap =
-          heap_totals(figures.totals, tree_.scans().known(figures.totals, Cost::lost), analysis_.sample_bytes());
-    if (figures.rss) page.peak_rss = figures.rss->bytes;
+    const Recording& recording = first().analysis().recording();
+    page.command = recording.receipt ? shown(recording.receipt->command) : rows_[recording.main].command;
+    page.recordings = sum_.trees().size();
+    const Costs totals = sum_.totals();
+    if (sum_.heap_recorded())
+      page.heap = heap_totals(totals, sum_.all_have_scans() ? std::optional(totals[Cost::lost]) : std::nullopt,
+                              sum_.sample_bytes());
+    page.peak_rss = sum_.peak_rss();
     add_verdict(page);
     add_remarks(page);
     add_rows(page);
     return page;
   }
 
-  [[nodiscard]] const Analysis& analysis() const { return analysis_; }
+  [[nodiscard]] const RecordingSum& sum() const { return sum_; }
 
  private:
-  void add_image(const RecordedImage& image) {
+  using Lines = std::vector<std::string>;
+
+  [[nodiscard]] const TreeProfiler& first() const { return sum_.trees().front(); }
+
+  void add_image(TreeProfiler& tree, const RecordedImage& image) {
     constexpr std::array snapshot_costs{Cost::resident, Cost::pinned};
     CausalShapes causal;
     ResidentTracker resident(resident_moments());
     SnapshotCosts snapshots(std::nullopt, snapshot_costs, Split::by_stack);
-    const auto added = tree_.add(image, {&causal, &resident, &snapshots.consumer()});
+    const auto added = tree.add(image, {&causal, &resident, &snapshots.consumer()});
     const ReplayResult& ledger = added->ledger;
     const size_t index = rows_.size();
-    ProcessRow& row = rows_.emplace_back(row_of(describe_image(image, ledger), tree_.figures().images.back(), ledger));
+    ProcessRow& row = rows_.emplace_back(row_of(describe_image(image, ledger), tree.figures().images.back(), ledger));
+    if (sum_.is_several()) row.command = shown(sum_.name_of(tree), max_command_bytes) + ": " + row.command;
 
-    const bool is_main = index == analysis_.recording().main;
-    const bool is_other = !is_main && !tree_.is_primary(image);
+    const bool is_main = index == first().analysis().recording().main && &tree == &first();
+    const bool is_other = !is_main && !first().is_primary(image);
     const uint64_t size = size_of(row);
     if (is_other && (size == 0 || (others_.size() == max_others && size <= others_.begin()->first))) return;
     for (const Cost cost : snapshot_costs) snapshots.charge(cost, added->profile);
     SiteFinder finder(ledger, added->profile, wrappers_);
-    const Replayed replayed{ledger, added->profile, causal, points_of(resident.rss()),
-                            resident_views(resident, ledger, finder)};
+    const Replayed replayed{ledger,
+                            added->profile,
+                            causal,
+                            points_of(resident.rss()),
+                            resident_views(resident, ledger, finder),
+                            !NetMeter::obstacle(tree.analysis())};
     row.detail = views_within(replayed, wrappers_, is_main ? main_bytes : is_other ? other_bytes : largest_bytes);
     if (!is_other) return;
     others_.emplace(size, index);
@@ -120,43 +134,61 @@ class PageMaker {
   }
 
   void add_verdict(PageData& page) const {
-    if (analysis_.ending().is_abrupt()) page.ending = analysis_.ending().notice();
-    page.complete = analysis_.complete();
-    const std::vector<std::string> reasons = analysis_.reason_lines();
+    const Lines endings = sum_.merged_lines([](const TreeProfiler& tree) {
+      const Ending& ending = tree.analysis().ending();
+      return ending.is_abrupt() ? Lines{ending.notice()} : Lines{};
+    });
+    page.ending = fmt::to_string(fmt::join(endings, ". "));
+    page.complete = sum_.complete();
+    const Lines reasons = sum_.merged_lines([](const TreeProfiler& tree) { return tree.analysis().reason_lines(); });
     for (const std::string& reason : std::span(reasons).first(std::min(max_reasons, reasons.size()))) {
       page.reasons.push_back(shown(reason, max_reason_bytes));
     }
     if (reasons.size() > max_reasons) page.reasons.emplace_back("And more, which tinyprof-analyze validate lists.");
   }
 
+  static Lines remarks_on(const TreeProfiler& tree) {
+    const Analysis& analysis = tree.analysis();
+    Lines remarks;
+    if (analysis.sample_bytes() > 0) remarks.push_back(sampling_notice(analysis.sample_bytes()));
+    for (const std::string& notice : UnseenHeap::notices(tree)) remarks.push_back(notice + ".");
+    const ScanCoverage& scans = tree.scans();
+    if (analysis.heap_recorded() && !scans.any())
+      remarks.push_back(fmt::format("What is lost is unknown, with no scan: {}.", shown(scans.why_not())));
+    for (const std::string& notice : scans.notices()) remarks.push_back("Lost and reachable: " + notice);
+    const Window& window = analysis.window();
+    if (!window.whole()) remarks.push_back("The heap's figures are only for: " + window.describe() + ".");
+    if (const auto error = NetMeter::obstacle(analysis))
+      remarks.push_back("There is no cost net: " + error->cause() + ".");
+    return remarks;
+  }
+
   void add_remarks(PageData& page) {
-    if (analysis_.sample_bytes() > 0) page.remarks.push_back(sampling_notice(analysis_.sample_bytes()));
-    if (const auto unseen = UnseenHeap::of(analysis_, tree_.figures())) page.remarks.push_back(unseen->notice() + ".");
-    const ScanCoverage& scans = tree_.scans();
-    if (analysis_.heap_recorded() && !scans.any())
-      page.remarks.push_back(fmt::format("What is lost is unknown, with no scan: {}.", shown(scans.why_not())));
-    for (const std::string& notice : scans.notices()) page.remarks.push_back("Lost and reachable: " + notice);
-    const Window& window = analysis_.window();
-    if (!window.whole()) page.remarks.push_back("The heap's figures are only for: " + window.describe() + ".");
-    if (tree_.leaks().has_suppressions()) {
-      page.left_out.push_back(
-          fmt::format("{} of leaks, as suppressed.", format_bytes(tree_.leaks().suppressed().bytes)));
+    page.remarks = sum_.merged_lines(remarks_on);
+    const LeakFilter leaks = sum_.leaks();
+    if (leaks.has_suppressions()) {
+      page.left_out.push_back(fmt::format("{} of leaks, as suppressed.", format_bytes(leaks.suppressed().bytes)));
     }
-    if (tree_.leaks().runtime().blocks > 0) {
+    if (leaks.runtime().blocks > 0) {
       page.left_out.push_back(
           fmt::format("{} that the runtime keeps to the end, from the leaks; --runtime-leaks shows it.",
-                      format_bytes(tree_.leaks().runtime().bytes)));
+                      format_bytes(leaks.runtime().bytes)));
     }
   }
 
   void add_rows(PageData& page) {
-    const size_t first = &tree_.primary().image - analysis_.images().data();
+    const size_t primary = &first().primary().image - first().analysis().images().data();
+    std::vector<TreePlace> order;
+    for (const TreeProfiler& tree : sum_.trees()) {
+      const size_t earlier = order.size();
+      for (const auto [index, depth] : in_tree_order(tree.figures().images)) order.push_back({earlier + index, depth});
+    }
     size_t without_views = 0;
-    for (const auto [index, depth] : in_tree_order(tree_.figures().images)) {
+    for (const auto [index, depth] : order) {
       ProcessRow& row = rows_[index];
       if (!row.detail && (row.heap || row.peak_rss)) ++without_views;
       if (!row.detail && page.processes.size() >= max_rows) continue;
-      if (index == first) page.first = page.processes.size();
+      if (index == primary) page.first = page.processes.size();
       row.depth = depth;
       page.processes.push_back(std::move(row));
     }
@@ -172,8 +204,7 @@ class PageMaker {
     }
   }
 
-  TreeProfiler tree_;
-  Analysis& analysis_;
+  RecordingSum sum_;
   Wrappers wrappers_;
   std::vector<ProcessRow> rows_;  // One for each image.
   // The size and the row of each image with views, but the command and the primary image.
@@ -189,7 +220,7 @@ void export_html(const Query& query, const std::filesystem::path& file) {
   html::PageMaker maker(query);
   out.print(html::page_form, bundle.style, html::embeddable_json(maker.make()), bundle.script);
   out.finish();
-  maker.analysis().warn();
+  maker.sum().warn();
 }
 
 }  // namespace tinyprof::analyzer

@@ -1,5 +1,7 @@
 #include "analyzer/exports/html/flames.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 namespace tinyprof::analyzer::html {
@@ -28,12 +30,20 @@ Flame Flames::flame(Cost cost, size_t limit, Strings& strings) const {
   flame.key = info(cost).name;
   flame.meaning = info(cost).meaning;
   flame.in_bytes = info(cost).in_bytes();
-  flame.total = profile_.totals[cost];
-  if (flame.total == 0) return flame;
+  if (is_signed(cost)) {
+    flame.meaning += fmt::format(". The graph has only the stacks that grew; with those that shrank it is {}",
+                                 format_cost(cost, profile_.totals[cost]));
+  } else if (profile_.totals[cost] == 0) {
+    return flame;
+  }
 
   const std::vector<LabelTree::Node>& nodes = tree_.nodes();
   std::vector<uint64_t> values(nodes.size());
   for (size_t row = 0; row < leaves_.size(); ++row) values[leaves_[row]] += profile_.stacks[row].costs[cost];
+  for (uint64_t& value : values) {
+    if (number_of(cost, value) < 0) value = 0;
+    flame.total += value;
+  }
   std::vector<uint32_t> order;
   for (auto node = static_cast<uint32_t>(nodes.size() - 1); node > 0; --node) {
     values[nodes[node].parent] += values[node];

@@ -40,7 +40,7 @@ struct Flame {
 struct SiteRow {
   uint32_t function = 0;
   uint32_t location = 0;
-  std::vector<uint64_t> values;
+  std::vector<int64_t> values;
   std::vector<std::array<uint32_t, 2>> callers;
   TINYPROF_FIELDS(function, location, values, callers);
 };
@@ -116,9 +116,11 @@ struct PageData {
   std::vector<std::string> reasons;
   std::vector<std::string> remarks;
   std::vector<ProcessRow> processes;
+  size_t recordings = 1;
   size_t first = 0;
   std::vector<std::string> left_out;
-  TINYPROF_FIELDS(version, command, ending, heap, peak_rss, complete, reasons, remarks, processes, first, left_out);
+  TINYPROF_FIELDS(version, command, ending, heap, peak_rss, complete, reasons, remarks, processes, recordings, first,
+                  left_out);
 };
 
 // JSON with no `<`, so that nothing in it can end the script element that holds it.

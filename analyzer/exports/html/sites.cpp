@@ -56,9 +56,10 @@ std::vector<SiteRow> Sites::rows(std::span<const Cost> costs, size_t limit, Stri
   std::vector<size_t> order(sites_.size());
   std::iota(order.begin(), order.end(), 0);
   for (const Cost cost : costs) {
-    std::ranges::stable_sort(order, std::greater(), [&](size_t site) { return sites_[site].costs[cost]; });
+    std::ranges::stable_sort(order, std::greater(),
+                             [&](size_t site) { return magnitude(number_of(cost, sites_[site].costs[cost])); });
     for (const size_t site : std::span(order).first(std::min(limit, order.size()))) {
-      if (sites_[site].costs[cost] > 0 || order.size() <= limit) chosen.insert(site);
+      if (sites_[site].costs[cost] != 0 || order.size() <= limit) chosen.insert(site);
     }
   }
 
@@ -69,7 +70,8 @@ std::vector<SiteRow> Sites::rows(std::span<const Cost> costs, size_t limit, Stri
     const Label place = copied(site.place, strings);
     row.function = place[0];
     row.location = place[1];
-    for (const Cost cost : costs) row.values.push_back(site.costs[cost]);
+    for (const Cost cost : costs)
+      row.values.push_back(static_cast<int64_t>(std::min<__int128>(number_of(cost, site.costs[cost]), INT64_MAX)));
     FramePosition at = finder_.site(site.heaviest->stack);
     while (row.callers.size() < max_callers && (at = finder_.caller(at))) {
       row.callers.push_back(copied(label_at(at), strings));

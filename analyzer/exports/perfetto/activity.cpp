@@ -23,8 +23,9 @@ void Activity::other(const ledger::Event& event, bool in_window) {
 void Activity::name_thread(const ledger::ThreadNote& note) {
   if (note.how == ledger::Naming::idle) return;
   TrackId& track = threads_[note.thread];
-  if (track == 0 || note.how != ledger::Naming::renamed) track = tracks_.begin_thread(pid(), note.thread);
-  tracks_.name_thread(track, pid(), note.thread, thread_name_label(note.name));
+  const uint32_t id = note.thread + static_cast<uint32_t>(id_offset_);
+  if (track == 0 || note.how != ledger::Naming::renamed) track = tracks_.begin_thread(pid(), id);
+  tracks_.name_thread(track, pid(), id, thread_name_label(note.name));
 }
 
 void Activity::enter_scope(const ledger::Event& event) {
@@ -55,7 +56,7 @@ void Activity::write_note(const ledger::Note& note) {
                     {last_time_ns_, "mark", from_note<ledger::MarkNote>(note).name});
   } else if (note.topic == ledger::OpenNote::topic) {
     const auto open = from_note<ledger::OpenNote>(note);
-    const int32_t owner = open.child_pid != 0 ? open.child_pid : pid();
+    const int32_t owner = open.child_pid != 0 ? shifted(open.child_pid, id_offset_) : pid();
     const auto arguments = [&](Message<Argument>& message) {
       add_text(message, Argument::path, open.path);
       message.add_int32(Argument::owner_pid, owner);
@@ -65,7 +66,7 @@ void Activity::write_note(const ledger::Note& note) {
     tracks_.instant(tracks_.files(owner), {open.time_ns, "file", "open", arguments});
   } else if (note.topic == ledger::RenameNote::topic) {
     const auto rename = from_note<ledger::RenameNote>(note);
-    const int32_t owner = rename.child_pid != 0 ? rename.child_pid : pid();
+    const int32_t owner = rename.child_pid != 0 ? shifted(rename.child_pid, id_offset_) : pid();
     const auto arguments = [&](Message<Argument>& message) {
       add_text(message, Argument::from, rename.from);
       add_text(message, Argument::to, rename.to);

@@ -16,10 +16,15 @@ namespace tinyprof::analyzer::perfetto {
 // Perfetto takes pid 0 for the kernel's idle task.
 inline constexpr int32_t stand_in_pid = 1;
 
+// An id is a ledger's word, so the sum may wrap.
+inline int32_t shifted(int32_t id, int32_t offset) { return static_cast<int32_t>(int64_t{id} + offset); }
+
 class Activity final : public Consumer {
  public:
   // `options` is set if the ledger says what was recorded.
-  Activity(Tracks& tracks, ledger::FileOptionsNote& options) : tracks_(tracks), options_(options) {}
+  // `id_offset` is added to the ids of processes and threads.
+  Activity(Tracks& tracks, ledger::FileOptionsNote& options, int32_t id_offset)
+      : tracks_(tracks), options_(options), id_offset_(id_offset) {}
 
   // After the replay: the time of the last event, and why a compiler gave no phases, if so.
   [[nodiscard]] uint64_t last_time_ns() const { return last_time_ns_; }
@@ -35,7 +40,9 @@ class Activity final : public Consumer {
     std::vector<uint32_t> ids;
   };
 
-  [[nodiscard]] int32_t pid() const { return ledger_->process ? ledger_->process->pid : stand_in_pid; }
+  [[nodiscard]] int32_t pid() const {
+    return shifted(ledger_->process ? ledger_->process->pid : stand_in_pid, id_offset_);
+  }
   void name_thread(const ledger::ThreadNote& note);
   void enter_scope(const ledger::Event& event);
   void exit_scope(const ledger::Event& event);
@@ -44,6 +51,7 @@ class Activity final : public Consumer {
 
   Tracks& tracks_;
   ledger::FileOptionsNote& options_;
+  int32_t id_offset_;
   uint64_t last_time_ns_ = 0;
   std::string untraced_;
   std::map<uint32_t, TrackId> threads_;                                    // By id.

@@ -10,7 +10,7 @@
 #include "analyzer/exports/perfetto/heap_by_thread_name.h"
 #include "analyzer/exports/perfetto/heap_dumps.h"
 #include "analyzer/exports/perfetto/preamble.h"
-#include "analyzer/figures/tree_profiler.h"
+#include "analyzer/figures/recording_sum.h"
 
 namespace tinyprof::analyzer {
 namespace perfetto {
@@ -55,8 +55,49 @@ class TraceWriter {
  public:
   TraceWriter(CompressedOutput& out, Sequence& sequence) : out_(out), sequence_(sequence), tracks_(sequence) {}
 
+  // A trace has one set of ids, so those of each further recording are shifted, by a round number above any pid.
+  void add_recording(TreeProfiler& tree, size_t index) {
+    constexpr size_t step = 10'000'000;
+    if (index >= INT32_MAX / step)
+      throw Error("InvalidArgument", fmt::format("a trace has room for the pids of {} recordings", INT32_MAX / step));
+    id_offset_ = static_cast<int32_t>(index * step);
+    ancestry_ = {};
+    for (const RecordedImage& image : tree.analysis().images()) add_image(tree, image);
+    tree.finish();
+  }
+
+  void write_provenance(const RecordingSum& sum) {
+    const std::optional<Receipt>& receipt = sum.trees().front().analysis().recording().receipt;
+    write_attribute(sequence_, "file_events", receipt ? receipt->files : options_.files);
+    write_attribute(sequence_, "compiler_traces", receipt ? receipt->compiler_traces : options_.compiler_traces);
+    write_attribute(sequence_, "untraced_compilers", untraced_compilers_);
+    write_attribute(sequence_, "heap", sum.heap_recorded());
+    write_attribute(sequence_, "sample_bytes", static_cast<int64_t>(sum.sample_bytes()));
+    write_attribute(sequence_, "clock", timed_ ? "nanoseconds" : "events");
+    write_attribute(sequence_, "integrity", sum.complete() ? "complete" : "incomplete");
+    using Lines = std::vector<std::string>;
+    const auto write_lines = [&](const char* key, Lines (*lines_of)(const Analysis&)) {
+      const Lines lines = sum.merged_lines([&](const TreeProfiler& tree) { return lines_of(tree.analysis()); });
+      if (!lines.empty()) write_attribute(sequence_, key, fmt::to_string(fmt::join(lines, "\n")));
+    };
+    write_lines("command", [](const Analysis& analysis) {
+      const std::optional<Receipt>& own = analysis.recording().receipt;
+      return own ? Lines{own->command} : Lines{};
+    });
+    write_lines("ending", [](const Analysis& analysis) {
+      return analysis.ending().is_abrupt() ? Lines{analysis.ending().describe()} : Lines{};
+    });
+    if (const auto rss = sum.peak_rss()) write_attribute(sequence_, "peak_rss_bytes", signed_bytes(*rss));
+    if (sum.heap_recorded()) {
+      write_attribute(sequence_, "peak_bytes", signed_bytes(sum.totals()[Cost::peak]));
+      write_attribute(sequence_, "leaked_bytes", signed_bytes(sum.totals()[Cost::leaked]));
+    }
+    write_lines("reasons", [](const Analysis& analysis) { return analysis.reason_lines(); });
+  }
+
+ private:
   void add_image(TreeProfiler& tree, const RecordedImage& image) {
-    Activity activity(tracks_, options_);
+    Activity activity(tracks_, options_, id_offset_);
     HeapHistory heap;
     HeapByThreadName by_name;
     const auto added = tree.add(image, {&activity, &heap, &by_name});
@@ -65,6 +106,8 @@ class TraceWriter {
 
     Receipt::Process process = describe_image(image, ledger);
     if (process.pid == 0) process.pid = stand_in_pid;
+    process.pid = shifted(process.pid, id_offset_);
+    if (process.parent_pid != 0) process.parent_pid = shifted(process.parent_pid, id_offset_);
     if (!ledger.process && ledger.events > 0) {
       process.end_ns = activity.last_time_ns();
       timed_ = false;
@@ -84,28 +127,6 @@ class TraceWriter {
     tracks_.name_process(process);
   }
 
-  void write_provenance(const Analysis& analysis, const TreeFigures& figures) {
-    const std::optional<Receipt>& receipt = analysis.recording().receipt;
-    write_attribute(sequence_, "file_events", receipt ? receipt->files : options_.files);
-    write_attribute(sequence_, "compiler_traces", receipt ? receipt->compiler_traces : options_.compiler_traces);
-    write_attribute(sequence_, "untraced_compilers", untraced_compilers_);
-    write_attribute(sequence_, "heap", analysis.heap_recorded());
-    write_attribute(sequence_, "sample_bytes", static_cast<int64_t>(analysis.sample_bytes()));
-    write_attribute(sequence_, "clock", timed_ ? "nanoseconds" : "events");
-    write_attribute(sequence_, "integrity", analysis.complete() ? "complete" : "incomplete");
-    if (receipt) write_attribute(sequence_, "command", receipt->command);
-    if (analysis.ending().is_abrupt()) write_attribute(sequence_, "ending", analysis.ending().describe());
-    if (figures.rss) write_attribute(sequence_, "peak_rss_bytes", signed_bytes(figures.rss->bytes));
-    if (analysis.heap_recorded()) {
-      write_attribute(sequence_, "peak_bytes", signed_bytes(figures.totals[Cost::peak]));
-      write_attribute(sequence_, "leaked_bytes", signed_bytes(figures.totals[Cost::leaked]));
-    }
-    if (!analysis.complete()) {
-      write_attribute(sequence_, "reasons", fmt::to_string(fmt::join(analysis.reason_lines(), "\n")));
-    }
-  }
-
- private:
   void write_slice(const Receipt::Process& process, const std::string& untraced) {
     const Ancestry::Parents parents = ancestry_.add(process);
     const auto arguments = [&](Message<Argument>& message) {
@@ -140,6 +161,7 @@ class TraceWriter {
   Ancestry ancestry_;
   absl::flat_hash_map<TrackId, uint64_t> track_ends_;
   ledger::FileOptionsNote options_;
+  int32_t id_offset_ = 0;
   uint32_t last_sequence_id_ = 1;
   int64_t untraced_compilers_ = 0;
   bool timed_ = true;
@@ -149,19 +171,20 @@ class TraceWriter {
 }  // namespace perfetto
 
 void export_perfetto(const Query& query, Compression compression, const std::filesystem::path& file) {
-  TreeProfiler tree(query, {.costs = {Cost::leaked}});
-  const Analysis& analysis = tree.analysis();
+  RecordingSum sum(query, {.costs = {Cost::leaked}});
   CompressedOutput out(file, compression);
   perfetto::Sequence sequence(out, 1);
   perfetto::write_preamble(sequence);
   perfetto::TraceWriter writer(out, sequence);
-  for (const RecordedImage& image : analysis.images()) writer.add_image(tree, image);
-  writer.write_provenance(analysis, tree.finish());
+  for (size_t index = 0; index < sum.trees().size(); ++index) writer.add_recording(sum.trees()[index], index);
+  writer.write_provenance(sum);
   out.finish();
   // A trace of a build is of use without the heap, and its attributes say which layers it has.
   const auto is_news = [](const Reason& reason) { return reason.name != "HeapNotRecorded"; };
-  if (analysis.heap_recorded() || analysis.ending().is_abrupt() || std::ranges::any_of(analysis.reasons(), is_news))
-    analysis.warn();
+  const auto has_news = [&](const TreeProfiler& tree) {
+    return tree.analysis().ending().is_abrupt() || std::ranges::any_of(tree.analysis().reasons(), is_news);
+  };
+  if (sum.heap_recorded() || std::ranges::any_of(sum.trees(), has_news)) sum.warn();
 }
 
 }  // namespace tinyprof::analyzer

@@ -1,0 +1,42 @@
+#include "analyzer/commands/top_net.h"
+
+#include <algorithm>
+
+#include "shared/base/units.h"
+
+namespace tinyprof::analyzer {
+
+void write_net_notes(const RecordingSum& sum, Output& out) {
+  const NetMeter::Totals net = sum.net();
+  out.print("From {} to {}", format_bytes(net.held_before), format_bytes(net.held_after));
+  if (const uint64_t margin = net.margin(sum.sample_bytes()); margin != 0)
+    out.print("; the difference is good to ±{} (95% confidence)", format_bytes(margin));
+  if (net.begun != 0) out.print("; {} began in between", count_of(net.begun, "process image"));
+  if (net.ended != 0) out.print("; {} ended in between, with all blocks", count_of(net.ended, "process image"));
+  out.write(".\n");
+  if (net.was_attached) {
+    out.line(Style::faint, "Blocks from before the attach are unknown, so a site that replaces them seems to grow.");
+  }
+}
+
+bool write_shutdown_advice(const TopOptions& options, const RecordingSum& sum, Output& out) {
+  constexpr uint64_t least_notable = 64 << 10;
+  const auto exits_in_window = [](const TreeProfiler& tree) {
+    const Window& window = tree.analysis().window();
+    return !window.until && !window.last_seq && tree.primary_summary().process.ended == ledger::EndKind::exit;
+  };
+  const Costs totals = sum.totals();
+  const uint64_t peak = totals[Cost::peak];
+  const uint64_t at_end = sum.net().held_after;
+  if (!std::ranges::all_of(sum.trees(), exits_in_window) || peak < least_notable || at_end > peak / 10) return false;
+  out.line(Style::warning,
+           "The program freed nearly all its heap before it exited, so give --until a moment before that.");
+  const auto peaks_in_window = [](const TreeProfiler& tree) {
+    return tree.figures().peak_time_ns > tree.net().since_ns;
+  };
+  if (sum.can_replay_again() && std::ranges::all_of(sum.trees(), peaks_in_window))
+    out.print("Next: {} --until peak\n", options.next.top(Cost::net));
+  return true;
+}
+
+}  // namespace tinyprof::analyzer
