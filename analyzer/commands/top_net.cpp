@@ -23,7 +23,8 @@ bool write_shutdown_advice(const TopOptions& options, const RecordingSum& sum, O
   constexpr uint64_t least_notable = 64 << 10;
   const auto exits_in_window = [](const TreeProfiler& tree) {
     const Window& window = tree.analysis().window();
-    return !window.until && !window.last_seq && tree.primary_summary().process.ended == ledger::EndKind::exit;
+    const Receipt::Process& process = tree.primary_summary().process;
+    return !window.until && !window.last_seq && process.ended == ledger::EndKind::exit && !process.signal;
   };
   const Costs totals = sum.totals();
   const uint64_t peak = totals[Cost::peak];

@@ -61,6 +61,7 @@ std::shared_ptr<ImageProfile> TreeProfiler::add(const RecordedImage& image, std:
   const ReplayResult& ledger = result->ledger;
   Profile& profile = result->profile;
   for (const Cost cost : request_.costs) require_cost(ledger, cost);
+  analysis_.moments().require_at_not_past_end(ledger);
   drop_held_if_ended(analysis_, analysis_.bounds_of(image), ledger, profile);
   leaks_.apply(ledger, called, profile);
   if (net_) net_->charge(image, ledger, profile);

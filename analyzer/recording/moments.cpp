@@ -122,6 +122,12 @@ void MomentResolver::require_not_past_end(uint64_t time_ns, std::string_view fla
                               : fmt::format("is after the end of the recording, at {}", format_duration(end_ns())));
 }
 
+void MomentResolver::require_at_not_past_end(const ReplayResult& ledger) {
+  if (!at_ns_ || *at_ns_ <= ledger.end_ns) return;
+  if (!analysis_.can_replay_again()) end_ns_ = ledger.end_ns;
+  require_not_past_end(*at_ns_, "--at");
+}
+
 uint64_t MomentResolver::time_of_clock(const At& at, std::string_view flag) {
   uint64_t start = 0;
   for (auto image = analysis_.images().rbegin(); start == 0 && image != analysis_.images().rend(); ++image)
@@ -131,8 +137,9 @@ uint64_t MomentResolver::time_of_clock(const At& at, std::string_view flag) {
     throw invalid(flag, at.name, "is a time of day, and the recording does not say when it began");
   const auto first = static_cast<int64_t>(start);
   const auto last = static_cast<int64_t>(start + end_ns());
-  // Messages give the start in whole seconds, and that time must be accepted.
-  const std::set<int64_t> times = times_showing(at.clock, first - first % ns_per_second, last);
+  // The second in which the recording began counts as its start, and for --since so does the minute.
+  const int64_t unit = (flag == "--since" ? 60 : 1) * ns_per_second;
+  const std::set<int64_t> times = times_showing(at.clock, first - first % unit, last);
   if (times.empty()) {
     throw invalid(
         flag, at.name,
@@ -208,8 +215,7 @@ void MomentResolver::resolve(const UnresolvedBounds& bounds, Window& window) {
   Bounds all = Bounds::of(window);
   if (bounds.since) all.since = bound_of(*bounds.since, "--since", bounds);
   if (bounds.until) all.until = bound_of(*bounds.until, bounds.until_is_at ? "--at" : "--until", bounds);
-  if (bounds.until_is_at && bounds.until && bounds.until->which == At::Which::time && analysis_.can_replay_again())
-    require_not_past_end(bounds.until->time_ns, "--at");
+  if (bounds.until_is_at && bounds.until && bounds.until->which == At::Which::time) at_ns_ = bounds.until->time_ns;
   const bool from_peak = bounds.since && !all.since && bounds.since->which == At::Which::peak;
   const bool to_peak = bounds.until && !all.until && bounds.until->which == At::Which::peak;
   if (bounds.since && !all.since && !from_peak) {

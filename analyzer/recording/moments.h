@@ -44,6 +44,8 @@ class MomentResolver {
   // `before_end` and `clock` become `time`.
   At resolve(const At& at, std::string_view flag = "--at");
   void require_not_past_end(uint64_t time_ns, std::string_view flag);
+  // The same for the time of --at. Call it after an image's replay, which most often shows that it is not.
+  void require_at_not_past_end(const ReplayResult& ledger);
 
   // The time of the last event of the run.
   uint64_t end_ns();
@@ -74,6 +76,7 @@ class MomentResolver {
   Analysis& analysis_;
   std::vector<std::optional<ImageTimes>> times_;
   std::optional<uint64_t> end_ns_;
+  std::optional<uint64_t> at_ns_;
   std::optional<Peak> peak_;
 };
 

@@ -32,7 +32,10 @@ class Story {
 
   // The image exits now.
   [[nodiscard]] Lines lines(const ImageFacts& facts = {}) const {
-    return own_ledger(events_ + Lines{mark("last", fmt::format("time_ns={}", now_))}, facts);
+    Lines lines = own_ledger(events_, facts);
+    lines.resize(lines.size() - 2);
+    const std::string time = fmt::format("time_ns={}", now_);
+    return lines + Lines{note("end", R"({"how":"exit","exit_code":0})", time), "trace.stop " + time};
   }
 
  private:

@@ -99,6 +99,17 @@ TEST(Perfetto, GivesEachImageItsCommandFolderParentsAndExitCode) {
   EXPECT_EQ(trace.dumps[2].live(), 0U);
 }
 
+TEST(Perfetto, KeepsApartTheProcessesOfRecordingsThatHaveTheSamePid) {
+  const Sandbox box;
+  phases::build(box);
+  phases::record(box);
+  box.must("cp -r rec copy");
+  const Trace trace = export_trace(box, "rec copy");
+  EXPECT_EQ(trace.dumps.back().pid - trace.dumps.front().pid, 10'000'000);
+  EXPECT_EQ(trace.of("process").size(), 2);
+  EXPECT_EQ(trace.attributes.at("tinyprof.peak_bytes"), 2 * phases::peak);
+}
+
 TEST(Perfetto, SplitsALargeDumpAcrossPackets) {
   const Sandbox box;
   box.write("many.c", R"(#include <stdlib.h>

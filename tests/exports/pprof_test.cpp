@@ -42,6 +42,10 @@ TEST(Pprof, MergesRecordingsAndTellsProcessesApart) {
   EXPECT_THAT(pprof(box, "-top -unit=B -sample_index=alloc_space rec.pb.gz tree.pb.gz"),
               ContainsRegex(" ?12000000B [^B]* 12000000B [^B]* hold_large\n"));
   EXPECT_THAT(pprof(box, "-top -unit=B -tagfocus='process=^phases$' tree.pb.gz"), HasSubstr("accounting for 240000B"));
+
+  box.must("tinyprof-analyze export rec tree --to pprof --cost net --since peak -o net.pb.gz");
+  EXPECT_THAT(pprof(box, "-top -unit=B -tagfocus='recording=^rec$' net.pb.gz"),
+              ContainsRegex("-4000000B [^B]* -4000000B [^B]* hold_large\n"));
 }
 
 TEST(Pprof, LabelsEachSampleWithTheNameOfItsThread) {

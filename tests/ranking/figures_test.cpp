@@ -82,7 +82,7 @@ TEST_F(Figures, TheSampledPeakHoldsTheTruthInItsInterval) {
 TEST_F(Figures, EveryCostWorksInEveryReportAndExport) {
   box.must("c++ -g -pthread \"$FIXTURES/names/shop.cpp\" -o shop");
   record_as("r", "./shop");
-  for (const std::string cost : {"peak", "leaked", "held", "calls", "bytes", "temporary", "mappings", "mapped",
+  for (const std::string cost : {"peak", "leaked", "held", "net", "calls", "bytes", "temporary", "mappings", "mapped",
                                  "growth", "pinned", "resident"}) {
     SCOPED_TRACE(cost);
     const json total = rows("top r --by " + cost, "top").at(0)["total"];

@@ -38,6 +38,7 @@ TEST_F(Pools, TopChargesEachCostToThePoolsCallerEvenWhenTheHeapIsSampled) {
     EXPECT_THAT(values(top + "bytes --group function --thread logger"), ElementsAre(Pair("log_lines", 800)));
     EXPECT_THAT(values(top + "leaked --block-size ..1K"), ElementsAre(Pair("log_lines", 100)));
     EXPECT_THAT(values(top + "calls --since parsing"), IsEmpty());
+    EXPECT_EQ(rows(top + "net --since peak", "top").at(0)["total"], (500 - 400 - 600) * 4096);
     EXPECT_EQ(rows(top + "peak", "top").at(0)["pool"], "buffers");
     EXPECT_THAT(
         analyze(top + "leaked").out,
