@@ -12,8 +12,12 @@ void write_net_notes(const RecordingSum& sum, Output& out) {
   if (const uint64_t margin = net.margin(sum.sample_bytes()); margin != 0)
     out.print("; the difference is good to ±{} (95% confidence)", format_bytes(margin));
   if (net.begun != 0) out.print("; {} began in between", count_of(net.begun, "process image"));
-  if (net.ended != 0) out.print("; {} ended in between, with all blocks", count_of(net.ended, "process image"));
+  if (net.ended != 0) out.print("; {} ended in between", count_of(net.ended, "process image"));
   out.write(".\n");
+  if (net.left_by_ended != 0) {
+    out.line(Style::warning, "{} of that was left by processes that ended earlier; --until=-1s leaves them out.",
+             format_bytes(net.left_by_ended));
+  }
   if (net.was_attached) {
     out.line(Style::faint, "Blocks from before the attach are unknown, so a site that replaces them seems to grow.");
   }

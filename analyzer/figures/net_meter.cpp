@@ -45,6 +45,7 @@ void NetMeter::Totals::operator+=(const Totals& other) {
   since_ns = std::max(since_ns, other.since_ns);
   begun += other.begun;
   ended += other.ended;
+  left_by_ended += other.left_by_ended;
   was_attached |= other.was_attached;
 }
 
@@ -78,6 +79,9 @@ NetMeter::NetMeter(Analysis& analysis, LeakFilter leaks, Split split, bool is_on
   if (const auto since = time_of(window.since)) analysis.moments().require_not_past_end(*since, "--since");
   if (window.since && is_mark(window.since)) place_marks(*window.since, true);
   if (window.until && is_mark(window.until)) place_marks(*window.until, false);
+  const ledger::EndKind ending = analysis.images()[analysis.recording().main].process.ended;
+  command_runs_on_ =
+      analysis.images().size() > 1 && (ending == ledger::EndKind::none || ending == ledger::EndKind::detach);
   own_replay_serves_ = is_only_cost;
   for (size_t index = 0; is_only_cost && index < ends_.size(); ++index)
     analysis.set_bounds(analysis.images()[index], ends_[index].after);
@@ -142,7 +146,8 @@ std::vector<Charge> NetMeter::held_at(const RecordedImage& image, const Bounds& 
 
 void NetMeter::charge(const RecordedImage& image, const ReplayResult& ledger, Profile& profile) {
   const Ends& ends = ends_[&image - analysis_.images().data()];
-  const std::optional<uint64_t> since_ns = ends.before ? time_of(ends.before->until) : std::nullopt;
+  const bool has_since_time = ends.before && ends.before->until;
+  const uint64_t since_ns = has_since_time ? time_of(ends.before->until).value_or(0) : 0;
   const uint64_t until_ns = time_of(ends.after.until).value_or(UINT64_MAX);
   const bool is_reversed =
       since_ns > until_ns || (ends.before && ends.after.last_seq && ends.before->last_seq > ends.after.last_seq);
@@ -151,7 +156,7 @@ void NetMeter::charge(const RecordedImage& image, const ReplayResult& ledger, Pr
   absl::flat_hash_map<std::pair<StackIndex, uint32_t>, size_t> rows;
   for (size_t row = 0; row < profile.stacks.size(); ++row)
     rows[{profile.stacks[row].stack, profile.stacks[row].thread}] = row;
-  Totals own{.since_ns = since_ns.value_or(0)};
+  Totals own{.since_ns = since_ns};
   const auto add = [&](const std::vector<Charge>& held, uint64_t& sum, void (Amount::*change)(Amount)) {
     for (const Charge& charge : held) {
       checked_add(sum, charge.value);
@@ -164,12 +169,21 @@ void NetMeter::charge(const RecordedImage& image, const ReplayResult& ledger, Pr
       }
     }
   };
-  add(own_replay_serves_ ? held_of(profile) : held_at(image, ends.after, ledger), own.held_after, &Amount::operator+=);
-  const bool began_later = since_ns && ledger.start_ns > *since_ns;
+  // With no later moment, each image counts at its own end, since a server's processes all end with the run. But while
+  // the command runs on, the moment is now, and what a finished worker left is no growth.
+  const bool is_at_own_end = ends.before && !ends.after.until && !ends.after.last_seq && ledger.ended_ns();
+  const bool is_gone = (is_at_own_end && command_runs_on_) || analysis_.moments().had_ended(ledger, ends.after.until);
+  if (!is_gone)
+    add(own_replay_serves_ ? held_of(profile) : held_at(image, ends.after, ledger), own.held_after,
+        &Amount::operator+=);
+  const bool began_later = has_since_time && ledger.start_ns > since_ns;
   if (ends.before && !began_later) add(held_at(image, *ends.before, ledger), own.held_before, &Amount::operator-=);
 
   own.begun = began_later && own.held_after != 0 ? 1 : 0;
-  own.ended = own.held_before != 0 && analysis_.moments().had_ended(ledger, ends.after.until) ? 1 : 0;
+  own.ended = own.held_before != 0 && is_gone ? 1 : 0;
+  constexpr uint64_t shutdown_ns = 1'000'000'000;
+  if (is_at_own_end && analysis_.moments().had_ended(ledger, ledger.ended_ns().value_or(0) + shutdown_ns))
+    own.left_by_ended = own.held_after;
   own.was_attached = ledger.process && ledger.process->origin == Origin::attach;
   totals_ += own;
 }

@@ -19,10 +19,11 @@ class NetMeter {
   struct Totals {
     uint64_t held_before = 0;
     uint64_t held_after = 0;
-    uint64_t since_ns = 0;      // The latest of the images' earlier moments.
-    size_t begun = 0;           // Images that began between the moments,
-    size_t ended = 0;           // and that ended between them.
-    bool was_attached = false;  // So frees of older blocks are not seen.
+    uint64_t since_ns = 0;       // The latest of the images' earlier moments.
+    size_t begun = 0;            // Images that began between the moments,
+    size_t ended = 0;            // and that ended between them.
+    uint64_t left_by_ended = 0;  // The part of `held_after` in images that ended over a second before the run.
+    bool was_attached = false;   // So frees of older blocks are not seen.
 
     void operator+=(const Totals& other);
     // Half the width of the 95% interval of the total. An upper bound, as blocks that are live at both moments cancel.
@@ -55,6 +56,7 @@ class NetMeter {
   LeakFilter leaks_;  // A copy, so that the report counts what it left out only once.
   Split split_;
   bool own_replay_serves_ = true;
+  bool command_runs_on_ = false;
   std::vector<Ends> ends_;  // For each image.
   Totals totals_;
 };

@@ -81,8 +81,8 @@ class MomentsTest : public AnalyzerTest {
     return story;
   }
 
-  void given_tree(const std::vector<Story>& images) {
-    sandbox.must("mkdir run");
+  void given_tree(const std::vector<Story>& images, ledger::EndKind ending = ledger::EndKind::exit) {
+    sandbox.must("mkdir -p run");
     Receipt receipt;
     receipt.status = Receipt::Status::exited;
     receipt.heap_recorded = true;
@@ -92,6 +92,7 @@ class MomentsTest : public AnalyzerTest {
       Receipt::Process& process = receipt.processes.emplace_back();
       process.image = index + 1;
       process.pid = 100 + index;
+      process.ended = ending;
       process.ledger = fmt::format("{}.{}.ledger", process.pid, process.image);
       write_ledger(sandbox, "run/" + *process.ledger, story.lines({.image = index + 1, .pid = process.pid}));
     }
@@ -222,6 +223,16 @@ TEST_F(MomentsTest, ProcessesThatEndTakeTheirBlocksAlong) {
   EXPECT_EQ(total("run --at 30ns"), 301);
   EXPECT_EQ(total("run --at 60ns"), 4001);
   EXPECT_THAT(sites("run --by net --since warm"), ElementsAre(Pair("four", 54'000)));
+}
+
+TEST_F(MomentsTest, WhatAFinishedWorkerLeftIsNoGrowthOfAServerThatRunsOn) {
+  const Story worker = Story().at(2 * one_second).allocate(2, 300).at(3 * one_second);
+  given_tree({Story().at(2 * one_second).allocate(1, 5).at(9 * one_second), worker});
+  EXPECT_THAT(text("top run --by net --since 1s"), HasSubstr("300 B of that was left by processes that ended earlier"));
+  EXPECT_EQ(total("run --by net --since 1s --until=-1s"), 5);
+  given_tree({Story().at(2 * one_second).allocate(1, 5).at(9 * one_second), worker}, ledger::EndKind::detach);
+  sandbox.must(R"(sed -i 's/"how":"exit"/"how":"detach"/' run/100.1.ledger)");
+  EXPECT_EQ(total("run --by net --since 1s"), 5);
 }
 
 TEST_F(MomentsTest, DiffAndCheckCompareNetWithItsSign) {
