@@ -329,6 +329,7 @@ class TopReport {
 
   void write_thread_advice(const std::vector<Site>& sites) {
     const ThreadName& name = sites.front().place.thread_name;
+    if (sum_.is_several()) return;  // Another recording may lack the name.
     if (!has_thread_names_ || !sum_.can_replay_again() || !window().thread_patterns.empty()) return;
     if (!name) return out_.line(Style::faint, "A name is unknown where a seccomp filter forbids prctl(PR_GET_NAME).");
     out_.print("Next: {}{} --thread {}\n", options_.next.top(cost_.cost), options_.at_argument,

@@ -9,10 +9,12 @@
 namespace tinyprof::analyzer {
 namespace {
 
-bool is_mark(const std::optional<Moment>& moment) { return moment && std::holds_alternative<std::string>(*moment); }
+const std::string* mark_of(const std::optional<Moment>& moment) {
+  return moment ? std::get_if<std::string>(&*moment) : nullptr;
+}
 
 std::optional<uint64_t> time_of(const std::optional<Moment>& moment) {
-  return moment && !is_mark(moment) ? std::optional(std::get<uint64_t>(*moment)) : std::nullopt;
+  return moment && mark_of(moment) == nullptr ? std::optional(std::get<uint64_t>(*moment)) : std::nullopt;
 }
 
 bool follows(const Mark& mark, const std::optional<Bounds>& before) {
@@ -74,11 +76,11 @@ NetMeter::NetMeter(Analysis& analysis, LeakFilter leaks, Split split, bool is_on
     if (own.since) ends.before = {.until = own.since};
     if (own.first_seq.value_or(0) > 1) ends.before = {.until = own.since, .last_seq = *own.first_seq - 1};
   }
-  if (!window.since && !window.first_seq && (analysis.images().size() == 1 || !is_mark(window.until))) return;
+  if (!window.since && !window.first_seq && (analysis.images().size() == 1 || mark_of(window.until) == nullptr)) return;
 
   if (const auto since = time_of(window.since)) analysis.moments().require_not_past_end(*since, "--since");
-  if (window.since && is_mark(window.since)) place_marks(*window.since, true);
-  if (window.until && is_mark(window.until)) place_marks(*window.until, false);
+  if (const std::string* name = mark_of(window.since)) place_marks(*name, true);
+  if (const std::string* name = mark_of(window.until)) place_marks(*name, false);
   const ledger::EndKind ending = analysis.images()[analysis.recording().main].process.ended;
   command_runs_on_ =
       analysis.images().size() > 1 && (ending == ledger::EndKind::none || ending == ledger::EndKind::detach);
@@ -88,8 +90,7 @@ NetMeter::NetMeter(Analysis& analysis, LeakFilter leaks, Split split, bool is_on
 }
 
 // An image that lacks the mark, as one that began later does, is measured at the time of the mark's first use.
-void NetMeter::place_marks(const Moment& moment, bool is_since) {
-  const auto& name = std::get<std::string>(moment);
+void NetMeter::place_marks(const std::string& name, bool is_since) {
   std::vector<const Mark*> marks;
   std::optional<uint64_t> first_ns;
   for (const RecordedImage& image : analysis_.images()) {

@@ -48,7 +48,7 @@ class NetMeter {
     Bounds after;
   };
 
-  void place_marks(const Moment& moment, bool is_since);
+  void place_marks(const std::string& name, bool is_since);
   // What each stack holds at `bounds`, with the stacks numbered as in `ledger`.
   std::vector<Charge> held_at(const RecordedImage& image, const Bounds& bounds, const ReplayResult& ledger);
 

@@ -204,7 +204,7 @@ MomentResolver::Peak MomentResolver::rss_peak() {
 // None for the exit and the peak, which may be finer than a time.
 std::optional<Moment> MomentResolver::bound_of(const At& at, std::string_view flag, const UnresolvedBounds& bounds) {
   if (at.which != At::Which::peak && at.which != At::Which::exit) return resolve(at, flag).bound();
-  const std::string word = at.which == At::Which::peak ? "peak" : "exit";
+  std::string word = at.which == At::Which::peak ? "peak" : "exit";
   require_file(flag, word);
   if (has_mark(word)) return word;
   if (at.which == At::Which::peak && !peak_) peak_ = bounds.peak_is_of_rss ? rss_peak() : heap_peak();

@@ -68,7 +68,8 @@ export class SiteTable {
       if (!this.used[column]) return;
       const value = site.values[column] ?? 0;
       const cell = element("td", "number", value === 0 ? element("span", "hint", "–") : amount(value, cost));
-      if (column === this.column && value > 0) cell.style.setProperty("--share", `${String((100 * value) / cost.total)}%`);
+      if (column === this.column && value > 0)
+        cell.style.setProperty("--share", `${String((100 * value) / cost.total)}%`);
       row.append(cell);
     });
     return row;
