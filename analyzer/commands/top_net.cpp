@@ -30,14 +30,17 @@ bool write_shutdown_advice(const TopOptions& options, const RecordingSum& sum, O
     const Receipt::Process& process = tree.primary_summary().process;
     return !window.until && !window.last_seq && process.ended == ledger::EndKind::exit && !process.signal;
   };
-  const Costs totals = sum.totals();
-  const uint64_t peak = totals[Cost::peak];
+  // A replay for net may start at a checkpoint, and so miss the peak.
+  uint64_t peak = std::max(sum.totals()[Cost::peak], sum.net().held_before);
+  for (const TreeProfiler& tree : sum.trees()) peak = std::max(peak, tree.primary().image.process.peak_bytes);
   const uint64_t at_end = sum.net().held_after;
   if (!std::ranges::all_of(sum.trees(), exits_in_window) || peak < least_notable || at_end > peak / 10) return false;
   out.line(Style::warning,
            "The program freed nearly all its heap before it exited, so give --until a moment before that.");
   const auto peaks_in_window = [](const TreeProfiler& tree) {
-    return tree.figures().peak_time_ns > tree.net().since_ns;
+    if (tree.analysis().events_read().from_ns() != 0) return false;
+    const uint64_t since_ns = tree.net().since_ns;
+    return since_ns == 0 || (tree.primary().ledger.skipped.empty() && tree.figures().peak_time_ns > since_ns);
   };
   if (sum.can_replay_again() && std::ranges::all_of(sum.trees(), peaks_in_window))
     out.print("Next: {} --until peak\n", options.next.top(Cost::net));

@@ -59,15 +59,15 @@ std::optional<Error> NetMeter::obstacle(const Analysis& analysis) {
   const Window& window = analysis.window();
   if (window.since && window.first_seq)
     return Error("InvalidArgument", "--since and --from-seq both say where net begins; give one of them");
-  if ((window.since || window.first_seq) && !analysis.can_replay_again()) {
+  if (window.has_start() && !analysis.can_replay_again()) {
     return Error("InvalidArgument",
                  "net between two moments reads the ledger twice, which a pipe does not allow; save it as a file");
   }
   return std::nullopt;
 }
 
-NetMeter::NetMeter(Analysis& analysis, LeakFilter leaks, Split split, bool is_only_cost)
-    : analysis_(analysis), leaks_(std::move(leaks)), split_(split) {
+NetMeter::NetMeter(Analysis& analysis, LeakFilter leaks, bool is_only_cost)
+    : analysis_(analysis), leaks_(std::move(leaks)) {
   if (const auto error = obstacle(analysis)) throw Error(*error);
   const Window& window = analysis.window();
   for (const RecordedImage& image : analysis.images()) {
@@ -76,7 +76,7 @@ NetMeter::NetMeter(Analysis& analysis, LeakFilter leaks, Split split, bool is_on
     if (own.since) ends.before = {.until = own.since};
     if (own.first_seq.value_or(0) > 1) ends.before = {.until = own.since, .last_seq = *own.first_seq - 1};
   }
-  if (!window.since && !window.first_seq && (analysis.images().size() == 1 || mark_of(window.until) == nullptr)) return;
+  if (!window.has_start() && (analysis.images().size() == 1 || mark_of(window.until) == nullptr)) return;
 
   if (const auto since = time_of(window.since)) analysis.moments().require_not_past_end(*since, "--since");
   if (const std::string* name = mark_of(window.since)) place_marks(*name, true);
@@ -128,8 +128,10 @@ void NetMeter::place_marks(const std::string& name, bool is_since) {
   }
 }
 
-std::vector<Charge> NetMeter::held_at(const RecordedImage& image, const Bounds& bounds, const ReplayResult& ledger) {
-  CostAccumulator accumulator(split_);
+std::vector<Charge> NetMeter::held_at(const RecordedImage& image, const Bounds& bounds, const ReplayResult& ledger,
+                                      Split split) {
+  CostAccumulator accumulator(split);
+  accumulator.need_only(std::array{Cost::held});
   CalledFunctions called;
   std::vector<Consumer*> consumers{&accumulator};
   if (leaks_.has_suppressions()) consumers.push_back(&called);
@@ -175,10 +177,11 @@ void NetMeter::charge(const RecordedImage& image, const ReplayResult& ledger, Pr
   const bool is_at_own_end = ends.before && !ends.after.until && !ends.after.last_seq && ledger.ended_ns();
   const bool is_gone = (is_at_own_end && command_runs_on_) || analysis_.moments().had_ended(ledger, ends.after.until);
   if (!is_gone)
-    add(own_replay_serves_ ? held_of(profile) : held_at(image, ends.after, ledger), own.held_after,
+    add(own_replay_serves_ ? held_of(profile) : held_at(image, ends.after, ledger, profile.split), own.held_after,
         &Amount::operator+=);
   const bool began_later = has_since_time && ledger.start_ns > since_ns;
-  if (ends.before && !began_later) add(held_at(image, *ends.before, ledger), own.held_before, &Amount::operator-=);
+  if (ends.before && !began_later)
+    add(held_at(image, *ends.before, ledger, profile.split), own.held_before, &Amount::operator-=);
 
   own.begun = began_later && own.held_after != 0 ? 1 : 0;
   own.ended = own.held_before != 0 && is_gone ? 1 : 0;

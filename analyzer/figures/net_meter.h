@@ -35,10 +35,12 @@ class NetMeter {
 
   // Before any image is replayed. With `is_only_cost`, it sets each image's bounds so that the report's own replay
   // measures the later moment. Throws Error.
-  NetMeter(Analysis& analysis, LeakFilter leaks, Split split, bool is_only_cost);
+  NetMeter(Analysis& analysis, LeakFilter leaks, bool is_only_cost);
 
   // Fills the cost into an image's profile, whose leaks have been filtered.
   void charge(const RecordedImage& image, const ReplayResult& ledger, Profile& profile);
+  // For images of which only the sums are left.
+  void add_held_after(uint64_t bytes) { totals_ += {.held_after = bytes}; }
   [[nodiscard]] const Totals& totals() const { return totals_; }
 
  private:
@@ -50,11 +52,11 @@ class NetMeter {
 
   void place_marks(const std::string& name, bool is_since);
   // What each stack holds at `bounds`, with the stacks numbered as in `ledger`.
-  std::vector<Charge> held_at(const RecordedImage& image, const Bounds& bounds, const ReplayResult& ledger);
+  std::vector<Charge> held_at(const RecordedImage& image, const Bounds& bounds, const ReplayResult& ledger,
+                              Split split);
 
   Analysis& analysis_;
   LeakFilter leaks_;  // A copy, so that the report counts what it left out only once.
-  Split split_;
   bool own_replay_serves_ = true;
   bool command_runs_on_ = false;
   std::vector<Ends> ends_;  // For each image.

@@ -126,7 +126,8 @@ std::vector<std::string> RecordingSum::caveat_lines() const {
   return merged_lines([](const TreeProfiler& tree) {
     const Analysis& analysis = tree.analysis();
     std::vector<std::string> lines = analysis.gap_lines();
-    if (analysis.ending().is_abrupt()) lines.insert(lines.begin(), analysis.ending().notice());
+    if (analysis.ending().needs_notice()) lines.insert(lines.begin(), analysis.ending().notice());
+    std::ranges::move(analysis.events_read().lines(), std::back_inserter(lines));
     return lines;
   });
 }

@@ -57,9 +57,14 @@ Ending ending_of(const Recording& recording) {
   // A start-up round is ended with a signal once it has been measured.
   std::error_code ignored;
   if (receipt.status == Receipt::Status::stopped && exists(recording.path / "startup.json", ignored)) return {};
-  return {.exit_code = receipt.exit_code,
-          .signal = receipt.signal,
-          .timed_out = receipt.status == Receipt::Status::timed_out};
+  Ending ending{.exit_code = receipt.exit_code,
+                .signal = receipt.signal,
+                .timed_out = receipt.status == Receipt::Status::timed_out,
+                .oom_killed = receipt.oom_killed};
+  for (const Receipt::Process& process : receipt.processes) {
+    if (process.oom_killed && process.pid != receipt.pid) ending.others_oom_killed.push_back(process.pid);
+  }
+  return ending;
 }
 
 }  // namespace
@@ -70,6 +75,8 @@ Analysis::Analysis(RecordingRequest request)
       ending_(ending_of(recording_)),
       figures_known_(recording_.reasons.empty()),
       reasons_(recording_.reasons) {
+  request_.replay.events_from_ns = events_read_.from_ns();
+  if (!recording_.reasons.empty()) request_.replay.held = std::make_shared<ledger::HeldLedgers>();
   request_.replay.may_be_unwritten = !recording_.reasons.empty() || !recording_.lone_ledger;
   if (const std::string line = rest_of_run(recording_); !line.empty() && !request_.is_repeated)
     fmt::print(stderr, "tinyprof-analyze: {}\n", line);
@@ -78,6 +85,7 @@ Analysis::Analysis(RecordingRequest request)
     keep_matching(recording_, request_.process_patterns);
   }
   moments_.resolve(std::exchange(request_.unresolved, {}), request_.replay.window);
+  events_read_.require(window(), !request_.process_patterns.empty());
 }
 
 Bounds Analysis::bounds_of(const RecordedImage& image) const {
@@ -125,8 +133,10 @@ ReplayResult Analysis::replay_command(const std::vector<Consumer*>& consumers) {
   constexpr uint64_t far_larger = 4;
   constexpr uint64_t notable_bytes = 1 << 20;
   const RecordedImage& own = images()[recording_.main];
+  const Reading reading = std::exchange(request_.replay.reading, Reading::whole);
   ReplayResult ledger = replay_alone(own, consumers);
-  if (ending_.is_abrupt()) fmt::print(stderr, "tinyprof-analyze: {}\n", ending_.notice());
+  request_.replay.reading = reading;
+  if (ending_.needs_notice()) fmt::print(stderr, "tinyprof-analyze: {}\n", ending_.notice());
   const Receipt::Process& largest = primary().process;
   const uint64_t size = display_priority(largest).first;
   if (size >= notable_bytes && size / far_larger > display_priority(own.process).first) {
@@ -149,6 +159,7 @@ ReplayResult Analysis::replay_again(const RecordedImage& image, const std::vecto
   options.matches = &known;
   options.copy = nullptr;
   options.strict = false;
+  options.reading = Reading::as_needed;
   options.progress = [this](double share) { progress_.update(share); };
   ReplayResult ledger = analyzer::replay(image.ledger, options, consumers);
   progress_.clear();
@@ -189,8 +200,20 @@ void Analysis::note_ending(const ReplayResult& ledger) {
   // For the command, the receipt's status is preferred, unless the receipt is missing or out of date.
   if (is_command ? recording_.receipt && recording_.receipt->status != Receipt::Status::running : !ledger.end->signal)
     return;
-  ending_ = {.exit_code = ledger.end->exit_code, .signal = ledger.end->signal};
+  ending_.exit_code = ledger.end->exit_code;
+  ending_.signal = ledger.end->signal;
+  ending_.oom_killed = ledger.end->oom_killed;
+  std::erase(ending_.others_oom_killed, ledger.process->pid);
   if (!is_command || ledger.process->parent_image != 0) ending_.who = fmt::format("process {}", ledger.process->pid);
+}
+
+void Analysis::note_memory_limit() {
+  const std::string finding = memory_limit_.finding();
+  if (finding.empty() || (recording_.receipt && recording_.receipt->failure)) return;
+  const auto cut_short = std::ranges::find_if(reasons_, [](const Reason& reason) {
+    return reason.name == "UnfinishedRun" || reason.name == "IncompleteEventSequence";
+  });
+  if (cut_short != reasons_.end()) cut_short->remedy = finding;
 }
 
 ReplayResult Analysis::replay_one(const RecordedImage& image, const std::vector<Consumer*>& consumers,
@@ -201,14 +224,18 @@ ReplayResult Analysis::replay_one(const RecordedImage& image, const std::vector<
   options.progress = [&](double share) {
     progress_.update(alone ? share : (static_cast<double>(replayed_) + share) / static_cast<double>(images().size()));
   };
-  ReplayResult ledger = image.ledger.empty() ? absent_ledger(recording_, image, consumers)
-                                             : analyzer::replay(image.ledger, options, consumers);
+  std::vector<Consumer*> all = consumers;
+  if (image.process.ended == ledger::EndKind::none) all.push_back(&memory_limit_);
+  ReplayResult ledger =
+      image.ledger.empty() ? absent_ledger(recording_, image, consumers) : analyzer::replay(image.ledger, options, all);
   if (alone) progress_.clear();
   add_blind_spots(ledger, image.process);
+  events_read_.add(ledger, window());
 
   if (recording_.lone_ledger) check_selection(ledger);
   if (&image == &images()[recording_.main]) note_ending(ledger);
   reasons_.insert(reasons_.end(), ledger.reasons.begin(), ledger.reasons.end());
+  if (!ledger.end) note_memory_limit();
   if (request_.replay.strict && !complete()) throw refusal(reasons_.front());
   sample_bytes_ = std::max(sample_bytes_, ledger.sample_bytes());
   heap_recorded_ |= ledger.heap_recorded();
@@ -267,7 +294,7 @@ void Analysis::write_caveats(Output& out) const {
 }
 
 void Analysis::write_ending(Output& out, std::string_view side) const {
-  if (!ending_.is_abrupt()) return;
+  if (!ending_.needs_notice()) return;
   if (!out.is_text()) return ending_.add_fields(with_side(Row(out, "ending"), side));
   Ending ending = ending_;
   if (!side.empty()) ending.who = fmt::format("in {}, {}", terminal_safe(recording_.path.native()), ending.who);
@@ -280,8 +307,10 @@ void Analysis::write_gaps(Output& out, std::string_view side) const {
     if (!lines.empty() && !side.empty())
       out.line(Style::warning, "{}, {}:", side, terminal_safe(recording_.path.native()));
     for (const std::string& line : lines) out.line(Style::warning, "{}", line);
+    for (const std::string& line : events_read_.lines()) out.print("{}{}{}\n", side, side.empty() ? "" : ", ", line);
     return;
   }
+  events_read_.write_rows(out, side);
   if (!complete())
     with_side(Row(out, "integrity"), side).word("integrity", "incomplete").texts("reasons", reason_lines());
   if (sample_bytes_ == 0) return;
@@ -292,8 +321,9 @@ void Analysis::write_gaps(Output& out, std::string_view side) const {
 }
 
 void Analysis::warn() const {
-  if (ending_.is_abrupt()) fmt::print(stderr, "tinyprof-analyze: {}\n", ending_.notice());
+  if (ending_.needs_notice()) fmt::print(stderr, "tinyprof-analyze: {}\n", ending_.notice());
   for (const std::string& line : gap_lines()) fmt::print(stderr, "tinyprof-analyze: {}\n", line);
+  for (const std::string& line : events_read_.lines()) fmt::print(stderr, "tinyprof-analyze: {}\n", line);
 }
 
 }  // namespace tinyprof::analyzer

@@ -21,7 +21,7 @@ struct ImageSummary {
 
   // Safe for a terminal, and at most about `width` long.
   [[nodiscard]] std::string command(size_t width) const;
-  // "exit 0", "SIGKILL", "exec", "detached" or "unfinished".
+  // "exit 0", "SIGKILL", "OOM-killed", "exec", "detached" or "unfinished".
   [[nodiscard]] std::string ending() const;
   // Its peak, or 0 if it has no sample.
   [[nodiscard]] uint64_t rss_bytes() const { return rss ? rss->bytes : 0; }
@@ -32,6 +32,7 @@ struct ImageSummary {
   Costs totals;
   std::optional<ledger::PeakRss> rss;
   uint64_t ended_ns;  // The greatest number if it outlived the recording.
+  uint64_t peak_time_ns;
   uint64_t events;
   bool heap_recorded;
   bool complete;

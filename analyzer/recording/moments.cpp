@@ -173,17 +173,29 @@ MomentResolver::Peak MomentResolver::heap_peak() {
   std::vector<HeapCurve> curves;
   for (const RecordedImage& image : analysis_.images()) {
     CostAccumulator accumulator;
-    if (is_tree) accumulator.keep_curve();
+    accumulator.need_only(std::array{Cost::peak});
+    if (is_tree) {
+      accumulator.keep_curve();
+      accumulator.need_every_round();
+    }
     const ReplayResult ledger = analysis_.replay_again(image, {&accumulator}, {});
     Profile profile = accumulator.take();
     if (!is_tree) return {profile.peak_time_ns, {profile.peak_seqs.size() == 1 ? profile.peak_seqs.front() : 0}};
-    curves.emplace_back(std::move(profile.curve)).ended_ns = ledger.ended_ns();
+    HeapCurve& curve = curves.emplace_back(std::move(profile.curve));
+    curve.image = image.process.image;
+    curve.ended_ns = ledger.ended_ns();
   }
-  const PeakOfTree of_tree = peak_of_tree(curves);
+  // Of dropped events, only the peak of all images together is known.
+  const auto& dropped = analysis_.recording().dropped;
+  if (dropped && (!analysis_.has_every_image() || analysis_.window().pool))
+    throw analysis_.events_read().refusal("the moment of the peak of this part of the run");
+  const PeakOfTree of_tree = peak_of_tree(curves, dropped ? dropped->tree_peak : ledger::TreePeak::Moments());
   Peak peak{of_tree.time_ns, {}};
   for (size_t index = 0; index < curves.size(); ++index) {
     const PeakSeqs& seqs = of_tree.seqs[index];
-    peak.seqs.push_back(seqs.size() == 1 && changes_at(curves[index], peak.time_ns) ? seqs.front() : 0);
+    peak.seqs.push_back(
+        seqs.size() == 1 && seqs.front() < share_in_checkpoint && changes_at(curves[index], peak.time_ns) ? seqs.front()
+                                                                                                          : 0);
   }
   return peak;
 }

@@ -23,12 +23,13 @@ namespace {
 
 constexpr long shortest_sleep_ns = 1'000'000;
 constexpr long longest_busy_sleep_ns = 4'000'000;
-constexpr long longest_sleep_ns = 16'000'000;
+constexpr long longest_sleep_ns = 10'000'000;  // With the wait for names, growth reaches the file in 20 ms.
 constexpr uint64_t periodic_work_interval_ns = 10'000'000;
 
-// For tests, and so in no manual: a check of the unwinder, and a sampling that can be repeated.
+// For tests, and so in no manual: a check of the unwinder, a sampling that can be repeated, and no regular flush.
 CollectorOptions with_test_settings(CollectorOptions options) {
   options.check_unwinder = getenv("TINYPROF_CHECK_UNWINDER") != nullptr;
+  if (getenv("TINYPROF_FLUSH_ONLY_GROWTH") != nullptr) options.flush_interval_ns = INT64_MAX;
   if (const char* seed = getenv("TINYPROF_SAMPLE_SEED")) options.sample_seed = strtoull(seed, nullptr, 10);
   return options;
 }
@@ -48,7 +49,8 @@ std::unique_ptr<ChannelHost> channel_for(const CollectorOptions& options) {
   settings.sample_seed = options.sample_seed;
   settings.libunwind = options.libunwind;
   settings.check_unwinder = options.check_unwinder;
-  return std::make_unique<ChannelHost>(settings, options.channel_memory);
+  settings.attached = options.attached;
+  return std::make_unique<ChannelHost>(settings);
 }
 
 std::vector<std::string> with_agent(char* const* environment, const ChannelHost& channel) {
@@ -105,6 +107,18 @@ class ThreadedCollector final : public Collector {
     });
   }
 
+  void not_attached(const ledger::ProcessNote& process, const std::string& cause) override {
+    ask([=, this] {
+      tree_.collect(now_ns());  // The parent's rings are not read before the job that `started` has posted.
+      tree_.add_unattached(process, cause);
+      return true;
+    });
+  }
+
+  [[nodiscard]] OpenProcesses open_processes() const override {
+    return ask([this] { return tree_.open_processes(); }).value_or(OpenProcesses());
+  }
+
   void reaped(pid_t pid, std::optional<proc::ExitStatus> status) override {
     post([=, this] { tree_.process_ended(NamespacedPid::in_runners(pid), status); });
   }
@@ -132,7 +146,7 @@ class ThreadedCollector final : public Collector {
 
   [[nodiscard]] CollectorProgress progress() const override {
     const size_t ended = images_ended_;  // First, so that it is never the greater.
-    return {images_begun_, ended, failed_};
+    return {images_begun_, ended, images_forgotten_, failed_};
   }
 
   [[nodiscard]] CollectorResult so_far() const override {
@@ -221,8 +235,10 @@ class ThreadedCollector final : public Collector {
         tree_.do_periodic_work();
         periodic_work_ns = now;
       }
+      const bool flushing = tree_.flush_growth();
       const bool closing = !ledgers_.close_ready();
-      images_begun_ = ledgers_.summaries().size();
+      images_begun_ = ledgers_.begun_count();
+      images_forgotten_ = ledgers_.forgotten_count();
       images_ended_ = ledgers_.ended_count();
       // One pass of this loop is a round: all its events get one time. A longer run needs less resolution, and an agent
       // whose ring fills wakes us.
@@ -230,7 +246,10 @@ class ThreadedCollector final : public Collector {
       const bool active = (busy && options_.heap) || closing || !jobs.empty();
       sleep_ns = active ? busy_sleep_ns
                         : std::min({2 * sleep_ns, longest_sleep_ns, static_cast<long>(options_.flush_interval_ns / 4)});
-      const uint64_t wake_ns = std::min(start_ns_ + now + sleep_ns, tree_.next_sample_ns());
+      if (flushing) sleep_ns = shortest_sleep_ns;
+      const uint64_t wake_ns =
+          std::min({start_ns_ + now + sleep_ns, start_ns_ + periodic_work_ns + periodic_work_interval_ns,
+                    tree_.next_sample_ns()});
       const auto left_ns = static_cast<long>(wake_ns - monotonic_ns());
       if (jobs.empty() && left_ns > 0) protocol::sleep_on(doorbell_, left_ns);
     }
@@ -254,6 +273,7 @@ class ThreadedCollector final : public Collector {
 
   std::atomic<size_t> images_begun_ = 0;
   std::atomic<size_t> images_ended_ = 0;
+  std::atomic<size_t> images_forgotten_ = 0;
   std::atomic<bool> failed_ = false;
   mutable std::mutex mutex_;
   mutable std::vector<Job> jobs_;
@@ -264,6 +284,28 @@ class ThreadedCollector final : public Collector {
 };
 
 }  // namespace
+
+Receipt::Process receipt_entry_for(const CollectedImage& image) {
+  Receipt::Process entry;
+  entry.identity() = image.process;
+  entry.start_ns = image.start_ns;
+  entry.end_ns = image.end_ns;
+  entry.ended = image.end.how;
+  entry.exit_code = image.end.exit_code;
+  entry.signal = image.end.signal;
+  entry.oom_killed = image.end.oom_killed;
+  if (!image.ledger.empty()) entry.ledger = image.ledger;
+  entry.calls = image.heap.calls;
+  entry.peak_bytes = image.heap.peak_bytes;
+  entry.leaked_bytes = image.heap.leaked_bytes;
+  entry.runtime_bytes = image.heap.runtime_bytes;
+  if (image.scan) entry.lost_bytes = image.scan->lost_bytes;
+  entry.not_scanned = image.end.not_scanned;
+  entry.peak_rss_bytes = image.peak_rss_bytes;
+  entry.lost_events = image.lost_events;
+  entry.blind_spots = image.blind_spots;
+  return entry;
+}
 
 std::unique_ptr<Collector> start_collector(const CollectorOptions& options) {
   return std::make_unique<ThreadedCollector>(options);

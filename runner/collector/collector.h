@@ -15,11 +15,13 @@
 #include "runner/base/secrets.h"
 #include "runner/events/heap_events.h"
 #include "runner/plan/options.h"
+#include "shared/ledger/model/receipt.h"
 #include "shared/ledger/model/scan_notes.h"
 #include "shared/proc/process.h"
 
 namespace tinyprof::runner {
 
+class ClosedImages;
 class DetourPlanner;
 
 struct CollectedImage {
@@ -35,11 +37,16 @@ struct CollectedImage {
   std::vector<ledger::BlindSpotNote> blind_spots;
 };
 
+Receipt::Process receipt_entry_for(const CollectedImage& image);
+
 struct CollectorResult {
-  std::vector<CollectedImage> images;           // In order of appearance.
-  std::optional<std::string> failure;           // Why the recording stopped early, such as a full disk.
-  uint64_t peak_bytes = 0;                      // These two are of all images, at one moment.
-  std::optional<uint64_t> peak_rss_bytes = {};  // None until every image has ended.
+  // In order of appearance: those whose ledgers are open, the run's first, the command's latest and any attached to.
+  std::vector<CollectedImage> images;
+  std::optional<std::string> failure;               // Why the recording stopped early, such as a full disk.
+  uint64_t peak_bytes = 0;                          // These two are of all images, at one moment.
+  std::optional<uint64_t> peak_rss_bytes = {};      // None until every image has ended.
+  std::shared_ptr<const ClosedImages> closed = {};  // The other images.
+  uint64_t last_end_ns = 0;  // Of any image.
 };
 
 // What came of a request to scan one image.
@@ -49,9 +56,16 @@ struct ScanOutcome {
   std::string not_scanned;  // Otherwise, as in EndNote.
 };
 
+// The processes whose end the collector has not seen, by the runner's numbers.
+struct OpenProcesses {
+  std::vector<pid_t> recorded;
+  std::vector<pid_t> starting;  // In an exec of a program that is to get the agent.
+};
+
 struct CollectorProgress {
   size_t begun = 0;  // Images.
   size_t ended = 0;
+  size_t forgotten = 0;
   bool failed = false;
   bool operator==(const CollectorProgress&) const = default;
 };
@@ -64,11 +78,12 @@ struct CollectorOptions {
   bool files = false;                        // Record opens and renames.
   bool compiler_traces = false;              // Gather the time traces of Clang and LLD.
   uint64_t sample_bytes = 0;
+  uint64_t max_bytes = 0;                  // Of the folder; 0 is no limit.
   ScanMode scan = ScanMode::off;           // What is done when an image exits.
   std::shared_ptr<DetourPlanner> planner;  // Never null. It has the debug files too.
   bool libunwind = false;                  // It takes every stack.
   bool check_unwinder = false;             // Compare every stack with libunwind's, and say how many differ.
-  int channel_memory = -1;                 // An empty memfd to use for the rings: an attached process makes its own.
+  bool attached = false;                   // The processes were not started for the recording.
   uint64_t sample_seed = 0;                // 0: a random one.
   // If set, the command's ledger is closed while the command waits in _exit. Then this is called, on the collector's
   // thread, and then the command may go.
@@ -88,6 +103,8 @@ class Collector {
   [[nodiscard]] virtual std::string session_entry() const = 0;
   // The command's execve has succeeded in this process.
   virtual void started(pid_t pid) = 0;
+  // Gives a running process that refused the agent a ledger that says why it is empty. Its parent comes first.
+  virtual void not_attached(const ledger::ProcessNote& process, const std::string& cause) = 0;
   // This process has ended.
   virtual void reaped(pid_t pid, std::optional<proc::ExitStatus> status) = 0;
   // Puts a mark into the ledger of every live image.
@@ -100,6 +117,7 @@ class Collector {
 
   // Cheap, however many images there are.
   [[nodiscard]] virtual CollectorProgress progress() const = 0;
+  [[nodiscard]] virtual OpenProcesses open_processes() const = 0;
   // The images so far, for a receipt that is written while the run goes on.
   [[nodiscard]] virtual CollectorResult so_far() const = 0;
   // Ends every ledger. Processes that are still alive run on, unrecorded.

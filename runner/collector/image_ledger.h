@@ -8,6 +8,7 @@
 
 #include "runner/blind_spots/anonymous_mappings.h"
 #include "runner/build_trace/journal.h"
+#include "runner/checkpoints/checkpointer.h"
 #include "runner/collector/collector.h"
 #include "runner/collector/image_detours.h"
 #include "runner/events/custom_allocators.h"
@@ -15,6 +16,7 @@
 #include "runner/events/scopes.h"
 #include "runner/events/thread_names.h"
 #include "runner/python/python_stacks.h"
+#include "runner/resident/growth_schedule.h"
 #include "runner/resident/sampler.h"
 #include "runner/rings/merge.h"
 #include "runner/scan/scanner.h"
@@ -35,8 +37,9 @@ class ImageLedger {
   void set_time(uint64_t time_ns) { events_.set_time(time_ns); }
 
   // Takes the merge's records, up to one that tells of a process beginning or ending, which it gives back. Null at the
-  // end of the round. `count` goes up by the records taken.
-  const Record* take_records(Merge& merge, uint64_t& count);
+  // end of the round. `count` goes up by the records taken. After every few thousand it calls `pause`, which may
+  // end the round and begin another.
+  const Record* take_records(Merge& merge, uint64_t& count, const std::function<void()>& pause = {});
   // `waiter` is the thread that stands still meanwhile, if any.
   void mark(const std::string& name, uint32_t waiter = 0);
   // The thread waits in _exit.
@@ -46,7 +49,24 @@ class ImageLedger {
   // Why no scan of this image can be made, whatever the process does. Empty if one can.
   [[nodiscard]] std::string obstacle_to_scan() const;
   // What the heap did since the last call.
-  std::span<const ledger::HeapRound> end_round() { return heap_.end_round(); }
+  std::span<const ledger::HeapRound> end_round() { return heap_.accounts().end_round(); }
+  // Once that round is in the peak of the tree.
+  void settle_round(uint64_t time_ns, const ledger::TreePeak::Moments& tree_peak) {
+    heap_.accounts().settle(time_ns, tree_peak, summary_.process.image);
+  }
+  // After that, and before the next record.
+  void checkpoint(uint64_t time_ns, const ledger::TreePeak::Moments& tree_peak, Checkpointer::Placement placement);
+  [[nodiscard]] bool can_checkpoint() const { return writer_->can_write(); }
+  [[nodiscard]] std::optional<Checkpointer::Placement> checkpoint_due() const {
+    return writer_->due(events_.last_seq(), heap_.accounts().live_blocks());
+  }
+  [[nodiscard]] uint64_t expected_checkpoint_bytes() const {
+    return writer_->expected_bytes(heap_.accounts().live_blocks());
+  }
+  // If at least this many events are not in the file yet.
+  void flush_if_behind(uint64_t events);
+  // Once it is closed: what stays of it if its ledger is dropped.
+  [[nodiscard]] ledger::ForgottenImages totals() const;
   [[nodiscard]] MemorySampler& memory() { return memory_; }
   [[nodiscard]] uint32_t thread_of(const Record& record) const { return rings_[record.ring]->thread->id; }
   void keep_to_memory_totals() { memory_.keep_to_totals(); }
@@ -62,6 +82,12 @@ class ImageLedger {
   // Writes the names that are ready, and flushes the file if it is `flush_interval_ns` behind. Returns true once
   // nothing is left to write.
   bool do_periodic_work(uint64_t now_ns, uint64_t flush_interval_ns);
+
+  // Flushes the file sooner than that if the image has grown. Once `has_grown`, call it each round until it gives
+  // false.
+  bool flush_growth(uint64_t now_ns);
+  [[nodiscard]] bool has_grown(uint64_t now_ns) const { return growth_.has_grown(now_ns); }
+  void set_rss(uint64_t bytes) { growth_.set(GrowthSchedule::Measure::rss, bytes); }
 
   void submit_names() { names_->submit(false); }
 
@@ -93,12 +119,13 @@ class ImageLedger {
   [[nodiscard]] bool has_blind_spot(std::string_view code) const;
   [[nodiscard]] bool frees_unseen_blocks() const;
   void write_names();
+  void flush(uint64_t now_ns, bool for_growth);
   void find_runtime_blocks();
   [[nodiscard]] std::string why_not_scanned() const;
 
   CollectedImage& summary_;
   pid_t pid_;
-  std::unique_ptr<ledger::Writer> writer_;
+  std::unique_ptr<Checkpointer> writer_;
   std::unique_ptr<ImageSymbolizer> names_;
   EventStream events_;
   CodeMap code_;
@@ -125,13 +152,18 @@ class ImageLedger {
   MemorySampler memory_;
   protocol::RingHeader* first_ring_ = nullptr;
   std::vector<ledger::EndNote::Unjoined> unjoined_;
-  std::shared_ptr<uint64_t> runtime_bytes_ =
-      std::make_shared<uint64_t>();  // Written by the symbolizer's thread, until that is idle.
+  // Written by the symbolizer's thread, until that is idle.
+  std::shared_ptr<ledger::Amount> runtime_ = std::make_shared<ledger::Amount>();
   size_t rings_known_ = 0;
   uint64_t allowance_told_ = 0;
   bool has_digest_ = false;
+  uint64_t chunk_seq_ = 0;  // Of the last flush_if_behind.
   uint64_t flushed_seq_ = 0;
   uint64_t flushed_ns_;
+  GrowthSchedule growth_;
+  uint64_t mapped_bytes_ = 0;                  // Mapped less unmapped, as far as that was seen.
+  std::optional<uint64_t> names_deadline_ns_;  // While a flush for growth waits for names.
+  bool has_provisional_names_ = false;
 };
 
 }  // namespace tinyprof::runner

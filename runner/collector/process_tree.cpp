@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <csignal>
 
 #include "runner/base/messages.h"
 #include "runner/blind_spots/descriptions.h"
@@ -42,6 +43,22 @@ void ProcessTree::command_started(Exec exec) {
   Exec& pending = execs_.add(std::move(exec));
   if (channel_ == nullptr) poller_.emplace(command_->pid);
   if (channel_ == nullptr || pending.blind_spot != BlindSpot::none) give_up_on_agent(pending);
+}
+
+void ProcessTree::add_unattached(ledger::ProcessNote process, const std::string& cause) {
+  TrackedImage& tracked = add_image();
+  tracked.id = ProcessId::of(process.pid);
+  process.parent_image = image_number_of(NamespacedPid::in_runners(process.parent_pid));
+  start_ledger(tracked, std::move(process), BlindSpot::none, false, now_ns_);
+  tracked.image->add_blind_spot(not_attached_spot(cause));
+}
+
+OpenProcesses ProcessTree::open_processes() const {
+  OpenProcesses open{{}, execs_.awaiting_agent()};
+  for (const auto& [key, tracked] : by_key_) {
+    if (tracked->id.pid != 0) open.recorded.push_back(tracked->id.pid);
+  }
+  return open;
 }
 
 void ProcessTree::process_ended(NamespacedPid process, std::optional<proc::ExitStatus> status) {
@@ -140,13 +157,60 @@ void ProcessTree::poll_memory(TrackedImage& tracked) {
   samples_due_.emplace(tracked.sample_due_ns, &tracked);
 }
 
+// No record tells of pages that are touched, and samples are up to 100 ms apart. In a large tree the images take turns.
+void ProcessTree::probe_rss() {
+  constexpr size_t max_images = 32;
+  constexpr size_t max_readings = 8;
+  size_t readings = 0;
+  for (size_t left = std::min(tracked_.size(), max_images); left > 0 && readings < max_readings; --left) {
+    const auto next = tracked_.upper_bound(last_probed_);
+    auto& [serial, tracked] = *(next == tracked_.end() ? tracked_.begin() : next);
+    last_probed_ = serial;
+    const std::optional<uint64_t> rss =
+        tracked.image ? tracked.image->memory().probe_rss(tracked.id.pid) : std::nullopt;
+    if (!rss) continue;
+    ++readings;
+    if (*rss == 0) {
+      if (tracked.id.has_ended()) oom_.has_ended(serial);
+      continue;
+    }
+    oom_.set_rss(serial, *rss);
+    tracked.image->set_rss(*rss);
+    if (tracked.image->has_grown(now_ns_)) growing_[serial] = &tracked;
+  }
+}
+
+bool ProcessTree::flush_growth() {
+  each_image(growing_, [&](TrackedImage& tracked) {
+    if (tracked.image->flush_growth(now_ns_)) return;
+    growing_.erase(tracked.serial);
+    unflushed_[tracked.serial] = &tracked;
+  });
+  return !growing_.empty();
+}
+
 void ProcessTree::end_round() {
-  for (const auto& [serial, tracked] : std::exchange(read_in_round_, {})) ledgers_.end_round(*tracked->image, now_ns_);
+  std::vector<ImageLedger*> read;
+  for (const auto& [serial, tracked] : std::exchange(read_in_round_, {})) read.push_back(tracked->image.get());
+  ledgers_.end_round(read, now_ns_);
+}
+
+// Ends the round in the middle of this image's records. The rest of it is one nanosecond later.
+void ProcessTree::split_round(TrackedImage& tracked) {
+  read_in_round_[tracked.serial] = &tracked;
+  end_round();
+  tracked.image->set_time(++now_ns_);
+}
+
+// The last image has no reason to make room.
+void ProcessTree::prepare_for_end(TrackedImage& tracked) {
+  const bool is_last = tracked_.size() == ended_.size() + 1 && execs_.size() == 0;
+  if (!is_last && ledgers_.checkpoints().must_end_round_before_end(*tracked.image)) split_round(tracked);
 }
 
 uint64_t ProcessTree::collect(uint64_t now_ns) {
-  if (now_ns != now_ns_) end_round();
-  now_ns_ = now_ns;
+  if (now_ns > now_ns_) end_round();
+  now_ns_ = std::max(now_ns_, now_ns);
   const std::vector<ProcessEnd> ends = std::exchange(ends_, {});
   take_offers();
   const uint64_t monotonic_now = monotonic_ns();
@@ -160,6 +224,7 @@ uint64_t ProcessTree::collect(uint64_t now_ns) {
     if (tracked.image) {
       tracked.image->memory().caught_up();
       unflushed_[tracked.serial] = &tracked;
+      if (tracked.image->has_grown(now_ns_)) growing_[tracked.serial] = &tracked;
     }
     if (tracked.merge.is_idle()) active_.erase(tracked.serial);
   });
@@ -175,8 +240,12 @@ uint64_t ProcessTree::take_round(TrackedImage& tracked, bool ended) {
   merge.open(now_ns_, ended);
   if (tracked.image) tracked.image->set_time(now_ns_);
   uint64_t count = 0;
-  while (const Record* record = tracked.image ? tracked.image->take_records(merge, count) : merge.next()) {
+  const std::function<void()> pause = [this, &tracked] {
+    if (ledgers_.checkpoints().must_end_round(*tracked.image)) split_round(tracked);
+  };
+  while (const Record* record = tracked.image ? tracked.image->take_records(merge, count, pause) : merge.next()) {
     if (record->head.type == protocol::Type::message) take_message(tracked, *record);
+    if (tracked.image) tracked.image->set_time(now_ns_);  // An end that the message told of may have split the round.
     ++count;
   }
   if (tracked.image && count != 0) read_in_round_[tracked.serial] = &tracked;
@@ -224,6 +293,7 @@ void ProcessTree::take_message(TrackedImage& tracked, const Record& record) {
       tracked.exit_frame = exit_frame;
       channel_->control().scanned_image.store(*tracked.key);
     }
+    prepare_for_end(tracked);
     tracked.image->at_exit(tracked.image->thread_of(record));
     tracked.status = exited;
     tracked.exiting_since_ns = now_ns_;
@@ -238,8 +308,8 @@ void ProcessTree::begin_image(TrackedImage& tracked, const Record& record) {
   const Received<protocol::ImageMessage> message(record);
   const Origin origin = message.origin < Origin::unknown ? message.origin : Origin::exec;
   const auto forker = image_numbers_by_key_.find(message.parent_key);
-  const ledger::ProcessNote* forked_from =
-      forker == image_numbers_by_key_.end() ? nullptr : &ledgers_.summaries()[forker->second - 1].process;
+  const std::optional<ledger::ImageIdentity> forked_from =
+      forker == image_numbers_by_key_.end() ? std::nullopt : ledgers_.identity_of(forker->second);
   tracked.id = message.pid_namespace != 0
                    ? finder_.find({message.pid_namespace, message.pid})
                    : finder_.find_by_slot(message.pid, tracked.slots.front(), forked_from ? forked_from->pid : 0);
@@ -263,13 +333,17 @@ void ProcessTree::begin_image(TrackedImage& tracked, const Record& record) {
     Exec* parents = execs_.find(tracked.id.neighbour(process.parent_pid));
     if (parents != nullptr && parents->detector.has_succeeded()) give_up_on_agent(*parents);
   }
-  if (forked_from != nullptr) {
+  if (forked_from) {
     process.parent_image = forked_from->image;
     process.parent_pid = forked_from->pid;
     inherit_arguments(process, *forked_from);
   }
+  NamespacedPid parent = tracked.id.neighbour(process.parent_pid);
+  // The parent of an attached process may live outside its pid namespace.
+  if (const auto listed = origin == Origin::attach ? proc::read_process(tracked.id.pid) : std::nullopt)
+    parent = NamespacedPid::in_runners(process.parent_pid = listed->parent);
   if (process.parent_image == 0) process.parent_image = image_number_of(tracked.id.own);
-  if (process.parent_image == 0) process.parent_image = image_number_of(tracked.id.neighbour(process.parent_pid));
+  if (process.parent_image == 0) process.parent_image = image_number_of(parent);
 
   start_ledger(tracked, std::move(process), message.blind_spot, true, now_ns_);
   tracked.image->count_in(tracked.merge.rings()[record.ring].header());
@@ -283,6 +357,7 @@ void ProcessTree::start_ledger(TrackedImage& tracked, ledger::ProcessNote proces
     end(*earlier, has_agent && process.origin == Origin::fork ? EndKind::exit : EndKind::exec);
   tracked.begun = true;
   by_process_.add(tracked.id, &tracked);
+  if (tracked.id.pid != 0) process.memory_limit_bytes = oom_.add(tracked.serial, proc::listed_as(tracked.id.pid));
   tracked.image =
       ledgers_.begin(std::move(process), tracked.id, blind_spot, has_agent, is_command(tracked.id), time_ns);
   active_[tracked.serial] = &tracked;
@@ -319,11 +394,13 @@ void ProcessTree::give_up_on_agent(Exec& pending) {
 void ProcessTree::found_ended(TrackedImage& tracked) {
   if (tracked.ended_ns || !tracked.image) return;
   tracked.ended_ns = now_ns_;
+  oom_.has_ended(tracked.serial);
   ledgers_.found_ended(*tracked.image, now_ns_);
 }
 
 void ProcessTree::end_ledger(TrackedImage& tracked, EndKind how) {
   if (!tracked.image) return;
+  if (how != EndKind::detach && !tracked.exiting_since_ns) prepare_for_end(tracked);
   if (tracked.merge.lost() != 0) tracked.image->add_losses(tracked.merge.lost());
   if (options_.libunwind && !tracked.merge.rings().empty() && tracked.image->has_stacks()) {
     const bool was_used = tracked.merge.rings().front().header().stacks_checked.load() != 0;
@@ -336,14 +413,21 @@ void ProcessTree::end_ledger(TrackedImage& tracked, EndKind how) {
   }
   samples_due_.erase({tracked.sample_due_ns, &tracked});
   unflushed_.erase(tracked.serial);
+  growing_.erase(tracked.serial);
   read_in_round_.erase(tracked.serial);
+  // One that is known to have ended otherwise must not take another's kill.
+  if (how != EndKind::exit || (tracked.status && tracked.status->signal != SIGKILL))
+    oom_.remove_unharmed(tracked.serial);
+  // The agent would have told of an exit.
+  const bool oom_killed = oom_.remove(tracked.serial, tracked.status || tracked.key);
+  if (oom_killed && !tracked.status) tracked.status = proc::ExitStatus::killed(SIGKILL);
   if (how != EndKind::detach) found_ended(tracked);
-  ledger::EndNote note{.how = how, .exit_code = {}, .ended_ns = tracked.ended_ns};
+  ledger::EndNote note{.how = how, .exit_code = {}, .ended_ns = tracked.ended_ns, .oom_killed = oom_killed};
   if (how == EndKind::exit && tracked.status) {
     note.exit_code = tracked.status->code;
     note.signal = tracked.status->signal;
     // wait4's peak RSS may be a descendant's, whose share of the profiler's own memory could not be subtracted.
-    const bool is_usable = !tracked.exiting_since_ns && (channel_ == nullptr || ledgers_.summaries().size() == 1);
+    const bool is_usable = !tracked.exiting_since_ns && (channel_ == nullptr || ledgers_.begun_count() == 1);
     if (is_usable) note.reaped_peak_rss = tracked.status->peak_rss;
   } else if (how == EndKind::exit && tracked.key && is_command(tracked.id)) {
     note.signal = 0;  // The agent would have told of an exit.
@@ -362,13 +446,23 @@ void ProcessTree::end(TrackedImage& tracked, EndKind how) {
   if (!tracked.begun && !tracked.slots.empty()) count_losses_everywhere();
   end_ledger(tracked, how);
   by_process_.remove(tracked.id, &tracked);  // That read may have begun it.
-  if (tracked.key) by_key_.erase(*tracked.key);
+  if (tracked.key) retire_key(*tracked.key);
   active_.erase(tracked.serial);
   ended_.push_back(tracked.serial);
   for (const uint32_t slot : tracked.slots) {
     slots_.erase(slot);
     if (how != EndKind::detach) channel_->free_slot(slot);  // Otherwise it may still write.
   }
+}
+
+// A fork may report after its parent has ended, so the numbers of the last images to end are kept.
+void ProcessTree::retire_key(uint32_t key) {
+  constexpr size_t kept = 1024;
+  by_key_.erase(key);
+  ended_keys_.push_back(key);
+  if (ended_keys_.size() <= kept) return;
+  image_numbers_by_key_.erase(ended_keys_.front());
+  ended_keys_.pop_front();
 }
 
 void ProcessTree::apply(const ProcessEnd& process_end) {
@@ -406,7 +500,7 @@ void ProcessTree::add_new_descendants(DescendantPoller& poller) {
     process.parent_image = image_number_of(exec.id.own);
     if (process.parent_image == 0) process.parent_image = image_number_of(exec.id.neighbour(process.parent_pid));
     if (process.origin == Origin::fork && process.parent_image != 0 && is_too_long_to_repeat(process.argv)) {
-      inherit_arguments(process, ledgers_.summaries()[process.parent_image - 1].process);
+      if (const auto parent = ledgers_.identity_of(process.parent_image)) inherit_arguments(process, *parent);
     }
     exec.process = std::move(process);
     exec.time_ns = now_ns_;
@@ -440,6 +534,8 @@ void ProcessTree::look_for_ends() {
 }
 
 void ProcessTree::do_periodic_work() {
+  oom_.poll();
+  probe_rss();
   if (poller_) add_new_descendants(*poller_);
   if (channel_ != nullptr && channel_->overwritten()) {
     count_losses_everywhere();
@@ -455,6 +551,7 @@ void ProcessTree::do_periodic_work() {
     look_for_ends();
   }
   each_image(unflushed_, [&](TrackedImage& tracked) {
+    if (tracked.image->has_grown(now_ns_)) growing_[tracked.serial] = &tracked;
     if (tracked.image->do_periodic_work(now_ns_, options_.flush_interval_ns)) unflushed_.erase(tracked.serial);
   });
 }

@@ -7,6 +7,7 @@
 
 #include <array>
 #include <cstdint>
+#include <deque>
 #include <map>
 #include <memory>
 #include <optional>
@@ -19,6 +20,7 @@
 #include "runner/processes/descendant_poller.h"
 #include "runner/processes/pending_execs.h"
 #include "runner/processes/process_finder.h"
+#include "runner/resident/oom_watch.h"
 #include "runner/transport/channel_host.h"
 
 namespace tinyprof::runner {
@@ -31,6 +33,8 @@ class ProcessTree {
 
   // The command's execve has succeeded. Until then no ring is read.
   void command_started(Exec exec);
+  void add_unattached(ledger::ProcessNote process, const std::string& cause);
+  [[nodiscard]] OpenProcesses open_processes() const;
   // It takes effect in the next round, which has all that the process wrote.
   void process_ended(NamespacedPid process, std::optional<proc::ExitStatus> status);
   void mark(const std::string& name);
@@ -43,6 +47,8 @@ class ProcessTree {
   uint64_t collect(uint64_t now_ns);
   // Flushes the ledgers that are behind, and polls for the execs and exits that no agent announces.
   void do_periodic_work();
+  // Flushes those whose images have grown. True if some are left for the next round.
+  bool flush_growth();
   // Closes the channel, and ends every image.
   void finish(uint64_t now_ns);
   // After std::bad_alloc. The images are never destroyed: Abseil's tables crash then, once they have failed to grow.
@@ -85,6 +91,7 @@ class ProcessTree {
   TrackedImage& add_image();
   void take_offers();
   void poll_memory(TrackedImage& tracked);
+  void probe_rss();
   uint64_t read(TrackedImage& tracked, bool ended);
   uint64_t take_round(TrackedImage& tracked, bool ended);
   ScanOutcome scan(TrackedImage& tracked, ScanMode mode, ledger::ScanCause cause);
@@ -95,9 +102,12 @@ class ProcessTree {
   void announce_exec(const TrackedImage& tracked, const Record& record);
   void give_up_on_agent(Exec& exec);
   void end_round();
+  void split_round(TrackedImage& tracked);
+  void prepare_for_end(TrackedImage& tracked);
   void found_ended(TrackedImage& tracked);
   void end(TrackedImage& tracked, ledger::EndKind how);
   void end_ledger(TrackedImage& tracked, ledger::EndKind how);
+  void retire_key(uint32_t key);
   void add_new_descendants(DescendantPoller& poller);
   void look_for_ends();
   void apply(const ProcessEnd& process_end);
@@ -122,11 +132,15 @@ class ProcessTree {
   TrackedImages active_;         // With a ring that is watched, or a sample to write.
   TrackedImages read_in_round_;
   TrackedImages unflushed_;  // With events or names that are not in the file yet.
+  TrackedImages growing_;
+  uint64_t last_probed_ = 0;  // A serial.
+  OomWatch oom_;              // By serial.
   std::set<std::pair<uint64_t, TrackedImage*>> samples_due_;
   ProcessIndex<TrackedImage> by_process_;
   std::unordered_map<uint32_t, TrackedImage*> by_key_;
   std::unordered_map<uint32_t, Slot> slots_;
   std::unordered_map<uint32_t, uint32_t> image_numbers_by_key_;
+  std::deque<uint32_t> ended_keys_;
   PendingExecs execs_;
   std::vector<ProcessEnd> ends_;
 };

@@ -14,6 +14,7 @@
 #include <utility>
 
 #include "runner/base/background.h"
+#include "runner/base/destination.h"
 #include "runner/base/messages.h"
 #include "runner/symbolizer/generated_code.h"
 #include "runner/symbolizer/run_files.h"
@@ -87,6 +88,7 @@ struct AddressBatch {
     std::vector<uint64_t> addresses;
   };
   std::vector<InModule> modules;
+  std::map<uint64_t, std::string> provisional_names = {};  // By address. Under the mutex of JobResults.
 };
 
 // The part of an image that jobs use. It lives on until the last of them has run.
@@ -94,6 +96,7 @@ struct JobResults {
   std::atomic<int> open_jobs = 0;
   std::mutex mutex;  // For the rest.
   std::vector<ledger::Note> notes;
+  std::vector<std::shared_ptr<AddressBatch>> unnamed;  // They have no names yet, not even provisional ones.
   std::optional<Digest> digest;
   std::optional<std::string> embedded_allocator;
 };
@@ -114,6 +117,8 @@ void look_up_ahead(const AddressBatch& batch, symbols::DebugFiles& debug_files) 
   helper.get();
 }
 
+std::vector<ledger::SourceFrame> frames_named(const std::string& function) { return {{function, "", 0, 0}}; }
+
 void name_batch(const AddressBatch& batch, symbols::DebugFiles& debug_files, JobResults& results) {
   look_up_ahead(batch, debug_files);
   ledger::SymbolsNote names;
@@ -123,11 +128,40 @@ void name_batch(const AddressBatch& batch, symbols::DebugFiles& debug_files, Job
       if (!frames.empty()) names.symbols.push_back({address, frames});
     }
   }
-  if (names.symbols.empty()) return;
-  std::vector<ledger::Note> notes = ledger::to_notes(names);
   const std::lock_guard lock(results.mutex);
-  std::ranges::move(notes, std::back_inserter(results.notes));
+  // With no debug information, the provisional name is all there is to say.
+  std::erase_if(names.symbols, [&](const ledger::SymbolsNote::Symbol& symbol) {
+    const auto given = batch.provisional_names.find(symbol.address);
+    return given != batch.provisional_names.end() && symbol.frames == frames_named(given->second);
+  });
+  std::ranges::move(ledger::to_notes(names), std::back_inserter(results.notes));
+  std::erase_if(results.unnamed, [&](const auto& each) { return each.get() == &batch; });
 }
+
+// Copies of modules' symbol tables, which the symbolizer's thread cannot hold up.
+class ProvisionalNames {
+ public:
+  void add(AddressBatch& batch, ledger::SymbolsNote& names) {
+    for (const auto& [module, bias, addresses] : batch.modules) {
+      try {
+        symbols::SymbolTable& table = tables_.try_emplace(module, module->elf()).first->second;
+        module->file().check_unchanged();
+        for (const uint64_t address : addresses) {
+          const symbols::FunctionSymbol* function = table.function_at(address - bias);
+          if (function == nullptr) continue;
+          batch.provisional_names[address] = function->name;
+          names.symbols.push_back({address, frames_named(function->name)});
+        }
+      } catch (const Error&) {
+        continue;
+      }
+    }
+  }
+  void clear() { tables_.clear(); }
+
+ private:
+  std::map<std::shared_ptr<symbols::Module>, symbols::SymbolTable> tables_;
+};
 
 class RunImageSymbolizer final : public ImageSymbolizer {
  public:
@@ -171,9 +205,22 @@ class RunImageSymbolizer final : public ImageSymbolizer {
       batch.modules.push_back({wanted.module, wanted.bias, std::exchange(wanted.addresses, {})});
     }
     if (batch.modules.empty()) return;
-    post(run_->naming, [batch = std::move(batch), &debug_files = *run_->debug_files](JobResults& results) {
-      name_batch(batch, debug_files, results);
+    auto shared = std::make_shared<AddressBatch>(std::move(batch));
+    {
+      const std::lock_guard lock(results_->mutex);
+      results_->unnamed.push_back(shared);
+    }
+    post(run_->naming, [shared = std::move(shared), &debug_files = *run_->debug_files](JobResults& results) {
+      name_batch(*shared, debug_files, results);
     });
+  }
+
+  // Under the lock, so that the full names cannot come first.
+  void name_provisionally() override {
+    const std::lock_guard lock(results_->mutex);
+    ledger::SymbolsNote names;
+    for (const auto& batch : std::exchange(results_->unnamed, {})) provisional_.add(*batch, names);
+    std::ranges::move(ledger::to_notes(names), std::back_inserter(results_->notes));
   }
 
   void inspect(uint32_t module, Inspection job) override {
@@ -214,6 +261,7 @@ class RunImageSymbolizer final : public ImageSymbolizer {
   }
 
   std::vector<ledger::Note> take() override {
+    if (is_idle()) provisional_.clear();
     std::vector<ledger::Note> generated = ledger::to_notes(generated_.take_names());
     const std::lock_guard lock(results_->mutex);
     std::ranges::move(generated, std::back_inserter(results_->notes));
@@ -234,7 +282,7 @@ class RunImageSymbolizer final : public ImageSymbolizer {
 
   void copy_executable(int fd, const std::filesystem::path& path) const override {
     if (!executable_) throw Error("MissingExecutableArtifact", "the executable could not be read", owner_.executable);
-    executable_->file().read_pieces([&](std::string_view piece) { write_all(fd, piece, path); });
+    executable_->file().read_pieces([&](std::string_view piece) { append_leaving_room(fd, piece, path); });
   }
 
  private:
@@ -309,6 +357,7 @@ class RunImageSymbolizer final : public ImageSymbolizer {
   std::vector<uint32_t> modules_with_wants_;
   GeneratedCode generated_;
   std::vector<AddressBatch::InModule> copies_;
+  ProvisionalNames provisional_;
 };
 
 }  // namespace

@@ -24,5 +24,6 @@ foreach(source IN LISTS fuzzers)
   set_tests_properties(Fuzz.${name} PROPERTIES LABELS fuzzers)
 endforeach()
 
+target_link_libraries(checkpoint_fuzzer PRIVATE analyzer_resident)
 target_link_libraries(ring_fuzzer PRIVATE runner_collector)
 target_link_libraries(cfi_fuzzer PRIVATE cfi_reader)

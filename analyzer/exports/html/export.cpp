@@ -136,7 +136,7 @@ class PageMaker {
   void add_verdict(PageData& page) const {
     const Lines endings = sum_.merged_lines([](const TreeProfiler& tree) {
       const Ending& ending = tree.analysis().ending();
-      return ending.is_abrupt() ? Lines{ending.notice()} : Lines{};
+      return ending.needs_notice() ? Lines{ending.notice()} : Lines{};
     });
     page.ending = fmt::to_string(fmt::join(endings, ". "));
     page.complete = sum_.complete();
@@ -151,6 +151,7 @@ class PageMaker {
     const Analysis& analysis = tree.analysis();
     Lines remarks;
     if (analysis.sample_bytes() > 0) remarks.push_back(sampling_notice(analysis.sample_bytes()));
+    for (const std::string& line : analysis.events_read().lines()) remarks.push_back(line + ".");
     for (const std::string& notice : UnseenHeap::notices(tree)) remarks.push_back(notice + ".");
     const ScanCoverage& scans = tree.scans();
     if (analysis.heap_recorded() && !scans.any())

@@ -75,6 +75,9 @@ class TraceWriter {
     write_attribute(sequence_, "sample_bytes", static_cast<int64_t>(sum.sample_bytes()));
     write_attribute(sequence_, "clock", timed_ ? "nanoseconds" : "events");
     write_attribute(sequence_, "integrity", sum.complete() ? "complete" : "incomplete");
+    uint64_t from_ns = 0;
+    for (const TreeProfiler& tree : sum.trees()) from_ns = std::max(from_ns, tree.analysis().events_read().from_ns());
+    if (from_ns != 0) write_attribute(sequence_, "events_from_ns", static_cast<int64_t>(from_ns));
     using Lines = std::vector<std::string>;
     const auto write_lines = [&](const char* key, Lines (*lines_of)(const Analysis&)) {
       const Lines lines = sum.merged_lines([&](const TreeProfiler& tree) { return lines_of(tree.analysis()); });
