@@ -13,6 +13,7 @@
 
 #include "analyzer/attribution/leak_filter.h"
 #include "analyzer/costs/accumulator.h"
+#include "analyzer/figures/net_meter.h"
 #include "analyzer/figures/query.h"
 #include "analyzer/figures/scan_coverage.h"
 #include "analyzer/recording/image_summary.h"
@@ -55,6 +56,7 @@ class TreeProfiler {
     bool needs_retainers = false;  // Of the scan that is chosen.
     // A checkpoint does not tell a block's thread. With this, an image whose checkpoints are of use is not split.
     bool split_is_optional = false;
+    bool net_is_optional = false;  // It stays 0 where NetMeter has an obstacle, which is otherwise an Error.
   };
 
   // Throws Error.
@@ -64,6 +66,7 @@ class TreeProfiler {
   [[nodiscard]] const Analysis& analysis() const { return analysis_; }
   [[nodiscard]] const LeakFilter& leaks() const { return leaks_; }
   [[nodiscard]] const TreeFigures& figures() const { return figures_; }
+  [[nodiscard]] NetMeter::Totals net() const { return net_ ? net_->totals() : NetMeter::Totals{}; }
   // Which images `lost` and `reachable` cover. Ask it before showing either: the others count as 0 in the figures.
   [[nodiscard]] const ScanCoverage& scans() const { return scans_; }
   [[nodiscard]] bool is_primary(const RecordedImage& image) const { return &image == primary_image_; }
@@ -96,6 +99,7 @@ class TreeProfiler {
   std::vector<Cost> snapshot_costs_;
   LeakFilter leaks_;
   Analysis analysis_;
+  std::optional<NetMeter> net_;
   TreeFigures figures_;
   ScanCoverage scans_;
   std::vector<HeapCurve> curves_;
