@@ -173,12 +173,13 @@ class OverviewText {
   void chart() {
     const ReplayResult& ledger = primary_.ledger;
     const std::optional<ResidentSummary>& resident = overview_.resident;
-    const std::string first = format_duration(ledger.start_ns);
-    const std::string last = format_duration(ledger.end_ns);
     const Timeline& heap = primary_.profile.heap_by_time;
+    const std::string first = format_duration(heap.start());
+    const std::string last = format_duration(ledger.window_end_ns.value_or(ledger.end_ns));
     if (!has_heap() || primary_summary_.totals[Cost::calls] == 0) {
       if (resident) out_.write(draw_chart(resident->rss.highest(), format_duration(resident->rss.start()), last));
-    } else if (ledger.end_ns < ledger.start_ns + min_charted_ns) {
+    } else if (ledger.end_ns < ledger.start_ns + min_charted_ns && ledger.dropped_events == 0 &&
+               (!ledger.process || analysis_.window().whole())) {
       out_.write(draw_chart(primary_.profile.heap_by_seq.highest(), "event 1", format_count(ledger.events)));
     } else {
       out_.write(resident ? draw_charts({"heap", heap.highest()}, {"RSS", resident->rss_during(heap)}, first, last)

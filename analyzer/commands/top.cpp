@@ -323,8 +323,10 @@ class TopReport {
     }
     // The histograms are of heap blocks, of which a stack with one of the other costs may have none.
     const bool of_blocks = sites.front().blocks != 0 || cost_.cost == Cost::calls || cost_.cost == Cost::temporary;
+    const auto is_whole = [](const TreeProfiler& tree) { return tree.analysis().events_read().from_ns() == 0; };
+    const bool has_events = window().has_start() || std::ranges::all_of(sum_.trees(), is_whole);
     out_.print("Next: {}{} --match {} --depth 6{}\n", options_.next.top(cost_.cost), options_.at_argument,
-               shell_quote(pattern_for(first)), of_blocks ? " --histogram" : "");
+               shell_quote(pattern_for(first)), of_blocks && has_events ? " --histogram" : "");
   }
 
   void write_thread_advice(const std::vector<Site>& sites) {

@@ -19,7 +19,7 @@ inline Receipt::Process describe_image(const RecordedImage& image, const ReplayR
 
 // The base name of the program, after `fork:` in an image that has not called exec.
 inline std::string image_name(const Receipt::Process& process) {
-  const std::string program = std::filesystem::path(process.argv.front()).filename();
+  const std::string program = program_name(process.argv.front());
   return process.origin == Origin::fork ? "fork:" + program : program;
 }
 

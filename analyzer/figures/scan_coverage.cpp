@@ -30,7 +30,7 @@ ScanCoverage::ScanCoverage(ScanRequest request, const Recording& recording)
 
 void ScanCoverage::add(const ImageSummary& summary, const ReplayResult& ledger, const Profile& profile) {
   const Receipt::Process& process = summary.process;
-  const std::string program = process.argv.empty() ? "" : std::filesystem::path(process.argv.front()).filename();
+  const std::string program = process.argv.empty() ? "" : program_name(process.argv.front());
   const bool is_command = images_.size() == command_;
   Image& image = images_.emplace_back(Image{
       process.pid, process.image, program.empty() ? "unknown program" : clipped(terminal_safe(program), program_width),

@@ -55,7 +55,7 @@ std::string command_text(const Receipt::Process& process, size_t width) {
   if (process.argv.empty()) return "unknown program";
   std::vector<std::string> argv = process.argv;
   // The program's folder gives way before its arguments do.
-  if (shell_command(argv).size() > width) argv[0].erase(0, argv[0].rfind('/') + 1);
+  if (shell_command(argv).size() > width) argv[0] = program_name(argv[0]);
   return clipped(shell_command(argv), width);
 }
 

@@ -46,7 +46,7 @@ struct CollectorResult {
   uint64_t peak_bytes = 0;                          // These two are of all images, at one moment.
   std::optional<uint64_t> peak_rss_bytes = {};      // None until every image has ended.
   std::shared_ptr<const ClosedImages> closed = {};  // The other images.
-  uint64_t last_end_ns = 0;  // Of any image.
+  uint64_t last_end_ns = 0;                         // Of any image.
 };
 
 // What came of a request to scan one image.

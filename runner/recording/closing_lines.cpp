@@ -136,7 +136,8 @@ std::vector<std::string> closing_lines(const RunReceipt& receipt, const std::fil
   add_scan_gaps(receipt, tally, lines);
   add_blind_spots(tally, lines);
   for (const ledger::BlindSpotNote& spot : dropped.forgotten.blind_spots) {
-    if (!tally.blind_spots.contains(spot.code)) lines.push_back("not seen in a process that was dropped: " + spot.cause);
+    if (!tally.blind_spots.contains(spot.code))
+      lines.push_back("not seen in a process that was dropped: " + spot.cause);
   }
   if (dropped.events_from_ns != 0)
     lines.push_back("--max-size has dropped the events before " + format_duration(dropped.events_from_ns));

@@ -3,16 +3,16 @@
 
 #include <fmt/core.h>
 
-#include <filesystem>
 #include <string>
 
+#include "shared/base/text.h"
 #include "shared/ledger/model/notes.h"
 
 namespace tinyprof::runner {
 
 // "server (pid 4711)"
 inline std::string label_of(const ledger::ImageIdentity& image) {
-  const std::string name = image.argv.empty() ? "?" : std::filesystem::path(image.argv.front()).filename().string();
+  const std::string name = image.argv.empty() ? "?" : program_name(image.argv.front());
   return fmt::format("{} (pid {})", name, image.pid);
 }
 

@@ -118,6 +118,11 @@ std::string shell_command(std::span<const std::string> arguments) {
   return command;
 }
 
+std::string program_name(std::string_view first_argument) {
+  const bool is_title = first_argument.find(' ') < first_argument.find('/');
+  return std::string(is_title ? first_argument : first_argument.substr(first_argument.rfind('/') + 1));
+}
+
 std::string_view trim(std::string_view text) {
   constexpr std::string_view space = " \t\r\n";
   text.remove_prefix(std::min(text.find_first_not_of(space), text.size()));

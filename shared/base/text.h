@@ -22,6 +22,9 @@ std::string terminal_safe(std::string_view text);
 std::string shell_quote(std::string_view argument);
 std::string shell_command(std::span<const std::string> arguments);
 
+// argv[0] without its folder. A process title, such as "nginx: master process /usr/sbin/nginx", stays whole.
+std::string program_name(std::string_view first_argument);
+
 // Without the spaces, tabs and line ends around it.
 std::string_view trim(std::string_view text);
 

@@ -1,4 +1,5 @@
-// Checkpoints and --max-size: what is read through the index equals a full replay, and what is dropped leaves the totals.
+// Checkpoints and --max-size: what is read through the index equals a full replay, and what is dropped leaves the
+// totals.
 #include <fmt/format.h>
 
 #include <fstream>
@@ -30,8 +31,8 @@ class Segments : public test::Analyzing {
 
   // The program's own count of calls, bytes, its peak and what it left.
   std::array<uint64_t, 4> record(const std::string& flags, const std::string& arguments) const {
-    std::istringstream printed(
-        box.must("TINYPROF_SAMPLE_SEED=1 tinyprof-run --preload --force -o r " + flags + " -- ./random_heap " + arguments));
+    std::istringstream printed(box.must("TINYPROF_SAMPLE_SEED=1 tinyprof-run --preload --force -o r " + flags +
+                                        " -- ./random_heap " + arguments));
     std::array<uint64_t, 4> own{};
     for (uint64_t& figure : own) printed >> figure;
     return own;
@@ -79,9 +80,10 @@ class Segments : public test::Analyzing {
                   fmt::format("--from-seq {} --to-seq {}", mark * 9000, mark * 9000 + 5000)});
       const std::string cost =
           one_of({"peak", "peak", "held", "held", "leaked", "calls", "bytes", "temporary", "growth", "mapped", "lost"});
-      const std::string filter = one_of({"", "", "", "", "--block-size 100..900", "--scope root/inner", "--pool slabs"});
-      const std::string question = index % 6 == 0 ? "overview " + window
-                                                  : fmt::format("top --top 50 --by {} {} {}", cost, window, filter);
+      const std::string filter =
+          one_of({"", "", "", "", "--block-size 100..900", "--scope root/inner", "--pool slabs"});
+      const std::string question =
+          index % 6 == 0 ? "overview " + window : fmt::format("top --top 50 --by {} {} {}", cost, window, filter);
       const Answer full = answer(question + " --strict r");
       const Answer indexed = answer(question + " r");
       const Answer dropped = answer(question + " dropped");
@@ -133,7 +135,8 @@ TEST_F(LongSegments, TheTotalsThePeakAndTheLiveBlocksOutliveTheirEvents) {
 
   const uint64_t from_ns = rows("top r", "dropped").at(0)["events_from_ns"];
   EXPECT_GT(from_ns, summary["peak_time_ns"].get<uint64_t>());
-  const std::string earliest = fmt::format("{}.{:03}s", (from_ns / 1'000'000 + 1) / 1000, (from_ns / 1'000'000 + 1) % 1000);
+  const std::string earliest =
+      fmt::format("{}.{:03}s", (from_ns / 1'000'000 + 1) / 1000, (from_ns / 1'000'000 + 1) % 1000);
   for (const char* question : {"top r --at m1", "top r --since 1ms", "top r --group thread", "top r --histogram",
                                "top r --by calls --block-size 1K..", "resident r --at m1", "roots r", "allocations r",
                                "export r --to jsonl -o r.jsonl"}) {
@@ -166,8 +169,9 @@ TEST_F(LongSegments, TheFolderStaysBelowTheLimitAndHalfOfItIsEvents) {
 
 TEST_F(LongSegments, EndedProcessesAreDroppedTooAndStayInTheTotals) {
   box.write("many.sh", "./random_heap 6 80000; for i in $(seq 70); do ./random_heap $i 20; done");
-  box.must("tinyprof-run --preload --max-size 400K -o r -- sh many.sh >own; "
-           "tinyprof-run --preload -o whole -- sh many.sh >/dev/null");
+  box.must(
+      "tinyprof-run --preload --max-size 400K -o r -- sh many.sh >own; "
+      "tinyprof-run --preload -o whole -- sh many.sh >/dev/null");
   EXPECT_LE(std::stoull(box.must("du -sB1 r")), 400 << 10);
   EXPECT_GT(rows("top r", "dropped").at(0)["forgotten_processes"], 20);
   const json kept = overview("r");
@@ -180,8 +184,9 @@ TEST_F(LongSegments, EndedProcessesAreDroppedTooAndStayInTheTotals) {
 }
 
 TEST_F(LongSegments, ALimitThatCannotHoldTheLiveBlocksIsAnErrorAndTheProgramRunsOn) {
-  box.write("hold.c", "#include <stdlib.h>\n#include <stdio.h>\nint main(void) { for (int i = 0; i < 400000; ++i) "
-                      "if (!malloc(1 + rand() % 300)) return 1; puts(\"done\"); }");
+  box.write("hold.c",
+            "#include <stdlib.h>\n#include <stdio.h>\nint main(void) { for (int i = 0; i < 400000; ++i) "
+            "if (!malloc(1 + rand() % 300)) return 1; puts(\"done\"); }");
   const test::Outcome outcome = box.run("cc hold.c -o hold && tinyprof-run --preload --max-size 300K -o r -- ./hold");
   EXPECT_EQ(outcome.out, "done\n");
   EXPECT_EQ(outcome.status, 125);
@@ -193,7 +198,8 @@ TEST_F(LongSegments, ALimitThatCannotHoldTheLiveBlocksIsAnErrorAndTheProgramRuns
 }
 
 TEST_F(LongSegments, AServiceGetsTheLimitFromItsEnvironment) {
-  box.must(R"sh(LD_PRELOAD=$BUILD/lib/tinyprof/libtinyprof.so TINY_PROFILE_ALLOCATIONS_PATH=$PWD/r TINYPROF_OPTIONS='--max-size 400K' \
+  box.must(
+      R"sh(LD_PRELOAD=$BUILD/lib/tinyprof/libtinyprof.so TINY_PROFILE_ALLOCATIONS_PATH=$PWD/r TINYPROF_OPTIONS='--max-size 400K' \
                 ./random_heap 8 150000)sh");
   EXPECT_LE(std::stoull(box.must("du -sB1 r")), 400 << 10);
   EXPECT_FALSE(rows("top r", "dropped").empty());
@@ -228,8 +234,7 @@ TEST_F(Segments, AKillAtAnyByteOfACheckpointLeavesALedgerThatOpens) {
 TEST_F(Segments, ValidateFindsWhatAQuestionAboutTheEndDoesNotRead) {
   record("--max-size 2M", "9 150000");
   box.must("cp -r r flipped");
-  box.must("printf 'damage' | dd of=" + ledger_of("flipped").string() +
-           " bs=1 seek=50000 conv=notrunc");
+  box.must("printf 'damage' | dd of=" + ledger_of("flipped").string() + " bs=1 seek=50000 conv=notrunc");
   EXPECT_THAT(analyze("top flipped --at m9").out, AllOf(HasSubstr("checked: "), HasSubstr("never_freed")));
   expect_refusal("validate flipped", "DamagedLedger");
   expect_refusal("top flipped --at m9 --strict", "DamagedLedger");
@@ -270,15 +275,9 @@ TEST_F(Segments, ValidateComparesEachCheckpointWithTheEventsBeforeIt) {
 }
 
 TEST_F(LongSegments, ALongRunHasSmallCheckpointsInItsOneFileThoughItsEventsTakeNoRoom) {
-  box.write("regular.c", R"(#include <stdlib.h>
-    void* volatile kept;
-    int main(void) {
-      for (int i = 0; i < 20000; ++i) kept = malloc(1 + rand() % 300);
-      for (int i = 0; i < 14000000; ++i) free(kept = malloc(24));
-    })");
-  box.must("cc -O1 -g regular.c -o regular && tinyprof-run --preload -o r -- ./regular");
+  box.must("cc -O1 -g $FIXTURES/formats/regular.c -o regular && tinyprof-run --preload -o r -- ./regular");
   EXPECT_EQ(box.must("ls r | wc -l"), "2\n");
-  EXPECT_EQ(rows("top r --by calls", "top").at(0)["total"], 14020000);
+  EXPECT_EQ(rows("top r --by calls", "top").at(0)["total"], 14002000);
   EXPECT_LT(rows("top r --by calls", "checked").at(0)["events"], 14000000);
   EXPECT_EQ(analyze("validate r").status, 0);
 }

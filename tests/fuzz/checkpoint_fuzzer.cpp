@@ -20,7 +20,7 @@ void write_with_state(std::string_view state, const test::MemoryFile& file) {
     if (pwrite(file.fd.get(), bytes.data(), bytes.size(), static_cast<off_t>(offset)) < 0) std::abort();
   };
   const auto writer = ledger::packed::make_writer(ledger::FileOutput(file.path), {overwrite, {}});
-  const auto opened = ledger::open_reader(TINYPROF_SAMPLES "/v2/dropped/LEDGER");
+  const auto opened = ledger::open_reader(TINYPROF_SAMPLES "/v2/dropped/15107.1.ledger");
   auto& reader = dynamic_cast<SegmentReader&>(*opened);
   const std::vector<ledger::CheckpointPlace> index = reader.index();
   for (const ledger::CheckpointPlace& place : {index.front(), index.back()}) {

@@ -84,5 +84,32 @@ TEST(FormatVersion1, EachBlockEndsWhereItBegan) {
   EXPECT_EQ(heap.live.size(), 1);
 }
 
+// The figures of `dropped` and `tree` are those that the program printed.
+TEST(FormatVersion2, CheckpointsGiveTheirFiguresAndNames) {
+  const Sandbox sandbox;
+  const auto first_row = [&](const std::string& arguments, const char* kind) {
+    const auto rows =
+        json_lines(sandbox.must("cd $FIXTURES/formats/v2; tinyprof-analyze " + arguments + " --format jsonl"));
+    return *std::ranges::find(rows, kind, [](const nlohmann::json& row) { return row["kind"].get<std::string>(); });
+  };
+  for (const char* name : {"dropped", "tree", "regular.ledger"})
+    EXPECT_EQ(first_row(std::string("validate ") + name, "validate")["integrity"], "complete") << name;
+
+  const auto dropped = first_row("dropped", "overview");
+  EXPECT_EQ(dropped["calls"], 45389);
+  EXPECT_EQ(dropped["bytes"], 64617895);
+  EXPECT_EQ(dropped["peak_bytes"], 9046935);
+  EXPECT_EQ(dropped["leaked_bytes"], 734059);
+  EXPECT_EQ(first_row("top dropped", "top_site")["function"], "spike");
+  EXPECT_EQ(first_row("top dropped --pool slabs", "top_site")["via"], "use_pool");
+
+  EXPECT_NEAR(first_row("tree", "overview")["bytes"], 353203763, 3532037);
+  EXPECT_EQ(first_row("top tree", "top_site")["value"], 8 << 20);
+  EXPECT_EQ(first_row("top tree", "dropped")["forgotten_processes"], 26);
+
+  EXPECT_EQ(first_row("top regular.ledger --by calls", "top")["total"], 14002000);
+  EXPECT_LT(first_row("top regular.ledger --by calls", "checked")["events"], 14000000);
+}
+
 }  // namespace
 }  // namespace tinyprof::test
