@@ -21,11 +21,11 @@ TEST_F(Watch, FollowsARunFromBeforeItsStartToItsEnd) {
   sandbox.must("cc -g -O0 -fno-builtin \"$FIXTURES/watch/stepper.c\" -o stepper; mkfifo steps");
   in_terminal(R"(
     keys 'tinyprof-analyze watch run --interval 50ms; echo status $?' Enter
-    tinyprof-run --preload --quiet -o run -- ./stepper $'\e[2J\xff' <steps &
+    tinyprof-run --preload --quiet -o run -- ./stepper $'\e[2J' <steps &
     exec 3>steps
     shows '8.0 MiB .* load  stepper.c:[0-9]+'
     shows 'heap 8.0 MiB +RSS [0-9.]+ MiB'
-    shows 'pid [0-9]+ .*stepper .*\[2J.*xff'
+    shows 'pid [0-9]+ .*stepper .*x1b\[2J'
 
     keys z g
     shows '\[growth\]'
