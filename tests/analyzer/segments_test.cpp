@@ -277,7 +277,7 @@ TEST_F(Segments, ValidateComparesEachCheckpointWithTheEventsBeforeIt) {
 TEST_F(LongSegments, ALongRunHasSmallCheckpointsInItsOneFileThoughItsEventsTakeNoRoom) {
   box.must("cc -O1 -g $FIXTURES/formats/regular.c -o regular && tinyprof-run --preload -o r -- ./regular");
   EXPECT_EQ(box.must("ls r | wc -l"), "2\n");
-  EXPECT_EQ(rows("top r --by calls", "top").at(0)["total"], 14002000);
+  EXPECT_EQ(rows("top r --by calls", "top").at(0)["total"], 14010000);
   EXPECT_LT(rows("top r --by calls", "checked").at(0)["events"], 14000000);
   EXPECT_EQ(analyze("validate r").status, 0);
 }

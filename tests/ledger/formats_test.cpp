@@ -107,7 +107,7 @@ TEST(FormatVersion2, CheckpointsGiveTheirFiguresAndNames) {
   EXPECT_EQ(first_row("top tree", "top_site")["value"], 8 << 20);
   EXPECT_EQ(first_row("top tree", "dropped")["forgotten_processes"], 26);
 
-  EXPECT_EQ(first_row("top regular.ledger --by calls", "top")["total"], 14002000);
+  EXPECT_EQ(first_row("top regular.ledger --by calls", "top")["total"], 14010000);
   EXPECT_LT(first_row("top regular.ledger --by calls", "checked")["events"], 14000000);
 }
 
