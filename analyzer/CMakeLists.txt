@@ -1,14 +1,17 @@
 # In order: a folder uses only those above it.
-tinyprof_folder(replay USES shared/arch shared/base shared/ledger/model shared/ledger/io shared/ledger/packed shared/ledger/files
-  shared/metrics shared/checkpoint shared/symbols shared/attribution LINK absl::flat_hash_map)
+tinyprof_folder(definitions USES shared/base shared/ledger/model shared/ledger/files shared/symbols
+  LINK absl::flat_hash_map)
+tinyprof_folder(replay USES definitions shared/arch shared/base shared/ledger/model shared/ledger/io shared/ledger/packed
+  shared/ledger/files shared/metrics shared/checkpoint shared/attribution)
 tinyprof_folder(render USES shared/freestanding shared/base shared/ledger/io LINK PkgConfig::deflate PkgConfig::zstd)
 tinyprof_folder(costs USES replay render shared/freestanding shared/base shared/metrics shared/checkpoint LINK protozero)
-tinyprof_folder(roots USES replay render costs shared/base shared/ledger/model LINK absl::inlined_vector)
-tinyprof_folder(attribution USES replay render costs shared/protocol shared/base shared/ledger/model shared/symbols
+tinyprof_folder(roots USES definitions replay render costs shared/base shared/ledger/model LINK absl::inlined_vector)
+tinyprof_folder(attribution USES definitions replay render costs shared/protocol shared/base shared/ledger/model shared/symbols
   shared/attribution LINK absl::flat_hash_set absl::strings)
 tinyprof_folder(resident USES replay costs attribution shared/freestanding shared/base shared/ledger/model
+  shared/metrics shared/attribution)
+tinyprof_folder(recording USES replay render costs shared/base shared/ledger/model shared/metrics shared/checkpoint
   shared/attribution)
-tinyprof_folder(recording USES replay render costs shared/base shared/ledger/model shared/metrics shared/checkpoint shared/attribution)
 tinyprof_folder(figures USES replay render costs attribution resident recording shared/base shared/metrics shared/attribution)
 tinyprof_folder(commands USES render costs attribution resident figures shared/base shared/ledger/model
   shared/attribution)
@@ -20,8 +23,8 @@ tinyprof_folder(watch USES replay render costs attribution recording shared/free
 tinyprof_folder(exports USES render costs attribution recording figures shared/base shared/ledger/files LINK protozero)
 tinyprof_folder(exports/html USES render costs roots attribution resident figures exports shared/base shared/attribution
   LINK absl::strings nlohmann_json::nlohmann_json)
-tinyprof_folder(exports/perfetto USES replay render costs attribution figures exports shared/base shared/ledger/model shared/checkpoint
-  LINK protozero)
+tinyprof_folder(exports/perfetto USES replay render costs attribution figures exports shared/base shared/ledger/model
+  shared/checkpoint LINK protozero)
 tinyprof_folder(cli USES recording figures commands commands/v3 commands/compare watch exports exports/html
   exports/perfetto shared/base LINK CLI11::CLI11)
 

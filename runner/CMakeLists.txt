@@ -10,7 +10,7 @@ tinyprof_folder(symbolizer USES base shared/freestanding shared/arch shared/elf 
 tinyprof_folder(detours USES plan symbolizer shared/freestanding shared/arch shared/protocol shared/base shared/proc
   shared/ledger/model shared/symbols shared/attribution LINK absl::flat_hash_set fmt::fmt ${ZYDIS_LIBRARY})
 tinyprof_folder(attach USES base ptrace transport symbolizer detours shared/syscalls shared/protocol shared/base shared/proc LINK fmt::fmt)
-tinyprof_folder(events USES rings symbolizer shared/freestanding shared/arch shared/protocol shared/base shared/ledger/model shared/metrics
+tinyprof_folder(events USES rings symbolizer shared/freestanding shared/arch shared/protocol shared/base shared/ledger/model
   shared/checkpoint LINK absl::flat_hash_map absl::flat_hash_set)
 tinyprof_folder(checkpoints USES base events shared/freestanding shared/base shared/ledger/model shared/ledger/io
   shared/ledger/packed shared/checkpoint LINK absl::flat_hash_map absl::flat_hash_set fmt::fmt)
@@ -27,7 +27,7 @@ tinyprof_folder(build_trace USES base rings shared/freestanding shared/protocol 
   simdjson::simdjson)
 tinyprof_folder(collector USES base plan rings transport detours events checkpoints python blind_spots resident scan processes build_trace
   shared/protocol shared/base shared/proc shared/ledger/model shared/ledger/io shared/ledger/files shared/metrics
-  shared/freestanding shared/checkpoint shared/symbols LINK fmt::fmt)
+  shared/freestanding shared/symbols LINK fmt::fmt)
 tinyprof_folder(control USES base plan shared/base LINK fmt::fmt)
 tinyprof_folder(recording USES base plan supervise detours collector control shared/base shared/ledger/model
   shared/ledger/files shared/checkpoint LINK fmt::fmt PkgConfig::zstd)

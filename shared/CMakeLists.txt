@@ -13,7 +13,8 @@ tinyprof_folder(ledger/jsonl USES base ledger/model ledger/io LINK absl::flat_ha
 tinyprof_folder(ledger/packed USES arch base ledger/model ledger/io LINK absl::flat_hash_map fmt::fmt PkgConfig::zstd)
 tinyprof_folder(ledger/files USES base ledger/io ledger/jsonl ledger/packed)
 tinyprof_folder(metrics USES freestanding base ledger/model LINK absl::flat_hash_map)
-tinyprof_folder(checkpoint USES freestanding protocol base ledger/model ledger/packed metrics LINK fmt::fmt nlohmann_json::nlohmann_json)
+tinyprof_folder(checkpoint USES base ledger/model ledger/packed metrics LINK fmt::fmt
+  nlohmann_json::nlohmann_json)
 tinyprof_folder(symbols USES freestanding base ledger/model LINK ${CMAKE_DL_LIBS} ${IBERTY_LIBRARY} fmt::fmt
   PkgConfig::deflate PkgConfig::dw PkgConfig::zstd)
 tinyprof_folder(attribution USES base ledger/model metrics LINK absl::flat_hash_map)

@@ -7,7 +7,7 @@
 #include <functional>
 #include <vector>
 
-#include "analyzer/replay/stacks.h"
+#include "analyzer/definitions/stacks.h"
 
 namespace tinyprof::analyzer {
 

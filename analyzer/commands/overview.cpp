@@ -31,7 +31,7 @@ void write_summary(Output& out, const Overview& overview) {
       .number_or_null("peak_rss_bytes", figures.rss ? std::optional(figures.rss->bytes) : std::nullopt)
       .number("peak_time_ns", figures.peak_time_ns)
       .number("unseen_bytes", overview.unseen ? overview.unseen->bytes : 0)
-      .number("processes", figures.images.size())
+      .number("processes", analysis.events_read().images())
       .number_or_null("temporary", cost(Cost::temporary, recorded && sample_bytes == 0))
       .number_or_null("held_bytes", cost(Cost::held, recorded))
       .number_or_null("mappings", cost(Cost::mappings, recorded))

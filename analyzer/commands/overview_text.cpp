@@ -73,7 +73,8 @@ class OverviewText {
     const ImageSummary& named = figures_.images[analysis_.recording().main];
     std::vector<std::string> facts;
     if (primary_.ledger.process) {
-      facts = {is_tree_ ? count_of(figures_.images.size(), "process image") : fmt::format("pid {}", named.process.pid),
+      facts = {is_tree_ ? count_of(analysis_.events_read().images(), "process image")
+                        : fmt::format("pid {}", named.process.pid),
                named.ending(), time_span()};
     }
     facts.push_back(count_of(analysis_.events_read().events(), "event"));

@@ -28,7 +28,7 @@ void write_invalid(Output& out, const Error& error) {
 
 void write_text(Output& out, const Analysis& analysis, uint64_t events) {
   analysis.write_ending(out);
-  const size_t images = analysis.images().size();
+  const size_t images = analysis.events_read().images();
   out.print("{}: {} events{}\n",
             analysis.complete() ? out.styled(Style::good, "complete") : out.styled(Style::warning, "incomplete"),
             format_count(events), images == 1 ? "" : fmt::format(" of {} process images", format_count(images)));
@@ -45,7 +45,7 @@ void write_jsonl(Output& out, const Analysis& analysis, uint64_t events) {
                                    .word("integrity", analysis.complete() ? "complete" : "incomplete")
                                    .texts("reasons", analysis.reason_lines())
                                    .number("events", events)
-                                   .number("processes", analysis.images().size())
+                                   .number("processes", analysis.events_read().images())
                                    .number("sample_bytes", analysis.sample_bytes()));
   analysis.events_read().write_rows(out, {});
   for (const Reason& reason : analysis.reasons()) {

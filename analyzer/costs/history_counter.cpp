@@ -16,6 +16,11 @@ std::optional<HistoryCounter::Result> HistoryCounter::take() {
                 has_start_ ? std::optional(std::move(heap_)) : std::nullopt};
 }
 
+// A checkpoint has the history of all blocks from the start.
+Consumer::Interests HistoryCounter::interests() const {
+  return {.heap = true, .past = has_start_ || window_.block_size || window_.scope ? Past::window : Past::sums};
+}
+
 void HistoryCounter::other(const ledger::Event& event, bool in_window) {
   if (!is_closed_) reach(event.time_ns, in_window);
   is_plain_ = window_.whole() && ledger_->sample_bytes() == 0;

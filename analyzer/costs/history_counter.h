@@ -30,7 +30,7 @@ class HistoryCounter final : public Consumer {
   // After the replay. None if no event was in the window.
   std::optional<Result> take();
 
-  [[nodiscard]] Interests interests() const override { return {.heap = true, .past = Past::window}; }
+  [[nodiscard]] Interests interests() const override;
   void other(const ledger::Event& event, bool in_window) override;
   void heap_changed(const BlockChange& change) override;
   void resumed(const Resumption& resumption) override;

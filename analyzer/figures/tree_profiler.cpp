@@ -146,7 +146,7 @@ const TreeFigures& TreeProfiler::finish() {
 void TreeProfiler::add_forgotten_images() {
   const ledger::ForgottenImages* forgotten = analysis_.events_read().forgotten();
   if (forgotten == nullptr || analysis_.window().has_start() || analysis_.window().pool) return;
-  const std::optional<ledger::PeakRss>& rss = analysis_.recording().dropped->peak_rss;
+  const std::optional<ledger::PeakRss>& rss = analysis_.recording().dropped.peak_rss;
   if (rss && rss->bytes > figures_.rss_bytes() && rss->time_ns < first_window_end_ns_) figures_.rss = rss;
   figures_.largest_peak = std::max(figures_.largest_peak, forgotten->largest_peak_bytes);
 
@@ -182,7 +182,7 @@ PeakOfTree TreeProfiler::find_peak() const {
       has_forgotten || std::ranges::any_of(curves_, [](auto& curve) { return curve.start.has_value(); });
   if (!lacks_rounds) return peak_of_tree(curves_);
   if (can_use_saved_peak()) {
-    PeakOfTree peak = peak_of_tree(curves_, has_forgotten ? dropped->tree_peak : ledger::TreePeak::Moments());
+    PeakOfTree peak = peak_of_tree(curves_, has_forgotten ? dropped.tree_peak : ledger::TreePeak::Moments());
     if (peak.latest_saved_ns < first_window_end_ns_) return peak;
   }
 

@@ -19,11 +19,10 @@ uint64_t events_in(const std::vector<ReplayResult::Skipped>& skips) {
 
 }  // namespace
 
-EventsRead::EventsRead(const Recording& recording) : path_(recording.path) {
-  if (!recording.dropped) return;
-  from_ns_ = recording.dropped->events_from_ns;
-  if (recording.dropped->forgotten.images == 0) return;
-  forgotten_ = recording.dropped->forgotten;
+EventsRead::EventsRead(const Recording& recording) : path_(recording.path), from_ns_(recording.dropped.events_from_ns) {
+  if (recording.dropped.forgotten.images == 0) return;
+  forgotten_ = recording.dropped.forgotten;
+  images_ = forgotten_->images;
   events_ = dropped_events_ = forgotten_->events;
 }
 
@@ -48,6 +47,7 @@ void EventsRead::add(const ReplayResult& ledger, const Window& window) {
   const auto is_early = [&](std::optional<uint64_t> time_ns) { return time_ns && *time_ns < from_ns_; };
   if (forgotten_ && ((window.has_start() && is_early(ledger.window_start_ns)) || is_early(ledger.window_end_ns)))
     throw refusal("a window " + window.describe());
+  ++images_;
   events_ += ledger.events;
   dropped_events_ += ledger.dropped_events;
   skipped_events_ += events_in(ledger.skipped);

@@ -31,8 +31,9 @@ class EventsRead {
   [[nodiscard]] uint64_t from_ns() const { return from_ns_; }
   // Null if there are none.
   [[nodiscard]] const ledger::ForgottenImages* forgotten() const { return forgotten_ ? &*forgotten_ : nullptr; }
-  // With those of forgotten images.
+  // These two count the forgotten images too.
   [[nodiscard]] uint64_t events() const { return events_; }
+  [[nodiscard]] uint64_t images() const { return images_; }
 
   // One for what was dropped and one for what was skipped, if anything was.
   [[nodiscard]] std::vector<std::string> lines() const;
@@ -43,6 +44,7 @@ class EventsRead {
   std::string path_;
   uint64_t from_ns_ = 0;
   std::optional<ledger::ForgottenImages> forgotten_;
+  uint64_t images_ = 0;
   uint64_t events_ = 0;
   uint64_t dropped_events_ = 0;
   uint64_t skipped_events_ = 0;

@@ -187,9 +187,9 @@ MomentResolver::Peak MomentResolver::heap_peak() {
   }
   // Of dropped events, only the peak of all images together is known.
   const auto& dropped = analysis_.recording().dropped;
-  if (dropped && (!analysis_.has_every_image() || analysis_.window().pool))
+  if (dropped.events_from_ns != 0 && (!analysis_.has_every_image() || analysis_.window().pool))
     throw analysis_.events_read().refusal("the moment of the peak of this part of the run");
-  const PeakOfTree of_tree = peak_of_tree(curves, dropped ? dropped->tree_peak : ledger::TreePeak::Moments());
+  const PeakOfTree of_tree = peak_of_tree(curves, dropped.tree_peak);
   Peak peak{of_tree.time_ns, {}};
   for (size_t index = 0; index < curves.size(); ++index) {
     const PeakSeqs& seqs = of_tree.seqs[index];

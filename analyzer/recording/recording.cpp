@@ -81,8 +81,8 @@ void find_unlisted_images(Recording& recording, const fs::path& folder) {
 // The receipt may be older than dropped.json, and the last ledgers that this counts may not have gone yet.
 void remove_forgotten_images(Recording& recording, const fs::path& folder, bool is_receipt_stale) {
   recording.dropped = ledger::read_dropped_past(folder);
-  if (!recording.dropped) return;
-  const ledger::DroppedPast& past = *recording.dropped;
+  const ledger::DroppedPast& past = recording.dropped;
+  if (past.events_from_ns == 0) return;
   const auto is_forgotten = [&](const RecordedImage& image) {
     return std::ranges::count(past.last_forgotten, image.process.image) != 0 ||
            (is_receipt_stale && image.ledger.empty());
@@ -157,7 +157,7 @@ void keep_process(Recording& recording, int32_t pid) {
                 recording.path);
   }
   recording.main = recording.images.size() - 1;
-  if (recording.dropped) recording.dropped->forgotten = {};
+  recording.dropped.forgotten = {};
 }
 
 constexpr std::string_view side_folder_ending = ".d";

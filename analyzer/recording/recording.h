@@ -25,7 +25,7 @@ struct RecordedImage {
 struct Recording {
   std::filesystem::path path;  // As it was typed.
   std::optional<Receipt> receipt;
-  std::optional<ledger::DroppedPast> dropped;
+  ledger::DroppedPast dropped;        // Empty unless --max-size has dropped anything.
   std::vector<RecordedImage> images;  // In order of appearance, and never none. With --pid, that process's only.
   size_t main = 0;                    // The command's own last image; with --pid, that process's last.
   bool lone_ledger = false;           // It is one file, and not a run's folder.

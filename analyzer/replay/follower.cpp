@@ -12,7 +12,7 @@ struct Follower::State {
   ReplayOptions options;
   std::unique_ptr<ledger::Reader> reader;
   ledger::SegmentReader* segments = nullptr;
-  std::optional<Pass> pass;
+  std::unique_ptr<Pass> pass;
   bool fell_behind = false;
 
   // False while the file has not even its header.
@@ -25,7 +25,7 @@ struct Follower::State {
       throw Error("InvalidArgument", "only a packed ledger in a file can be followed; record with -o FOLDER",
                   ledger.path);
     }
-    pass.emplace(ledger, *reader, options, consumers);
+    pass = std::make_unique<Pass>(ledger, *reader, options, consumers);
     if (const std::vector<ledger::CheckpointPlace> index = segments->index(); !index.empty()) {
       segments->seek(index.back());
       pass->resume(*segments, LoadedCheckpoint(*segments, index.back()), Pass::Entry::blocks_only);

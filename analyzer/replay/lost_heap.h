@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "analyzer/replay/stacks.h"
+#include "analyzer/definitions/stacks.h"
 #include "shared/ledger/model/scan_notes.h"
 
 namespace tinyprof::analyzer {

@@ -10,9 +10,9 @@
 #include <utility>
 #include <vector>
 
-#include "analyzer/replay/names.h"
-#include "analyzer/replay/stacks.h"
-#include "analyzer/replay/threads.h"
+#include "analyzer/definitions/names.h"
+#include "analyzer/definitions/stacks.h"
+#include "analyzer/definitions/threads.h"
 #include "shared/base/digest.h"
 #include "shared/base/error.h"
 #include "shared/base/units.h"

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "analyzer/replay/stacks.h"
+#include "analyzer/definitions/stacks.h"
 #include "shared/ledger/model/event.h"
 
 namespace tinyprof::analyzer {

@@ -127,7 +127,7 @@ std::string analyzer_command(std::string_view report, const std::filesystem::pat
 }
 
 std::vector<std::string> closing_lines(const RunReceipt& receipt, const std::filesystem::path& recording) {
-  const ledger::DroppedPast dropped = ledger::read_dropped_past(recording).value_or(ledger::DroppedPast());
+  const ledger::DroppedPast dropped = ledger::read_dropped_past(recording);
   const Tally tally(receipt, dropped.forgotten);
   std::vector<std::string> lines{figures_line(receipt, tally)};
   if (receipt.heap_recorded && receipt.failure) lines.back() += ", until the recording failed";

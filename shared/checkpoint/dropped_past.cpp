@@ -25,10 +25,10 @@ std::string text_of(const DroppedPast& past) {
   return as_json<ReceiptJson>(past).dump(-1, ' ', false, ReceiptJson::error_handler_t::replace) + "\n";
 }
 
-std::optional<DroppedPast> read_dropped_past(const std::filesystem::path& folder) {
+DroppedPast read_dropped_past(const std::filesystem::path& folder) {
   const std::filesystem::path path = folder / DroppedPast::file_name;
   std::error_code ignored;
-  if (!exists(path, ignored)) return std::nullopt;
+  if (!exists(path, ignored)) return {};
   return read_receipt_file(path, {"events_from_ns", "tree_peak", "forgotten"}, [](const ReceiptJson& json) {
     DroppedPast past;
     from_json_fields(json, past);

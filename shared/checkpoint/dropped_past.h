@@ -49,7 +49,7 @@ struct DroppedPast {
 };
 
 std::string text_of(const DroppedPast& past);
-// None if nothing has been dropped. Throws the Error InvalidReceipt.
-std::optional<DroppedPast> read_dropped_past(const std::filesystem::path& folder);
+// Empty if nothing has been dropped. Throws the Error InvalidReceipt.
+DroppedPast read_dropped_past(const std::filesystem::path& folder);
 
 }  // namespace tinyprof::ledger

@@ -1,7 +1,7 @@
 // `watch`, in a terminal of tmux's, on a program that does each step when it is told to.
 #include <fmt/core.h>
 
-#include "analyzer/replay/names.h"
+#include "analyzer/definitions/names.h"
 #include "analyzer/watch/live_counter.h"
 #include "tests/analyzer/analyzer_fixture.h"
 

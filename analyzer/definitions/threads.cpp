@@ -1,4 +1,4 @@
-#include "analyzer/replay/threads.h"
+#include "analyzer/definitions/threads.h"
 
 #include "shared/base/error.h"
 

@@ -1,4 +1,4 @@
-#include "analyzer/replay/names.h"
+#include "analyzer/definitions/names.h"
 
 #include <fmt/core.h>
 

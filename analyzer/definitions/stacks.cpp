@@ -1,4 +1,4 @@
-#include "analyzer/replay/stacks.h"
+#include "analyzer/definitions/stacks.h"
 
 namespace tinyprof::analyzer {
 
