@@ -74,7 +74,8 @@ NetMeter::NetMeter(Analysis& analysis, LeakFilter leaks, bool is_only_cost)
     const Bounds own = analysis.bounds_of(image);
     Ends& ends = ends_.emplace_back(Ends{{}, {.until = own.until, .last_seq = own.last_seq}});
     if (own.since) ends.before = {.until = own.since};
-    if (own.first_seq.value_or(0) > 1) ends.before = {.until = own.since, .last_seq = *own.first_seq - 1};
+    if (const uint64_t first_seq = own.first_seq.value_or(0); first_seq > 1)
+      ends.before = {.until = own.since, .last_seq = first_seq - 1};
   }
   if (!window.has_start() && (analysis.images().size() == 1 || mark_of(window.until) == nullptr)) return;
 

@@ -78,8 +78,8 @@ class Segments : public test::Analyzing {
                   fmt::format("--since {}ns --until {}ns", time_ns, std::min(wall_ns, time_ns + wall_ns / 20)),
                   fmt::format("--until m{}", mark + 1), fmt::format("--since m{} --until m{}", mark, mark + 1),
                   fmt::format("--from-seq {} --to-seq {}", mark * 9000, mark * 9000 + 5000)});
-      const std::string cost =
-          one_of({"peak", "peak", "held", "held", "leaked", "calls", "bytes", "temporary", "growth", "mapped", "lost"});
+      const std::string cost = one_of(
+          {"peak", "peak", "held", "held", "leaked", "calls", "bytes", "temporary", "growth", "mapped", "lost", "net"});
       const std::string filter =
           one_of({"", "", "", "", "--block-size 100..900", "--scope root/inner", "--pool slabs"});
       const std::string question =
@@ -93,6 +93,10 @@ class Segments : public test::Analyzing {
       skipped += indexed.has_skipped ? 1 : 0;
       answered_after_drop += dropped.rows.empty() ? 0 : 1;
     }
+    const Answer timeline = answer("timeline --strict r");
+    EXPECT_THAT(timeline.rows, testing::Not(testing::IsEmpty()));
+    EXPECT_EQ(answer("timeline r").rows, timeline.rows);
+    EXPECT_EQ(answer("timeline dropped").rows, timeline.rows);
     EXPECT_GT(skipped, 0);
     EXPECT_GT(answered_after_drop, 0);
   }

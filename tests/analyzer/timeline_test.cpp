@@ -68,7 +68,7 @@ struct Shape {
 
 double tooth(double time, double teeth) { return std::fmod(time * teeth, 1); }
 double capacity(double used, double factor) { return std::pow(factor, std::ceil(std::log(used) / std::log(factor))); }
-double noise(double time) { return std::mt19937(static_cast<uint32_t>(time * 1e6))() * 0x1p-32; }
+double noise(double time) { return static_cast<double>(std::mt19937(static_cast<uint32_t>(time * 1e6))()) * 0x1p-32; }
 
 TEST(SteadyGrowth, IsToldFromOtherShapesAtAnyNumberOfStepsWithOrWithoutAShutdown) {
   const std::vector<Shape> shapes{
@@ -181,7 +181,7 @@ TEST_F(TimelineReport, PutsFirstTheSiteThatGrowsThoughItIsFreedAtTheEndAndTheOve
   EXPECT_THAT(rows("timeline l.jsonl", "timeline_site").at(0),
               HasFields(R"({"file":"/src/bench.c","line":10,"end_bytes":0})"));
   EXPECT_NEAR(first_rate("l.jsonl"), 5e6, 5e4);
-  EXPECT_EQ(highest("l.jsonl", "heap_bytes"), 140 * one_mib + 501 * 50'000 + 100 * 100'000);
+  EXPECT_EQ(highest("l.jsonl", "heap_bytes"), 140 * one_mib + 501 * 50'000UL + 100 * 100'000UL);
   EXPECT_THAT(rows("timeline l.jsonl", "timeline_step").at(0), HasFields(R"({"time_ns":0,"rss_bytes":null})"));
 
   const std::string screen = text("timeline l.jsonl --top 3");
@@ -206,7 +206,7 @@ TEST_F(TimelineReport, InAWindowAFullCacheDoesNotSeemToGrow) {
   const std::string window = "l.jsonl --since 20s --until 30s";
   EXPECT_THAT(sites(window), ElementsAre("one*", "two", "three"));
   EXPECT_NEAR(first_rate(window), 5e5, 1e4);
-  EXPECT_EQ(highest(window, "heap_bytes"), 40 * one_mib + 301 * 50'000 + 100 * 100'000);
+  EXPECT_EQ(highest(window, "heap_bytes"), 40 * one_mib + 301 * 50'000UL + 100 * 100'000UL);
   EXPECT_THAT(rows("timeline " + window, "timeline_step").at(0), HasFields(R"({"time_ns":20000000000})"));
   EXPECT_THAT(sites(window + " --block-size 60000..1M"), ElementsAre("three"));
   EXPECT_THAT(sites("l.jsonl --block-size 1M.."), ElementsAre("four", "two"));

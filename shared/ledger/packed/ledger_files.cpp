@@ -52,14 +52,13 @@ std::optional<CheckpointHeader> LedgerFiles::File::whole_checkpoint(uint64_t off
 
 // The recorder drops a file by giving the next one its name. If it does so meanwhile, the list may have a gap.
 LedgerFiles::LedgerFiles(std::filesystem::path path) : path_(std::move(path)) {
-  for (std::optional<File> oldest = File::open(path_); files_.empty() || oldest->inode != files_.front().inode;) {
-    if (!oldest) throw_errno("FileUnreadable", "cannot open", path_);
+  while (const std::optional<File> oldest = File::open(path_)) {
+    if (!files_.empty() && oldest->inode == files_.front().inode) break;
     first_ = oldest->number();
     files_ = {*oldest};
     open_later_files();
-    oldest = File::open(path_);
-    if (!oldest) break;
   }
+  if (files_.empty()) throw_errno("FileUnreadable", "cannot open", path_);
 }
 
 // A file is whole once the next exists, so it is measured after that has been seen.
