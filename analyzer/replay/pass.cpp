@@ -76,8 +76,9 @@ void Pass::events(std::span<const Event> events) {
   if (is_defining_) return take_definitions(events);
   if (ledger_.events == 0) ledger_.start_ns = events.front().time_ns;
   std::span<const Event> rest = events;
+  const WindowFilter::Reach reach = window_.reach_of(events);
   try {
-    for (take_fast_path(rest); !rest.empty(); take_fast_path(rest)) {
+    for (take_fast_path(rest, reach); !rest.empty(); take_fast_path(rest, reach)) {
       take(rest[0], rest.size() > 1 ? &rest[1] : nullptr);
       rest = rest.subspan(1);
     }
@@ -103,10 +104,9 @@ Findings Pass::finish(bool whole_file) {
   return std::move(findings_);
 }
 
-void Pass::take_fast_path(std::span<const Event>& events) {
+void Pass::take_fast_path(std::span<const Event>& events, WindowFilter::Reach reach) {
   if (events.empty() || !operation_consumers_.empty() || findings_.stopped) return;
-  // Only in our own ledgers is time sure never to go back.
-  const std::optional<bool> in_window = window_.includes_all(events, ledger_.process.has_value());
+  const std::optional<bool> in_window = window_.includes_all(last_seq_ + 1, reach);
   if (!in_window) return;
   const size_t before = events.size();
   trees_.add_fast(events, last_seq_ + 1, *in_window);

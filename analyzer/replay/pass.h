@@ -59,7 +59,7 @@ class Pass final : public ledger::Sink {
   [[nodiscard]] bool has_stopped() const { return findings_.stopped; }
 
  private:
-  void take_fast_path(std::span<const ledger::Event>& events);
+  void take_fast_path(std::span<const ledger::Event>& events, WindowFilter::Reach reach);
   void take(const ledger::Event& event, const ledger::Event* next);
   StackIndex stack_of(const ledger::Event& event);
   void note_missing_stack(const ledger::Event& event, StackIndex stack);

@@ -88,7 +88,15 @@ bool WindowFilter::test(const ledger::Event& event) {
               fmt::format("event {} is in scope {}, which no scope.enter has defined", event.seq, event.scope_id));
 }
 
-std::optional<bool> WindowFilter::test_all(const ledger::Event& first, const ledger::Event& last) const {
+WindowFilter::Reach WindowFilter::reach_of(std::span<const ledger::Event> events) const {
+  Reach reach;
+  if (whole_ || closed_) return reach;
+  for (const ledger::Event& event : events)
+    reach = {std::max(reach.time_ns, event.time_ns), std::max(reach.seq, event.seq)};
+  return reach;
+}
+
+std::optional<bool> WindowFilter::test_all(uint64_t next_seq, Reach last) const {
   if (!timed_ || window_.pool) return std::nullopt;
   if (closed_) return false;
   const auto* since = part_of<uint64_t>(window_.since);
@@ -98,7 +106,7 @@ std::optional<bool> WindowFilter::test_all(const ledger::Event& first, const led
   if (closes || (!opened_ && since != nullptr && last.time_ns >= *since)) return std::nullopt;
   if (!opened_ || last.seq < window_.first_seq.value_or(0)) return false;
   const bool picks_events = window_.block_size || window_.scope || !window_.thread_patterns.empty();
-  return picks_events || first.seq <= window_.first_seq.value_or(0) ? std::nullopt : std::optional(true);
+  return picks_events || next_seq <= window_.first_seq.value_or(0) ? std::nullopt : std::optional(true);
 }
 
 bool WindowFilter::includes_thread(uint32_t id) {

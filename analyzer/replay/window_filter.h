@@ -17,9 +17,15 @@ class WindowFilter {
 
   // Call it for every event, in order. Throws MissingScopeDefinition.
   bool includes(const ledger::Event& event) { return whole_ || test(event); }
-  // What includes() would give for each of the next events, if that is sure to be the same and to change nothing.
-  [[nodiscard]] std::optional<bool> includes_all(std::span<const ledger::Event> events, bool is_in_order) const {
-    return whole_ ? true : is_in_order ? test_all(events.front(), events.back()) : std::nullopt;
+  // The highest time and number in a batch of events.
+  struct Reach {
+    uint64_t time_ns = 0;
+    uint64_t seq = 0;
+  };
+  [[nodiscard]] Reach reach_of(std::span<const ledger::Event> events) const;
+  // What includes() would give for each event from `next_seq` on, if that is sure to be the same and to change nothing.
+  [[nodiscard]] std::optional<bool> includes_all(uint64_t next_seq, Reach reach) const {
+    return whole_ ? true : test_all(next_seq, reach);
   }
   // Whether every event from the last one on is past the window.
   [[nodiscard]] bool closed() const { return closed_; }
@@ -34,7 +40,7 @@ class WindowFilter {
 
  private:
   bool test(const ledger::Event& event);
-  [[nodiscard]] std::optional<bool> test_all(const ledger::Event& first, const ledger::Event& last) const;
+  [[nodiscard]] std::optional<bool> test_all(uint64_t next_seq, Reach last) const;
   bool includes_thread(uint32_t id);
 
   const Window& window_;

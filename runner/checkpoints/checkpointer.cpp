@@ -12,7 +12,7 @@ namespace {
 constexpr uint64_t least_segment_events = 2 << 20;
 constexpr uint64_t least_segment_bytes = 4 << 20;
 // A block, a mapping or a stack in a checkpoint takes about as long to write as an event does.
-constexpr uint64_t least_events_for_each_item = 32;
+constexpr uint64_t least_events_for_each_item = 48;
 // However well its events compress, a segment ends after this many.
 constexpr uint64_t most_segment_events = 12 << 20;
 constexpr uint64_t most_events_for_each_item = 128;

@@ -14,7 +14,7 @@ HeapAccounts::HeapAccounts(uint64_t sample_bytes, uint64_t start_ns)
 }
 
 void HeapAccounts::Fold::save(Account& account, uint32_t stack, uint64_t high_seq) {
-  if (std::exchange(account.saved_for, high_seq) != not_in_round) {
+  if (std::exchange(account.saved_for, high_seq + 1) != 0) {
     touched[account.touched].at_high = account.now;
     return;
   }
@@ -23,10 +23,12 @@ void HeapAccounts::Fold::save(Account& account, uint32_t stack, uint64_t high_se
 }
 
 bool HeapAccounts::make_room(uint32_t stack) {
+  stacks_ = std::max(stacks_, size_t{stack} + 1);
   for (Fold& fold : folds_) {
-    if (stack >= fold.accounts.size()) fold.accounts.resize(size_t{stack} + 1);
+    fold.accounts.grow_to(stacks_);
+    fold.shares.grow_to(stacks_);
   }
-  if (sample_bytes_ == 0) fast_stacks_ = exact_.accounts.size();
+  if (sample_bytes_ == 0) fast_stacks_ = stacks_;
   return sample_bytes_ == 0;
 }
 
@@ -75,11 +77,10 @@ void HeapAccounts::settle(size_t index, uint64_t time_ns, const TreePeak::Moment
   if (has_own_peak) fold.peak_time_ns = time_ns;
   const uint64_t tree_seq =
       tree_peak.time_ns == time_ns ? TreePeak::seq_at(tree_peak, image, fold.before, &round, true) : fold.before.seq;
-  fold.shares.resize(fold.accounts.size());
   for (const Touched& touched : fold.touched) {
     Account& account = fold.accounts[touched.stack];
-    const Amount at_high =
-        std::exchange(account.saved_for, not_in_round) == round.highest.seq ? touched.at_high : account.now;
+    const Amount at_high = std::exchange(account.saved_for, 0) == round.highest.seq + 1 ? touched.at_high : account.now;
+    if (account.now == touched.before && at_high == touched.before) continue;  // Most blocks are short-lived.
     auto& [own, of_tree] = fold.shares[touched.stack];
     if (own.saved_for != fold.peak_seq) own = {fold.peak_seq, has_own_peak ? at_high : touched.before};
     if (of_tree.saved_for != tree_peak.time_ns) {
@@ -97,16 +98,17 @@ void HeapAccounts::settle(size_t index, uint64_t time_ns, const TreePeak::Moment
 
 ledger::HeapState::StackSums HeapAccounts::totals() const {
   ledger::HeapState::StackSums totals;
-  for (const Account& account : folds_.front().accounts) {
-    totals.calls += account.sums.calls;
-    totals.bytes += account.sums.bytes;
-    totals.temporary += account.sums.temporary;
+  for (size_t stack = 0; stack < stacks_; ++stack) {
+    const ledger::HeapState::StackSums& sums = folds_.front().accounts[stack].sums;
+    totals.calls += sums.calls;
+    totals.bytes += sums.bytes;
+    totals.temporary += sums.temporary;
   }
   return totals;
 }
 
 std::vector<Amount> HeapAccounts::live_by_stack() const {
-  std::vector<Amount> live(folds_.front().accounts.size());
+  std::vector<Amount> live(stacks_);
   for (const Fold& fold : folds_) {
     for (size_t stack = 0; stack < live.size(); ++stack) live[stack] += fold.accounts[stack].now;
   }
@@ -124,12 +126,12 @@ ledger::HeapState HeapAccounts::state(uint64_t time_ns, const TreePeak::Moments&
   history.extend(time_ns);
   state.history = std::move(history).state();
   state.newest = newest_.list(threads);
-  for (const Account& account : folds_.front().accounts) state.stacks.push_back(account.sums);
+  for (size_t stack = 0; stack < stacks_; ++stack) state.stacks.push_back(folds_.front().accounts[stack].sums);
   for (size_t index = 0; index < folds_.size(); ++index) {
     const Fold& fold = folds_[index];
     ledger::HeapState::Fold& saved = state.folds.emplace_back(ledger::HeapState::Fold{fold.peak_time_ns, {}, {}});
     const uint64_t tree_time_ns = tree_peak.empty() ? 0 : tree_peak[index].time_ns;
-    for (size_t stack = 0; stack < fold.shares.size(); ++stack) {
+    for (size_t stack = 0; stack < stacks_; ++stack) {
       const auto& [own, of_tree] = fold.shares[stack];
       saved.at_peak.push_back(own.saved_for == fold.peak_seq ? own.amount : fold.accounts[stack].now);
       saved.at_tree_peak.push_back(of_tree.saved_for == tree_time_ns ? of_tree.amount : fold.accounts[stack].now);

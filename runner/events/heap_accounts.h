@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "runner/events/newest_blocks.h"
+#include "runner/events/page_array.h"
 #include "shared/checkpoint/checkpoint.h"
 
 namespace tinyprof::runner {
@@ -47,6 +48,7 @@ class HeapAccounts {
     account.sums.temporary += newest_.take(block.id) && may_be_temporary ? 1 : 0;
     meter_.shrink(block.size, seq);
   }
+  void prefetch(uint32_t stack) const { exact_.accounts.prefetch(stack); }
 
   // What the heap did since the last call. Call settle() before it changes again.
   std::span<const ledger::HeapRound> end_round();
@@ -64,13 +66,14 @@ class HeapAccounts {
                                         std::span<const NewestBlocks::Owner> threads) const;
 
  private:
-  static constexpr uint64_t not_in_round = UINT64_MAX;
-  struct alignas(64) Account {
+  struct Account {
     ledger::Amount now;
-    uint64_t saved_for = not_in_round;  // The round's high, by its seq, at which `Touched::at_high` was taken.
-    uint32_t touched = 0;               // Its place in that list, unless it is not in the round.
+    // One above the seq of the round's high at which `Touched::at_high` was taken. 0: it has not changed in the round.
+    uint64_t saved_for = 0;
+    uint32_t touched = 0;               // Its place in that list.
     ledger::HeapState::StackSums sums;  // In a sampled run, only the first fold has them.
   };
+  static_assert(sizeof(Account) == 64, "one cache line");
   struct Touched {
     uint32_t stack;
     ledger::Amount before;
@@ -86,8 +89,8 @@ class HeapAccounts {
     Share of_tree;
   };
   struct Fold {
-    std::vector<Account> accounts;  // These two are by stack id.
-    std::vector<Shares> shares;
+    PageArray<Account> accounts{0};  // These two are by stack id.
+    PageArray<Shares> shares{0};
     std::vector<Touched> touched;
     ledger::HeapLevel before;  // The round.
     uint64_t peak_seq = 0;
@@ -95,7 +98,7 @@ class HeapAccounts {
 
     [[gnu::always_inline]] Account& changed(uint32_t stack, uint64_t high_seq) {
       Account& account = accounts[stack];
-      if (account.saved_for != high_seq) save(account, stack, high_seq);
+      if (account.saved_for != high_seq + 1) save(account, stack, high_seq);
       return account;
     }
     void save(Account& account, uint32_t stack, uint64_t high_seq);
@@ -108,7 +111,8 @@ class HeapAccounts {
   void settle(size_t index, uint64_t time_ns, const ledger::TreePeak::Moment& tree_peak, uint32_t image);
 
   uint64_t sample_bytes_;
-  size_t fast_stacks_ = 0;  // How many have an account, in an exact run.
+  size_t stacks_ = 0;       // One above the highest id that has allocated.
+  size_t fast_stacks_ = 0;  // The same in an exact run, and otherwise 0.
   std::vector<Fold> folds_;
   Fold& exact_ = folds_.front();
   ledger::HeapMeter meter_;

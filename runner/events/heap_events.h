@@ -36,7 +36,7 @@ class HeapEvents {
 
   // Calls wait in a short queue while their entries in the index are prefetched. Call flush_queue() before any other
   // event is added, and before the thread changes in any other way.
-  void add(const Record& record, Thread& thread, StackPath::Known stack) {
+  [[gnu::always_inline]] void add(const Record& record, Thread& thread, StackPath::Known stack) {
     HeapCall& call = queue_[queued_];
     call.head = record.head;
     call.stamp = record.stamp;
@@ -51,6 +51,7 @@ class HeapEvents {
       call.fixed.size = record.words[record.head.type == protocol::Type::allocate ? 3 : 2];
     }
     blocks_.prefetch(call.fixed.address);
+    if (record.head.type != protocol::Type::free) accounts_.prefetch(stack.stack_id);
     if (++queued_ == queue_.size()) flush_queue();
   }
   void flush_queue();

@@ -3,6 +3,7 @@
 
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdlib>
 #include <new>
@@ -38,6 +39,24 @@ class PageArray {
 
   Element& operator[](size_t index) const { return elements_[index]; }
   [[nodiscard]] size_t size() const { return size_; }
+
+  // Keeps the elements, and makes room for at least `size`. A large array is moved by its page tables, and not copied.
+  void grow_to(size_t size) {
+    if (size <= size_) return;
+    size = std::max(size, 2 * size_);
+    if (is_small()) {
+      PageArray larger(size);
+      std::copy_n(elements_, size_, larger.elements_);
+      return swap(larger);
+    }
+    void* memory = mremap(elements_, bytes(), size * sizeof(Element), MREMAP_MAYMOVE);
+    if (memory == MAP_FAILED) throw_out_of_memory();
+    elements_ = static_cast<Element*>(memory);
+    size_ = size;
+    if (bytes() >= arch::huge_page_size) madvise(memory, bytes(), MADV_HUGEPAGE);
+  }
+  // The index may be past the end.
+  void prefetch(size_t index) const { arch::prefetch(elements_ + std::min(index, size_)); }
 
   // Visits every element once, giving the memory back on the way, so that a table is never held twice while it grows.
   template <class Visit>

@@ -155,7 +155,7 @@ TEST_F(LongSegments, TheFolderStaysBelowTheLimitAndHalfOfItIsEvents) {
     tinyprof-run --preload --max-size 2M -o r -- ./random_heap 5 1500000 >/dev/null & runner=$!
     while kill -STOP $runner 2>/dev/null && ! grep -qs '^State:.Z' /proc/$runner/status; do
       while grep -qs '^State:.[RSD]' /proc/$runner/task/*/status; do :; done
-      du -sB1 r 2>/dev/null | cut -f1; kill -CONT $runner; sleep 0.01
+      test ! -d r || du -sB1 r | cut -f1; kill -CONT $runner; sleep 0.01
     done
     wait $runner; du -sB1 r | cut -f1)");
   for (const json& size : test::json_lines(sizes)) EXPECT_LE(size, 2 << 20);
@@ -240,7 +240,7 @@ TEST_F(Segments, ValidateFindsWhatAQuestionAboutTheEndDoesNotRead) {
   record("--max-size 2M", "9 150000");
   box.must("cp -r r flipped");
   box.must("printf 'damage' | dd of=" + ledger_of("flipped").string() + " bs=1 seek=50000 conv=notrunc");
-  EXPECT_THAT(analyze("top flipped --at m9").out, AllOf(HasSubstr("checked: "), HasSubstr("never_freed")));
+  EXPECT_THAT(analyze("top flipped --at m9 --pool slabs").out, AllOf(HasSubstr("checked: "), HasSubstr("use_pool")));
   expect_refusal("validate flipped", "DamagedLedger");
   expect_refusal("top flipped --at m9 --strict", "DamagedLedger");
 }

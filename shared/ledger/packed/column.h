@@ -30,7 +30,7 @@ class ColumnWriter {
   }
 
   // Needs max_number_bytes reserved.
-  void put_reserved(uint64_t number) {
+  [[gnu::always_inline]] void put_reserved(uint64_t number) {
     if (number >> 21 != 0) [[unlikely]] {
       return put_large(number);
     }
@@ -43,7 +43,7 @@ class ColumnWriter {
   }
 
   // The same, and faster if the number is nearly always below 128.
-  void put_small_reserved(uint64_t number) {
+  [[gnu::always_inline]] void put_small_reserved(uint64_t number) {
     if (number >> 7 != 0) [[unlikely]] {
       return put_large(number);
     }
@@ -76,7 +76,7 @@ class ColumnReader {
   explicit ColumnReader(std::string_view bytes) : next_(bytes.data()), end_(bytes.data() + bytes.size()) {}
 
   // The caller calls `check` before it trusts the number.
-  uint64_t take_unchecked() {
+  [[gnu::always_inline]] uint64_t take_unchecked() {
     uint64_t word = 0;
     std::memcpy(&word, next_, sizeof word);
     if (static_cast<uint8_t>(word) == 0) [[unlikely]] {

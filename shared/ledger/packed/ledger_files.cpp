@@ -89,12 +89,12 @@ std::unique_ptr<Input> LedgerFiles::input(uint32_t file, uint64_t offset) const 
 
 double LedgerFiles::share_before(uint32_t file, uint64_t offset) const {
   uint64_t before = offset;
-  uint64_t all = 1;
+  uint64_t all = 0;
   for (uint32_t index = 0; index < files_.size(); ++index) {
     all += files_[index].size;
     if (first_ + index < file) before += files_[index].size;
   }
-  return static_cast<double>(before) / static_cast<double>(all);
+  return static_cast<double>(before) / static_cast<double>(std::max<uint64_t>(all, 1));
 }
 
 std::vector<CheckpointPlace> LedgerFiles::index() const {
