@@ -169,6 +169,16 @@ void LeakFilter::suppress_reachable(SuppressionMatcher& matcher, Profile& profil
   }
 }
 
+void LeakFilter::apply(Amount runtime, Costs& totals) {
+  for (const Cost cost : costs_) {
+    if (!counts_leaks(cost) || keeps_runtime_ || totals.blocks(cost) == 0) continue;
+    Amount rest = totals.amount(cost);
+    rest -= runtime;
+    totals.set(cost, rest);
+    if (cost == costs_.front()) runtime_ += runtime;
+  }
+}
+
 void LeakFilter::set_runtime_apart(const ReplayResult& ledger, Profile& profile, Cost cost) {
   std::vector<StackCosts*> rows;
   for (StackCosts& row : profile.stacks) {

@@ -29,14 +29,9 @@ class LeakFilter {
   // Suppresses, and then sets the runtime's blocks apart from `leaked` and `held` unless they are to count. `called`
   // must have taken part in the replay if there are suppressions.
   void apply(const ReplayResult& ledger, const CalledFunctions& called, Profile& profile);
-  // The same for sums that have no stacks, to which no suppression can apply.
-  ledger::Amount without_runtime(ledger::Amount leaked, ledger::Amount runtime) {
-    (keeps_runtime_ ? leaked : runtime_) += runtime;
-    return leaked;
-  }
-
-  // Adds what a filter of the same rules and costs took out of another recording.
-  void operator+=(const LeakFilter& other);
+  // The same for the totals of images whose stacks are gone, to which no suppression can apply. Their `leaked` and
+  // `held` have the runtime's blocks in them, unless they are 0.
+  void apply(ledger::Amount runtime, Costs& totals);
 
   [[nodiscard]] bool has_suppressions() const { return !rules_.empty(); }
   // These two are of the first of `leaked` and `held` that the report has, or else of `lost` or `reachable`.

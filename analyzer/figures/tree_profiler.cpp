@@ -150,7 +150,8 @@ void TreeProfiler::add_forgotten_images() {
   if (rss && rss->bytes > figures_.rss_bytes() && rss->time_ns < first_window_end_ns_) figures_.rss = rss;
   figures_.largest_peak = std::max(figures_.largest_peak, forgotten->largest_peak_bytes);
 
-  const Amount live = leaks_.without_runtime(forgotten->leaked, forgotten->runtime);
+  Amount live = forgotten->leaked;
+  live += forgotten->runtime;
   ImageProfile sums{primary_->image, {}, {}};
   sums.profile.totals = costs_of({.allocated = forgotten->allocated,
                                   .at_peak = {},
@@ -164,6 +165,7 @@ void TreeProfiler::add_forgotten_images() {
                                   .growth = forgotten->growth});
   // They had ended before any moment that can be asked for, but the end.
   if (analysis_.window().until) sums.profile.totals.set(Cost::held, {});
+  leaks_.apply(forgotten->runtime, sums.profile.totals);
   if (net_) {
     sums.profile.totals.set(Cost::net, sums.profile.totals.amount(Cost::held));
     net_->add_held_after(sums.profile.totals[Cost::held]);

@@ -81,7 +81,7 @@ void Checkpointer::take_note(const ledger::Event& event) {
   if (topic == ThreadNote::topic) {
     const auto note = from_note<ThreadNote>(event.detail->note);
     definitions_.add(event, note);
-    if (note.how == Naming::inherited || note.how == Naming::named) pools_.begin_thread(note.thread);
+    if (note.how == Naming::inherited || note.how == Naming::named) pools_.forget_thread(note.thread);
   } else if (topic == SampleNote::topic) {
     rss_.set(event.time_ns, parse_sample(event.detail->note).program_rss());
   } else if (topic == LostBlocks::topic || topic == ScanNames::topic) {
@@ -90,6 +90,11 @@ void Checkpointer::take_note(const ledger::Event& event) {
     is_inside_scan_ = false;
     if (first_scan_seq_ == 0) first_scan_seq_ = event.seq;
   }
+}
+
+void Checkpointer::forget_thread(uint32_t id) {
+  definitions_.forget_thread(id);
+  pools_.forget_thread(id);
 }
 
 uint64_t Checkpointer::expected_bytes(uint64_t live_blocks) const {
@@ -113,18 +118,15 @@ std::optional<Checkpointer::Placement> Checkpointer::due(uint64_t seq, uint64_t 
   return std::nullopt;
 }
 
-bool Checkpointer::write(uint64_t seq, uint64_t time_ns, ledger::Checkpoint checkpoint,
-                         std::span<const NewestBlocks::Owner> threads, Placement placement) {
+bool Checkpointer::write(uint64_t seq, uint64_t time_ns, ledger::Checkpoint checkpoint, Placement placement) {
   checkpoint.number = count_ + 1;
   checkpoint.untracked_frees = untracked_frees_;
   checkpoint.first_scan_seq = first_scan_seq_;
   checkpoint.rss_timeline = rss_;
   checkpoint.pages = pages_.state();
   pools_.add_states(time_ns, checkpoint.heaps);
-  absl::flat_hash_set<uint32_t> running;
-  for (const NewestBlocks::Owner& thread : threads) running.insert(thread.thread);
   ledger::CheckpointContent content;
-  definitions_.add_to(content, checkpoint, running);
+  definitions_.add_to(content, checkpoint);
   tried_blocks_ = checkpoint.heaps.front().blocks.count + pools_.count();
   content.state = encode(std::exchange(checkpoint, {}));
 

@@ -23,6 +23,8 @@ class Checkpointer final : public ledger::Writer {
   void stack(const ledger::Stack& stack, const ledger::FrameTree& tree) override;
   void events(std::span<const ledger::Event> events) override;
   void flush() override { writer_->flush(); }
+  // It has ended, and all its events have been given.
+  void forget_thread(uint32_t id);
 
   // How the next checkpoint should be placed, if one is due. They are spaced by what they cost, in room and in time.
   [[nodiscard]] std::optional<Placement> due(uint64_t seq, uint64_t live_blocks) const;
@@ -31,8 +33,7 @@ class Checkpointer final : public ledger::Writer {
   // False between the notes of one scan.
   [[nodiscard]] bool can_write() const { return segments_ != nullptr && !is_inside_scan_; }
   // `checkpoint` has the heap, and what the events do not tell. False if it was too large to be worth writing.
-  bool write(uint64_t seq, uint64_t time_ns, ledger::Checkpoint checkpoint,
-             std::span<const NewestBlocks::Owner> threads, Placement placement);
+  bool write(uint64_t seq, uint64_t time_ns, ledger::Checkpoint checkpoint, Placement placement);
   [[nodiscard]] uint32_t count() const { return count_; }
   [[nodiscard]] const PageAccounts& pages() const { return pages_; }
 

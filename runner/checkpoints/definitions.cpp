@@ -70,8 +70,7 @@ void Definitions::add(const Event& event, const ledger::ThreadNote& note) {
   notes.emplace_back(event);
 }
 
-void Definitions::add_to(ledger::CheckpointContent& content, ledger::Checkpoint& checkpoint,
-                         const absl::flat_hash_set<uint32_t>& threads) {
+void Definitions::add_to(ledger::CheckpointContent& content, ledger::Checkpoint& checkpoint) {
   for (; stacks_written_ < stacks_.size(); ++stacks_written_) lasting_->stack(stacks_[stacks_written_], *tree_);
   lasting_->flush();
   unwritten_text_ = 0;
@@ -79,7 +78,6 @@ void Definitions::add_to(ledger::CheckpointContent& content, ledger::Checkpoint&
   checkpoint.stacks = static_cast<uint32_t>(stacks_.size());
   checkpoint.marks = marks_;
 
-  std::erase_if(threads_, [&](const auto& entry) { return !threads.contains(entry.first); });
   std::vector<Event> current;
   const auto keep = [&](const KeptEvent& kept) { current.emplace_back(kept.event).detail = &kept.detail; };
   for (const auto& [id, allocator] : allocators_) keep(allocator);

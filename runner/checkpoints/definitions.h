@@ -25,10 +25,10 @@ class Definitions {
   // For each event that is no memory operation.
   void add(const ledger::Event& event);
   void add(const ledger::Event& event, const ledger::ThreadNote& note);
+  void forget_thread(uint32_t id) { threads_.erase(id); }
 
-  // Fills in their parts of both. `threads` are the ids of those that are running.
-  void add_to(ledger::CheckpointContent& content, ledger::Checkpoint& checkpoint,
-              const absl::flat_hash_set<uint32_t>& threads);
+  // Fills in their parts of both.
+  void add_to(ledger::CheckpointContent& content, ledger::Checkpoint& checkpoint);
   // A guess at the room that they take in a checkpoint.
   [[nodiscard]] uint64_t expected_bytes() const;
   [[nodiscard]] size_t stacks() const { return stacks_.size(); }

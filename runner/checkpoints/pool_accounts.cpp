@@ -37,15 +37,13 @@ void PoolAccounts::add(const ledger::Event& event) {
   }
 }
 
-void PoolAccounts::begin_thread(uint32_t id) {
+void PoolAccounts::forget_thread(uint32_t id) {
   for (auto& [label, pool] : pools_) pool.threads.erase(id);
 }
 
 void PoolAccounts::add_states(uint64_t time_ns, std::vector<ledger::HeapState>& states) {
   for (auto& [label, pool] : pools_) {
     pool.end_round();
-    absl::erase_if(pool.threads,
-                   [&live = pool.blocks](const auto& entry) { return !live.contains(entry.second.block); });
     std::vector<NewestBlocks::Owner> threads;
     threads.reserve(pool.threads.size());
     for (const auto& [id, thread] : pool.threads) threads.push_back(thread);

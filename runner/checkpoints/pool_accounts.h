@@ -18,8 +18,8 @@ class PoolAccounts {
 
   // Takes each event of an annotated allocator.
   void add(const ledger::Event& event);
-  // An earlier thread of that id has ended.
-  void begin_thread(uint32_t id);
+  // It has ended, or its id has gone to another.
+  void forget_thread(uint32_t id);
   // Between rounds.
   void add_states(uint64_t time_ns, std::vector<ledger::HeapState>& states);
   [[nodiscard]] size_t count() const { return blocks_; }

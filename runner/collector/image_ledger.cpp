@@ -259,6 +259,8 @@ void ImageLedger::begin_thread(RingState& ring_state, const protocol::ThreadMess
   if (const auto old = threads_.find(old_id); old != threads_.end() && old->second.expired()) {
     threads_.erase(old);
     thread_names_.forget(old_id);
+    events_.send();
+    writer_->forget_thread(old_id);
   }
 }
 
@@ -406,8 +408,7 @@ void ImageLedger::checkpoint(uint64_t time_ns, const ledger::TreePeak::Moments& 
   state.rss = memory_.history();
   state.heaps.push_back(heap_.accounts().state(time_ns, tree_peak, threads));
   state.heaps.front().blocks = heap_.encode_blocks();
-  if (writer_->write(events_.last_seq(), time_ns, std::move(state), threads, placement))
-    heap_.checkpointed(writer_->count());
+  if (writer_->write(events_.last_seq(), time_ns, std::move(state), placement)) heap_.checkpointed(writer_->count());
 }
 
 ledger::ForgottenImages ImageLedger::totals() const {

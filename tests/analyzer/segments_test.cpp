@@ -180,11 +180,13 @@ TEST_F(LongSegments, EndedProcessesAreDroppedTooAndStayInTheTotals) {
   EXPECT_GT(rows("top r", "dropped").at(0)["forgotten_processes"], 20);
   const json kept = overview("r");
   const json whole = overview("whole");
-  for (const char* key :
-       {"integrity", "processes", "calls", "bytes", "peak_bytes", "leaked_bytes", "lost_bytes", "temporary"})
+  for (const char* key : {"integrity", "processes", "calls", "bytes", "peak_bytes", "leaked_bytes", "runtime_bytes",
+                          "lost_bytes", "temporary"})
     EXPECT_EQ(kept[key], whole[key]) << key;
   EXPECT_EQ(values("top r --by peak"), values("top whole --by peak"));
   EXPECT_EQ(rows("top r --by calls", "top").at(0)["matched"], whole["calls"]);
+  EXPECT_EQ(rows("top r --by net", "top").at(0)["total"], rows("top whole --by net", "top").at(0)["total"]);
+  EXPECT_TRUE(rows("top r --by peak", "runtime_blocks").empty());
   expect_refusal("top r --process random_heap", "DroppedEvents");
 }
 
