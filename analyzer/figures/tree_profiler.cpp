@@ -271,6 +271,8 @@ void TreeProfiler::charge_snapshots(std::span<const Cost> costs) {
 }
 
 bool TreeProfiler::add_cost(Cost cost) {
+  const bool lacks_peak = figures_.rss && figures_.rss->time_ns < analysis_.events_read().from_ns();
+  if (lacks_peak && !request_.at) return figures_.snapshots.contains(cost);
   if (!figures_.snapshots.contains(cost) && analysis_.can_replay_again()) charge_snapshots({&cost, 1});
   return figures_.snapshots.contains(cost);
 }

@@ -49,6 +49,18 @@ ReplayResult absent_ledger(const Recording& recording, const RecordedImage& imag
   return ledger;
 }
 
+// With --max-size, the ledger of a process that has ended may go at any time while the run lasts.
+ReplayResult replay_if_there(const Recording& recording, const RecordedImage& image, const ReplayOptions& options,
+                             const std::vector<Consumer*>& consumers) {
+  try {
+    if (!image.ledger.empty()) return replay(image.ledger, options, consumers);
+  } catch (const Error& error) {
+    std::error_code ignored;
+    if (error.name() != "FileUnreadable" || recording.lone_ledger || exists(image.ledger, ignored)) throw;
+  }
+  return absent_ledger(recording, image, consumers);
+}
+
 Row& with_side(Row&& row, std::string_view side) { return side.empty() ? row : row.word("recording", side); }
 
 Ending ending_of(const Recording& recording) {
@@ -152,7 +164,6 @@ ReplayResult Analysis::replay_again(const RecordedImage& image, const std::vecto
 
 ReplayResult Analysis::replay_again(const RecordedImage& image, const std::vector<Consumer*>& consumers,
                                     const Bounds& bounds) {
-  if (image.ledger.empty()) return absent_ledger(recording_, image, consumers);
   WindowMatches known;
   ReplayOptions options = options_for(image);
   bounds.apply_to(options.window);
@@ -161,7 +172,7 @@ ReplayResult Analysis::replay_again(const RecordedImage& image, const std::vecto
   options.strict = false;
   options.reading = Reading::as_needed;
   options.progress = [this](double share) { progress_.update(share); };
-  ReplayResult ledger = analyzer::replay(image.ledger, options, consumers);
+  ReplayResult ledger = replay_if_there(recording_, image, options, consumers);
   progress_.clear();
   return ledger;
 }
@@ -226,8 +237,7 @@ ReplayResult Analysis::replay_one(const RecordedImage& image, const std::vector<
   };
   std::vector<Consumer*> all = consumers;
   if (image.process.ended == ledger::EndKind::none) all.push_back(&memory_limit_);
-  ReplayResult ledger =
-      image.ledger.empty() ? absent_ledger(recording_, image, consumers) : analyzer::replay(image.ledger, options, all);
+  ReplayResult ledger = replay_if_there(recording_, image, options, all);
   if (alone) progress_.clear();
   add_blind_spots(ledger, image.process);
   events_read_.add(ledger, window());

@@ -20,8 +20,11 @@ void CheckpointSchedule::after_round(std::span<ImageLedger* const> read, uint64_
   };
   for (ImageLedger* image : read) keep_chunks_small(*image);
   if (ImageLedger* image = std::exchange(ending_, nullptr)) image->checkpoint(time_ns, tree_peak, Placement::new_file);
+  // The events that fill the room may be those of an image that is being closed. Checkpoints of the others, over and
+  // over, would then only push out their past.
   const auto open_bytes = [&](const ImageLedger* image) {
-    return image->can_checkpoint() ? store_.open_bytes(image->summary().process.image) : 0;
+    const uint64_t bytes = store_.open_bytes(image->summary().process.image);
+    return image->can_checkpoint() && bytes >= image->expected_checkpoint_bytes() / 8 ? bytes : 0;
   };
   while (store_.needs_new_file()) {
     const auto fullest = std::ranges::max_element(images_, {}, open_bytes);

@@ -6,7 +6,7 @@
 #include <random>
 
 #include "analyzer/costs/accumulator.h"
-#include "analyzer/replay/replay.h"
+#include "analyzer/recording/analysis.h"
 #include "shared/base/file.h"
 #include "shared/checkpoint/checkpoint.h"
 #include "shared/ledger/packed/checkpoints.h"
@@ -236,6 +236,16 @@ TEST_F(Segments, AKillAtAnyByteOfACheckpointLeavesALedgerThatOpens) {
     resize_file(newest, size);
     ASSERT_TRUE(replayed() == from_checkpoint) << size;
   }
+}
+
+TEST_F(Segments, ALedgerThatIsDroppedDuringAReportIsOnlyMissing) {
+  fs::copy(test::source_dir() / "fixtures/formats/v2/tree", box.path() / "r");
+  analyzer::RecordingRequest request;
+  request.path = box.path() / "r";
+  analyzer::Analysis analysis(request);
+  fs::remove(analysis.images().back().ledger);
+  for (const analyzer::RecordedImage& image : analysis.images()) analysis.replay(image, {});
+  EXPECT_THAT(analysis.reason_lines(), testing::ElementsAre(HasSubstr("MissingLedger")));
 }
 
 TEST_F(Segments, ValidateFindsWhatAQuestionAboutTheEndDoesNotRead) {
