@@ -33,6 +33,9 @@ class LeakFilter {
   // `held` have the runtime's blocks in them, unless they are 0.
   void apply(ledger::Amount runtime, Costs& totals);
 
+  // Adds what a filter of the same rules and costs took out of another recording.
+  void operator+=(const LeakFilter& other);
+
   [[nodiscard]] bool has_suppressions() const { return !rules_.empty(); }
   // These two are of the first of `leaked` and `held` that the report has, or else of `lost` or `reachable`.
   [[nodiscard]] ledger::Amount suppressed() const { return costs_.empty() ? Amount{} : suppressed(costs_.front()); }
