@@ -7,6 +7,7 @@
 #include "analyzer/costs/sampling.h"
 #include "analyzer/recording/analysis.h"
 #include "analyzer/recording/image_summary.h"
+#include "shared/base/text.h"
 
 namespace tinyprof::analyzer {
 
