@@ -85,11 +85,18 @@ void Names::check() const {
   }
 }
 
+// A recorder that is in a hurry first gives a function's name alone, from the symbol table.
+bool Names::may_improve(const Frames& frames) {
+  return frames.empty() || (frames.size() == 1 && frames.front().line == 0);
+}
+
 Frames Names::look_up(uint64_t address) const {
   if (executable_) return executable_->frames_at(address, debug_folders_->files());
   check();
-  auto entry = recorded_.extract(address);
-  Frames frames = entry ? std::move(entry.mapped()) : Frames{};
+  Frames frames;
+  if (const auto entry = recorded_.find(address); entry != recorded_.end())
+    frames = may_improve(entry->second) ? entry->second : std::move(recorded_.extract(entry).mapped());
+  if (may_improve(frames)) unsettled_.push_back(address);
   const ledger::ModuleNote* note = module(address);
   const bool has_line = !frames.empty() && frames.front().line != 0;
   if (has_line || !debug_folders_ || note == nullptr || ledger::python_addresses.contains(address)) return frames;
@@ -101,10 +108,7 @@ const Names::Resolved& Names::resolve(uint64_t address) const {
   if (const auto found = resolved_.find(address); found != resolved_.end()) return found->second;
   Resolved result{look_up(address)};
   result.known = !result.frames.empty();
-  if (!result.known) {
-    result.frames.emplace_back();
-    unknown_.push_back(address);
-  }
+  if (!result.known) result.frames.emplace_back();
   const ledger::ModuleNote* note = module(address);
   for (ledger::SourceFrame& frame : result.frames) {
     if (!frame.function.empty()) continue;
@@ -122,16 +126,16 @@ std::span<const ledger::SourceFrame> Names::known_frames(uint64_t address) const
 
 void Names::add_symbols(const ledger::Note& note, std::string place) {
   unread_.emplace_back(note, std::move(place));
-  forget_unknown();
+  forget_unsettled();
 }
 
 void Names::add_module(const ledger::ModuleNote& note) {
   modules_[note.start] = note;
-  forget_unknown();
+  forget_unsettled();
 }
 
-void Names::forget_unknown() {
-  for (const uint64_t address : std::exchange(unknown_, {})) resolved_.erase(address);
+void Names::forget_unsettled() {
+  for (const uint64_t address : std::exchange(unsettled_, {})) resolved_.erase(address);
   ++revision_;
 }
 

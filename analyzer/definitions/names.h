@@ -21,7 +21,7 @@ class DebugFolders;
 std::shared_ptr<DebugFolders> open_debug_folders(std::vector<std::filesystem::path> folders);
 
 // Does no work until it is asked for a name. What it returns lives as long as it does, except that the frames of an
-// address with no name last only until the next note, which may name it.
+// address with no line last only until the next note, which may name it better.
 class Names {
  public:
   // The frames at an address, innermost inlined frame first, and never none. A function that has no name is
@@ -65,9 +65,10 @@ class Names {
     bool known = false;
   };
 
+  static bool may_improve(const Frames& frames);
   [[nodiscard]] Frames look_up(uint64_t address) const;
   [[nodiscard]] const Resolved& resolve(uint64_t address) const;
-  void forget_unknown();
+  void forget_unsettled();
 
   uint64_t revision_ = 0;
   std::map<uint64_t, ledger::ModuleNote> modules_;  // By their starts.
@@ -77,7 +78,7 @@ class Names {
   mutable std::vector<std::pair<ledger::Note, std::string>> unread_;  // Each with its place.
   mutable std::unordered_map<uint64_t, Frames> recorded_;
   mutable std::unordered_map<uint64_t, Resolved> resolved_;
-  mutable std::vector<uint64_t> unknown_;  // Those of `resolved_` that have no name.
+  mutable std::vector<uint64_t> unsettled_;  // Those of `resolved_` that may improve. They stay in `recorded_` too.
   mutable bool has_named_generated_code_ = false;
   mutable uint64_t python_evaluator_ = 0;
 };

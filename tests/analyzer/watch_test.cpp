@@ -118,5 +118,20 @@ TEST(Names, AnAddressThatHadNoNameGetsTheOneThatArrivesLater) {
   EXPECT_EQ(names.frames(16).front().function, "late");
 }
 
+TEST(Names, AProvisionalNameLastsUntilTheFullOneArrives) {
+  analyzer::Names names;
+  const auto name = [&](uint64_t address, const ledger::SourceFrame& frame) {
+    ledger::SymbolsNote note;
+    note.symbols.push_back({address, {frame}});
+    names.add_symbols(ledger::to_note(note), "");
+  };
+  name(16, {"load", "", 0, 0});
+  EXPECT_EQ(names.frames(16).front().line, 0);
+  name(32, {"other", "", 0, 0});
+  EXPECT_EQ(names.frames(16).front().function, "load");
+  name(16, {"load", "stepper.c", 9, 0});
+  EXPECT_EQ(names.frames(16).front().line, 9);
+}
+
 }  // namespace
 }  // namespace tinyprof::test
