@@ -86,9 +86,7 @@ bool HistoryCounter::counts(const Block& block) {
   if (window_.thread_patterns.empty()) return true;
   while (thread_counts_.size() <= block.thread) {
     const ThreadName& name = ledger_->threads[static_cast<uint32_t>(thread_counts_.size())].name;
-    thread_counts_.push_back(name && std::ranges::any_of(window_.thread_patterns, [&](const std::string& pattern) {
-                               return thread_matches(pattern, *name);
-                             }));
+    thread_counts_.push_back(window_.picks_thread(name));
   }
   return thread_counts_[block.thread];
 }

@@ -9,12 +9,9 @@
 namespace tinyprof::analyzer {
 namespace {
 
-const std::string* mark_of(const std::optional<Moment>& moment) {
-  return moment ? std::get_if<std::string>(&*moment) : nullptr;
-}
-
 std::optional<uint64_t> time_of(const std::optional<Moment>& moment) {
-  return moment && mark_of(moment) == nullptr ? std::optional(std::get<uint64_t>(*moment)) : std::nullopt;
+  const auto* time_ns = part_of<uint64_t>(moment);
+  return time_ns != nullptr ? std::optional(*time_ns) : std::nullopt;
 }
 
 bool follows(const Mark& mark, const std::optional<Bounds>& before) {
@@ -77,11 +74,11 @@ NetMeter::NetMeter(Analysis& analysis, LeakFilter leaks, bool is_only_cost)
     if (const uint64_t first_seq = own.first_seq.value_or(0); first_seq > 1)
       ends.before = {.until = own.since, .last_seq = first_seq - 1};
   }
-  if (!window.has_start() && (analysis.images().size() == 1 || mark_of(window.until) == nullptr)) return;
+  if (!window.has_start() && (analysis.images().size() == 1 || part_of<std::string>(window.until) == nullptr)) return;
 
   if (const auto since = time_of(window.since)) analysis.moments().require_not_past_end(*since, "--since");
-  if (const std::string* name = mark_of(window.since)) place_marks(*name, true);
-  if (const std::string* name = mark_of(window.until)) place_marks(*name, false);
+  if (const auto* name = part_of<std::string>(window.since)) place_marks(*name, true);
+  if (const auto* name = part_of<std::string>(window.until)) place_marks(*name, false);
   const ledger::EndKind ending = analysis.images()[analysis.recording().main].process.ended;
   command_runs_on_ =
       analysis.images().size() > 1 && (ending == ledger::EndKind::none || ending == ledger::EndKind::detach);

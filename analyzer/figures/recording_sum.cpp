@@ -123,13 +123,7 @@ std::vector<std::string> RecordingSum::merged_lines(const LinesOf& lines_of) con
 }
 
 std::vector<std::string> RecordingSum::caveat_lines() const {
-  return merged_lines([](const TreeProfiler& tree) {
-    const Analysis& analysis = tree.analysis();
-    std::vector<std::string> lines = analysis.gap_lines();
-    if (analysis.ending().needs_notice()) lines.insert(lines.begin(), analysis.ending().notice());
-    std::ranges::move(analysis.events_read().lines(), std::back_inserter(lines));
-    return lines;
-  });
+  return merged_lines([](const TreeProfiler& tree) { return tree.analysis().caveat_lines(); });
 }
 
 std::vector<std::string> RecordingSum::scan_lines() const {

@@ -330,10 +330,15 @@ void Analysis::write_gaps(Output& out, std::string_view side) const {
   if (side.empty()) row.text("notice", sampling_notice(sample_bytes_));
 }
 
+std::vector<std::string> Analysis::caveat_lines() const {
+  std::vector<std::string> lines = gap_lines();
+  if (ending_.needs_notice()) lines.insert(lines.begin(), ending_.notice());
+  std::ranges::move(events_read_.lines(), std::back_inserter(lines));
+  return lines;
+}
+
 void Analysis::warn() const {
-  if (ending_.needs_notice()) fmt::print(stderr, "tinyprof-analyze: {}\n", ending_.notice());
-  for (const std::string& line : gap_lines()) fmt::print(stderr, "tinyprof-analyze: {}\n", line);
-  for (const std::string& line : events_read_.lines()) fmt::print(stderr, "tinyprof-analyze: {}\n", line);
+  for (const std::string& line : caveat_lines()) fmt::print(stderr, "tinyprof-analyze: {}\n", line);
 }
 
 }  // namespace tinyprof::analyzer

@@ -98,8 +98,8 @@ class Analysis {
   // Why it is incomplete (the row `integrity`), that it is sampled (the row `sampling`), and which events were
   // not read. Nothing for a complete and exact recording that was read whole.
   void write_gaps(Output& out, std::string_view side = {}) const;
-  // Its lines of text, safe for a terminal.
-  [[nodiscard]] std::vector<std::string> gap_lines() const;
+  // The ending's notice and those lines, safe for a terminal.
+  [[nodiscard]] std::vector<std::string> caveat_lines() const;
   // The same on standard error, for exports.
   void warn() const;
 
@@ -110,6 +110,7 @@ class Analysis {
   void note_ending(const ReplayResult& ledger);
   void note_memory_limit();
   void update_from_ledgers();
+  [[nodiscard]] std::vector<std::string> gap_lines() const;
 
   RecordingRequest request_;
   Recording recording_;

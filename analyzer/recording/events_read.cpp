@@ -32,7 +32,7 @@ Error EventsRead::refusal(std::string_view what, std::string_view remedy) const 
 
 void EventsRead::require(const Window& window, bool picks_by_command) const {
   for (const std::optional<Moment>& bound : {window.since, window.until}) {
-    const auto* time_ns = bound ? std::get_if<uint64_t>(&*bound) : nullptr;
+    const auto* time_ns = part_of<uint64_t>(bound);
     if (time_ns != nullptr && *time_ns < from_ns_) throw refusal("a window " + window.describe());
   }
   const bool picks = window.block_size || window.scope || !window.thread_patterns.empty() || picks_by_command;

@@ -110,7 +110,7 @@ uint64_t MomentResolver::end_ns() {
 }
 
 bool MomentResolver::had_ended(const ReplayResult& ledger, const std::optional<Moment>& until) {
-  const uint64_t* time_ns = until ? std::get_if<uint64_t>(&*until) : nullptr;
+  const auto* time_ns = part_of<uint64_t>(until);
   return time_ns != nullptr && !ledger.is_whole_run && ledger.ended_ns().value_or(UINT64_MAX) < *time_ns &&
          *time_ns < end_ns();
 }

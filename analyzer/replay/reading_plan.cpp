@@ -40,7 +40,7 @@ ReadingPlan::ReadingPlan(const ReplayOptions& options, const std::vector<Consume
     needs_.scans |= each.scans;
     needs_.temporary |= each.temporary;
     needs_.from_seq = std::min(needs_.from_seq, each.from_seq);
-    needs_sums_ |= each.sums;
+    needs_.sums |= each.sums;
   }
 }
 
@@ -68,8 +68,8 @@ bool ReadingPlan::is_before_end(const CheckpointPlace& place, const Checkpoint& 
 std::string ReadingPlan::obstacle_to_sums() const {
   if (!window_.thread_patterns.empty()) return "--thread";
   if (needs_.past == Past::all) return "this report";
-  if (needs_sums_ && window_.block_size) return "--block-size, for any cost but that of live blocks,";
-  return needs_sums_ && window_.scope ? "--scope, for any cost but that of live blocks," : "";
+  if (needs_.sums && window_.block_size) return "--block-size, for any cost but that of live blocks,";
+  return needs_.sums && window_.scope ? "--scope, for any cost but that of live blocks," : "";
 }
 
 ReadingPlan::Route ReadingPlan::route(std::span<const CheckpointPlace> index, const Checkpoint& last) const {

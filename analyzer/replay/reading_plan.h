@@ -42,7 +42,6 @@ class ReadingPlan {
   const ReplayOptions& options_;
   const Window& window_;
   Consumer::Interests needs_;  // Of all consumers together.
-  bool needs_sums_ = false;
 };
 
 }  // namespace tinyprof::analyzer

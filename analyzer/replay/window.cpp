@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <vector>
 
 #include "shared/attribution/pattern.h"
@@ -52,8 +53,8 @@ void Window::validate() const {
   if (first_seq && last_seq && *first_seq > *last_seq) {
     throw Error("InvalidSequenceWindow", fmt::format("--from-seq {} is after --to-seq {}", *first_seq, *last_seq));
   }
-  const auto* from = since ? std::get_if<uint64_t>(&*since) : nullptr;
-  const auto* to = until ? std::get_if<uint64_t>(&*until) : nullptr;
+  const auto* from = part_of<uint64_t>(since);
+  const auto* to = part_of<uint64_t>(until);
   if (from != nullptr && to != nullptr && *from > *to) {
     throw Error("InvalidTimeWindow", fmt::format("--since {} is after --until {}", in_words(*from), in_words(*to)));
   }
@@ -78,6 +79,10 @@ std::string Window::describe() const {
 // A thread's name may be empty, unlike the other texts that patterns are for.
 bool thread_matches(std::string_view pattern, std::string_view name) {
   return name.empty() ? pattern.find_first_not_of("^*$") == std::string_view::npos : matches_part(pattern, name);
+}
+
+bool Window::picks_thread(const std::optional<std::string>& name) const {
+  return name && std::ranges::any_of(thread_patterns, [&](const auto& each) { return thread_matches(each, *name); });
 }
 
 bool scope_contains(std::string_view outer, std::string_view inner) {

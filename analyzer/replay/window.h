@@ -13,6 +13,12 @@ namespace tinyprof::analyzer {
 // Nanoseconds since the run began, or the name of a mark.
 using Moment = std::variant<uint64_t, std::string>;
 
+// Its time or its mark's name. Null if it is the other, or none.
+template <class Part>
+const Part* part_of(const std::optional<Moment>& moment) {
+  return moment ? std::get_if<Part>(&*moment) : nullptr;
+}
+
 // Text that reads as a duration is a time; any other, and whatever follows `mark:`, is a mark's name.
 Moment parse_moment(std::string_view text);
 
@@ -41,6 +47,8 @@ struct Window {
   [[nodiscard]] bool has_start() const { return since || first_seq; }
   // RSS is of whole processes, so it cannot be set beside such a window's figures.
   [[nodiscard]] bool excludes_rss() const { return !thread_patterns.empty() || pool; }
+  // Whether a pattern matches this name of a thread. None matches one that is unknown.
+  [[nodiscard]] bool picks_thread(const std::optional<std::string>& name) const;
   // Throws InvalidScopeWindow, InvalidSequenceWindow or InvalidTimeWindow.
   void validate() const;
   // In words, safe for a terminal: "scope root/load, since mark warm".

@@ -11,11 +11,6 @@
 namespace tinyprof::analyzer {
 namespace {
 
-template <class Part>
-const Part* part_of(const std::optional<Moment>& moment) {
-  return moment ? std::get_if<Part>(&*moment) : nullptr;
-}
-
 Error unmatched(std::string_view flag, const Moment& moment, std::string_view where, const std::string& place) {
   if (const auto* name = std::get_if<std::string>(&moment)) {
     return {"UnknownMarkWindow",
@@ -114,9 +109,7 @@ bool WindowFilter::includes_thread(uint32_t id) {
   last_thread_ = id;
   const ThreadName& name = threads_.name_of(id);
   met_unknown_thread_ |= !name;
-  return last_thread_included_ = name && std::ranges::any_of(window_.thread_patterns, [&](const std::string& pattern) {
-                                   return thread_matches(pattern, *name);
-                                 });
+  return last_thread_included_ = window_.picks_thread(name);
 }
 
 void WindowFilter::scope_defined(uint32_t id, const std::string& path) {

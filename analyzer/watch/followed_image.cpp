@@ -19,19 +19,21 @@ void FollowedImage::poll(uint64_t now_ns) {
     std::error_code ignored;
     if (exists(image_.ledger, ignored)) problem_ = error_.emplace(error).what();
     has_ended_ = true;
-    sites_.reset();
-    follower_.reset();
-    counter_ = std::make_unique<LiveCounter>(now_ns);
+    forget_all();
   }
+}
+
+void FollowedImage::forget_all() {
+  sites_.reset();
+  follower_.reset();
+  counter_ = std::make_unique<LiveCounter>(now_ns_);
 }
 
 void FollowedImage::read(uint64_t now_ns) {
   if (!follower_) follower_.emplace(image_.ledger, std::vector<Consumer*>{counter_.get()});
   has_ended_ = !follower_->poll();
   if (follower_->fell_behind()) {
-    sites_.reset();
-    follower_.reset();
-    counter_ = std::make_unique<LiveCounter>(now_ns);
+    forget_all();
     is_catching_up_ = true;
     has_ended_ = !follower_.emplace(image_.ledger, std::vector<Consumer*>{counter_.get()}).poll();
   }

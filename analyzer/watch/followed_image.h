@@ -35,6 +35,7 @@ class FollowedImage {
   [[nodiscard]] const std::string& problem() const { return problem_.empty() ? counter_->blind_spot() : problem_; }
 
  private:
+  void forget_all();
   void read(uint64_t now_ns);
 
   RecordedImage image_;
