@@ -13,6 +13,7 @@ tinyprof_folder(resident USES replay costs attribution shared/freestanding share
 tinyprof_folder(recording USES replay render costs shared/base shared/ledger/model shared/metrics shared/checkpoint
   shared/attribution)
 tinyprof_folder(figures USES replay render costs attribution resident recording shared/base shared/metrics shared/attribution)
+tinyprof_folder(stack_model USES replay costs attribution shared/ledger/model shared/metrics)
 tinyprof_folder(commands USES render costs attribution resident figures shared/base shared/ledger/model
   shared/attribution)
 tinyprof_folder(commands/v3 USES replay render costs roots attribution figures shared/base shared/ledger/model)
@@ -21,8 +22,8 @@ tinyprof_folder(commands/compare USES render costs roots attribution recording f
 tinyprof_folder(watch USES replay render costs attribution recording shared/freestanding shared/base shared/metrics
   shared/checkpoint shared/attribution LINK PkgConfig::ncurses)
 tinyprof_folder(exports USES render costs attribution recording figures shared/base shared/ledger/files LINK protozero)
-tinyprof_folder(exports/html USES render costs roots attribution resident figures exports shared/base shared/attribution
-  LINK absl::strings nlohmann_json::nlohmann_json)
+tinyprof_folder(exports/html USES render costs roots attribution resident figures stack_model commands/compare exports
+  shared/base shared/metrics shared/attribution LINK absl::strings nlohmann_json::nlohmann_json)
 tinyprof_folder(exports/perfetto USES replay render costs attribution figures exports shared/base shared/ledger/model
   shared/checkpoint LINK protozero)
 tinyprof_folder(cli USES recording figures commands commands/v3 commands/compare watch exports exports/html
@@ -30,7 +31,7 @@ tinyprof_folder(cli USES recording figures commands commands/v3 commands/compare
 
 include(${PROJECT_SOURCE_DIR}/web/web.cmake)
 target_sources(analyzer_exports_html PRIVATE ${TINYPROF_WEB_BUNDLE})
-set_source_files_properties(exports/html/bundle.cpp PROPERTIES
+set_source_files_properties(exports/html/document.cpp PROPERTIES
   OBJECT_DEPENDS "${TINYPROF_WEB_BUNDLE}"
   COMPILE_DEFINITIONS "BUNDLE_DIR=\"${TINYPROF_WEB_DIR}/dist\""
   COMPILE_OPTIONS -fno-lto) # The symbols of top-level assembly are lost to link-time optimisation.

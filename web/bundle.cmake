@@ -21,7 +21,7 @@ if(NOT NPM)
   give_up("npm was not found")
 endif()
 
-file(REMOVE_RECURSE ${WORK}/src ${WORK}/dist)
+file(REMOVE_RECURSE ${WORK}/src ${WORK}/tools ${WORK}/dist)
 file(COPY ${source}/ DESTINATION ${WORK} PATTERN node_modules EXCLUDE PATTERN dist EXCLUDE)
 
 if(WITH_TOOLS)

@@ -4,7 +4,7 @@ import typescript from "typescript-eslint";
 export default [
   { ignores: ["dist"] },
   js.configs.recommended,
-  ...typescript.configs.recommendedTypeChecked.map((config) => ({ ...config, files: ["src/**/*.ts"] })),
-  { files: ["src/**/*.ts"], languageOptions: { parserOptions: { projectService: true } } },
+  ...typescript.configs.recommendedTypeChecked.map((config) => ({ ...config, files: ["src/**/*.{ts,tsx}"] })),
+  { files: ["src/**/*.{ts,tsx}"], languageOptions: { parserOptions: { projectService: true } } },
   { files: ["tools/*.js"], rules: { "no-undef": "off" } }, // They mix Node's globals with the browser's.
 ];

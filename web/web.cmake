@@ -14,7 +14,8 @@ if(EXISTS ${TINYPROF_WEB_DIR}/dist/missing.txt)
 endif()
 
 set(web_source ${CMAKE_CURRENT_LIST_DIR})
-file(GLOB web_inputs CONFIGURE_DEPENDS ${web_source}/src/* ${web_source}/tools/* ${web_source}/*.json)
+file(GLOB_RECURSE web_inputs CONFIGURE_DEPENDS ${web_source}/src/* ${web_source}/tools/*)
+list(APPEND web_inputs ${web_source}/package.json ${web_source}/package-lock.json ${web_source}/tsconfig.json)
 add_custom_command(OUTPUT ${TINYPROF_WEB_BUNDLE}
   COMMAND ${CMAKE_COMMAND} -DWORK=${TINYPROF_WEB_DIR} -DENABLED=${TINYPROF_WEB} -DWITH_TOOLS=${TINYPROF_TESTS}
           -P ${web_source}/bundle.cmake

@@ -38,13 +38,24 @@ void LeakSites::add(const ReplayResult& ledger, const Profile& profile, SiteFind
 void LeakSites::add_unjoined(const ReplayResult& ledger, const Profile& profile, SiteFinder& finder) {
   if (!profile.scan || profile.scan->unjoined.empty()) return;
   absl::flat_hash_map<StackIndex, uint64_t> blocks;
-  for (const Charge& charge : charges(profile, Cost::reachable)) blocks[charge.stack] = charge.blocks;
+  for (const Charge& charge : charges(profile, Cost::reachable)) blocks[charge.stack] += charge.blocks;
   std::vector<Charge> started;
   for (const auto& [stack, threads, stack_bytes] : profile.scan->unjoined) {
     const uint64_t kept = std::min(threads, blocks[stack]);
     if (kept != 0) started.push_back({stack, 0, stack_bytes / threads * kept, kept});
   }
   unjoined_.add(ledger, finder, started);
+}
+
+std::string LeakSites::unjoined_text() const {
+  const std::vector<Site> starters = unjoined_.top(SIZE_MAX);
+  if (starters.empty()) return {};
+  uint64_t threads = 0;
+  for (const Site& site : starters) threads += site.blocks;
+  const size_t more = starters.size() - 1;
+  return fmt::format("{} ended without being joined, keeping {} of stack mapped (not in lost); started in {}{}",
+                     count_of(threads, "thread"), format_bytes(unjoined_.total()), site_text(starters.front().place),
+                     more == 0 ? "" : " and " + count_of(more, "more site"));
 }
 
 std::vector<LeakSite> LeakSites::sites() const {

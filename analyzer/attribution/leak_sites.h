@@ -30,7 +30,7 @@ class LeakSites {
  public:
   explicit LeakSites(size_t max_callers) : max_callers_(max_callers) {}
 
-  // The profile is split by stack alone, and has been through the LeakFilter.
+  // The profile has been through the LeakFilter.
   void add(const ReplayResult& ledger, const Profile& profile, SiteFinder& finder);
 
   // The largest first, with what was lost through them.
@@ -38,6 +38,8 @@ class LeakSites {
   [[nodiscard]] Amount indirect() const { return indirect_; }
   // Where the threads that were never joined were started. Each value is their stacks' bytes, and each block a thread.
   [[nodiscard]] const Ranking& unjoined() const { return unjoined_; }
+  // The same as a sentence, safe for a terminal. Empty if there is no such thread.
+  [[nodiscard]] std::string unjoined_text() const;
 
  private:
   struct Head {

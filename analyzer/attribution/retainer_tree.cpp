@@ -12,6 +12,14 @@ constexpr int max_sites_in_recursion = 256;
 
 }  // namespace
 
+std::string Retainer::root_text() const {
+  constexpr size_t name_width = 80;
+  const std::string name = clipped_name(terminal_safe(place.function), name_width);
+  if (root == ledger::RootKind::several) return "several roots, such as " + name;
+  if (root == ledger::RootKind::module_data) return "data of " + name;
+  return place.file.empty() ? name : fmt::format("{} ({})", name, location_text(place));
+}
+
 void RetainerTree::add(const ReplayResult& ledger, const ledger::ScanNames& names, SiteFinder& finder) {
   absl::flat_hash_map<uint32_t, uint32_t> place_of_stack;
   std::vector<uint32_t> merged;  // The node of each of the scan's retainers.

@@ -18,6 +18,9 @@ struct Retainer {
   Place place;                           // A root's name is its `function`.
   TypedBlocks own;                       // None for a root.
   Amount retained;                       // Its own blocks, and all below it.
+
+  // Safe for a terminal.
+  [[nodiscard]] std::string root_text() const;
 };
 
 class RetainerTree {

@@ -112,10 +112,14 @@ Flag block_size_flag();
 Flag thread_flag();
 Flag pool_flag();
 Flag suppressions_flag();
+Flag source_flag();
 // Adds --block-size, --thread, --suppressions and --runtime-leaks.
 std::vector<Flag> with_filter_flags(std::vector<Flag> flags);
 // Adds those and --alloc-fn.
 std::vector<Flag> with_site_flags(std::vector<Flag> flags);
+
+// Throws Error if --output names a file of the recording at `path`.
+void refuse_to_overwrite_recording(const Invocation& invocation, const std::string& path);
 
 // Each is defined in a file of its name.
 std::vector<Subcommand> recording_commands();

@@ -6,6 +6,7 @@
 
 #include "analyzer/cli/command.h"
 #include "analyzer/commands/compare/commands.h"
+#include "analyzer/exports/html/export.h"
 #include "shared/base/text.h"
 
 namespace tinyprof::analyzer {
@@ -18,7 +19,7 @@ namespace fs = std::filesystem;
 std::optional<std::pair<StartupResult, StartupResult>> open_startup_results(const Invocation& invocation,
                                                                             const fs::path& before,
                                                                             const fs::path& after) {
-  constexpr std::array heap_flags{"--by",        "--max-peak",  "--max-lost", "--max-leaked",
+  constexpr std::array heap_flags{"--to",        "--by",        "--max-peak", "--max-lost", "--max-leaked",
                                   "--max-calls", "--max-bytes", "--max-rss",  "--budget"};
   const auto* heap_flag = std::ranges::find_if(heap_flags, [&](const char* flag) { return invocation.has(flag); });
   std::array<fs::path, 2> paths{before, after};
@@ -96,6 +97,13 @@ int run_diff(const Invocation& invocation) {
     after = {before.back()};
     before.pop_back();
   }
+  const bool is_page = invocation.has("--to");
+  if (is_page) {
+    invocation.refuse({"--format", "--top"}, "does not go with --to html");
+    if (!invocation.has("--output")) throw Error("InvalidArgument", "--to html needs -o FILE");
+  } else {
+    invocation.refuse({"--output", "--source"}, "goes with --to html");
+  }
   if (before.size() == 1 && after.size() == 1) {
     if (const auto results = open_startup_results(invocation, before.front(), after.front())) {
       diff_startups(results->first, results->second, invocation.out());
@@ -107,7 +115,14 @@ int run_diff(const Invocation& invocation) {
   choose_peak(options.compared.costs, {&options.before, &options.after});
   invocation.refuse_for_pool(options.compared.costs);
   invocation.refuse_leak_flags_without(options.compared.costs);
-  diff_recordings(options, invocation.out());
+  if (!is_page) {
+    diff_recordings(options, invocation.out());
+    return 0;
+  }
+  for (const auto* side : {&before, &after}) {
+    for (const std::string& path : *side) refuse_to_overwrite_recording(invocation, path);
+  }
+  export_diff_html(options, {invocation.value("--output"), invocation.values("--source")});
   return 0;
 }
 
@@ -163,9 +178,16 @@ std::vector<Subcommand> compare_commands() {
                 {"--vs", "PATH", "The recordings after, as in BEFORE... --vs AFTER...; each side is added up"}),
             compared_costs_flag(),
             pool_flag(),
-            {"--top", "N", "Show the first N functions", "15"}}),
+            {"--top", "N", "Show the first N functions", "15"},
+            {"--to",
+             "FORMAT",
+             "Write one page that works offline, with a flame graph coloured by change",
+             "",
+             {"html"}},
+            {"-o,--output", "FILE", "For html: where to; - is standard output"},
+            source_flag()}),
        {"tinyprof-analyze diff before after", "tinyprof-analyze diff before after --by calls --top 30",
-        "tinyprof-analyze diff old/rank* --vs new/rank*",
+        "tinyprof-analyze diff before after --to html -o diff.html", "tinyprof-analyze diff old/rank* --vs new/rank*",
         "tinyprof-analyze diff before/startup.json after/startup.json"},
        run_diff},
       {"check",

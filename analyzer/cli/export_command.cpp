@@ -36,8 +36,10 @@ std::vector<ExportFormat> export_formats() {
          }
          export_jsonl(invocation.recording(), file);
        }},
-      {"html", "one page that works offline", with_site_flags({}),
-       [](auto& invocation, auto& file) { export_html(invocation.query(), file); }},
+      {"html", "one page that works offline", with_site_flags({source_flag()}),
+       [](auto& invocation, auto& file) {
+         export_html(invocation.query(), {file, invocation.values("--source")});
+       }},
       {"pprof", "a heap profile for pprof, Parca and Pyroscope", cost_flags,
        [](auto& invocation, auto& file) {
          export_pprof(invocation.cost_query("--cost", Cost::leaked), invocation.has("--cost"), file);
@@ -47,19 +49,6 @@ std::vector<ExportFormat> export_formats() {
          export_perfetto(invocation.query(), invocation.choice<Compression>("--compression"), file);
        }},
   };
-}
-
-void refuse_to_overwrite_recording(const Invocation& invocation, const std::string& path) {
-  const std::filesystem::path output = invocation.value("--output");
-  std::error_code missing;
-  if (!is_regular_file(output, missing)) return;
-  const Recording recording = open_recording(path);
-  if (recording.lone_ledger && invocation.value("--to") == "jsonl") return;  // That loses nothing.
-  const auto is_output = [&](const std::filesystem::path& file) { return equivalent(file, output, missing); };
-  if (is_output(recording.path / Receipt::file_name) ||
-      std::ranges::any_of(recording.images, is_output, &RecordedImage::ledger)) {
-    throw Error("FileUnwritable", "this file is a part of the recording; choose another name", output);
-  }
 }
 
 void refuse_flags_of_other_formats(const Invocation& invocation, const ExportFormat& chosen,
@@ -74,6 +63,23 @@ void refuse_flags_of_other_formats(const Invocation& invocation, const ExportFor
 
 }  // namespace
 
+void refuse_to_overwrite_recording(const Invocation& invocation, const std::string& path) {
+  const std::filesystem::path output = invocation.value("--output");
+  std::error_code missing;
+  if (!is_regular_file(output, missing)) return;
+  const Recording recording = open_recording(path);
+  if (recording.lone_ledger && invocation.value("--to") == "jsonl") return;  // That loses nothing.
+  const auto is_output = [&](const std::filesystem::path& file) { return equivalent(file, output, missing); };
+  if (is_output(recording.path / Receipt::file_name) ||
+      std::ranges::any_of(recording.images, is_output, &RecordedImage::ledger)) {
+    throw Error("FileUnwritable", "this file is a part of the recording; choose another name", output);
+  }
+}
+
+Flag source_flag() {
+  return repeatable({"--source", "DIR", "For html: put the source lines around each site into the page, from here"});
+}
+
 Subcommand export_command() {
   const std::vector<ExportFormat> formats = export_formats();
   Flag to{.name = "--to", .value = "FORMAT", .help = "What to write:", .required = true};
@@ -87,7 +93,7 @@ Subcommand export_command() {
       .flags = {recordings_argument(),
                 to,
                 {.name = "-o,--output", .value = "FILE", .help = "Where to; - is standard output", .required = true}},
-      .examples = {"tinyprof-analyze export RECORDING --to html -o profile.html",
+      .examples = {"tinyprof-analyze export RECORDING --to html -o profile.html --source src",
                    "tinyprof-analyze export host1 host2 --to pprof --at 14:05 -o heap.pb.gz",
                    "tinyprof-analyze export RECORDING --to folded --cost lost -o - | flamegraph.pl > leaks.svg"},
       .run =

@@ -112,7 +112,7 @@ class LeaksReport {
       out_.line(Style::faint, "{} lost in or through {}; --top N shows them", format_bytes(left_out()),
                 count_of(more, "more site"));
     }
-    write_unjoined();
+    if (!starters_.empty()) out_.print("{}\n", leaks_.unjoined_text());
     tree_.leaks().write(out_);
     write_advice();
   }
@@ -136,14 +136,6 @@ class LeaksReport {
     if (listed == site.through.size()) return;
     out_.line(Style::faint, "    through it: {} from {}", format_bytes(rest),
               count_of(site.through.size() - listed, "more site"));
-  }
-
-  void write_unjoined() {
-    if (starters_.empty()) return;
-    const size_t more = starters_.size() - 1;
-    out_.print("{} ended without being joined, keeping {} of stack mapped (not in lost); started in {}{}\n",
-               count_of(unjoined_threads_, "thread"), format_bytes(leaks_.unjoined().total()),
-               site_text(starters_.front().place), more == 0 ? "" : " and " + count_of(more, "more site"));
   }
 
   void write_advice() {

@@ -72,28 +72,10 @@ class ResidentText {
       const Share& share = breakdown_[each.part];
       if (share.bytes == 0 && each.part != Part::unexplained) continue;
       out_.print("{:>11} {:>3.0f}%  {}{}\n", format_bytes(share.bytes), percent_of(share.bytes, breakdown_.rss),
-                 out_.styled(Style::heading, each.label), detail(each.part));
+                 out_.styled(Style::heading, each.label), part_detail(breakdown_, each.part));
       if (each.part == Part::profiler || !notable(share.bytes, each.part == Part::heap_overhead ? 10 : 50)) continue;
       causes(share, each.part == Part::heap_free ? "pinned by " : "");
     }
-  }
-
-  [[nodiscard]] std::string detail(Part part) const {
-    const bool of_heap = part == Part::heap_live || part == Part::heap_overhead || part == Part::heap_free;
-    if (of_heap && breakdown_.estimated) return " (estimated)";
-    if (part != Part::heap_free || !breakdown_.free) return {};
-    const auto [pinned, returnable, retained] = *breakdown_.free;
-    if (!is_mostly_glibcs())
-      return fmt::format(": {} pinned, {} in whole pages", format_bytes(pinned), format_bytes(returnable + retained));
-    return fmt::format(": {} pinned, {} returnable, {} retained", format_bytes(pinned), format_bytes(returnable),
-                       format_bytes(retained));
-  }
-
-  // Python's small objects have pages of their own beside any malloc, and do not count here.
-  [[nodiscard]] bool is_mostly_glibcs() const {
-    const auto largest = std::ranges::find_if(
-        breakdown_.heaps, [](const AllocatorHeap& heap) { return heap.allocator != Allocator::pymalloc; });
-    return largest != breakdown_.heaps.end() && largest->allocator == Allocator::glibc;
   }
 
   void heaps() {
@@ -113,7 +95,7 @@ class ResidentText {
     const std::vector<Arena>& arenas = breakdown_.arenas;
     const auto glibc = std::ranges::find(breakdown_.heaps, Allocator::glibc, &AllocatorHeap::allocator);
     if (arenas.size() < 2 || glibc == breakdown_.heaps.end()) return;
-    if (!is_mostly_glibcs() && !notable(glibc->total(), 50)) return;
+    if (!is_mostly_glibcs(breakdown_) && !notable(glibc->total(), 50)) return;
     StyledTable table({{Column::left, 20, 0},
                        {Column::right, 10, 1},
                        {Column::right, 10, 1},

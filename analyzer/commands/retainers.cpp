@@ -37,14 +37,6 @@ void write_retainer_rows(const RetainerTree::Selection& selection, Output& out) 
       .number("left_out", selection.bytes_left_out);
 }
 
-std::string root_text(const Retainer& root) {
-  constexpr size_t name_width = 80;
-  const std::string name = clipped_name(terminal_safe(root.place.function), name_width);
-  if (root.root == ledger::RootKind::several) return "several roots, such as " + name;
-  if (root.root == ledger::RootKind::module_data) return "data of " + name;
-  return root.place.file.empty() ? name : fmt::format("{} ({})", name, location_text(root.place));
-}
-
 void write_retainer_table(const RetainerTree::Selection& selection, Output& out) {
   constexpr size_t max_indent = 12;
   StyledTable table(">><");
@@ -53,7 +45,7 @@ void write_retainer_table(const RetainerTree::Selection& selection, Output& out)
   };
   for (const Retainer& row : selection.rows) {
     if (row.root) {
-      add(row.retained.bytes, root_text(row), Style::heading);
+      add(row.retained.bytes, row.root_text(), Style::heading);
       continue;
     }
     const bool holds_more = row.retained.blocks != row.own.blocks();

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <protozero/buffer_string.hpp>
 #include <protozero/varint.hpp>
-#include <queue>
 #include <utility>
 
 namespace tinyprof::analyzer {
@@ -21,10 +20,10 @@ uint64_t seq_in_rounds(const TreePeak::Moment& moment, const HeapCurve& curve, u
   HeapLevel before;
   for (HeapCurve::Reader reader(curve); reader.next() && reader.time_ns() <= moment.time_ns;) {
     if (reader.time_ns() == moment.time_ns)
-      return TreePeak::seq_at(moment, image, before, &reader.round()[fold], alive);
+      return TreePeak::level_at(moment, image, before, &reader.round()[fold], alive).seq;
     before = reader.round()[fold].last;
   }
-  return TreePeak::seq_at(moment, image, before, nullptr, alive);
+  return TreePeak::level_at(moment, image, before, nullptr, alive).seq;
 }
 
 uint64_t seq_at(const TreePeak::Moment& moment, const HeapCurve& curve, size_t fold) {
@@ -67,27 +66,31 @@ bool HeapCurve::Reader::next() {
   return true;
 }
 
+CurveMerge::CurveMerge(std::span<const HeapCurve> curves, TreePeak& tree) : tree_(tree) {
+  for (uint32_t index = 0; index < curves.size(); ++index) {
+    const HeapCurve& curve = curves[index];
+    if (curve.ended_ns) tree.remove_at(*curve.ended_ns, index);
+    HeapCurve::Reader& reader = readers_.emplace_back(curve);
+    if (curve.start && curve.start->time_ns >= curve.ended_ns.value_or(UINT64_MAX)) reader.next();
+    if (reader.next()) due_.emplace(reader.time_ns(), index);
+  }
+}
+
+void CurveMerge::add_until(uint64_t last_ns) {
+  while (!due_.empty() && due_.top().first <= last_ns) {
+    const auto [time_ns, index] = due_.top();
+    due_.pop();
+    tree_.add(time_ns, index, readers_[index].round());
+    if (readers_[index].next()) due_.emplace(readers_[index].time_ns(), index);
+  }
+}
+
 // A sum that lacks the images which have yet to reach their checkpoints is too low, and so does no harm.
 PeakOfTree peak_of_tree(std::span<const HeapCurve> curves, const TreePeak::Moments& earlier) {
   size_t folds = 1;
   for (const HeapCurve& curve : curves) folds = std::max(folds, curve.folds());
   TreePeak tree(folds);
-  std::vector<HeapCurve::Reader> readers;
-  using Due = std::pair<uint64_t, uint32_t>;  // The time of a reader's round, and its index.
-  std::priority_queue<Due, std::vector<Due>, std::greater<>> due;
-  for (uint32_t index = 0; index < curves.size(); ++index) {
-    const HeapCurve& curve = curves[index];
-    if (curve.ended_ns) tree.remove_at(*curve.ended_ns, index);
-    HeapCurve::Reader& reader = readers.emplace_back(curve);
-    if (curve.start && curve.start->time_ns >= curve.ended_ns.value_or(UINT64_MAX)) reader.next();
-    if (reader.next()) due.emplace(reader.time_ns(), index);
-  }
-  while (!due.empty()) {
-    const auto [time_ns, index] = due.top();
-    due.pop();
-    tree.add(time_ns, index, readers[index].round());
-    if (readers[index].next()) due.emplace(readers[index].time_ns(), index);
-  }
+  CurveMerge(curves, tree).add_until(UINT64_MAX);
 
   PeakOfTree peak{0, 0, 0, std::vector<PeakSeqs>(curves.size(), PeakSeqs(folds))};
   std::vector<uint64_t> times_ns;

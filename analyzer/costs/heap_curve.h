@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <queue>
 #include <span>
 #include <string>
 #include <vector>
@@ -45,6 +46,23 @@ class HeapCurve {
   std::string bytes_;
   uint64_t time_ns_ = 0;
   std::vector<ledger::HeapRound> last_;
+};
+
+// Gives the rounds of several curves to a TreePeak in order of time. An image's number there is its curve's index.
+class CurveMerge {
+ public:
+  CurveMerge(std::span<const HeapCurve> curves, ledger::TreePeak& tree);
+
+  // The time of the first round that is left.
+  [[nodiscard]] uint64_t next_ns() const { return due_.empty() ? UINT64_MAX : due_.top().first; }
+  void add_until(uint64_t last_ns);
+
+ private:
+  using Due = std::pair<uint64_t, uint32_t>;  // The time of a reader's round, and its index.
+
+  ledger::TreePeak& tree_;
+  std::vector<HeapCurve::Reader> readers_;
+  std::priority_queue<Due, std::vector<Due>, std::greater<>> due_;
 };
 
 // For each fold, the event after which an image's share of a peak is measured; 0 if it has no share.

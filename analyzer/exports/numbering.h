@@ -20,6 +20,7 @@ class Numbering {
     if (added) define(number);
     return number;
   }
+  [[nodiscard]] bool contains(const Key& key) const { return numbers_.contains(key); }
 
  private:
   absl::flat_hash_map<Key, uint32_t> numbers_;
@@ -31,6 +32,7 @@ class Strings {
   uint32_t index(const std::string& text) {
     return numbers_.of(text, [&](uint32_t) { texts_.push_back(text); }) - 1;
   }
+  [[nodiscard]] bool contains(const std::string& text) const { return numbers_.contains(text); }
   [[nodiscard]] const std::vector<std::string>& texts() const { return texts_; }
 
  private:

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "shared/metrics/tree_rss.h"
-
 namespace tinyprof::analyzer {
 namespace {
 
@@ -59,9 +57,7 @@ std::vector<std::optional<uint64_t>> rss_over_time(const TreeProfiler& tree, con
     for (const auto& [time_ns, bytes] : points_of(tree.primary().rss)) maxima.set(time_ns, bytes);
     return maxima.take();
   }
-  std::vector<const ledger::RssHistory*> images;
-  for (const ledger::RssHistory& history : tree.rss_histories()) images.push_back(&history);
-  ledger::TreeRss(images).peak([&](uint64_t time_ns, uint64_t bytes) { maxima.set(time_ns, bytes); });
+  tree.follow_rss([&](uint64_t time_ns, uint64_t bytes) { maxima.set(time_ns, bytes); });
   return maxima.take();
 }
 

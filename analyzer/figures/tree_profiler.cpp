@@ -22,6 +22,13 @@ void charge_snapshot(SnapshotCosts& snapshot, std::span<const Cost> costs, Image
   }
 }
 
+std::vector<const ledger::RssHistory*> addresses_of(const std::vector<ledger::RssHistory>& histories) {
+  std::vector<const ledger::RssHistory*> addresses;
+  addresses.reserve(histories.size());
+  for (const ledger::RssHistory& history : histories) addresses.push_back(&history);
+  return addresses;
+}
+
 }  // namespace
 
 TreeProfiler::TreeProfiler(const Query& query, Request request)
@@ -40,6 +47,11 @@ TreeProfiler::TreeProfiler(const Query& query, Request request)
 
 void TreeProfiler::charge(const ImageProfile& image, std::span<const Cost> costs) const {
   if (request_.charger && !costs.empty()) request_.charger(image, costs);
+}
+
+void TreeProfiler::follow_rss(const ledger::TreeRss::Observer& observer) const {
+  const std::vector<const ledger::RssHistory*> images = addresses_of(rss_);
+  ledger::TreeRss(images).peak(observer);
 }
 
 Split TreeProfiler::split_for(const RecordedImage& image) const {
@@ -113,10 +125,7 @@ std::shared_ptr<ImageProfile> TreeProfiler::add(const RecordedImage& image, std:
 
 const TreeFigures& TreeProfiler::finish() {
   for (const RecordedImage& image : std::span(analysis_.images()).subspan(figures_.images.size())) add(image);
-  std::vector<const ledger::RssHistory*> histories;
-  histories.reserve(rss_.size());
-  for (const ledger::RssHistory& history : rss_) histories.push_back(&history);
-  figures_.rss = ledger::peak_rss(histories, analysis_.has_every_image());
+  figures_.rss = ledger::peak_rss(addresses_of(rss_), analysis_.has_every_image());
   figures_.peak_time_ns = primary_->profile.peak_time_ns;
   add_forgotten_images();
   if (is_tree()) {

@@ -20,6 +20,7 @@
 #include "analyzer/replay/at.h"
 #include "analyzer/resident/breakdown.h"
 #include "shared/metrics/rss_history.h"
+#include "shared/metrics/tree_rss.h"
 
 namespace tinyprof::analyzer {
 
@@ -71,6 +72,9 @@ class TreeProfiler {
   [[nodiscard]] const ScanCoverage& scans() const { return scans_; }
   [[nodiscard]] bool is_primary(const RecordedImage& image) const { return &image == primary_image_; }
   [[nodiscard]] const std::vector<ledger::RssHistory>& rss_histories() const { return rss_; }  // By image.
+  // Tells of each change of the images' RSS together, with shared pages once.
+  void follow_rss(const ledger::TreeRss::Observer& observer) const;
+  [[nodiscard]] Split split_for(const RecordedImage& image) const;
   // Once it has been added.
   [[nodiscard]] const ImageProfile& primary() const { return *primary_; }
   [[nodiscard]] const ImageSummary& primary_summary() const { return figures_.images[index_of(primary_->image)]; }
@@ -86,7 +90,6 @@ class TreeProfiler {
   [[nodiscard]] size_t index_of(const RecordedImage& image) const { return &image - analysis_.images().data(); }
   [[nodiscard]] bool is_tree() const { return analysis_.images().size() > 1; }
   void charge(const ImageProfile& image, std::span<const Cost> costs) const;
-  [[nodiscard]] Split split_for(const RecordedImage& image) const;
   [[nodiscard]] bool needs_peak() const;
   [[nodiscard]] bool can_use_saved_peak() const;
   [[nodiscard]] PeakOfTree find_peak() const;

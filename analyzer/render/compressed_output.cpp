@@ -13,6 +13,16 @@ namespace tinyprof::analyzer {
 constexpr size_t block_bytes = size_t{64} << 10;
 // libdeflate does not stream, so a longer export is several gzip members in a row, which gzip's readers join.
 constexpr size_t gzip_member_bytes = size_t{16} << 20;
+constexpr int gzip_level = 3;
+
+std::string gzip_member(std::string_view bytes, int level) {
+  const std::unique_ptr<libdeflate_compressor, decltype(&libdeflate_free_compressor)> gzip(
+      libdeflate_alloc_compressor(level), libdeflate_free_compressor);
+  if (!gzip) throw_out_of_memory();
+  std::string member(libdeflate_gzip_compress_bound(gzip.get(), bytes.size()), '\0');
+  member.resize(libdeflate_gzip_compress(gzip.get(), bytes.data(), bytes.size(), member.data(), member.size()));
+  return member;
+}
 
 CompressedOutput::CompressedOutput(const std::filesystem::path& path, Compression compression)
     : out_(path), compression_(compression) {
@@ -33,20 +43,10 @@ void CompressedOutput::finish() {
 void CompressedOutput::compress_pending(bool last) {
   switch (compression_) {
     case Compression::zstd: write_zstd(last); break;
-    case Compression::gzip: write_gzip_member(); break;
+    case Compression::gzip: out_.write(gzip_member(pending_, gzip_level)); break;
     case Compression::none: out_.write(pending_);
   }
   pending_.clear();
-}
-
-void CompressedOutput::write_gzip_member() {
-  constexpr int level = 3;
-  const std::unique_ptr<libdeflate_compressor, decltype(&libdeflate_free_compressor)> gzip(
-      libdeflate_alloc_compressor(level), libdeflate_free_compressor);
-  if (!gzip) throw_out_of_memory();
-  std::string member(libdeflate_gzip_compress_bound(gzip.get(), pending_.size()), '\0');
-  member.resize(libdeflate_gzip_compress(gzip.get(), pending_.data(), pending_.size(), member.data(), member.size()));
-  out_.write(member);
 }
 
 void CompressedOutput::write_zstd(bool last) {

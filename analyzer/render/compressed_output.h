@@ -13,6 +13,8 @@ namespace tinyprof::analyzer {
 enum class Compression : uint8_t { zstd, gzip, none };
 constexpr auto names_of(Compression) { return name_list("zstd", "gzip", "none"); }
 
+std::string gzip_member(std::string_view bytes, int level);
+
 class CompressedOutput {
  public:
   // Throws Error, also if the bytes would go to a terminal.
@@ -23,7 +25,6 @@ class CompressedOutput {
 
  private:
   void compress_pending(bool last);
-  void write_gzip_member();
   void write_zstd(bool last);
 
   Output out_;

@@ -172,17 +172,36 @@ bool is_mostly_code(const Breakdown& breakdown) {
          code_bytes(breakdown) > breakdown[Part::files].bytes / 2;
 }
 
+bool is_mostly_glibcs(const Breakdown& breakdown) {
+  const auto largest = std::ranges::find_if(
+      breakdown.heaps, [](const AllocatorHeap& heap) { return heap.allocator != Allocator::pymalloc; });
+  return largest != breakdown.heaps.end() && largest->allocator == Allocator::glibc;
+}
+
+std::string part_detail(const Breakdown& breakdown, Part part) {
+  const bool of_heap = part == Part::heap_live || part == Part::heap_overhead || part == Part::heap_free;
+  if (of_heap && breakdown.estimated) return " (estimated)";
+  if (part != Part::heap_free || !breakdown.free) return {};
+  const auto [pinned, returnable, retained] = *breakdown.free;
+  if (!is_mostly_glibcs(breakdown))
+    return fmt::format(": {} pinned, {} in whole pages", format_bytes(pinned), format_bytes(returnable + retained));
+  return fmt::format(": {} pinned, {} returnable, {} retained", format_bytes(pinned), format_bytes(returnable),
+                     format_bytes(retained));
+}
+
 std::string at_argument(const SnapshotInfo& snapshot) {
   if (!snapshot.found_by_name) {
     const uint64_t time_ns = snapshot.unique_time_ns;
     if (time_ns % 1000 != 0) return fmt::format("{}ns", time_ns);
     return fmt::format("{}.{:03}ms", time_ns / 1'000'000, time_ns / 1000 % 1000);
   }
-  if (snapshot.is_end()) return "exit";
-  const At plain = At::parse(snapshot.mark);
-  const bool is_plain =
-      plain.which == At::Which::mark && plain.name == snapshot.mark && !snapshot.mark.starts_with('-');
-  return shell_quote(is_plain ? snapshot.mark : "mark:" + snapshot.mark);
+  return snapshot.is_end() ? "exit" : mark_argument(snapshot.mark);
+}
+
+std::string mark_argument(const std::string& name) {
+  const At plain = At::parse(name);
+  const bool is_plain = plain.which == At::Which::mark && plain.name == name && !name.starts_with('-');
+  return shell_quote(is_plain ? name : "mark:" + name);
 }
 
 std::optional<Error> unknown_mark(const At& at, const ReplayResult& ledger) {

@@ -42,10 +42,16 @@ std::string when_text(const SnapshotInfo& snapshot);
 std::string nearness_text(const Breakdown& breakdown, const At& at);
 // One sentence on the main reason, if RSS and the heap differ much. Its RSS is without the profiler's own.
 std::optional<std::string> main_reason(const Breakdown& breakdown);
-// Whether that reason is only the code of the program and its libraries.
+// What follows a part's label: that it is estimated, or how the free heap divides. Often empty.
+std::string part_detail(const Breakdown& breakdown, Part part);
+// Whether glibc's is the largest heap. Python's small objects have pages of their own beside any malloc, and do not
+// count.
+bool is_mostly_glibcs(const Breakdown& breakdown);
+// Whether the main reason is only the code of the program and its libraries.
 bool is_mostly_code(const Breakdown& breakdown);
 // The value of --at that gives this snapshot again, quoted for a shell.
 std::string at_argument(const SnapshotInfo& snapshot);
+std::string mark_argument(const std::string& name);
 
 // The Error UnknownMark, if `at` is a mark that the ledger does not have.
 std::optional<Error> unknown_mark(const At& at, const ReplayResult& ledger);

@@ -30,6 +30,7 @@ std::optional<ResidentSummary> ResidentSummary::of(const ResidentTracker& tracke
   if (!peak || tracker.rss().highest().empty()) return std::nullopt;
   ResidentSummary summary;
   summary.rss = tracker.rss();
+  summary.snapshot_seq = peak->snapshot.seq;
   summary.whole = tracker.saw_every_sample();
   if (const auto reason = main_reason(*peak)) {
     summary.reason = fmt::format("{}, {}.", moment_text(*peak), *reason);
@@ -37,6 +38,7 @@ std::optional<ResidentSummary> ResidentSummary::of(const ResidentTracker& tracke
              const auto later = widest && !is_start_up(*widest, *peak) ? main_reason(*widest) : std::nullopt) {
     summary.reason = fmt::format("{}, {}.", capitalized_when(*widest), *later);
     summary.flags = " --at " + at_argument(widest->snapshot);
+    summary.snapshot_seq = widest->snapshot.seq;
   }
   return summary;
 }

@@ -25,6 +25,7 @@ struct ResidentSummary {
   bool whole = true;   // No sample lies outside the window.
   std::string reason;  // One sentence, safe for a terminal. Empty unless RSS and the heap differ much.
   std::string flags;   // That make `resident` show the same snapshot.
+  uint64_t snapshot_seq = 0;
 };
 
 }  // namespace tinyprof::analyzer

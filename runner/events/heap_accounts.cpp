@@ -75,8 +75,9 @@ void HeapAccounts::settle(size_t index, uint64_t time_ns, const TreePeak::Moment
   const ledger::HeapRound& round = round_[index];
   const bool has_own_peak = std::exchange(fold.peak_seq, meter_.peak_seq(index)) != meter_.peak_seq(index);
   if (has_own_peak) fold.peak_time_ns = time_ns;
-  const uint64_t tree_seq =
-      tree_peak.time_ns == time_ns ? TreePeak::seq_at(tree_peak, image, fold.before, &round, true) : fold.before.seq;
+  const uint64_t tree_seq = tree_peak.time_ns == time_ns
+                                ? TreePeak::level_at(tree_peak, image, fold.before, &round, true).seq
+                                : fold.before.seq;
   for (const Touched& touched : fold.touched) {
     Account& account = fold.accounts[touched.stack];
     const Amount at_high = std::exchange(account.saved_for, 0) == round.highest.seq + 1 ? touched.at_high : account.now;

@@ -74,6 +74,14 @@ void TreePeak::end_round(Fold& fold) const {
   fold.changes.clear();
 }
 
+void TreePeak::restart(uint64_t time_ns) {
+  time_ns_ = time_ns;
+  for (Fold& fold : folds_) {
+    fold.peak = HighestLevel();
+    fold.moment = {};
+  }
+}
+
 TreePeak::Moments TreePeak::moments() const {
   Moments moments;
   moments.reserve(folds_.size());
@@ -89,11 +97,12 @@ TreePeak::Result TreePeak::result() const {
   return result;
 }
 
-uint64_t TreePeak::seq_at(const Moment& moment, uint32_t image, HeapLevel before, const HeapRound* round, bool alive) {
-  if (moment.highest_image == image && round != nullptr) return round->highest.seq;
-  if (!alive) return 0;
-  if (round == nullptr) return before.seq;
-  return moment.highest_image ? lower_of(before, round->last).seq : round->last.seq;
+HeapLevel TreePeak::level_at(const Moment& moment, uint32_t image, HeapLevel before, const HeapRound* round,
+                             bool alive) {
+  if (moment.highest_image == image && round != nullptr) return round->highest;
+  if (!alive) return {};
+  if (round == nullptr) return before;
+  return moment.highest_image ? lower_of(before, round->last) : round->last;
 }
 
 }  // namespace tinyprof::ledger

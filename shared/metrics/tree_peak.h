@@ -45,14 +45,16 @@ class TreePeak {
   void close(uint64_t ended_ns, uint32_t image);
   // Nothing more may be added with its time.
   void end_round();
+  // Between two rounds: only the sums from the round at this time on count towards the peak.
+  void restart(uint64_t time_ns);
   // Of the rounds that have ended.
   [[nodiscard]] Moments moments() const;
   // Treats the current round as finished.
   [[nodiscard]] Result result() const;
 
-  // The last event of an image before this moment, or 0. `before` is the image's level before the moment's round, and
-  // `round` is what it did in that round, or null. `alive` is false if it was removed by the round's end.
-  static uint64_t seq_at(const Moment& moment, uint32_t image, HeapLevel before, const HeapRound* round, bool alive);
+  // An image's level at this moment. `before` is its level before the moment's round, and `round` is
+  // what it did in that round, or null. `alive` is false if it was removed by the round's end.
+  static HeapLevel level_at(const Moment& moment, uint32_t image, HeapLevel before, const HeapRound* round, bool alive);
 
  private:
   struct Change {

@@ -12,25 +12,26 @@ function findChromium() {
   return found;
 }
 
-/** Calls `use` once the flame graph is drawn, with the page and with what the page has done so far. */
+/** Waits until the page has unpacked its view and painted it, and gives the page's clock then. */
+export async function painted(page) {
+  await page.waitForSelector('main[aria-busy="false"]');
+  return page.evaluate(() => new Promise((done) => requestAnimationFrame(() => setTimeout(() => done(performance.now())))));
+}
+
+/** Calls `use` once the page is drawn, with the page and with what it has done so far. */
 export async function visit(file, options, use) {
   const args = ["--disable-gpu", "--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND"];
   const browser = await chromium.launch({ executablePath: findChromium(), args });
   try {
     const page = await browser.newPage({ viewport: { width: 1280, height: 900 }, ...options });
-    page.setDefaultTimeout(60_000);
+    page.setDefaultTimeout(20_000);
     const url = pathToFileURL(file).href;
     const seen = { errors: [], requests: [] };
     page.on("console", (message) => message.type() === "error" && seen.errors.push(message.text()));
     page.on("pageerror", (error) => seen.errors.push(error.message));
-    page.on("request", (request) => request.url() !== url && seen.requests.push(request.url()));
+    page.on("request", (request) => request.url().split("#")[0] !== url && seen.requests.push(request.url()));
     await page.goto(url);
-    const drawn = await page.waitForFunction(() => {
-      const waiting =
-        document.querySelector("#flame") && !document.querySelector("#flame .frame div:not(:empty), #flame .empty");
-      return !waiting && performance.now();
-    });
-    seen.ready_ms = await drawn.jsonValue();
+    seen.ready_ms = await painted(page);
     await use(page, seen);
   } finally {
     await browser.close();

@@ -1,54 +1,29 @@
 // node exercise.js PAGE.html STEP...
-// Uses the page as a person would, and prints as JSON what it shows at first and after each step. A step is
-// cost=KEY, zoom=FUNCTION, search=TEXT, sort=HEADING, process=TEXT or press=BUTTON.
-import { visit } from "./browser.js";
+// Uses the page as a person would, and prints as JSON what it shows at first and after each step. steps.js has the
+// steps. Each view also tells how long the page took, from the step's last input until it had painted the result.
+import { painted, visit } from "./browser.js";
+import { lowestContrast, observe } from "./observe.js";
+import { take } from "./steps.js";
 
-const actions = {
-  cost: (page, name) => page.locator(".tabs").getByRole("button", { name, exact: true }).click(),
-  zoom: (page, name) =>
-    page
-      .locator(`.frame[name^=${JSON.stringify(name)}] rect`)
-      .first()
-      .click(),
-  search: (page, text) => page.getByRole("searchbox").fill(text),
-  sort: (page, name) => page.locator("#sites th").getByRole("button", { name }).click(),
-  process: (page, name) => page.locator("#processes").getByRole("button", { name }).last().click(),
-  press: (page, name) => page.getByRole("button", { name }).click(),
-};
-
-function observe() {
-  const all = (selector) => [...document.querySelectorAll(selector)];
-  const texts = (selector) => all(selector).map((found) => found.textContent);
-  const frames = all(".frame");
-  const whole = Number(frames[0]?.getAttribute("width"));
-  return {
-    first: document.body.innerText.split("\n").filter(Boolean).slice(0, 3).join(" "),
-    totals: texts(".totals > div"),
-    series: texts("#timeline .u-label"),
-    status: texts("#flame .status")[0],
-    widths: Object.fromEntries(
-      frames.map((frame) => [frame.getAttribute("name"), frame.getAttribute("width") / whole]),
-    ),
-    matched: all('.frame rect[fill="var(--match)"]').map((rect) => rect.parentNode.getAttribute("name")),
-    sites: texts("#sites summary .code"),
-    whole_names: all("#sites summary .code").map((site) => site.title),
-    resident: texts("#resident :is(summary, .leaf)"),
-    causal: texts("#causal .tree"),
-    processes: texts("#processes tbody .code"),
-    left_out: texts("#left-out li"),
-    images: all("img").length,
-  };
+function timeInputs() {
+  const start = (event) => requestAnimationFrame(() => setTimeout(() => (window.redrawMs = performance.now() - event.timeStamp)));
+  for (const kind of ["pointerup", "click", "input", "keydown"]) addEventListener(kind, start, true);
 }
 
 const [file, ...steps] = process.argv.slice(2);
 await visit(file, {}, async (page, seen) => {
-  const views = [await page.evaluate(observe)];
+  await page.evaluate(timeInputs);
+  const look = async () => ({
+    redraw_ms: await page.evaluate(() => window.redrawMs),
+    ...(await page.evaluate(observe)),
+    contrast: await page.evaluate(lowestContrast),
+  });
+  const views = [await look()];
   for (const step of steps) {
-    const [action, ...value] = step.split("=");
-    await actions[action](page, value.join("="));
+    await take(page, step);
+    await painted(page);
     await page.mouse.move(0, 0);
-    await page.waitForSelector("#flame :is(.frame, .empty)");
-    views.push(await page.evaluate(observe));
+    views.push(await look());
   }
   console.log(JSON.stringify({ ...seen, views }));
 });

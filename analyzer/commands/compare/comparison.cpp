@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <ranges>
-#include <set>
 
 #include "analyzer/costs/histograms.h"
 #include "analyzer/costs/sampling.h"
@@ -14,31 +13,12 @@
 namespace tinyprof::analyzer {
 namespace {
 
-using SitesByCost = std::map<Cost, std::vector<Site>>;
-
-// The modules with unnamed code that are the same build in both recordings, or are in only one of them.
-std::set<std::string> unchanged_builds(const SitesByCost& before, const SitesByCost& after) {
-  std::map<std::string, std::set<std::string>> builds;  // By file name.
-  for (const SitesByCost* side : {&before, &after}) {
-    for (const auto& [cost, sites] : *side) {
-      for (const Site& site : sites)
-        builds[std::filesystem::path(site.place.module).filename()].insert(site.place.build_id);
-    }
+SitesByCost sites_of(const Measurement& measurement, std::span<const Cost> costs) {
+  SitesByCost sites;
+  for (const auto& [cost, ranking] : measurement.lines) {
+    if (std::ranges::count(costs, cost) != 0) sites[cost] = ranking.top(SIZE_MAX);
   }
-  std::set<std::string> unchanged;
-  for (const auto& [name, ids] : builds) {
-    if (ids.size() == 1 && !ids.begin()->empty()) unchanged.insert(*ids.begin());
-  }
-  return unchanged;
-}
-
-// Gives the name that a place has in any build. An offset means nothing once its module is rebuilt, and neither does
-// an address outside every module, so such code becomes one place.
-std::string make_comparable(Place& place, const std::set<std::string>& unchanged) {
-  if (place.named) return bare_name(place.function);
-  if (unchanged.contains(place.build_id)) return place.build_id + place.function.substr(place.function.rfind('+') + 1);
-  const std::string module = std::filesystem::path(place.module).filename();
-  return place.function = module.empty() ? "(unnamed code)" : fmt::format("(unnamed code in {})", module);
+  return sites;
 }
 
 // The lines of one function, for one cost.
@@ -82,13 +62,13 @@ std::vector<Change> changes_between(SitesByCost&& old_sites, SitesByCost&& new_s
     Change change;
     std::map<Cost, std::array<Lines, 2>> lines;  // Before and after.
   };
-  const std::set<std::string> unchanged = unchanged_builds(old_sites, new_sites);
+  const ComparableNames names(old_sites, new_sites);
   std::map<std::string, Function> by_name;
   std::array<Costs, 2> totals;
   for (const bool is_after : {false, true}) {
     for (auto& [cost, sites] : is_after ? new_sites : old_sites) {
       for (Site& site : sites) {
-        Function& function = by_name[make_comparable(site.place, unchanged)];
+        Function& function = by_name[names.key_of(site.place)];
         (is_after ? function.change.after : function.change.before)[cost] += site.value;
         function.lines[cost][is_after ? 1 : 0].push_back(&site);
         totals[is_after ? 1 : 0][cost] += magnitude(number_of(cost, site.value));
@@ -144,11 +124,13 @@ Measurement::Possible possible_for(const TreeFigures& figures, std::span<const u
 
 }  // namespace
 
-Measurement::Measurement(const Query& query, std::span<const Cost> costs, bool for_baseline)
+Measurement::Measurement(const Query& query, std::span<const Cost> costs, bool for_baseline, Observer observer)
     : sum(query, {.costs = {costs.begin(), costs.end()},
-                  .charger = [this, &query](const ImageProfile& image, std::span<const Cost> charged) {
+                  .charger = [this, &query, observer = std::move(observer)](const ImageProfile& image,
+                                                                            std::span<const Cost> charged) {
                     SiteFinder finder(image.ledger, image.profile, query.wrappers);
                     for (const Cost cost : charged) lines[cost].add(image.ledger, finder, charges(image.profile, cost));
+                    if (observer) observer(image, finder, charged);
                   }}) {
   std::vector<uint64_t> thread_sums;
   for (const Cost cost : costs) lines.try_emplace(cost, cost, Grouping::line, 0);
@@ -170,6 +152,29 @@ uint64_t Measurement::margin(Cost cost, uint64_t estimate) const {
   return margin_of_error(cost, estimate, analysis().sample_bytes(), figures().calls_variance);
 }
 
+ComparableNames::ComparableNames(const SitesByCost& before, const SitesByCost& after) {
+  std::map<std::string, std::set<std::string>> builds;  // By file name.
+  for (const SitesByCost* side : {&before, &after}) {
+    for (const auto& [cost, sites] : *side) {
+      for (const Site& site : sites)
+        builds[std::filesystem::path(site.place.module).filename()].insert(site.place.build_id);
+    }
+  }
+  for (const auto& [name, ids] : builds) {
+    if (ids.size() == 1 && !ids.begin()->empty()) unchanged_.insert(*ids.begin());
+  }
+}
+
+ComparableNames::ComparableNames(const Measurement& before, const Measurement& after, std::span<const Cost> costs)
+    : ComparableNames(sites_of(before, costs), sites_of(after, costs)) {}
+
+std::string ComparableNames::key_of(Place& place) const {
+  if (place.named) return bare_name(place.function);
+  if (unchanged_.contains(place.build_id)) return place.build_id + place.function.substr(place.function.rfind('+') + 1);
+  const std::string module = std::filesystem::path(place.module).filename();
+  return place.function = module.empty() ? "(unnamed code)" : fmt::format("(unnamed code in {})", module);
+}
+
 std::string growth_text(Cost cost, uint64_t before, uint64_t after) {
   if (number_of(cost, before) < 0 || (before == 0 && number_of(cost, after) < 0)) return "";
   return growth_cell(static_cast<double>(before), static_cast<double>(number_of(cost, after)));
@@ -185,14 +190,7 @@ void Change::add_fields(Row& row, Cost cost) const {
 }
 
 std::vector<Change> changes_between(const Measurement& before, const Measurement& after, std::span<const Cost> costs) {
-  const auto sites_of = [&](const Measurement& measurement) {
-    SitesByCost sites;
-    for (const auto& [cost, ranking] : measurement.lines) {
-      if (std::ranges::count(costs, cost) != 0) sites[cost] = ranking.top(SIZE_MAX);
-    }
-    return sites;
-  };
-  return changes_between(sites_of(before), sites_of(after));
+  return changes_between(sites_of(before, costs), sites_of(after, costs));
 }
 
 std::vector<Change> changes_of_largest_peak(const Measurement& before, const Measurement& after) {

@@ -2,7 +2,9 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -13,9 +15,11 @@
 namespace tinyprof::analyzer {
 
 struct Measurement {
+  // Is given each stack's share of the costs, as a TreeProfiler's charger is.
+  using Observer = std::function<void(const ImageProfile&, SiteFinder&, std::span<const Cost>)>;
   // Replays every image. Only with `for_baseline` are `largest_peak` and the threads' share of `possible` measured.
   // Throws Error.
-  Measurement(const Query& query, std::span<const Cost> costs, bool for_baseline = false);
+  Measurement(const Query& query, std::span<const Cost> costs, bool for_baseline = false, Observer observer = {});
   Measurement(const Measurement&) = delete;
 
   // These three are of the first recording, which for `check` is the only one.
@@ -45,6 +49,22 @@ uint64_t rss_noise(const Measurement& lower, const Measurement& higher);
 
 // As growth_cell. Empty from a negative value, of which a percentage would have the wrong sign.
 std::string growth_text(Cost cost, uint64_t before, uint64_t after);
+
+using SitesByCost = std::map<Cost, std::vector<Site>>;
+
+// Tells which places of two recordings are one function, though the program may have been rebuilt in between.
+class ComparableNames {
+ public:
+  ComparableNames(const SitesByCost& before, const SitesByCost& after);
+  ComparableNames(const Measurement& before, const Measurement& after, std::span<const Cost> costs);
+
+  // An offset means nothing once its module is rebuilt, and neither does an address outside every module, so such a
+  // place is renamed to stand for all of that code.
+  std::string key_of(Place& place) const;
+
+ private:
+  std::set<std::string> unchanged_;  // The ids of the modules that are the same build in both, or are in only one.
+};
 
 struct Change {
   Place place;  // Where it is now, unless it has gone. Its line is the one that changed most.

@@ -2,7 +2,7 @@
 #include <cmath>
 
 #include "analyzer/commands/compare/commands.h"
-#include "analyzer/commands/compare/comparison.h"
+#include "analyzer/commands/compare/heap_diff.h"
 #include "analyzer/commands/compare/startup_results.h"
 #include "analyzer/figures/unknowns.h"
 #include "analyzer/render/cells.h"
@@ -13,22 +13,7 @@
 namespace tinyprof::analyzer {
 namespace {
 
-struct HeapDiff {
-  std::vector<Cost> costs;
-  Change totals;
-  std::vector<Change> changes;
-  std::optional<std::array<uint64_t, 2>> rss = {};  // Its peak, before and after.
-  bool rss_changed = false;                         // By more than its noise.
-  size_t displayed = 0;
-  bool lost_is_unknown = false;  // On one side at least, so that it is not among `costs`.
-};
-
-bool has_more_rss(const Measurement& higher, const Measurement& lower) {
-  const uint64_t less = lower.sum.peak_rss().value_or(0);
-  return higher.sum.peak_rss().value_or(0) > less + less / 50 + rss_noise(lower, higher);
-}
-
-void write_diff_rows(Output& out, const HeapDiff& diff) {
+void write_diff_rows(Output& out, const HeapDiff& diff, size_t displayed) {
   {
     Row row(out, "diff");
     for (const Cost cost : diff.costs) diff.totals.add_fields(row, cost);
@@ -39,9 +24,9 @@ void write_diff_rows(Output& out, const HeapDiff& diff) {
           .number("rss_after", after)
           .signed_number("rss_delta", static_cast<int64_t>(after - before));
     }
-    row.number("sites", diff.changes.size()).number("displayed_sites", diff.displayed);
+    row.number("sites", diff.changes.size()).number("displayed_sites", displayed);
   }
-  for (const Change& change : std::span(diff.changes).first(diff.displayed)) {
+  for (const Change& change : std::span(diff.changes).first(displayed)) {
     Row row(out, "diff_site");
     add_place(row, change.place);
     for (const Cost cost : diff.costs) change.add_fields(row, cost);
@@ -51,37 +36,26 @@ void write_diff_rows(Output& out, const HeapDiff& diff) {
 void write_diff_totals(Output& out, const HeapDiff& diff) {
   StyledTable table("<>>>><");
   table.add({"", "before", "after", "change"}, Style::faint);
-  for (const Cost cost : diff.costs) {
-    const uint64_t before = diff.totals.before[cost];
-    const uint64_t after = diff.totals.after[cost];
-    table.add({std::string(info(cost).name), format_cost(cost, before), format_cost(cost, after),
-               before == after ? "none" : diff.totals.text(cost), growth_text(cost, before, after)});
-  }
-  if (const auto& rss = diff.rss) {
-    const auto [before, after] = *rss;
-    const uint64_t distance = std::max(before, after) - std::min(before, after);
-    table.add({"peak RSS", format_bytes(before), format_bytes(after),
-               distance == 0 ? "none" : (after > before ? "+" : "-") + format_bytes(distance),
-               growth_cell(before, after), distance == 0 || diff.rss_changed ? "" : "within noise"});
-  }
+  for (const HeapDiff::TotalCells& row : diff.total_cells())
+    table.add({row.name, row.before, row.after, row.change, row.growth, row.is_noise ? "within noise" : ""});
   table.write(out);
 }
 
-void write_diff_sites(Output& out, const HeapDiff& diff) {
+void write_diff_sites(Output& out, const HeapDiff& diff, size_t displayed) {
   if (diff.changes.empty()) return out.write("No function changed.\n");
   StyledTable table(std::string(diff.costs.size(), '>') + "<<");
   std::vector<std::string> cells;
   cells.reserve(diff.costs.size());
   for (const Cost cost : diff.costs) cells.emplace_back(info(cost).name);
   table.add(cells, Style::faint);
-  for (const Change& change : std::span(diff.changes).first(diff.displayed)) {
+  for (const Change& change : std::span(diff.changes).first(displayed)) {
     cells.clear();
     for (const Cost cost : diff.costs) cells.push_back(change.text(cost));
     const char* novelty = change.before == Costs() ? " (new)" : change.after == Costs() ? " (gone)" : "";
     cells.insert(cells.end(), {function_cell(change.place), location_text(change.place) + novelty});
     table.add(cells);
   }
-  const size_t more = diff.changes.size() - diff.displayed;
+  const size_t more = diff.changes.size() - displayed;
   out.print("\n{}\n", out.styled(Style::heading, count_of(diff.changes.size(), "function") + " changed"));
   table.write(out);
   if (more != 0) out.line(Style::faint, "and {} more; --top N shows them", more);
@@ -117,39 +91,21 @@ void write_diff_caveats(Output& out, const Measurement& before, const Measuremen
 }  // namespace
 
 void diff_recordings(const DiffOptions& options, Output& out) {
-  std::vector<Cost> costs = options.compared.costs;
-  Measurement before(options.before, costs);
-  before.sum.require_heap();
-  Measurement after(options.after, costs);
-  after.sum.require_heap();
-  if (const auto named = std::ranges::find_if(costs, needs_scan);
-      named != costs.end() && !options.compared.by_default) {
-    for (const Measurement* side : {&before, &after}) side->sum.require_scans(*named);
-  }
-  const bool lost_is_unknown =
-      !(before.sum.all_have_scans() && after.sum.all_have_scans()) && std::erase(costs, Cost::lost) != 0;
-  const std::optional<uint64_t> rss_before = before.sum.peak_rss();
-  const std::optional<uint64_t> rss_after = after.sum.peak_rss();
-  std::optional<std::array<uint64_t, 2>> rss;
+  const HeapDiff diff(options);
+  const Measurement& before = diff.before;
+  const Measurement& after = diff.after;
   const Window& window = after.analysis().window();
-  if (options.compared.by_default && !window.excludes_rss() && rss_before && rss_after) rss = {*rss_before, *rss_after};
-  // Within the noise, every function's resident bytes would differ a little.
-  const bool rss_changed = rss && (has_more_rss(after, before) || has_more_rss(before, after));
-  if (rss_changed && before.sum.add_cost(Cost::resident) && after.sum.add_cost(Cost::resident))
-    costs.push_back(Cost::resident);
-  HeapDiff diff{costs, {{}, before.totals(), after.totals()}, changes_between(before, after, costs), rss, rss_changed};
-  diff.displayed = std::min<uint64_t>(options.max_functions, diff.changes.size());
-  diff.lost_is_unknown = lost_is_unknown;
+  const size_t displayed = std::min<uint64_t>(options.max_functions, diff.changes.size());
 
   write_diff_caveats(out, before, after);
   if (!out.is_text()) {
-    write_diff_rows(out, diff);
+    write_diff_rows(out, diff, displayed);
     write_diff_scans(out, diff, before, after);
     return after.sum.leaks().write(out);
   }
   if (window.excludes_rss()) out.print("Only what was allocated in the window, so no RSS: {}\n", window.describe());
   write_diff_totals(out, diff);
-  write_diff_sites(out, diff);
+  write_diff_sites(out, diff, displayed);
   write_diff_scans(out, diff, before, after);
   after.sum.leaks().write(out);
   const bool is_summed = before.sum.is_several() || after.sum.is_several();
@@ -163,12 +119,14 @@ void diff_recordings(const DiffOptions& options, Output& out) {
   for (const std::string& line : unseen) out.print("{}.\n", out.styled(Style::warning, line));
   if (!unseen.empty() || !before.sum.can_replay_again() || !after.sum.can_replay_again()) return;
   if (diff.changes.empty() || !diff.changes.front().place.named) {
-    if (rss_changed && !is_summed)
-      out.print("Next: {}\n", (has_more_rss(after, before) ? options.after : options.before).next.report("resident"));
+    if (diff.rss_changed && !is_summed)
+      out.print(
+          "Next: {}\n",
+          (after.sum.peak_rss() > before.sum.peak_rss() ? options.after : options.before).next.report("resident"));
     return;
   }
   const Change& first = diff.changes.front();
-  const Cost cost = *std::ranges::find_if(costs, [&](Cost which) { return first.distance(which) != 0; });
+  const Cost cost = *std::ranges::find_if(diff.costs, [&](Cost which) { return first.distance(which) != 0; });
   out.print("Next: {} --match {} --depth 6\n", (first.after[cost] != 0 ? options.after : options.before).next.top(cost),
             shell_quote(pattern_for(first.place)));
 }

@@ -1,226 +1,256 @@
-// The page: every image in the process tree, and the views of the command and of the largest others.
+// The page of a recording: a view of all its images together, and one for each of the largest.
 #include "analyzer/exports/html/export.h"
 
 #include <algorithm>
-#include <set>
 
-#include "analyzer/costs/sampling.h"
-#include "analyzer/exports/html/bundle.h"
-#include "analyzer/exports/html/detail.h"
-#include "analyzer/exports/images.h"
-#include "analyzer/figures/recording_sum.h"
+#include "analyzer/exports/html/chart.h"
+#include "analyzer/exports/html/document.h"
+#include "analyzer/exports/html/limits.h"
+#include "analyzer/exports/html/pages.h"
+#include "analyzer/exports/html/processes.h"
+#include "analyzer/exports/html/sources.h"
+#include "analyzer/exports/html/verdict.h"
+#include "analyzer/exports/html/view_maker.h"
 #include "analyzer/figures/snapshot_costs.h"
 #include "analyzer/figures/unknowns.h"
-#include "shared/base/text.h"
-#include "shared/base/units.h"
+#include "analyzer/resident/explanation.h"
 
 namespace tinyprof::analyzer {
 namespace html {
 namespace {
 
-// With the script, these keep a page below 5 MB. A command is often only a shell, so the largest other image has
-// nearly as much room.
-constexpr size_t main_bytes = 1'500'000;
-constexpr size_t largest_bytes = 1'200'000;
-constexpr size_t other_bytes = 120'000;
-constexpr size_t max_others = 7;
-constexpr size_t max_rows = 2000;
-constexpr size_t max_command_bytes = 200;
-constexpr size_t max_reasons = 20;
-constexpr size_t max_reason_bytes = 2000;
+constexpr std::array snapshot_costs{Cost::resident, Cost::pinned};
 
-// The policy forbids every request, whatever the script might do.
-constexpr std::string_view page_form = R"(<!doctype html>
-<html lang="en">
-<head>
-<meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy"
-  content="default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data:">
-<link rel="icon" href="data:,">
-<title>tinyprof</title>
-<style>{}</style>
-</head>
-<body>
-<noscript>This page needs JavaScript.</noscript>
-<script type="application/json" id="recording">{}</script>
-<script>{}</script>
-</body>
-</html>
-)";
-
-HeapFigures heap_totals(const Costs& totals, std::optional<uint64_t> lost, uint64_t sample_bytes) {
-  return {totals[Cost::calls], totals[Cost::bytes], totals[Cost::peak], totals[Cost::leaked], lost, sample_bytes};
+// `temporary` comes with `calls`. To ask for it would be an error in a sampled run.
+std::vector<Cost> requested_costs() {
+  return {Cost::leaked, Cost::held,  Cost::net,    Cost::lost,     Cost::reachable, Cost::peak,
+          Cost::bytes,  Cost::calls, Cost::growth, Cost::mappings, Cost::mapped};
 }
 
-ProcessRow row_of(const Receipt::Process& process, const ImageSummary& summary, const ReplayResult& ledger) {
-  ProcessRow row;
-  row.pid = process.pid;
-  row.command =
-      shown((process.origin == Origin::fork ? "(fork) " : "") + shell_command(process.argv), max_command_bytes);
-  row.ending = summary.ending();
-  row.start_ns = process.start_ns;
-  row.end_ns = process.end_ns;
-  if (ledger.events > 0 && ledger.heap_recorded())
-    row.heap = heap_totals(summary.totals, summary.process.lost_bytes, ledger.sample_bytes());
-  if (summary.rss) row.peak_rss = summary.rss->bytes;
-  return row;
+std::vector<Cost> with_temporary(std::span<const Cost> costs) {
+  std::vector<Cost> all(costs.begin(), costs.end());
+  if (std::ranges::count(all, Cost::calls) != 0) all.push_back(Cost::temporary);
+  return all;
 }
 
-uint64_t size_of(const ProcessRow& row) { return row.heap ? row.heap->peak : row.peak_rss.value_or(0); }
+// Which costs a view has.
+struct Known {
+  uint64_t sample_bytes = 0;
+  bool has_scan = false;
+  bool has_net = false;
+  std::map<Cost, std::vector<SnapshotInfo>> snapshots = {};
+};
+
+// `next` is null if no command gives the view's figures.
+std::vector<CostColumn> columns_of(const Known& known, const NextCommand* next) {
+  std::vector<CostColumn> columns;
+  for (const CostInfo& each : all_costs) {
+    const Cost cost = each.cost;
+    if ((known.sample_bytes > 0 && each.if_sampled == CostInfo::IfSampled::unavailable) ||
+        (needs_scan(cost) && !known.has_scan) || (cost == Cost::net && !known.has_net) ||
+        (needs_snapshot(cost) && !known.snapshots.contains(cost))) {
+      continue;
+    }
+    CostColumn& column = columns.emplace_back(column_for(cost, known.sample_bytes));
+    if (next != nullptr) column.command = next->top(cost);
+    if (needs_snapshot(cost) && known.snapshots.at(cost).size() == 1)
+      column.meaning += ", " + shown(when_text(known.snapshots.at(cost).front()));
+  }
+  return columns;
+}
+
+// With an unseen allocator, the heap's sites are not the answer.
+std::string first_cost(const Costs& totals, bool has_unseen_heap) {
+  return has_unseen_heap && totals[Cost::resident] > 2 * totals[Cost::peak] ? "resident" : "";
+}
+
+bool has_bounds(const Window& window) { return window.has_start() || window.until || window.last_seq || window.scope; }
+
+// The start of the commands for a moment or a range.
+std::string time_command(const NextCommand& next, const Window& window) {
+  return has_bounds(window) ? "" : next.report("top") + next.filters + next.wrappers;
+}
 
 class PageMaker {
  public:
   explicit PageMaker(const Query& query)
-      : sum_(query,
-             {.costs = {Cost::leaked, Cost::held, Cost::net, Cost::lost, Cost::reachable}, .net_is_optional = true}),
-        wrappers_(query.wrappers) {}
+      : query_(query),
+        sum_(query, {.costs = requested_costs(),
+                     .split = Split::by_stack_and_thread_name,
+                     .charger = std::bind_front(&PageMaker::charge, this),
+                     .split_is_optional = true,
+                     .net_is_optional = true}),
+        weights_(images_with_views(sum_)) {
+    for (const auto& [image, weight] : weights_) weight_left_ += weight;
+    const Analysis& analysis = first().analysis();
+    if (sum_.is_several() || analysis.images().size() > 1 || analysis.events_read().forgotten() != nullptr) {
+      whole_.emplace(sum_.is_several() ? ViewMaker::Of::recordings : ViewMaker::Of::tree, frames_);
+      bytes_left_ -= views_bytes / 5 * 2;
+    }
+  }
 
-  PageData make() {
+  PageData make(const SourceFolders& sources) {
     for (TreeProfiler& tree : sum_.trees()) {
       for (const RecordedImage& image : tree.analysis().images()) add_image(tree, image);
       tree.finish();
     }
-    PageData page;
-    page.version = TINYPROF_VERSION;
-    const Recording& recording = first().analysis().recording();
-    page.command = recording.receipt ? shown(recording.receipt->command) : rows_[recording.main].command;
-    page.recordings = sum_.trees().size();
-    const Costs totals = sum_.totals();
-    if (sum_.heap_recorded())
-      page.heap = heap_totals(totals, sum_.all_have_scans() ? std::optional(totals[Cost::lost]) : std::nullopt,
-                              sum_.sample_bytes());
-    page.peak_rss = sum_.peak_rss();
-    add_verdict(page);
-    add_remarks(page);
-    add_rows(page);
-    return page;
+    if (whole_) add_whole();
+    const std::optional<Receipt>& receipt = first().analysis().recording().receipt;
+    if (receipt) page_.command = shown(receipt->command);
+    page_.recordings = sum_.trees().size();
+    add_verdict(sum_, "", page_);
+    processes_.pack(sum_, page_);
+    sources.add_excerpts(frames_, page_);
+    page_.packed_symbols = frames_.pack();
+    return std::move(page_);
   }
 
   [[nodiscard]] const RecordingSum& sum() const { return sum_; }
 
  private:
-  using Lines = std::vector<std::string>;
+  // What takes part in the replay of an image that has a view of its own.
+  struct OwnView {
+    OwnView(FrameList& frames, std::span<const Mark> marks, Split split)
+        : maker(ViewMaker::Of::image, frames), pages(marks), snapshots(std::nullopt, snapshot_costs, split) {}
 
-  [[nodiscard]] const TreeProfiler& first() const { return sum_.trees().front(); }
+    ViewMaker maker;
+    PagesMaker pages;
+    SnapshotCosts snapshots;
+    HeapRounds rounds{max_marks};
+    RssSamples rss;
+  };
+
+  [[nodiscard]] TreeProfiler& first() { return sum_.trees().front(); }
+
+  // An image's first costs wait for add_image. Those of a tree's peak and snapshots come later.
+  void charge(const ImageProfile& image, std::span<const Cost> costs) {
+    if (is_adding_) {
+      first_costs_ = with_temporary(costs);
+    } else if (whole_) {
+      SiteFinder finder(image.ledger, image.profile, query_.wrappers);
+      whole_->add_costs(image, finder, with_temporary(costs));
+    }
+  }
 
   void add_image(TreeProfiler& tree, const RecordedImage& image) {
-    constexpr std::array snapshot_costs{Cost::resident, Cost::pinned};
-    CausalShapes causal;
-    ResidentTracker resident(resident_moments());
-    SnapshotCosts snapshots(std::nullopt, snapshot_costs, Split::by_stack);
-    const auto added = tree.add(image, {&causal, &resident, &snapshots.consumer()});
+    Analysis& analysis = tree.analysis();
+    HistoryCounter counter(analysis.window());
+    HeapRounds rounds;
+    std::vector<Consumer*> consumers{&counter};
+    if (whole_) consumers.push_back(&rounds);
+    std::optional<OwnView> own;
+    if (weights_.contains(&image)) {
+      std::span<const Mark> marks;
+      if (analysis.can_replay_again()) marks = analysis.moments().marks_of(image);
+      own.emplace(frames_, marks, tree.split_for(image));
+      own->pages.add_consumers(consumers);
+      consumers.insert(consumers.end(), {&own->snapshots.consumer(), &own->rounds, &own->rss});
+    }
+    is_adding_ = true;
+    const auto added = tree.add(image, consumers);
+    is_adding_ = false;
+
     const ReplayResult& ledger = added->ledger;
-    const size_t index = rows_.size();
-    ProcessRow& row = rows_.emplace_back(row_of(describe_image(image, ledger), tree.figures().images.back(), ledger));
-    if (sum_.is_several()) row.command = shown(sum_.name_of(tree), max_command_bytes) + ": " + row.command;
-
-    const bool is_main = index == first().analysis().recording().main && &tree == &first();
-    const bool is_other = !is_main && !first().is_primary(image);
-    const uint64_t size = size_of(row);
-    if (is_other && (size == 0 || (others_.size() == max_others && size <= others_.begin()->first))) return;
-    for (const Cost cost : snapshot_costs) snapshots.charge(cost, added->profile);
-    SiteFinder finder(ledger, added->profile, wrappers_);
-    const Replayed replayed{ledger,
-                            added->profile,
-                            causal,
-                            points_of(resident.rss()),
-                            resident_views(resident, ledger, finder),
-                            !NetMeter::obstacle(tree.analysis())};
-    row.detail = views_within(replayed, wrappers_, is_main ? main_bytes : is_other ? other_bytes : largest_bytes);
-    if (!is_other) return;
-    others_.emplace(size, index);
-    if (others_.size() > max_others) rows_[others_.extract(others_.begin()).value().second].detail.reset();
+    Known known{ledger.sample_bytes(), added->profile.scan.has_value(), !NetMeter::obstacle(analysis)};
+    for (const Cost cost : snapshot_costs) {
+      if (const auto used = own ? own->snapshots.charge(cost, added->profile) : std::nullopt)
+        known.snapshots[cost] = {*used};
+    }
+    SiteFinder finder(ledger, added->profile, query_.wrappers);
+    const std::optional<HistoryCounter::Result> history = counter.take();
+    const std::optional<ScanFindings> scan = scan_with_retainers(analysis, *added);
+    if (whole_) {
+      whole_->add(*added, finder, first_costs_, rounds);
+      // A step of time is not the same in each of several recordings.
+      whole_->answers.add(*added, finder, sum_.is_several() ? std::nullopt : history, scan);
+    }
+    const ProcessRow& row =
+        processes_.add(sum_, tree, *added, own ? std::optional(page_.packed_views.size()) : std::nullopt);
+    if (&tree == &first() && &image == &analysis.images()[analysis.recording().main]) {
+      page_.command = row.command;
+      page_.totals = row.totals;
+    }
+    if (!own) return;
+    own->maker.answers.add(*added, finder, history, scan);
+    add_own_view(tree, *added, finder, known, *own);
   }
 
-  void add_verdict(PageData& page) const {
-    const Lines endings = sum_.merged_lines([](const TreeProfiler& tree) {
-      const Ending& ending = tree.analysis().ending();
-      return ending.needs_notice() ? Lines{ending.notice()} : Lines{};
-    });
-    page.ending = fmt::to_string(fmt::join(endings, ". "));
-    page.complete = sum_.complete();
-    const Lines reasons = sum_.merged_lines([](const TreeProfiler& tree) { return tree.analysis().reason_lines(); });
-    for (const std::string& reason : std::span(reasons).first(std::min(max_reasons, reasons.size()))) {
-      page.reasons.push_back(shown(reason, max_reason_bytes));
-    }
-    if (reasons.size() > max_reasons) page.reasons.emplace_back("And more, which tinyprof-analyze validate lists.");
+  void add_own_view(TreeProfiler& tree, const ImageProfile& image, SiteFinder& finder, const Known& known,
+                    OwnView& own) {
+    Analysis& analysis = tree.analysis();
+    const size_t weight = weights_.at(&image.image);
+    const size_t max_bytes = bytes_left_ / std::exchange(weight_left_, weight_left_ - weight) * weight;
+    NextCommand next = query_.next;
+    if (whole_) next.recording = " " + shell_quote(image.image.ledger.string());
+    const bool has_command = analysis.can_replay_again() && (!whole_ || !has_bounds(analysis.window()));
+
+    View& view = own.maker.view;
+    if (image.ledger.heap_recorded()) view.costs = columns_of(known, has_command ? &next : nullptr);
+    view.first_cost = first_cost(image.profile.totals, tree.figures().images.back().has_unseen_heap);
+    view.chart.command = time_command(next, analysis.window());
+    if (!analysis.window().excludes_rss()) view.chart.rss = thinned(own.rss.points, ViewMaker::steps_for(max_bytes));
+    own.pages.fill(view, image.ledger, finder, frames_);
+    if (whole_ && &tree == &first() && tree.is_primary(image.image)) whole_->view.pages = view.pages;
+    std::vector<Cost> costs = with_temporary(requested_costs());
+    costs.insert(costs.end(), snapshot_costs.begin(), snapshot_costs.end());
+    own.maker.add(image, finder, costs, own.rounds);
+    bytes_left_ -= std::min(bytes_left_, page_.packed_views.emplace_back(own.maker.pack(analysis, max_bytes)).size());
   }
 
-  static Lines remarks_on(const TreeProfiler& tree) {
-    const Analysis& analysis = tree.analysis();
-    Lines remarks;
-    if (analysis.sample_bytes() > 0) remarks.push_back(sampling_notice(analysis.sample_bytes()));
-    for (const std::string& line : analysis.events_read().lines()) remarks.push_back(line + ".");
-    for (const std::string& notice : UnseenHeap::notices(tree)) remarks.push_back(notice + ".");
-    const ScanCoverage& scans = tree.scans();
-    if (analysis.heap_recorded() && !scans.any())
-      remarks.push_back(fmt::format("What is lost is unknown, with no scan: {}.", shown(scans.why_not())));
-    for (const std::string& notice : scans.notices()) remarks.push_back("Lost and reachable: " + notice);
-    const Window& window = analysis.window();
-    if (!window.whole()) remarks.push_back("The heap's figures are only for: " + window.describe() + ".");
-    if (const auto error = NetMeter::obstacle(analysis))
-      remarks.push_back("There is no cost net: " + error->cause() + ".");
-    return remarks;
+  void add_whole() {
+    TreeProfiler& tree = first();
+    Analysis& analysis = tree.analysis();
+    Known known{sum_.sample_bytes(), sum_.all_have_scans(), !NetMeter::obstacle(analysis)};
+    for (const Cost cost : snapshot_costs) {
+      if (!sum_.add_cost(cost)) continue;
+      known.snapshots[cost] = sum_.is_several() ? std::vector<SnapshotInfo>() : tree.figures().snapshots.at(cost);
+    }
+    const Costs totals = sum_.totals();
+    bool is_partial = false;
+    for (const TreeProfiler& each : sum_.trees()) {
+      is_partial |= !each.analysis().heap_recorded();
+      for (const ImageSummary& image : each.figures().images) {
+        is_partial |= image.has_unseen_heap;
+        page_.totals.start_ns = std::min(page_.totals.start_ns, image.process.start_ns);
+        page_.totals.end_ns = std::max(page_.totals.end_ns, image.process.end_ns);
+      }
+    }
+    const auto lost = known.has_scan ? std::optional(totals[Cost::lost]) : std::nullopt;
+    page_.totals.heap = heap_figures(totals, lost, known.sample_bytes, is_partial);
+    page_.totals.peak_rss = sum_.peak_rss();
+    page_.totals.view = page_.packed_views.size();
+
+    const size_t max_bytes = views_bytes / 5 * 2 + bytes_left_;
+    View& view = whole_->view;
+    if (sum_.heap_recorded()) view.costs = columns_of(known, &query_.next);
+    view.first_cost = first_cost(totals, is_partial);
+    view.chart.command = time_command(query_.next, analysis.window());
+    if (!sum_.is_several() && !analysis.window().excludes_rss())
+      view.chart.rss = thinned(rss_of_tree(tree), ViewMaker::steps_for(max_bytes));
+    page_.packed_views.push_back(whole_->pack(analysis, max_bytes));
   }
 
-  void add_remarks(PageData& page) {
-    page.remarks = sum_.merged_lines(remarks_on);
-    const LeakFilter leaks = sum_.leaks();
-    if (leaks.has_suppressions()) {
-      page.left_out.push_back(fmt::format("{} of leaks, as suppressed.", format_bytes(leaks.suppressed().bytes)));
-    }
-    if (leaks.runtime().blocks > 0) {
-      page.left_out.push_back(
-          fmt::format("{} that the runtime keeps to the end, from the leaks; --runtime-leaks shows it.",
-                      format_bytes(leaks.runtime().bytes)));
-    }
-  }
-
-  void add_rows(PageData& page) {
-    const size_t primary = &first().primary().image - first().analysis().images().data();
-    std::vector<TreePlace> order;
-    for (const TreeProfiler& tree : sum_.trees()) {
-      const size_t earlier = order.size();
-      for (const auto [index, depth] : in_tree_order(tree.figures().images)) order.push_back({earlier + index, depth});
-    }
-    size_t without_views = 0;
-    for (const auto [index, depth] : order) {
-      ProcessRow& row = rows_[index];
-      if (!row.detail && (row.heap || row.peak_rss)) ++without_views;
-      if (!row.detail && page.processes.size() >= max_rows) continue;
-      if (index == primary) page.first = page.processes.size();
-      row.depth = depth;
-      page.processes.push_back(std::move(row));
-    }
-    if (without_views > 0) {
-      page.left_out.push_back(
-          fmt::format("The views of the {} smallest of {} process images; export with --pid for one.",
-                      format_count(without_views), format_count(rows_.size())));
-    }
-    if (page.processes.size() < rows_.size()) {
-      page.left_out.push_back(
-          fmt::format("{} images from the end of the tree; tinyprof-analyze processes has them all.",
-                      format_count(rows_.size() - page.processes.size())));
-    }
-  }
-
+  const Query& query_;
   RecordingSum sum_;
-  Wrappers wrappers_;
-  std::vector<ProcessRow> rows_;  // One for each image.
-  // The size and the row of each image with views, but the command and the primary image.
-  std::set<std::pair<uint64_t, size_t>> others_;
+  PageData page_;
+  FrameList frames_;
+  ProcessList processes_;
+  std::optional<ViewMaker> whole_;  // Unless that would be the view of the only image.
+  std::map<const RecordedImage*, size_t> weights_;
+  size_t weight_left_ = 0;  // These two are of the images' views that are yet to be made.
+  size_t bytes_left_ = views_bytes;
+  bool is_adding_ = false;
+  std::vector<Cost> first_costs_;
 };
 
 }  // namespace
 }  // namespace html
 
-void export_html(const Query& query, const std::filesystem::path& file) {
-  const html::Bundle bundle = html::embedded_bundle();
-  Output out(file);
+void export_html(const Query& query, const PageOptions& page) {
+  const html::SourceFolders sources(page.source_folders);
+  html::Document document(page.file);
   html::PageMaker maker(query);
-  out.print(html::page_form, bundle.style, html::embeddable_json(maker.make()), bundle.script);
-  out.finish();
+  document.write(maker.make(sources));
   maker.sum().warn();
 }
 
