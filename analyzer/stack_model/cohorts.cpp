@@ -35,12 +35,14 @@ void CohortTable::fit(size_t node_limit, size_t max_cohorts) {
   shrink_to(max_cohorts_ = max_cohorts);
 }
 
-// Small stacks go first. Once those that are left are few beside the cohorts, time and stacks take turns.
+// Small stacks go first, and then steps that are finer than a chart shows. After that, time and stacks take turns.
 void CohortTable::shrink_to(size_t max_cohorts) {
   constexpr size_t cohorts_for_each_node = 16;
+  constexpr size_t fine_moments = 768;
   while (sums_.size() > max_cohorts) {
-    const bool has_many_nodes = node_limit_ > max_cohorts / cohorts_for_each_node;
-    const bool prunes = node_limit_ > 0 && (has_many_nodes || std::exchange(prunes_next_, !prunes_next_));
+    const bool prunes =
+        node_limit_ > max_cohorts / cohorts_for_each_node ||
+        (node_limit_ > 0 && grid_.kept().size() < fine_moments && std::exchange(prunes_next_, !prunes_next_));
     if (prunes || !grid_.coarsen()) {
       if (node_limit_ == 0) return;
       node_limit_ /= 2;

@@ -85,12 +85,18 @@ TEST_P(Agreement, EverySharedFigureIsEqualInAllOutputs) {
 
   const std::string about = figures["estimated"] == true ? "≈ " : "";
   const std::string lost = figures["lost_bytes"].is_null() ? "unknown" : format_bytes(figures["lost_bytes"]);
-  std::vector<std::string> tiles = browse(box, "").at(0).at("totals");
-  tiles.resize(6);
-  EXPECT_THAT(tiles,
-              testing::IsSupersetOf({"Lost" + lost, "Peak heap" + about + format_bytes(peak),
-                                     "Live at the end" + about + format_bytes(leaked),
-                                     "Allocations" + about + format_count(calls), "Peak RSS" + format_bytes(rss)}));
+  const json page = browse(box, "").at(0);
+  json tiles = page.at("totals");
+  EXPECT_EQ(tiles["Lost"], lost);
+  EXPECT_EQ(tiles["Peak heap"], about + format_bytes(peak));
+  EXPECT_EQ(tiles[figures["killed"] == true ? "Live when killed" : "Live at the end"], about + format_bytes(leaked));
+  EXPECT_EQ(tiles["Allocations"], about + format_count(calls));
+  EXPECT_EQ(tiles["Peak RSS"], format_bytes(rss));
+  // These are the sums of its stacks.
+  json costs = page.at("costs");
+  EXPECT_EQ(costs["peak"], about + format_bytes(peak));
+  EXPECT_EQ(costs["leaked"], about + format_bytes(leaked));
+  EXPECT_EQ(costs["calls"], about + format_count(calls));
 }
 
 INSTANTIATE_TEST_SUITE_P(Programs, Agreement,

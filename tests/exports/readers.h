@@ -4,18 +4,26 @@
 #include <gtest/gtest.h>
 
 #include <nlohmann/json.hpp>
+#include <set>
 #include <string>
+#include <vector>
 
 #include "tests/support/sandbox.h"
 
 namespace tinyprof::test {
 
-// What the page of `rec` shows at first, and after each step.
-inline nlohmann::json browse(const Sandbox& box, const std::string& steps) {
-  box.must("tinyprof-analyze export rec --to html -o page.html");
+// What the page shows at first, and after each step. `writer` is the analyzer's command that makes it.
+inline nlohmann::json browse(const Sandbox& box, const std::string& steps, const std::string& writer = "export rec") {
+  box.must("tinyprof-analyze " + writer + " --to html -o page.html");
   const auto seen = nlohmann::json::parse(box.must(R"(node "$BUILD/web/tools/exercise.js" page.html )" + steps));
   EXPECT_EQ(seen.at("errors"), nlohmann::json::array());
   EXPECT_EQ(seen.at("requests"), nlohmann::json::array());
+  for (const nlohmann::json& view : seen.at("views")) {
+    EXPECT_GE(view.at("contrast").at("ratio"), 4.5) << view.at("contrast");
+    EXPECT_EQ(view.at("overflows"), false) << view.at("address");
+    for (const std::vector<std::string> labels : view.at("ticks"))
+      EXPECT_EQ(std::set(labels.begin(), labels.end()).size(), labels.size()) << view.at("ticks");
+  }
   return seen.at("views");
 }
 

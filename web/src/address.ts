@@ -9,6 +9,7 @@ const blank = {
   time: "",
   /** The part of the run that the timeline shows. */
   window: "",
+  rss: "",
   search: "",
   thread: "",
   direction: "",

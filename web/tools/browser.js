@@ -15,7 +15,9 @@ function findChromium() {
 /** Waits until the page has unpacked its view and painted it, and gives the page's clock then. */
 export async function painted(page) {
   await page.waitForSelector('main[aria-busy="false"]');
-  return page.evaluate(() => new Promise((done) => requestAnimationFrame(() => setTimeout(() => done(performance.now())))));
+  return page.evaluate(
+    () => new Promise((done) => requestAnimationFrame(() => setTimeout(() => done(performance.now())))),
+  );
 }
 
 /** Calls `use` once the page is drawn, with the page and with what it has done so far. */

@@ -6,7 +6,8 @@ import { lowestContrast, observe } from "./observe.js";
 import { take } from "./steps.js";
 
 function timeInputs() {
-  const start = (event) => requestAnimationFrame(() => setTimeout(() => (window.redrawMs = performance.now() - event.timeStamp)));
+  const start = (event) =>
+    requestAnimationFrame(() => setTimeout(() => (window.redrawMs = performance.now() - event.timeStamp)));
   for (const kind of ["pointerup", "click", "input", "keydown"]) addEventListener(kind, start, true);
 }
 

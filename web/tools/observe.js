@@ -59,7 +59,9 @@ export function observe() {
 export function lowestContrast() {
   const luminance = (color) => {
     const channels = color.match(/[\d.]+/g).map((value) => value / 255);
-    const [red, green, blue] = channels.map((value) => (value <= 0.04045 ? value / 12.92 : ((value + 0.055) / 1.055) ** 2.4));
+    const [red, green, blue] = channels.map((value) =>
+      value <= 0.04045 ? value / 12.92 : ((value + 0.055) / 1.055) ** 2.4,
+    );
     return 0.2126 * red + 0.7152 * green + 0.0722 * blue;
   };
   const background = (element) => {

@@ -6,7 +6,21 @@ const holding = (page, selector, hasText) => page.locator(selector, { hasText })
 async function onPlot(page, share) {
   await page.locator(".plot").scrollIntoViewIfNeeded();
   const box = await page.locator(".tick.size line").first().boundingBox();
-  return [box.x + Number(share) * box.width, box.y - 20];
+  return [box.x + Number(share) * box.width, box.y - 4];
+}
+
+/** The shares of the plot's width between which its foot has the colour that the legend gives the site. */
+async function layerSpan(page, site) {
+  const color = await holding(page, ".legend .site", site).locator(".swatch").getAttribute("style");
+  const [[left, y], [right]] = [await onPlot(page, 0), await onPlot(page, 1)];
+  const shares = await page.evaluate(
+    ([color, left, right, y]) =>
+      Array.from({ length: 500 }, (_, step) => step / 500).filter(
+        (share) => document.elementFromPoint(left + share * (right - left), y).getAttribute("style") === color,
+      ),
+    [color, left, right, y],
+  );
+  return [shares[0], shares.at(-1)];
 }
 
 const steps = {
@@ -14,14 +28,25 @@ const steps = {
   /** The first button that has the text, within the element that a selector names: "#threads decoder". */
   within: (page, value) => holding(page, `${value.split(" ")[0]} button`, value.replace(/^\S+ /, "")).click(),
   cost: (page, name) => holding(page, "#flame .tabs .name", new RegExp(`^${name}$`)).click(),
-  zoom: (page, name) => page.locator(`.frame[aria-label^=${JSON.stringify(name)}]`).first().click(),
+  zoom: (page, name) =>
+    page
+      .locator(`.frame[aria-label^=${JSON.stringify(name)}]`)
+      .first()
+      .click(),
   open: (page, name) => holding(page, "#sites .opens", name).click(),
   search: (page, text) => page.getByLabel("Search", { exact: true }).fill(text),
   filter: (page, text) => page.getByLabel("Filter processes").fill(text),
   all: (page) => page.getByLabel("Process", { exact: true }).selectOption(""),
-  click: async (page, share) => page.mouse.click(...(await onPlot(page, share))),
-  async drag(page, shares) {
-    const [from, to] = shares.split("..");
+  /** In the middle of the site's layer. */
+  async click(page, site) {
+    const [left, right] = await layerSpan(page, site);
+    await page.mouse.click(...(await onPlot(page, (left + right) / 2)));
+  },
+  /** Between two shares of the plot's width, or around a site's layer. */
+  async drag(page, where) {
+    const [from, to] = where.includes("..")
+      ? where.split("..")
+      : (await layerSpan(page, where)).map((share, end) => share + (end ? 0.03 : -0.03));
     await page.mouse.move(...(await onPlot(page, from)));
     await page.mouse.down();
     await page.mouse.move(...(await onPlot(page, to)), { steps: 2 });

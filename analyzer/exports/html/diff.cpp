@@ -32,8 +32,21 @@ Comparison comparison_of(const DiffOptions& options, const HeapDiff& diff, Frame
                                  cells.growth + (cells.is_noise ? ", within noise" : "")});
   }
   // These come first, so that each function has the name and the line that the text report gives it.
-  for (const Change& change : diff.changes) comparison.changed_frames.push_back(frames.site(change.place));
+  for (const Change& change : diff.changes) comparison.changed_frames.push_back(frames.number_of(change.place));
   return comparison;
+}
+
+// Those of the changed functions' lines that the later recording has. The source is taken to be that of its build.
+std::set<uint32_t> lines_of_after(const HeapDiff& diff, FrameList& frames) {
+  std::set<Place, ByName> sites;
+  for (const auto& [cost, ranking] : diff.after.lines) {
+    for (Site& site : ranking.top(SIZE_MAX)) sites.insert(std::move(site.place));
+  }
+  std::set<uint32_t> lines;
+  for (const Change& change : diff.changes) {
+    if (sites.contains(change.place)) lines.insert(frames.number_of(change.place));
+  }
+  return lines;
 }
 
 }  // namespace
@@ -64,7 +77,7 @@ void export_diff_html(const DiffOptions& diff, const PageOptions& page) {
   data.totals.view = 0;
   data.packed_views = {html::packed_within(view, Pruning(table, found.costs), nullptr, frames, html::views_bytes)};
   data.packed_processes = html::packed(std::vector<html::ProcessRow>());
-  sources.add_excerpts(frames, data);
+  sources.add_excerpts(frames, html::lines_of_after(found, frames), data);
   const ComparableNames names(found.before, found.after, found.costs);
   data.packed_symbols = frames.pack([&](Place& place) { return names.key_of(place); });
   document.write(data);

@@ -100,7 +100,7 @@ class PageMaker {
     page_.recordings = sum_.trees().size();
     add_verdict(sum_, "", page_);
     processes_.pack(sum_, page_);
-    sources.add_excerpts(frames_, page_);
+    sources.add_excerpts(frames_, frames_.sites(), page_);
     page_.packed_symbols = frames_.pack();
     return std::move(page_);
   }

@@ -20,16 +20,15 @@ constexpr size_t short_command_bytes = 60;
 std::string distinct_part(std::span<const std::string> arguments, size_t runs,
                           const absl::flat_hash_map<std::string_view, size_t>& uses) {
   std::string text = shell_quote(program_name(arguments.front()));
-  bool has_any = false;
+  std::set<std::string_view> added;
   for (const std::string& argument : arguments.subspan(1)) {
-    if (uses.at(argument) <= runs / 2) {
+    if (uses.at(argument) <= runs / 2 && added.insert(argument).second) {
       text += " " + shell_quote(argument);
-      has_any = true;
     } else if (!text.ends_with(" …")) {
       text += " …";
     }
   }
-  return has_any ? text : "";
+  return added.empty() ? "" : text;
 }
 
 }  // namespace

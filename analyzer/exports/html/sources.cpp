@@ -55,11 +55,11 @@ std::optional<SourceFolders::Match> SourceFolders::find(const fs::path& recorded
   return std::nullopt;
 }
 
-void SourceFolders::add_excerpts(const FrameList& frames, PageData& page) const {
+void SourceFolders::add_excerpts(const FrameList& frames, const std::set<uint32_t>& sites, PageData& page) const {
   if (folders_.empty()) return;
-  std::map<fs::path, std::vector<uint32_t>> sites;  // By their recorded file.
-  for (const uint32_t site : frames.sites()) {
-    if (frames.place(site).line != 0) sites[fs::path(frames.place(site).file).lexically_normal()].push_back(site);
+  std::map<fs::path, std::vector<uint32_t>> by_file;  // As it was recorded.
+  for (const uint32_t site : sites) {
+    if (frames.place(site).line != 0) by_file[fs::path(frames.place(site).file).lexically_normal()].push_back(site);
   }
   // Of two recorded files that lead to one file here, at most one is right.
   struct Claim {
@@ -67,7 +67,7 @@ void SourceFolders::add_excerpts(const FrameList& frames, PageData& page) const 
     std::vector<uint32_t> sites;
   };
   std::map<fs::path, Claim> claims;
-  for (const auto& [recorded, its_sites] : sites) {
+  for (const auto& [recorded, its_sites] : by_file) {
     const std::optional<Match> match = find(recorded, frames.is_library(its_sites.front()));
     if (!match) continue;
     Claim& claim = claims[match->file];

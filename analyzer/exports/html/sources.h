@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "analyzer/exports/html/frame_list.h"
@@ -15,7 +16,7 @@ class SourceFolders {
   explicit SourceFolders(const std::vector<std::string>& folders);
 
   // Does nothing if there is no folder.
-  void add_excerpts(const FrameList& frames, PageData& page) const;
+  void add_excerpts(const FrameList& frames, const std::set<uint32_t>& sites, PageData& page) const;
 
  private:
   struct Match {

@@ -149,14 +149,14 @@ void fill(View& view, const Pruning& pruning, size_t node_limit, const Selectabl
 
 void note_cuts(View& view, size_t nodes, size_t node_limit, const SelectableTime* time) {
   if (node_limit < nodes) {
-    view.left_out.push_back(fmt::format(
-        "Parts of the smallest stacks: {} of {} frames are kept. The pprof and folded exports have all.",
-        format_count(node_limit), format_count(nodes)));
+    view.left_out.push_back(
+        fmt::format("Parts of the smallest stacks: {} of {} frames are kept. The pprof and folded exports have all.",
+                    format_count(node_limit), format_count(nodes)));
   }
   if (time != nullptr && time->cohorts.node_limit() < std::min(nodes, node_limit)) {
     view.left_out.push_back(
         fmt::format("At a moment or in a range, parts of the smallest stacks: {} of {} frames are kept. "
-                    "An export with --since and --until has more.",
+                    "An export of one process, or with --since and --until, has more.",
                     format_count(time->cohorts.node_limit()), format_count(nodes)));
   }
 }
@@ -164,7 +164,7 @@ void note_cuts(View& view, size_t nodes, size_t node_limit, const SelectableTime
 }  // namespace
 
 size_t node_limit_for(size_t max_bytes) { return std::min(max_nodes, max_bytes); }
-size_t cohort_limit_for(size_t max_bytes) { return std::min(max_cohorts, max_bytes / 12); }
+size_t cohort_limit_for(size_t max_bytes) { return std::min(max_cohorts, max_bytes / 8); }
 
 std::string packed_within(const View& view, const Pruning& pruning, const SelectableTime* time, FrameList& frames,
                           size_t max_bytes) {

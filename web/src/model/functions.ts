@@ -15,7 +15,14 @@ export interface FunctionCosts {
   callees: Shares;
 }
 
-export function costsOfFunction(stacks: Stacks, folding: Folding, weights: Weights, chosen: number): FunctionCosts {
+/** Callers are lines, unless `byLine` is false. */
+export function costsOfFunction(
+  stacks: Stacks,
+  folding: Folding,
+  weights: Weights,
+  chosen: number,
+  byLine: boolean,
+): FunctionCosts {
   const { above, drawnAs } = folding;
   // By node: the function's outermost and innermost nodes in its stack, and the one below the innermost; or 0.
   const [outermost, innermost, callee] = Array.from({ length: 3 }, () => new Int32Array(above.length));
@@ -32,10 +39,10 @@ export function costsOfFunction(stacks: Stacks, folding: Folding, weights: Weigh
   }
 
   const { functionOf, functions } = stacks.symbols;
-  const [callers, lines] = Array.from({ length: 2 }, () => new Float64Array(functionOf.length + 1));
-  const callees = new Float64Array(functionOf.length + 1);
-  const firstFrames = new Int32Array(functions.length); // So that a callee's lines add up in one entry.
+  const [callers, lines, callees] = Array.from({ length: 3 }, () => new Float64Array(functionOf.length + 1));
   const entry = (node: number): number => (node === 0 ? 0 : stacks.frame[node] + 1);
+  const firstEntries = new Int32Array(functions.length);
+  const functionEntry = (node: number): number => node && (firstEntries[stacks.function[node]] ||= entry(node));
   let [total, asSite] = [0, 0];
   for (let row = 0; row < weights.value.length; row++) {
     const value = weights.value[row];
@@ -43,9 +50,9 @@ export function costsOfFunction(stacks: Stacks, folding: Folding, weights: Weigh
     if (value === 0 || outermost[leaf] === 0) continue;
     total += value;
     if (stacks.function[stacks.site[row]] === chosen) asSite += value;
-    callers[entry(above[outermost[leaf]])] += value;
+    callers[(byLine ? entry : functionEntry)(above[outermost[leaf]])] += value;
     lines[entry(innermost[leaf])] += value;
-    callees[callee[leaf] && (firstFrames[stacks.function[callee[leaf]]] ||= entry(callee[leaf]))] += value;
+    callees[functionEntry(callee[leaf])] += value;
   }
   const sorted = (sums: Float64Array): Shares => {
     const shares: Shares = [];

@@ -13,6 +13,7 @@ export class Cell {
   isMatch = false;
   /** Of the lines of its function, that of its widest node. */
   frame = 0;
+  hasOtherLines = false;
   widest = 0;
   /** Only while its nodes are being gathered. */
   size = 0;
@@ -103,7 +104,8 @@ export class Graph {
       return [nodes, cell.origins];
     }
     const found: number[] = [];
-    if (this.bottomUp) for (let node = 1; node < this.width.length; node++) if (this.width[node] !== 0) found.push(node);
+    if (this.bottomUp)
+      for (let node = 1; node < this.width.length; node++) if (this.width[node] !== 0) found.push(node);
     for (const above of this.bottomUp ? noNodes : cell.nodes) {
       for (let node = this.firstChild[above]; node !== 0; node = this.nextSibling[node]) found.push(node);
     }
@@ -126,6 +128,7 @@ export class Graph {
       if (child.size++ === 0) children.push(child);
       child.value += value[origin];
       child.width += width[origin];
+      if (child.size > 1 && child.frame !== stacks.frame[node]) child.hasOtherLines = true;
       if (width[origin] > child.widest) {
         child.widest = width[origin];
         child.frame = stacks.frame[node];

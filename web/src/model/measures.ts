@@ -98,7 +98,16 @@ export function measuresOfRun({ costs, groups }: View, stacks: Stacks, areChange
   for (const { key, meaning, command, estimated, in_bytes, same_as, ...column } of costs) {
     const values = measures.find((other) => other.key === same_as)?.values ?? new Float64Array(column.values);
     measures.push({
-      ...{ key, label: key, meaning, command, estimated, inBytes: in_bytes, signed: areChanges || key === "net", values },
+      ...{
+        key,
+        label: key,
+        meaning,
+        command,
+        estimated,
+        inBytes: in_bytes,
+        signed: areChanges || key === "net",
+        values,
+      },
       totals: groupTotals(values, stacks, groups.length),
       isCommon: ["peak", "lost", "leaked", "bytes", "calls"].includes(key),
     });
@@ -141,7 +150,9 @@ export function measuresOfSelection(view: View, stacks: Stacks, selection: Selec
     measure("bytes", "allocated", "heap bytes allocated in the range", allocated),
     measure("calls", "calls", "allocations in the range", calls),
     measure("held", "stayed", "heap bytes allocated in the range and still live at its end", stayed),
-    ...(chart.has_net ? [measure("net", "net", "live heap bytes at the range's end, less those at its start", net)] : []),
+    ...(chart.has_net
+      ? [measure("net", "net", "live heap bytes at the range's end, less those at its start", net)]
+      : []),
   ];
 }
 

@@ -11,7 +11,8 @@ export function Leaks({ answers, totals }: { answers: Answers; totals: Totals })
   const [limit, more] = useMore(8, answers.leaks.length);
   let hint = "No pointer reaches these blocks. Each site is listed with all that is lost through it.";
   if (lost === null) hint = "What is lost is unknown: there was no scan.";
-  else if (answers.leaks.length === 0) hint = `The scan found nothing lost${totals.heap?.is_partial ? " in the heap that was seen" : ""}.`;
+  else if (answers.leaks.length === 0)
+    hint = `The scan found nothing lost${totals.heap?.is_partial ? " in the heap that was seen" : ""}.`;
   return (
     <Section id="leaks" title="Leaks" hint={hint}>
       {answers.leaks.slice(0, limit).map(({ direct, indirect_bytes, through, callers }, rank) => (
@@ -46,7 +47,8 @@ export function Leaks({ answers, totals }: { answers: Answers; totals: Totals })
   );
 }
 
-function Sparkline({ levels }: { levels: number[] }): JSX.Element {
+function Sparkline(props: { levels: number[] }): JSX.Element {
+  const levels = props.levels.slice(Math.max(props.levels.findIndex(Boolean) - 1, 0));
   const highest = Math.max(...levels, 1);
   const points = levels.map((level, step) => `${String(step)},${String(1 - level / highest)}`).join(" ");
   const last = String(levels.length - 1);

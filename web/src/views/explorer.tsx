@@ -5,7 +5,15 @@ import { indexIn } from "../address";
 import type { View } from "../data";
 import { amount, share } from "../format";
 import { Graph, type Cell, type Search } from "../model/graph";
-import { measuresOfRun, measuresOfSelection, momentText, selectionOf, sum, weightsOf, type Measure } from "../model/measures";
+import {
+  measuresOfRun,
+  measuresOfSelection,
+  momentText,
+  selectionOf,
+  sum,
+  weightsOf,
+  type Measure,
+} from "../model/measures";
 import type { Stacks } from "../model/stacks";
 import { smallerSites } from "../model/symbols";
 import { Flame } from "./flame";
@@ -48,7 +56,9 @@ function SearchBox({ graph, isSearching }: { graph: Graph; isSearching: boolean 
       </Button>
       <span class="hint matches" aria-live="polite">
         {paths?.length === 0 && "None is drawn in this view"}
-        {paths && place > 0 && `${String(place)} of ${String(paths.length)}${paths.length === maxMatches ? " largest" : ""}`}
+        {paths &&
+          place > 0 &&
+          `${String(place)} of ${String(paths.length)}${paths.length === maxMatches ? " largest" : ""}`}
       </span>
     </span>
   );
@@ -109,7 +119,9 @@ function Costs({ view, stacks, signs, measures, when }: Props): JSX.Element {
   const text = choices.search.trim();
   const search = useMemo((): Search | undefined => {
     if (!text && picked === undefined) return undefined;
-    const frames = text ? symbols.matching(text) : Uint8Array.from(symbols.functionOf, (each) => Number(each === picked));
+    const frames = text
+      ? symbols.matching(text)
+      : Uint8Array.from(symbols.functionOf, (each) => Number(each === picked));
     return { frames, rows: stacks.rowsWith(frames) };
   }, [stacks, text, picked]);
 
@@ -127,7 +139,13 @@ function Costs({ view, stacks, signs, measures, when }: Props): JSX.Element {
   const shownFunction = picked ?? (zoomed.depth > 0 ? symbols.functionOf[zoomed.frame] : smallerSites);
 
   const columns = useMemo((): Column[] => {
-    const column = (each: Measure): Column => ({ label: each.label, key: each.key, unit: each, values: each.values, signs });
+    const column = (each: Measure): Column => ({
+      label: each.label,
+      key: each.key,
+      unit: each,
+      values: each.values,
+      signs,
+    });
     const isListed = (each: Measure, at: number): boolean => at === index || (each.isCommon && isUsed(at));
     if (!page.comparison) return measures.filter(isListed).map(column);
     const side = { unit: { ...measure, signed: measure.key === "net" }, values: measure.values };
@@ -141,7 +159,12 @@ function Costs({ view, stacks, signs, measures, when }: Props): JSX.Element {
   const matched = useMemo(() => search && sum(weights.value, search.rows), [weights, search]);
   const thread = signs.includes(0) ? choices.thread : "";
   const zoomedName = zoomed.depth > 0 ? symbols.about(zoomed.frame).name : "";
-  const scope = [when, thread && `of threads named “${thread}”`, zoomedName && `through ${zoomedName}`, search && "that match"];
+  const scope = [
+    when,
+    thread && `of threads named “${thread}”`,
+    zoomedName && `through ${zoomedName}`,
+    search && "that match",
+  ];
   const toggle = (label: string, pressed: boolean, changes: Parameters<typeof choose>[0]): JSX.Element => (
     <Button pressed={pressed} onClick={() => choose(changes)}>
       {label}
@@ -154,7 +177,12 @@ function Costs({ view, stacks, signs, measures, when }: Props): JSX.Element {
       <Section id="flame" title="Flame graph" hint={`${layout}${widths} Click a frame to zoom in and see its sites.`}>
         <div class="tabs" role="group" aria-label="Cost">
           {measures.map((each, at) => (
-            <Button key={each.key} pressed={at === index} title={each.meaning} onClick={() => choose({ cost: each.key })}>
+            <Button
+              key={each.key}
+              pressed={at === index}
+              title={each.meaning}
+              onClick={() => choose({ cost: each.key })}
+            >
               <span class="name">{each.label}</span> <span class="figure">{amount(totals[at], each)}</span>
             </Button>
           ))}
@@ -185,7 +213,8 @@ function Costs({ view, stacks, signs, measures, when }: Props): JSX.Element {
               {measure.signed ? "" : ` (${share(matched, totals[index])})`}.
             </strong>
           )}
-          {lacksCallers > 0 && ` For ${share(lacksCallers, graph.root.width)} of it, in small stacks, callers are left out.`}
+          {lacksCallers > 0 &&
+            ` For ${share(lacksCallers, graph.root.width)} of it, in small stacks, callers are left out.`}
         </p>
         <Flame graph={graph} zoomed={zoomed} unit={measure} />
         <p class="line below">

@@ -41,8 +41,7 @@ function layOut(graph: Graph, zoomed: Cell, pixels: number, depth: number): Box[
 }
 
 /** A class, and the variables that it takes its colour from. */
-function paint(cell: Cell, symbols: Symbols, unit: Unit): [string, string] {
-  if (cell.depth > 0 && cell.isMatch) return ["match", ""];
+function paintByKind(cell: Cell, symbols: Symbols, unit: Unit): [string, string] {
   if (unit.signed) {
     const change = (2 * Math.abs(cell.value)) / (cell.width + Math.abs(cell.value)); // Of the larger side.
     return [cell.value > 0 ? "grew" : cell.value < 0 ? "shrank" : "same", `--change:${Math.sqrt(change).toFixed(2)}`];
@@ -50,7 +49,18 @@ function paint(cell: Cell, symbols: Symbols, unit: Unit): [string, string] {
   if (cell.depth === 0) return ["same", ""];
   if (cell.frame <= smallerSites) return ["cut", ""];
   const { language, is_library } = symbols.about(cell.frame);
-  return [`${language}${is_library ? " library" : ""}`, `--shade:${String((symbols.functionOf[cell.frame] * 17) % 32)}`];
+  return [
+    `${language}${is_library ? " library" : ""}`,
+    `--shade:${String((symbols.functionOf[cell.frame] * 17) % 32)}`,
+  ];
+}
+
+/** Where only some lines of a cell match, that share of it is marked. */
+function paint(cell: Cell, symbols: Symbols, unit: Unit, isSliver: boolean): [string, string] {
+  if (cell.isMatch && (isSliver || cell.matchedWidth === cell.width)) return ["match", ""];
+  const [kind, color] = paintByKind(cell, symbols, unit);
+  if (!cell.isMatch) return [kind, color];
+  return [`${kind} partial-match`, `${color};--matched:${String((100 * cell.matchedWidth) / cell.width)}%`];
 }
 
 interface Props {
@@ -76,8 +86,10 @@ export function Flame({ graph, zoomed, unit }: Props): JSX.Element {
     const sides = [-1, 1].map((sign) => amount((cell.width + sign * cell.value) / 2, { ...unit, signed: false }));
     return unit.key === "net" ? value : `${value} (${sides.join(" → ")})`;
   };
+  const otherLines = (cell: Cell): string =>
+    cell.hasOtherLines && symbols.line(cell.frame) > 0 ? " and other lines" : "";
   const describe = (cell: Cell): string =>
-    `${figures(cell)}  ${cell.depth === 0 ? "all" : symbols.title(cell.frame).replace("\n", "  ")}`;
+    `${figures(cell)}  ${cell.depth === 0 ? "all" : symbols.title(cell.frame).replace("\n", "  ")}${otherLines(cell)}`;
   const style = ({ cell, left, width }: Box): string =>
     `left:${String(100 * left)}%;width:${String(100 * width)}%;top:${String(cell.depth * rowHeight)}px;`;
   const zoom = (cell: Cell): void => {
@@ -89,8 +101,8 @@ export function Flame({ graph, zoomed, unit }: Props): JSX.Element {
     const slivers = new Map<string, string>(); // The outlines of each colour. An element for each would be slow.
     const frames = rows.flatMap((row, level) =>
       row.flatMap((box) => {
-        const [kind, color] = paint(box.cell, symbols, unit);
         const room = box.width * pixels;
+        const [kind, color] = paint(box.cell, symbols, unit, room < labelPixels);
         if (room < labelPixels && level !== zoomed.depth + 1) {
           const [x, width] = [box.left * pixels, room - 0.5].map((length) => length.toFixed(1));
           const outline = `M${x},${String(level * rowHeight)}h${width}v${String(rowHeight - 1)}h-${width}z`;
@@ -108,7 +120,9 @@ export function Flame({ graph, zoomed, unit }: Props): JSX.Element {
             title={describe(box.cell)}
           >
             {room >= labelPixels && name}
-            {room > 7 * name.length + 40 && level > 0 && <span> {symbols.location(box.cell.frame)}</span>}
+            {room > 7 * name.length + 40 && level > 0 && (
+              <span> {symbols.location(box.cell.frame) + otherLines(box.cell)}</span>
+            )}
           </div>
         );
       }),
@@ -133,11 +147,13 @@ export function Flame({ graph, zoomed, unit }: Props): JSX.Element {
 
   useLayoutEffect(() => holder.current?.scrollTo(0, (zoomed.depth - 3) * rowHeight), [zoomed.path()]);
   const goDeeper = (level: number): void => {
-    if (rows.length === zoomed.depth + depth && level > rows.length - 4) setDeepest({ zoomed, depth: depth + rowsAtOnce });
+    if (rows.length === zoomed.depth + depth && level > rows.length - 4)
+      setDeepest({ zoomed, depth: depth + rowsAtOnce });
   };
   const press = (event: KeyboardEvent): void => {
     const { cell } = cursor;
-    const beside = (offset: number): Cell | undefined => rows[cell.depth][rows[cell.depth].indexOf(cursor) + offset]?.cell;
+    const beside = (offset: number): Cell | undefined =>
+      rows[cell.depth][rows[cell.depth].indexOf(cursor) + offset]?.cell;
     const moves: Record<string, () => Cell | undefined> = {
       ArrowUp: () => cell.parent,
       ArrowDown: () => rows.at(cell.depth + 1)?.find((box) => box.cell.parent === cell)?.cell,
@@ -161,9 +177,7 @@ export function Flame({ graph, zoomed, unit }: Props): JSX.Element {
 
   return (
     <>
-      <p class="detail code">
-        {describe((boxOf(pointed) ?? cursor).cell)}
-      </p>
+      <p class="detail code">{describe((boxOf(pointed) ?? cursor).cell)}</p>
       <div
         ref={holder}
         class="flame"

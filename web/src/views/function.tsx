@@ -59,11 +59,12 @@ interface Props {
 
 export function FunctionPanel(props: Props): JSX.Element {
   const { stacks, weights, unit, total, chosen, foldsLibraries } = props;
-  const { symbols, choose } = useShared();
+  const { page, symbols, choose } = useShared();
   const about = symbols.functions[chosen];
+  const byLine = !page.comparison; // Lines move from one build to the next.
   const folds = foldsLibraries && !about.is_library;
   const costs = useMemo(
-    () => costsOfFunction(stacks, stacks.folding(false, folds), weights, chosen),
+    () => costsOfFunction(stacks, stacks.folding(false, folds), weights, chosen, byLine),
     [stacks, weights, chosen, folds],
   );
   const show = (changes: { function: string; search: string }): void => {
@@ -71,7 +72,8 @@ export function FunctionPanel(props: Props): JSX.Element {
     document.getElementById("function")?.focus({ preventScroll: true });
   };
   const pick = (frame: number): void => show({ function: String(symbols.functionOf[frame]), search: "" });
-  const find = (frame: number): void => show({ function: String(chosen), search: `${about.name} ${symbols.location(frame)}` });
+  const find = (frame: number): void =>
+    show({ function: String(chosen), search: `${about.name} ${symbols.location(frame)}` });
   const mayBeBelowSites = about.is_library || about.name.includes("+0x");
   const isLowerBound = !unit.signed && (mayBeBelowSites ? props.shortened : props.lacksCallers) > 0;
   const common = { total: costs.total, unit, pick };
@@ -89,9 +91,9 @@ export function FunctionPanel(props: Props): JSX.Element {
           Find it everywhere
         </Button>
       </p>
-      <div class="columns thirds">
+      <div class="columns">
         <List title="Callers" none="None: the stack starts here" shares={costs.callers} {...common} />
-        <List title="Lines" none="" shares={costs.lines} {...common} pick={find} />
+        {byLine && <List title="Lines" none="" shares={costs.lines} {...common} pick={find} />}
         <List title="Callees" none="The allocator" shares={costs.callees} {...common} />
       </div>
     </div>

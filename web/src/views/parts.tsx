@@ -41,7 +41,12 @@ export function goTo(id: string): void {
   section?.scrollIntoView();
 }
 
-export function Section(props: { id: string; title: string; hint?: string; children?: ComponentChildren }): JSX.Element {
+export function Section(props: {
+  id: string;
+  title: string;
+  hint?: string;
+  children?: ComponentChildren;
+}): JSX.Element {
   return (
     <section id={props.id} tabIndex={-1} aria-label={props.title}>
       <div class="heading">
@@ -83,7 +88,14 @@ export function SiteLink({ frame, cost }: { frame: number; cost?: string }): JSX
   const { choose } = useShared();
   const show = (): void => {
     const site = String(frame);
-    choose({ direction: "up", zoom: site, site, search: "", function: "", ...(cost && { cost, time: "", thread: "" }) });
+    choose({
+      direction: "up",
+      zoom: site,
+      site,
+      search: "",
+      function: "",
+      ...(cost && { cost, time: "", thread: "" }),
+    });
     goTo("flame");
   };
   return (

@@ -37,7 +37,7 @@ export class Scale {
 }
 
 function timeTicks({ first, last, pixels }: Scale, byEvents: boolean): [time: number, label: string][] {
-  const least = Math.max(((last - first) * (last > 6e10 ? 120 : 80)) / pixels, 1);
+  const least = Math.max(((last - first) * (last > 6e10 ? 110 : pixels < 500 ? 56 : 80)) / pixels, 1);
   const unit = byEvents ? 1 : ([36e11, 6e10].find((each) => least > each / 2) ?? 1);
   const steps = unit > 1 ? [1, 2, 5, 10, 30] : least > 1e10 && !byEvents ? [3e10] : [];
   const power = 10 ** Math.floor(Math.log10(least / unit));
@@ -49,10 +49,11 @@ function timeTicks({ first, last, pixels }: Scale, byEvents: boolean): [time: nu
   return ticks;
 }
 
-export function Plot({ chart, layers, scale }: { chart: Chart; layers: Layer[]; scale: Scale }): JSX.Element {
+export function Plot(props: { chart: Chart; layers: Layer[]; scale: Scale; showsRss: boolean }): JSX.Element {
+  const { chart, layers, scale, showsRss } = props;
   const columns = Array.from({ length: Math.ceil(scale.pixels) }, (_, column) => column);
   const levels = (series: Series): number[] => columns.map((x) => series.bytes[scale.pointAt(series, x)] ?? NaN);
-  const [heap, rss] = [levels(chart.heap), levels(chart.rss)];
+  const [heap, rss] = [levels(chart.heap), showsRss ? levels(chart.rss) : []];
   const highest = Math.max(1024, ...[...heap, ...rss].filter((level) => level > 0));
   const step = 2 ** Math.ceil(Math.log2(highest / 5));
   const y = (level: number): number => Math.round(10 * plotHeight * (1 - level / (highest * 1.04))) / 10;
@@ -73,7 +74,7 @@ export function Plot({ chart, layers, scale }: { chart: Chart; layers: Layer[]; 
     top = top.map((level, x) => level + (layer.bytes[moments[x]] ?? 0));
     return <path class="layer" style={layerColor(layer, index)} d={area(top)} />;
   });
-  const lastRss = chart.rss.times_ns.length - 1;
+  const lastRss = showsRss ? chart.rss.times_ns.length - 1 : -1;
 
   return (
     <g transform={`translate(${String(margins.left)} ${String(margins.top)})`}>

@@ -50,7 +50,12 @@ export function ProcessPicker({ processes, shown }: { processes: Process[]; show
   const listed = processes.filter((each) => each.totals.view !== null).sort((a, b) => size(b) - size(a));
   return (
     <div class="picker">
-      <select id="process" aria-label="Process" value={shown?.id ?? ""} onChange={(event) => choose({ process: event.currentTarget.value })}>
+      <select
+        id="process"
+        aria-label="Process"
+        value={shown?.id ?? ""}
+        onChange={(event) => choose({ process: event.currentTarget.value })}
+      >
         <option value="">{all}</option>
         {listed.map((each) => (
           <option value={each.id}>{`${bytes(size(each))}, pid ${String(each.pid)}: ${each.label}`}</option>
@@ -94,7 +99,11 @@ export function Processes({ processes, shown }: { processes: Process[]; shown?: 
       <table>
         <thead>
           <tr>
-            <SortHeading class="" order={sorted ? undefined : "ascending"} onClick={() => choose({ processOrder: "tree" })}>
+            <SortHeading
+              class=""
+              order={sorted ? undefined : "ascending"}
+              onClick={() => choose({ processOrder: "tree" })}
+            >
               as a tree
             </SortHeading>
             <th class="optional">lifetime</th>
@@ -115,7 +124,11 @@ export function Processes({ processes, shown }: { processes: Process[]; shown?: 
             const { start_ns, end_ns, ending, was_killed, view } = process.totals;
             return (
               <tr key={process.id} class={process === shown ? "shown" : ""}>
-                <td class="wide" style={{ paddingLeft: 8 + (sorted ? 0 : 12 * Math.min(process.depth, 12)) }} title={process.command}>
+                <td
+                  class="wide"
+                  style={{ paddingLeft: 8 + (sorted ? 0 : 12 * Math.min(process.depth, 12)) }}
+                  title={process.command}
+                >
                   {view === null ? (
                     <span class="code command">{process.label}</span>
                   ) : (

@@ -114,11 +114,19 @@ export function Sites(props: Props): JSX.Element {
   };
 
   return (
-    <Section id="sites" title="Call sites" hint={`${props.scope} Click one for its stack.`}>
+    <Section
+      id="sites"
+      title="Call sites"
+      hint={`${props.scope} Click one for ${page.comparison ? "its callers" : "its stack"}.`}
+    >
       <table>
         <thead>
           <tr>
-            <SortHeading class="" order={byName ? "ascending" : undefined} onClick={() => choose({ order: byName ? "" : "name" })}>
+            <SortHeading
+              class=""
+              order={byName ? "ascending" : undefined}
+              onClick={() => choose({ order: byName ? "" : "name" })}
+            >
               {page.comparison ? "function" : "site"}
             </SortHeading>
             {columns.map(({ label, key }, index) =>
@@ -144,7 +152,11 @@ export function Sites(props: Props): JSX.Element {
               <Fragment key={site.key}>
                 <tr class="site">
                   <td class="wide">
-                    <button class="plain opens" aria-expanded={isOpen} onClick={() => choose({ site: isOpen ? "" : String(site.key) })}>
+                    <button
+                      class="plain opens"
+                      aria-expanded={isOpen}
+                      onClick={() => choose({ site: isOpen ? "" : String(site.key) })}
+                    >
                       <Place frame={site.frame} />
                     </button>
                   </td>

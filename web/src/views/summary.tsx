@@ -54,7 +54,11 @@ export function Tiles({ totals }: { totals: Totals }): JSX.Element {
   const tiles = [
     ["Lost", heapFigure(heap, "lost"), ""],
     ["Peak heap", heapFigure(heap, "peak"), margin(heap?.peak_error)],
-    [totals.was_killed ? "Live when killed" : "Live at the end", heapFigure(heap, "leaked"), margin(heap?.leaked_error)],
+    [
+      totals.was_killed ? "Live when killed" : "Live at the end",
+      heapFigure(heap, "leaked"),
+      margin(heap?.leaked_error),
+    ],
     ["Allocations", heapFigure(heap, "calls"), ""],
     ["Allocated", heapFigure(heap, "bytes"), margin(heap?.bytes_error)],
     ["Peak RSS", totals.peak_rss === null ? "unknown" : bytes(totals.peak_rss), ""],

@@ -45,7 +45,12 @@ function Marks({ marks, scale, pick }: { marks: Mark[]; scale: Scale; pick: (mar
   return (
     <div class="marks" style={{ height: 24 * free.filter((from) => from > -Infinity).length }}>
       {placed.map(({ mark, style }) => (
-        <button key={marks.indexOf(mark)} style={style} title={mark.name} onClick={(event) => pick(mark, event.shiftKey)}>
+        <button
+          key={marks.indexOf(mark)}
+          style={style}
+          title={mark.name}
+          onClick={(event) => pick(mark, event.shiftKey)}
+        >
           {mark.name}
         </button>
       ))}
@@ -84,9 +89,7 @@ function Legend(props: { view: View; layers: Layer[]; time: number; moment: numb
   const [heap, rss] = [chart.moments.bytes[props.moment] ?? at(chart.heap), at(chart.rss)];
   return (
     <ul class="legend">
-      <li class="when">
-        {chart.by_events ? `At event ${count(props.time)}` : `At ${duration(props.time, 1e5)}`}
-      </li>
+      <li class="when">{chart.by_events ? `At event ${count(props.time)}` : `At ${duration(props.time, 1e5)}`}</li>
       {chart.heap.bytes.length > 0 && (
         <li>
           <span class="swatch line" style="--color: var(--text)" /> Heap
@@ -136,17 +139,26 @@ function Controls(props: { chart: Chart; selection?: Selection; select: Select; 
             Whole run
           </Button>
           <Button onClick={() => select(peak(), peak())}>Go to peak</Button>
-          <TimeField
-            label="From"
-            time={selection && times[selection.from]}
-            set={(time) => typed(time, isRange ? selection.to : undefined)}
-          />
-          <TimeField label="to" time={isRange ? times[selection.to] : undefined} set={(time) => typed(time, selection?.from)} />
+          <span class="group">
+            <TimeField
+              label="From"
+              time={selection && times[selection.from]}
+              set={(time) => typed(time, isRange ? selection.to : undefined)}
+            />
+            <TimeField
+              label="to"
+              time={isRange ? times[selection.to] : undefined}
+              set={(time) => typed(time, selection?.from)}
+            />
+          </span>
           {chart.marks.length > 4 && (
             <select aria-label="Mark" onChange={(event) => typed(parseTime(event.currentTarget.value))}>
               <option value="">Mark…</option>
               {chart.marks.map((mark) => (
-                <option value={`${String(mark.time_ns)}ns`} selected={selection && mark.time_ns === times[selection.to]}>
+                <option
+                  value={`${String(mark.time_ns)}ns`}
+                  selected={selection && mark.time_ns === times[selection.to]}
+                >
                   {mark.name} ({duration(mark.time_ns)})
                 </option>
               ))}
@@ -155,6 +167,14 @@ function Controls(props: { chart: Chart; selection?: Selection; select: Select; 
         </>
       )}
       <span class="group last">
+        {chart.rss.bytes.length > 0 && chart.heap.bytes.length > 0 && (
+          <Button
+            pressed={choices.rss !== "hide"}
+            onClick={() => choose({ rss: choices.rss === "hide" ? "" : "hide" })}
+          >
+            RSS
+          </Button>
+        )}
         <Button onClick={() => zoom(isRange ? undefined : 0.25)}>{isRange ? "Zoom to range" : "Zoom in"}</Button>
         <Button idle={!choices.window} onClick={() => choose({ window: "" })}>
           Zoom out
@@ -176,8 +196,12 @@ function Drawn({ view, stacks, signs, selection }: Props): JSX.Element {
   const scale = useMemo(() => new Scale(first, last, pixels), [first, last, pixels]);
   const [from, to] = [first, last].map((time) => Math.max(countUpTo(times, time) - 1, 0));
   const shown = { from, to };
-  const layers = useMemo(() => (times.length === 0 ? [] : layersOf(chart, stacks, signs, shown)), [chart, signs, from, to]);
-  const plot = useMemo(() => <Plot chart={chart} layers={layers} scale={scale} />, [chart, layers, scale]);
+  const layers = useMemo(
+    () => (times.length === 0 ? [] : layersOf(chart, stacks, signs, shown)),
+    [chart, signs, from, to],
+  );
+  const showsRss = choices.rss !== "hide" || chart.heap.bytes.length === 0;
+  const plot = useMemo(() => <Plot {...{ chart, layers, scale, showsRss }} />, [chart, layers, scale, showsRss]);
 
   const select: Select = (from, to, oneOfMany) =>
     choose({ time: spanText(times[Math.min(from, to)], times[Math.max(from, to)]) }, oneOfMany);
@@ -215,7 +239,10 @@ function Drawn({ view, stacks, signs, selection }: Props): JSX.Element {
     if (direction && times.length > 0) {
       const start = nearestMoment(chart, first);
       const { from, to } = selection ?? { from: start, to: start };
-      const aimed = nearestMoment(chart, Math.min(Math.max(times[to] + (direction * (last - first)) / 100, first), last));
+      const aimed = nearestMoment(
+        chart,
+        Math.min(Math.max(times[to] + (direction * (last - first)) / 100, first), last),
+      );
       const moved = aimed !== to ? aimed : Math.min(Math.max(to + Math.sign(direction), 0), times.length - 1);
       select(event.shiftKey ? from : moved, moved, true);
     } else if (event.key === "+" || event.key === "=" || event.key === "-") zoom(event.key === "-" ? 2 : 0.5);
@@ -224,7 +251,8 @@ function Drawn({ view, stacks, signs, selection }: Props): JSX.Element {
     event.preventDefault();
   };
 
-  const pointed = pointer && times.length > 0 && scale.time(pointer.x) >= times[0] ? momentAt(chart, scale, pointer.x) : -1;
+  const pointed =
+    pointer && times.length > 0 && scale.time(pointer.x) >= times[0] ? momentAt(chart, scale, pointer.x) : -1;
   const moment = pointer ? pointed : times.length === 0 ? -1 : highestMoment(chart, selection ?? shown);
   const time = moment >= 0 ? times[moment] : pointer ? scale.time(pointer.x) : last;
   const band = (from: number, to: number, kind: string): JSX.Element | false => {
