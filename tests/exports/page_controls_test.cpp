@@ -39,15 +39,15 @@ TEST_F(Page, FollowsDeepStacksFromEitherEnd) {
       browse(box,
              "cost=leaked open=make_buffer cost=bytes zoom=outer 'within=.callers main' 'press=Reset zoom' "
              "'press=Fold recursion' 'press=Fold libraries' 'press=Fold recursion' press=Bottom-up "
-             "press=Top-down 'search=callers.c:24 ' search=callers.c:2 search=LEAF press=Next press=Next");
-  EXPECT_THAT(views.at(2).at("stack").at(0).get<std::string>(), StartsWith("leaky_caller callers.c:24"));
-  EXPECT_THAT(views.at(3).at("stack").at(0).get<std::string>(), StartsWith("tidy_caller callers.c:20"));
+             "press=Top-down 'search=callers.c:22 ' search=callers.c:2 search=LEAF press=Next press=Next");
+  EXPECT_THAT(views.at(2).at("stack").at(0).get<std::string>(), StartsWith("leaky_caller callers.c:22"));
+  EXPECT_THAT(views.at(3).at("stack").at(0).get<std::string>(), StartsWith("tidy_caller callers.c:18"));
 
   const Json& outer = views.at(4);
   EXPECT_THAT(sites(outer), ElementsAre("make_buffer 47.7 MiB"));
   EXPECT_THAT(text(outer.at("function"), "total"), StartsWith("47.7 MiB (32.1%)"));
-  EXPECT_THAT(Texts(outer.at("function").at("callers")), ElementsAre("main callers.c:43 47.7 MiB"));
-  EXPECT_THAT(Texts(outer.at("function").at("callees")), ElementsAre("leaf callers.c:27 47.7 MiB"));
+  EXPECT_THAT(Texts(outer.at("function").at("callers")), ElementsAre("main callers.c:41 47.7 MiB"));
+  EXPECT_THAT(Texts(outer.at("function").at("callees")), ElementsAre("leaf callers.c:25 47.7 MiB"));
   EXPECT_THAT(Texts(views.at(5).at("function").at("callees")), Contains(ContainsRegex("^tidy_caller.* 95.4 MiB")));
 
   EXPECT_NEAR(width(views.at(6), "outer"), (50 + 40 + 30 + 20 + 10) / 156.0, 0.005);

@@ -64,7 +64,8 @@ TEST_F(Page, CallsAnUnseenHeapUnknownAndDrawsRssToItsLastSample) {
   for (const char* name : {"Lost", "Peak heap", "Live at the end", "Allocations", "Allocated"})
     EXPECT_EQ(view.at("totals").at(name), "unknown");
   EXPECT_THAT(text(view, "verdict"), StartsWith("Incomplete."));
-  EXPECT_THAT(Texts(view.at("legend")), Contains(ContainsRegex("^RSS ([0-9.]+ KiB|[0-9].[0-9] MiB)$")));
+  EXPECT_EQ(view.at("costs"), Json::object());
+  EXPECT_THAT(Texts(view.at("legend")), ElementsAre(StartsWith("At "), ContainsRegex("^RSS ([0-9.]+ KiB|[0-9].[0-9] MiB)$")));
 }
 
 TEST_F(Page, MarksEveryEstimate) {
@@ -160,7 +161,7 @@ TEST_F(Page, HasSourceLinesOnlyWhenAskedAndOnlyFromThatFolder) {
       R"(mkdir copy links && sed 's/$/\r/; s|bytes); /|bytes); </script><img src=x> /|' $FIXTURES/exports/callers.c >copy/callers.c)");
   const Json view = browse(box, "open=make_buffer", "export rec --source copy").at(1);
   EXPECT_THAT(Texts(view.at("source")),
-              Contains("16 return last = malloc(bytes); </script><img src=x> /* " + comment + ". */"));
+              Contains(ContainsRegex("^15 void. make_buffer.* </script><img src=x> .. " + comment)));
   EXPECT_EQ(view.at("images"), 0);
 
   box.must("ln -s ../copy/callers.c links/");
@@ -184,8 +185,8 @@ TEST_F(Page, ComparesTwoRecordings) {
   EXPECT_EQ(frame(view, "outer").at("kind"), "same");
   EXPECT_THAT(text(frame(view, "tidy_caller"), "title"), StartsWith("-38.1 MiB (95.4 MiB → 57.2 MiB)"));
   EXPECT_THAT(sites(view), ElementsAre("make_buffer -35.3 MiB", "copy_name -976.6 KiB"));
-  EXPECT_THAT(analyze("diff before after --by bytes").out, ContainsRegex("-35.3 MiB +make_buffer +edited.c:18"));
-  EXPECT_EQ(view.at("sites").at(0).at("location"), "edited.c:18");
+  EXPECT_THAT(analyze("diff before after --by bytes").out, ContainsRegex("-35.3 MiB +make_buffer +edited.c:17"));
+  EXPECT_EQ(view.at("sites").at(0).at("location"), "edited.c:17");
   EXPECT_THAT(sites(views.at(3)), ElementsAre("make_buffer +2.9 MiB"));
 
   expect_refusal("diff before after --to html", "needs -o FILE");

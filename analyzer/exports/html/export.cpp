@@ -38,15 +38,18 @@ struct Known {
   uint64_t sample_bytes = 0;
   bool has_scan = false;
   bool has_net = false;
+  bool has_heap = false;
   std::map<Cost, std::vector<SnapshotInfo>> snapshots = {};
 };
 
 // `next` is null if no command gives the view's figures.
-std::vector<CostColumn> columns_of(const Known& known, const NextCommand* next) {
+std::vector<CostColumn> columns_of(const Known& known, const Costs& totals, const NextCommand* next) {
   std::vector<CostColumn> columns;
   for (const CostInfo& each : all_costs) {
     const Cost cost = each.cost;
-    if ((known.sample_bytes > 0 && each.if_sampled == CostInfo::IfSampled::unavailable) ||
+    // Of a program whose heap was not seen, only the mappings may have been.
+    if ((!known.has_heap && totals[cost] == 0) ||
+        (known.sample_bytes > 0 && each.if_sampled == CostInfo::IfSampled::unavailable) ||
         (needs_scan(cost) && !known.has_scan) || (cost == Cost::net && !known.has_net) ||
         (needs_snapshot(cost) && !known.snapshots.contains(cost))) {
       continue;
@@ -171,6 +174,7 @@ class PageMaker {
       page_.totals = row.totals;
     }
     if (!own) return;
+    known.has_heap = row.totals.heap.has_value();
     own->maker.answers.add(*added, finder, history, scan);
     add_own_view(tree, *added, finder, known, *own);
   }
@@ -185,7 +189,7 @@ class PageMaker {
     const bool has_command = analysis.can_replay_again() && (!whole_ || !has_bounds(analysis.window()));
 
     View& view = own.maker.view;
-    if (image.ledger.heap_recorded()) view.costs = columns_of(known, has_command ? &next : nullptr);
+    view.costs = columns_of(known, image.profile.totals, has_command ? &next : nullptr);
     view.first_cost = first_cost(image.profile.totals, tree.figures().images.back().has_unseen_heap);
     view.chart.command = time_command(next, analysis.window());
     if (!analysis.window().excludes_rss()) view.chart.rss = thinned(own.rss.points, ViewMaker::steps_for(max_bytes));
@@ -217,12 +221,13 @@ class PageMaker {
     }
     const auto lost = known.has_scan ? std::optional(totals[Cost::lost]) : std::nullopt;
     page_.totals.heap = heap_figures(totals, lost, known.sample_bytes, is_partial);
+    known.has_heap = page_.totals.heap.has_value();
     page_.totals.peak_rss = sum_.peak_rss();
     page_.totals.view = page_.packed_views.size();
 
     const size_t max_bytes = views_bytes / 5 * 2 + bytes_left_;
     View& view = whole_->view;
-    if (sum_.heap_recorded()) view.costs = columns_of(known, &query_.next);
+    view.costs = columns_of(known, totals, &query_.next);
     view.first_cost = first_cost(totals, is_partial);
     view.chart.command = time_command(query_.next, analysis.window());
     if (!sum_.is_several() && !analysis.window().excludes_rss())

@@ -71,7 +71,10 @@ void ViewMaker::add_marks(const ReplayResult& ledger, const HeapRounds& rounds) 
   for (size_t index = 0; index < ledger.marks.size() && view.chart.marks.size() < max_marks; ++index) {
     const Mark& mark = ledger.marks[index];
     Chart::Mark& added = view.chart.marks.emplace_back(Chart::Mark{mark.time_ns, shown(mark.name, max_mark_bytes), {}});
-    if (of_ != Of::image) continue;
+    if (of_ != Of::image) {
+      ++added.time_ns;  // A window that starts at the very time of a round has that round's events.
+      continue;
+    }
     added.time_ns = view.chart.by_events ? mark.seq : rounds.mark_times_ns[index];
     mark_seqs_[added.time_ns] = mark.seq;
     if (names.insert(mark.name).second && mark.name.size() <= max_mark_bytes) added.argument = mark_argument(mark.name);
@@ -83,7 +86,7 @@ size_t ViewMaker::steps_for(size_t max_bytes) { return std::clamp<size_t>(max_by
 void ViewMaker::draw_heap(const MomentGrid* grid, size_t steps) {
   std::vector<TimelinePoint> points;
   const uint64_t until_ns = grid != nullptr ? grid->points().front().time_ns : last_ns_;
-  if (until_ns > first_ns_ && !view.costs.empty()) {
+  if (until_ns > first_ns_ && has_heap()) {
     const TimeSteps coarse{first_ns_, (until_ns - first_ns_) / std::min(steps, Timeline::max_steps) + 1, until_ns};
     for (const uint64_t bytes : heap_.highest(coarse)) points.emplace_back(coarse.start_of(points.size()), bytes);
   }
@@ -120,8 +123,9 @@ std::string ViewMaker::pack(Analysis& analysis, size_t max_bytes) {
   const Pruning pruning(table_, costs);
 
   const size_t steps = steps_for(max_bytes);
-  const uint64_t from_ns = std::max(first_ns_, analysis.events_read().from_ns());
-  if (costs.empty() || view.chart.by_events || from_ns >= last_ns_ || !analysis.can_replay_again()) {
+  const uint64_t dropped_until_ns = analysis.events_read().from_ns();
+  const uint64_t from_ns = dropped_until_ns > first_ns_ ? dropped_until_ns + 1 : first_ns_;
+  if (!has_heap() || view.chart.by_events || from_ns >= last_ns_ || !analysis.can_replay_again()) {
     draw_heap(nullptr, steps);
     return packed_within(view, pruning, nullptr, frames_, max_bytes);
   }

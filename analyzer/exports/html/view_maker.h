@@ -1,6 +1,7 @@
 // Gathers one view of the page, which is of one image or of all together, and packs it.
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <string>
 #include <vector>
@@ -45,6 +46,7 @@ class ViewMaker {
   RowsOfLedger add_rows(const ImageProfile& image, SiteFinder& finder, std::span<const Cost> costs,
                         std::span<const uint64_t> most_live);
   void add_marks(const ReplayResult& ledger, const HeapRounds& rounds);
+  [[nodiscard]] bool has_heap() const { return std::ranges::count(view.costs, Cost::peak, &CostColumn::cost) != 0; }
   void draw_heap(const MomentGrid* grid, size_t steps);
   [[nodiscard]] std::vector<uint64_t> seqs_of(const MomentGrid& grid) const;
 

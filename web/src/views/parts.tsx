@@ -116,7 +116,7 @@ export function Source({ frame }: { frame: number }): JSX.Element | null {
       <pre class="code" tabIndex={0}>
         {excerpt.lines.map((line, index) => (
           <span class={excerpt.first_line + index === symbols.line(frame) ? "current" : ""}>
-            <span class="line-number">{excerpt.first_line + index}</span>
+            <span class="line-number">{excerpt.first_line + index} </span>
             {line}
             {"\n"}
           </span>

@@ -70,7 +70,7 @@ function TimeField({ label, time, set }: { label: string; time?: number; set: (t
       {label}{" "}
       <input
         class="time"
-        placeholder={label === "From" ? "start" : "end"}
+        placeholder="a time"
         title="A time such as 250ms or 1m30s"
         value={typed ?? (time === undefined ? "" : duration(time, 1e3))}
         aria-invalid={typed !== undefined && typed.trim() !== "" && parseTime(typed) === undefined}
@@ -99,7 +99,7 @@ function Legend(props: { view: View; layers: Layer[]; time: number; moment: numb
       {chart.rss.bytes.length > 0 && (
         <li>
           <span class="swatch line" style="--color: var(--rss)" /> RSS
-          <span class="number">{rss === undefined ? "–" : bytes(rss)}</span>
+          <span class="number">{rss ? bytes(rss) : "–"}</span>
         </li>
       )}
       {props.layers.map((layer, index) => (
@@ -141,7 +141,7 @@ function Controls(props: { chart: Chart; selection?: Selection; select: Select; 
           <Button onClick={() => select(peak(), peak())}>Go to peak</Button>
           <span class="group">
             <TimeField
-              label="From"
+              label={isRange ? "From" : "At"}
               time={selection && times[selection.from]}
               set={(time) => typed(time, isRange ? selection.to : undefined)}
             />
@@ -285,7 +285,12 @@ function Drawn({ view, stacks, signs, selection }: Props): JSX.Element {
         onKeyDown={press}
       >
         {width > 0 && plot}
-        {chart.marks.map((mark) => band(scale.x(mark.time_ns), scale.x(mark.time_ns), "mark"))}
+        {chart.marks
+          .filter((mark) => mark.time_ns >= first && mark.time_ns <= last)
+          .map((mark) => margins.left + scale.x(mark.time_ns))
+          .map((x) => (
+            <line class="mark" x1={x} x2={x} y2={margins.top + plotHeight} />
+          ))}
         {selection && band(scale.x(times[selection.from]), scale.x(times[selection.to]), "selected")}
         {pointer && band(pointer.pressedAt ?? pointer.x, pointer.x, "pointed")}
       </svg>
@@ -302,7 +307,9 @@ export function Timeline(props: Props): JSX.Element {
     return <Section id="timeline" title="Timeline" hint={why} />;
   }
   let hint = "Click a moment or a mark, or drag a range. The graph and the table follow.";
-  if (moments.bytes.length === 0) hint = "Drag to zoom in. No time can be selected, as the events could not be placed.";
+  if (heap.bytes.length === 0) hint = "Drag to zoom in.";
+  else if (moments.bytes.length === 0)
+    hint = "Drag to zoom in. To select a time takes a file that has the events and their times.";
   else if (choices.time && !props.selection) hint = "The selected time is outside this one's, so all of it is shown.";
   else if (!starts_empty) hint += ` The events before ${duration(moments.times_ns[0])} were dropped.`;
   return (
