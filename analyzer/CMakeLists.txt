@@ -13,7 +13,7 @@ tinyprof_folder(resident USES replay costs attribution shared/freestanding share
 tinyprof_folder(recording USES replay render costs shared/base shared/ledger/model shared/metrics shared/checkpoint
   shared/attribution)
 tinyprof_folder(figures USES replay render costs attribution resident recording shared/base shared/metrics shared/attribution)
-tinyprof_folder(stack_model USES replay costs attribution shared/ledger/model shared/metrics)
+tinyprof_folder(stack_model USES replay costs attribution shared/ledger/model)
 tinyprof_folder(commands USES render costs attribution resident figures shared/base shared/ledger/model
   shared/attribution)
 tinyprof_folder(commands/v3 USES replay render costs roots attribution figures shared/base shared/ledger/model)
@@ -23,7 +23,7 @@ tinyprof_folder(watch USES replay render costs attribution recording shared/free
   shared/checkpoint shared/attribution LINK PkgConfig::ncurses)
 tinyprof_folder(exports USES render costs attribution recording figures shared/base shared/ledger/files LINK protozero)
 tinyprof_folder(exports/html USES render costs roots attribution resident figures stack_model commands/compare exports
-  shared/base shared/metrics shared/attribution LINK absl::strings nlohmann_json::nlohmann_json)
+  shared/base LINK absl::strings nlohmann_json::nlohmann_json)
 tinyprof_folder(exports/perfetto USES replay render costs attribution figures exports shared/base shared/ledger/model
   shared/checkpoint LINK protozero)
 tinyprof_folder(cli USES recording figures commands commands/v3 commands/compare watch exports exports/html

@@ -248,8 +248,26 @@ void MomentResolver::resolve(const UnresolvedBounds& bounds, Window& window) {
       if (peak_->seqs[index] != 0) analysis_.set_bounds(analysis_.images()[index], narrowed(all, peak_->seqs[index]));
     }
   }
+  if (bounds.until_is_at && !all.since) time_mark_for_others(all);
   all.apply_to(window);
   window.validate();
+}
+
+// An image that lacks the mark is measured at the time of its first use in any, and not at its own end.
+void MomentResolver::time_mark_for_others(Bounds bounds) {
+  const auto* name = part_of<std::string>(bounds.until);
+  if (name == nullptr || analysis_.images().size() == 1) return;
+  std::vector<const RecordedImage*> others;
+  uint64_t first_ns = UINT64_MAX;
+  for (const RecordedImage& image : analysis_.images()) {
+    const std::vector<Mark>& marks = marks_of(image);
+    const auto mark = std::ranges::find(marks, *name, &Mark::name);
+    if (mark == marks.end()) others.push_back(&image);
+    if (mark != marks.end()) first_ns = std::min(first_ns, mark->time_ns);
+  }
+  if (first_ns == UINT64_MAX) return;
+  bounds.until = first_ns;
+  for (const RecordedImage* image : others) analysis_.set_bounds(*image, bounds);
 }
 
 }  // namespace tinyprof::analyzer

@@ -67,6 +67,7 @@ class MomentResolver {
   const ImageTimes& times_of(const RecordedImage& image);
   bool has_mark(const std::string& name);
   std::optional<Moment> bound_of(const At& at, std::string_view flag, const UnresolvedBounds& bounds);
+  void time_mark_for_others(Bounds bounds);
   uint64_t time_of_clock(const At& at, std::string_view flag);
   Peak heap_peak();
   Peak rss_peak();

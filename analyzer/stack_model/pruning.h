@@ -1,7 +1,7 @@
 // Shortens the least costly stacks of a StackTable, so that they merge and the table fits a limit.
 //
-// The frames below a site go first. After that, a stack keeps its outer frames, as far as they are costly, and its site with the nearest callers. One frame
-// stands for those in between. So the sums of a site stay exact, and so do those of the frames that are kept.
+// The frames below a site go first. After that, a stack keeps its outer frames, as far as they are costly, and its site
+// with the nearest callers. One frame stands for those in between. So the sums of a site stay exact.
 #pragma once
 
 #include <cstdint>

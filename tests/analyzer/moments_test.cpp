@@ -225,6 +225,14 @@ TEST_F(MomentsTest, ProcessesThatEndTakeTheirBlocksAlong) {
   EXPECT_THAT(sites("run --by net --since warm"), ElementsAre(Pair("four", 54'000)));
 }
 
+TEST_F(MomentsTest, AProcessThatLacksTheMarkCountsAtItsTime) {
+  given_tree({Story().at(10).allocate(1, 100).at(50).set_mark("warm").allocate(1, 7).at(90),
+              Story().at(20).allocate(2, 2000).at(60).release(1).allocate(2, 30'000).at(90),
+              Story().at(20).allocate(3, 400'000).at(30)});
+  EXPECT_EQ(total("run --at warm"), 2100);
+  expect_refusal("top run --at cold", "run: UnknownMarkWindow");
+}
+
 TEST_F(MomentsTest, WhatAFinishedWorkerLeftIsNoGrowthOfAServerThatRunsOn) {
   const Story worker = Story().at(2 * one_second).allocate(2, 300).at(3 * one_second);
   given_tree({Story().at(2 * one_second).allocate(1, 5).at(9 * one_second), worker});

@@ -65,7 +65,8 @@ TEST_F(Page, CallsAnUnseenHeapUnknownAndDrawsRssToItsLastSample) {
     EXPECT_EQ(view.at("totals").at(name), "unknown");
   EXPECT_THAT(text(view, "verdict"), StartsWith("Incomplete."));
   EXPECT_EQ(view.at("costs"), Json::object());
-  EXPECT_THAT(Texts(view.at("legend")), ElementsAre(StartsWith("At "), ContainsRegex("^RSS ([0-9.]+ KiB|[0-9].[0-9] MiB)$")));
+  EXPECT_THAT(Texts(view.at("legend")),
+              ElementsAre(StartsWith("At "), ContainsRegex("^RSS ([0-9.]+ KiB|[0-9].[0-9] MiB)$")));
 }
 
 TEST_F(Page, MarksEveryEstimate) {

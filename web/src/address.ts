@@ -1,5 +1,5 @@
 // All that the reader has chosen lives in the address after its `#`, so that Reload, Back and a copied link work.
-import { useCallback, useEffect, useState } from "preact/hooks";
+import { useState } from "preact/hooks";
 
 /** Each is empty until it is chosen. */
 const blank = {
@@ -35,18 +35,56 @@ function read(): Choices {
   return Object.fromEntries(Object.keys(blank).map((key) => [key, given.get(key) ?? ""])) as Choices;
 }
 
+function hashOf(choices: Choices): string {
+  return `#${new URLSearchParams(Object.entries(choices).filter(([, value]) => value)).toString()}`;
+}
+
+/** Browsers refuse more than about 20 changes of the history in a second, and a key that is held repeats faster. */
+const replaceAfterMs = 100;
+
+class Address {
+  choices = read();
+  /** The keys of the last change, if it was one of many. */
+  private run = "";
+  private timer?: number;
+
+  constructor(private readonly changed: (choices: Choices) => void) {
+    addEventListener("popstate", () => {
+      this.cancel();
+      this.run = "";
+      changed((this.choices = read()));
+    });
+  }
+
+  readonly choose: Choose = (changes, oneOfMany = false) => {
+    const next = { ...this.choices, ...changes };
+    if (hashOf(next) === hashOf(this.choices)) return;
+    const run = oneOfMany ? Object.keys(changes).join() : "";
+    if (run && run === this.run) {
+      this.timer ??= setTimeout(() => this.replace(), replaceAfterMs);
+    } else {
+      if (this.timer !== undefined) this.replace();
+      history.pushState(null, "", hashOf(next));
+    }
+    this.run = run;
+    this.changed((this.choices = next));
+  };
+
+  private replace(): void {
+    this.cancel();
+    history.replaceState(null, "", hashOf(this.choices));
+  }
+
+  private cancel(): void {
+    clearTimeout(this.timer);
+    this.timer = undefined;
+  }
+}
+
 export function useAddress(): [Choices, Choose] {
   const [choices, setChoices] = useState(read);
-  useEffect(() => addEventListener("popstate", () => setChoices(read())), []);
-  const choose = useCallback<Choose>((changes, oneOfMany = false) => {
-    const next = { ...read(), ...changes };
-    const hash = `#${new URLSearchParams(Object.entries(next).filter(([, value]) => value)).toString()}`;
-    const run = oneOfMany ? Object.keys(changes).join() : null;
-    if (hash === (location.hash || "#")) return;
-    history[run !== null && run === history.state ? "replaceState" : "pushState"](run, "", hash);
-    setChoices(next);
-  }, []);
-  return [choices, choose];
+  const [address] = useState(() => new Address(setChoices));
+  return [choices, address.choose];
 }
 
 /** The index that a choice names, if it is one below `size`. */

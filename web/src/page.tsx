@@ -95,11 +95,14 @@ function App({ page, symbols, processes }: { page: Page; symbols: Symbols; proce
   );
 }
 
-async function start(page: Page): Promise<void> {
+async function start(): Promise<void> {
+  const page = JSON.parse(document.getElementById("recording")?.textContent ?? "") as Page;
   document.title = `${page.command} · tinyprof`;
   const [symbols, processes] = await Promise.all([unpack(page.packed_symbols), unpack(page.packed_processes)]);
   const holder = document.body.appendChild(document.createElement("div"));
   render(<App page={page} symbols={new Symbols(symbols)} processes={processes} />, holder);
 }
 
-void start(JSON.parse(document.getElementById("recording")?.textContent ?? "") as Page);
+start().catch((error: unknown) => {
+  document.body.textContent = `This file is damaged, or the browser is older than 2023: ${String(error)}`;
+});

@@ -97,7 +97,7 @@ class PageMaker {
       for (const RecordedImage& image : tree.analysis().images()) add_image(tree, image);
       tree.finish();
     }
-    if (whole_) add_whole();
+    if (whole_) add_whole(*whole_);
     const std::optional<Receipt>& receipt = first().analysis().recording().receipt;
     if (receipt) page_.command = shown(receipt->command);
     page_.recordings = sum_.trees().size();
@@ -201,7 +201,7 @@ class PageMaker {
     bytes_left_ -= std::min(bytes_left_, page_.packed_views.emplace_back(own.maker.pack(analysis, max_bytes)).size());
   }
 
-  void add_whole() {
+  void add_whole(ViewMaker& whole) {
     TreeProfiler& tree = first();
     Analysis& analysis = tree.analysis();
     Known known{sum_.sample_bytes(), sum_.all_have_scans(), !NetMeter::obstacle(analysis)};
@@ -226,13 +226,13 @@ class PageMaker {
     page_.totals.view = page_.packed_views.size();
 
     const size_t max_bytes = views_bytes / 5 * 2 + bytes_left_;
-    View& view = whole_->view;
+    View& view = whole.view;
     view.costs = columns_of(known, totals, &query_.next);
     view.first_cost = first_cost(totals, is_partial);
     view.chart.command = time_command(query_.next, analysis.window());
     if (!sum_.is_several() && !analysis.window().excludes_rss())
       view.chart.rss = thinned(rss_of_tree(tree), ViewMaker::steps_for(max_bytes));
-    page_.packed_views.push_back(whole_->pack(analysis, max_bytes));
+    page_.packed_views.push_back(whole.pack(analysis, max_bytes));
   }
 
   const Query& query_;

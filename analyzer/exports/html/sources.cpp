@@ -15,7 +15,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr uint32_t lines_around = 4;
-constexpr size_t max_line_bytes = 200;
+constexpr size_t max_source_line_bytes = 200;
 constexpr uint64_t max_file_bytes = 64 << 20;
 
 // The name of an ordinary file within the folder, once links are followed. Otherwise empty.
@@ -104,7 +104,8 @@ void SourceFolders::add_excerpts(const FrameList& frames, const std::set<uint32_
       bytes += sizeof excerpt + excerpt.path.size();
       for (size_t number = excerpt.first_line; number <= std::min<size_t>(line + lines_around, lines.size()); ++number)
         bytes +=
-            excerpt.lines.emplace_back(shown(absl::StrReplaceAll(lines[number - 1], {{"\t", "    "}}), max_line_bytes))
+            excerpt.lines
+                .emplace_back(shown(absl::StrReplaceAll(lines[number - 1], {{"\t", "    "}}), max_source_line_bytes))
                 .size();
     }
   }

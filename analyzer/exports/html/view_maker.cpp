@@ -118,8 +118,8 @@ std::string ViewMaker::pack(Analysis& analysis, size_t max_bytes) {
   view.groups = thread_names_.texts();
   note_cut(view, view.chart.marks.size(), marks_, "marks", "export --to perfetto");
   std::ranges::stable_sort(view.chart.marks, {}, &Chart::Mark::time_ns);
-  std::vector<Cost> costs;
-  for (const CostColumn& column : view.costs) costs.push_back(column.cost);
+  std::vector<Cost> costs(view.costs.size());
+  std::ranges::transform(view.costs, costs.begin(), &CostColumn::cost);
   const Pruning pruning(table_, costs);
 
   const size_t steps = steps_for(max_bytes);
