@@ -137,29 +137,39 @@ void MissingRuntimeFlags::add(const ReplayResult& ledger, std::span<const Charge
   }
 }
 
-void MissingRuntimeFlags::write(Output& out, Cost cost, uint64_t total) const {
-  for (const auto& [runtime, advice] : {std::pair{"node", node_}, {"java", java_}}) {
+std::vector<MissingRuntimeFlags::Remedy> MissingRuntimeFlags::remedies(Cost cost, uint64_t total) const {
+  std::vector<Remedy> remedies;
+  for (const auto& [runtime, advice] : {std::pair<std::string_view, Advice>{"node", node_}, {"java", java_}}) {
     if (advice.value == 0 || advice.value < total / 100) continue;
-    std::vector<std::string> flags;
+    Remedy& remedy = remedies.emplace_back();
+    remedy.runtime = runtime;
+    remedy.value = advice.value;
     for (size_t flag = 0; flag < runtime_flags.size(); ++flag) {
-      if ((advice.flags >> flag & 1) != 0) flags.emplace_back(runtime_flags[flag]);
+      if ((advice.flags >> flag & 1) != 0) remedy.flags.emplace_back(runtime_flags[flag]);
     }
-    const std::string command =
-        advice.running_pid == 0 ? "" : fmt::format("jcmd {} Compiler.perfmap", advice.running_pid);
-    if (!out.is_text()) {
-      Row(out, "runtime_flags")
-          .word("runtime", runtime)
-          .word("cost", info(cost).name)
-          .number("value", advice.value)
-          .texts("flags", flags)
-          .text("command", command);
+    if (advice.running_pid != 0) remedy.command = fmt::format("jcmd {} Compiler.perfmap", advice.running_pid);
+    remedy.notice = fmt::format(
+        "{} of {} is in stacks whose {} are missing or unnamed. To see them:", share_cell(advice.value, total),
+        info(cost).name, runtime == "node" ? "JavaScript functions" : "Java methods");
+    if (!remedy.flags.empty()) remedy.steps.push_back(fmt::format("give {} {}", runtime, fmt::join(remedy.flags, " ")));
+    if (!remedy.command.empty()) remedy.steps.push_back("before the recording ends, run " + remedy.command);
+  }
+  return remedies;
+}
+
+void MissingRuntimeFlags::write(Output& out, Cost cost, uint64_t total) const {
+  for (const Remedy& remedy : remedies(cost, total)) {
+    if (out.is_text()) {
+      out.line(Style::warning, "{}", remedy.notice);
+      for (const std::string& step : remedy.steps) out.print("  {}\n", step);
       continue;
     }
-    out.line(Style::warning,
-             "{} of {} is in stacks whose {} are missing or unnamed. To see them:", share_cell(advice.value, total),
-             info(cost).name, std::string_view(runtime) == "node" ? "JavaScript functions" : "Java methods");
-    if (!flags.empty()) out.print("  give {} {}\n", runtime, fmt::join(flags, " "));
-    if (!command.empty()) out.print("  before the recording ends, run {}\n", command);
+    Row(out, "runtime_flags")
+        .word("runtime", remedy.runtime)
+        .word("cost", info(cost).name)
+        .number("value", remedy.value)
+        .texts("flags", remedy.flags)
+        .text("command", remedy.command);
   }
 }
 

@@ -16,7 +16,17 @@ class MissingRuntimeFlags {
  public:
   void add(const ReplayResult& ledger, std::span<const Charge> charges);
 
-  // A few lines or a row for each runtime, if its flags would help with at least 1% of `total`.
+  struct Remedy {
+    std::string_view runtime;
+    uint64_t value = 0;
+    std::vector<std::string> flags;
+    std::string command;
+    std::string notice;  // The same in words: a line that ends in a colon, and what to do.
+    std::vector<std::string> steps;
+  };
+  // One for each runtime whose flags would help with at least 1% of `total`.
+  [[nodiscard]] std::vector<Remedy> remedies(Cost cost, uint64_t total) const;
+  // A few lines or a row for each of those.
   void write(Output& out, Cost cost, uint64_t total) const;
 
  private:

@@ -45,6 +45,7 @@ class MomentGrid {
   [[nodiscard]] Index kept_from(Index moment) const { return kept_from_[moment]; }
   // Doubles the length of the steps that are kept. False if only the given times and their peaks were left.
   bool coarsen();
+  [[nodiscard]] bool is_coarsened() const { return least_rank_ != 0; }
 
  private:
   void add_peaks();

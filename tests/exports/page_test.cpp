@@ -133,6 +133,15 @@ TEST_F(Page, TellsPythonFramesFromNativeOnes) {
   EXPECT_EQ(views.at(1).at("frames").back().at("kind"), "native library");
 }
 
+TEST_F(Page, SaysWhenTheCauseLiesBeyondItsFrames) {
+  box.must(
+      "cc -O1 -fno-builtin -fno-asynchronous-unwind-tables -fomit-frame-pointer $FIXTURES/exports/callers.c -o "
+      "program");
+  record_as("rec", "./program");
+  EXPECT_THAT(Texts(browse(box, "").at(0).at("warnings")),
+              ElementsAre(StartsWith("100% of peak is in stacks that were cut short")));
+}
+
 TEST_F(Page, RoundsSizesAsTheReportsDo) {
   // The peak is 6 bytes short of 1 MiB, and 34.25 KiB stay live.
   box.must(

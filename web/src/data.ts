@@ -153,6 +153,8 @@ export interface CostColumn {
   in_bytes: boolean;
   estimated: boolean;
   command: string;
+  /** That much of it has no known cause. */
+  warnings: string[];
   /** The key of an earlier cost that has the same values, which are then not repeated. */
   same_as: string;
   /** For each row. */

@@ -21,6 +21,7 @@ export function observe() {
     ticks: { time: texts(".tick.time"), size: texts(".tick.size") },
     costs: pairs("#flame .tabs button", ".name", ".figure"),
     status: one("#flame .status"),
+    warnings: texts("#flame .warning"),
     command: one("#flame .command"),
     detail: one("#flame .detail"),
     matches: one("#flame .matches"),

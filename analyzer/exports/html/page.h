@@ -48,9 +48,10 @@ struct CostColumn {
   bool in_bytes = false;
   bool estimated = false;
   std::string command;
+  Lines warnings = {};
   std::string same_as = {};
   Numbers values = {};
-  TINYPROF_FIELDS(key, meaning, in_bytes, estimated, command, same_as, values);
+  TINYPROF_FIELDS(key, meaning, in_bytes, estimated, command, warnings, same_as, values);
 };
 
 struct StackColumns {

@@ -153,7 +153,13 @@ void note_cuts(View& view, size_t nodes, size_t node_limit, const SelectableTime
         fmt::format("Parts of the smallest stacks: {} of {} frames are kept. The pprof and folded exports have all.",
                     format_count(node_limit), format_count(nodes)));
   }
-  if (time != nullptr && time->cohorts.node_limit() < std::min(nodes, node_limit)) {
+  if (time == nullptr) return;
+  if (const MomentGrid& grid = time->cohorts.grid(); grid.is_coarsened()) {
+    view.left_out.push_back(
+        fmt::format("Finer time: a selection snaps to one of {} moments. An export with --since and --until has more.",
+                    format_count(grid.kept().size())));
+  }
+  if (time->cohorts.node_limit() < std::min(nodes, node_limit)) {
     view.left_out.push_back(
         fmt::format("At a moment or in a range, parts of the smallest stacks: {} of {} frames are kept. "
                     "An export of one process, or with --since and --until, has more.",

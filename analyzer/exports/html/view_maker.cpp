@@ -6,6 +6,7 @@
 #include "analyzer/exports/html/chart.h"
 #include "analyzer/exports/html/limits.h"
 #include "analyzer/exports/html/stack_columns.h"
+#include "analyzer/figures/unknowns.h"
 #include "analyzer/resident/explanation.h"
 
 namespace tinyprof::analyzer::html {
@@ -29,7 +30,25 @@ RowsOfLedger ViewMaker::add_rows(const ImageProfile& image, SiteFinder& finder, 
     const bool has_room = thread_names_.texts().size() < max_thread_names || thread_names_.contains(name);
     return thread_names_.index(has_room ? name : "(other names)");
   };
+  for (const Cost cost : costs) {
+    if (is_signed(cost)) continue;
+    const std::vector<Charge> charged = charges(image.profile, cost);
+    Unknowns& unknowns = unknowns_[cost];
+    unknowns.total += image.profile.totals[cost];
+    unknowns.cut_short += cut_short(image.ledger, charged);
+    unknowns.missing_flags.add(image.ledger, charged);
+  }
   return table_.add({image.ledger, image.profile, costs, group, most_live}, finder);
+}
+
+void ViewMaker::add_warnings() {
+  for (CostColumn& column : view.costs) {
+    const Unknowns& unknowns = unknowns_[column.cost];
+    if (const auto notice = cut_short_notice(column.cost, unknowns.cut_short, unknowns.total))
+      column.warnings.push_back(*notice + ".");
+    for (const auto& remedy : unknowns.missing_flags.remedies(column.cost, unknowns.total))
+      column.warnings.push_back(fmt::format("{} {}.", remedy.notice, fmt::join(remedy.steps, "; ")));
+  }
 }
 
 void ViewMaker::add_costs(const ImageProfile& image, SiteFinder& finder, std::span<const Cost> costs) {
@@ -115,6 +134,7 @@ std::vector<uint64_t> ViewMaker::seqs_of(const MomentGrid& grid) const {
 std::string ViewMaker::pack(Analysis& analysis, size_t max_bytes) {
   constexpr size_t bytes_for_each_answer = 2000;
   answers.fill(view, frames_, std::clamp<size_t>(max_bytes / bytes_for_each_answer, 10, 100));
+  add_warnings();
   view.groups = thread_names_.texts();
   note_cut(view, view.chart.marks.size(), marks_, "marks", "export --to perfetto");
   std::ranges::stable_sort(view.chart.marks, {}, &Chart::Mark::time_ns);

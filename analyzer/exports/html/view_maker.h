@@ -2,11 +2,13 @@
 #pragma once
 
 #include <algorithm>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "analyzer/exports/html/answers.h"
+#include "analyzer/figures/runtime_flags.h"
 #include "analyzer/figures/totals_over_time.h"
 #include "analyzer/stack_model/heap_rounds.h"
 #include "analyzer/stack_model/moment_grid.h"
@@ -43,6 +45,14 @@ class ViewMaker {
     RowsOfLedger rows;
   };
 
+  // How much of a cost has no known cause.
+  struct Unknowns {
+    uint64_t total = 0;
+    uint64_t cut_short = 0;
+    MissingRuntimeFlags missing_flags;
+  };
+
+  void add_warnings();
   RowsOfLedger add_rows(const ImageProfile& image, SiteFinder& finder, std::span<const Cost> costs,
                         std::span<const uint64_t> most_live);
   void add_marks(const ReplayResult& ledger, const HeapRounds& rounds);
@@ -53,6 +63,7 @@ class ViewMaker {
   Of of_;
   FrameList& frames_;
   StackTable table_;
+  std::map<Cost, Unknowns> unknowns_;
   Strings thread_names_;
   std::vector<Image> images_;
   std::vector<HeapCurve> curves_;  // For each of those.

@@ -73,7 +73,7 @@ function ColorKey({ measure }: { measure: Measure }): JSX.Element {
         ...(others.has("python") && { python: "Python" }),
         ...(others.has("generated") && { generated: "generated code" }),
         native: others.size > 1 ? "native code" : "the program",
-        "native library": "libraries",
+        "native library": "libraries and wrappers",
       };
   return (
     <span class="color-key hint">
@@ -216,6 +216,11 @@ function Costs({ view, stacks, signs, measures, when }: Props): JSX.Element {
           {lacksCallers > 0 &&
             ` For ${share(lacksCallers, graph.root.width)} of it, in small stacks, callers are left out.`}
         </p>
+        {view.costs
+          .find((cost) => cost.key === measure.key)
+          ?.warnings.map((warning) => (
+            <p class="warning">{choices.time ? `In the whole run, ${warning}` : warning}</p>
+          ))}
         <Flame graph={graph} zoomed={zoomed} unit={measure} />
         <p class="line below">
           <ColorKey measure={measure} />
