@@ -1,29 +1,35 @@
 // Lets a struct list, once, the members that are the keys of its JSON object. Readers and writers loop over them.
 #pragma once
 
+#include <array>
 #include <string>
-#include <tuple>
 
 #include "shared/freestanding/enum_names.h"
 
 namespace tinyprof {
 
-// The last line of such a struct. The keys are written in this order.
-#define TINYPROF_FIELDS(...)                            \
-  auto fields() { return std::tie(__VA_ARGS__); }       \
-  auto fields() const { return std::tie(__VA_ARGS__); } \
+// The last line of such a struct. The keys are written in this order. The members are passed as arguments, because a
+// std::tuple of them would be instantiated by every file that includes the struct, which is slow to compile.
+#define TINYPROF_FIELDS(...)                                           \
+  void apply_to_fields(auto callback) { callback(__VA_ARGS__); }       \
+  void apply_to_fields(auto callback) const { callback(__VA_ARGS__); } \
   static constexpr std::string_view field_list = #__VA_ARGS__ ", "
+
+template <size_t count>
+constexpr std::array<std::string_view, count> split_field_list(std::string_view rest) {
+  std::array<std::string_view, count> keys;
+  for (std::string_view& key : keys) rest.remove_prefix((key = rest.substr(0, rest.find(','))).size() + 2);
+  return keys;
+}
 
 // Calls visit(std::string_view key, member) for each.
 template <class Struct>
 void for_each_field(Struct& value, auto visit) {
-  static constexpr auto keys = [] {
-    std::array<std::string_view, std::tuple_size_v<decltype(std::declval<Struct&>().fields())>> all;
-    std::string_view rest = Struct::field_list;
-    for (std::string_view& key : all) rest.remove_prefix((key = rest.substr(0, rest.find(','))).size() + 2);
-    return all;
-  }();
-  std::apply([&, index = 0](auto&... member) mutable { (visit(keys[index++], member), ...); }, value.fields());
+  value.apply_to_fields([&](auto&... member) {
+    static constexpr auto keys = split_field_list<sizeof...(member)>(Struct::field_list);
+    size_t index = 0;
+    (visit(keys[index++], member), ...);
+  });
 }
 
 template <class Value>

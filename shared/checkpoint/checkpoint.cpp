@@ -37,7 +37,7 @@ void put(ColumnWriter& out, const Value& value) {
     out.put(value.size());
     for (const auto& element : value) put(out, element);
   } else {
-    std::apply([&](const auto&... member) { (put(out, member), ...); }, value.fields());
+    value.apply_to_fields([&](const auto&... member) { (put(out, member), ...); });
   }
 }
 
@@ -59,7 +59,7 @@ void take(ColumnReader& in, Value& value) {
     value.clear();
     for (uint64_t count = in.take(); count != 0; --count) take(in, value.emplace_back());
   } else {
-    std::apply([&](auto&... member) { (take(in, member), ...); }, value.fields());
+    value.apply_to_fields([&](auto&... member) { (take(in, member), ...); });
   }
 }
 
