@@ -1,10 +1,12 @@
 #include "analyzer/render/output.h"
 
 #include <fcntl.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <array>
 #include <cstdlib>
+#include <iterator>
 
 #include "shared/base/error.h"
 #include "shared/base/file.h"
@@ -40,6 +42,10 @@ Output::~Output() {
 std::string& Output::buffer() {
   if (buffer_.size() >= flush_bytes) flush();
   return buffer_;
+}
+
+void Output::vprint(fmt::string_view format, fmt::format_args args) {
+  fmt::vformat_to(std::back_inserter(buffer()), format, args);
 }
 
 void Output::flush() {

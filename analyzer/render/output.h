@@ -5,7 +5,6 @@
 
 #include <filesystem>
 #include <functional>
-#include <iterator>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -29,7 +28,7 @@ class Output {
   void write(std::string_view bytes) { buffer().append(bytes); }
   template <class... Args>
   void print(fmt::format_string<Args...> format, Args&&... args) {
-    fmt::format_to(std::back_inserter(buffer()), format, std::forward<Args>(args)...);
+    vprint(format, fmt::make_format_args(args...));
   }
   // One whole line in a style.
   template <class... Args>
@@ -53,6 +52,8 @@ class Output {
   [[nodiscard]] std::string styled(Style style, std::string_view text) const;
 
  private:
+  // Out of line, because fmt::format_to compiles the formatters of all types into each file that calls it.
+  void vprint(fmt::string_view format, fmt::format_args args);
   void flush();
 
   std::filesystem::path path_;

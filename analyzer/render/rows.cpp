@@ -1,5 +1,7 @@
 #include "analyzer/render/rows.h"
 
+#include <cmath>
+
 #include "shared/base/text.h"
 
 namespace tinyprof::analyzer {
@@ -24,6 +26,14 @@ Row& Row::number(std::string_view key, Wide value) {
   return field(key, value <= UINT64_MAX ? fmt::to_string(static_cast<uint64_t>(value)) : fmt::format("{}", value));
 }
 
+Row& Row::signed_number(std::string_view key, int64_t value) { return field(key, fmt::to_string(value)); }
+
+Row& Row::integer(std::string_view key, __int128 value) { return field(key, fmt::to_string(value)); }
+
+Row& Row::real(std::string_view key, double value) {
+  return std::isfinite(value) ? field(key, fmt::to_string(value)) : null(key);
+}
+
 Row& Row::address(std::string_view key, uint64_t value) {
   return is_text_ ? field(key, fmt::format("{:#x}", value)) : number(key, value);
 }
@@ -36,6 +46,10 @@ Row& Row::texts(std::string_view key, std::span<const std::string> values) {
   }
   line_ += ']';
   return *this;
+}
+
+Row& Row::list(std::string_view key, std::span<const uint64_t> values) {
+  return field(key, fmt::format("[{}]", fmt::join(values, ",")));
 }
 
 Row& Row::numbers(std::string_view key, std::span<const std::pair<std::string_view, uint64_t>> values) {

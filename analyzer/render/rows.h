@@ -3,7 +3,6 @@
 
 #include <fmt/format.h>
 
-#include <cmath>
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -29,12 +28,10 @@ class Row {
   [[nodiscard]] bool is_text() const { return is_text_; }
 
   Row& number(std::string_view key, Wide value);
-  Row& signed_number(std::string_view key, int64_t value) { return field(key, fmt::to_string(value)); }
+  Row& signed_number(std::string_view key, int64_t value);
   // For a value that may be of either kind.
-  Row& integer(std::string_view key, __int128 value) { return field(key, fmt::to_string(value)); }
-  Row& real(std::string_view key, double value) {
-    return std::isfinite(value) ? field(key, fmt::to_string(value)) : null(key);
-  }
+  Row& integer(std::string_view key, __int128 value);
+  Row& real(std::string_view key, double value);
   Row& flag(std::string_view key, bool value) { return field(key, value ? "true" : "false"); }
   // Hexadecimal in text.
   Row& address(std::string_view key, uint64_t value);
@@ -43,9 +40,7 @@ class Row {
   // Anything from outside: quoted and escaped in both.
   Row& text(std::string_view key, std::string_view value) { return field(key, "").quote(value); }
   Row& texts(std::string_view key, std::span<const std::string> values);
-  Row& list(std::string_view key, std::span<const uint64_t> values) {
-    return field(key, fmt::format("[{}]", fmt::join(values, ",")));
-  }
+  Row& list(std::string_view key, std::span<const uint64_t> values);
   // A nested object of numbers.
   Row& numbers(std::string_view key, std::span<const std::pair<std::string_view, uint64_t>> values);
   // null in JSONL, and `in_text` in text.
