@@ -21,12 +21,15 @@ function(tinyprof_unity target)
   target_compile_options(${target} PRIVATE $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>)
 endfunction()
 
-# tinyprof_precompile(NAME HEADERS...): a target that only precompiles, so that its users wait for nothing else.
+# tinyprof_precompile(NAME [HEADERS...]): a target that only precompiles, so that its users wait for nothing else.
 function(tinyprof_precompile name)
   file(CONFIGURE OUTPUT ${name}.cpp CONTENT "")
   add_library(${name} STATIC ${CMAKE_CURRENT_BINARY_DIR}/${name}.cpp)
   target_precompile_headers(${name} PRIVATE
     <algorithm> <array> <atomic> <charconv> <chrono> <cmath> <filesystem> <fstream> <functional> <map> <memory>
-    <mutex> <optional> <set> <span> <sstream> <string> <thread> <unordered_map> <variant> <vector> ${ARGN})
+    <mutex> <optional> <set> <span> <sstream> <string> <thread> <unordered_map> <variant> <vector>
+    <fmt/format.h> <absl/container/flat_hash_map.h>
+    $<$<CXX_COMPILER_ID:Clang>:${PROJECT_SOURCE_DIR}/cmake/common_templates.h> ${ARGN})
+  target_link_libraries(${name} PRIVATE fmt::fmt absl::flat_hash_map)
   tinyprof_sanitize(${name})
 endfunction()

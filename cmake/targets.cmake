@@ -22,8 +22,7 @@ function(tinyprof_sanitize target)
 endfunction()
 
 include(${CMAKE_CURRENT_LIST_DIR}/build_speed.cmake)
-tinyprof_precompile(tinyprof_headers <fmt/format.h> <absl/container/flat_hash_map.h>)
-target_link_libraries(tinyprof_headers PRIVATE fmt::fmt absl::flat_hash_map)
+tinyprof_precompile(tinyprof_headers)
 
 set(TINYPROF_ARCH ${CMAKE_SYSTEM_PROCESSOR})
 

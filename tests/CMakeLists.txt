@@ -3,7 +3,8 @@ find_package(GTest REQUIRED)
 find_package(rapidcheck REQUIRED)
 include(GoogleTest)
 
-tinyprof_precompile(tinyprof_test_headers <gmock/gmock.h> <gtest/gtest.h> <nlohmann/json.hpp>)
+tinyprof_precompile(tinyprof_test_headers <gmock/gmock.h> <gtest/gtest.h> <nlohmann/json.hpp>
+  $<$<CXX_COMPILER_ID:Clang>:${CMAKE_CURRENT_SOURCE_DIR}/support/common_templates.h>)
 target_compile_options(tinyprof_test_headers PRIVATE -O0)
 target_link_libraries(tinyprof_test_headers PRIVATE GTest::gmock nlohmann_json::nlohmann_json)
 
@@ -14,7 +15,7 @@ function(tinyprof_test name)
   add_executable(${name} ${sources})
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
   target_compile_options(${name} PRIVATE -O0) # Tests take longer to build than to run.
-  target_link_libraries(${name} PRIVATE tinyprof_test_support GTest::gmock GTest::gtest_main ${ARG_LINK})
+  target_link_libraries(${name} PRIVATE tinyprof_test_support fmt::fmt GTest::gmock GTest::gtest_main ${ARG_LINK})
   target_precompile_headers(${name} REUSE_FROM tinyprof_test_headers)
   tinyprof_unity(${name})
   if(ARG_DEPENDS)
