@@ -19,6 +19,8 @@ function(tinyprof_unity target)
   set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
   # GCC would take each included .cpp for a header, in which a member of a file-local type is a mistake.
   target_compile_options(${target} PRIVATE $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>)
+  # By default it collects its garbage several times in a unit of this size, and frees little.
+  target_compile_options(${target} PRIVATE $<$<COMPILE_LANG_AND_ID:CXX,GNU>:--param=ggc-min-heapsize=524288>)
 endfunction()
 
 # tinyprof_precompile(NAME [HEADERS...]): a target that only precompiles, so that its users wait for nothing else.
