@@ -6,14 +6,16 @@ if(CMAKE_CXX_COMPILER_LAUNCHER)
 else()
   set(unity_default ON)
 endif()
-option(TINYPROF_UNITY "Compile each folder as one translation unit" ${unity_default})
+set(TINYPROF_UNITY ${unity_default} CACHE STRING "Compile each folder as one unit: ON, OFF, or TESTS for only theirs")
+
+set(TINYPROF_OPTIMISE "" CACHE STRING "In a build that is not optimised, the libraries to optimise all the same")
 
 # A flag that one file has to itself only costs that file the precompiled header.
 set(CMAKE_PCH_WARN_INVALID OFF)
 
 # tinyprof_unity(TARGET): compiles the sources as one unit, so a file-local name must be unique in its folder.
 function(tinyprof_unity target)
-  if(NOT TINYPROF_UNITY)
+  if(NOT TINYPROF_UNITY OR TINYPROF_UNITY STREQUAL "TESTS")
     return()
   endif()
   set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)

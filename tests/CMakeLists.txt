@@ -2,6 +2,9 @@
 find_package(GTest REQUIRED)
 find_package(rapidcheck REQUIRED)
 include(GoogleTest)
+if(TINYPROF_UNITY STREQUAL "TESTS")
+  set(TINYPROF_UNITY ON)
+endif()
 
 tinyprof_precompile(tinyprof_test_headers <gmock/gmock.h> <gtest/gtest.h> <nlohmann/json.hpp>
   $<$<CXX_COMPILER_ID:Clang>:${CMAKE_CURRENT_SOURCE_DIR}/support/common_templates.h>)
