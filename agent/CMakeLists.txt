@@ -22,6 +22,14 @@ tinyprof_folder(hooks USES arch base elf patch unwind transport runtimes provide
 tinyprof_folder(build_trace USES base elf patch transport hooks shared/protocol)
 tinyprof_folder(entry USES base elf unwind transport runtimes hooks build_trace shared/protocol)
 
+# No sanitizer changes the agent, so a build with one may take it from a build without.
+set(TINYPROF_PREBUILT_AGENT "" CACHE FILEPATH "A libtinyprof.so of this source, for the tests to use")
+if(TINYPROF_PREBUILT_AGENT)
+  add_custom_target(tinyprof_agent
+    COMMAND ${CMAKE_COMMAND} -E copy ${TINYPROF_PREBUILT_AGENT} ${PROJECT_BINARY_DIR}/lib/tinyprof/libtinyprof.so)
+  return()
+endif()
+
 # Every object file goes in, since nothing but the program calls a hook.
 get_directory_property(objects BUILDSYSTEM_TARGETS)
 list(TRANSFORM objects REPLACE ".+" "$<TARGET_OBJECTS:\\0>")

@@ -54,7 +54,11 @@ function(tinyprof_folder folder)
   target_compile_definitions(${name} PUBLIC TINYPROF_VERSION="${PROJECT_VERSION}")
   target_link_libraries(${name} PUBLIC ${ARG_LINK})
   if(NOT program STREQUAL agent) # That has settings of its own.
-    target_precompile_headers(${name} REUSE_FROM tinyprof_headers)
+    if(name IN_LIST TINYPROF_OPTIMISE)
+      target_compile_options(${name} PRIVATE -O1) # The precompiled header would not match.
+    else()
+      target_precompile_headers(${name} REUSE_FROM tinyprof_headers)
+    endif()
     tinyprof_unity(${name})
     tinyprof_sanitize(${name})
   endif()
