@@ -1,6 +1,7 @@
 #include "analyzer/costs/accumulator.h"
 
 #include <absl/container/flat_hash_map.h>
+#include <fmt/core.h>
 
 #include <array>
 #include <cassert>
