@@ -22,8 +22,7 @@ function(tinyprof_sanitize target)
 endfunction()
 
 include(${CMAKE_CURRENT_LIST_DIR}/build_speed.cmake)
-tinyprof_precompile(tinyprof_headers <fmt/format.h> <absl/container/flat_hash_map.h>)
-target_link_libraries(tinyprof_headers PRIVATE fmt::fmt absl::flat_hash_map)
+tinyprof_precompile(tinyprof_headers)
 
 set(TINYPROF_ARCH ${CMAKE_SYSTEM_PROCESSOR})
 
@@ -55,7 +54,11 @@ function(tinyprof_folder folder)
   target_compile_definitions(${name} PUBLIC TINYPROF_VERSION="${PROJECT_VERSION}")
   target_link_libraries(${name} PUBLIC ${ARG_LINK})
   if(NOT program STREQUAL agent) # That has settings of its own.
-    target_precompile_headers(${name} REUSE_FROM tinyprof_headers)
+    if(name IN_LIST TINYPROF_OPTIMISE)
+      target_compile_options(${name} PRIVATE -O1) # The precompiled header would not match.
+    else()
+      target_precompile_headers(${name} REUSE_FROM tinyprof_headers)
+    endif()
     tinyprof_unity(${name})
     tinyprof_sanitize(${name})
   endif()
