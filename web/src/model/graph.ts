@@ -15,12 +15,14 @@ export class Cell {
   frame = 0;
   hasOtherLines = false;
   widest = 0;
-  /** Only while its nodes are being gathered. */
-  size = 0;
   readonly depth: number;
-  /** The nodes that it merges. Each has its weights at the node of the same index in `origins`. */
-  nodes = noNodes;
-  origins = noNodes;
+  /**
+   * The nodes that it merges lie in `shared`, which its siblings use too, from `start` to `end`. Each is followed by its
+   * origin: the node at which its weights are.
+   */
+  shared = noNodes;
+  start = 0;
+  end = 0;
   children?: Cell[];
 
   constructor(
@@ -56,7 +58,8 @@ export class Graph {
   // From the callers down, the nodes that have a width, as linked lists.
   private readonly firstChild: Int32Array;
   private readonly nextSibling: Int32Array;
-  /** Empty between the calls of childrenOf. */
+  // These two are only for childrenOf to work in.
+  private readonly next: number[] = [];
   private readonly cellOfKey: (Cell | undefined)[];
 
   constructor(
@@ -92,43 +95,47 @@ export class Graph {
       this.nextSibling[node] = this.firstChild[above];
       this.firstChild[above] = node;
     }
-    this.root.nodes = Int32Array.of(0);
+    this.root.shared = Int32Array.of(0, 0);
+    this.root.end = 2;
     this.cellOfKey = new Array<Cell | undefined>(stacks.symbols.functionOf.length).fill(undefined);
   }
 
-  /** The nodes one step on from the cell's, or 0 where a stack ends, and their origins. */
-  private nextNodes(cell: Cell): [Int32Array, Int32Array] {
-    if (this.bottomUp && cell !== this.root) {
-      const nodes = new Int32Array(cell.nodes.length);
-      for (let at = 0; at < nodes.length; at++) nodes[at] = this.folding.above[cell.nodes[at]];
-      return [nodes, cell.origins];
+  /** Fills `next` with the nodes one step on from the cell's, each with its origin, and gives how far. */
+  private step(cell: Cell): number {
+    const { next, firstChild, nextSibling, width } = this;
+    let size = 0;
+    const add = (node: number, origin: number): void => {
+      next[size++] = node;
+      next[size++] = origin;
+    };
+    if (this.bottomUp && cell === this.root) {
+      for (let node = 1; node < width.length; node++) if (width[node] !== 0) add(node, node);
+      return size;
     }
-    const found: number[] = [];
-    if (this.bottomUp)
-      for (let node = 1; node < this.width.length; node++) if (this.width[node] !== 0) found.push(node);
-    for (const above of this.bottomUp ? noNodes : cell.nodes) {
-      for (let node = this.firstChild[above]; node !== 0; node = this.nextSibling[node]) found.push(node);
+    for (let at = cell.start; at < cell.end; at += 2) {
+      const from = cell.shared[at];
+      if (!this.bottomUp) for (let node = firstChild[from]; node !== 0; node = nextSibling[node]) add(node, node);
+      else if (this.folding.above[from] !== 0) add(this.folding.above[from], cell.shared[at + 1]);
     }
-    const nodes = Int32Array.from(found);
-    return [nodes, nodes];
+    return size;
   }
 
   /** The widest first. */
   childrenOf(cell: Cell): Cell[] {
     if (cell.children) return cell.children;
-    const { stacks, search, value, width, matchedWidth, cellOfKey } = this;
+    const { stacks, search, value, width, matchedWidth, cellOfKey, next } = this;
     const keys = this.bottomUp && cell === this.root ? this.siteKeys : stacks.function;
-    const [nodes, origins] = this.nextNodes(cell);
+    const size = this.step(cell);
     const children: Cell[] = [];
-    for (let at = 0; at < nodes.length; at++) {
-      const node = nodes[at];
-      const origin = origins[at];
-      if (node === 0) continue;
+    for (let at = 0; at < size; at += 2) {
+      const node = next[at];
+      const origin = next[at + 1];
       const child = (cellOfKey[keys[node]] ??= new Cell(cell, keys[node]));
-      if (child.size++ === 0) children.push(child);
+      if (child.end === 0) children.push(child);
+      else if (child.frame !== stacks.frame[node]) child.hasOtherLines = true;
+      child.end += 2;
       child.value += value[origin];
       child.width += width[origin];
-      if (child.size > 1 && child.frame !== stacks.frame[node]) child.hasOtherLines = true;
       if (width[origin] > child.widest) {
         child.widest = width[origin];
         child.frame = stacks.frame[node];
@@ -138,18 +145,17 @@ export class Graph {
       child.isMatch ||= search.frames[stacks.frame[node]] === 1;
     }
 
-    // A counting sort into one array, which the children share.
-    const sorted = new Int32Array(2 * nodes.length);
-    let start = 0;
+    // A counting sort. So far, each `end` is a length.
+    const shared = new Int32Array(size);
+    let end = 0;
     for (const child of children) {
-      child.nodes = sorted.subarray(start, (start += child.size));
-      child.origins = sorted.subarray(start, (start += child.size));
+      child.shared = shared;
+      child.start = child.end = end += child.end;
     }
-    for (let at = 0; at < nodes.length; at++) {
-      const child = nodes[at] === 0 ? undefined : cellOfKey[keys[nodes[at]]];
-      if (!child) continue;
-      child.nodes[--child.size] = nodes[at];
-      child.origins[child.size] = origins[at];
+    for (let at = 0; at < size; at += 2) {
+      const child = cellOfKey[keys[next[at]]] as Cell;
+      shared[--child.start] = next[at + 1];
+      shared[--child.start] = next[at];
     }
     for (const child of children) cellOfKey[child.key] = undefined;
     return (cell.children = children.sort((a, b) => b.width - a.width || a.key - b.key));

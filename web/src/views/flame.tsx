@@ -8,9 +8,12 @@ import { smallerSites, type Symbols } from "../model/symbols";
 import { useShared, useWidth } from "./parts";
 
 const rowHeight = 20;
-const rowsAtOnce = 26;
+const rowsAtOnce = 24;
 const leastPixels = 2;
+/** Finding what lies below the narrowest cells would take most of the time, and show nothing that can be read. */
+const leastPixelsToExpand = 5;
 const labelPixels = 24;
+const letterPixels = 7;
 const sureSites = 20;
 
 interface Box {
@@ -26,6 +29,7 @@ function layOut(graph: Graph, zoomed: Cell, pixels: number, depth: number): Box[
   while (rows.length < zoomed.depth + depth) {
     const row: Box[] = [];
     for (const above of rows[rows.length - 1]) {
+      if (above.width * pixels < leastPixelsToExpand) continue;
       let left = above.left;
       for (const [rank, cell] of graph.childrenOf(above.cell).entries()) {
         const width = cell.width / zoomed.width;
@@ -38,6 +42,12 @@ function layOut(graph: Graph, zoomed: Cell, pixels: number, depth: number): Box[
     rows.push(row);
   }
   return rows;
+}
+
+/** The end of a name tells most, so where it does not fit, its outer scopes go. */
+function fitted(name: string, letters: number): string {
+  const rest = name.replace(/^\w+(<\.\.\.>)?::/, "");
+  return rest === name || name.split("(")[0].length <= letters ? name : fitted(rest, letters);
 }
 
 /** A class, and the variables that it takes its colour from. */
@@ -119,8 +129,8 @@ export function Flame({ graph, zoomed, unit }: Props): JSX.Element {
             aria-label={name}
             title={describe(box.cell)}
           >
-            {room >= labelPixels && name}
-            {room > 7 * name.length + 40 && level > 0 && (
+            {room >= labelPixels && fitted(name, room / letterPixels)}
+            {room > letterPixels * name.length + 40 && level > 0 && (
               <span> {symbols.location(box.cell.frame) + otherLines(box.cell)}</span>
             )}
           </div>

@@ -78,7 +78,10 @@ export function Place({ frame }: { frame: number }): JSX.Element {
   return (
     <span class="place" title={symbols.title(frame)}>
       {language !== "native" && <span class={`badge ${language}`}>{language === "python" ? "py" : "jit"}</span>}
-      <span class="code name">{name}</span> <span class="hint location">{symbols.location(frame)}</span>
+      <span class="code name">{name}</span>{" "}
+      <span class={symbols.line(frame) === 0 ? "hint location module" : "hint location"}>
+        {symbols.location(frame)}
+      </span>
     </span>
   );
 }
