@@ -12,10 +12,12 @@ using testing::StartsWith;
 
 TEST_F(Page, ShowsWhatWasLiveAtAMomentAndWhatStayedOfARange) {
   record_fixture("exports/bumps.c");
-  const Json views = browse(box,
-                            "click=get_a drag=get_b cost=stayed mark=b to-mark=before cost=net cost=allocated "
-                            "mark=before to-mark=after cost=peak 'press=Zoom to range' 'press=Zoom out' drag=get_b "
-                            "'press=Zoom to range'");
+  const Json views =
+      browse(box,
+             "click=get_a drag=get_b cost=stayed mark=b to-mark=before cost=net cost=allocated "
+             "mark=before to-mark=after cost=peak 'press=Zoom to range' 'press=Zoom out' drag=get_b "
+             "'press=Zoom to range' 'press=Zoom out' 'within=.legend get_a' tab=.plot keys=End "
+             "'keys=Shift+PageUp Shift+PageUp Shift+PageUp Shift+PageUp Shift+PageUp Shift+PageUp Shift+PageUp'");
   EXPECT_THAT(sites(views.at(1)), ElementsAre("get_a 30.0 MiB"));
   EXPECT_NEAR(width(views.at(1), "get_a"), 1, 0.002);
   EXPECT_EQ(views.at(2).at("costs"), Json::parse(R"({"peak": "80.0 MiB", "allocated": "80.0 MiB", "calls": "80",
@@ -31,6 +33,8 @@ TEST_F(Page, ShowsWhatWasLiveAtAMomentAndWhatStayedOfARange) {
   EXPECT_THAT(Texts(views.at(12).at("legend")), Contains(StartsWith("get_a")));
   EXPECT_THAT(Texts(views.at(14).at("legend")), Contains(StartsWith("get_a")).Times(0));
   EXPECT_NE(views.at(14).at("ticks").at("time"), views.at(12).at("ticks").at("time"));
+  EXPECT_THAT(sites(views.at(16)), ElementsAre("get_a 30.0 MiB"));
+  EXPECT_EQ(views.at(19).at("costs").at("allocated"), "160.0 MiB");  // The last seven tenths of the run.
 }
 
 TEST_F(Page, FollowsDeepStacksFromEitherEnd) {

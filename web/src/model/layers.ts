@@ -20,7 +20,7 @@ function largestSites(chart: Chart, stacks: Stacks, signs: number[], shown: Sele
   const probesBefore = new Int32Array(moments + 1);
   const stride = Math.ceil((shown.to - shown.from + 1) / probeCount);
   for (let from = shown.from; from <= shown.to; from += stride) {
-    probesBefore[highestMoment(chart, { from, to: Math.min(from + stride - 1, shown.to) }) + 1] = 1;
+    probesBefore[highestMoment(chart.moments.bytes, { from, to: Math.min(from + stride - 1, shown.to) }) + 1] = 1;
   }
   for (let moment = 1; moment <= moments; moment++) probesBefore[moment] += probesBefore[moment - 1];
 

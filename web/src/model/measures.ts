@@ -44,10 +44,10 @@ export function nearestMoment({ moments: { times_ns: times }, is_peak }: Chart, 
   return time - times[before] <= times[after] - time ? before : after;
 }
 
-export function highestMoment(chart: Chart, { from, to }: Selection): number {
+export function highestMoment(bytes: ArrayLike<number>, { from, to }: Selection): number {
   let highest = from;
   for (let moment = from; moment <= to; moment++) {
-    if (chart.moments.bytes[moment] > chart.moments.bytes[highest]) highest = moment;
+    if (bytes[moment] > bytes[highest]) highest = moment;
   }
   return highest;
 }
@@ -118,7 +118,7 @@ export function measuresOfRun({ costs, groups }: View, stacks: Stacks, areChange
 export function measuresOfSelection(view: View, stacks: Stacks, selection: Selection): Measure[] {
   const { chart } = view;
   const { from, to } = selection;
-  const peak = highestMoment(chart, selection);
+  const peak = highestMoment(chart.moments.bytes, selection);
   const [atPeak, allocated, calls, stayed, net] = Array.from({ length: 5 }, () => new Float64Array(stacks.leaf.length));
   const { row: rows, born, died, bytes, blocks } = stacks.cohorts;
   for (let at = 0; at < rows.length; at++) {

@@ -1,10 +1,11 @@
 // What is lost, what grows steadily, and what keeps the rest alive.
 import type { JSX } from "preact";
 import { useState } from "preact/hooks";
+import type { Choices } from "../address";
 import type { Answers, Totals } from "../data";
 import { bytes, duration } from "../format";
 import { spanText } from "../model/measures";
-import { barOf, Button, goTo, Place, Section, SiteLink, Source, useMore, useShared } from "./parts";
+import { barOf, Button, byCost, goTo, Place, Section, SiteLink, Source, useMore, useShared } from "./parts";
 
 export function Leaks({ answers, totals }: { answers: Answers; totals: Totals }): JSX.Element {
   const lost = totals.heap?.lost ?? null;
@@ -25,7 +26,7 @@ export function Leaks({ answers, totals }: { answers: Answers; totals: Totals })
           </summary>
           <ul>
             <li>
-              {bytes(direct.bytes)} in {direct.blocks} from <SiteLink frame={direct.frame} cost="lost" />
+              {bytes(direct.bytes)} in {direct.blocks} from <SiteLink frame={direct.frame} where={byCost("lost")} />
             </li>
             {callers.map((frame) => (
               <li class="caller">
@@ -34,7 +35,8 @@ export function Leaks({ answers, totals }: { answers: Answers; totals: Totals })
             ))}
             {through.map((part) => (
               <li>
-                Through it: {bytes(part.bytes)} in {part.blocks} from <SiteLink frame={part.frame} cost="lost" />
+                Through it: {bytes(part.bytes)} in {part.blocks} from{" "}
+                <SiteLink frame={part.frame} where={byCost("lost")} />
               </li>
             ))}
           </ul>
@@ -59,6 +61,10 @@ function Sparkline(props: { levels: number[] }): JSX.Element {
   );
 }
 
+export function whileGrowing({ from_ns, to_ns }: Answers["growth"][number]): Partial<Choices> {
+  return { time: spanText(from_ns, to_ns), cost: "net", thread: "" };
+}
+
 export function Growth({ answers, totals }: { answers: Answers; totals: Totals }): JSX.Element {
   const { page, choices, choose } = useShared();
   const about = totals.heap?.estimated ? "≈ " : "";
@@ -66,8 +72,8 @@ export function Growth({ answers, totals }: { answers: Answers; totals: Totals }
   if (page.recordings > 1 && !choices.process) hint = "Each recording has its own clock: choose a process.";
   else if (!answers.can_judge_growth) hint = "This is too short a time to tell what grows steadily.";
   else if (answers.growth.length === 0) hint = "No site grows steadily.";
-  const show = (from: number, to: number): void => {
-    choose({ time: spanText(from, to), cost: "net", zoom: "" });
+  const show = (site: Answers["growth"][number]): void => {
+    choose({ ...whileGrowing(site), zoom: "" });
     goTo("timeline");
   };
   return (
@@ -76,8 +82,8 @@ export function Growth({ answers, totals }: { answers: Answers; totals: Totals }
         <p class="line grows" key={site.frame}>
           <Sparkline levels={site.levels} />
           <strong class="number">{`${about}+${site.rate}`}</strong>
-          <SiteLink frame={site.frame} />
-          <Button class="link last" onClick={() => show(site.from_ns, site.to_ns)}>
+          <SiteLink frame={site.frame} where={() => whileGrowing(site)} />
+          <Button class="link last" onClick={() => show(site)}>
             {about + bytes(site.grown_bytes)} from {duration(site.from_ns)} to {duration(site.to_ns)}
           </Button>
         </p>
@@ -120,7 +126,7 @@ export function Retainers({ answers }: { answers: Answers }): JSX.Element {
                   <span class="twisty" />
                 )}
                 {row.frame === null ? <strong class="code wraps">{row.text}</strong> : <span>{row.text} from</span>}
-                {row.frame !== null && <SiteLink frame={row.frame} cost="reachable" />}
+                {row.frame !== null && <SiteLink frame={row.frame} where={byCost("reachable")} />}
               </span>
             </td>
             <td class="number" style={barOf(row.bytes, total)}>

@@ -1,6 +1,6 @@
 // The timeline, the flame graph and the tables that follow them: one question, put together from the address.
 import type { JSX } from "preact";
-import { useMemo, useState } from "preact/hooks";
+import { useMemo } from "preact/hooks";
 import { indexIn } from "../address";
 import type { View } from "../data";
 import { amount, share } from "../format";
@@ -16,75 +16,13 @@ import {
 } from "../model/measures";
 import type { Stacks } from "../model/stacks";
 import { smallerSites } from "../model/symbols";
-import { Flame } from "./flame";
+import { ColorKey, Flame } from "./flame";
 import { FunctionPanel } from "./function";
 import { Button, Section, useShared } from "./parts";
+import { SearchBox } from "./search";
 import { Sites, type Column } from "./sites";
 import { Threads } from "./threads";
 import { Timeline } from "./timeline";
-
-const maxMatches = 500;
-
-/** Zooms to each match in turn, the largest first. */
-function SearchBox({ graph, isSearching }: { graph: Graph; isSearching: boolean }): JSX.Element {
-  const { choices, choose } = useShared();
-  const [found, setFound] = useState<{ graph: Graph; paths: string[] }>();
-  const paths = found?.graph === graph ? found.paths : undefined;
-  const jump = (step: number): void => {
-    const all = paths ?? [];
-    if (!paths) for (const cell of graph.matches()) if (all.push(cell.path()) === maxMatches) break;
-    setFound({ graph, paths: all });
-    const current = all.indexOf(choices.zoom);
-    if (all.length > 0) choose({ zoom: all.at(current < 0 ? Math.min(step, 0) : (current + step) % all.length) });
-  };
-  const place = (paths?.indexOf(choices.zoom) ?? 0) + 1;
-  return (
-    <span class="group search">
-      <input
-        type="search"
-        aria-label="Search"
-        placeholder="Function, or file:line"
-        value={choices.search}
-        onInput={(event) => choose({ search: event.currentTarget.value, zoom: "", function: "" }, true)}
-        onKeyDown={(event) => event.key === "Enter" && isSearching && jump(event.shiftKey ? -1 : 1)}
-      />
-      <Button idle={!isSearching} onClick={() => jump(-1)} title="The previous match">
-        Previous
-      </Button>
-      <Button idle={!isSearching} onClick={() => jump(1)} title="Zoom to each match, the largest first">
-        Next
-      </Button>
-      <span class="hint matches" aria-live="polite">
-        {paths?.length === 0 && "None is drawn in this view"}
-        {paths &&
-          place > 0 &&
-          `${String(place)} of ${String(paths.length)}${paths.length === maxMatches ? " largest" : ""}`}
-      </span>
-    </span>
-  );
-}
-
-function ColorKey({ measure }: { measure: Measure }): JSX.Element {
-  const { functions } = useShared().symbols;
-  const others = useMemo(() => new Set(functions.map((each) => each.language)), [functions]);
-  const kinds = measure.signed
-    ? { grew: "grew", same: "same", shrank: "shrank" }
-    : {
-        ...(others.has("python") && { python: "Python" }),
-        ...(others.has("generated") && { generated: "generated code" }),
-        native: others.size > 1 ? "native code" : "the program",
-        "native library": "libraries and wrappers",
-      };
-  return (
-    <span class="color-key hint">
-      {Object.entries(kinds).map(([kind, name]) => (
-        <span>
-          <span class={`swatch ${kind}`} /> {name}
-        </span>
-      ))}
-    </span>
-  );
-}
 
 /** It changes `other`. */
 function both(one?: Uint8Array, other?: Uint8Array): Uint8Array | undefined {

@@ -73,6 +73,28 @@ function paint(cell: Cell, symbols: Symbols, unit: Unit, isSliver: boolean): [st
   return [`${kind} partial-match`, `${color};--matched:${String((100 * cell.matchedWidth) / cell.width)}%`];
 }
 
+export function ColorKey({ measure }: { measure: Measure }): JSX.Element {
+  const { functions } = useShared().symbols;
+  const others = useMemo(() => new Set(functions.map((each) => each.language)), [functions]);
+  const kinds = measure.signed
+    ? { grew: "grew", same: "same", shrank: "shrank" }
+    : {
+        ...(others.has("python") && { python: "Python" }),
+        ...(others.has("generated") && { generated: "generated code" }),
+        native: others.size > 1 ? "native code" : "the program",
+        "native library": "libraries and wrappers",
+      };
+  return (
+    <span class="color-key hint">
+      {Object.entries(kinds).map(([kind, name]) => (
+        <span>
+          <span class={`swatch ${kind}`} /> {name}
+        </span>
+      ))}
+    </span>
+  );
+}
+
 interface Props {
   graph: Graph;
   zoomed: Cell;

@@ -2,7 +2,7 @@
 import type { JSX } from "preact";
 import type { CausalCall, Pages } from "../data";
 import { bytes, plural, share } from "../format";
-import { Button, Section, SiteLink, useShared } from "./parts";
+import { Button, byCost, Section, SiteLink, useShared } from "./parts";
 
 interface Props {
   pages: Pages;
@@ -90,7 +90,7 @@ export function Causal({ pages, whose }: Props): JSX.Element {
       <div class="columns">
         {pages.causal.map((tree) => (
           <div class="tree">
-            <SiteLink frame={tree.frame} cost={tree.root.layer === "physical_page" ? "mappings" : "bytes"} />
+            <SiteLink frame={tree.frame} where={byCost(tree.root.layer === "physical_page" ? "mappings" : "bytes")} />
             <ul>
               <Call call={tree.root} />
             </ul>

@@ -86,19 +86,16 @@ export function Place({ frame }: { frame: number }): JSX.Element {
   );
 }
 
-/** The same, which leads to that site in the graph and the table, by this cost or else by the one that is shown. */
-export function SiteLink({ frame, cost }: { frame: number; cost?: string }): JSX.Element {
+/** The cost over the whole run. */
+export function byCost(cost: string): () => Partial<Choices> {
+  return () => ({ cost, time: "", thread: "" });
+}
+
+/** A Place that leads to its site in the graph and the table. `where` chooses a cost or a time at which it shows. */
+export function SiteLink({ frame, where }: { frame: number; where: () => Partial<Choices> }): JSX.Element {
   const { choose } = useShared();
   const show = (): void => {
-    const site = String(frame);
-    choose({
-      direction: "up",
-      zoom: site,
-      site,
-      search: "",
-      function: "",
-      ...(cost && { cost, time: "", thread: "" }),
-    });
+    choose({ direction: "up", zoom: String(frame), site: String(frame), search: "", function: "", ...where() });
     goTo("flame");
   };
   return (

@@ -2,7 +2,8 @@
 import type { JSX } from "preact";
 import type { Comparison, HeapFigures, Totals, View } from "../data";
 import { bytes, count, duration } from "../format";
-import { Button, goTo, SiteLink, useShared } from "./parts";
+import { whileGrowing } from "./answers";
+import { Button, byCost, goTo, SiteLink, useShared } from "./parts";
 
 export function Verdict(): JSX.Element {
   const { endings, reasons, warnings, remarks, comparison } = useShared().page;
@@ -92,12 +93,13 @@ export function Findings({ view, totals, whose }: { view: View; totals: Totals; 
       {leak && (
         <li>
           {bytes(leak.direct.bytes + leak.indirect_bytes)} is lost in or through{" "}
-          <SiteLink frame={leak.direct.frame} cost="lost" /> {more("leaks", "All leaks")}
+          <SiteLink frame={leak.direct.frame} where={byCost("lost")} /> {more("leaks", "All leaks")}
         </li>
       )}
       {growth && (
         <li>
-          <SiteLink frame={growth.frame} /> grows steadily, by {about + growth.rate}. {more("growth", "All growth")}
+          <SiteLink frame={growth.frame} where={() => whileGrowing(growth)} /> grows steadily, by {about + growth.rate}.{" "}
+          {more("growth", "All growth")}
         </li>
       )}
       {pages.reason && (

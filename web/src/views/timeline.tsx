@@ -1,16 +1,17 @@
 // The timeline, on which a moment or a range is selected with the pointer, the keyboard, a mark or a typed time.
 import type { JSX } from "preact";
-import { useMemo, useState } from "preact/hooks";
-import type { Chart, Mark, Series, View } from "../data";
-import { bytes, count, duration, parseTime } from "../format";
-import { layersOf, type Layer } from "../model/layers";
+import { useMemo, useRef, useState } from "preact/hooks";
+import type { Chart, Mark, View } from "../data";
+import { duration } from "../format";
+import { layersOf } from "../model/layers";
 import { countUpTo, highestMoment, nearestMoment, parseSpan, spanText, type Selection } from "../model/measures";
 import type { Stacks } from "../model/stacks";
-import { Button, Section, SiteLink, useShared, useWidth } from "./parts";
-import { layerColor, margins, Plot, plotHeight, Scale } from "./plot";
+import { Legend } from "./legend";
+import { Section, useShared, useWidth } from "./parts";
+import { margins, Plot, plotHeight, Scale } from "./plot";
+import { Controls, Marks, type Select } from "./time_controls";
 
 type Span = [first: number, last: number];
-type Select = (from: number, to: number, oneOfMany?: boolean) => void;
 
 const leastWindowNs = 10_000;
 
@@ -32,156 +33,11 @@ function momentAt(chart: Chart, scale: Scale, x: number): number {
   return drawn.reduce((best, moment) => (heights[moment] > 1.05 * heights[best] ? moment : best), near);
 }
 
-function Marks({ marks, scale, pick }: { marks: Mark[]; scale: Scale; pick: (mark: Mark, extend: boolean) => void }) {
-  const free = [-Infinity, -Infinity]; // In each of two rows, where there is room from.
-  const placed = marks.flatMap((mark) => {
-    const width = 18 + 7 * Math.min(mark.name.length, 16);
-    const left = Math.min(scale.x(mark.time_ns), scale.pixels - width);
-    const row = free.findIndex((from) => from <= left);
-    if (mark.time_ns < scale.first || mark.time_ns > scale.last || row < 0) return [];
-    free[row] = left + width + 2;
-    return [{ mark, style: { left: margins.left + left, top: 24 * row, maxWidth: width } }];
-  });
-  return (
-    <div class="marks" style={{ height: 24 * free.filter((from) => from > -Infinity).length }}>
-      {placed.map(({ mark, style }) => (
-        <button
-          key={marks.indexOf(mark)}
-          style={style}
-          title={mark.name}
-          onClick={(event) => pick(mark, event.shiftKey)}
-        >
-          {mark.name}
-        </button>
-      ))}
-    </div>
-  );
-}
-
-function TimeField({ label, time, set }: { label: string; time?: number; set: (time?: number) => void }): JSX.Element {
-  const [typed, setTyped] = useState<string>();
-  const commit = (text: string): void => {
-    if (text.trim() !== "" && parseTime(text) === undefined) return;
-    setTyped(undefined);
-    set(parseTime(text));
-  };
-  return (
-    <label>
-      {label}{" "}
-      <input
-        class="time"
-        placeholder="a time"
-        title="A time such as 250ms or 1m30s"
-        value={typed ?? (time === undefined ? "" : duration(time, 1e3))}
-        aria-invalid={typed !== undefined && typed.trim() !== "" && parseTime(typed) === undefined}
-        onInput={(event) => setTyped(event.currentTarget.value)}
-        onChange={(event) => commit(event.currentTarget.value)}
-      />
-    </label>
-  );
-}
-
-/** The figures are those at the pointer, or else at the highest point of what is selected or shown. */
-function Legend(props: { view: View; layers: Layer[]; time: number; moment: number }): JSX.Element {
-  const { chart, costs } = props.view;
-  const about = costs.some((cost) => cost.estimated) ? "≈ " : "";
-  const at = (series: Series): number | undefined => series.bytes[countUpTo(series.times_ns, props.time) - 1];
-  const [heap, rss] = [chart.moments.bytes[props.moment] ?? at(chart.heap), at(chart.rss)];
-  return (
-    <ul class="legend">
-      <li class="when">{chart.by_events ? `At event ${count(props.time)}` : `At ${duration(props.time, 1e5)}`}</li>
-      {chart.heap.bytes.length > 0 && (
-        <li>
-          <span class="swatch line" style="--color: var(--text)" /> Heap
-          <span class="number">{heap === undefined ? "–" : about + bytes(heap)}</span>
-        </li>
-      )}
-      {chart.rss.bytes.length > 0 && (
-        <li>
-          <span class="swatch line" style="--color: var(--rss)" /> RSS
-          <span class="number">{rss ? bytes(rss) : "–"}</span>
-        </li>
-      )}
-      {props.layers.map((layer, index) => (
-        <li class="site" key={layer.frame}>
-          <span class="swatch" style={layerColor(layer, index)} />
-          {layer.frame === undefined ? <span>Other sites</span> : <SiteLink frame={layer.frame} />}
-          <span class="number">{props.moment < 0 ? "–" : about + bytes(layer.bytes[props.moment])}</span>
-        </li>
-      ))}
-    </ul>
-  );
-}
-
 interface Props {
   view: View;
   stacks: Stacks;
   signs: number[];
   selection?: Selection;
-}
-
-function Controls(props: { chart: Chart; selection?: Selection; select: Select; zoom: (factor?: number) => void }) {
-  const { choices, choose } = useShared();
-  const { chart, selection, select, zoom } = props;
-  const times = chart.moments.times_ns;
-  const isRange = selection && selection.from !== selection.to;
-  const typed = (time: number | undefined, other?: number): void => {
-    const [first, last] = [time === undefined ? other : nearestMoment(chart, time), other];
-    if (first === undefined) choose({ time: "" });
-    else select(first, last ?? first);
-  };
-  const peak = (): number => highestMoment(chart, isRange ? selection : { from: 0, to: times.length - 1 });
-  return (
-    <div class="controls">
-      {times.length > 0 && (
-        <>
-          <Button pressed={!selection} onClick={() => choose({ time: "" })}>
-            Whole run
-          </Button>
-          <Button onClick={() => select(peak(), peak())}>Go to peak</Button>
-          <span class="group">
-            <TimeField
-              label={isRange ? "From" : "At"}
-              time={selection && times[selection.from]}
-              set={(time) => typed(time, isRange ? selection.to : undefined)}
-            />
-            <TimeField
-              label="to"
-              time={isRange ? times[selection.to] : undefined}
-              set={(time) => typed(time, selection?.from)}
-            />
-          </span>
-          {chart.marks.length > 4 && (
-            <select aria-label="Mark" onChange={(event) => typed(parseTime(event.currentTarget.value))}>
-              <option value="">Mark…</option>
-              {chart.marks.map((mark) => (
-                <option
-                  value={`${String(mark.time_ns)}ns`}
-                  selected={selection && mark.time_ns === times[selection.to]}
-                >
-                  {mark.name} ({duration(mark.time_ns)})
-                </option>
-              ))}
-            </select>
-          )}
-        </>
-      )}
-      <span class="group last">
-        {chart.rss.bytes.length > 0 && chart.heap.bytes.length > 0 && (
-          <Button
-            pressed={choices.rss !== "hide"}
-            onClick={() => choose({ rss: choices.rss === "hide" ? "" : "hide" })}
-          >
-            RSS
-          </Button>
-        )}
-        <Button onClick={() => zoom(isRange ? undefined : 0.25)}>{isRange ? "Zoom to range" : "Zoom in"}</Button>
-        <Button idle={!choices.window} onClick={() => choose({ window: "" })}>
-          Zoom out
-        </Button>
-      </span>
-    </div>
-  );
 }
 
 function Drawn({ view, stacks, signs, selection }: Props): JSX.Element {
@@ -190,6 +46,7 @@ function Drawn({ view, stacks, signs, selection }: Props): JSX.Element {
   const times = chart.moments.times_ns;
   const [holder, width] = useWidth();
   const [pointer, setPointer] = useState<{ x: number; pressedAt?: number }>();
+  const movesStart = useRef(false); // Which end of a range the keys move.
   const whole = wholeSpan(chart);
   const [first, last] = within(parseSpan(choices.window) ?? whole, whole);
   const pixels = Math.max(width - margins.left - margins.right, 1);
@@ -238,12 +95,14 @@ function Drawn({ view, stacks, signs, selection }: Props): JSX.Element {
     if (event.ctrlKey || event.altKey || event.metaKey) return;
     if (direction && times.length > 0) {
       const start = nearestMoment(chart, first);
-      const { from, to } = selection ?? { from: start, to: start };
+      const ends = [selection?.from ?? start, selection?.to ?? start];
+      const [from, to] = movesStart.current ? ends.reverse() : ends;
       const aimed = nearestMoment(
         chart,
         Math.min(Math.max(times[to] + (direction * (last - first)) / 100, first), last),
       );
       const moved = aimed !== to ? aimed : Math.min(Math.max(to + Math.sign(direction), 0), times.length - 1);
+      movesStart.current = event.shiftKey && moved < from;
       select(event.shiftKey ? from : moved, moved, true);
     } else if (event.key === "+" || event.key === "=" || event.key === "-") zoom(event.key === "-" ? 2 : 0.5);
     else if (event.key === "Escape") choose({ time: "" });
@@ -253,7 +112,7 @@ function Drawn({ view, stacks, signs, selection }: Props): JSX.Element {
 
   const pointed =
     pointer && times.length > 0 && scale.time(pointer.x) >= times[0] ? momentAt(chart, scale, pointer.x) : -1;
-  const moment = pointer ? pointed : times.length === 0 ? -1 : highestMoment(chart, selection ?? shown);
+  const moment = pointer ? pointed : times.length === 0 ? -1 : highestMoment(chart.moments.bytes, selection ?? shown);
   const time = moment >= 0 ? times[moment] : pointer ? scale.time(pointer.x) : last;
   const band = (from: number, to: number, kind: string): JSX.Element | false => {
     const [left, right] = [Math.max(Math.min(from, to), 0), Math.min(Math.max(from, to), pixels)];
@@ -294,7 +153,7 @@ function Drawn({ view, stacks, signs, selection }: Props): JSX.Element {
         {selection && band(scale.x(times[selection.from]), scale.x(times[selection.to]), "selected")}
         {pointer && band(pointer.pressedAt ?? pointer.x, pointer.x, "pointed")}
       </svg>
-      <Legend view={view} layers={layers} time={time} moment={moment} />
+      <Legend view={view} layers={layers} shown={shown} time={time} moment={moment} />
     </div>
   );
 }
