@@ -43,6 +43,7 @@ void LeakSites::add_unjoined(const ReplayResult& ledger, const Profile& profile,
   for (const auto& [stack, threads, stack_bytes] : profile.scan->unjoined) {
     const uint64_t kept = std::min(threads, blocks[stack]);
     if (kept != 0) started.push_back({stack, 0, stack_bytes / threads * kept, kept});
+    unjoined_threads_ += kept;
   }
   unjoined_.add(ledger, finder, started);
 }
@@ -50,12 +51,10 @@ void LeakSites::add_unjoined(const ReplayResult& ledger, const Profile& profile,
 std::string LeakSites::unjoined_text() const {
   const std::vector<Site> starters = unjoined_.top(SIZE_MAX);
   if (starters.empty()) return {};
-  uint64_t threads = 0;
-  for (const Site& site : starters) threads += site.blocks;
   const size_t more = starters.size() - 1;
   return fmt::format("{} ended without being joined, keeping {} of stack mapped (not in lost); started in {}{}",
-                     count_of(threads, "thread"), format_bytes(unjoined_.total()), site_text(starters.front().place),
-                     more == 0 ? "" : " and " + count_of(more, "more site"));
+                     count_of(unjoined_threads_, "thread"), format_bytes(unjoined_.total()),
+                     site_text(starters.front().place), more == 0 ? "" : " and " + count_of(more, "more site"));
 }
 
 std::vector<LeakSite> LeakSites::sites() const {

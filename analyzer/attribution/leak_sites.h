@@ -38,6 +38,7 @@ class LeakSites {
   [[nodiscard]] Amount indirect() const { return indirect_; }
   // Where the threads that were never joined were started. Each value is their stacks' bytes, and each block a thread.
   [[nodiscard]] const Ranking& unjoined() const { return unjoined_; }
+  [[nodiscard]] uint64_t unjoined_threads() const { return unjoined_threads_; }
   // The same as a sentence, safe for a terminal. Empty if there is no such thread.
   [[nodiscard]] std::string unjoined_text() const;
 
@@ -56,6 +57,7 @@ class LeakSites {
   std::map<uint32_t, Head> heads_;  // By place.
   Amount indirect_;
   Ranking unjoined_;
+  uint64_t unjoined_threads_ = 0;
 };
 
 }  // namespace tinyprof::analyzer

@@ -43,6 +43,8 @@ class SiteFinder {
   [[nodiscard]] FramePosition innermost(StackIndex stack) const;
   FramePosition outer(FramePosition position);
 
+  // Python's, or generated code that has a name.
+  [[nodiscard]] bool is_managed(uint64_t address) const;
   Role role(FramePosition position) { return code_at(position.address).roles[position.inlined]; }
 
  private:
@@ -56,7 +58,6 @@ class SiteFinder {
 
   const Code& code_at(uint64_t address);
   [[nodiscard]] Provenance provenance_of(uint64_t address, const ledger::SourceFrame& frame) const;
-  [[nodiscard]] bool is_managed(uint64_t address) const;                 // Python's, or generated code that has a name.
   [[nodiscard]] std::string_view file_at(FramePosition position) const;  // Its module, or else its source.
   FramePosition best_installed(FramePosition start);
   [[nodiscard]] FramePosition at_node(uint32_t node) const;

@@ -32,8 +32,6 @@ class LeaksReport {
     tree_.scans().require("what is lost");
     sites_ = leaks_.sites();
     displayed_ = std::span(sites_).first(std::min<uint64_t>(options_.max_sites, sites_.size()));
-    starters_ = leaks_.unjoined().top(SIZE_MAX);
-    for (const Site& site : starters_) unjoined_threads_ += site.blocks;
     out_.is_text() ? write_text() : write_rows();
   }
 
@@ -54,7 +52,7 @@ class LeaksReport {
         .number("reachable_bytes", totals_[Cost::reachable])
         .number("reachable_blocks", totals_.blocks(Cost::reachable))
         .number("suppressed_bytes", tree_.leaks().suppressed().bytes)
-        .number("unjoined_threads", unjoined_threads_)
+        .number("unjoined_threads", leaks_.unjoined_threads())
         .number("sites", sites_.size())
         .number("displayed_sites", displayed_.size())
         .number("left_out", left_out())
@@ -62,7 +60,7 @@ class LeaksReport {
         .number("scanned_processes", tree_.scans().scanned_images())
         .word("integrity", analysis.complete() ? "complete" : "incomplete");
     for (size_t rank = 1; const LeakSite& site : displayed_) write_site_rows(site, rank++);
-    for (const Site& site : starters_) {
+    for (const Site& site : leaks_.unjoined().top(SIZE_MAX)) {
       add_place(Row(out_, "unjoined_threads").number("threads", site.blocks).number("stack_bytes", site.value),
                 site.place);
     }
@@ -112,7 +110,7 @@ class LeaksReport {
       out_.line(Style::faint, "{} lost in or through {}; --top N shows them", format_bytes(left_out()),
                 count_of(more, "more site"));
     }
-    if (!starters_.empty()) out_.print("{}\n", leaks_.unjoined_text());
+    if (leaks_.unjoined_threads() != 0) out_.print("{}\n", leaks_.unjoined_text());
     tree_.leaks().write(out_);
     write_advice();
   }
@@ -160,8 +158,6 @@ class LeaksReport {
   const Costs& totals_;
   std::vector<LeakSite> sites_;
   std::span<const LeakSite> displayed_;
-  std::vector<Site> starters_;  // Of the threads that were never joined.
-  uint64_t unjoined_threads_ = 0;
 };
 
 }  // namespace

@@ -89,16 +89,8 @@ NetMeter::NetMeter(Analysis& analysis, LeakFilter leaks, bool is_only_cost)
 
 // An image that lacks the mark, as one that began later does, is measured at the time of the mark's first use.
 void NetMeter::place_marks(const std::string& name, bool is_since) {
-  std::vector<const Mark*> marks;
-  std::optional<uint64_t> first_ns;
-  for (const RecordedImage& image : analysis_.images()) {
-    const std::vector<Mark>& all = analysis_.moments().marks_of(image);
-    const auto found = std::ranges::find_if(all, [&](const Mark& mark) {
-      return mark.name == name && (is_since || follows(mark, ends_[marks.size()].before));
-    });
-    marks.push_back(found == all.end() ? nullptr : &*found);
-    if (found != all.end()) first_ns = std::min(first_ns.value_or(UINT64_MAX), found->time_ns);
-  }
+  const auto [marks, first_ns] = analysis_.moments().uses_of(
+      name, [&](size_t image, const Mark& mark) { return is_since || follows(mark, ends_[image].before); });
   const Window& window = analysis_.window();
   if (!first_ns) {
     throw Error("UnknownMarkWindow",

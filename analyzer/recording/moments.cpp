@@ -90,6 +90,19 @@ const MomentResolver::ImageTimes& MomentResolver::times_of(const RecordedImage& 
 
 const std::vector<Mark>& MomentResolver::marks_of(const RecordedImage& image) { return times_of(image).marks; }
 
+MomentResolver::MarkUses MomentResolver::uses_of(const std::string& name,
+                                                 const std::function<bool(size_t image, const Mark&)>& counts) {
+  MarkUses uses;
+  for (const RecordedImage& image : analysis_.images()) {
+    const std::vector<Mark>& all = marks_of(image);
+    const auto found = std::ranges::find_if(
+        all, [&](const Mark& mark) { return mark.name == name && (!counts || counts(uses.by_image.size(), mark)); });
+    uses.by_image.push_back(found == all.end() ? nullptr : &*found);
+    if (found != all.end()) uses.first_ns = std::min(uses.first_ns.value_or(UINT64_MAX), found->time_ns);
+  }
+  return uses;
+}
+
 bool MomentResolver::has_mark(const std::string& name) {
   return std::ranges::any_of(analysis_.images(), [&](const RecordedImage& image) {
     return std::ranges::count(marks_of(image), name, &Mark::name) != 0;
@@ -257,17 +270,12 @@ void MomentResolver::resolve(const UnresolvedBounds& bounds, Window& window) {
 void MomentResolver::time_mark_for_others(Bounds bounds) {
   const auto* name = part_of<std::string>(bounds.until);
   if (name == nullptr || analysis_.images().size() == 1) return;
-  std::vector<const RecordedImage*> others;
-  uint64_t first_ns = UINT64_MAX;
-  for (const RecordedImage& image : analysis_.images()) {
-    const std::vector<Mark>& marks = marks_of(image);
-    const auto mark = std::ranges::find(marks, *name, &Mark::name);
-    if (mark == marks.end()) others.push_back(&image);
-    if (mark != marks.end()) first_ns = std::min(first_ns, mark->time_ns);
+  const auto [marks, first_ns] = uses_of(*name);
+  if (!first_ns) return;
+  bounds.until = *first_ns;
+  for (size_t index = 0; index < marks.size(); ++index) {
+    if (marks[index] == nullptr) analysis_.set_bounds(analysis_.images()[index], bounds);
   }
-  if (first_ns == UINT64_MAX) return;
-  bounds.until = first_ns;
-  for (const RecordedImage* image : others) analysis_.set_bounds(*image, bounds);
 }
 
 }  // namespace tinyprof::analyzer

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string_view>
 #include <vector>
@@ -50,6 +51,12 @@ class MomentResolver {
   // The time of the last event of the run.
   uint64_t end_ns();
   const std::vector<Mark>& marks_of(const RecordedImage& image);
+  struct MarkUses {
+    std::vector<const Mark*> by_image;  // Null where an image has none.
+    std::optional<uint64_t> first_ns;   // An image that lacks the mark is measured at this time.
+  };
+  // The first use in each image, of those that `counts` accepts if it is given.
+  MarkUses uses_of(const std::string& name, const std::function<bool(size_t image, const Mark&)>& counts = {});
   // Whether an image of a tree had ended before `until`, while the run went on. Its blocks were gone by then.
   bool had_ended(const ReplayResult& ledger, const std::optional<Moment>& until);
 

@@ -18,7 +18,7 @@ uint32_t FrameTable::number_of(const ReplayResult& ledger, SiteFinder& finder, F
   Code code{.is_library = finder.role(position) != Role::program};
   if (ledger::python_addresses.contains(position.address)) {
     code.language = Language::python;
-  } else if (ledger.process && place.named && place.module.empty()) {
+  } else if (ledger.process && finder.is_managed(position.address)) {
     code.language = Language::generated;
   }
   return add(place, code);

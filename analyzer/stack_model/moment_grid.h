@@ -2,6 +2,7 @@
 // times, and between each two of those the heap's highest point. So the peak of any range between them is one of them.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -29,6 +30,11 @@ class MomentGrid {
     Index first = 0;             // It has no event before this moment.
     std::vector<uint64_t> seqs;  // The last event before each moment from there on, until there are no more.
     Index gone = 0;              // The first moment at which its blocks do not count, as it has ended; or size().
+
+    // The same for any moment, or 0.
+    [[nodiscard]] uint64_t seq_at(size_t moment) const {
+      return moment < first ? 0 : seqs[std::min(moment - first, seqs.size() - 1)];
+    }
   };
 
   // Each curve is that of a HeapRounds, and must outlive this. The moments lie from the least to the greatest of

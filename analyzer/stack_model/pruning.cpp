@@ -3,7 +3,6 @@
 #include <absl/container/inlined_vector.h>
 
 #include <algorithm>
-#include <numeric>
 
 namespace tinyprof::analyzer {
 namespace {

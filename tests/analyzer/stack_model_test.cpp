@@ -38,16 +38,13 @@ TEST_P(StackModel, CohortsGiveWhatAWindowDoes) {
   cohorts.fit(SIZE_MAX, GetParam());
 
   const MomentGrid::Cuts cuts = grid.cuts_of(0);
-  const auto seq_at = [&](size_t moment) {
-    return moment < cuts.first ? 0 : cuts.seqs[std::min(moment - cuts.first, cuts.seqs.size() - 1)];
-  };
   using Sums = std::map<std::pair<Cost, uint32_t>, uint64_t>;  // By site.
   const auto site_of = [&](uint32_t row) { return table.tree().nodes()[table.rows()[row].site].label; };
   std::mt19937 random(1);
   for (int tries = 0; tries < 8; ++tries) {
     const auto [from, to] =
         std::minmax({grid.kept()[random() % grid.kept().size()], grid.kept()[random() % grid.kept().size()]});
-    if (seq_at(from) == seq_at(to)) continue;
+    if (cuts.seq_at(from) == cuts.seq_at(to)) continue;
     Sums found;
     for (const Cohort& cohort : cohorts.sorted()) {
       if (cohort.born <= from || cohort.born > to) continue;
@@ -57,7 +54,7 @@ TEST_P(StackModel, CohortsGiveWhatAWindowDoes) {
     }
     std::erase_if(found, [](const auto& entry) { return entry.second == 0; });
     CostAccumulator window;
-    analysis.replay_again(image, {&window}, {.first_seq = seq_at(from) + 1, .last_seq = seq_at(to)});
+    analysis.replay_again(image, {&window}, {.first_seq = cuts.seq_at(from) + 1, .last_seq = cuts.seq_at(to)});
     const Profile of_window = window.take();
     Sums expected;
     for (const Cost cost : {Cost::bytes, Cost::calls, Cost::held}) {
@@ -68,7 +65,7 @@ TEST_P(StackModel, CohortsGiveWhatAWindowDoes) {
 
     // The heap's highest point up to a moment is one of those that are kept.
     CostAccumulator start;
-    analysis.replay_again(image, {&start}, {.last_seq = seq_at(to)});
+    analysis.replay_again(image, {&start}, {.last_seq = cuts.seq_at(to)});
     uint64_t highest = 0;
     for (const MomentGrid::Index moment : grid.kept())
       highest = std::max(highest, moment <= to ? grid.points()[moment].heap_bytes : 0);

@@ -21,10 +21,14 @@ namespace {
 
 constexpr std::array snapshot_costs{Cost::resident, Cost::pinned};
 
-// `temporary` comes with `calls`. To ask for it would be an error in a sampled run.
+// Those of the snapshots are added where there are any. `temporary` comes with `calls`: to ask for it would be an error
+// in a sampled run.
 std::vector<Cost> requested_costs() {
-  return {Cost::leaked, Cost::held,  Cost::net,    Cost::lost,     Cost::reachable, Cost::peak,
-          Cost::bytes,  Cost::calls, Cost::growth, Cost::mappings, Cost::mapped};
+  std::vector<Cost> costs;
+  for (const CostInfo& each : all_costs) {
+    if (!needs_snapshot(each.cost) && each.cost != Cost::temporary) costs.push_back(each.cost);
+  }
+  return costs;
 }
 
 std::vector<Cost> with_temporary(std::span<const Cost> costs) {
@@ -88,7 +92,7 @@ class PageMaker {
     const Analysis& analysis = first().analysis();
     if (sum_.is_several() || analysis.images().size() > 1 || analysis.events_read().forgotten() != nullptr) {
       whole_.emplace(sum_.is_several() ? ViewMaker::Of::recordings : ViewMaker::Of::tree, frames_);
-      bytes_left_ -= views_bytes / 5 * 2;
+      bytes_left_ -= whole_view_bytes;
     }
   }
 
@@ -225,7 +229,7 @@ class PageMaker {
     page_.totals.peak_rss = sum_.peak_rss();
     page_.totals.view = page_.packed_views.size();
 
-    const size_t max_bytes = views_bytes / 5 * 2 + bytes_left_;
+    const size_t max_bytes = whole_view_bytes + bytes_left_;
     View& view = whole.view;
     view.costs = columns_of(known, totals, &query_.next);
     view.first_cost = first_cost(totals, is_partial);

@@ -6,6 +6,7 @@
 namespace tinyprof::analyzer::html {
 
 inline constexpr size_t views_bytes = 7'600'000;
+inline constexpr size_t whole_view_bytes = views_bytes / 5 * 2;  // Of those, and whatever the images leave.
 inline constexpr size_t symbols_bytes = 1'200'000;
 inline constexpr size_t processes_bytes = 400'000;
 inline constexpr size_t sources_bytes = 500'000;

@@ -129,7 +129,11 @@ void fill(View& view, const Pruning& pruning, size_t node_limit, const Selectabl
   for (uint32_t row = 0; row < rows.size(); ++row)
     pruned_rows.push_back(stacks.row_of(pruning.form_of(row, node_limit)));
   std::vector<Cohort> cohorts = time != nullptr ? time->cohorts.sorted() : std::vector<Cohort>();
-  for (Cohort& cohort : cohorts) cohort.row = stacks.row_of(pruning.form_of(cohort.row, time->cohorts.node_limit()));
+  for (uint32_t row = UINT32_MAX, pruned = 0; Cohort & cohort : cohorts) {
+    if (std::exchange(row, cohort.row) != cohort.row)
+      pruned = stacks.row_of(pruning.form_of(row, time->cohorts.node_limit()));
+    cohort.row = pruned;
+  }
 
   const std::vector<uint32_t> places = write_rows(stacks, frames, view.stacks);
   for (CostColumn& column : view.costs) {

@@ -24,11 +24,14 @@ CostColumn column_for(Cost cost, uint64_t sample_bytes) {
 RowsOfLedger ViewMaker::add_rows(const ImageProfile& image, SiteFinder& finder, std::span<const Cost> costs,
                                  std::span<const uint64_t> most_live) {
   constexpr size_t max_thread_names = 200;
+  absl::flat_hash_map<uint32_t, uint32_t> groups;  // By thread.
   const auto group = [&](uint32_t thread) {
+    const auto [entry, added] = groups.try_emplace(thread);
+    if (!added) return entry->second;
     const bool is_split = image.profile.split != Split::by_stack;
     const std::string name = shown(thread_name_label(is_split ? image.ledger.threads[thread].name : std::nullopt));
     const bool has_room = thread_names_.texts().size() < max_thread_names || thread_names_.contains(name);
-    return thread_names_.index(has_room ? name : "(other names)");
+    return entry->second = thread_names_.index(has_room ? name : "(other names)");
   };
   for (const Cost cost : costs) {
     if (is_signed(cost)) continue;
@@ -124,8 +127,8 @@ std::vector<uint64_t> ViewMaker::seqs_of(const MomentGrid& grid) const {
     const MomentGrid::Point& point = grid.points()[moment];
     if (const auto mark = mark_seqs_.find(point.time_ns); mark != mark_seqs_.end()) {
       seqs[moment] = mark->second;
-    } else if (moment >= cuts.first && (point.is_peak || point.time_ns > ended_ns_ || point.time_ns == last_ns_)) {
-      seqs[moment] = cuts.seqs[std::min(moment - cuts.first, cuts.seqs.size() - 1)];
+    } else if (point.is_peak || point.time_ns > ended_ns_ || point.time_ns == last_ns_) {
+      seqs[moment] = cuts.seq_at(moment);
     }
   }
   return seqs;

@@ -98,16 +98,14 @@ export function measuresOfRun({ costs, groups }: View, stacks: Stacks, areChange
   for (const { key, meaning, command, estimated, in_bytes, same_as, ...column } of costs) {
     const values = measures.find((other) => other.key === same_as)?.values ?? new Float64Array(column.values);
     measures.push({
-      ...{
-        key,
-        label: key,
-        meaning,
-        command,
-        estimated,
-        inBytes: in_bytes,
-        signed: areChanges || key === "net",
-        values,
-      },
+      key,
+      label: key,
+      meaning,
+      command,
+      estimated,
+      inBytes: in_bytes,
+      signed: areChanges || key === "net",
+      values,
       totals: groupTotals(values, stacks, groups.length),
       isCommon: ["peak", "lost", "leaked", "bytes", "calls"].includes(key),
     });
@@ -138,7 +136,14 @@ export function measuresOfSelection(view: View, stacks: Stacks, selection: Selec
 
   const estimated = view.costs.some((cost) => cost.estimated);
   const measure = (key: string, label: string, meaning: string, values: Float64Array): Measure => ({
-    ...{ key, label, meaning, values, estimated, inBytes: key !== "calls", signed: key === "net", isCommon: true },
+    key,
+    label,
+    meaning,
+    values,
+    estimated,
+    inBytes: key !== "calls",
+    signed: key === "net",
+    isCommon: true,
     totals: groupTotals(values, stacks, view.groups.length),
     command:
       key === "peak" || from === to ? commandFor(chart, "held", undefined, peak) : commandFor(chart, key, from, to),

@@ -13,10 +13,12 @@ export class Symbols {
   readonly functions: FunctionData[];
   /** By frame. */
   readonly functionOf: Int32Array;
+  readonly languages: Set<FunctionData["language"]>;
   private searched?: string[];
 
   constructor(private readonly data: SymbolData) {
     this.functions = data.functions;
+    this.languages = new Set(data.functions.map((each) => each.language));
     this.functionOf = Int32Array.from(data.frame_functions);
   }
 

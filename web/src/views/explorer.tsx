@@ -63,10 +63,9 @@ function Costs({ view, stacks, signs, measures, when }: Props): JSX.Element {
     return { frames, rows: stacks.rowsWith(frames) };
   }, [stacks, text, picked]);
 
-  const hasPython = useMemo(() => symbols.functions.some((each) => each.language === "python"), [symbols]);
   const bottomUp = choices.direction === "up";
   const foldsRecursion = choices.recursion === "fold";
-  const foldsLibraries = choices.libraries ? choices.libraries === "fold" : hasPython;
+  const foldsLibraries = choices.libraries ? choices.libraries === "fold" : symbols.languages.has("python");
   const siteKeys = page.comparison ? stacks.function : stacks.frame;
   const graph = useMemo(
     () => new Graph(stacks, stacks.folding(foldsRecursion, foldsLibraries), bottomUp, siteKeys, weights, search),

@@ -74,14 +74,13 @@ function paint(cell: Cell, symbols: Symbols, unit: Unit, isSliver: boolean): [st
 }
 
 export function ColorKey({ measure }: { measure: Measure }): JSX.Element {
-  const { functions } = useShared().symbols;
-  const others = useMemo(() => new Set(functions.map((each) => each.language)), [functions]);
+  const { languages } = useShared().symbols;
   const kinds = measure.signed
     ? { grew: "grew", same: "same", shrank: "shrank" }
     : {
-        ...(others.has("python") && { python: "Python" }),
-        ...(others.has("generated") && { generated: "generated code" }),
-        native: others.size > 1 ? "native code" : "the program",
+        ...(languages.has("python") && { python: "Python" }),
+        ...(languages.has("generated") && { generated: "generated code" }),
+        native: languages.size > 1 ? "native code" : "the program",
         "native library": "libraries and wrappers",
       };
   return (
