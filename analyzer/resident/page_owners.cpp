@@ -85,4 +85,21 @@ Span PageOwners::fill(const PageChange& change, const PageCaller& caller) {
   return hole;
 }
 
+void PageOwners::fill_holes(const OwnedSpan& owned) {
+  for (uint64_t start = owned.span.start; start < owned.span.end;) {
+    const auto next = ranges_.first_ending_after(start);
+    const Span taken = next == ranges().end() ? Span{UINT64_MAX, UINT64_MAX} : Span{next->first, next->second.end};
+    if (taken.start > start) ranges_.assign(start, std::min(taken.start, owned.span.end) - start, owned.owner);
+    start = taken.end;
+  }
+}
+
+void PageOwners::find_mappings(uint64_t start, uint64_t len, std::vector<OwnedSpan>& found) const {
+  const uint64_t end = start + std::min(len, UINT64_MAX - start);
+  for (auto range = ranges_.first_ending_after(start); range != ranges().end() && range->first < end; ++range) {
+    if (range->second.value.use != Use::heap)
+      found.push_back({{std::max(start, range->first), std::min(end, range->second.end)}, range->second.value});
+  }
+}
+
 }  // namespace tinyprof::analyzer

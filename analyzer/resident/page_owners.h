@@ -4,9 +4,11 @@
 
 #include <cstdint>
 #include <optional>
+#include <vector>
 
 #include "analyzer/replay/consumer.h"
 #include "shared/base/range_map.h"
+#include "shared/freestanding/span.h"
 
 namespace tinyprof::analyzer {
 
@@ -25,6 +27,11 @@ struct PageOwner {
   PageCaller caller = {};
 };
 
+struct OwnedSpan {
+  Span span;
+  PageOwner owner;
+};
+
 bool maps_stack(const PageChange& change);
 
 class PageOwners {
@@ -32,6 +39,11 @@ class PageOwners {
   void apply(const PageChange& change, const PageCaller& caller = {});
   // Takes a new mapping only where there is none, and gives the span that it took, which may be empty.
   Span fill(const PageChange& change, const PageCaller& caller = {});
+
+  // Gives the holes of this span to the owner.
+  void fill_holes(const OwnedSpan& owned);
+  // Appends the stacks and mappings in these pages.
+  void find_mappings(uint64_t start, uint64_t len, std::vector<OwnedSpan>& found) const;
 
   [[nodiscard]] const auto& ranges() const { return ranges_.ranges(); }
   [[nodiscard]] bool is_in_glibcs_heap(uint64_t address) const;

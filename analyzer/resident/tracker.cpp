@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 
 #include <set>
+#include <utility>
 
 #include "analyzer/costs/rss.h"
 #include "analyzer/costs/sampling.h"
@@ -66,6 +67,9 @@ struct Candidate {
   std::optional<uint64_t> next_round_ns;
   RangeMap<bool> late_mappings;
   uint32_t releasing_thread = 0;
+  // A snapshot that nobody waits for is taken before its round and written after it. So it may show the pages that the
+  // round has unmapped.
+  std::vector<OwnedSpan> just_unmapped;
 
   // False once an event of this time is too late to have been under way.
   bool may_be_late(uint64_t time_ns) {
@@ -120,6 +124,8 @@ struct ResidentTracker::State {
   uint64_t followed_bytes = 0;
   ThreadCaches caches;
   PageOwners owners;
+  std::vector<OwnedSpan> unmapped_in_round;
+  uint64_t unmapping_round_ns = 0;
   Span static_heap;
   uint64_t jemalloc_quantum = 16;
 
@@ -213,6 +219,7 @@ struct ResidentTracker::State {
       candidate.number = snapshots;
       candidate.memory.snapshot = arriving;
       candidate.memory.owners = owners;
+      if (arriving.waiter == 0 && event.time_ns == unmapping_round_ns) candidate.just_unmapped = unmapped_in_round;
       if (arriving.sharing || sample.shared_anonymous == 0U)
         candidate.memory.most_copied = sample.most_copied.value_or(0);
       candidate.memory.small_blocks = small_blocks;
@@ -257,6 +264,14 @@ struct ResidentTracker::State {
     if (event.thread == candidate.releasing_thread && change.before != nullptr)
       return event.address != event.old_address;
     return change.after->len >= least_large_block && candidate.late_mappings.erase(event.address, event.len) != 0;
+  }
+
+  void note_unmapping(const ledger::Event& event) {
+    constexpr size_t most_kept = 1 << 16;  // A ledger may have no times, and so a single round.
+    if (std::exchange(unmapping_round_ns, event.time_ns) != event.time_ns) unmapped_in_round.clear();
+    if (unmapped_in_round.size() >= most_kept) return;
+    owners.find_mappings(event.kind == ledger::Kind::unmap ? event.address : event.old_address, event.old_len,
+                         unmapped_in_round);
   }
 
   void end_release_of(uint32_t thread) {
@@ -354,6 +369,8 @@ void ResidentTracker::pages_changed(const PageChange& unlabelled) {
   if (state.label)
     change.stack = state.label({.stack = change.stack, .thread = change.thread, .in_window = change.in_window});
   const PageCaller caller = state.heaps.caller_of(change.event, *ledger_);
+  if (change.event.kind == ledger::Kind::unmap || change.event.kind == ledger::Kind::remap)
+    state.note_unmapping(change.event);
   state.owners.apply(change, caller);
   if (!change.by_allocator) state.end_release_of(change.event.thread);
   for (WantedSnapshot& wanted : state.wanted_snapshots) {
@@ -376,6 +393,7 @@ void ResidentTracker::end(const ReplayResult& ledger) {
     });
     std::ranges::sort(memory.blocks, {},
                       [](const PlacedBlock& block) { return std::pair(block.address, uint32_t{block.born}); });
+    for (const OwnedSpan& owned : wanted.snapshot->just_unmapped) memory.owners.fill_holes(owned);
     for (const auto& [start, range] : memory.owners.ranges()) {
       memory.heap_pages[start] = {state.heaps.allocator_of(range.value, ledger),
                                   state.heaps.is_allocators_own(range.value, ledger)};
