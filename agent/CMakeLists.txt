@@ -10,7 +10,7 @@ add_compile_options(-O2 -DNDEBUG -Wframe-larger-than=1024
 # In order: a folder uses only those above it.
 tinyprof_folder(arch)
 tinyprof_folder(base USES shared/freestanding shared/syscalls shared/protocol)
-tinyprof_folder(elf USES base shared/elf)
+tinyprof_folder(elf USES base shared/freestanding shared/elf)
 tinyprof_folder(patch USES arch base elf shared/protocol)
 tinyprof_folder(dwarf USES arch shared/freestanding)
 tinyprof_folder(unwind USES arch base elf dwarf shared/freestanding shared/syscalls shared/protocol)

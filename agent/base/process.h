@@ -12,6 +12,8 @@
 //  - What cannot be recorded is counted.
 #pragma once
 
+#include <link.h>
+
 #include <atomic>
 #include <cstdint>
 
@@ -46,9 +48,12 @@ struct alignas(64) ProcessState {
   std::atomic<Mode> mode{Mode::unstarted};
   bool sampling = false;
   bool uses_libunwind = false;
+  bool probes_for_fork = false;               // See transport/fork_probe.h.
   std::atomic<bool> connected{false};         // There is a collector to write to.
   std::atomic<bool> has_python{false};        // CPython is loaded, or has been.
   std::atomic<bool> locks_new_memory{false};  // The program has called mlockall with MCL_FUTURE.
+  // pthread_getcpuclockid. Before glibc 2.34 it is in libpthread, which may be loaded late or never.
+  std::atomic<int (*)(pthread_t, clockid_t*)> get_thread_clock{nullptr};
   Range loader;
   Range agent;
   // The stamp of the newest ModuleMessage. A record whose stack may lie in that module must be stamped later.
@@ -67,6 +72,11 @@ struct alignas(arch::page_size) ForkGuard {
   std::atomic<int32_t> syscalls_under_way;
   // The threads that are reading their Python frames without the GIL.
   alignas(64) std::atomic<int32_t> python_walks;
+
+  void empty() {
+    installing_filters = syscalls_under_way = python_walks = 0;
+    joining = epoch = 0;
+  }
 };
 extern ForkGuard fork_guard;
 
@@ -88,10 +98,11 @@ struct ThreadLocalState {
   protocol::EnclosingCall enclosing{};
   int64_t bytes_to_sample = 0;
   uint64_t random = 0;
-  uint64_t* loading = nullptr;   // The loader's record of a library that this thread is opening.
-  uint32_t generation = 0;       // Of the image that `writer` belongs to.
-  uint32_t serving_pool = 0;     // The number of the pool that this thread is taking a block from.
-  bool in_library_call = false;  // The agent itself is calling a library, whose memory is not the program's.
+  uint64_t same_process_at = 0;       // In cycles: when the thread last knew that it was not in a forked child.
+  const link_map* loading = nullptr;  // The loader's record of a library that this thread is opening.
+  uint32_t generation = 0;            // Of the image that `writer` belongs to.
+  uint32_t serving_pool = 0;          // The number of the pool that this thread is taking a block from.
+  bool in_library_call = false;       // The agent itself is calling a library, whose memory is not the program's.
   // Set while the thread looks for a writer. A signal handler that interrupts this gets none.
   bool finding_writer = false;
   bool installing_filter = false;
@@ -125,6 +136,12 @@ class MoveUnderWay {
     --self.facts.moves_under_way;
   }
 };
+
+// For a wait of no fixed length, between two looks at what is awaited.
+inline void sleep_briefly() {
+  std::atomic<uint32_t> never_woken{1};
+  protocol::sleep_on(never_woken, 50'000);
+}
 
 // Finds the real functions and the collector. Runs once, from the first hook or from the constructor. It is defined in
 // entry/start.cpp.

@@ -9,34 +9,20 @@
 namespace tinyprof::agent {
 namespace {
 
-// Tools that rewrite a library, such as BOLT and patchelf, move its program headers to wherever there is room. glibc
-// has their address in a private word of the link_map, which is found by its known value in the executable's.
-std::span<const Elf64_Phdr> moved_segments_of(const link_map* map, uint16_t count) {
-  constexpr unsigned least_words_of_record = 128;
-  if (!is_linked(_dl_find_object)) return {};
-  const auto* words = reinterpret_cast<const uint64_t*>(executable_map());
-  for (unsigned index = 0; index + 1 < least_words_of_record; ++index) {
-    if (words[index] != auxiliary_value(AT_PHDR) || words[index + 1] != auxiliary_value(AT_ENTRY)) continue;
-    const Elf64_Phdr* segments = reinterpret_cast<const Elf64_Phdr* const*>(map)[index];
-    return {segments, segments == nullptr ? 0U : count};
-  }
-  return {};
-}
-
 std::span<const Elf64_Phdr> segments_of(const link_map* map) {
   if (map == executable_map())
     return {reinterpret_cast<const Elf64_Phdr*>(auxiliary_value(AT_PHDR)), auxiliary_value(AT_PHNUM)};
   // A library's first segment holds its headers, and is nearly always linked at 0.
-  dl_find_object object{};
-  const bool known = is_linked(_dl_find_object) && _dl_find_object(map->l_ld, &object) == 0;
-  const uint64_t start = known ? reinterpret_cast<uint64_t>(object.dlfo_map_start) : map->l_addr;
-  for (const uint64_t address : {start, uint64_t{map->l_addr}}) {
-    const bool mapped = (known && address == start) || is_readable(address);
-    if (!mapped || !elf::has_magic(reinterpret_cast<const void*>(address))) continue;
+  const Range mapped = mapped_range(map);
+  for (const uint64_t address : {mapped.start, uint64_t{map->l_addr}}) {
+    if (!mapped.contains(address) && !is_readable(address)) continue;
+    if (!elf::has_magic(reinterpret_cast<const void*>(address))) continue;
     const auto* header = reinterpret_cast<const Elf64_Ehdr*>(address);
-    if (header->e_phoff + header->e_phnum * sizeof(Elf64_Phdr) > arch::page_size)
-      return moved_segments_of(map, header->e_phnum);
-    return {reinterpret_cast<const Elf64_Phdr*>(address + header->e_phoff), header->e_phnum};
+    // Tools that rewrite a library, such as BOLT and patchelf, move its program headers to wherever there is room.
+    const bool are_moved = header->e_phoff + header->e_phnum * sizeof(Elf64_Phdr) > arch::page_size;
+    const auto* first =
+        are_moved ? program_headers_of(map) : reinterpret_cast<const Elf64_Phdr*>(address + header->e_phoff);
+    return {first, first == nullptr ? 0U : header->e_phnum};
   }
   return {};
 }
@@ -54,16 +40,6 @@ struct OwnMemory {
 
 }  // namespace
 
-const link_map* agent_map() {
-  static const link_map* found = nullptr;  // By the constructor at the latest, when the list cannot change.
-  for (const link_map* map = executable_map(); found == nullptr; map = map->l_next) {
-    if (map->l_ld == _DYNAMIC) found = map;
-  }
-  return found;
-}
-
-const link_map* executable_map() { return loader_state().r_map; }
-
 bool is_go_program() {
   constexpr uint32_t go_build_id = 4;
   return !ElfImage(executable_map()).note("Go", go_build_id).empty();
@@ -72,11 +48,17 @@ bool is_go_program() {
 ElfImage::ElfImage(const link_map* map)
     : map_(map),
       segments_(segments_of(map)),
-      tables_(elf::read_dynamic(OwnMemory(), reinterpret_cast<uint64_t>(map->l_ld), bias())) {}
+      tables_(segments_.empty()
+                  ? elf::DynamicTables{}
+                  : elf::read_dynamic(OwnMemory(), reinterpret_cast<uint64_t>(map->l_ld), segments_, bias())) {}
 
 Range ElfImage::extent() const {
-  const Span linked = elf::linked_extent(segments_);
+  const Span linked = is_loader(map_) ? elf::contiguous_extent(segments_) : elf::linked_extent(segments_);
   return linked.size() == 0 ? Range{} : Range{bias() + linked.start, linked.size()};
+}
+
+const char* ElfImage::soname() const {
+  return tables_.soname == 0 ? "" : reinterpret_cast<const char*>(tables_.strings + tables_.soname);
 }
 
 int ElfImage::protection_at(uint64_t address) const {

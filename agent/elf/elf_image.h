@@ -7,6 +7,7 @@
 #include <span>
 
 #include "agent/base/process.h"
+#include "agent/elf/link_maps.h"
 #include "shared/elf/dynamic.h"
 
 namespace tinyprof::agent {
@@ -20,6 +21,8 @@ class ElfImage {
   [[nodiscard]] std::span<const Elf64_Phdr> segments() const { return segments_; }
   // Empty if the headers cannot be found.
   [[nodiscard]] Range extent() const;
+  // The name by which it is linked, or "".
+  [[nodiscard]] const char* soname() const;
   // What mprotect must restore at this address, once the module is relocated.
   [[nodiscard]] int protection_at(uint64_t address) const;
   // The content of the first note with this owner and type.
@@ -51,11 +54,6 @@ class ElfImage {
   std::span<const Elf64_Phdr> segments_;
   elf::DynamicTables tables_;
 };
-
-// The agent's entry in the loader's list, and the list's first: the executable. Walking the list is safe only while no
-// other thread can be in dlopen or dlclose.
-const link_map* agent_map();
-const link_map* executable_map();
 
 // Go's runtime makes its system calls without libc.
 bool is_go_program();

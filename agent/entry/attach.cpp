@@ -8,11 +8,12 @@
 #include <climits>
 
 #include "agent/base/image.h"
-#include "agent/base/imports.h"
 #include "agent/base/seccomp.h"
+#include "agent/elf/module_lookup.h"
 #include "agent/hooks/install_detours.h"
 #include "agent/runtimes/python.h"
 #include "agent/transport/connection.h"
+#include "agent/transport/fork_probe.h"
 #include "agent/transport/image_start.h"
 #include "agent/transport/modules.h"
 #include "agent/transport/sampler.h"
@@ -47,9 +48,6 @@ std::span<const Item> array_at(uint64_t address, uint64_t count) {
   return {reinterpret_cast<const Item*>(address), count};
 }
 
-// The loader raises the version when it makes a second namespace.
-bool has_other_namespace() { return loader_state().r_version >= 2; }
-
 void unhook(const AttachRequest& request) {
   stop_recording();
   if (tinyprof_attach_port.hooked && request.loader_idle) leave_python();
@@ -59,6 +57,7 @@ void unhook(const AttachRequest& request) {
 void release(const AttachRequest& request) {
   for (const uint64_t thread : array_at(request.threads, request.thread_count)) copy_in_thread(thread, self) = {};
   ThreadWriter::unmap_all();
+  remove_fork_marker();
   forget_modules();
   sampled_blocks.clear();
   if (connection.control != nullptr) guarded_syscall<Syscall::unmap>(connection.control, sizeof(protocol::Control));
@@ -109,6 +108,7 @@ void serve(AttachRequest& request) {
   const int saved_errno = errno;
   // The runner may be unable to read a filter that the agent saw being installed.
   set_forbidden_calls(forbidden_calls() | request.forbidden_calls);
+  list_modules();
   if (request.step != AttachStep::begin) unhook(request);
   if (request.step == AttachStep::release) release(request);
   request.answer = request.step == AttachStep::begin ? begin(request) : AttachAnswer::done;

@@ -50,7 +50,7 @@ char* end_of_contiguous(char** entries) {
 }  // namespace
 
 char** initial_arguments() {
-  if (is_linked(&__libc_stack_end)) return static_cast<char**>(__libc_stack_end) + 1;
+  if (is_glibc()) return static_cast<char**>(__libc_stack_end) + 1;
   // musl has set `environ` by now. The count stands before the arguments.
   char** argv = environ - 1;
   while (argv[-1] != reinterpret_cast<char*>(environ - 1 - argv)) --argv;

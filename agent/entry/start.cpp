@@ -1,11 +1,13 @@
 // Starts the agent in a process that was given it by LD_PRELOAD.
 #include <cerrno>
+#include <utility>
 
 #include "agent/base/image.h"
 #include "agent/base/imports.h"
 #include "agent/base/seccomp.h"
 #include "agent/build_trace/file_hooks.h"
 #include "agent/elf/elf_image.h"
+#include "agent/elf/module_lookup.h"
 #include "agent/entry/environment.h"
 #include "agent/entry/standalone.h"
 #include "agent/hooks/install.h"
@@ -45,6 +47,8 @@ void after_fork() { const ScopedWriter joined; }
 // The agent is linked with `-z initfirst`, so this runs before every other constructor, libc's too. None of them sees
 // our variables, or enters a sandbox unobserved.
 [[gnu::constructor]] void construct() {
+  static bool has_run = false;
+  if (std::exchange(has_run, true)) return;
   if (loaded_late()) {
     process.mode.store(Mode::forward);
     __register_atfork(nullptr, nullptr, after_fork, nullptr);
@@ -64,6 +68,17 @@ void after_fork() { const ScopedWriter joined; }
 
 }  // namespace
 
+// Before glibc 2.34 libpthread also asks to be first, and the loader grants that to only one library: the later one.
+// But libpthread's constructor ends by calling this function of libc, so the agent still comes before all the others.
+extern "C" [[gnu::visibility("default")]] void* __libc_pthread_init(void* generation, void* reclaim, void* functions) {
+  uint64_t libcs = 0;
+  for (const link_map* map = agent_map()->l_next; libcs == 0; map = map->l_next)
+    libcs = ElfImage(map).address_of(__func__);
+  void* const result = reinterpret_cast<decltype(&__libc_pthread_init)>(libcs)(generation, reclaim, functions);
+  construct();
+  return result;
+}
+
 // No second thread exists yet: making one allocates.
 void start() {
   const int saved_errno = errno;
@@ -75,6 +90,7 @@ void start() {
     const bool supported = !protocol::hides_heap(image.blind_spot);
     const bool heap = settings.heap && supported;
     if (!settings.heap) image.blind_spot = BlindSpot::none;
+    if (heap) list_modules();
     if (heap) install_heap_hooks();
     install_process_hooks();
     process.uses_libunwind = (settings.libunwind || settings.check_unwinder) && heap;

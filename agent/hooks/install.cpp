@@ -52,9 +52,8 @@ void redirect_from_outside(std::span<const HookEntry> replacements) {
   }
 }
 
-bool replace_in_libc(std::span<const HookEntry> replacements) {
-  if (libc_map() == nullptr) return false;
-  const ElfImage module(libc_map());
+bool replace_in(const link_map* library, std::span<const HookEntry> replacements) {
+  const ElfImage module(library);
   for (const HookEntry& entry : replacements) {
     const Elf64_Sym* symbol = module.definition(entry.symbol);
     if (symbol == nullptr) continue;  // An older glibc has no execveat.
@@ -66,6 +65,20 @@ bool replace_in_libc(std::span<const HookEntry> replacements) {
     }
   }
   return true;
+}
+
+bool replace_in_libc(std::span<const HookEntry> replacements) {
+  return libc_map() != nullptr && replace_in(libc_map(), replacements) &&
+         (thread_library_map() == nullptr || replace_in(thread_library_map(), replacements));
+}
+
+bool has_file_hooks = false;
+
+// Under an attach this is left out, as nothing would undo it. Only the names of other threads are then missed.
+void hook_late_thread_library(const link_map* library) {
+  if (!real.libc_replaced || loaded_late()) return;
+  replace_in(library, process_replacements);
+  if (has_file_hooks && !replace_in(library, file_replacements)) send_blind_spot(BlindSpot::files_unseen);
 }
 
 }  // namespace
@@ -118,7 +131,7 @@ void install_process_hooks() {
   redirect_from_outside(process_replacements);
 }
 
-bool install_file_hooks() { return replace_in_libc(file_replacements); }
+bool install_file_hooks() { return has_file_hooks = replace_in_libc(file_replacements); }
 
 void await_detours(const link_map* module) {
   const ScopedWriter writer;
@@ -132,6 +145,7 @@ void library_loaded(const link_map* map) {
   const ElfImage module(map);
   if (find_entry_points(module)) redirect_entry_points(module);
   adopt_cxx_library(module);
+  if (adopt_thread_library(module)) hook_late_thread_library(map);
   find_python_in(module);
   hook_if_frame_registry(module);
 }
@@ -140,6 +154,7 @@ void library_unloaded(const link_map* map) {
   forget_entry_points(map);
   forget_built_in_allocators(map);
   forget_cxx_library(map);
+  forget_thread_library(map);
   forget_python(map);
   forget_frame_registry(map);
 }

@@ -4,7 +4,7 @@
 
 #include "agent/arch/arch.h"
 #include "agent/base/image.h"
-#include "agent/base/imports.h"
+#include "agent/elf/module_lookup.h"
 #include "agent/hooks/frame_registry_hooks.h"
 #include "agent/hooks/install.h"
 #include "agent/patch/detours.h"
@@ -89,11 +89,12 @@ uint64_t conflict_with_built_in_detours(const AttachPlan& plan) {
   return 0;
 }
 
-bool plan_replacements(std::span<const HookEntry> entries) {
-  const ElfImage libc(libc_map());
+bool plan_replacements(const link_map* library, std::span<const HookEntry> entries) {
+  if (library == nullptr) return true;
+  const ElfImage libc(library);
   for (const HookEntry& entry : entries) {
     const Elf64_Sym* symbol = libc.definition(entry.symbol);
-    if (symbol == nullptr) return false;
+    if (symbol == nullptr) continue;
     const uint64_t function = libc.bias() + symbol->st_value;
     const Jump jump = jump_from(function, reinterpret_cast<uint64_t>(entry.hook));
     if (jump.address + jump.size > function + symbol->st_size) return false;
@@ -123,7 +124,7 @@ void redirect_modules(uint64_t old_annotations, uint64_t new_annotations) {
     }
     if (provides) redirect_symbols(module, chosen);
     redirect_got_entries(module, chosen);
-    if (map->l_addr == loader_state().r_ldbase) redirect_saved_pointers(module, chosen);
+    if (is_loader(map)) redirect_saved_pointers(module, chosen);
   }
 }
 
@@ -152,8 +153,10 @@ uint64_t plan_hooks(const AttachPlan& plan) {
   }
   find_all_entry_points();
   if (loaded_late()) plan_library_detours(plan);
-  if (!plan_replacements(page_replacements) || !plan_replacements(process_replacements))
+  if (!plan_replacements(libc_map(), page_replacements) || !plan_replacements(libc_map(), process_replacements) ||
+      !plan_replacements(thread_library_map(), process_replacements)) {
     replacement_patches.drop_plan();
+  }
   const std::span<const uint64_t> resume_addresses = plan.resume_addresses;
   const uint64_t place =
       std::max({detour_patches.conflicting_pc(resume_addresses), entry_point_patches.conflicting_pc(resume_addresses),
@@ -180,6 +183,8 @@ bool install_planned_hooks(const AttachPlan& plan) {
   choose_redirections(true);
   redirect_modules(0, annotations());
   install_entry_point_hooks();
+  // The loader's calls of such a malloc, which tell of libraries that come and go, are not seen.
+  if (real.own_malloc && !image.has_built_in_malloc) remove_unloadable_modules();
   real.libc_replaced = replacement_patches.apply();
   if (!real.libc_replaced) set_blind_spot(protocol::BlindSpot::patching_refused);
   return whole || !loaded_late() || real.own_malloc;

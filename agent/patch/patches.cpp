@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "agent/base/imports.h"
+#include "agent/elf/module_lookup.h"
 #include "agent/patch/redirect.h"
 
 namespace tinyprof::agent {
@@ -53,10 +53,9 @@ bool Patches::apply() {
 
 // Its module may have been unloaded, and another may lie there.
 bool Patches::Patch::is_in_place() const {
-  dl_find_object object{};
-  auto* const code = reinterpret_cast<uint8_t*>(address);
-  if (!applied || _dl_find_object(code, &object) != 0) return false;
-  if (ElfImage(object.dlfo_link_map).protection_at(address) != protection) return false;
+  const FoundModule module = applied ? find_module(address) : FoundModule{};
+  if (!module || ElfImage(module.map).protection_at(address) != protection) return false;
+  const auto* const code = reinterpret_cast<const uint8_t*>(address);
   for (unsigned index = 0; index < size; ++index) {
     if (code[index] != bytes[index]) return false;
   }

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "agent/base/image.h"
-#include "agent/base/imports.h"
 #include "agent/patch/redirect.h"
 
 namespace tinyprof::agent {
@@ -16,6 +15,7 @@ namespace {
 using protocol::BlindSpot;
 
 const link_map* libc = nullptr;
+const link_map* thread_library = nullptr;
 const link_map* late_cxx_library = nullptr;
 
 bool is_cxx_library(const link_map* map) {
@@ -89,6 +89,23 @@ bool loaded_late() {
 }
 
 const link_map* libc_map() { return libc; }
+const link_map* thread_library_map() { return thread_library; }
+
+bool adopt_thread_library(const ElfImage& module) {
+  if (thread_library != nullptr || (module.map() != libc && !starts_with(module.soname(), "libpthread.so")))
+    return false;
+  const uint64_t get_clock = module.address_of("pthread_getcpuclockid");
+  if (get_clock == 0) return false;
+  process.get_thread_clock.store(reinterpret_cast<int (*)(pthread_t, clockid_t*)>(get_clock));
+  if (module.map() != libc) thread_library = module.map();
+  return thread_library != nullptr;
+}
+
+void forget_thread_library(const link_map* unloaded) {
+  if (unloaded != thread_library) return;
+  thread_library = nullptr;
+  process.get_thread_clock.store(nullptr);
+}
 
 const link_map* provider_of(unsigned heap_hook) {
   if (!is_operator(heap_hook)) return providers[heap_hook];
@@ -99,7 +116,7 @@ const link_map* provider_of(unsigned heap_hook) {
 void find_real_functions() {
   // Libraries may have come and gone since an earlier attach.
   std::ranges::fill(providers, nullptr);
-  late_cxx_library = nullptr;
+  thread_library = late_cxx_library = nullptr;
   real = {};
   image.has_built_in_malloc = false;
   const link_map* const agent = agent_map();
@@ -112,9 +129,10 @@ void find_real_functions() {
       after_agent = true;
       continue;
     }
-    if (map->l_addr == loader_state().r_ldbase) process.loader = module.extent();
+    if (is_loader(map)) process.loader = module.extent();
     if (libc == nullptr && module.definition("gnu_get_libc_version") != nullptr) libc = map;
     if (map == libc) real.libc_code = module.extent();
+    adopt_thread_library(module);
     if (has_sanitizer(module)) set_blind_spot(BlindSpot::sanitizer);
     // With the agent loaded after libc, as by an attach, only the executable's definitions stay ahead of it.
     if (after_agent || (late && map != executable_map())) {
@@ -124,7 +142,8 @@ void find_real_functions() {
     }
   }
   if (libc == nullptr) set_blind_spot(BlindSpot::other_libc);
-  if (!is_linked(_dl_find_object)) set_blind_spot(BlindSpot::old_glibc);
+  if (libc != nullptr && ElfImage(libc).definition(protocol::oldest_glibcs_function) == nullptr)
+    set_blind_spot(BlindSpot::old_glibc);
   real.current_break = reinterpret_cast<void**>(ElfImage(executable_map()).address_of("__curbrk"));
   if (real.current_break == nullptr && libc != nullptr)
     real.current_break = reinterpret_cast<void**>(ElfImage(libc).address_of("__curbrk"));

@@ -41,6 +41,8 @@ extern const link_map* providers[std::size(forwarding)];
 // The same, but null for a function that is to be left alone.
 const link_map* provider_of(unsigned heap_hook);
 const link_map* libc_map();
+// libpthread, if it is loaded and has functions of its own, as it did before glibc 2.34. Some repeat libc's.
+const link_map* thread_library_map();
 
 // Whether the agent came by dlopen, as in an attach. Nothing is then bound to what it exports.
 bool loaded_late();
@@ -51,5 +53,9 @@ void find_real_functions();
 // If the module is the first C++ library, and is loaded after the start, redirects its operators to the hooks.
 void adopt_cxx_library(const ElfImage& module);
 void forget_cxx_library(const link_map* unloaded);
+
+// True if the module has become thread_library_map(). That is unloaded only if the dlopen that brought it fails.
+bool adopt_thread_library(const ElfImage& module);
+void forget_thread_library(const link_map* unloaded);
 
 }  // namespace tinyprof::agent

@@ -23,10 +23,10 @@ using protocol::PythonFrame;
 // Only its own thread changes a chain of frames, with one exception: the thread that finalizes Python frees those of
 // all others. So it waits for the walks that began before it did, but not for ever: a signal handler may have left one.
 [[gnu::noinline]] void await_walks() {
-  constexpr unsigned most_yields = 1 << 22;
-  for (unsigned yields = 0; fork_guard.python_walks.load() > 0; ++yields) {
-    if (yields == most_yields) fork_guard.python_walks.store(0);
-    guarded_syscall<Syscall::yield>();
+  constexpr unsigned most_sleeps = 1 << 15;
+  for (unsigned sleeps = 0; fork_guard.python_walks.load() > 0; ++sleeps) {
+    if (sleeps == most_sleeps) fork_guard.python_walks.store(0);
+    sleep_briefly();
   }
 }
 

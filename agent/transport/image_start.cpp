@@ -6,6 +6,7 @@
 #include "agent/base/seccomp.h"
 #include "agent/transport/connection.h"
 #include "agent/transport/detour_sets.h"
+#include "agent/transport/fork_probe.h"
 #include "agent/transport/modules.h"
 #include "agent/transport/sampler.h"
 #include "agent/transport/thread_names.h"
@@ -43,10 +44,8 @@ bool begin_image(Origin origin) {
   image.pid = static_cast<pid_t>(guarded_syscall<Syscall::get_pid>());
   if (image.pid <= 0) return refuse_image(Refusal::seccomp);
   if (origin != Origin::attach) image.pid_namespace = pid_namespace();
-  // A child inherits the advice. Without it, a child would write into its parent's rings.
-  if (origin != Origin::fork && guarded_syscall<Syscall::wipe_on_fork>(&fork_guard, sizeof fork_guard) != 0) {
-    return refuse_image(Refusal::no_fork_guard);
-  }
+  // Without this, a child would write into its parent's rings.
+  if (!guard_against_forks(origin == Origin::fork)) return refuse_image(Refusal::no_fork_guard);
 
   ThreadWriter* writer = ThreadWriter::open_first();
   if (writer == nullptr) {
@@ -76,12 +75,13 @@ bool begin_image(Origin origin) {
 }
 
 bool join_after_fork() {
+  if (process.probes_for_fork && !empty_guard_if_forked()) return false;
   if (fork_guard.epoch.load() != 0) return true;
   if (fork_guard.joining.exchange(1) == 0) {
     if (collector_is_alive(*connection.control)) return begin_image(Origin::fork);
     stop_recording();
   }
-  while (fork_guard.epoch.load() == 0 && process.connected.load()) guarded_syscall<Syscall::yield>();
+  while (fork_guard.epoch.load() == 0 && process.connected.load()) sleep_briefly();
   return process.connected.load();
 }
 

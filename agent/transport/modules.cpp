@@ -11,8 +11,6 @@
 namespace tinyprof::agent {
 namespace {
 
-constexpr uint32_t max_modules = 4096;
-
 // Threads may add the same module twice; the collector does not mind.
 struct AnnouncedModule {
   std::atomic<const link_map*> map;
@@ -43,7 +41,7 @@ Range send_module(const link_map* map, ThreadWriter& writer) {
   const uint64_t stamp = writer.send(
       protocol::ModuleMessage{
           .start = extent.start, .end = extent.start + extent.size, .bias = module.bias(), .is_agent = is_agent},
-      {build_id, path_of(map, writer.text())});
+      {build_id, path_of(map, writer.text()), module.soname()});
   uint64_t newest = process.module_stamp.load();
   while (newest < stamp && !process.module_stamp.compare_exchange_weak(newest, stamp)) {
   }

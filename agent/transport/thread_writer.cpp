@@ -10,6 +10,7 @@
 #include "agent/base/imports.h"
 #include "agent/base/seccomp.h"
 #include "agent/transport/connection.h"
+#include "agent/transport/fork_probe.h"
 #include "agent/transport/image_start.h"
 #include "agent/transport/modules.h"
 #include "agent/transport/thread_names.h"
@@ -42,6 +43,14 @@ void forget_writers() {
   }
 }
 
+// What a valid writer's epoch is. Where the agent must probe for forks it never equals the guard's, so that enter()
+// always goes on to enter_slowly().
+uint32_t epoch_for_writers() {
+  constexpr uint32_t probing = 1U << 31;
+  const uint32_t epoch = fork_guard.epoch.load();
+  return epoch == 0 ? no_epoch : process.probes_for_fork ? epoch | probing : epoch;
+}
+
 uint16_t words_for(uint64_t bytes) { return static_cast<uint16_t>((bytes + 7) / 8); }
 
 // A thread's storage address and id in one word, so that one compare-and-swap gives a writer a new owner.
@@ -53,13 +62,14 @@ uint32_t id_of(uint64_t owner) { return owner & ((1 << thread_id_bits) - 1); }
 // libc keeps a thread's id in its clock id.
 uint32_t id_of_thread(pthread_t thread) {
   clockid_t clock = 0;
-  return pthread_getcpuclockid(thread, &clock) == 0 ? ~(clock >> 3) : 0;
+  const auto get_clock = process.get_thread_clock.load();
+  return get_clock != nullptr && get_clock(thread, &clock) == 0 ? ~(clock >> 3) : 0;
 }
 
 uint32_t current_thread_id() {
   const long id = current_pid() == image.pid ? guarded_syscall<Syscall::get_thread_id>() : 0;
   if (id > 0) return static_cast<uint32_t>(id);
-  const uint32_t known = is_linked(pthread_getcpuclockid) ? id_of_thread(pthread_self()) : 0;
+  const uint32_t known = is_linked(pthread_self) ? id_of_thread(pthread_self()) : 0;
   return known != 0 ? known : image.pid;
 }
 
@@ -184,15 +194,21 @@ ThreadWriter* ThreadWriter::find_free() {
     writer = writer->nested_;
   }
   if (writer == nullptr) return nullptr;
-  const uint32_t epoch = fork_guard.epoch.load();
-  if (writer->epoch_ != epoch) writer->forget_stacks();
-  writer->epoch_ = epoch == 0 ? no_epoch : epoch;
+  const uint32_t epoch = epoch_for_writers();
+  if (writer->epoch_ != epoch || epoch == no_epoch) writer->forget_stacks();
+  writer->epoch_ = epoch;
   writer->occupy();
   return writer;
 }
 
 ThreadWriter* ThreadWriter::enter_slowly() {
   if (!process.connected.load()) return nullptr;
+  if (ThreadWriter* own = self.writer; process.probes_for_fork && own != nullptr && own->user_ == 0 &&
+                                       is_same_process() && own->epoch_ != no_epoch &&
+                                       own->epoch_ == epoch_for_writers()) {
+    own->occupy();
+    return own;
+  }
   const SignalsBlocked blocked;
   ThreadWriter* writer = nullptr;
   if (!std::exchange(self.finding_writer, true)) {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <atomic>
 
-#include "agent/base/imports.h"
+#include "agent/elf/module_lookup.h"
 #include "shared/freestanding/c_strings.h"
 #include "shared/freestanding/span.h"
 #include "shared/syscalls/line_reader.h"
@@ -52,8 +52,7 @@ void add_if_generated(const char* line) {
   const uint64_t end = take_number(line, 16);
   if (!starts_with(line, "r-x") && !starts_with(line, "rwx")) return;
   // Modules are left out, because the loader unmaps them unseen.
-  dl_find_object object;
-  if (_dl_find_object(reinterpret_cast<void*>(start), &object) != 0) add_generated_code({start, end - start});
+  if (!find_module(start)) add_generated_code({start, end - start});
 }
 
 }  // namespace

@@ -10,6 +10,7 @@
 #include "agent/base/imports.h"
 #include "agent/base/readable.h"
 #include "agent/elf/elf_image.h"
+#include "agent/elf/module_lookup.h"
 #include "agent/unwind/executable_memory.h"
 #include "agent/unwind/unwinder.h"
 
@@ -51,9 +52,9 @@ CodeWindow code_around(uint64_t pc) {
 
 bool is_executable(uint64_t address) {
   if (address < arch::page_size || address >= arch::address_limit) return false;
-  dl_find_object object;
-  if (_dl_find_object(reinterpret_cast<void*>(address), &object) != 0) return is_generated_code(address);
-  return (ElfImage(object.dlfo_link_map).protection_at(address) & PROT_EXEC) != 0;
+  const FoundModule module = find_module(address);
+  if (!module) return is_generated_code(address);
+  return (ElfImage(module.map).protection_at(address) & PROT_EXEC) != 0;
 }
 
 bool is_return_address(uint64_t word) {

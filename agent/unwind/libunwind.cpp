@@ -7,6 +7,8 @@
 
 #include "agent/base/image.h"
 #include "agent/base/imports.h"
+#include "agent/elf/elf_image.h"
+#include "agent/elf/module_lookup.h"
 
 namespace tinyprof::agent {
 namespace {
@@ -38,8 +40,11 @@ void load_libunwind(char** environment, bool takes_stacks) {
     program_invocation_name = image.argv[0];
     program_invocation_short_name = const_cast<char*>(base_name(image.argv[0]));
   }
-  if (void* library = dlopen("libunwind.so.8", RTLD_NOW | RTLD_LOCAL)) {
-    unw_backtrace = reinterpret_cast<decltype(unw_backtrace)>(dlsym(library, "unw_backtrace"));
+  // glibc's handle of a library is its link_map.
+  if (void* library = (is_linked(dlopen) ? dlopen : __libc_dlopen_mode)("libunwind.so.8", RTLD_NOW | RTLD_LOCAL)) {
+    const uint64_t function = ElfImage(static_cast<link_map*>(library)).address_of("unw_backtrace");
+    unw_backtrace = reinterpret_cast<decltype(unw_backtrace)>(function);
+    list_modules();
   }
   self.in_library_call = false;
 }

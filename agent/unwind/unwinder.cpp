@@ -1,12 +1,10 @@
 #include "agent/unwind/unwinder.h"
 
-#include <dlfcn.h>
-
 #include <algorithm>
 
-#include "agent/base/imports.h"
 #include "agent/base/readable.h"
 #include "agent/base/seccomp.h"
+#include "agent/elf/module_lookup.h"
 #include "agent/unwind/executable_memory.h"
 #include "agent/unwind/registered_frames.h"
 
@@ -32,22 +30,20 @@ UnwindRule::Kind kind_without_row(uint64_t pc) {
 
 // The memory that the module's unwind tables must lie in. For an executable with gaps between its segments, the loader
 // gives the range of only one segment, which is no bound.
-Span bounds_of(const dl_find_object& object) {
-  const Span mapped{reinterpret_cast<uint64_t>(object.dlfo_map_start), reinterpret_cast<uint64_t>(object.dlfo_map_end)};
-  const bool is_whole = mapped.contains(reinterpret_cast<uint64_t>(object.dlfo_eh_frame)) &&
-                        mapped.contains(reinterpret_cast<uint64_t>(object.dlfo_link_map->l_ld));
-  return is_whole ? mapped : Span{0, UINT64_MAX};
+Span bounds_of(const FoundModule& module) {
+  const bool is_whole = module.span.contains(module.eh_frame_header) &&
+                        module.span.contains(reinterpret_cast<uint64_t>(module.map->l_ld));
+  return is_whole ? module.span : Span{0, UINT64_MAX};
 }
 
 }  // namespace
 
 bool Unwinder::find_row(uint64_t pc, bool is_return_address) {
-  dl_find_object object;
-  const bool in_module = _dl_find_object(reinterpret_cast<void*>(pc - 1), &object) == 0;
-  if (in_module) on_module_(object.dlfo_link_map, context_);
+  const FoundModule module = find_module(pc - 1);
+  const bool in_module = static_cast<bool>(module);
+  if (in_module) on_module_(module.map, context_);
   const bool found =
-      (in_module && cfi_.find(reinterpret_cast<uint64_t>(object.dlfo_eh_frame), bounds_of(object), pc - 1)) ||
-      find_registered_row(pc - 1, cfi_);
+      (in_module && cfi_.find(module.eh_frame_header, bounds_of(module), pc - 1)) || find_registered_row(pc - 1, cfi_);
   is_cacheable_ = in_module || found;
   // A fiber's first frame returns to the start of a trampoline. The function before that is not its caller.
   return found && (!is_return_address || pc != cfi_.function_end() || !in_module ||

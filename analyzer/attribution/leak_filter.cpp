@@ -34,7 +34,7 @@ std::vector<Amount> kept_by_runtime(const ReplayResult& ledger, std::span<StackC
     stacks[place->second].live += row->costs.amount(cost);
   }
   const auto code_at = [&](uint64_t address) {
-    return NamedCode{ledger.names.known_frames(address), ledger.names.module_path(address)};
+    return NamedCode{ledger.names.known_frames(address), ledger.names.module_identity(address)};
   };
   std::span<const ledger::EndNote::Unjoined> unjoined;
   if (ledger.end) unjoined = ledger.end->unjoined;

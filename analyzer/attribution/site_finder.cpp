@@ -162,7 +162,7 @@ const SiteFinder::Code& SiteFinder::code_at(uint64_t address) {
   if (const auto known = code_.find(address); known != code_.end()) return known->second;
   Code code{{}, {}, !ledger_.names.known_frames(address).empty(), {}};
   for (const ledger::SourceFrame& frame : ledger_.names.frames(address)) {
-    Role& role = code.roles.emplace_back(wrappers_.role(frame, ledger_.names.module_path(address)));
+    Role& role = code.roles.emplace_back(wrappers_.role(frame, ledger_.names.module_identity(address)));
     if (role == Role::allocator && is_heap_allocator(frame.function)) code.heap_entry = code.roles.size() - 1;
     if (role == Role::program && ledger_.pool && is_library_of_pool(*ledger_.pool, ledger_.names.module_path(address)))
       role = Role::library;

@@ -64,6 +64,11 @@ std::string_view Names::module_path(uint64_t address) const {
   return note != nullptr ? std::string_view(note->path) : "";
 }
 
+std::string_view Names::module_identity(uint64_t address) const {
+  const ledger::ModuleNote* note = module(address);
+  return note != nullptr ? std::string_view(note->identity()) : "";
+}
+
 bool Names::has_module(bool (*is_such)(std::string_view path)) const {
   return std::ranges::any_of(modules_, [&](const auto& entry) { return is_such(entry.second.path); });
 }

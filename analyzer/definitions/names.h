@@ -32,6 +32,7 @@ class Names {
   // Null outside every module, and in ledgers of other writers.
   [[nodiscard]] const ledger::ModuleNote* module(uint64_t address) const;
   [[nodiscard]] std::string_view module_path(uint64_t address) const;  // Empty there.
+  [[nodiscard]] std::string_view module_identity(uint64_t address) const;
 
   // Whether the path of any module is such a file.
   [[nodiscard]] bool has_module(bool (*is_such)(std::string_view path)) const;

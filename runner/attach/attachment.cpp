@@ -164,7 +164,8 @@ Attempt Attachment::load(const StoppedProcess& stopped, const std::filesystem::p
   const std::string failure = thread.call_dlopen(place_text(thread, agent), RTLD_NOW | RTLD_LOCAL, watcher);
   filler.rethrow();
   loaded_.refresh();
-  if (loaded_.agent() == nullptr) target_.refuse("AttachFailed", "its loader refused the agent: " + failure);
+  if (loaded_.agent() == nullptr)
+    target_.refuse("AttachFailed", "its loader refused the agent" + (failure.empty() ? "" : ": " + failure));
   return {true, {}};
 }
 
@@ -227,7 +228,8 @@ Attempt Attachment::hook(const StoppedProcess& stopped, const PlannedHooks& hook
     target_.refuse(
         "AttachFailed",
         "no memory can be shared with it; that takes two free descriptors, some address space, and a seccomp "
-        "filter that allows socketpair and recvmsg");
+        "filter that allows socketpair and recvmsg. Before Linux 5.6, a process in a container must also be "
+        "attached to from inside it, or with `nsenter --net --target PID tinyprof-run ...`");
   }
   wait_reason_ = "a thread stayed in the first instructions of a function that must be hooked";
   return {false, stopped.where([&](const ThreadState& thread) {
@@ -263,6 +265,7 @@ pid_t Attachment::begin(const std::filesystem::path& agent, const protocol::Sess
   pid_t newest_pid = 0;
   const auto work = [&](const StoppedProcess& stopped) -> Attempt {
     refuse_if_recorded();
+    rules_.refresh();
     wait_reason_ = "a thread stayed inside the loader";
     if (const auto users = using_loader(stopped)) return {false, *users};
     // An earlier runner may have been killed.

@@ -4,6 +4,8 @@
 #include <sys/syscall.h>
 
 #include <algorithm>
+#include <array>
+#include <ranges>
 
 namespace tinyprof::runner::attach {
 
@@ -14,14 +16,25 @@ constexpr long transfers[] = {SYS_read,   SYS_write,     SYS_pread64,         SY
                               SYS_accept, SYS_accept4,   SYS_ioctl,           SYS_splice,      SYS_sendfile,
                               SYS_fsync,  SYS_fdatasync, SYS_copy_file_range, SYS_sched_yield, SYS_clock_nanosleep};
 
-SafetyRules::SafetyRules(const LoadedModules& loaded) : loaded_(loaded), libc_(loaded.libc().module->extent()) {
-  const RemoteModule& libc = *loaded.libc().module;
-  // The functions that hold one of dlopen's locks while they wait or call the program, and the read that malloc makes.
-  for (const char* name : {"__lll_lock_wait_private", "__read_nocancel", "fork", "pthread_create", "malloc", "free",
-                           "calloc", "realloc", "malloc_info", "malloc_stats"}) {
-    locking_functions_.push_back(libc.find(name));
+SafetyRules::SafetyRules(const LoadedModules& loaded) : loaded_(loaded) { refresh(); }
+
+void SafetyRules::refresh() {
+  const std::array libraries{loaded_.libc().module, loaded_.libc().thread_library};
+  for (const RemoteModule* library : libraries | std::views::drop(libc_.size())) {
+    if (library == nullptr) return;
+    libc_.push_back(library->extent());
+    // The functions that hold one of dlopen's locks while they wait or call the program, and the read that malloc
+    // makes.
+    for (const char* name : {"__lll_lock_wait_private", "__read_nocancel", "fork", "pthread_create", "malloc", "free",
+                             "calloc", "realloc", "malloc_info", "malloc_stats"}) {
+      locking_functions_.push_back(library->find(name));
+    }
+    for (const char* name : {"pthread_mutex_lock", "syscall"}) programs_own_waits_.push_back(library->find(name));
   }
-  for (const char* name : {"pthread_mutex_lock", "syscall"}) programs_own_waits_.push_back(libc.find(name));
+}
+
+bool SafetyRules::is_libcs(uint64_t address) const {
+  return std::ranges::any_of(libc_, [=](Span library) { return library.contains(address); });
 }
 
 bool SafetyRules::has_frame_in(const ThreadState& thread, Span code) const {
@@ -35,8 +48,8 @@ bool SafetyRules::is_in_harmless_call(const ThreadState& thread) const {
   // Locks wait in this way. Condition variables, semaphores and joins wait with a bit set.
   const bool awaits_lock = call.number == SYS_futex && (call.arguments[1] & FUTEX_CMD_MASK) == FUTEX_WAIT;
   const auto is_in = [&](Span function) { return has_frame_in(thread, function); };
-  return !awaits_lock || (!own_allocator &&
-                          (!libc_.contains(thread.registers.pc()) || std::ranges::any_of(programs_own_waits_, is_in)));
+  return !awaits_lock ||
+         (!own_allocator && (!is_libcs(thread.registers.pc()) || std::ranges::any_of(programs_own_waits_, is_in)));
 }
 
 // Whether it is in memcpy or a similar function. These have no symbols, so they are found through their IFUNC
@@ -44,7 +57,7 @@ bool SafetyRules::is_in_harmless_call(const ThreadState& thread) const {
 bool SafetyRules::is_in_string_function(const ThreadState& thread) const {
   constexpr uint64_t usual_size = 4096;
   const auto holds_pc = [&](uint64_t start) { return Span{start, start + usual_size}.contains(thread.registers.pc()); };
-  return libc_.contains(thread.registers.pc()) && thread.frames.size() > 1 && !libc_.contains(thread.frames[1].pc) &&
+  return is_libcs(thread.registers.pc()) && thread.frames.size() > 1 && !is_libcs(thread.frames[1].pc) &&
          std::ranges::any_of(loaded_.libc().string_functions, holds_pc);
 }
 
@@ -58,7 +71,7 @@ bool SafetyRules::can_call_dlopen(const ThreadState& thread) const {
   }
   // Much of libc's malloc has no symbol, so all of libc counts as malloc; the same goes for an executable with its own.
   const auto may_be_allocator = [&](const StackFrame& frame) {
-    return frame.interrupted && frame.pc != loaded_.libc().signal_return && (own_allocator || libc_.contains(frame.pc));
+    return frame.interrupted && frame.pc != loaded_.libc().signal_return && (own_allocator || is_libcs(frame.pc));
   };
   if (std::any_of(thread.frames.begin() + 1, thread.frames.end(), may_be_allocator)) return false;
   return is_in_harmless_call(thread) || !may_be_allocator(thread.frames.front()) ||
@@ -66,11 +79,11 @@ bool SafetyRules::can_call_dlopen(const ThreadState& thread) const {
 }
 
 bool SafetyRules::runs_loader(const ThreadState& thread) const {
-  return loaded_.loader().extent().contains(thread.registers.pc());
+  return loaded_.loader_code().contains(thread.registers.pc());
 }
 
 bool SafetyRules::has_loader_frame(const ThreadState& thread) const {
-  return has_frame_in(thread, loaded_.loader().extent());
+  return has_frame_in(thread, loaded_.loader_code());
 }
 
 bool SafetyRules::is_in_hook(const ThreadState& thread) const {

@@ -17,6 +17,9 @@ class SafetyRules {
  public:
   explicit SafetyRules(const LoadedModules& loaded);
 
+  // For when the list of modules has been read again.
+  void refresh();
+
   // dlopen takes the locks of the loader, the allocator and the list of stacks, and uses the thread's cache of blocks.
   // The thread must be using none of them, not even below a signal handler.
   [[nodiscard]] bool can_call_dlopen(const ThreadState& thread) const;
@@ -27,12 +30,14 @@ class SafetyRules {
   [[nodiscard]] bool is_in_hook(const ThreadState& thread) const;
 
  private:
+  // Here libpthread counts as a part of libc.
+  [[nodiscard]] bool is_libcs(uint64_t address) const;
   [[nodiscard]] bool has_frame_in(const ThreadState& thread, Span code) const;
   [[nodiscard]] bool is_in_harmless_call(const ThreadState& thread) const;
   [[nodiscard]] bool is_in_string_function(const ThreadState& thread) const;
 
   const LoadedModules& loaded_;
-  Span libc_;
+  std::vector<Span> libc_;
   std::vector<Span> locking_functions_;
   std::vector<Span> programs_own_waits_;
 };

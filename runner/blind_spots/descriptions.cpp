@@ -26,7 +26,7 @@ std::string program_name(const std::string& path) {
 ledger::BlindSpotNote describe_blind_spot(protocol::BlindSpot blind_spot, const std::string& program) {
   using protocol::BlindSpot;
   const std::string name = program_name(program);
-  const auto unobserved = [&](const char* why) {
+  const auto unobserved = [&](std::string_view why) {
     return fmt::format("{} {}, so its heap was not observed", name, why);
   };
   switch (blind_spot) {
@@ -74,7 +74,8 @@ ledger::BlindSpotNote describe_blind_spot(protocol::BlindSpot blind_spot, const 
                       name),
           "start it with --preload"};
     case BlindSpot::old_glibc:
-      return {"old_glibc", unobserved("runs on a glibc older than 2.35, which the agent needs"),
+      return {"old_glibc",
+              unobserved(fmt::format("runs on a glibc older than {}, which the agent needs", protocol::oldest_glibc)),
               "run it on a newer system; `tinyprof-analyze resident` still shows its memory"};
     case BlindSpot::seccomp:
       return {"seccomp",
@@ -184,7 +185,8 @@ ledger::BlindSpotNote refusal_spot(protocol::Refusal why, uint32_t processes) {
     case Refusal::seccomp:
       return {"seccomp_child", unrecorded("a seccomp filter forbids the system calls that map a ring"), seccomp_remedy};
     case Refusal::no_fork_guard:
-      return {"no_wipe_on_fork", unrecorded("the kernel refuses MADV_WIPEONFORK"), "use Linux 4.14 or later"};
+      return {"no_wipe_on_fork", unrecorded("the kernel refuses both MADV_WIPEONFORK and MADV_DONTFORK"),
+              "allow one of them"};
     case Refusal::unknown_filter:
       return {"seccomp_unread",
               unrecorded("a seccomp filter was installed without libc, and might kill for the agent's system calls"),

@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <filesystem>
 
 #include "runner/blind_spots/descriptions.h"
 #include "runner/events/page_events.h"
@@ -195,8 +196,9 @@ bool ImageLedger::take_message(const Record& record, RingState& ring_state) {
     case Topic::thread_name: thread_names_.take(record.fixed<ThreadNameMessage>(), thread.id); break;
     case Topic::module: {
       const Received<ModuleMessage> module(record);
-      code_.load({module.texts.path, module.texts.build_id, module.start, module.end, module.bias},
-                 module.is_agent != 0);
+      ledger::ModuleNote note{module.texts.path, module.texts.build_id, module.start, module.end, module.bias};
+      if (std::filesystem::path(note.path).filename() != module.texts.soname) note.soname = module.texts.soname;
+      code_.load(std::move(note), module.is_agent != 0);
       detours_.add_module(module);
       // The executable's plan has come first, and may have given the cause.
       if (std::exchange(has_unhooked_malloc_, false))

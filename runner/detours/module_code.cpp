@@ -94,7 +94,7 @@ uint64_t ModuleCode::function_before(uint64_t address) const {
   return low == 0 ? 0 : start_of(low - 1);
 }
 
-elf::DynamicTables ModuleCode::tables() const { return elf::read_dynamic(*this, address_of(PT_DYNAMIC), 0); }
+elf::DynamicTables ModuleCode::tables() const { return elf::read_dynamic(*this, address_of(PT_DYNAMIC)); }
 
 bool ModuleCode::has_fixed_address() const { return address_of(PT_LOAD) != 0; }
 

@@ -58,7 +58,7 @@ void CodeMap::load(ledger::ModuleNote module, bool is_agent) {
   loaded_by_start_[start] = by_ledger_start_[module.start] = static_cast<uint32_t>(modules_.size());
   names_.add_module(module);
   events_.note(module);
-  const Role role = modules_.empty() ? Role::executable : role_of_library(module.path);
+  const Role role = modules_.empty() ? Role::executable : role_of_library(module.identity());
   modules_.push_back({std::move(module), shift, role});
 }
 

@@ -91,7 +91,9 @@ void LoadedModules::classify(const RemoteModule& module, bool first) {
     agent_ = &module;
   } else if (libc_.module == nullptr && module.definition("gnu_get_libc_version")) {
     libc_.module = &module;
-  } else if (module.definition("malloc")) {
+  } else if (module.definition("__pthread_initialize_minimal")) {
+    libc_.thread_library = &module;
+  } else if (module.bias() != loader_.bias() && module.definition("malloc")) {
     allocators_.push_back(&module);
     for (const char* entry : {"__asan_init", "__tsan_init", "__msan_init", "__lsan_init", "__hwasan_init"}) {
       if (module.definition(entry)) target_.refuse("Sanitizer", "it is built with a sanitizer, which owns its heap");
@@ -102,9 +104,10 @@ void LoadedModules::classify(const RemoteModule& module, bool first) {
 // Leaves errno_offset at 0 while the loader has yet to relocate libc.
 void LoadedModules::inspect_libc() {
   const RemoteModule& libc = *libc_.module;
-  if (!libc.definition("_dl_find_object"))
-    target_.refuse("OtherLibc", "its glibc is older than 2.35, which the agent needs");
-  libc_.dlopen = libc.find("dlopen").start;
+  if (!libc.definition(protocol::oldest_glibcs_function))
+    target_.refuse("OtherLibc",
+                   fmt::format("its glibc is older than {}, which the agent needs", protocol::oldest_glibc));
+  libc_.dlopen = libc.find(libc.definition("dlopen") ? "dlopen" : "__libc_dlopen_mode").start;
   libc_.signal_return = libc.find_code(signal_return_code);
   libc_.system_call = libc.find_code(system_call_code);
   const auto errno_symbol = libc.definition("errno");
@@ -146,8 +149,17 @@ void LoadedModules::find_loader_locks() {
   target_.refuse("OtherLibc", "the locks of its loader cannot be found, so no moment is known to be safe");
 }
 
+Span LoadedModules::loader_code() const {
+  const Span linked = elf::contiguous_extent(loader_.segments());
+  return {loader_.bias() + linked.start, loader_.bias() + linked.end};
+}
+
+// Until libpthread is loaded, an older loader only counts, and leaves the futex word alone.
 bool LoadedModules::loader_is_locked() const {
-  return std::ranges::any_of(loader_locks_, [&](uint64_t lock) { return target_.memory().get<int>(lock) != 0; });
+  return std::ranges::any_of(loader_locks_, [&](uint64_t lock) {
+    const auto mutex = target_.memory().get<pthread_mutex_t>(lock);
+    return !mutex || mutex->__data.__lock != 0 || mutex->__data.__count != 0;
+  });
 }
 
 }  // namespace tinyprof::runner::attach

@@ -14,9 +14,10 @@ using proc::RemoteModule;
 
 struct Libc {
   const RemoteModule* module = nullptr;
-  uint64_t dlopen = 0;
-  uint64_t signal_return = 0;  // Code that makes rt_sigreturn.
-  uint64_t system_call = 0;    // Code that makes a system call and returns.
+  const RemoteModule* thread_library = nullptr;  // Before glibc 2.34: libpthread, if it is loaded.
+  uint64_t dlopen = 0;                           // Or before 2.34 libc's private one, which has the same arguments.
+  uint64_t signal_return = 0;                    // Code that makes rt_sigreturn.
+  uint64_t system_call = 0;                      // Code that makes a system call and returns.
   // From the thread pointer. 0 if unknown.
   uint64_t errno_offset = 0;
   uint64_t dlerror_offset = 0;
@@ -34,7 +35,8 @@ class LoadedModules {
   [[nodiscard]] const std::vector<const RemoteModule*>& modules() const { return modules_; }
   [[nodiscard]] const RemoteModule& loader() const { return loader_; }
   [[nodiscard]] const Libc& libc() const { return libc_; }
-  // Those that define malloc, other than libc and the agent.
+  [[nodiscard]] Span loader_code() const;
+  // Those that define malloc, other than glibc's and the agent.
   [[nodiscard]] const std::vector<const RemoteModule*>& allocators() const { return allocators_; }
   [[nodiscard]] const RemoteModule* executable() const { return executable_; }
   [[nodiscard]] const RemoteModule* agent() const { return agent_; }

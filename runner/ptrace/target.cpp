@@ -10,7 +10,7 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <cstring>
+#include <csignal>
 #include <thread>
 
 #include "shared/base/error.h"
@@ -91,6 +91,7 @@ Target::Target(pid_t pid)
     : pid_(pid),
       label_(label_of(pid)),
       handle_(open_handle()),
+      start_ns_(proc::read_process(pid).value_or(proc::Process{}).start_ns),
       memory_(open_memory()),
       auxiliary_vector_(proc::auxiliary_vector_of(living_thread())) {
   if (proc::number(proc::status_field(living_thread(), "TracerPid")) != 0) refuse_as_untraceable(living_thread());
@@ -103,8 +104,7 @@ Fd Target::open_handle() const {
     refuse("NoSuchProcess", fmt::format("it is a thread; attach to its process, pid {}", group));
   }
   Fd handle(static_cast<int>(syscall(SYS_pidfd_open, pid_, 0)));
-  if (!handle && errno == ESRCH) refuse("NoSuchProcess", "there is no such process");
-  if (!handle) refuse("AttachFailed", fmt::format("cannot watch it with pidfd_open: {}", strerror(errno)));
+  if (!handle && kill(pid_, 0) != 0 && errno == ESRCH) refuse("NoSuchProcess", "there is no such process");
   return handle;
 }
 
@@ -152,7 +152,12 @@ bool Target::image_is_gone() const { return !memory_.get<char>(auxiliary_value(A
 
 bool Target::ends_within(std::chrono::milliseconds time) const {
   pollfd end{handle_.get(), POLLIN, 0};
-  return poll(&end, 1, static_cast<int>(time.count())) > 0;
+  if (handle_) return poll(&end, 1, static_cast<int>(time.count())) > 0;
+  for (const auto deadline = std::chrono::steady_clock::now() + time;; poll(nullptr, 0, 1)) {
+    const auto process = proc::read_process(pid_);
+    if (!process || process->ended || process->start_ns != start_ns_) return true;
+    if (std::chrono::steady_clock::now() >= deadline) return false;
+  }
 }
 
 void Target::refuse(const std::string& name, const std::string& cause) const {

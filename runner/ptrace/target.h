@@ -38,7 +38,7 @@ class Target {
 
   [[nodiscard]] pid_t pid() const { return pid_; }
   [[nodiscard]] const RemoteMemory& memory() const { return memory_; }
-  // Becomes readable when the process has ended.
+  // Becomes readable when the process has ended. Negative where there is no pidfd_open, as before Linux 5.3.
   [[nodiscard]] int end_descriptor() const { return handle_.get(); }
 
   // The first one is the main thread, which may have ended before the others.
@@ -47,7 +47,8 @@ class Target {
   [[nodiscard]] pid_t living_thread() const;
   [[nodiscard]] uint64_t auxiliary_value(uint64_t type) const;
   [[nodiscard]] std::vector<std::string> argv() const;
-  // Our own descriptor for a file that one of its threads has open. Empty if the system refuses that.
+  // Our own descriptor for a file that one of its threads has open. Empty if the system refuses that, as
+  // Linux does before 5.6.
   [[nodiscard]] Fd copy_descriptor(pid_t thread, int number) const;
   // It has ended, or runs another program.
   [[nodiscard]] bool image_is_gone() const;
@@ -65,6 +66,7 @@ class Target {
   pid_t pid_;
   std::string label_;
   Fd handle_;
+  uint64_t start_ns_;  // Without a handle, this tells the process from a later one with its pid.
   RemoteMemory memory_;
   std::map<uint64_t, uint64_t> auxiliary_vector_;
 };

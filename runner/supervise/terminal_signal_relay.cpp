@@ -18,7 +18,7 @@ int message_signal() { return SIGRTMAX - 1; }
 [[noreturn]] void relay_signals(pid_t runner) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   if (getppid() != runner) _exit(0);
-  close_range(0, ~0U, 0);
+  closefrom(0);
   sigset_t watched;
   sigemptyset(&watched);
   for (const int signal : {SIGHUP, SIGINT, SIGQUIT, SIGTTIN, SIGTTOU, SIGWINCH, message_signal()}) {

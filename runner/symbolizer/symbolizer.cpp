@@ -179,7 +179,7 @@ class RunImageSymbolizer final : public ImageSymbolizer {
   void add_module(ledger::ModuleNote& module) override {
     modules_.push_back({run_->files.module(owner_, module), module.bias, {}});
     if (modules_.back().module) modules_.back().module->add_checksums(module);
-    by_end_[module.end] = {modules_.back().module, module.start, module.bias, module.path};
+    by_end_[module.end] = {modules_.back().module, module.start, module.bias, module.path, module.identity()};
   }
 
   [[nodiscard]] const symbols::Module* file_of(uint32_t module) const override { return modules_[module].module.get(); }
@@ -234,9 +234,9 @@ class RunImageSymbolizer final : public ImageSymbolizer {
       job([&](uint64_t address) -> NamedCode {
         const Placed* placed = placed_at(modules, address);
         if (placed == nullptr) return {};
-        const auto& [module, start, bias, path] = *placed;
-        if (!module) return {{}, path};
-        return {module->frames_at(address - bias, debug_files), path};
+        const auto& [module, start, bias, path, identity] = *placed;
+        if (!module) return {{}, identity};
+        return {module->frames_at(address - bias, debug_files), identity};
       });
     });
   }
@@ -291,6 +291,7 @@ class RunImageSymbolizer final : public ImageSymbolizer {
     uint64_t start = 0;
     uint64_t bias = 0;
     std::string path;
+    std::string identity;
   };
 
   static const Placed* placed_at(const std::map<uint64_t, Placed>& by_end, uint64_t address) {

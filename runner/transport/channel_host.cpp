@@ -186,7 +186,11 @@ protocol::RingHeader* ChannelHost::ring(uint32_t slot, uint32_t part) const {
 }
 
 void ChannelHost::free_slot(uint32_t slot) {
-  if (madvise(ring(slot), protocol::slot_bytes, MADV_REMOVE) != 0) return;  // The next user needs it empty.
+  // The next user needs empty headers. Where the kernel will not free the pages, they stay until the recording ends.
+  if (madvise(ring(slot), protocol::slot_bytes, MADV_REMOVE) != 0) {
+    for (uint32_t part = 0; part < protocol::rings_in_divided_slot; ++part)
+      new (ring(slot, part)) protocol::RingHeader();
+  }
   control_->claimed[slot / 64] &= ~(1ULL << slot % 64);
 }
 

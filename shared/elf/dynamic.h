@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "shared/elf/headers.h"
 #include "shared/freestanding/span.h"
 
 namespace tinyprof::elf {
@@ -25,24 +26,31 @@ struct DynamicTables {
   uint64_t versions = 0;
   uint64_t gnu_hash = 0;
   uint64_t hash = 0;
+  uint64_t soname = 0;    // An offset in the strings.
   Span data_relocations;  // Without the leading relative ones, which name no symbol.
   Span call_relocations;  // Those of the PLT.
 };
 
-// `bias` is what the loader has added to the module's addresses.
-DynamicTables read_dynamic(const auto& reader, uint64_t section, uint64_t bias) {
+// For a loaded module, give its program headers and `bias`, which is what the loader has added to its addresses.
+DynamicTables read_dynamic(const auto& reader, uint64_t section, std::span<const Elf64_Phdr> segments = {},
+                           uint64_t bias = 0) {
+  // glibc adds the bias to the section's addresses if it is writable, which the vDSO's is not. musl never does, and
+  // glibc may not have come to it yet; the addresses then lie outside the module.
+  const Elf64_Phdr* dynamic = find_segment(segments, PT_DYNAMIC);
+  const bool is_writable = dynamic != nullptr && (dynamic->p_flags & PF_W) != 0;
+  const Span linked = linked_extent(segments);
   DynamicTables tables;
   uint64_t data_bytes = 0;
   uint64_t call_bytes = 0;
   uint64_t relative_bytes = 0;
   for_each_dynamic_entry(reader, section, [&](int64_t tag, uint64_t value) {
-    // The loader has already added the bias to some of these, if the section is writable.
-    const uint64_t address = value < bias ? value + bias : value;
+    const uint64_t address = is_writable && linked.contains(value - bias) ? value : value + bias;
     switch (tag) {
       case DT_SYMTAB: tables.symbols = address; break;
       case DT_STRTAB: tables.strings = address; break;
       case DT_VERSYM: tables.versions = address; break;
       case DT_GNU_HASH: tables.gnu_hash = address; break;
+      case DT_SONAME: tables.soname = value; break;
       case DT_HASH: tables.hash = address; break;
       case DT_RELA: tables.data_relocations.start = address; break;
       case DT_JMPREL: tables.call_relocations.start = address; break;

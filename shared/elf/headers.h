@@ -34,6 +34,24 @@ inline Span linked_extent(std::span<const Elf64_Phdr> segments) {
   return extent.start < extent.end ? extent : Span{};
 }
 
+// The first of this type, or null.
+inline const Elf64_Phdr* find_segment(std::span<const Elf64_Phdr> segments, uint32_t type) {
+  const auto found = std::ranges::find(segments, type, &Elf64_Phdr::p_type);
+  return found == segments.end() ? nullptr : &*found;
+}
+
+// The same as linked_extent, but only up to the first gap between segments. The kernel leaves the gaps of the loader
+// unreserved, and older loaders have one of 2 MiB after their code, in which other mappings come to lie.
+inline Span contiguous_extent(std::span<const Elf64_Phdr> segments) {
+  Span extent = linked_extent(segments);
+  extent.end = extent.start;
+  for (const Elf64_Phdr& segment : segments) {
+    if (segment.p_type == PT_LOAD && arch::page_floor(segment.p_vaddr) <= extent.end)
+      extent.end = arch::page_ceil(segment.p_vaddr + segment.p_memsz);
+  }
+  return extent;
+}
+
 // Calls visit(const Elf64_Sym&, const char* name) for each symbol of a table. A damaged table gives fewer or none.
 void for_each_symbol(std::span<const Elf64_Sym> symbols, std::span<const char> strings, auto visit) {
   if (strings.empty() || strings.back() != '\0') return;

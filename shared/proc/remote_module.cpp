@@ -20,14 +20,12 @@ std::optional<RemoteModule> RemoteModule::at(const RemoteMemory& memory, uint64_
   return module;
 }
 
-const Elf64_Phdr* RemoteModule::segment(uint32_t type) const {
-  const auto found = std::ranges::find(segments_, type, &Elf64_Phdr::p_type);
-  return found == segments_.end() ? nullptr : &*found;
-}
+const Elf64_Phdr* RemoteModule::segment(uint32_t type) const { return elf::find_segment(segments_, type); }
 
 const elf::DynamicTables& RemoteModule::tables() const {
   const Elf64_Phdr* dynamic = segment(PT_DYNAMIC);
-  if (!tables_) tables_ = elf::read_dynamic(*memory_, dynamic == nullptr ? 0 : bias_ + dynamic->p_vaddr, bias_);
+  if (!tables_)
+    tables_ = elf::read_dynamic(*memory_, dynamic == nullptr ? 0 : bias_ + dynamic->p_vaddr, segments_, bias_);
   return *tables_;
 }
 

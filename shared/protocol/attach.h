@@ -10,7 +10,7 @@ namespace tinyprof::protocol {
 
 inline constexpr char attach_port_symbol[] = "tinyprof_attach_port";
 // An agent stays loaded, so a later runner may meet an older one. This changes with these types and with the layout.
-inline constexpr uint32_t attach_version = 6;
+inline constexpr uint32_t attach_version = 7;
 
 enum class AttachStep : uint32_t {
   begin,    // Makes a socket pair, into which the runner sends the channel at once; then hooks and records.

@@ -26,6 +26,10 @@ enum class BlindSpot : uint32_t {
   heap_destroyed,
 };
 
+// The oldest glibc that the agent supports, and a function that came with it.
+inline constexpr const char* oldest_glibc = "2.28";
+inline constexpr const char* oldest_glibcs_function = "statx";
+
 // With these blind spots the agent may be loaded and report the image, but it hooks no allocator.
 constexpr bool hides_heap(BlindSpot blind_spot) {
   return blind_spot == BlindSpot::sanitizer || blind_spot == BlindSpot::other_libc ||

@@ -55,6 +55,9 @@ inline bool loader_only_prints(char* const* argv) {
   return false;
 }
 
+// `name` is a soname. The file may have any name: Homebrew's is ld.so.
+inline bool is_glibcs_loader(const char* name) { return starts_with(name, "ld-linux"); }
+
 class ProgramFile {
  public:
   explicit ProgramFile(long fd) : fd_(fd) {}
@@ -72,15 +75,14 @@ class ProgramFile {
     const bool native = elf::is_native(header_);
     const bool dynamic = native && find(interpreter, [](const Elf64_Phdr& s) { return s.p_type == PT_INTERP; });
     // The loader has no interpreter either, and can be run as `ld.so PROGRAM`.
-    const bool is_loader =
-        native && !dynamic && has_name(DT_SONAME, [](const char* name) { return starts_with(name, "ld-linux"); });
+    const bool is_loader = native && !dynamic && has_name(DT_SONAME, is_glibcs_loader);
 
     // ldd tries the loader of each architecture.
-    const bool other_loader_prints = starts_with(base_name(exec.path), "ld-linux") && loader_only_prints(exec.argv);
+    const bool other_loader_prints = is_glibcs_loader(base_name(exec.path)) && loader_only_prints(exec.argv);
     if (!native) return other_loader_prints ? BlindSpot::nothing_runs : BlindSpot::other_architecture;
     if (gains_privilege()) return BlindSpot::privileged;
     if (!dynamic && !is_loader) return BlindSpot::statically_linked;
-    if (dynamic && !starts_with(base_name(text_at(interpreter.p_offset)), "ld-linux")) return BlindSpot::other_libc;
+    if (dynamic && is_other_loader(text_at(interpreter.p_offset))) return BlindSpot::other_libc;
     if (find_entry(exec.environment, "LD_TRACE_LOADED_OBJECTS=") != nullptr ||
         (is_loader && loader_only_prints(exec.argv))) {
       return BlindSpot::nothing_runs;
@@ -101,6 +103,16 @@ class ProgramFile {
   }
 
  private:
+  // A loader that cannot be read is taken for glibc's.
+  [[gnu::noinline]] static bool is_other_loader(const char* path) {
+    const long fd = syscalls::guarded_syscall<syscalls::Syscall::open_program>(syscalls::at_cwd, path);
+    if (fd < 0) return false;
+    ProgramFile loader(fd);
+    const bool is_other = loader.read(0, loader.header_) && !loader.has_name(DT_SONAME, is_glibcs_loader);
+    syscalls::guarded_syscall<syscalls::Syscall::close>(fd);
+    return is_other;
+  }
+
   const char* text_at(uint64_t offset) {
     const long size = syscalls::guarded_syscall<syscalls::Syscall::read_at>(fd_, text_, sizeof text_ - 1, offset);
     text_[size < 0 ? 0 : size] = '\0';
@@ -142,7 +154,7 @@ class ProgramFile {
   bool has_name(Elf64_Sxword tag, bool (*wanted)(const char*)) {
     Elf64_Phdr dynamic{};
     if (!find(dynamic, [](const Elf64_Phdr& s) { return s.p_type == PT_DYNAMIC; })) return false;
-    const uint64_t address = elf::read_dynamic(*this, dynamic.p_offset, 0).strings;
+    const uint64_t address = elf::read_dynamic(*this, dynamic.p_offset).strings;
     Elf64_Phdr load{};
     if (!find(load, [&](const Elf64_Phdr& s) { return s.p_type == PT_LOAD && address - s.p_vaddr < s.p_filesz; })) {
       return false;

@@ -18,7 +18,7 @@
 
 namespace tinyprof::protocol {
 
-inline constexpr uint32_t layout_version = 6;
+inline constexpr uint32_t layout_version = 7;
 inline constexpr uint32_t max_slots = 32768;
 inline constexpr uint64_t slot_bytes = 2 << 20;
 inline constexpr uint64_t min_ring_bytes = 128 << 10;           // Header included.
@@ -48,7 +48,7 @@ struct Settings {
 enum class Refusal : uint8_t {
   no_ring,         // No slot was free, or none could be mapped.
   seccomp,         // Its filter forbids the calls that map one.
-  no_fork_guard,   // The kernel refused MADV_WIPEONFORK.
+  no_fork_guard,   // The kernel refused both MADV_WIPEONFORK and MADV_DONTFORK.
   ring_gone,       // The ring was taken from it, or overwritten.
   unknown_filter,  // Counted through Session::refusal_pipe.
   count,

@@ -71,7 +71,7 @@ struct ModuleMessage {
   uint64_t start, end, bias;
   uint8_t is_agent;
   struct Texts {
-    const char *build_id, *path;
+    const char *build_id, *path, *soname;
   };
 };
 

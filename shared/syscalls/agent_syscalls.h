@@ -46,7 +46,6 @@ enum Need : uint8_t {
   X(test_address, rt_sigprocmask, always, ~0ULL, varies, 0, 8)                                                       \
   X(futex_wait, futex, to_attach, varies, FUTEX_WAIT, 1, varies)                                                     \
   X(futex_wake, futex, to_attach, varies, FUTEX_WAKE, 1)                                                             \
-  X(yield, sched_yield, dispensable)                                                                                 \
   X(get_signal_stack, sigaltstack, dispensable, 0, varies)                                                           \
   X(get_break, brk, dispensable, 0)                                                                                  \
   X(get_time, clock_gettime, dispensable, CLOCK_MONOTONIC, varies)                                                   \
@@ -61,7 +60,8 @@ enum Need : uint8_t {
     MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, no_fd, 0)                                                               \
   X(remap, mremap, always, varies, varies, varies, MREMAP_MAYMOVE)                                                   \
   X(unmap, munmap, always, varies, varies)                                                                           \
-  X(wipe_on_fork, madvise, always, varies, varies, MADV_WIPEONFORK)                                                  \
+  X(wipe_on_fork, madvise, dispensable, varies, varies, MADV_WIPEONFORK)                                             \
+  X(omit_from_fork, madvise, dispensable, varies, varies, MADV_DONTFORK)                                             \
   X(discard, madvise, to_attach, varies, varies, MADV_DONTNEED)                                                      \
   X(stat, stat, dispensable, varies, varies)                                                                         \
   X(read_link, readlink, dispensable, varies, varies, varies)                                                        \
@@ -156,8 +156,10 @@ constexpr SyscallSet calls_where(Predicate chosen) {
 constexpr bool can_start_without(SyscallSet forbidden) {
   using enum Syscall;
   constexpr SyscallSet needed = calls_where([](const SyscallShape& call) { return (call.need & to_start) != 0; });
-  return (forbidden & needed) == 0 && ((forbidden & set_of(read_link, open_to_write)) == 0 ||
-                                       (forbidden & set_of(socket, set_socket_option, connect, send, receive)) == 0);
+  const auto allows = [=](SyscallSet calls) { return (forbidden & calls) == 0; };
+  return allows(needed) && (allows(set_of(wipe_on_fork)) || allows(set_of(omit_from_fork))) &&
+         (allows(set_of(read_link, open_to_write)) ||
+          allows(set_of(socket, set_socket_option, connect, send, receive)));
 }
 
 // Gives the kernel's result, or -EPERM in place of a call that a seccomp filter forbids. The agent and the runner each

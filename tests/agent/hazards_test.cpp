@@ -25,7 +25,7 @@ std::vector<std::string> hazard_files() {
 class Hazard : public testing::TestWithParam<std::string> {
  protected:
   void build(const std::string& file, const std::string& more_flags = "") {
-    std::string script = "set -e; cp $FIXTURES/hazards/" + file + " .\n";
+    std::string script = before_build + "set -e; cp $FIXTURES/hazards/" + file + " .\n";
     std::string flags;
     std::ifstream source(source_dir() / "fixtures/hazards" / file);
     for (std::string line; std::getline(source, line) && line.starts_with("//");) {
@@ -48,7 +48,7 @@ class Hazard : public testing::TestWithParam<std::string> {
     };
     const Outcome native = run_under("timeout 120s");
     const std::string native_errors = sandbox.read("program.err");
-    const Outcome outcome = run_under("tinyprof-run --preload --force --timeout 120s -o r --");
+    const Outcome outcome = run_under(parent_of_runner + "tinyprof-run --preload --force --timeout 120s -o r --");
     errors = sandbox.read("program.err");
     EXPECT_EQ(outcome.status, native.status);
     EXPECT_EQ(outcome.out, native.out);
@@ -93,6 +93,8 @@ class Hazard : public testing::TestWithParam<std::string> {
   nlohmann::json overview() { return Recording(sandbox, "r").overview(); }
 
   Sandbox sandbox;
+  std::string before_build;
+  std::string parent_of_runner;
   std::string arguments;
   std::string expected;
   std::string errors;
@@ -105,6 +107,16 @@ TEST_P(Hazard, BehavesAsItDoesNativelyAndGivesTheFiguresInItsHeader) {
 
 const auto name_of_hazard = [](const auto& file) { return file.param.substr(0, file.param.find('.')); };
 INSTANTIATE_TEST_SUITE_P(, Hazard, testing::ValuesIn(hazard_files()), name_of_hazard);
+
+using HazardOnOldGlibc = Hazard;
+
+TEST_P(HazardOnOldGlibc, GivesTheSameFigures) {
+  before_build = on_glibc_2_31;
+  build(GetParam());
+  check_all(GetParam());
+}
+
+INSTANTIATE_TEST_SUITE_P(, HazardOnOldGlibc, testing::ValuesIn(hazard_files()), name_of_hazard);
 
 // These hold an allocator to glibc's behaviour, and fail natively with the others.
 std::vector<std::string> hazards_for_any_allocator() {
@@ -141,6 +153,16 @@ TEST_F(HazardVariants, EveryKindOfSuddenDeathKeepsTheLastAllocation) {
   for (const auto& [how, status] : {std::pair{" _exit", 7}, {" abort", 134}, {" segv", 139}}) {
     run_and_check(how, status);
     check_figures();
+  }
+}
+
+TEST_F(HazardVariants, ChildrenAreToldApartOnAKernelThatLacksEveryNewerCall) {
+  sandbox.must("cc $FIXTURES/portable/without.c -o without");
+  parent_of_runner = "./without $(./without --list | grep -v DONTFORK | paste -sd,) ";
+  for (const char* file : {"every_child.c", "fork_while_allocating.c", "spawn_family.c", "daemonize.c"}) {
+    arguments.clear();
+    build(file);
+    check_all(file);
   }
 }
 

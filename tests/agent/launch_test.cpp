@@ -86,13 +86,12 @@ TEST_F(Launching, AMuslProgramRuns) {
   expect_unrecorded_under_any_parent("./with_musl 5 reap", "uses musl");
 }
 
-// A copy of this glibc, less the symbol and the version that came with 2.35.
-TEST_F(Launching, AProgramOnAnOlderGlibcRuns) {
-  sandbox.must(R"(mkdir old; for file in libc.so.6 ld-linux-x86-64.so.2; do
-                    perl -0777 -pe 's/_dl_find_object\0/_dl_gone_object\0/g; s/GLIBC_2\.35\0/GLIBC_0.00\0/g' \
-                      $(cc -print-file-name=$file) >old/$file; done; chmod +x old/*
-                  cc service.c -o on_old -Wl,--dynamic-linker=$PWD/old/ld-linux-x86-64.so.2,-rpath,$PWD/old)");
-  expect_unrecorded_under_any_parent("./on_old 5 reap", "runs on a glibc older than 2.35");
+// A copy of an old glibc, less a function that came with 2.28.
+TEST_F(Launching, AProgramOnAGlibcThatIsTooOldRuns) {
+  sandbox.must(std::string(on_glibc_2_31) + R"(mkdir old
+      perl -0777 -pe 's/statx\0/stat_\0/g' $SYSROOT/lib/x86_64-linux-gnu/libc.so.6 >old/libc.so.6
+      cc service.c -o on_old -Wl,--enable-new-dtags)");
+  expect_unrecorded_under_any_parent("env LD_LIBRARY_PATH=$PWD/old ./on_old 5 reap", "runs on a glibc older than 2.28");
 }
 
 TEST_F(Launching, WhereTheAgentCannotBeLoadedTheLoaderIsNotAsked) {

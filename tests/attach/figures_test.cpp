@@ -31,6 +31,22 @@ TEST_F(AttachFigures, APlantedLeakIsFoundToTheByteAndOnlyInTheWindow) {
   EXPECT_EQ(receipt["processes"][0]["origin"], "attach");
 }
 
+TEST_F(AttachFigures, TheyAreTheSameOnAnOldGlibcAndAnOldKernel) {
+  must("cc $FIXTURES/portable/without.c -o without\n" + std::string(on_glibc_2_31) +
+       "for flags in '' -pthread; do cc -g $flags -I$SOURCE/include $FIXTURES/attach/obedient.c -ldl -o old$flags; "
+       "done");
+  for (const std::string program : {"./old", "./old-pthread"}) {
+    // The program has the same filters as the runner, which therefore need not read them.
+    must("./without $(./without --list | grep -v DONTFORK | paste -sd,) bash -ec 'source $FIXTURES/attach/steps.sh\n"
+         "start " + program + R"(; before=$(code_of_libc); visit 1; attach; tell leak saved; detach; tell compare
+         [ "$(code_of_libc)" = "$before" ]; [ "$(rings_of $program)" = 0 ]; finish')");
+    const auto summary = overview();
+    EXPECT_EQ(summary["integrity"], "complete") << summary["reasons"];
+    EXPECT_EQ(summary["leaked_bytes"], planted_bytes + 5003);
+    EXPECT_THAT(folded("leaked"), ContainsRegex("main;serve;obey;leak_planted[^ ]* 37037\n"));
+  }
+}
+
 TEST_F(AttachFigures, ThreadsHaveTheNamesFromBeforeAndThoseGivenSince) {
   must(
       "cc -g -pthread $FIXTURES/figures/named_threads.c -o named; start ./named attached; attach; tell go; detach; "

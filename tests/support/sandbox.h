@@ -34,6 +34,11 @@ class Sandbox {
   std::filesystem::path work_;
 };
 
+// After this line of a script, `cc` and `c++` build programs that run on Debian 11's libc, which scripts/old-root
+// fetches.
+inline constexpr const char* on_glibc_2_31 =
+    "export SYSROOT=${SYSROOT:-$BUILD/debian-11/sysroot} PATH=$FIXTURES/portable/sysroot-compilers:$PATH\n";
+
 std::filesystem::path source_dir();
 std::filesystem::path build_dir();
 

@@ -22,6 +22,9 @@ class StampSource {
     return cycles();
   }
 
+  // 0 if the time stamp counter may not be read.
+  [[nodiscard]] uint64_t cycles_or_zero() const { return tsc_forbidden_ ? 0 : __builtin_ia32_rdtsc(); }
+
   void restart() {
     counter_ = 1;
     method_.store(tsc_forbidden_ ? Method::shared_counter : Method::own_counter);

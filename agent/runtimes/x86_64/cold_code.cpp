@@ -5,6 +5,7 @@
 
 #include "agent/base/imports.h"
 #include "agent/dwarf/cfi.h"
+#include "agent/elf/module_lookup.h"
 
 namespace tinyprof::agent {
 namespace {
@@ -26,11 +27,11 @@ void for_each_jump_out(Span function, auto visit) {
 
 // The cold parts have one FDE, and nearly all jumps out of the function lead there: it wins a majority vote.
 Span find_cold_code(Span function) {
-  dl_find_object object;
-  if (_dl_find_object(reinterpret_cast<void*>(function.start), &object) != 0) return {};
+  const FoundModule module = find_module(function.start);
+  if (!module) return {};
   // Where the FDE ends that has this address in the middle of a frame. A tail call leads to one that has only begun.
   const auto end_of_part = [&](uint64_t target) -> uint64_t {
-    if (!reader.find(reinterpret_cast<uint64_t>(object.dlfo_eh_frame), {0, UINT64_MAX}, target)) return 0;
+    if (!reader.find(module.eh_frame_header, {0, UINT64_MAX}, target)) return 0;
     const RegisterRule& cfa = reader.row().cfa;
     return cfa.source == sp_register && cfa.value == sizeof(uint64_t) ? 0 : reader.function_end();
   };

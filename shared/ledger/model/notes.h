@@ -99,7 +99,11 @@ struct ModuleNote {
   // For a file with no build id, what identifies its debug file (symbols::Checksums). Otherwise 0.
   uint32_t debug_link_crc = 0;
   uint32_t code_crc = 0;
-  TINYPROF_FIELDS(path, build_id, start, end, bias, debug_link_crc, code_crc);
+  std::string soname = {};  // The name by which a library is linked, where its file has another. Otherwise empty.
+  TINYPROF_FIELDS(path, build_id, start, end, bias, debug_link_crc, code_crc, soname);
+
+  // What tells which library it is: a path or a file name.
+  [[nodiscard]] const std::string& identity() const { return soname.empty() ? path : soname; }
 };
 
 struct SourceFrame {
