@@ -10,8 +10,8 @@
 namespace tinyprof::agent {
 namespace {
 
-// About 4 microseconds. The fastest fork takes ten times as long.
-constexpr uint64_t cycles_without_fork = 12'000;
+// About 10 microseconds. The fastest fork takes several times as long to reach the child.
+constexpr uint64_t cycles_without_fork = 25'000;
 
 // A second mapping of the control block's first page. Null while a child is beginning its image.
 std::atomic<const protocol::Control*> fork_marker{nullptr};
@@ -48,8 +48,9 @@ void remove_fork_marker() {
 
 bool is_same_process() {
   const uint64_t now = stamps.cycles_or_zero();
-  if ((now == 0 || now - self.same_process_at >= cycles_without_fork) && !is_present(fork_marker.load())) return false;
-  self.same_process_at = now;
+  const bool must_look = now == 0 || now - self.same_process_at >= cycles_without_fork;
+  if (must_look && !is_present(fork_marker.load())) return false;
+  self.same_process_at = must_look ? stamps.cycles_or_zero() : now;  // Looking may itself take that long.
   return true;
 }
 

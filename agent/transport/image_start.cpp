@@ -1,7 +1,5 @@
 #include "agent/transport/image_start.h"
 
-#include <sys/stat.h>
-
 #include "agent/base/image.h"
 #include "agent/base/seccomp.h"
 #include "agent/transport/connection.h"
@@ -18,9 +16,12 @@ namespace {
 
 using protocol::Refusal;
 
+// As proc::namespace_of finds it.
 uint64_t pid_namespace() {
-  struct stat status = {};
-  return guarded_syscall<Syscall::stat>("/proc/self/ns/pid", &status) == 0 ? status.st_ino : 0;
+  char link[32] = {};
+  guarded_syscall<Syscall::read_link>("/proc/self/ns/pid", link, sizeof link - 1);
+  const char* number = after_prefix(link, "pid:[");
+  return number == nullptr ? 0 : take_number(number);
 }
 
 bool refuse_image(Refusal why) {

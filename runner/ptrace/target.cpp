@@ -16,6 +16,7 @@
 #include "shared/base/error.h"
 #include "shared/base/text.h"
 #include "shared/proc/fields.h"
+#include "shared/proc/namespaces.h"
 #include "shared/proc/process.h"
 
 namespace tinyprof::runner::attach {
@@ -99,6 +100,10 @@ Target::Target(pid_t pid)
 
 Fd Target::open_handle() const {
   if (pid_ == getpid()) refuse("NoSuchProcess", "that is tinyprof-run itself");
+  if (proc::is_gvisor())
+    refuse("AttachFailed",
+           "gVisor's ptrace cannot stop a running thread, and trying can crash the sandbox; start the program with "
+           "--preload");
   const uint64_t group = proc::number(proc::status_field(pid_, "Tgid"));
   if (group != 0 && group != static_cast<uint64_t>(pid_)) {
     refuse("NoSuchProcess", fmt::format("it is a thread; attach to its process, pid {}", group));

@@ -4,6 +4,7 @@
 
 #include "shared/arch/arch.h"
 #include "shared/base/error.h"
+#include "shared/freestanding/saturating.h"
 #include "shared/proc/page_map.h"
 #include "shared/proc/process.h"
 
@@ -32,19 +33,37 @@ bool is_shared_data(const proc::Mapping& mapping) {
          !path.starts_with("/sys/");
 }
 
+// With no page map, each mapping that has any resident page is read whole. That makes the others resident, so it is
+// done only if they are few.
+std::vector<Span> data_by_counters(pid_t reader) {
+  constexpr uint64_t most_untouched_bytes = 256 << 20;
+  std::vector<Span> data;
+  uint64_t untouched = 0;
+  for (const proc::Mapping& mapping : proc::read_smaps(reader).value_or(std::vector<proc::Mapping>())) {
+    const bool is_private_data =
+        mapping.permissions.ends_with('p') && (mapping.inode == 0 || mapping.permissions[1] == 'w');
+    if (mapping.pages.rss + mapping.pages.swap == 0 || !(is_private_data || is_shared_data(mapping))) continue;
+    append(data, {mapping.start, mapping.end});
+    untouched += excess(mapping.end - mapping.start, mapping.pages.rss << 10);
+  }
+  if (untouched <= most_untouched_bytes) return data;
+  throw Error("Unreadable",
+              "this kernel has no /proc/PID/pagemap, so a scan would make much untouched memory resident");
+}
+
 }  // namespace
 
 ProcessMemory::ProcessMemory(pid_t reader) : reader_(reader), remote_(proc::open(reader, "mem")) {
   if (!remote_) throw_unreadable(reader, "mem");
   const proc::PageMap page_map(reader);
-  if (!page_map) throw_unreadable(reader, "pagemap");
+  if (!page_map && errno != ENOENT) throw_unreadable(reader, "pagemap");
   mappings_ = proc::read_maps(reader).value_or(std::vector<proc::Mapping>());
   if (mappings_.empty()) throw_unreadable(reader, "maps");
   std::vector<Span> shared;
   for (const proc::Mapping& mapping : mappings_) {
     if (is_shared_data(mapping)) append(shared, {mapping.start, mapping.end});
   }
-  auto written = page_map.scan_for_data(shared);
+  auto written = page_map ? page_map.scan_for_data(shared) : data_by_counters(reader);
   if (!written) written = page_map.locate_data(proc::read_smaps(reader).value_or(std::vector<proc::Mapping>()), shared);
   if (!written || written->empty()) throw_unreadable(reader, "pagemap");
   written_ = std::move(*written);

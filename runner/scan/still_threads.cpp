@@ -5,6 +5,7 @@
 #include "runner/base/own_filters.h"
 #include "runner/ptrace/pause.h"
 #include "shared/base/error.h"
+#include "shared/proc/namespaces.h"
 #include "shared/proc/process.h"
 
 namespace tinyprof::runner {
@@ -119,6 +120,8 @@ void with_still_threads(const ProcessToHold& process,
     if (process.pid != process.listed) {
       throw Error("NotStopped", "its threads could not be stopped, as /proc belongs to another pid namespace");
     }
+    if (proc::is_gvisor())
+      throw Error("NotStopped", "its threads could not be stopped, as gVisor's ptrace cannot do that");
     if (!own_filters_allow_ptrace()) {
       throw Error("NotStopped", "its threads could not be stopped, as a seccomp filter forbids ptrace");
     }

@@ -132,8 +132,17 @@ std::vector<Mapping> parse_smaps(std::string_view text) {
 }
 
 std::optional<Status> read_status(pid_t pid) {
-  const Status status = parse_status(read(pid, "status").value_or(""));
-  return status.size == 0 ? std::nullopt : std::optional(status);  // A zombie has a status, but no memory.
+  Status status = parse_status(read(pid, "status").value_or(""));
+  if (status.size == 0) return std::nullopt;  // A zombie has a status, but no memory.
+  // gVisor gives only the sum.
+  if (status.rss != 0 && status.rss_anon + status.rss_file + status.rss_shmem == 0) {
+    for (const Mapping& mapping : read_smaps(pid).value_or(std::vector<Mapping>()))
+      (mapping.permissions.ends_with('s') ? status.rss_shmem
+       : mapping.pages.anonymous != 0     ? status.rss_anon
+                                          : status.rss_file) += mapping.pages.rss;
+    status.rss = std::max(status.rss, status.rss_anon + status.rss_file + status.rss_shmem);
+  }
+  return status;
 }
 
 uint64_t resident_bytes(pid_t pid) {

@@ -1,7 +1,6 @@
 #include "shared/proc/namespaces.h"
 
 #include <fmt/core.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -22,7 +21,9 @@ pid_t listed_self() {
 }
 
 std::vector<pid_t> all_numbers_of(pid_t listed) {
-  const std::string line = status_field(listed, "NSpid");
+  const std::string status = read(listed, "status").value_or("");
+  std::string line = field_in(status, "NSpid");
+  if (line.empty()) line = field_in(status, "Pid");  // As under gVisor.
   std::vector<pid_t> numbers;
   for (std::string_view rest = line; !rest.empty();)
     numbers.push_back(static_cast<pid_t>(number(take_until(rest, '\t'))));
@@ -37,9 +38,13 @@ size_t own_depth() {
 
 }  // namespace
 
+// Linux has both files or neither.
+bool is_gvisor() { return access("/proc/self/smaps", F_OK) == 0 && access("/proc/self/pagemap", F_OK) != 0; }
+
+// The link reads as "pid:[4026531836]". Under gVisor, `stat` would give another inode each time.
 uint64_t namespace_of(pid_t listed, std::string_view kind) {
-  struct stat file = {};
-  return stat(fmt::format("/proc/{}/ns/{}", listed, kind).c_str(), &file) == 0 ? file.st_ino : 0;
+  const std::string link = target_of(path_of(listed, fmt::format("ns/{}", kind)));
+  return number(std::string_view(link).substr(link.find('[') + 1));
 }
 
 uint64_t own_pid_namespace() {

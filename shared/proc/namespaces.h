@@ -10,6 +10,9 @@
 
 namespace tinyprof::proc {
 
+// Whether we run in the sandbox of gVisor, whose kernel is not Linux.
+bool is_gvisor();
+
 // The inode of /proc/PID/ns/KIND. 0 if it may not be read.
 uint64_t namespace_of(pid_t listed, std::string_view kind);
 uint64_t own_pid_namespace();

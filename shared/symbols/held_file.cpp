@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cerrno>
 #include <vector>
 
 #include "shared/base/error.h"
@@ -48,6 +49,11 @@ void HeldFile::read(uint64_t offset, std::span<char> into) const {
       const iovec to{into.data(), into.size()};
       const iovec from{mapping_ + offset, into.size()};
       count = process_vm_readv(getpid(), &to, 1, &from, 1, 0);
+      // Kernels can be built without that call, and containers often forbid it.
+      if (count < 0 && (errno == ENOSYS || errno == EPERM)) {
+        const Fd memory(open("/proc/self/mem", O_RDONLY | O_CLOEXEC));
+        count = pread(memory.get(), into.data(), into.size(), reinterpret_cast<off_t>(from.iov_base));
+      }
     }
     if (count < 0) throw_errno("FileUnreadable", "cannot read", path_);
     if (count == 0) throw Error("FileChanged", "the file was cut short", path_);

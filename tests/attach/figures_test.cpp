@@ -37,9 +37,11 @@ TEST_F(AttachFigures, TheyAreTheSameOnAnOldGlibcAndAnOldKernel) {
        "done");
   for (const std::string program : {"./old", "./old-pthread"}) {
     // The program has the same filters as the runner, which therefore need not read them.
-    must("./without $(./without --list | grep -v DONTFORK | paste -sd,) bash -ec 'source $FIXTURES/attach/steps.sh\n"
-         "start " + program + R"(; before=$(code_of_libc); visit 1; attach; tell leak saved; detach; tell compare
-         [ "$(code_of_libc)" = "$before" ]; [ "$(rings_of $program)" = 0 ]; finish')");
+    must(
+        "./without $(./without --list | grep -v DONTFORK | paste -sd,) bash -ec 'source $FIXTURES/attach/steps.sh\n"
+        "start " +
+        program + R"sh(; before=$(code_of_libc); visit 1; attach; tell leak saved; detach; tell compare
+         [ "$(code_of_libc)" = "$before" ]; [ "$(rings_of $program)" = 0 ]; finish')sh");
     const auto summary = overview();
     EXPECT_EQ(summary["integrity"], "complete") << summary["reasons"];
     EXPECT_EQ(summary["leaked_bytes"], planted_bytes + 5003);
