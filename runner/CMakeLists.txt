@@ -35,7 +35,8 @@ tinyprof_folder(catalog USES base plan supervise recording shared/base LINK fmt:
   tomlplusplus::tomlplusplus)
 tinyprof_folder(rounds USES base plan supervise recording catalog shared/base shared/proc shared/ledger/model LINK
   fmt::fmt nlohmann_json::nlohmann_json PkgConfig::re2)
-tinyprof_folder(modes USES base plan attach transport collector control recording catalog rounds shared/base shared/proc LINK fmt::fmt)
+tinyprof_folder(modes USES base plan attach transport collector control recording catalog rounds shared/base shared/proc
+  shared/symbols LINK fmt::fmt)
 tinyprof_folder(cli USES base plan shared/base LINK CLI11::CLI11 fmt::fmt)
 
 add_executable(tinyprof-run main.cpp)

@@ -1,6 +1,7 @@
 #include "analyzer/watch/terminal.h"
 
 #include <fmt/core.h>
+#include <langinfo.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -9,6 +10,7 @@
 #include <cstdlib>
 #include <cwchar>
 
+#include "shared/base/bundle.h"
 #include "shared/base/error.h"
 
 // Its macros, such as `move` and `erase`, would break the other files of a unity build.
@@ -44,6 +46,25 @@ std::wstring fitted(std::string_view text, size_t columns) {
   }
   return wide.append(columns, L' ');
 }
+
+// NOLINTBEGIN(concurrency-mt-unsafe): there is one thread.
+
+// The text is UTF-8, which another character set would garble. For that, libc would also load one of the machine's
+// gconv modules, and the tarball's libc must not.
+void choose_locale() {
+  std::setlocale(LC_CTYPE, "");
+  if (std::string_view(nl_langinfo(CODESET)) != "UTF-8") std::setlocale(LC_CTYPE, "C");
+}
+
+// The tarball has descriptions of the common terminals, for a machine that has none.
+bool start_curses() {
+  if (newterm(nullptr, stdout, stdin) != nullptr) return true;
+  const auto folder = bundled_folder();
+  return folder && setenv("TERMINFO", (*folder / "terminfo").c_str(), 1) == 0 &&
+         newterm(nullptr, stdout, stdin) != nullptr;
+}
+
+// NOLINTEND(concurrency-mt-unsafe)
 
 attr_t attribute_of(ScreenLine::Look look) {
   using enum ScreenLine::Look;
@@ -87,8 +108,8 @@ void Terminal::require() {
 
 Terminal::Terminal() {
   constexpr int escape_delay_ms = 50;
-  std::setlocale(LC_CTYPE, "");  // NOLINT(concurrency-mt-unsafe): there is one thread.
-  const bool is_known = newterm(nullptr, stdout, stdin) != nullptr;
+  choose_locale();
+  const bool is_known = start_curses();
   if (!is_known || tigetstr("cup") == nullptr) {
     if (is_known) endwin();
     const char* name = std::getenv("TERM");

@@ -13,6 +13,7 @@
 #include "runner/base/exit_status.h"
 #include "runner/base/messages.h"
 #include "runner/cli/pool_spec.h"
+#include "shared/base/bundle.h"
 #include "shared/base/error.h"
 #include "shared/base/spelling.h"
 #include "shared/base/text.h"
@@ -322,7 +323,9 @@ void check_attach(const CLI::App& app, const Options& options) {
   require(options.duration != Duration::zero(), "--duration must be above 0");
 }
 
-bool has_libunwind() {
+// The tarball cannot try this machine's library. The overview counts the processes that could not load it.
+bool may_have_libunwind() {
+  if (bundled_folder()) return true;
   void* library = dlopen("libunwind.so.8", RTLD_LAZY | RTLD_LOCAL);
   return library != nullptr && dlclose(library) == 0;
 }
@@ -336,7 +339,7 @@ void check_command(const CLI::App& app, const Options& options) {
   require(options.preload || options.debug_folders.empty(), "--debug-dir requires --preload or --attach");
   require(options.preload || !options.debuginfod, "--debuginfod requires --preload or --attach");
   require(options.preload || app.count("--unwinder") == 0, "--unwinder requires --preload");
-  require(options.unwinder == UnwinderKind::fast || options.dry_run || has_libunwind(),
+  require(options.unwinder == UnwinderKind::fast || options.dry_run || may_have_libunwind(),
           "--unwinder libunwind needs libunwind.so.8, which is in the package libunwind8");
   require(options.catalog.workload || options.catalog.file.empty(), "--catalog needs --workload or --list");
   require(options.catalog.workload || !options.arguments.empty(),

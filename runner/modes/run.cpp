@@ -3,6 +3,7 @@
 #include "runner/catalog/catalog.h"
 #include "runner/modes/modes.h"
 #include "runner/rounds/rounds.h"
+#include "shared/symbols/debug_files.h"
 
 namespace tinyprof::runner {
 
@@ -28,6 +29,8 @@ int run(Options options) {
     print_plan(plan, options);
     return 0;
   }
+  // It may start a process, so it comes before the runner adopts the command's orphans.
+  if (options.debuginfod) symbols::require_debuginfod();
   return options.startup.rounds > 0 ? run_rounds(options, plan) : run_once(options, plan);
 }
 

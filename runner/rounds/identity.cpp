@@ -10,6 +10,7 @@
 #include "runner/rounds/homes.h"
 #include "runner/rounds/round.h"
 #include "runner/supervise/unmeasured.h"
+#include "shared/base/bundle.h"
 #include "shared/base/digest.h"
 #include "shared/base/error.h"
 #include "shared/base/text.h"
@@ -53,8 +54,11 @@ Identity identify(const Options& options, const Command& command, const Inherite
   identity.git_dirty = !ask({"git", "--no-optional-locks", "status", "--porcelain"}).value_or("").empty();
   utsname system{};
   uname(&system);
-  identity.facts["platform"] =
-      fmt::format("{}-{}-{}-with-glibc{}", system.sysname, system.release, system.machine, gnu_get_libc_version());
+  // The tarball's own glibc is not the machine's. getconf answers "glibc 2.28".
+  std::string libc = bundled_folder() ? ask({"getconf", "GNU_LIBC_VERSION"}).value_or("unknown-libc")
+                                      : fmt::format("glibc{}", gnu_get_libc_version());
+  std::erase(libc, ' ');
+  identity.facts["platform"] = fmt::format("{}-{}-{}-with-{}", system.sysname, system.release, system.machine, libc);
   identity.facts["display"] = variable_of(command, "DISPLAY");
   identity.facts["wayland_display"] = variable_of(command, "WAYLAND_DISPLAY");
   for (const std::string& setting : options.startup.identity) {

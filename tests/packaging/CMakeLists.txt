@@ -1,7 +1,7 @@
 set(environment "SOURCE=${PROJECT_SOURCE_DIR};BUILD=${PROJECT_BINARY_DIR}")
 
 # These are shell scripts. The slow one, git-url, is a step of scripts/test, whose compiler cache it needs.
-foreach(script IN ITEMS deb tarball find-package help docs-rules)
+foreach(script IN ITEMS deb tarball tarball-old-root unbuildable find-package help docs-rules)
   add_test(NAME Packaging.${script} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/${script})
   set_tests_properties(Packaging.${script} PROPERTIES
     ENVIRONMENT "${environment}" RESOURCE_LOCK install_manifest TIMEOUT 600)

@@ -19,6 +19,13 @@ as_ordinary_user() {
   if [ "$(id -u)" -eq 0 ]; then setpriv --reuid=65534 --regid=65534 --clear-groups "$@"; else "$@"; fi
 }
 
+# unpack_tarball FOLDER
+unpack_tarball() {
+  cpack --config "$BUILD/CPackConfig.cmake" -G TGZ -B packages
+  mkdir "$1"
+  tar -xf packages/tinyprof-*-linux-x86_64.tar.gz -C "$1" --strip-components=1
+}
+
 # profile_with PREFIX: as an ordinary user with a bare environment, profiles sqlite3 as the child of a shell.
 profile_with() (
   work=$(mktemp -d -p "$scratch")
