@@ -52,6 +52,22 @@ TEST_F(Costs, MappingsAreRangesThatCanBeCutMovedAndMappedOver) {
   EXPECT_EQ(folded("mapped"), "main;one 24576\nmain;three 12288\nmain;two 4096\n");
 }
 
+// A periodic snapshot is taken before the collector's round, and written after the round's events.
+TEST_F(Costs, AStackThatIsUnmappedBetweenASnapshotAndItsNoteIsStillAStack) {
+  const auto parts_with_munmap_at = [&](const std::string& time) {
+    given(own_ledger({
+        "map call=mmap address=40960 len=40960 page_flags=131106 stack_id=1 operation_id=1 time_ns=1000" + pages,
+        "unmap call=munmap address=40960 len=40960 old_len=40960 stack_id=2 operation_id=2 time_ns=" + time + pages,
+        note("memory_snapshot",
+             R"({"cause":"periodic","waiter":0,"regions":[[10,10,2,"rw-p","anonymous",""]],"present":[[18,2]],"more":false})",
+             "time_ns=3000"),
+    }));
+    return rows("resident l.jsonl", "resident").at(0).at("parts");
+  };
+  EXPECT_THAT(parts_with_munmap_at("3000"), HasFields(R"({"stacks":8192,"unexplained":0})"));
+  EXPECT_THAT(parts_with_munmap_at("2000"), HasFields(R"({"stacks":0,"unexplained":8192})"));
+}
+
 TEST_F(Costs, GrowthIsWhatTheAllocatorMadeUsable) {
   given(own_ledger({
       "map call=brk address=8192 len=135168 stack_id=1 operation_id=3 parent_operation_id=2" + pages,

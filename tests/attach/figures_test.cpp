@@ -33,8 +33,8 @@ TEST_F(AttachFigures, APlantedLeakIsFoundToTheByteAndOnlyInTheWindow) {
 
 TEST_F(AttachFigures, TheyAreTheSameOnAnOldGlibcAndAnOldKernel) {
   must("cc $FIXTURES/portable/without.c -o without\n" + std::string(on_glibc_2_31) +
-       "for flags in '' -pthread; do cc -g $flags -I$SOURCE/include $FIXTURES/attach/obedient.c -ldl -o old$flags; "
-       "done");
+       R"(build() { cc -g -I$SOURCE/include $FIXTURES/attach/obedient.c -ldl "$@"; }
+          build -pthread -o old-pthread; build -Wl,--defsym=pthread_{create,join}=main -o old)");
   for (const std::string program : {"./old", "./old-pthread"}) {
     // The program has the same filters as the runner, which therefore need not read them.
     must(
