@@ -18,14 +18,15 @@ tinyprof_folder(python USES rings events shared/protocol shared/base shared/ledg
   LINK absl::flat_hash_map)
 tinyprof_folder(blind_spots USES symbolizer events shared/arch shared/protocol shared/base shared/ledger/model
   shared/metrics LINK absl::flat_hash_map fmt::fmt)
-tinyprof_folder(resident USES base shared/freestanding shared/arch shared/protocol shared/base shared/proc
+tinyprof_folder(glibc USES shared/freestanding shared/arch shared/proc shared/ledger/model LINK fmt::fmt)
+tinyprof_folder(resident USES base glibc shared/freestanding shared/arch shared/protocol shared/base shared/proc
   shared/ledger/model shared/metrics)
-tinyprof_folder(scan USES base plan ptrace symbolizer events shared/freestanding shared/arch shared/protocol shared/base
+tinyprof_folder(scan USES base plan ptrace symbolizer events glibc shared/freestanding shared/arch shared/protocol shared/base
   shared/proc shared/ledger/model shared/symbols shared/attribution LINK absl::flat_hash_map absl::flat_hash_set fmt::fmt)
 tinyprof_folder(processes USES base shared/protocol shared/base shared/proc shared/ledger/model LINK fmt::fmt)
 tinyprof_folder(build_trace USES base rings shared/freestanding shared/protocol shared/base shared/ledger/model LINK
   simdjson::simdjson)
-tinyprof_folder(collector USES base plan rings transport detours events checkpoints python blind_spots resident scan processes build_trace
+tinyprof_folder(collector USES base plan rings transport detours events checkpoints python blind_spots glibc resident scan processes build_trace
   shared/protocol shared/base shared/proc shared/ledger/model shared/ledger/io shared/ledger/files shared/metrics
   shared/freestanding shared/symbols LINK fmt::fmt)
 tinyprof_folder(control USES base plan shared/base LINK fmt::fmt)

@@ -70,6 +70,16 @@ long observe_open(const FilePath& path, int flags, Call call) {
   return fd;
 }
 
+// `flags` is the first member of the call's structure, and may be read only if the kernel could read it.
+template <class Call>
+long observe_openat2(const FilePath& path, const uint32_t* flags, Call call) {
+  if (!is_recording()) return call();
+  const uint64_t time = now();
+  const long fd = call();
+  if (fd >= 0) record_open(time, path, *flags, static_cast<int>(fd));
+  return fd;
+}
+
 template <class Call>
 long observe_rename(const FilePath& from, const FilePath& to, Call call) {
   if (!is_recording()) return call();
@@ -126,13 +136,7 @@ long file_operation(long number, const Arguments& arguments) {
     case SYS_rename: return observe_rename(here(0), here(1), call);
     case SYS_renameat:
     case SYS_renameat2: return observe_rename(at(0), at(2), call);
-    default: {  // openat2, whose flags are the first member of a structure.
-      const uint64_t time = now();
-      const long fd = call();
-      if (fd < 0 || !is_recording()) return fd;
-      record_open(time, at(0), *reinterpret_cast<const uint32_t*>(value[2]), static_cast<int>(fd));
-      return fd;
-    }
+    default: return observe_openat2(at(0), reinterpret_cast<const uint32_t*>(value[2]), call);
   }
 }
 
@@ -143,6 +147,12 @@ long hook_openat(int directory, const char* path, int flags, unsigned mode) {
   return libc_result(observe_open({directory, path}, flags, [&] {
     return cancellable(SYS_openat, static_cast<unsigned>(directory), path, flags, mode_for(flags, mode));
   }));
+}
+
+// glibc has this function from 2.43.
+long hook_openat2(int directory, const char* path, const uint32_t* how, size_t size) {
+  return libc_result(
+      observe_openat2({directory, path}, how, [&] { return cancellable(SYS_openat2, directory, path, how, size); }));
 }
 
 long hook_open(const char* path, int flags, unsigned mode) { return hook_openat(AT_FDCWD, path, flags, mode); }

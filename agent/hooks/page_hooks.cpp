@@ -15,6 +15,12 @@ namespace {
 
 using arch::page_ceil;
 
+// MADV_GUARD_INSTALL discards pages and makes them fault, as PROT_NONE does, but within their mapping.
+bool installs_guard(long number, const Arguments& arguments) {
+  constexpr int guard_install = 102;
+  return number == SYS_madvise && static_cast<int>(arguments.values[2]) == guard_install;
+}
+
 long perform(long number, const Arguments& arguments) {
   const auto& [a, b, c, d, e, f] = arguments.values;
   return raw_syscall(number, a, b, c, d, e, f);
@@ -83,7 +89,8 @@ uint64_t bytes_released(long number, const Arguments& arguments) {
     case SYS_mmap: return (fourth & MAP_FIXED) != 0 ? second : 0;
     case SYS_brk: return first == 0 ? 0 : excess(reinterpret_cast<uint64_t>(*real.current_break), first);
     case SYS_madvise:
-      return third == MADV_DONTNEED || third == MADV_REMOVE || third == MADV_PAGEOUT || third == dontneed_locked
+      return third == MADV_DONTNEED || third == MADV_REMOVE || third == MADV_PAGEOUT || third == dontneed_locked ||
+                     installs_guard(number, arguments)
                  ? second
                  : 0;
     default: return 0;
@@ -94,9 +101,9 @@ uint64_t bytes_released(long number, const Arguments& arguments) {
 long perform_tracking_code(long number, const Arguments& arguments) {
   const auto& [address, size, protection, flags, fifth, sixth] = arguments.values;
   const auto pages_at = [bytes = whole_pages(size)](uint64_t start) { return Range{start, bytes}; };
-  const bool takes_away = number == SYS_munmap || number == SYS_mremap ||
-                          (number == SYS_mmap && (flags & MAP_FIXED) != 0) ||
-                          (number == SYS_mprotect && (protection & PROT_READ) == 0);
+  const bool takes_away =
+      number == SYS_munmap || number == SYS_mremap || (number == SYS_mmap && (flags & MAP_FIXED) != 0) ||
+      (number == SYS_mprotect && (protection & PROT_READ) == 0) || installs_guard(number, arguments);
   if (takes_away) remove_generated_code(pages_at(address));
   const long result = perform(number, arguments);
   constexpr long code = PROT_READ | PROT_EXEC;
@@ -151,7 +158,8 @@ long page_operation(long number, const Arguments& arguments, const HookFrame* ho
     page.parent = self.enclosing;
     self.enclosing.flags |= protocol::has_children;
   }
-  if (unmaps || number == SYS_mprotect) writer->unwinder().memory().forget({page.old_address, page.old_size});
+  if (unmaps || number == SYS_mprotect || installs_guard(number, arguments))
+    writer->unwinder().memory().forget({page.old_address, page.old_size});
   writer->write(head, number == SYS_munmap ? page.release_stamp : stamps.next(), page, keep);
   if (unmaps) writer->hold(0);
   return result;

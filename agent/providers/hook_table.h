@@ -91,6 +91,7 @@
   X(open, "open")                     \
   X(open_nocancel, "__open_nocancel") \
   X(openat, "openat")                 \
+  X(openat2, "openat2")               \
   X(creat, "creat")                   \
   X(rename, "rename")                 \
   X(renameat, "renameat")             \

@@ -2,7 +2,12 @@
 
 namespace tinyprof::analyzer {
 
-constexpr uint64_t largest_cached = 1032;
+// A thread's cache has a bin for each size up to this. From 2.42 a tunable adds one for each doubling above it.
+constexpr uint64_t largest_small_chunk = 1040;
+constexpr uint64_t small_bins = 64;
+// glibc allows neither to be more.
+constexpr uint64_t max_cache_count = UINT16_MAX;
+constexpr uint64_t max_cached_chunk = 4 << 20;
 
 Allocator allocator_in(std::string_view path) {
   const std::string_view name = path.substr(path.rfind('/') + 1);
@@ -24,10 +29,23 @@ uint64_t tcmalloc_size(uint64_t len) {
   return len <= classes.back() ? *std::ranges::lower_bound(classes, len) : (len + page - 1) & ~(page - 1);
 }
 
+void ThreadCaches::configure(const ledger::GlibcNote& glibc) {
+  glibc_ = glibc;
+  rules_ = {.count = std::min<uint64_t>(glibc.cache_count.value_or(glibc.is_at_least(43) ? 16 : 7), max_cache_count),
+            .largest_chunk = std::min(glibc.cache_chunk_bytes.value_or(largest_small_chunk), max_cached_chunk),
+            .serves_aligned = glibc.is_at_least(38),
+            .serves_calloc = glibc.is_at_least(41),
+            .takes_moved = !glibc.is_at_least(42),
+            .begins_at_malloc = glibc.is_at_least(42) && !glibc.is_at_least(43)};
+}
+
 ThreadCaches::Bin* ThreadCaches::bin_for(uint32_t thread, uint64_t len) {
-  if (len > largest_cached) return nullptr;
+  const uint64_t size = chunk_size(len);
+  if (len > rules_.largest_chunk || size > rules_.largest_chunk) return nullptr;
   Cache& cache = caches_[thread];
-  const size_t index = chunk_size(len) / 16 - 2;
+  const size_t index = size <= largest_small_chunk
+                           ? size / 16 - 2
+                           : small_bins + std::bit_width(size) - std::bit_width(largest_small_chunk);
   if (index >= cache.size()) cache.resize(index + 1);
   return &cache[index];
 }
@@ -35,16 +53,25 @@ ThreadCaches::Bin* ThreadCaches::bin_for(uint32_t thread, uint64_t len) {
 void ThreadCaches::allocated(const ledger::Event& event) {
   Bin* bin = bin_for(event.thread, event.len);
   if (bin == nullptr) return;
-  uint64_t place = bin->count;
-  while (place != 0 && bin->addresses[place - 1] != event.address) --place;
-  // malloc takes the newest chunk, so those above the one that it took were never there. The others may pass it by.
-  const bool prefers_cache = event.call != Call::calloc && event.alignment == 0;
-  if (place != 0 || prefers_cache) bin->count = place == 0 ? 0 : place - 1;
+  const bool is_small = chunk_size(event.len) <= largest_small_chunk;
+  // Such a call takes the newest chunk, so those above the one that it took were never there. Others may pass it by.
+  const bool takes_newest = is_small && event.alignment == 0 && (event.call != Call::calloc || rules_.serves_calloc);
+  constexpr size_t longest_search = 256;  // Bounds the time for each of those others.
+  const auto oldest = takes_newest || bin->size() < longest_search ? bin->rend() : bin->rbegin() + longest_search;
+  const auto found = std::ranges::find(bin->rbegin(), oldest, event.address - chunk_header, &Span::start);
+  if (found == oldest) {
+    if (takes_newest) bin->clear();
+    return;
+  }
+  const bool searches_bin = !is_small || (event.alignment != 0 && rules_.serves_aligned);
+  bin->erase(std::prev(found.base()), searches_bin ? found.base() : bin->end());
 }
 
-void ThreadCaches::freed(uint32_t thread, uint64_t address, uint64_t len) {
+void ThreadCaches::freed(uint32_t thread, uint64_t address, uint64_t len, bool moved) {
+  if ((moved && !rules_.takes_moved) || (rules_.begins_at_malloc && !caches_.contains(thread))) return;
   Bin* bin = bin_for(thread, len);
-  if (bin != nullptr && bin->count < bin->addresses.size()) bin->addresses[bin->count++] = address;
+  if (bin != nullptr && bin->size() < rules_.count)
+    bin->push_back({address - chunk_header, address - chunk_header + chunk_size(len)});
 }
 
 std::vector<Span> ThreadCaches::chunks(std::span<const uint32_t> threads) const {
@@ -52,13 +79,7 @@ std::vector<Span> ThreadCaches::chunks(std::span<const uint32_t> threads) const 
   for (const uint32_t thread : threads) {
     const auto cache = caches_.find(thread);
     if (cache == caches_.end()) continue;
-    uint64_t size = chunk_size(0);
-    for (const Bin& bin : cache->second) {
-      for (const uint64_t address : std::span(bin.addresses).first(bin.count)) {
-        chunks.push_back({address - chunk_header, address - chunk_header + size});
-      }
-      size += 16;
-    }
+    for (const Bin& bin : cache->second) chunks.insert(chunks.end(), bin.begin(), bin.end());
   }
   return chunks;
 }

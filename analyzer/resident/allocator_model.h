@@ -7,6 +7,7 @@
 #include <array>
 #include <bit>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -14,6 +15,7 @@
 #include "analyzer/resident/breakdown.h"
 #include "shared/freestanding/span.h"
 #include "shared/ledger/model/event.h"
+#include "shared/ledger/model/glibc_note.h"
 
 namespace tinyprof::analyzer {
 
@@ -44,22 +46,35 @@ inline uint64_t room_for(Allocator allocator, uint64_t len, uint64_t quantum = 1
 // decides whether malloc_trim can return all the free pages below it.
 class ThreadCaches {
  public:
+  // Without this call, the caches are those of glibc 2.36 with no tunables.
+  void configure(const ledger::GlibcNote& glibc);
+  [[nodiscard]] const std::optional<ledger::GlibcNote>& glibc() const { return glibc_; }
+
   void allocated(const ledger::Event& event);
-  void freed(uint32_t thread, uint64_t address, uint64_t len);
+  // `moved`: a realloc has given the block another address.
+  void freed(uint32_t thread, uint64_t address, uint64_t len, bool moved);
   // The chunks that these threads hold. A thread that ends gives its cache back.
   [[nodiscard]] std::vector<Span> chunks(std::span<const uint32_t> threads) const;
   // Forgets every thread but these.
   void keep_only(std::span<const uint32_t> threads);
 
  private:
-  struct Bin {
-    std::array<uint64_t, 7> addresses;
-    uint64_t count;
-  };
+  using Bin = std::vector<Span>;   // The newest chunk is the last.
   using Cache = std::vector<Bin>;  // By chunk size, as far as it has been used.
+
+  struct Rules {
+    uint64_t count = 7;
+    uint64_t largest_chunk = 1040;
+    bool serves_aligned = false;    // From 2.38,
+    bool serves_calloc = false;     // from 2.41,
+    bool takes_moved = true;        // up to 2.41,
+    bool begins_at_malloc = false;  // and only in 2.42, where a thread that has only ever freed has no cache.
+  };
 
   Bin* bin_for(uint32_t thread, uint64_t len);
 
+  std::optional<ledger::GlibcNote> glibc_;
+  Rules rules_;
   absl::flat_hash_map<uint32_t, Cache> caches_;
 };
 

@@ -147,11 +147,12 @@ struct Breakdown {
   uint64_t rss = 0;
   std::array<Share, all_parts.size()> parts;  // The stacks of `heap_free` are those that pin it.
   std::optional<FreeHeap> free;               // None unless every block is known, and its rounding.
-  std::vector<Arena> arenas;                  // The most resident first.
-  std::vector<AllocatorHeap> heaps;           // The same. None unless every block is known.
-  bool heap_known = false;                    // The ledger has both the heap's blocks and its page operations.
-  bool rounding_known = true;                 // False if an allocator whose size classes are not known matters.
-  bool estimated = false;                     // The heap's parts are estimates, as in a sampled run.
+  uint64_t retained_by_caches = 0;   // The part of `retained` in pages with a chunk in a cache of glibc's, if known.
+  std::vector<Arena> arenas;         // The most resident first.
+  std::vector<AllocatorHeap> heaps;  // The same. None unless every block is known.
+  bool heap_known = false;           // The ledger has both the heap's blocks and its page operations.
+  bool rounding_known = true;        // False if an allocator whose size classes are not known matters.
+  bool estimated = false;            // The heap's parts are estimates, as in a sampled run.
 
   // Allocated, and not resident.
   Share untouched_heap;

@@ -33,6 +33,8 @@ std::string free_heap_reason(const Breakdown& breakdown) {
   if (returnable >= retained)
     return fmt::format("is free heap, of which malloc_trim would return {}", format_bytes(returnable));
   const Allocator keeper = breakdown.keeper_of(&FreeHeap::retained).allocator;
+  if (keeper == Allocator::glibc && breakdown.retained_by_caches > retained / 2)
+    return "is free heap, most of it in pages with a chunk in a thread's cache, which malloc_trim leaves";
   if (keeper == Allocator::glibc)
     return "is free heap, most of it at the top of thread arenas, which malloc_trim leaves";
   return keeper == Allocator::other ? text : fmt::format("is free heap that {} keeps", name_of(keeper));

@@ -138,6 +138,11 @@ class ExactHeapAttribution {
       breakdown.missing.emplace_back(
           "the program's own operator new takes memory from malloc; what it keeps for later counts as returnable");
     }
+    if (state_.glibc) breakdown.retained_by_caches = retained_by_caches_;
+    if (state_.glibc && !state_.glibc->cache_count && state_.allocator == Allocator::glibc && free.returnable != 0) {
+      breakdown.missing.emplace_back(
+          "the settings of glibc's thread caches could not be read; what is returnable assumes the defaults");
+    }
     return inherited_;
   }
 
@@ -172,7 +177,8 @@ class ExactHeapAttribution {
                              [](const Arena& arena) { return arena.live + arena.overhead + arena.free.total(); });
   }
 
-  // malloc_trim passes over the chunks in threads' caches, and over the top chunk of every arena but the main one.
+  // malloc_trim passes over the chunks in threads' caches, and over the top chunk of every arena that is not at the
+  // program break.
   void find_untrimmable() {
     const std::vector<Span> cached = united(state_.cached_chunks);
     std::vector<Span> spans;
@@ -180,15 +186,35 @@ class ExactHeapAttribution {
     for (const Span chunk : cached) {
       spans.push_back({page_floor(chunk.start - chunk_header), page_ceil(chunk.end + free_chunk_header)});
     }
+    pages_of_cached_ = united(spans);
+    const auto top_of = [&](Span heap) {
+      const auto blocks = blocks_in(state_, heap);
+      uint64_t top = blocks.empty() ? heap.start : blocks.back().address + blocks.back().len;
+      each_within(cached, heap, [&](Span chunk) { top = std::max(top, chunk.end); });
+      return std::min(top, heap.end);
+    };
     for (const ledger::Snapshot::ArenaHeap& heap : state_.snapshot.arena_heaps) {
       spans.push_back({heap.span.start, heap.span.start + page_bytes});
-      if (!heap.newest) continue;
-      const auto blocks = blocks_in(state_, heap.span);
-      uint64_t top = blocks.empty() ? heap.span.start : blocks.back().address + blocks.back().len;
-      each_within(cached, heap.span, [&](Span chunk) { top = std::max(top, chunk.end); });
-      spans.push_back({page_floor(top), heap.span.end});
+      // From 2.43 a thread's cache is itself allocated at its first free, and so may lie above all blocks.
+      if (heap.newest)
+        spans.push_back({page_floor(heap.span.contains(heap.top) ? heap.top : top_of(heap.span)), heap.span.end});
+    }
+    // With glibc.malloc.hugetlb=1, the break moves only by whole huge pages.
+    const uint64_t step = state_.glibc ? state_.glibc->trim_step_bytes.value_or(0) : 0;
+    if (const Span main = main_heap(); step > page_bytes && main.size() != 0) {
+      const uint64_t top = top_of(main);
+      spans.push_back({page_floor(top), main.end - excess(main.end - top, free_chunk_header) / step * step});
     }
     untrimmable_ = united(std::move(spans));
+  }
+
+  // The kernel may list it in several parts.
+  [[nodiscard]] Span main_heap() const {
+    Span heap;
+    for (const ledger::Snapshot::Region& region : state_.snapshot.regions) {
+      if (region.kind == MappingKind::heap) heap = {heap.size() == 0 ? region.span.start : heap.start, region.span.end};
+    }
+    return heap;
   }
 
   [[nodiscard]] Span room_of(const PlacedBlock& block, const HeapArea& area) const {
@@ -271,6 +297,7 @@ class ExactHeapAttribution {
       const uint64_t returnable = area.arena && !rounding_.carves_chunks() ? trimmable(gap) : 0;
       arena_->free.returnable += returnable;
       arena_->free.retained += resident(whole) - returnable;
+      each_within(pages_of_cached_, whole, [&](Span pages) { retained_by_caches_ += bytes_within(present_, pages); });
     }
     if (whole.end != gap.end) enter_page(whole.end).free += resident({whole.end, gap.end});
   }
@@ -308,6 +335,8 @@ class ExactHeapAttribution {
   std::span<const HeapArea> areas_;
   Rounding rounding_;
   std::vector<Span> untrimmable_;
+  std::vector<Span> pages_of_cached_;  // A part of that.
+  uint64_t retained_by_caches_ = 0;
 
   uint64_t position_ = 0;
   uint64_t reach_ = 0;

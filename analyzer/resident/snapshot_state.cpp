@@ -95,6 +95,9 @@ class RssAttribution {
       }
     }
     if (state_.heap_recorded) add_inherited(attribute_heap(state_, areas_, breakdown_));
+    // The kernel gives anonymous memory from its pool of huge pages this name.
+    if (state_.glibc && std::ranges::count(snapshot_.regions, "/anon_hugepage", &Region::path) != 0)
+      breakdown_.missing.emplace_back("RSS does not count pages of hugetlbfs, so what lies in them is in no part");
     if (unlocated_ == 0) return;
     breakdown_.missing.push_back(
         fmt::format("the page map did not tell where {} lies, so it goes to the largest user of each mapping",

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <vector>
 
 #include "analyzer/resident/allocator_model.h"
@@ -45,6 +46,7 @@ struct SnapshotState {
   Allocator allocator = Allocator::other;        // That serves malloc.
   Allocator of_unseen_pages = Allocator::other;  // See Heaps.
   uint64_t jemalloc_quantum = 16;
+  std::optional<ledger::GlibcNote> glibc;  // None in ledgers of earlier releases.
   bool heap_recorded = false;
   bool every_block = false;  // `blocks` has them all.
   bool joined_late = false;  // The ledger begins at a fork or an attach.

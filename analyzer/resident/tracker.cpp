@@ -10,6 +10,7 @@
 #include "analyzer/costs/sampling.h"
 #include "analyzer/replay/block_table.h"
 #include "analyzer/resident/heaps.h"
+#include "analyzer/resident/mapped_main_arena.h"
 #include "analyzer/resident/snapshot_state.h"
 #include "shared/freestanding/saturating.h"
 
@@ -229,7 +230,8 @@ struct ResidentTracker::State {
       if (wanted.snapshot && block->born <= wanted.snapshot->number) wanted.snapshot->memory.blocks.push_back(*block);
     }
     const bool stays = change.after != nullptr && change.event.address == block->address;
-    if (!stays && may_be_cached(*block)) caches.freed(change.event.thread, block->address, block->len);
+    if (!stays && may_be_cached(*block))
+      caches.freed(change.event.thread, block->address, block->len, change.after != nullptr);
     followed_bytes -= weighted_bytes(block->len, sample_bytes);
     blocks.erase(change.old_key);
   }
@@ -304,6 +306,7 @@ void ResidentTracker::other(const ledger::Event& event, bool in_window) {
   if (note.topic == ledger::ModuleNote::topic) state.heaps.learn(ledger::from_note<ledger::ModuleNote>(note));
   if (note.topic == ledger::BuiltInAllocatorNote::topic)
     state.heaps.learn(ledger::from_note<ledger::BuiltInAllocatorNote>(note));
+  if (note.topic == ledger::GlibcNote::topic) state.caches.configure(ledger::from_note<ledger::GlibcNote>(note));
   if (note.topic == ledger::RefusalNote::topic) state.refusals.push_back(ledger::from_note<ledger::RefusalNote>(note));
   if (const auto sample = sample_of(event)) {
     state.sample = *sample;
@@ -382,11 +385,13 @@ void ResidentTracker::end(const ReplayResult& ledger) {
     }
     memory.allocator = state.heaps.of_malloc();
     memory.of_unseen_pages = state.heaps.of_unseen_pages();
+    memory.glibc = state.caches.glibc();
     memory.jemalloc_quantum = state.jemalloc_quantum;
     memory.heap_recorded = state.heap_recorded;
     memory.every_block = state.every_block();
     memory.joined_late = state.joined_late;
     memory.sample_bytes = state.sample_bytes;
+    add_mapped_main_heaps(memory);
   }
 }
 

@@ -4,6 +4,7 @@
 
 #include "shared/ledger/model/allocator_note.h"
 #include "shared/ledger/model/file_notes.h"
+#include "shared/ledger/model/glibc_note.h"
 #include "shared/ledger/packed/packed.h"
 
 namespace tinyprof::runner {
@@ -15,10 +16,10 @@ using ledger::Kind;
 // Names wait uncompressed up to this size. A run may have thousands of live images.
 constexpr size_t most_unwritten_text = 32 << 10;
 
-constexpr std::array lasting_topics{ledger::ProcessNote::topic,    ledger::ModuleNote::topic,
-                                    ledger::SymbolsNote::topic,    ledger::BuiltInAllocatorNote::topic,
-                                    ledger::BlindSpotNote::topic,  ledger::RefusalNote::topic,
-                                    ledger::FileOptionsNote::topic};
+constexpr std::array lasting_topics{ledger::ProcessNote::topic,     ledger::ModuleNote::topic,
+                                    ledger::SymbolsNote::topic,     ledger::BuiltInAllocatorNote::topic,
+                                    ledger::BlindSpotNote::topic,   ledger::RefusalNote::topic,
+                                    ledger::FileOptionsNote::topic, ledger::GlibcNote::topic};
 
 std::unique_ptr<ledger::Writer> writer_into(std::string& bytes) {
   return ledger::packed::make_writer({[&bytes](std::string_view more) { bytes.append(more); }, "a checkpoint"});

@@ -7,7 +7,7 @@
 
 #include "runner/blind_spots/descriptions.h"
 #include "runner/events/page_events.h"
-#include "runner/scan/glibc_threads.h"
+#include "runner/glibc/malloc_settings.h"
 #include "shared/base/error.h"
 #include "shared/freestanding/saturating.h"
 
@@ -71,6 +71,7 @@ ImageLedger::ImageLedger(CollectedImage& summary, pid_t pid, std::unique_ptr<led
       files_(files),
       sees_heap_(summary.process.heap_recorded && has_agent && !protocol::hides_heap(blind_spot)),
       has_unhooked_malloc_(blind_spot == BlindSpot::own_allocator),
+      awaits_first_allocation_(summary.process.sample_bytes == 0),
       scan_at_exit_(scan_at_exit),
       memory_(
           pid, summary.process, sees_heap_,
@@ -123,6 +124,17 @@ void ImageLedger::share_with_rings(const Merge& merge) {
   first_ring_->release_allowance.store(allowance_told_);
 }
 
+// A first thread that has ended has no memory to read, so any other will do.
+[[gnu::noinline]] void ImageLedger::note_glibc() {
+  awaits_first_allocation_ = false;
+  if (code_.libc_start() == 0) return;
+  ledger::GlibcNote note = read_glibc(proc::RemoteMemory(proc::open(pid_, "mem")), code_.libc_start());
+  if (const auto threads = note.cache_count ? std::vector<pid_t>() : proc::threads_of(pid_); threads.size() > 1)
+    note = read_glibc(proc::RemoteMemory(proc::open(threads.back(), "mem")), code_.libc_start());
+  heap_.flush_queue();
+  events_.note(note);
+}
+
 // Takes a change of Python's frames, or a heap call that they may be spliced into. False for any other record.
 [[gnu::noinline]] bool ImageLedger::take_with_python(const Record& record, RingState& ring_state) {
   if (record.head.type == Type::python_stack) {
@@ -147,6 +159,9 @@ const Record* ImageLedger::take_records(Merge& merge, uint64_t& count, const std
   uint64_t taken = 0;
   while ((record = merge.next()) != nullptr) {
     RingState& ring_state = *rings_[record->ring];
+    if (awaits_first_allocation_ && (record->head.type == Type::allocate || record->head.type == Type::reallocate))
+        [[unlikely]]
+      note_glibc();
     if (record->head.type <= last_native_only_) [[likely]] {
       heap_.add(*record, *ring_state.thread, stacks_.follow_or_look_up(ring_state.path, *record));
       mappings_.add_heap_call(*record);
@@ -282,8 +297,7 @@ void ImageLedger::at_exit(uint32_t waiter) {
   memory_.at_end(ledger::SnapshotCause::exit, waiter);
   if (heap_.totals().leaked_bytes == 0 || !unjoined_.empty()) return;
   const proc::RemoteMemory memory(proc::open(pid_, "mem"));
-  for (const auto& [stack, live] :
-       heap_.live_at(blocks_of_unjoined_threads(glibc_threads(memory, code_.libc_start())))) {
+  for (const auto& [stack, live] : heap_.live_at(blocks_of_unjoined_threads(glibc_threads_of(memory, code_)))) {
     unjoined_.push_back({stack, live.bytes, live.blocks});
   }
 }

@@ -109,6 +109,7 @@ class ImageLedger {
 
   void share_with_rings(const Merge& merge);
   bool take_with_python(const Record& record, RingState& ring_state);
+  void note_glibc();
   void meet_python(const Record& record);
   bool take_rare(const Record& record, RingState& ring_state);
   bool take_message(const Record& record, RingState& ring_state);
@@ -147,7 +148,8 @@ class ImageLedger {
   std::vector<std::unique_ptr<RingState>> rings_;  // By ring.
   std::map<uint32_t, std::weak_ptr<Thread>> threads_;
   bool sees_heap_;
-  bool has_unhooked_malloc_;  // Until that has been declared.
+  bool has_unhooked_malloc_;      // Until that has been declared.
+  bool awaits_first_allocation_;  // Which sets up glibc's malloc.
   ScanMode scan_at_exit_;
   MemorySampler memory_;
   protocol::RingHeader* first_ring_ = nullptr;

@@ -9,9 +9,11 @@
 #include <span>
 #include <vector>
 
+#include "runner/glibc/thread_lists.h"
 #include "shared/base/spans.h"
 #include "shared/ledger/model/resident_notes.h"
 #include "shared/proc/memory.h"
+#include "shared/proc/page_map.h"
 #include "shared/proc/remote_memory.h"
 
 namespace tinyprof::runner {
@@ -31,13 +33,19 @@ class AnonymousMemoryClassifier {
   [[nodiscard]] std::vector<Span> statics() const;
   // Reads only pages that are in `present`.
   [[nodiscard]] std::vector<ledger::Snapshot::ArenaHeap> arena_heaps(std::span<const Span> present) const;
-  // The mappings above a guard that hold the stack pointer of one of these threads. A running thread shows none.
-  [[nodiscard]] std::vector<Span> stacks(std::span<const pid_t> threads) const;
+  // Looks into each module, so the result is worth keeping.
+  [[nodiscard]] std::optional<ThreadLists> thread_lists() const;
+  // Those in glibc's lists, and any other memory above a guard that holds the stack pointer of one of these threads.
+  // A running thread shows no stack pointer.
+  [[nodiscard]] std::vector<Span> stacks(const std::optional<ThreadLists>& lists, std::span<const pid_t> threads,
+                                         const proc::PageMap& page_map) const;
 
   // The agent's private memory for the threads that write to the slot at this address, as its first header says.
   [[nodiscard]] std::optional<Span> thread_state(uint64_t slot) const;
 
  private:
+  [[nodiscard]] Span guarded_stack_at(uint64_t pointer, const proc::PageMap& page_map) const;
+
   pid_t pid_;
   std::span<const proc::Mapping> mappings_;
   proc::RemoteMemory memory_;

@@ -4,6 +4,7 @@
 #include <cstring>
 #include <map>
 #include <set>
+#include <utility>
 
 #include "runner/resident/anonymous_memory.h"
 #include "runner/resident/profiler_memory.h"
@@ -194,7 +195,9 @@ PageSnapshotter::Result PageSnapshotter::take(pid_t reader, const proc::Status& 
   snapshot.profiler = agent_spans(mappings, snapshot.statics, classifier, status.threads > 1);
   result.files = largest_files(mappings, snapshot, scanned);
   snapshot.arena_heaps = classifier.arena_heaps(snapshot.present);
-  if (find_stacks_ && status.threads > 1) snapshot.stacks = classifier.stacks(threads);
+  if (find_stacks_ && status.threads > 1 && !std::exchange(has_had_threads_, true))
+    thread_lists_ = classifier.thread_lists();
+  if (has_had_threads_) snapshot.stacks = classifier.stacks(thread_lists_, threads, page_map);
   // A process that began to exit meanwhile has shown only a part of its memory.
   if (proc::read_status(reader)) result.snapshot = std::move(snapshot);
   return result;

@@ -7,6 +7,7 @@
 #include <optional>
 #include <vector>
 
+#include "runner/glibc/thread_lists.h"
 #include "shared/base/spans.h"
 #include "shared/ledger/model/resident_notes.h"
 #include "shared/proc/memory.h"
@@ -33,7 +34,7 @@ class PageSnapshotter {
     std::vector<ledger::RefusalNote> refusals;
   };
 
-  // With `find_stacks`, asks the kernel where each thread's stack is.
+  // With `find_stacks`, asks glibc and the kernel where each thread's stack is.
   explicit PageSnapshotter(bool find_stacks) : find_stacks_(find_stacks) {}
 
   // `reader` is any living thread of the process.
@@ -50,6 +51,8 @@ class PageSnapshotter {
   std::optional<std::vector<Span>> scan(pid_t reader, const proc::PageMap& page_map, Depth depth);
 
   bool find_stacks_;
+  bool has_had_threads_ = false;
+  std::optional<ThreadLists> thread_lists_;  // Looked for once, when there is a second thread.
   bool can_scan_ = true;
   std::vector<Span> long_runs_;  // Of the last scan.
   std::vector<Span> initial_;

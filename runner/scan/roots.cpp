@@ -52,7 +52,8 @@ class RootFinder {
     const auto add_allocators = [&](Span piece) { assign(piece, root(RootKind::mapping, "the allocator's pages")); };
     for (const proc::Mapping& mapping : memory_.mappings()) {
       const Span span{mapping.start, mapping.end};
-      if (mapping.inode != 0) {
+      // The kernel gives anonymous memory from the pool of huge pages a file, as with glibc.malloc.hugetlb=2.
+      if (mapping.inode != 0 && mapping.path != "/anon_hugepage") {
         assign(span, mapping.path == "/dev/zero" ? anonymous : root(RootKind::mapping, mapping.path));
         continue;
       }
@@ -146,7 +147,7 @@ class RootFinder {
         });
     if (end == 0) return;
     exclude({end - bins_and_top, end});
-    // A newer glibc has no fast bins, and other variables there.
+    // From 2.43 there are no fast bins, and other variables there.
     uint64_t slot = end - bins_and_top - fast_bins * word;
     for (const uint64_t value : memory_.remote().array<uint64_t>(slot, fast_bins)) {
       const BlockNumber block = facts_.blocks.first_from(value);

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "runner/events/code_map.h"
-#include "runner/scan/glibc_threads.h"
+#include "runner/glibc/glibc_threads.h"
 #include "runner/scan/kernel_pointers.h"
 #include "runner/scan/mapping_owners.h"
 #include "runner/scan/process_memory.h"

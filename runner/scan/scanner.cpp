@@ -6,6 +6,7 @@
 #include "runner/scan/class_names.h"
 #include "runner/scan/lost_structures.h"
 #include "runner/scan/retainers.h"
+#include "shared/arch/arch.h"
 #include "shared/base/clock.h"
 #include "shared/base/error.h"
 
@@ -31,7 +32,19 @@ void add_python_objects(const BlockIndex& blocks, std::vector<Root>& roots) {
   if (!root.words.empty()) roots.push_back(std::move(root));
 }
 
-bool is_glibc(const std::string& path) { return path.find("/libc.so") != std::string::npos; }
+bool is_glibc(const std::string& path) {
+  return path.find("/libc.so") != std::string::npos || path.find("/libc-2.") != std::string::npos;
+}
+
+// From glibc 2.43, the main thread keeps its id when it ends.
+void notice_ended_main_thread(std::vector<GlibcThread>& known, const std::vector<StillThread>& living) {
+  for (GlibcThread& thread : known) {
+    if (thread.state == GlibcThread::State::running && thread.stack_block.size() == 0 &&
+        std::ranges::count(living, thread.descriptor, &StillThread::thread_pointer) == 0) {
+      thread.state = GlibcThread::State::unjoined;
+    }
+  }
+}
 
 struct OtherHeaps {
   bool has_built_in = false;
@@ -62,6 +75,13 @@ SlackByAddress slack_of(const std::string& allocator, const OtherHeaps& others, 
 }
 
 }  // namespace
+
+std::vector<GlibcThread> glibc_threads_of(const proc::RemoteMemory& memory, const CodeMap& code) {
+  // Only a glibc before 2.34 needs more than the first.
+  std::vector<uint64_t> modules{code.libc_start()};
+  for (const CodeMap::Loaded& module : code.loaded()) modules.push_back(arch::page_floor(module.extent.start));
+  return glibc_threads(memory, find_thread_lists(memory, modules));
+}
 
 struct Scanner::Findings {
   ledger::ScanNote note;
@@ -113,13 +133,15 @@ void Scanner::read_process(const ScanRequest& request, const std::vector<StillTh
     throw Error("NotScanned", "blocks were freed by calls that were not seen");
   }
 
-  const std::vector<GlibcThread> known_threads = glibc_threads(memory.remote(), code_.libc_start());
+  std::vector<GlibcThread> known_threads = glibc_threads_of(memory.remote(), code_);
   for (const auto& [stack, live] : heap_.live_at(blocks_of_unjoined_threads(known_threads))) {
     findings.note.unjoined.push_back({stack, live.bytes, live.blocks});
   }
   for (const GlibcThread& thread : known_threads) {
     if (thread.state == GlibcThread::State::unjoined) findings.note.unjoined_stack_bytes += thread.stack_block.size();
   }
+
+  notice_ended_main_thread(known_threads, threads);
 
   const OtherHeaps others = other_heaps_in(code_);
   const MappingOwners::Pages pages = owners_.pages(blocks);

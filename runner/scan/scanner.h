@@ -24,6 +24,9 @@ struct ScanRequest {
   std::function<std::vector<Span>(pid_t reader, std::span<const proc::Mapping>)> agent_memory;
 };
 
+// The threads, living and ended, of the process that has this code.
+std::vector<GlibcThread> glibc_threads_of(const proc::RemoteMemory& memory, const CodeMap& code);
+
 class Scanner {
  public:
   // All must outlive it.

@@ -37,6 +37,7 @@ constexpr uint64_t is_file = 1 << 2;
 constexpr uint64_t is_present = 1 << 3;
 constexpr uint64_t is_swapped = 1 << 4;
 constexpr uint64_t is_zero_page = 1 << 5;
+constexpr uint64_t is_guard = 1 << 8;
 constexpr uint64_t address_space_end = arch::address_limit - page_size;
 
 // Bits of a word of the file.
@@ -49,8 +50,8 @@ constexpr uint64_t exclusive_bit = 1ULL << 56;
 
 PageMap::PageMap(pid_t pid) : file_(open(pid, "pagemap")) {}
 
-// Appends the pages that are present `or_else`, and are not `excluded`.
-bool PageMap::scan_range(Span range, std::vector<Span>& present, uint64_t excluded, uint64_t or_else) const {
+// Appends the pages that are in any `wanted` category, and in none that is `excluded`.
+bool PageMap::scan_range(Span range, std::vector<Span>& present, uint64_t wanted, uint64_t excluded) const {
   std::array<ScanResult, 512> results;
   ScanRequest request{.start = range.start,
                       .end = range.end,
@@ -58,7 +59,7 @@ bool PageMap::scan_range(Span range, std::vector<Span>& present, uint64_t exclud
                       .capacity = results.size(),
                       .inverted = is_zero_page | excluded,
                       .required = is_zero_page | excluded,
-                      .any_of = is_present | or_else,
+                      .any_of = wanted,
                       .reported = is_present};
   while (request.start < range.end) {
     const int count = ioctl(file_.get(), scan_request, &request);
@@ -74,18 +75,24 @@ std::optional<std::vector<Span>> PageMap::scan(std::span<const Span> known) cons
   std::vector<Span> present;
   uint64_t from = 0;
   for (const Span span : known) {
-    if (!scan_range({from, span.start}, present)) return std::nullopt;
+    if (!scan_range({from, span.start}, present, is_present)) return std::nullopt;
     append(present, span);
     from = span.end;
   }
-  if (!scan_range({from, address_space_end}, present)) return std::nullopt;
+  if (!scan_range({from, address_space_end}, present, is_present)) return std::nullopt;
   return present;
 }
 
 uint64_t PageMap::written_bytes(Span span) const {
   std::vector<Span> written;
-  scan_range(span, written, is_file);
+  scan_range(span, written, is_present, is_file);
   return bytes_within(written, span);
+}
+
+std::vector<Span> PageMap::guards(Span span) const {
+  std::vector<Span> guards;
+  scan_range(span, guards, is_guard);
+  return guards;
 }
 
 // Calls visit(address, word) for each page. False if the process has gone.
@@ -103,14 +110,15 @@ bool PageMap::each_word(Span span, auto visit) const {
 }
 
 std::optional<std::vector<Span>> PageMap::scan_for_data(std::span<const Span> shared) const {
+  constexpr uint64_t has_data = is_present | is_swapped;
   std::vector<Span> data;
   uint64_t from = 0;
   for (const Span span : shared) {
-    if (!scan_range({from, span.start}, data, is_file, is_swapped) || !scan_range(span, data, 0, is_swapped))
+    if (!scan_range({from, span.start}, data, has_data, is_file) || !scan_range(span, data, has_data))
       return std::nullopt;
     from = span.end;
   }
-  if (!scan_range({from, address_space_end}, data, is_file, is_swapped)) return std::nullopt;
+  if (!scan_range({from, address_space_end}, data, has_data, is_file)) return std::nullopt;
   return data;
 }
 

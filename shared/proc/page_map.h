@@ -44,9 +44,11 @@ class PageMap {
   [[nodiscard]] std::optional<Counts> count(Span span) const;
   // The resident bytes of a private mapping of a file that are no longer the file's pages. 0 before Linux 6.7.
   [[nodiscard]] uint64_t written_bytes(Span span) const;
+  // The guard regions (MADV_GUARD_INSTALL) in a span, which no list of mappings shows. None before Linux 6.15.
+  [[nodiscard]] std::vector<Span> guards(Span span) const;
 
  private:
-  bool scan_range(Span range, std::vector<Span>& present, uint64_t excluded = 0, uint64_t or_else = 0) const;
+  bool scan_range(Span range, std::vector<Span>& present, uint64_t wanted, uint64_t excluded = 0) const;
   bool each_word(Span span, auto visit) const;
 
   Fd file_;

@@ -25,6 +25,21 @@ const Elf64_Phdr* RemoteModule::segment(uint32_t type) const {
   return found == segments_.end() ? nullptr : &*found;
 }
 
+RemoteModule::Variables RemoteModule::variables() const {
+  const auto aligned = [&](uint64_t address) { return (bias_ + address) / sizeof(uint64_t) * sizeof(uint64_t); };
+  const Elf64_Phdr* read_only = segment(PT_GNU_RELRO);
+  const uint64_t lowest = read_only == nullptr ? 0 : read_only->p_vaddr + read_only->p_memsz;
+  Variables variables;
+  for (const Elf64_Phdr& load : segments_) {
+    const uint64_t file_end = load.p_vaddr + load.p_filesz;
+    if (load.p_type != PT_LOAD || (load.p_flags & PF_W) == 0 || file_end <= lowest) continue;
+    variables = {{aligned(std::max(load.p_vaddr, lowest)), aligned(file_end)},
+                 {aligned(file_end), aligned(load.p_vaddr + load.p_memsz)}};
+    break;
+  }
+  return variables;
+}
+
 const elf::DynamicTables& RemoteModule::tables() const {
   const Elf64_Phdr* dynamic = segment(PT_DYNAMIC);
   if (!tables_) tables_ = elf::read_dynamic(*memory_, dynamic == nullptr ? 0 : bias_ + dynamic->p_vaddr, bias_);

@@ -24,6 +24,13 @@ class RemoteModule {
   [[nodiscard]] const std::vector<Elf64_Phdr>& segments() const { return segments_; }
   [[nodiscard]] const Elf64_Phdr* segment(uint32_t type) const;
 
+  // Its .data and .bss: the first writable segment that the loader does not make read-only. Both begin at whole words.
+  struct Variables {
+    Span initialized;
+    Span zeroed;
+  };
+  [[nodiscard]] Variables variables() const;
+
   // The module's own definition, in its default version.
   [[nodiscard]] std::optional<Elf64_Sym> definition(std::string_view name) const;
   // Where that is in the process. Empty if there is none.

@@ -10,6 +10,7 @@
 #include "shared/base/text.h"
 #include "shared/ledger/model/allocator_note.h"
 #include "shared/ledger/model/file_notes.h"
+#include "shared/ledger/model/glibc_note.h"
 #include "shared/ledger/model/note_json.h"
 #include "shared/ledger/model/resident_notes.h"
 #include "shared/ledger/model/scan_notes.h"
@@ -177,6 +178,7 @@ TINYPROF_NOTE(MarkNote);
 TINYPROF_NOTE(ThreadNote);
 TINYPROF_NOTE(UnwinderNote);
 TINYPROF_NOTE(BuiltInAllocatorNote);
+TINYPROF_NOTE(GlibcNote);
 TINYPROF_NOTE(FileOptionsNote);
 TINYPROF_NOTE(OpenNote);
 TINYPROF_NOTE(RenameNote);

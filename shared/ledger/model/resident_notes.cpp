@@ -181,7 +181,9 @@ std::vector<Note> notes_of(const Snapshot& snapshot) {
   }
   pieces.begin_list("arena_heaps");
   for (const Snapshot::ArenaHeap& heap : snapshot.arena_heaps) {
-    pieces.span_item(heap.span, fmt::format(",{},{}", heap.arena, heap.newest));
+    text = fmt::format(",{},{}", heap.arena, heap.newest);
+    if (heap.top != 0) text += fmt::format(",{}", heap.top);
+    pieces.span_item(heap.span, text);
   }
   pieces.begin_list("threads");
   for (const uint32_t thread : snapshot.threads) pieces.item("{}", thread);
@@ -231,6 +233,7 @@ bool add_piece(Snapshot& snapshot, const Note& note) {
     each_item(object, "arena_heaps", [&](Json item) {
       snapshot.arena_heaps.push_back(
           {next_span(snapshot.arena_heaps, item), number_in(item.at(2)), scalar_of<bool>(item.at(3))});
+      if (item.get_array().size() > 4) snapshot.arena_heaps.back().top = number_in(item.at(4));
     });
     each_item(object, "threads", [&](Json item) { snapshot.threads.push_back(scalar_of<uint32_t>(item)); });
     return !scalar_of<bool>(object["more"]);

@@ -113,11 +113,13 @@ struct Snapshot {
     }
   };
 
-  // The used part of one of the blocks of 64 MiB that make up glibc's thread arenas.
+  // The used part of one of the aligned blocks, usually of 64 MiB, that make up glibc's thread arenas.
   struct ArenaHeap {
     Span span;
     uint64_t arena = 0;  // The address of its arena's first heap.
     bool newest = false;
+    // Where the arena's top chunk begins, in its newest heap. 0 before glibc 2.43, whose fast bins may yet join it.
+    uint64_t top = 0;
     bool operator==(const ArenaHeap&) const = default;
   };
 

@@ -1,4 +1,4 @@
-// Finds a process's threads, living and ended, in the lists that glibc keeps for debuggers.
+// Reads a process's threads, living and ended, from glibc's lists.
 //
 // A thread's stack block holds, from its top down, the thread's descriptor, its static thread-local storage and its
 // frames. The descriptor points to a heap block, the dynamic thread vector (DTV). All of it stays when the thread ends:
@@ -6,8 +6,10 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
+#include "runner/glibc/thread_lists.h"
 #include "shared/freestanding/span.h"
 #include "shared/proc/remote_memory.h"
 
@@ -22,8 +24,8 @@ struct GlibcThread {
   uint64_t dtv_block = 0;
 };
 
-// None if the process has never had a second thread, or may not be read. `libc` is where that module begins.
-std::vector<GlibcThread> glibc_threads(const proc::RemoteMemory& memory, uint64_t libc);
+// If the process is running, some may be missed.
+std::vector<GlibcThread> glibc_threads(const proc::RemoteMemory& memory, const std::optional<ThreadLists>& lists);
 
 // Where the frames end and the static thread-local storage begins.
 uint64_t end_of_frames(const proc::RemoteMemory& memory, const GlibcThread& thread);

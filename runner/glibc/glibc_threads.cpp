@@ -1,11 +1,9 @@
-#include "runner/scan/glibc_threads.h"
-
-#include <fmt/core.h>
+#include "runner/glibc/glibc_threads.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "shared/arch/arch.h"
-#include "shared/proc/remote_module.h"
 
 namespace tinyprof::runner {
 namespace {
@@ -15,11 +13,6 @@ constexpr size_t max_threads = 1 << 22;  // The kernel's limit on ids. A list th
 struct DtvEntry {
   uint64_t storage;  // In the entry before the one that a thread points at, the number of modules.
   uint64_t to_free;
-};
-
-struct ListLinks {
-  uint64_t next;
-  uint64_t previous;
 };
 
 // The debuggers' symbols do not say where the block's address and size are. They are the two neighbouring words that
@@ -38,45 +31,29 @@ Span stack_block_in(const std::vector<uint64_t>& words, uint64_t descriptor) {
 
 }  // namespace
 
-std::vector<GlibcThread> glibc_threads(const proc::RemoteMemory& memory, uint64_t libc) {
-  const auto module = proc::RemoteModule::at(memory, libc);
-  if (!module || memory.get<bool>(module->find("__libc_single_threaded").start).value_or(true)) return {};
-
-  // Each of these symbols describes a field as its bits, its number of elements and its offset.
-  const auto offset_of = [&](std::string_view field) {
-    const Span descriptor = module->find(fmt::format("_thread_db_{}", field));
-    return memory.get<uint32_t>(descriptor.start + 2 * sizeof(uint32_t));
-  };
-  const uint64_t loader_state = memory.word(module->find("__nptl_rtld_global").start);
-  const auto bytes = memory.get<uint32_t>(module->find("_thread_db_sizeof_pthread").start);
-  const auto link = offset_of("pthread_list");
-  const auto id = offset_of("pthread_tid");
-  const auto dtv = offset_of("pthread_dtvp");
-  const auto used = offset_of("rtld_global__dl_stack_used");
-  const auto user = offset_of("rtld_global__dl_stack_user");
-  if (loader_state == 0 || !bytes || !link || !id || !dtv || !used || !user) return {};
-
+std::vector<GlibcThread> glibc_threads(const proc::RemoteMemory& memory, const std::optional<ThreadLists>& lists) {
+  if (!lists) return {};
   std::vector<GlibcThread> threads;
-  const uint64_t cache = *user + sizeof(ListLinks);
-  for (const uint64_t list : {uint64_t{*used}, uint64_t{*user}, cache}) {
-    const uint64_t head = loader_state + list;
+  const auto add_list = [&](uint64_t head) {
     uint64_t previous = head;
     for (uint64_t entry = memory.word(head); entry != head && threads.size() < max_threads;) {
       const auto links = memory.get<ListLinks>(entry);
       if (!links || links->previous != previous) break;
       GlibcThread& thread = threads.emplace_back();
-      thread.descriptor = entry - *link;
-      thread.stack_block =
-          stack_block_in(memory.array<uint64_t>(thread.descriptor, *bytes / sizeof(uint64_t)), thread.descriptor);
-      thread.dtv_slot = thread.descriptor + *dtv;
+      thread.descriptor = entry - lists->links_offset;
+      thread.stack_block = stack_block_in(
+          memory.array<uint64_t>(thread.descriptor, lists->descriptor_bytes / sizeof(uint64_t)), thread.descriptor);
+      thread.dtv_slot = thread.descriptor + lists->dtv_offset;
       thread.dtv_block = memory.word(thread.dtv_slot) - sizeof(DtvEntry);
-      // The kernel clears the id when the thread ends, and a join then makes it -1.
-      const pid_t thread_id = memory.get<pid_t>(thread.descriptor + *id).value_or(1);
-      if (thread_id <= 0 && list == cache) thread.state = GlibcThread::State::cached;
-      if (thread_id == 0 && list != cache) thread.state = GlibcThread::State::unjoined;
+      // The id is cleared when the thread ends. Before 2.43, a join then makes it -1.
+      const pid_t thread_id = memory.get<pid_t>(thread.descriptor + lists->id_offset).value_or(1);
+      if (thread_id <= 0 && head == lists->cache) thread.state = GlibcThread::State::cached;
+      if (thread_id == 0 && head != lists->cache) thread.state = GlibcThread::State::unjoined;
       previous = std::exchange(entry, links->next);
     }
-  }
+  };
+  for (const uint64_t head : lists->in_use) add_list(head);
+  add_list(lists->cache);
   return threads;
 }
 
