@@ -55,7 +55,7 @@ TEST_P(Files, RecordsEachWayToOpenAndRenameAndOnlySuccesses) {
   const Trace trace = export_trace(box, "rec");
 
   EXPECT_THAT(file_use(box, trace), ElementsAre("sub", "open", "sub/openat", "sub/creat", "fopen", "fopen", "sub",
-                                                "syscall", "open -> renamed", "sub/openat -> renamed_at",
+                                                "syscall", "sub/openat2", "open -> renamed", "sub/openat -> renamed_at",
                                                 "sub/creat -> sub/renamed_at2", "spawned", "forked"));
   std::map<std::string, Trace::Slice> by_name;
   for (const auto& slice : trace.of("process")) by_name[slice.name] = slice;

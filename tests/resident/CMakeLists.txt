@@ -18,5 +18,5 @@ heaps_fixture(heaps_new -DWITH_NEW)
 add_custom_target(heaps_fixtures DEPENDS heaps_mimalloc heaps_jemalloc heaps_new)
 
 tinyprof_test(resident_test
-  LINK analyzer_resident runner_resident
+  LINK analyzer_resident runner_glibc runner_resident
   DEPENDS known_rss heaps_fixtures tinyprof-run tinyprof-analyze tinyprof_agent attach_fixtures)

@@ -27,7 +27,8 @@ TEST(ResidentNotes, ALargeSnapshotComesBackFromShortLines) {
   snapshot.waiter = 7;
   snapshot.sharing = {1, 2, 3};
   snapshot.threads = {7, 8};
-  snapshot.arena_heaps = {{{64 * one_mib, 65 * one_mib}, 64 * one_mib, true}};
+  snapshot.arena_heaps = {{{64 * one_mib, 65 * one_mib}, 64 * one_mib, true},
+                          {{128 * one_mib, 129 * one_mib}, 128 * one_mib, true, 128 * one_mib + 16}};
   for (uint64_t index = 1; index <= 20'000; ++index) {
     const Span span{index * one_mib, index * one_mib + 2 * page_bytes};
     snapshot.present.push_back(span);

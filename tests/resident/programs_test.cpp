@@ -121,6 +121,32 @@ TEST_F(Resident, TheTopOfAThreadArenaIsNotReturnable) {
   EXPECT_LT(total("returnable_bytes"), mib);
 }
 
+TEST_F(Resident, WhatIsReturnableFollowsTheSettingsOfTheThreadCache) {
+  for (const std::string tunables : {"tcache_count=16", "tcache_count=0", "tcache_max=200", "tcache_count=100000",
+                                     "tcache_count=100:glibc.malloc.mxfast=0"}) {
+    const double returned =
+        std::stod(record("scattered_cache", "--preload --force --env GLIBC_TUNABLES=glibc.malloc." + tunables));
+    report();
+    EXPECT_NEAR(total("returnable_bytes"), returned, 0.1 * mib) << tunables;
+    EXPECT_THAT(rows[0]["missing"], testing::IsEmpty()) << tunables;
+  }
+  EXPECT_THAT(sandbox.must("tinyprof-analyze resident r --at ready"), HasSubstr("a chunk in a thread's cache"));
+}
+
+// With no huge pages in the kernel's pool, glibc maps ordinary ones, but keeps the layout.
+TEST_F(Resident, ArenasAreFoundInTheLayoutsForHugePages) {
+  for (const std::string mode : {"1", "2"}) {
+    SCOPED_TRACE(mode);
+    const std::string flags = "--preload --force --env GLIBC_TUNABLES=glibc.malloc.hugetlb=" + mode;
+    for (const char* name : {"free_top", "sparse_survivors", "arenas"}) {
+      const double returned = std::stod(record(name, flags));
+      report();
+      EXPECT_NEAR(total("returnable_bytes"), returned, 0.1 * mib) << name;
+    }
+    EXPECT_EQ(std::ranges::count_if(rows, [](const json& row) { return row["kind"] == "resident_arena"; }), 9);
+  }
+}
+
 TEST_F(Resident, GrowthCountsWhatBrkAndMprotectTook) {
   for (const char* name : {"survivors", "arenas"}) {
     record(name, "--preload --force");
@@ -393,6 +419,19 @@ TEST_F(Resident, StacksAndStaticDataAreMeasuredWithAndWithoutTheAgent) {
     EXPECT_THAT(part("static_data"), about(16 * mib)) << flags;
     EXPECT_EQ(rows[0]["threads"], 9);
     EXPECT_GE(rows[0]["descriptors"], 3);
+  }
+}
+
+TEST_F(Resident, StacksThatShareAMappingAreFound) {
+  // A static program has no symbols that lead to glibc's lists of threads.
+  for (const char* script : {R"(cc -static -w -I"$SOURCE/include" "$FIXTURES/resident/known_rss.c" -o static
+tinyprof-run -o r -- ./static guard_regions)",
+                             R"(tinyprof-run -o r --force -- "$BUILD/tests/known_rss" guard_regions)",
+                             R"(source "$FIXTURES/attach/steps.sh"; rm -r r
+start "$BUILD/tests/known_rss" guard_regions; attach; detach; finish; mv recording r)"}) {
+    sandbox.must(script);
+    report("--at exit");
+    EXPECT_THAT(part("stacks"), about(16 * mib)) << script;
   }
 }
 

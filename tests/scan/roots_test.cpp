@@ -95,6 +95,22 @@ TEST_F(Roots, TheTopOfTheArenaDoesNotHoldTheBlockBeforeIt) {
   }
 }
 
+// The page map shows a guard region as swapped out, and a read of it fails.
+TEST_F(Roots, PointersOnBothSidesOfAGuardRegionHoldBlocks) {
+  box.write("guard.c", R"(#include <stdlib.h>
+    #include <sys/mman.h>
+    int main(void) {
+      void** words = mmap(0, 3 * 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+      words[511] = malloc(100);
+      words[512] = malloc(200);
+      words[1024] = malloc(400);
+      if (madvise(words + 512, 4096, 102 /* MADV_GUARD_INSTALL */) != 0) words[512] = 0;
+    })");
+  box.must("cc guard.c -o guard");
+  record("./guard");
+  EXPECT_EQ(overview("r")["lost_bytes"], 200);
+}
+
 // Its other entry points hand out blocks that are not recorded.
 TEST_F(Roots, ThePagesOfAnUnknownAllocatorAreARoot) {
   box.write("pool.cpp", R"(#include <sys/mman.h>
