@@ -68,6 +68,11 @@ constexpr auto stream_makers =
 constexpr uint64_t max_one_time_blocks = 1024;
 // The size of what fopen allocates. It identifies a leaked FILE when the stack has no named frame.
 constexpr uint64_t glibc_stream_bytes = 472;
+constexpr uint64_t old_glibc_stream_bytes = 552;  // In 2.28.
+
+bool is_file(std::string_view module, std::string_view prefix) {
+  return module.substr(module.rfind('/') + 1).starts_with(prefix);
+}
 
 class Owners {
  public:
@@ -83,12 +88,18 @@ class Owners {
     return owner.value_or(Owner::program);
   }
 
-  bool is_in_library(const LiveStack& stack) { return stack.site != 0 && at(stack.site).in_library; }
+  bool has_size_of_streams(const LiveStack& stack) {
+    if (stack.site == 0) return false;
+    const auto each_has = [&](uint64_t bytes) { return stack.live.bytes == stack.live.blocks * bytes; };
+    return (each_has(glibc_stream_bytes) && at(stack.site).in_library) ||
+           (each_has(old_glibc_stream_bytes) && at(stack.site).unnamed_in_libc);
+  }
 
  private:
   struct Verdict {
     std::optional<Owner> owner;  // None: the frames further out decide.
     bool in_library = false;
+    bool unnamed_in_libc = false;
   };
 
   const Verdict& at(uint64_t address) {
@@ -98,6 +109,7 @@ class Owners {
     auto [frames, module] = code_at_(address);
     if (frames.empty()) frames = {&unnamed, 1};
     Verdict& verdict = entry->second;
+    verdict.unnamed_in_libc = frames.front().function.empty() && is_file(module, "libc.so");
     for (const ledger::SourceFrame& frame : frames) {
       const Role role = Wrappers().role(frame, module);
       if (&frame == frames.data()) verdict.in_library = role == Role::library;
@@ -108,7 +120,8 @@ class Owners {
   }
 
   static std::optional<Owner> owner_of(const ledger::SourceFrame& frame, std::string_view module) {
-    if (is_loader(module)) return Owner::runtime;
+    // Before glibc 2.34, libdl keeps a block for each thread's last error.
+    if (is_loader(module) || is_file(module, "libdl.so")) return Owner::runtime;
     const std::string name = bare_name(frame.function);
     const auto is_name = [&](std::string_view pattern) { return matches_whole(pattern, name); };
     if (std::ranges::any_of(keepers, is_name)) return Owner::runtime;
@@ -143,8 +156,7 @@ std::vector<ledger::Amount> kept_by_runtime(std::span<const LiveStack> stacks, c
       if (rest.blocks <= max_one_time_blocks) kept[index] = rest;
     }
     if (owner == Owner::stream_buffer) buffers.push_back(index);
-    stream_leaked |= owner == Owner::stream ||
-                     (stack.live.bytes == stack.live.blocks * glibc_stream_bytes && owners.is_in_library(stack));
+    stream_leaked |= owner == Owner::stream || owners.has_size_of_streams(stack);
   }
   // If the program closed all of its own streams, the remaining buffers belong to stdin, stdout and stderr.
   if (stream_leaked) return kept;

@@ -7,6 +7,7 @@
 #include "shared/ledger/files/open.h"
 #include "shared/ledger/model/allocator_note.h"
 #include "shared/ledger/model/file_notes.h"
+#include "shared/ledger/model/glibc_note.h"
 #include "shared/ledger/model/scan_notes.h"
 #include "shared/ledger/model/thread_notes.h"
 #include "shared/ledger/model/unwinder_note.h"
@@ -72,6 +73,8 @@ TEST(Notes, EachHasItsKeys) {
   expect_json(ThreadNote{1, Naming::renamed, "n"}, R"({"thread":1,"how":"renamed","name":"n"})");
   expect_json(BuiltInAllocatorNote{"/bin/mold", AllocatorFamily::mimalloc},
               R"({"module":"/bin/mold","family":"mimalloc"})");
+  expect_json(GlibcNote{"2.43", 16, 1040, 4096},
+              R"({"version":"2.43","cache_count":16,"cache_chunk_bytes":1040,"trim_step_bytes":4096})");
   expect_json(UnwinderNote{"libunwind", "fast"}, R"({"asked":"libunwind","used":"fast"})");
   expect_json(FileOptionsNote{true, false}, R"({"files":true,"compiler_traces":false})");
   expect_json(OpenNote{1, "/p", 2, 3, 4}, R"({"time_ns":1,"path":"/p","flags":2,"fd":3,"child_pid":4})");

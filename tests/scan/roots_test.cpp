@@ -79,6 +79,24 @@ TEST_P(EachBuild, TheHeapFromBeforeAForkIsARoot) {
   expect_lost({{"lost_in_dead_frame", 200}}, "--pid " + last_process()["pid"].dump());
 }
 
+// It has its lists of threads in libpthread, and exports nothing that leads to them.
+TEST_F(Roots, EndedThreadsAreKnownOnAnOlderGlibc) {
+  box.must(std::string(on_glibc_2_31) + "c++ -std=c++20 -g -pthread $FIXTURES/scan/roots.cpp -o roots -lrt");
+  record("./roots threads");
+  Blocks expected = always_lost();
+  expected.insert({{"main", 200}, {"lost_in_thread", 400}, {"lost_below_stack_pointer", 200}});
+  expected["timer_create"] = 1;  // Here a timer_t is a pointer to a block, and the program drops it.
+  expect_lost(expected);
+  EXPECT_THAT(analyze("leaks r").out, HasSubstr("2 threads ended without being joined"));
+}
+
+TEST_F(Roots, WhatAnOlderGlibcsLibdlKeepsIsNoLeak) {
+  box.write("opener.c", "#include <dlfcn.h>\nint main(void) { return !dlopen(\"libm.so.6\", RTLD_NOW); }");
+  box.must(std::string(on_glibc_2_31) + "cc -pthread opener.c -o opener -Wl,--no-as-needed -ldl -lpthread");
+  record("./opener");
+  EXPECT_EQ(overview("r")["leaked_bytes"], 0);
+}
+
 TEST_F(Roots, TheFramesBelowAFibersStackAreLive) {
   record("roots_with_fiber fiber");
   const Blocks found = lost_by_function();
