@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 
 #include <set>
+#include <tuple>
 #include <utility>
 
 #include "analyzer/costs/rss.h"
@@ -394,8 +395,10 @@ void ResidentTracker::end(const ReplayResult& ledger) {
     state.blocks.for_each([&](uint64_t /*key*/, const PlacedBlock& block) {
       if (block.born <= wanted.snapshot->number) memory.blocks.push_back(block);
     });
-    std::ranges::sort(memory.blocks, {},
-                      [](const PlacedBlock& block) { return std::pair(block.address, uint32_t{block.born}); });
+    // The order must be total, as they come in that of a hash table, and two may have one address.
+    std::ranges::sort(memory.blocks, {}, [](const PlacedBlock& block) {
+      return std::tuple(block.address, uint32_t{block.born}, block.len, block.stack);
+    });
     for (const OwnedSpan& owned : wanted.snapshot->just_unmapped) memory.owners.fill_holes(owned);
     for (const auto& [start, range] : memory.owners.ranges()) {
       memory.heap_pages[start] = {state.heaps.allocator_of(range.value, ledger),

@@ -137,8 +137,7 @@ std::vector<CodeMap::Loaded> CodeMap::loaded() const {
 }
 
 uint64_t CodeMap::libc_start() const {
-  const auto libc = std::ranges::find_if(
-      modules_, [](const Module& module) { return module.note.path.find("/libc.so") != std::string::npos; });
+  const auto libc = std::ranges::find(modules_, Role::libc, &Module::role);
   return libc == modules_.end() ? 0 : libc->note.start - libc->shift;
 }
 

@@ -49,6 +49,9 @@ void append(std::string& out, const Value& value) {
       if constexpr (std::same_as<Value, ModuleNote> && std::same_as<decltype(member), const uint32_t&>) {
         if (member == 0) return;
       }
+      if constexpr (std::same_as<Value, ModuleNote>) {
+        if (key == "soname" && value.soname.empty()) return;
+      }
       out.append(1, std::exchange(separator, ',')).append(1, '"').append(key).append("\":");
       append(out, member);
     });
