@@ -89,10 +89,12 @@ bool CfiReader::find_in(uint64_t fde, Span bounds, uint64_t address) {
 
 bool CfiReader::read_cie(ByteReader reader) {
   if (reader.fixed<uint32_t>() != 0) return false;
-  reader.take(1);  // The version.
+  const auto version = reader.fixed<uint8_t>();
   ByteReader augmentation = reader;
   while (reader.fixed<uint8_t>() != 0) {
   }
+  // Version 4 adds the sizes of an address and of a segment selector.
+  if (version >= 4 && (reader.fixed<uint8_t>() != sizeof(void*) || reader.fixed<uint8_t>() != 0)) return false;
   code_factor_ = reader.unsigned_leb();
   data_factor_ = reader.signed_leb();
   if (reader.unsigned_leb() != pc_register) return false;

@@ -28,10 +28,13 @@ class OneFunction {
  public:
   static constexpr uint32_t start = 0x1000;  // From the table.
 
-  explicit OneFunction(const Bytes& instructions) {
+  // With `sizes`, those of an address and of a segment selector, the CIE is of version 4.
+  explicit OneFunction(const Bytes& instructions, const Bytes& sizes = {}) {
     constexpr uint8_t relative = DW_EH_PE_pcrel | DW_EH_PE_sdata4;
     constexpr uint32_t cie = 20;
-    const Bytes cie_body{1, 'z', 'R', 0, 1, 0x78, 16, 1, relative, DW_CFA_def_cfa, 7, 8, DW_CFA_offset | 16, 1};
+    Bytes cie_body{1, 'z', 'R', 0, 1, 0x78, 16, 1, relative, DW_CFA_def_cfa, 7, 8, DW_CFA_offset | 16, 1};
+    if (!sizes.empty()) cie_body[0] = 4;
+    cie_body.insert(cie_body.begin() + 4, sizes.begin(), sizes.end());
     const size_t fde = cie + 8 + cie_body.size();
     bytes = {1, relative, DW_EH_PE_udata4, DW_EH_PE_datarel | DW_EH_PE_sdata4};
     add_words({cie - 4, 1, start, fde, 4 + cie_body.size(), 0});
@@ -67,6 +70,12 @@ using Rule = std::array<uint64_t, 3>;
 
 const Bytes pushes_bp{DW_CFA_advance_loc | 1, DW_CFA_def_cfa_offset,   16, DW_CFA_offset | 6, 2,
                       DW_CFA_advance_loc | 3, DW_CFA_def_cfa_register, 6};
+
+TEST(Cfi, AVersion4CieIsReadIfItsSizesAreOurs) {
+  EXPECT_EQ(OneFunction(pushes_bp, {8, 0}).rule_at(1), (Rule{UnwindRule::from_sp, 16, 16}));
+  EXPECT_FALSE(OneFunction(pushes_bp, {4, 0}).find(1));
+  EXPECT_FALSE(OneFunction(pushes_bp, {8, 2}).find(1));
+}
 
 TEST(Cfi, EachRowHoldsFromItsAddressToTheNext) {
   OneFunction function(pushes_bp);
