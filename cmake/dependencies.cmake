@@ -9,6 +9,7 @@ find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 find_package(simdjson REQUIRED)
 find_package(tomlplusplus REQUIRED)
 pkg_check_modules(deflate REQUIRED IMPORTED_TARGET libdeflate)
+pkg_check_modules(lzma REQUIRED IMPORTED_TARGET liblzma)
 pkg_check_modules(ncurses REQUIRED IMPORTED_TARGET ncursesw)
 # Its feature macros are implied by C++'s _GNU_SOURCE, and would not match the precompiled header.
 set_property(TARGET PkgConfig::ncurses PROPERTY INTERFACE_COMPILE_OPTIONS "")

@@ -15,8 +15,9 @@ tinyprof_folder(ledger/files USES base ledger/io ledger/jsonl ledger/packed)
 tinyprof_folder(metrics USES freestanding base ledger/model LINK absl::flat_hash_map)
 tinyprof_folder(checkpoint USES base ledger/model ledger/packed metrics LINK fmt::fmt
   nlohmann_json::nlohmann_json)
-tinyprof_folder(symbols USES freestanding base ledger/model LINK ${CMAKE_DL_LIBS} ${IBERTY_LIBRARY} fmt::fmt
-  PkgConfig::deflate PkgConfig::dw PkgConfig::zstd)
+tinyprof_folder(symbols/dwarf USES freestanding LINK PkgConfig::dw)
+tinyprof_folder(symbols USES freestanding base ledger/model symbols/dwarf LINK ${CMAKE_DL_LIBS} ${IBERTY_LIBRARY}
+  fmt::fmt PkgConfig::deflate PkgConfig::dw PkgConfig::lzma PkgConfig::zstd)
 tinyprof_folder(attribution USES base ledger/model metrics LINK absl::flat_hash_map)
 
 # Packing two fields into one vector store costs these loops more than it saves.

@@ -24,6 +24,7 @@ const std::vector<Flag>& shared_flags() {
       {"--until", "MOMENT", "Only up to this moment"},
       {"--binary,--symbolize", "FILE", "The recorded executable, in place of the ledger's .exe copy"},
       repeatable({"--debug-dir", "DIR", "Take missing names from here, by build id"}),
+      {"--debuginfod", "", "Fetch missing names from the servers in $DEBUGINFOD_URLS"},
   };
   return flags;
 }
@@ -73,8 +74,8 @@ RecordingRequest Invocation::recording(std::string_view argument) const {
   options.window.validate();
   options.strict = has("--strict");
   if (has("--binary")) options.binary = value("--binary");
-  if (const std::vector<std::string> folders = values("--debug-dir"); !folders.empty()) {
-    options.debug_folders = open_debug_folders({folders.begin(), folders.end()});
+  if (const std::vector<std::string> folders = values("--debug-dir"); !folders.empty() || has("--debuginfod")) {
+    options.debug_folders = open_debug_folders({folders.begin(), folders.end()}, has("--debuginfod"));
   }
   std::optional<int32_t> pid;
   if (const auto given = number("--pid")) pid = static_cast<int32_t>(std::min<uint64_t>(*given, INT32_MAX));
@@ -95,8 +96,8 @@ Query Invocation::query_of(std::span<const std::string> paths) const {
   first.path = paths.front();
   std::string typed;
   for (const std::string& path : paths) typed += " " + shell_quote(path);
-  const std::string selection = repeat(
-      {"--pid", "--process", "--scope", "--from-seq", "--to-seq", "--since", "--until", "--binary", "--debug-dir"});
+  const std::string selection = repeat({"--pid", "--process", "--scope", "--from-seq", "--to-seq", "--since", "--until",
+                                        "--binary", "--debug-dir", "--debuginfod"});
   return {.recording = std::move(first),
           .leaks = {values("--suppressions"), has("--runtime-leaks")},
           .wrappers = Wrappers(values("--alloc-fn")),

@@ -33,10 +33,11 @@ std::optional<std::pair<StartupResult, StartupResult>> open_startup_results(cons
   }
   const auto* other = std::ranges::find_if_not(paths, is_result_file);
   if (other == paths.end()) {
-    invocation.refuse({"--pid", "--process", "--scope", "--from-seq", "--to-seq", "--since", "--until", "--binary",
-                       "--debug-dir", "--strict", "--block-size", "--thread", "--alloc-fn", "--suppressions",
-                       "--runtime-leaks", "--top", "--allow", "--allow-exit", "--pool"},
-                      "is about recordings, and these are start-up results");
+    invocation.refuse(
+        {"--pid",          "--process",       "--scope",      "--from-seq", "--to-seq",     "--since",  "--until",
+         "--binary",       "--debug-dir",     "--debuginfod", "--strict",   "--block-size", "--thread", "--alloc-fn",
+         "--suppressions", "--runtime-leaks", "--top",        "--allow",    "--allow-exit", "--pool"},
+        "is about recordings, and these are start-up results");
     return std::pair(StartupResult(paths[0]), StartupResult(paths[1]));
   }
   if (!file_given) return std::nullopt;

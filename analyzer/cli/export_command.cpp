@@ -29,7 +29,8 @@ std::vector<ExportFormat> export_formats() {
        "one process's ledger as v3 JSONL, compressed if FILE ends in .zst",
        {},
        [](auto& invocation, auto& file) {
-         invocation.refuse({"--debug-dir"}, "does not go with --to jsonl, which copies the ledger as it is");
+         invocation.refuse({"--debug-dir", "--debuginfod"},
+                           "does not go with --to jsonl, which copies the ledger as it is");
          if (invocation.values("RECORDING").size() > 1) {
            throw Error("InvalidArgument",
                        "--to jsonl copies one ledger, and ledgers cannot be added up; export each recording by itself");

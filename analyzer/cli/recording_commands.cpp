@@ -129,7 +129,7 @@ std::vector<Subcommand> recording_commands() {
        {recording_argument()},
        {"tinyprof-analyze validate RECORDING", "zcat events.jsonl.gz | tinyprof-analyze validate - --binary ./bench"},
        run_validate,
-       {"--debug-dir"}},
+       {"--debug-dir", "--debuginfod"}},
   };
 }
 

@@ -43,7 +43,7 @@ std::vector<Subcommand> time_commands() {
        {"tinyprof-analyze watch RECORDING", "tinyprof-analyze watch RECORDING --sort growth --pid 1234"},
        run_watch,
        {"--format", "--process", "--strict", "--scope", "--from-seq", "--to-seq", "--since", "--until",
-        "--binary,--symbolize", "--debug-dir"}},
+        "--binary,--symbolize", "--debug-dir", "--debuginfod"}},
   };
 }
 

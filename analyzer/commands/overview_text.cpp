@@ -216,7 +216,8 @@ class OverviewText {
   void footnotes() {
     overview_.tree.leaks().write(out_);
     if (const std::string module = overview_.sites.unnamed_module(); !module.empty()) {
-      out_.line(Style::faint, "For names in {}, install its debug symbols or give --debug-dir", module);
+      out_.line(Style::faint, "For names in {}, install its debug symbols, or give --debug-dir or --debuginfod",
+                module);
     }
     overview_.sites.write_missing_flags(out_);
     if (const uint64_t images = overview_.images_without_libunwind; images != 0) {

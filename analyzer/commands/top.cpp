@@ -311,7 +311,8 @@ class TopReport {
     if (first.of_threads) return write_thread_advice(sites);
     if (first.function.empty()) return;
     if (!first.named && !first.module.empty() && !first.build_id.empty()) {
-      out_.line(Style::faint, "{} has no name for this code; --debug-dir DIR adds names.", terminal_safe(first.module));
+      out_.line(Style::faint, "{} has no name for this code; --debug-dir DIR or --debuginfod adds names.",
+                terminal_safe(first.module));
     }
     if (!options_.patterns.empty() || !sum_.can_replay_again()) return;
     if (first.function == no_stack_name) return;

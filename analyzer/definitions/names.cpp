@@ -15,7 +15,8 @@ using Frames = std::vector<ledger::SourceFrame>;
 
 class DebugFolders {
  public:
-  explicit DebugFolders(std::vector<std::filesystem::path> folders) : files_(std::move(folders)) {}
+  DebugFolders(std::vector<std::filesystem::path> folders, bool debuginfod)
+      : has_folders_(!folders.empty()), files_(std::move(folders), debuginfod) {}
 
   symbols::DebugFiles& files() { return files_; }
 
@@ -36,6 +37,11 @@ class DebugFolders {
 
   std::unique_ptr<symbols::ElfFile> find(const ledger::ModuleNote& note) {
     if (!note.build_id.empty()) return files_.by_build_id(note.build_id);
+    if (!has_folders_) {
+      fmt::print(stderr, "tinyprof-analyze: --debuginfod is of no use for {}: it has no build id\n",
+                 terminal_safe(note.path));
+      return nullptr;
+    }
     auto elf = files_.by_checksums({note.debug_link_crc, note.code_crc});
     if (elf) return elf;
     const bool has_checksum = note.debug_link_crc != 0 || note.code_crc != 0;
@@ -46,12 +52,13 @@ class DebugFolders {
     return nullptr;
   }
 
+  bool has_folders_;
   symbols::DebugFiles files_;
   std::map<Identity, std::unique_ptr<symbols::Module>> modules_;
 };
 
-std::shared_ptr<DebugFolders> open_debug_folders(std::vector<std::filesystem::path> folders) {
-  return std::make_shared<DebugFolders>(std::move(folders));
+std::shared_ptr<DebugFolders> open_debug_folders(std::vector<std::filesystem::path> folders, bool debuginfod) {
+  return std::make_shared<DebugFolders>(std::move(folders), debuginfod);
 }
 
 const ledger::ModuleNote* Names::module(uint64_t address) const {
@@ -98,10 +105,12 @@ Frames Names::look_up(uint64_t address) const {
     frames = may_improve(entry->second) ? entry->second : std::move(recorded_.extract(entry).mapped());
   if (may_improve(frames)) unsettled_.push_back(address);
   const ledger::ModuleNote* note = module(address);
+  if (!debug_folders_ || note == nullptr || ledger::python_addresses.contains(address)) return frames;
+  // Without its .dwo or .dwp files, a program has lines but no inlined frames.
   const bool has_line = !frames.empty() && frames.front().line != 0;
-  if (has_line || !debug_folders_ || note == nullptr || ledger::python_addresses.contains(address)) return frames;
+  if (has_line && (frames.size() > 1 || !debug_folders_->files().has_split_files())) return frames;
   Frames better = debug_folders_->frames_at(*note, address);
-  return better.empty() ? frames : better;
+  return better.size() > (has_line ? 1 : 0) ? better : frames;
 }
 
 const Names::Resolved& Names::resolve(uint64_t address) const {

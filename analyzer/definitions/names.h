@@ -15,10 +15,11 @@
 
 namespace tinyprof::analyzer {
 
-// The folders of --debug-dir and the files opened from them, shared by the ledgers of a recording.
+// The folders of --debug-dir, the servers of --debuginfod and the files opened from them, shared by the ledgers of a
+// recording.
 class DebugFolders;
-// Throws Error for a folder that does not exist.
-std::shared_ptr<DebugFolders> open_debug_folders(std::vector<std::filesystem::path> folders);
+// Throws Error for a folder that does not exist, and if debuginfod cannot be used.
+std::shared_ptr<DebugFolders> open_debug_folders(std::vector<std::filesystem::path> folders, bool debuginfod = false);
 
 // Does no work until it is asked for a name. What it returns lives as long as it does, except that the frames of an
 // address with no line last only until the next note, which may name it better.

@@ -14,7 +14,7 @@ namespace {
 
 // Empty unless a function that is not the allocator's calls one of the inner ones.
 std::string find_inlined_entry(const FunctionSet& functions, const ModuleCode& code, const symbols::ElfFile& names) {
-  if (functions.inner.empty()) return {};
+  if (functions.inner.empty() || !names.lists_all_functions()) return {};
   std::vector<Span> inner;
   std::ranges::transform(functions.inner, std::back_inserter(inner), &Symbol::code);
   const auto inner_at = [&](uint64_t address) { return std::ranges::find(inner, address, &Span::start); };
@@ -34,7 +34,7 @@ std::string find_inlined_entry(const FunctionSet& functions, const ModuleCode& c
     if (symbol.st_value > last.from || symbol.st_value + symbol.st_size <= first.from) return false;
     return is_defined_function(symbol) && call_in({symbol.st_value, symbol.st_value + symbol.st_size}) != calls.end();
   };
-  for (const Symbol& caller : find_symbols(names, ".symtab", is_caller, [](const char*) { return true; })) {
+  for (const Symbol& caller : find_symbols(names, is_caller, [](const char*) { return true; })) {
     const auto is_its_entry = [&](const FunctionSet::Entry& entry) { return entry.symbol.name == caller.name; };
     if (is_allocators_function(caller.name) || std::ranges::any_of(functions.entries, is_its_entry)) continue;
     const Symbol& callee = functions.inner[inner_at(call_in(caller.code)->to) - inner.begin()];

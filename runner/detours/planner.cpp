@@ -18,8 +18,6 @@ using ledger::AllocatorFamily;
 constexpr size_t max_plans = 4096;  // A test suite may run any number of programs.
 constexpr size_t max_searched_files = 256;
 
-const char* table_of(const symbols::ElfFile& elf) { return elf.find(".symtab") != nullptr ? ".symtab" : ".dynsym"; }
-
 std::vector<Symbol> imports_of(const symbols::ElfFile& elf) {
   return find_symbols(
       elf, ".dynsym", [](const Elf64_Sym& symbol) { return symbol.st_shndx == SHN_UNDEF; },
@@ -81,7 +79,7 @@ ModulePlan DetourPlanner::make_plan(const ModuleFile& file) {
   const bool wants_symbols = file.is_executable || (may_have_heap && gives_pages_back) || !pools_.empty();
   const auto debug_file = wants_symbols && file.elf.find(".symtab") == nullptr ? debug_file_of(file) : nullptr;
   const symbols::ElfFile& names = debug_file && debug_file->find(".symtab") != nullptr ? *debug_file : file.elf;
-  const std::vector<Symbol> symbols = find_symbols(names, table_of(names), is_defined_function, [&](const char* name) {
+  const std::vector<Symbol> symbols = find_symbols(names, is_defined_function, [&](const char* name) {
     const auto is_pools = [=](auto& sought) {
       return sought.pool.alloc.matches(name) || sought.pool.free.matches(name);
     };
@@ -97,7 +95,7 @@ ModulePlan DetourPlanner::make_plan(const ModuleFile& file) {
     set.is_known = heap.is_known;
     set.needs_search_for_inlined = !heap.is_known || !gives_pages_back;
     // A program may have functions of its own with a family's names.
-    if (gives_pages_back && names.find(".symtab") != nullptr) {
+    if (gives_pages_back && names.lists_all_functions()) {
       set.family = heap.family;
     } else if (gives_pages_back) {
       set.family = from_name<AllocatorFamily>(allocator_by_messages(file.elf)).value_or(heap.family);
@@ -140,7 +138,7 @@ Error DetourPlanner::error_for(const FunctionName& name) const {
   std::vector<std::string> names;
   for (const std::filesystem::path& path : searched_) {
     const auto add = [&](const char* symbol) { return names.push_back(name_for_spelling(symbol)), false; };
-    if (const auto elf = symbols::try_open_elf(path)) find_symbols(*elf, table_of(*elf), is_defined_function, add);
+    if (const auto elf = symbols::try_open_elf(path)) find_symbols(*elf, is_defined_function, add);
   }
   const std::string nearest = nearest_name(name.typed(), names);
   if (nearest == name.typed())

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <iterator>
 
 namespace tinyprof::runner {
 namespace {
@@ -80,6 +81,14 @@ std::vector<Symbol> find_symbols(const symbols::ElfFile& elf, std::string_view t
       found.push_back({std::string(base), form_of(name + base.size()), code, candidate.index});
     }
   }
+  return found;
+}
+
+std::vector<Symbol> find_symbols(const symbols::ElfFile& elf, const std::function<bool(const Elf64_Sym&)>& is_candidate,
+                                 const std::function<bool(const char*)>& is_wanted) {
+  std::vector<Symbol> found;
+  for (const auto& [file, table] : symbols::symbol_tables_of(elf))
+    std::ranges::move(find_symbols(*file, table->name, is_candidate, is_wanted), std::back_inserter(found));
   return found;
 }
 

@@ -37,6 +37,10 @@ std::vector<Symbol> find_symbols(const symbols::ElfFile& elf, std::string_view t
                                  const std::function<bool(const Elf64_Sym&)>& is_candidate,
                                  const std::function<bool(const char* name)>& is_wanted);
 
+// The same in all of symbols::symbol_tables_of(elf).
+std::vector<Symbol> find_symbols(const symbols::ElfFile& elf, const std::function<bool(const Elf64_Sym&)>& is_candidate,
+                                 const std::function<bool(const char* name)>& is_wanted);
+
 // A name as Symbol has it.
 std::string_view without_suffix(const char* name);
 

@@ -118,11 +118,13 @@ bool has_code_or_memory_for_heap(const symbols::ElfFile& elf) {
   constexpr uint64_t least_static_heap = 64 << 10;
   const bool may_wrap = imports_malloc(elf);
   bool found = false;
-  each_symbol(elf, ".symtab", [&](const Elf64_Sym& symbol, std::string_view name) {
+  const auto judge = [&](const Elf64_Sym& symbol, std::string_view name) {
     if (ELF64_ST_TYPE(symbol.st_info) == STT_FUNC) found |= symbol.st_size > largest_wrapper && !by_name(name).empty();
     if (ELF64_ST_TYPE(symbol.st_info) != STT_OBJECT || symbol.st_size < least_static_heap) return;
     found |= !may_wrap || has_part(name, "heap") || has_part(name, "arena") || has_part(name, "pool");
-  });
+  };
+  if (!elf.lists_all_functions()) return false;
+  for (const auto& [file, table] : symbols::symbol_tables_of(elf)) each_symbol(*file, table->name, judge);
   return found;
 }
 

@@ -7,13 +7,12 @@
 #include <utility>
 
 #include "shared/base/error.h"
+#include "shared/symbols/dwarf/debug_paths.h"
 
 namespace tinyprof::symbols {
 namespace {
 
 namespace fs = std::filesystem;
-
-constexpr const char* system_folder = "/usr/lib/debug";
 
 bool is_build_id(const std::string& text) {
   return text.size() > 2 && text.find_first_not_of("0123456789abcdef") == std::string::npos;
@@ -23,24 +22,15 @@ fs::path in_tree(const fs::path& folder, const std::string& build_id) {
   return folder / ".build-id" / build_id.substr(0, 2) / (build_id.substr(2) + ".debug");
 }
 
-fs::path under(const fs::path& root, const fs::path& path) { return root.native() + path.native(); }
-
-fs::path real_folder_of(const fs::path& file) {
-  std::error_code missing;
-  const fs::path real = fs::canonical(file, missing);
-  return (missing ? file : real).parent_path();
-}
-
 uint32_t crc_of(const ElfFile& elf) {
   uint32_t crc = 0;
   elf.file().read_pieces([&](std::string_view piece) { crc = libdeflate_crc32(crc, piece.data(), piece.size()); });
   return crc;
 }
 
-std::multimap<std::string, fs::path> index_by_build_id(const std::vector<fs::path>& folders) {
-  std::multimap<std::string, fs::path> files;
+void for_each_elf_file(const std::vector<fs::path>& folders, const std::function<void(const ElfFile&)>& visit) {
   const auto add = [&](const fs::path& path) {
-    if (const auto elf = try_open_elf(path)) files.emplace(elf->build_id(), path);
+    if (const auto elf = try_open_elf(path)) visit(*elf);
   };
   for (const fs::path& folder : folders) {
     add(folder);
@@ -48,7 +38,6 @@ std::multimap<std::string, fs::path> index_by_build_id(const std::vector<fs::pat
     fs::recursive_directory_iterator entry(folder, fs::directory_options::skip_permission_denied, error);
     for (; !error && entry != fs::end(entry); entry.increment(error)) add(entry->path());
   }
-  return files;
 }
 
 }  // namespace
@@ -74,7 +63,18 @@ DebugFiles::DebugFiles(std::vector<fs::path> folders, bool debuginfod)
   for (const fs::path& folder : folders_) {
     if (access(folder.c_str(), R_OK) != 0) throw_errno("FileUnreadable", "cannot search for debug files", folder);
   }
-  in_folders_ = index_by_build_id(folders_);
+  auto split = std::make_shared<SplitFileList>();
+  for_each_elf_file(folders_, [&](const ElfFile& elf) {
+    const fs::path& path = elf.file().path();
+    if (elf.find(".debug_cu_index") != nullptr) {
+      split->packages.push_back(path);
+    } else if (elf.find(".debug_info.dwo") != nullptr && elf.id().empty()) {
+      split->objects.emplace(path.filename(), path);
+    } else {
+      in_folders_.emplace(elf.id(), path);
+    }
+  });
+  split_files_ = std::move(split);
   if (debuginfod) require_debuginfod();
 }
 
@@ -99,7 +99,7 @@ std::unique_ptr<ElfFile> DebugFiles::by_checksums(const Checksums& wanted) {
 std::unique_ptr<ElfFile> DebugFiles::for_module(const ElfFile& elf, const fs::path& path, const fs::path& root) {
   const std::string& build_id = elf.build_id();
   std::vector<fs::path> candidates = local_candidates(build_id);
-  if (!root.empty() && is_build_id(build_id)) candidates.push_back(in_tree(under(root, system_folder), build_id));
+  if (!root.empty() && is_build_id(build_id)) candidates.push_back(in_tree(under(root, system_debug_folder), build_id));
 
   const std::optional<DebugLink>& link = elf.debug_link();
   if (build_id.empty() && in_folders_.contains("")) {
@@ -108,7 +108,7 @@ std::unique_ptr<ElfFile> DebugFiles::for_module(const ElfFile& elf, const fs::pa
   if (!link) return best_of(candidates, build_id);
   std::vector<fs::path> places = folders_;
   for (const fs::path& folder : {path.parent_path(), real_folder_of(path)}) {
-    for (const fs::path& place : {folder, folder / ".debug", under(system_folder, folder)}) {
+    for (const fs::path& place : {folder, folder / ".debug", under(system_debug_folder, folder)}) {
       places.push_back(place);
       if (!root.empty()) places.push_back(under(root, place));
     }
@@ -122,25 +122,32 @@ std::unique_ptr<ElfFile> DebugFiles::for_module(const ElfFile& elf, const fs::pa
   return nullptr;
 }
 
-std::unique_ptr<ElfFile> DebugFiles::supplement_of(const ElfFile& elf, const fs::path& path) {
+std::unique_ptr<ElfFile> DebugFiles::supplement_of(const ElfFile& elf, const fs::path& path, const fs::path& root) {
   const std::optional<SupplementLink>& link = elf.supplement_link();
   if (!link) return nullptr;
-  std::vector<fs::path> candidates = local_candidates(link->build_id);
-  candidates.push_back(real_folder_of(path) / link->path);
+  std::vector<fs::path> candidates = local_candidates(link->id);
+  for (const fs::path& folder : {real_folder_of(path), path.parent_path()}) {
+    for (const fs::path& place : {folder / link->path, folder / fs::path(link->path).filename()}) {
+      candidates.push_back(place);
+      if (!root.empty()) candidates.push_back(under(root, place));
+    }
+  }
+  if (!root.empty() && is_build_id(link->id)) candidates.push_back(in_tree(under(root, system_debug_folder), link->id));
   // One that holds only strings has neither DWARF entries nor symbols.
   for (const fs::path& candidate : candidates) {
-    if (auto supplement = try_open_elf(candidate); supplement && supplement->build_id() == link->build_id) {
+    if (auto supplement = try_open_elf(candidate); supplement && supplement->id() == link->id) {
       return supplement;
     }
   }
-  return best_of({}, link->build_id);
+  auto fetched = debuginfod_ && is_build_id(link->id) ? try_open_elf(fetch_debug_file(link->id)) : nullptr;
+  return fetched && fetched->id() == link->id ? std::move(fetched) : nullptr;
 }
 
 std::vector<fs::path> DebugFiles::local_candidates(const std::string& build_id) {
   if (!is_build_id(build_id)) return {};
   std::vector<fs::path> candidates;
   for (auto [file, end] = in_folders_.equal_range(build_id); file != end; ++file) candidates.push_back(file->second);
-  candidates.push_back(in_tree(system_folder, build_id));
+  candidates.push_back(in_tree(system_debug_folder, build_id));
   return candidates;
 }
 

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "shared/symbols/dwarf/split_places.h"
 #include "shared/symbols/elf_file.h"
 
 namespace tinyprof::symbols {
@@ -37,8 +38,14 @@ class DebugFiles {
   std::unique_ptr<ElfFile> for_module(const ElfFile& elf, const std::filesystem::path& path,
                                       const std::filesystem::path& root);
 
-  // The dwz file that the DWARF in `elf`, which is at `path`, refers to.
-  std::unique_ptr<ElfFile> supplement_of(const ElfFile& elf, const std::filesystem::path& path);
+  // The dwz file that the DWARF in `elf` refers to. `path` and `root` are as above.
+  std::unique_ptr<ElfFile> supplement_of(const ElfFile& elf, const std::filesystem::path& path,
+                                         const std::filesystem::path& root);
+
+  [[nodiscard]] std::shared_ptr<const SplitFileList> split_files() const { return split_files_; }
+  [[nodiscard]] bool has_split_files() const {
+    return !split_files_->packages.empty() || !split_files_->objects.empty();
+  }
 
  private:
   std::vector<std::filesystem::path> local_candidates(const std::string& build_id);
@@ -46,7 +53,8 @@ class DebugFiles {
 
   std::vector<std::filesystem::path> folders_;
   bool debuginfod_;
-  std::multimap<std::string, std::filesystem::path> in_folders_;  // By build id.
+  std::multimap<std::string, std::filesystem::path> in_folders_;  // By ElfFile::id.
+  std::shared_ptr<const SplitFileList> split_files_;
 };
 
 // For the servers in DEBUGINFOD_URLS. Throws Error if the client library is not installed, or no server is set.

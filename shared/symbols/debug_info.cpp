@@ -5,14 +5,16 @@
 
 #include <filesystem>
 #include <optional>
+#include <string_view>
 #include <unordered_map>
 #include <unordered_set>
 
 #include "shared/symbols/demangle.h"
-#include "shared/symbols/dropped_code.h"
-#include "shared/symbols/dwarf_entries.h"
+#include "shared/symbols/dwarf/dropped_code.h"
+#include "shared/symbols/dwarf/dwarf_entries.h"
+#include "shared/symbols/dwarf/range_index.h"
 #include "shared/symbols/inlined_calls.h"
-#include "shared/symbols/range_index.h"
+#include "shared/symbols/split_units.h"
 
 namespace tinyprof::symbols {
 namespace {
@@ -23,20 +25,16 @@ constexpr uint32_t none = RangeIndex::none;
 bool step_to_origin(Dwarf_Die& die) {
   for (const unsigned name : {DW_AT_abstract_origin, DW_AT_specification, DW_AT_signature}) {
     Dwarf_Attribute attribute;
-    Dwarf_Die origin;
-    if (dwarf_formref_die(dwarf_attr(&die, name, &attribute), &origin) == nullptr) continue;
-    die = origin;
+    const auto origin = dwarf_attr(&die, name, &attribute) != nullptr ? referenced_by(attribute) : std::nullopt;
+    if (!origin) continue;
+    die = *origin;
     return true;
   }
   return false;
 }
 
-void add_ranges(RangeIndex& index, Dwarf_Die die, uint32_t value) {
-  if (!has_code(die)) return;
-  Dwarf_Addr base = 0;
-  Dwarf_Addr low = 0;
-  Dwarf_Addr high = 0;
-  for (ptrdiff_t next = 0; (next = dwarf_ranges(&die, next, &base, &low, &high)) > 0;) index.add(low, high, value);
+void add_ranges(RangeIndex& index, const SplitUnits& split, Dwarf_Die die, uint32_t value) {
+  if (has_code(die)) split.for_each_range(die, [&](Span code) { index.add(code.start, code.end, value); });
 }
 
 // The entries of some kinds below one entry, as a tree.
@@ -49,7 +47,7 @@ class Scopes {
     uint32_t parent;
   };
 
-  Scopes(Dwarf_Die root, Kinds kinds) : unit_(root.cu), kinds_(kinds) {
+  Scopes(const SplitUnits& split, Dwarf_Die root, Kinds kinds) : split_(split), unit_(root.cu), kinds_(kinds) {
     add_children(root, none, 0);
     code_.sort();
   }
@@ -84,12 +82,13 @@ class Scopes {
       if (is_block(tag)) return add_children(die, parent, depth + 1);
       if (kinds_ == Kinds::inlined_calls ? tag != DW_TAG_inlined_subroutine : !is_declaration(tag)) return nullptr;
       if (tag == DW_TAG_subprogram || tag == DW_TAG_inlined_subroutine)
-        add_ranges(code_, die, static_cast<uint32_t>(scopes_.size()));
+        add_ranges(code_, split_, die, static_cast<uint32_t>(scopes_.size()));
       scopes_.push_back({die.addr, parent});
       return add_children(die, static_cast<uint32_t>(scopes_.size() - 1), depth + 1);
     });
   }
 
+  const SplitUnits& split_;
   Dwarf_CU* unit_;
   Kinds kinds_;
   std::vector<Scope> scopes_;  // In file order, so a parent comes before its children.
@@ -99,7 +98,8 @@ class Scopes {
 // Which unit describes an address.
 class Units {
  public:
-  explicit Units(const DwarfImage& image) : dwarf_(image.dwarf()), line_tables_(image.line_tables()) {
+  Units(const DwarfImage& image, const SplitUnits& split)
+      : dwarf_(image.dwarf()), split_(split), line_tables_(image.section(".debug_line")) {
     Dwarf_Aranges* table = nullptr;
     size_t count = 0;
     if (dwarf_getaranges(dwarf_, &table, &count) != 0) return;
@@ -142,7 +142,7 @@ class Units {
     for (Dwarf_CU* unit = nullptr; dwarf_get_units(dwarf_, unit, &unit, nullptr, &type, &die, nullptr) == 0;) {
       const bool may_have_code = type == DW_UT_compile || type == DW_UT_skeleton;
       if (!may_have_code || std::ranges::binary_search(listed, dwarf_dieoffset(&die))) continue;
-      add_ranges(index, die, static_cast<uint32_t>(offsets_.size()));
+      add_ranges(index, split_, die, static_cast<uint32_t>(offsets_.size()));
       offsets_.push_back(dwarf_dieoffset(&die));
     }
     index.sort();
@@ -150,6 +150,7 @@ class Units {
   }
 
   Dwarf* dwarf_;
+  const SplitUnits& split_;
   std::span<char> line_tables_;
   std::unordered_set<Dwarf_Word> prepared_tables_;
   std::vector<Dwarf_Off> offsets_;
@@ -175,6 +176,26 @@ std::optional<uint64_t> address_of(Dwarf_Die variable) {
   return is_indexed ? std::optional(address) : std::nullopt;
 }
 
+// Whether a function of a split unit is from another build than its skeleton. GCC's id of a unit changes with any edit,
+// but LLVM's covers only names and types.
+bool is_stale(Dwarf_Die skeleton, Dwarf_Die function, const FunctionSymbol* symbol) {
+  Dwarf_Die unit;
+  const char* producer = dwarf_diecu(&function, &unit, nullptr, nullptr) ? string_of(unit, DW_AT_producer) : nullptr;
+  if (producer != nullptr && std::string_view(producer).starts_with("GNU ")) return false;
+  Span code;
+  if (dwarf_lowpc(&function, &code.start) != 0 || dwarf_highpc(&function, &code.end) != 0) return false;
+  if (symbol != nullptr && symbol->code != code) return true;
+
+  // A prologue has the line of the opening brace, which cannot come before the function's name.
+  Dwarf_Line* row = dwarf_getsrc_die(&skeleton, code.start);
+  const std::optional<DeclaringFile> file = declaring_file(skeleton, function);
+  int line = 0;
+  bool is_past_prologue = false;
+  if (!file || dwarf_lineno(row, &line) != 0 || dwarf_lineprologueend(row, &is_past_prologue) != 0) return false;
+  return !is_past_prologue && line != 0 && dwarf_linesrc(row, nullptr, nullptr) == file->name &&
+         static_cast<uint32_t>(line) < declaring_line(function);
+}
+
 bool is_c(Dwarf_Die unit) {
   constexpr int c17 = 0x2c;
   const int language = dwarf_srclang(&unit);
@@ -186,17 +207,20 @@ bool is_c(Dwarf_Die unit) {
 
 class DebugInfo::Index {
  public:
-  explicit Index(const DwarfImage& image) : dwarf_(image.dwarf()), units_(image) {}
+  Index(const DwarfImage& image, SplitFiles files)
+      : dwarf_(image.dwarf()), split_(image, std::move(files)), units_(image, split_) {}
 
   std::vector<ledger::SourceFrame> frames_at(uint64_t address, const FunctionSymbol* symbol) {
     const std::optional<Dwarf_Die> unit = units_.at(address);
     if (!unit) return {};
     std::vector<ledger::SourceFrame> frames{line_at(*unit, address)};
-    const Scopes& scopes = scopes_of(full_unit(*unit));
+    const Dwarf_Die full_unit = split_.full_unit(*unit);
+    const Scopes& scopes = scopes_of(full_unit);
     Name name;
-    if (const Scopes::Scope* function = scopes.function_at(address, symbol)) {
+    const Scopes::Scope* function = scopes.function_at(address, symbol);
+    if (function != nullptr && (full_unit.cu == unit->cu || !is_stale(*unit, scopes.die(*function), symbol))) {
       const Dwarf_Die die = scopes.die(*function);
-      const Scopes& calls = calls_.try_emplace(die.addr, die, Scopes::Kinds::inlined_calls).first->second;
+      const Scopes& calls = calls_.try_emplace(die.addr, split_, die, Scopes::Kinds::inlined_calls).first->second;
       for (const Scopes::Scope* call = calls.at(address); call != nullptr; call = calls.parent(*call)) {
         frames.back().function = name_of(calls.die(*call), 0).text;
         frames.push_back(call_site(*unit, calls.die(*call)));
@@ -204,7 +228,7 @@ class DebugInfo::Index {
       name = name_of(die, 0);
     }
     // A symbol has the parameters of a static C++ function, and the public alias of a C library's __function.
-    const bool complete = name.from_linkage || (is_c(*unit) && !name.text.empty() && name.text[0] != '_');
+    const bool complete = name.from_linkage || (is_c(full_unit) && !name.text.empty() && name.text[0] != '_');
     frames.back().function = complete || symbol == nullptr ? name.text : symbol->name;
     return frames;
   }
@@ -213,17 +237,17 @@ class DebugInfo::Index {
     if (!std::exchange(has_variables_, true)) {
       Dwarf_Die unit;
       for (Dwarf_CU* next = nullptr; dwarf_get_units(dwarf_, next, &next, nullptr, nullptr, &unit, nullptr) == 0;) {
-        if (unit.addr != nullptr) add_variables(unit, full_unit(unit), 0);
+        if (unit.addr != nullptr) add_variables(unit, split_.full_unit(unit), 0);
       }
     }
     const auto found = variables_.find(variable.span.start);
     if (found == variables_.end()) return;
     auto [unit, die] = found->second;
     const std::optional<DeclaringFile> file = declaring_file(unit, die);
-    int line = 0;
-    if (!file || dwarf_decl_line(&die, &line) != 0) return;
+    const uint32_t line = declaring_line(die);
+    if (!file || line == 0) return;
     variable.file = path_of(file->unit, file->name);
-    variable.line = static_cast<uint32_t>(line);
+    variable.line = line;
   }
 
   std::optional<InlinedCopy> inlined_copy(std::span<const Span> hooked, SymbolTable* symbols) {
@@ -231,13 +255,13 @@ class DebugInfo::Index {
     for (const Span& code : hooked) {
       const std::optional<Dwarf_Die> unit = units_.at(code.start);
       if (!unit) continue;
-      const Scopes& scopes = scopes_of(full_unit(*unit));
+      const Scopes& scopes = scopes_of(split_.full_unit(*unit));
       const FunctionSymbol* symbol = symbols != nullptr ? symbols->function_at(code.start) : nullptr;
       const Scopes::Scope* function = scopes.function_at(code.start, symbol);
       functions.push_back({*unit, function != nullptr ? std::optional(scopes.die(*function)) : std::nullopt,
                            symbol != nullptr ? symbol->name : ""});
     }
-    const std::optional<InlinedCall> found = find_inlined_call(dwarf_, functions, [&](Span code) {
+    const std::optional<InlinedCall> found = find_inlined_call(dwarf_, split_, functions, [&](Span code) {
       const auto holds_it = [&](const Span& function) { return function.contains(code.start); };
       return std::ranges::none_of(hooked, holds_it) && is_live(code, symbols);
     });
@@ -271,7 +295,7 @@ class DebugInfo::Index {
   };
 
   const Scopes& scopes_of(Dwarf_Die unit) {
-    return scopes_.try_emplace(unit.cu, unit, Scopes::Kinds::declarations).first->second;
+    return scopes_.try_emplace(unit.cu, split_, unit, Scopes::Kinds::declarations).first->second;
   }
 
   const Name& name_of(Dwarf_Die die, int depth) {
@@ -291,7 +315,7 @@ class DebugInfo::Index {
   // For what has no linkage name: GCC gives none to static functions, lambdas and templates of them.
   std::string qualified_name(Dwarf_Die declaration, int depth) {
     const int tag = dwarf_tag(&declaration);
-    const char* own = dwarf_diename(&declaration);
+    const char* own = string_of(declaration, DW_AT_name);
     if (own == nullptr && tag == DW_TAG_subprogram) return {};
     if (own == nullptr) own = tag == DW_TAG_namespace ? "(anonymous namespace)" : "{unnamed type}";
     Dwarf_Die unit;
@@ -333,6 +357,7 @@ class DebugInfo::Index {
   }
 
   Dwarf* dwarf_;
+  SplitUnits split_;
   Units units_;
   bool has_variables_ = false;
   std::unordered_map<uint64_t, std::pair<Dwarf_Die, Dwarf_Die>> variables_;  // The unit and the entry, by address.
@@ -342,10 +367,10 @@ class DebugInfo::Index {
   std::unordered_map<const char*, std::string> paths_;
 };
 
-DebugInfo::DebugInfo(std::unique_ptr<DwarfImage> image, std::unique_ptr<DwarfImage> supplement)
+DebugInfo::DebugInfo(std::unique_ptr<DwarfImage> image, std::unique_ptr<DwarfImage> supplement, SplitFiles split_files)
     : supplement_(std::move(supplement)), image_(std::move(image)) {
   if (supplement_) dwarf_setalt(image_->dwarf(), supplement_->dwarf());
-  index_ = std::make_unique<Index>(*image_);
+  index_ = std::make_unique<Index>(*image_, std::move(split_files));
 }
 
 DebugInfo::~DebugInfo() = default;

@@ -10,6 +10,7 @@
 
 #include "shared/ledger/model/notes.h"
 #include "shared/symbols/dwarf_image.h"
+#include "shared/symbols/split_files.h"
 #include "shared/symbols/symbol_table.h"
 
 namespace tinyprof::symbols {
@@ -22,7 +23,7 @@ struct InlinedCopy {
 class DebugInfo {
  public:
   // `supplement` is the dwz file that `image` refers to, or null.
-  DebugInfo(std::unique_ptr<DwarfImage> image, std::unique_ptr<DwarfImage> supplement);
+  DebugInfo(std::unique_ptr<DwarfImage> image, std::unique_ptr<DwarfImage> supplement, SplitFiles split_files);
   ~DebugInfo();
 
   // Innermost inlined frame first; empty if the address is not described. `symbol` is the symbol table's entry for

@@ -25,6 +25,11 @@ HeldFile::HeldFile(const std::filesystem::path& path) : path_(path) {
   version_.fingerprint = fingerprint();
 }
 
+HeldFile::HeldFile(std::string content, std::filesystem::path within)
+    : path_(std::move(within)), version_{.size = content.size()}, content_(std::move(content)) {
+  version_.fingerprint = fingerprint();
+}
+
 HeldFile::~HeldFile() {
   if (mapping_ != nullptr) munmap(mapping_, version_.size);
 }
@@ -39,6 +44,10 @@ void HeldFile::close_descriptor() {
 void HeldFile::read(uint64_t offset, std::span<char> into) const {
   if (offset > version_.size || into.size() > version_.size - offset) {
     throw Error("FileUnreadable", "a part lies beyond the end of the file", path_);
+  }
+  if (!content_.empty()) {
+    content_.copy(into.data(), into.size(), offset);
+    return;
   }
   while (!into.empty()) {
     ssize_t count = 0;

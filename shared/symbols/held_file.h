@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <functional>
 #include <span>
+#include <string>
 #include <string_view>
 
 #include "shared/base/fd.h"
@@ -25,7 +26,8 @@ struct FileVersion {
 // Every function throws Error. The const ones may be called from several threads.
 class HeldFile {
  public:
-  explicit HeldFile(const std::filesystem::path& path);  // Only a regular file.
+  explicit HeldFile(const std::filesystem::path& path);         // Only a regular file.
+  HeldFile(std::string content, std::filesystem::path within);  // For a file that is embedded in another.
   HeldFile(const HeldFile&) = delete;
   HeldFile& operator=(const HeldFile&) = delete;
   ~HeldFile();
@@ -40,6 +42,7 @@ class HeldFile {
   void check_unchanged() const;
 
   [[nodiscard]] int descriptor() const { return fd_.get(); }
+  [[nodiscard]] std::span<char> embedded_content() { return content_; }
   [[nodiscard]] const FileVersion& version() const { return version_; }
   [[nodiscard]] const std::filesystem::path& path() const { return path_; }
 
@@ -50,6 +53,7 @@ class HeldFile {
   Fd fd_;
   FileVersion version_;
   char* mapping_ = nullptr;
+  std::string content_;
 };
 
 }  // namespace tinyprof::symbols

@@ -9,31 +9,30 @@
 #include <vector>
 
 #include "shared/symbols/demangle.h"
-#include "shared/symbols/dwarf_entries.h"
+#include "shared/symbols/dwarf/dwarf_entries.h"
 
 namespace tinyprof::symbols {
 namespace {
 
 // A function's name and line. Its abstract instance would not do, as each unit may have one of its own.
-using FunctionKey = std::pair<std::string_view, int>;
+using FunctionKey = std::pair<std::string_view, uint32_t>;
 
 FunctionKey key_of(Dwarf_Die function) {
   const char* name = linkage_name_of(function);
   if (name == nullptr) name = string_of(function, DW_AT_name);
-  int line = 0;
-  dwarf_decl_line(&function, &line);
-  return {name != nullptr ? name : "", line};
+  return {name != nullptr ? name : "", declaring_line(function)};
 }
 
-std::string_view source_of(Dwarf_Die unit) {
-  const char* name = string_of(full_unit(unit), DW_AT_name);
+std::string_view source_of(Dwarf_Die unit, SplitUnits& split) {
+  const char* name = string_of(split.full_unit(unit), DW_AT_name);
   return name != nullptr ? name : "";
 }
 
-bool is_defined_in_header(const FunctionEntry& entry) {
+bool is_defined_in_header(const FunctionEntry& entry, SplitUnits& split) {
   using std::filesystem::path;
   const std::optional<DeclaringFile> file = entry.function ? declaring_file(entry.unit, *entry.function) : std::nullopt;
-  return file && file->name != nullptr && path(file->name).extension() != path(source_of(file->unit)).extension();
+  return file && file->name != nullptr &&
+         path(file->name).extension() != path(source_of(file->unit, split)).extension();
 }
 
 // Whether the unit can have an inlined call whose abstract instance is in another, as after link-time optimisation. Its
@@ -64,19 +63,19 @@ std::vector<Dwarf_Die> compilation_units(Dwarf* dwarf) {
 }
 
 // The units that can have an inlined call of one of the functions.
-std::vector<Dwarf_Die> units_to_search(Dwarf* dwarf, std::span<const FunctionEntry> functions) {
+std::vector<Dwarf_Die> units_to_search(Dwarf* dwarf, SplitUnits& split, std::span<const FunctionEntry> functions) {
   std::vector<Dwarf_Die> units = compilation_units(dwarf);
-  if (std::ranges::any_of(functions, is_defined_in_header)) return units;
+  if (std::ranges::any_of(functions, [&](auto& entry) { return is_defined_in_header(entry, split); })) return units;
 
   std::set<Dwarf_CU*> with_abstract_instance;
   std::set<std::string_view> sources;
   for (auto [unit, function, symbol] : functions) {
     if (!function || dwarf_hasattr(&*function, DW_AT_abstract_origin) != 0) with_abstract_instance.insert(unit.cu);
-    sources.insert(source_of(unit));
+    sources.insert(source_of(unit, split));
   }
   // ThinLTO puts the abstract instance of a function that it imports in a further unit of the same source, with no
   // code.
-  const auto has_imports = [&](Dwarf_Die unit) { return !has_code(unit) && sources.contains(source_of(unit)); };
+  const auto has_imports = [&](Dwarf_Die unit) { return !has_code(unit) && sources.contains(source_of(unit, split)); };
   if (with_abstract_instance.empty() && std::ranges::none_of(units, has_imports)) return {};
   std::erase_if(units, [&](Dwarf_Die unit) {
     return !with_abstract_instance.contains(unit.cu) && !(has_code(unit) && inlines_from_other_units(unit));
@@ -86,7 +85,8 @@ std::vector<Dwarf_Die> units_to_search(Dwarf* dwarf, std::span<const FunctionEnt
 
 class CallSearch {
  public:
-  CallSearch(std::span<const FunctionEntry> functions, const std::function<bool(Span)>& counts) : counts_(counts) {
+  CallSearch(const SplitUnits& split, std::span<const FunctionEntry> functions, const std::function<bool(Span)>& counts)
+      : split_(split), counts_(counts) {
     for (const FunctionEntry& entry : functions) {
       if (entry.function) {
         wanted_.insert(key_of(*entry.function));
@@ -127,11 +127,12 @@ class CallSearch {
 
   // By its first range, which has the entry point. A hooked function's .cold piece is a later one.
   [[nodiscard]] bool counts(Dwarf_Die caller) const {
-    Dwarf_Addr base = 0;
-    Span code;
-    return dwarf_ranges(&caller, 0, &base, &code.start, &code.end) > 0 && counts_(code);
+    std::optional<Span> first;
+    split_.for_each_range(caller, [&](Span code) { first = first.value_or(code); });
+    return first && counts_(*first);
   }
 
+  const SplitUnits& split_;
   const std::function<bool(Span)>& counts_;
   std::set<FunctionKey> wanted_;
   std::set<std::string_view> wanted_symbols_;
@@ -141,13 +142,13 @@ class CallSearch {
 
 }  // namespace
 
-std::optional<InlinedCall> find_inlined_call(Dwarf* dwarf, std::span<const FunctionEntry> functions,
+std::optional<InlinedCall> find_inlined_call(Dwarf* dwarf, SplitUnits& split, std::span<const FunctionEntry> functions,
                                              const std::function<bool(Span)>& counts) {
   if (functions.empty()) return std::nullopt;
-  CallSearch search(functions, counts);
-  for (const Dwarf_Die& unit : units_to_search(dwarf, functions)) {
+  CallSearch search(split, functions, counts);
+  for (const Dwarf_Die& unit : units_to_search(dwarf, split, functions)) {
     if (!has_code(unit)) continue;
-    if (const std::optional<InlinedCall> call = search.in(full_unit(unit))) return call;
+    if (const std::optional<InlinedCall> call = search.in(split.full_unit(unit))) return call;
   }
   return std::nullopt;
 }

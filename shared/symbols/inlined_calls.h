@@ -9,6 +9,7 @@
 #include <string>
 
 #include "shared/freestanding/span.h"
+#include "shared/symbols/split_units.h"
 
 namespace tinyprof::symbols {
 
@@ -27,7 +28,7 @@ struct InlinedCall {
 
 // The first inlined call of one of `functions` in a caller that is none of them, nor a piece or a clone of one, and for
 // whose first range of code `counts` is true.
-std::optional<InlinedCall> find_inlined_call(Dwarf* dwarf, std::span<const FunctionEntry> functions,
+std::optional<InlinedCall> find_inlined_call(Dwarf* dwarf, SplitUnits& split, std::span<const FunctionEntry> functions,
                                              const std::function<bool(Span)>& counts);
 
 }  // namespace tinyprof::symbols

@@ -81,15 +81,16 @@ void Module::load(DebugFiles& debug_files) {
   }
   if (!dwarf_) return;
 
+  const std::filesystem::path& dwarf_path = debug_file ? debug_file->file().path() : path_;
   std::unique_ptr<DwarfImage> supplement;
   unless_unreadable([&] {
-    const auto file = debug_file ? debug_files.supplement_of(*debug_file, debug_file->file().path())
-                                 : debug_files.supplement_of(*elf_, path_);
+    const auto file = debug_files.supplement_of(debug_file ? *debug_file : *elf_, dwarf_path, root_);
     if (!file) return;
     supplement = std::make_unique<DwarfImage>(*file);
     table_bytes_ += bytes_to_copy(*file);
   });
-  debug_info_.emplace(std::move(dwarf_), std::move(supplement));
+  debug_info_.emplace(std::move(dwarf_), std::move(supplement),
+                      SplitFiles({path_, dwarf_path, root_, debug_files.split_files()}, table_bytes_));
 }
 
 const std::vector<ledger::SourceFrame>& Module::frames_at(uint64_t address, DebugFiles& debug_files) {

@@ -6,19 +6,14 @@
 #include <string_view>
 #include <tuple>
 
+#include "shared/base/error.h"
 #include "shared/symbols/demangle.h"
 
 namespace tinyprof::symbols {
 namespace {
 
-const Section* best_table(const ElfFile& elf) {
-  const Section* table = elf.find(".symtab");
-  if (table == nullptr) table = elf.find(".dynsym");
-  return table != nullptr && table->link < elf.sections().size() ? table : nullptr;
-}
-
-std::span<const Elf64_Sym> entries(const Buffer& table) {
-  return {reinterpret_cast<const Elf64_Sym*>(table.bytes().data()), table.bytes().size() / sizeof(Elf64_Sym)};
+std::span<Elf64_Sym> entries(const Buffer& table) {
+  return {reinterpret_cast<Elf64_Sym*>(table.bytes().data()), table.bytes().size() / sizeof(Elf64_Sym)};
 }
 
 // Ranks the aliases of one function. The lowest is the name that its callers write: malloc, not __libc_malloc.
@@ -32,17 +27,43 @@ auto obscurity(const Elf64_Sym& symbol, std::string_view name) {
 
 }  // namespace
 
+// The tables are laid end to end, and so are their strings.
 SymbolTable::SymbolTable(const ElfFile& elf) {
-  const Section* table = best_table(elf);
-  if (table == nullptr) return;
-  symbols_ = elf.read(*table);
-  strings_ = elf.read(elf.sections()[table->link]);
-  if (!strings_.bytes().empty()) strings_.bytes().back() = '\0';
+  const std::vector<SymbolSection> tables = symbol_tables_of(elf);
+  uint64_t symbol_bytes = 0;
+  uint64_t string_bytes = 0;
+  for (const auto& [file, table] : tables) {
+    if (table->size % sizeof(Elf64_Sym) != 0 || file->sections()[table->link].type == SHT_NOBITS)
+      throw Error("DamagedElf", "cannot read the symbols", elf.file().path());
+    symbol_bytes += table->size;
+    string_bytes += file->sections()[table->link].size + 1;
+  }
+  symbols_ = Buffer(symbol_bytes);
+  strings_ = Buffer(string_bytes);
+  symbol_bytes = string_bytes = 0;
+  for (const auto& [file, table] : tables) {
+    const Section& strings = file->sections()[table->link];
+    file->read(*table, symbols_.bytes().subspan(symbol_bytes, table->size));
+    file->read(strings, strings_.bytes().subspan(string_bytes, strings.size));
+    if (string_bytes != 0) {
+      for (Elf64_Sym& symbol : entries(symbols_).subspan(symbol_bytes / sizeof(Elf64_Sym)))
+        symbol.st_name += static_cast<uint32_t>(string_bytes);
+    }
+    symbol_bytes += table->size;
+    string_bytes += strings.size;
+    strings_.bytes()[string_bytes++] = '\0';
+  }
 }
 
+// MiniDebugInfo is not decompressed for this, so its size is an estimate.
 uint64_t SymbolTable::bytes_to_copy(const ElfFile& elf) {
-  const Section* table = best_table(elf);
-  return table == nullptr ? 0 : table->size + elf.sections()[table->link].size;
+  constexpr uint64_t usual_expansion = 10;  // xz leaves about a fifth, and ElfFile keeps a copy too.
+  const auto bytes_of = [&](const Section* table) {
+    return table != nullptr && table->link < elf.sections().size() ? table->size + elf.sections()[table->link].size : 0;
+  };
+  if (const Section* full = elf.find(".symtab")) return bytes_of(full);
+  const Section* compressed = elf.find(".gnu_debugdata");
+  return bytes_of(elf.find(".dynsym")) + (compressed != nullptr ? compressed->size * usual_expansion : 0);
 }
 
 const FunctionSymbol* SymbolTable::function_at(uint64_t address) {

@@ -1,4 +1,4 @@
-// The functions and variables of one ELF symbol table, by address.
+// The functions and variables of an ELF file's symbol tables, by address.
 #pragma once
 
 #include <elf.h>
@@ -8,8 +8,8 @@
 #include <string>
 #include <unordered_map>
 
+#include "shared/symbols/dwarf/range_index.h"
 #include "shared/symbols/elf_file.h"
-#include "shared/symbols/range_index.h"
 
 namespace tinyprof::symbols {
 
@@ -28,7 +28,7 @@ struct Variable {
 
 class SymbolTable {
  public:
-  // Copies the full table or, from a stripped file, the exported one. Throws Error.
+  // Copies symbol_tables_of(elf). Throws Error.
   explicit SymbolTable(const ElfFile& elf);
   static uint64_t bytes_to_copy(const ElfFile& elf);
 

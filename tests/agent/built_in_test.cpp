@@ -62,6 +62,8 @@ TEST_F(BuiltIn, ItsOperatorsAreSeenAfterAnException) {
 TEST_F(BuiltIn, APrefixedOneIsFoundInTheFileOrItsDebugFileAndElseDeclared) {
   build_two_heaps("-o p");
   expect_two_heaps("-- ./p");
+  sandbox.must("cp p mini; $FIXTURES/names/mini-debug-info mini");
+  expect_two_heaps("-- ./mini");
   sandbox.must("mkdir debug; objcopy --only-keep-debug p debug/any_name; strip p");
   expect_two_heaps("--debug-dir debug -- ./p");
   EXPECT_EQ(blind_spots_of(sandbox, "-- ./p"), "own_allocator ");

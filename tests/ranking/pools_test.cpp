@@ -102,6 +102,15 @@ TEST_F(Pools, APoolThatIsNamedByItsFunctionsIsRankedLikeAnAnnotatedOne) {
               ElementsAre(Pair("drop_on_error", 100 * 4096), Pair("log_lines", 100)));
 }
 
+TEST_F(Pools, APoolsFunctionsMayBeInMiniDebugInfo) {
+  build_pools("-g0 -DTINYPROF_DISABLE");
+  box.must(
+      "$FIXTURES/names/mini-debug-info pools\n"
+      "tinyprof-run --preload --pool alloc=take,size=2,free=give,block=2 -o r -- ./pools 100");
+  EXPECT_THAT(values("top r --pool take --by leaked"),
+              ElementsAre(Pair("drop_on_error", 100 * 4096), Pair("log_lines", 100)));
+}
+
 // The runner sees a stripped program, and the analyzer has its names. tcmalloc moves the break, and jemalloc maps.
 TEST_F(Pools, AnUnseenAllocatorsResidentPagesGoToItsCaller) {
   box.must("cc -O1 -g -c $FIXTURES/names/hoard.c && mkdir debug");

@@ -50,6 +50,19 @@ class InlinedProgram : public testing::Test {
             "shop::checkout(int) " + at("checkout")};
   }
 
+  void expect_a_name_despite_damage(const std::string& file, const std::vector<const char*>& sections) const {
+    const std::string whole = box.read(file);
+    const ElfFile elf(box.path() / file);
+    std::mt19937 random(7);
+    for (size_t round = 0; round < 50 * sections.size(); ++round) {
+      const Section& section = *elf.find(sections[round % sections.size()]);
+      std::string damaged = whole;
+      for (int i = 0; i < 4; ++i) damaged[section.offset + random() % section.size] = static_cast<char>(random());
+      box.write(file, damaged);
+      EXPECT_THAT(names(), testing::Not(IsEmpty())) << round;
+    }
+  }
+
   test::Sandbox box;
   uint64_t address = 0;
 };
@@ -62,6 +75,83 @@ TEST_F(InlinedProgram, EveryFormOfDwarfGivesTheInlinedFramesAndTheirLines) {
   }
   build("g++ -g", "objcopy --compress-debug-sections=zstd program");
   EXPECT_EQ(names(), expected());
+}
+
+// No test packs GCC's DWARF 5: llvm-dwp never ends on some of it.
+TEST_F(InlinedProgram, APackageOfSplitUnitsGivesTheInlinedFrames) {
+  // The unit that matters is the second, so that none of its contributions is at offset 0.
+  box.write("first.cpp", "int first(int count) { return count + 1; }");
+  for (const auto& [compiler, packer] : {std::pair{"g++ -gdwarf-4", "dwp"},
+                                         {"clang++ -gdwarf-4 -fsplit-dwarf-inlining", "llvm-dwp-19"},
+                                         {"clang++ -gdwarf-5 -gz", "llvm-dwp-19"}}) {
+    build(fmt::format("{} -g -gsplit-dwarf first.cpp", compiler),
+          fmt::format("{} *first.dwo *inlined.dwo -o program.dwp && rm *.dwo", packer));
+    EXPECT_EQ(names(), expected()) << compiler;
+  }
+  box.must(R"(mkdir .debug; objcopy --only-keep-debug program .debug/program.debug; mv program.dwp .debug
+              objcopy --strip-all --add-gnu-debuglink=.debug/program.debug program)");
+  EXPECT_EQ(names(), expected());
+}
+
+TEST_F(InlinedProgram, ADwoFileIsFoundUnderARelativeFolder) {
+  address = std::stoull(box.must(R"(mkdir -p build/objects bin; top=$PWD; cd build
+      g++ -g -gsplit-dwarf -O2 -fPIE -fdebug-prefix-map=$top=. -c $FIXTURES/names/inlined.cpp -o objects/inlined.o
+      g++ -pie objects/inlined.o -o ../bin/real; ln -s bin/real ../program; ../program)"),
+                        nullptr, 16);
+  EXPECT_EQ(names(), expected());
+}
+
+TEST_F(InlinedProgram, TheSplitUnitOfAnotherBuildIsNotUsed) {
+  // Clang gives the last two the id of the unchanged source.
+  for (const auto& [compiler, edit] : {std::pair{"g++ -gdwarf-4", "s/fill/impostor/"},
+                                       {"clang++", "s/(count . sizeof/(count % 7 * sizeof/"},
+                                       {"clang++", "1G"}}) {
+    box.must(
+        fmt::format("cp $FIXTURES/names/inlined.cpp p.cpp; compile='{} -g -gsplit-dwarf -O2 -fPIE -c p.cpp';"
+                    "$compile; g++ -pie p.o -o program; sed -i '{}' p.cpp; $compile",
+                    compiler, edit));
+    address = std::stoull(box.must("./program"), nullptr, 16);
+    EXPECT_THAT(names(), ElementsAre(testing::StartsWith("shop::checkout(int) "))) << edit;
+    box.must("llvm-dwp-19 p.dwo -o program.dwp; rm p.dwo");
+    EXPECT_THAT(names(), ElementsAre(testing::StartsWith("shop::checkout(int) "))) << edit;
+    box.must("rm program.dwp");
+  }
+}
+
+TEST_F(InlinedProgram, ADamagedPackageStillLeavesAName) {
+  build("clang++ -g -gsplit-dwarf", "llvm-dwp-19 *.dwo -o program.dwp && rm *.dwo");
+  expect_a_name_despite_damage("program.dwp",
+                               {".debug_cu_index", ".debug_info.dwo", ".debug_abbrev.dwo", ".debug_str_offsets.dwo"});
+}
+
+TEST_F(InlinedProgram, WhatDwzSharesIsReadFromTheRightFileOnly) {
+  for (const char* form : {"", "--dwarf-5"}) {
+    for (const char* name : {"shared/common", "$PWD/shared/common"}) {
+      build("g++ -g", fmt::format("mkdir -p shared && cp program twin && dwz {} -m shared/common -M {} program twin",
+                                  form, name));
+      EXPECT_EQ(names(), expected()) << form << name;
+    }
+    box.must(fmt::format("g++ -g -O2 -Dfill=fall $FIXTURES/names/inlined.cpp -o a; cp a b; dwz {} -m shared/common a b",
+                         form));
+    EXPECT_THAT(names(), testing::AllOf(testing::Not(testing::Contains(testing::HasSubstr("fall"))),
+                                        testing::Contains(testing::StartsWith("shop::checkout(int) "))))
+        << form;
+  }
+}
+
+TEST_F(InlinedProgram, MiniDebugInfoAddsToTheExportedSymbols) {
+  build("g++ -Wl,--export-dynamic-symbol=main", "$FIXTURES/names/mini-debug-info program");
+  EXPECT_THAT(names(), ElementsAre("shop::checkout(int) :0"));
+  address = std::stoull(box.must("nm -D program | grep ' main$'"), nullptr, 16);
+  EXPECT_THAT(names(), ElementsAre("main :0"));
+
+  expect_a_name_despite_damage("program", {".gnu_debugdata"});
+}
+
+TEST_F(InlinedProgram, MiniDebugInfoThatExpandsWithoutReasonIsIgnored) {
+  build("g++",
+        "(cat program; head -c 20M /dev/zero) | xz -0 > data && objcopy -S --add-section .gnu_debugdata=data program");
+  EXPECT_THAT(names(), IsEmpty());
 }
 
 TEST_F(InlinedProgram, ADebugLinkIsFollowedOnlyToTheSameBuild) {
@@ -126,16 +216,27 @@ TEST_F(InlinedProgram, AnOverwrittenFileGivesItsOwnNamesOrNone) {
 
 TEST_F(InlinedProgram, DamagedDwarfStillLeavesAName) {
   build("g++ -g");
-  const std::string whole = box.read("program");
-  const ElfFile elf(box.path() / "program");
-  std::mt19937 random(7);
-  for (int round = 0; round < 200; ++round) {
-    const Section& section =
-        *elf.find(std::array{".debug_info", ".debug_abbrev", ".debug_line", ".debug_aranges"}[round % 4]);
-    std::string damaged = whole;
-    for (int i = 0; i < 4; ++i) damaged[section.offset + random() % section.size] = static_cast<char>(random());
-    box.write("program", damaged);
-    EXPECT_THAT(names(), testing::Not(IsEmpty())) << round;
+  expect_a_name_despite_damage("program", {".debug_info", ".debug_abbrev", ".debug_line", ".debug_aranges"});
+}
+
+// A unit whose code is one section has range lists that are relative to its start, which only the skeleton has.
+TEST(SplitDwarf, EveryAddressHasTheFramesOfAnOrdinaryBuild) {
+  const test::Sandbox box;
+  for (const std::string compiler : {"gcc -gdwarf-4", "gcc -gdwarf-5", "clang -gdwarf-4", "clang -gdwarf-5"}) {
+    box.must("compile='" + compiler + R"( -g -O2 -fPIC -c '$FIXTURES/names/interleaved.c
+        $compile -Dsum=first -o a.o; $compile -o b.o; gcc -shared a.o b.o -o ordinary
+        $compile -gsplit-dwarf -Dsum=first -o a.o; $compile -gsplit-dwarf -o b.o; gcc -shared a.o b.o -o split)");
+    if (compiler != "gcc -gdwarf-5") box.must("llvm-dwp-19 a.dwo b.dwo -o split.dwp; rm *.dwo");
+    DebugFiles debug_files;
+    Module ordinary(std::make_unique<ElfFile>(box.path() / "ordinary"));
+    Module split(std::make_unique<ElfFile>(box.path() / "split"));
+    const Section& text = *ordinary.elf().find(".text");
+    size_t deepest = 0;
+    for (uint64_t address = text.address; address < text.address + text.size; ++address) {
+      ASSERT_EQ(split.frames_at(address, debug_files), ordinary.frames_at(address, debug_files)) << compiler;
+      deepest = std::max(deepest, split.frames_at(address, debug_files).size());
+    }
+    EXPECT_EQ(deepest, 3U) << compiler;
   }
 }
 

@@ -39,6 +39,27 @@ TEST(RecordedNames, ADebugFolderNamesAStrippedProgramLater) {
   EXPECT_THAT(box.must("tinyprof-analyze top r --debug-dir debug"), ContainsRegex("load_rows\\(\\) +shop.cpp:[0-9]+"));
 }
 
+TEST(RecordedNames, DebuginfodNamesAStrippedProgramLater) {
+  const test::Sandbox box;
+  box.must(R"(g++ -g -O2 $FIXTURES/names/inlined.cpp -o whole; strip whole -o shop
+              folder=server/buildid/$(readelf -n shop | awk '/Build ID/ { print $3 }')
+              mkdir -p $folder; mv whole $folder/debuginfo; tinyprof-run --preload -o r -- ./shop)");
+  const std::string top = "DEBUGINFOD_URLS=file://$PWD/server DEBUGINFOD_CACHE_PATH=$PWD/cache tinyprof-analyze top r";
+  EXPECT_THAT(box.must(top + " --by leaked"), AllOf(HasSubstr("shop+0x"), HasSubstr("or --debuginfod adds names")));
+  EXPECT_THAT(box.must(top + " --by leaked --debuginfod"),
+              AllOf(ContainsRegex("grow\\(int\\) +inlined.cpp:18"), HasSubstr("top r --debuginfod")));
+  EXPECT_THAT(box.run("DEBUGINFOD_URLS= tinyprof-analyze top r --debuginfod").err, HasSubstr("needs a server"));
+}
+
+TEST(RecordedNames, APackageInADebugFolderAddsTheInlinedFramesLater) {
+  const test::Sandbox box;
+  box.must(R"(mkdir debug; g++ -gdwarf-4 -gsplit-dwarf -O2 $FIXTURES/names/inlined.cpp -o shop
+              dwp *.dwo -o debug/any-name; rm *.dwo; cp shop debug; tinyprof-run --preload -o r -- ./shop)");
+  EXPECT_THAT(box.must("tinyprof-analyze top r --by leaked"), Not(HasSubstr("fill")));
+  EXPECT_THAT(box.must("tinyprof-analyze top r --by leaked --debug-dir debug"),
+              ContainsRegex("fill\\(int\\) +inlined.cpp:22"));
+}
+
 TEST(RecordedNames, ADebugFolderNamesAProgramThatHasNoBuildId) {
   const test::Sandbox box;
   box.must(R"(mkdir whole linked; g++ -g -O1 -pthread -Wl,--build-id=none $FIXTURES/names/shop.cpp -o whole/any-name
@@ -59,6 +80,15 @@ TEST(RecordedNames, ADebugFolderThatCannotNameAModuleWithNoBuildIdSaysSo) {
   const test::Outcome outcome = box.run("tinyprof-analyze top r --debug-dir other");
   EXPECT_THAT(outcome.out, AllOf(HasSubstr("shop+0x"), Not(HasSubstr("load_rows"))));
   EXPECT_THAT(outcome.err, ContainsRegex("--debug-dir is of no use for .*shop: it has no build id"));
+}
+
+TEST(RecordedNames, AStackGoesThroughCodeWithVersion4Cies) {
+  const test::Sandbox box;
+  EXPECT_THAT(
+      box.must(R"(g++ -O2 -fno-optimize-sibling-calls -Wa,--gdwarf-cie-version=4 $FIXTURES/names/inlined.cpp -o p
+                          tinyprof-run --preload -o r -- ./p
+                          tinyprof-analyze export r --to folded --cost leaked -o -)"),
+      HasSubstr(";main;shop::checkout(int);report(unsigned long) 8\n"));
 }
 
 TEST(RecordedNames, GeneratedCodeIsNamedFromItsPerfMap) {

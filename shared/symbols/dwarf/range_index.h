@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "shared/freestanding/span.h"
-#include "shared/symbols/dropped_code.h"
+#include "shared/symbols/dwarf/dropped_code.h"
 
 namespace tinyprof::symbols {
 

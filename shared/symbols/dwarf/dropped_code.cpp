@@ -1,51 +1,18 @@
-#include "shared/symbols/dropped_code.h"
+#include "shared/symbols/dwarf/dropped_code.h"
 
 #include <dwarf.h>
 
-#include <algorithm>
 #include <cstring>
+
+#include "shared/symbols/dwarf/section_reader.h"
 
 namespace tinyprof::symbols {
 namespace {
 
 constexpr uint64_t above_all_code = uint64_t{1} << 62;
 
-// Reads little-endian values. Past the end it gives zeros.
-class LineTableReader {
- public:
-  explicit LineTableReader(std::span<char> bytes) : rest_(bytes) {}
-
-  [[nodiscard]] bool at_end() const { return rest_.empty(); }
-
-  std::span<char> take(uint64_t size) {
-    const std::span<char> taken = rest_.first(std::min<uint64_t>(size, rest_.size()));
-    rest_ = rest_.subspan(taken.size());
-    return taken;
-  }
-
-  uint64_t fixed(size_t size) {
-    uint64_t value = 0;
-    std::ranges::copy(take(size), reinterpret_cast<char*>(&value));
-    return value;
-  }
-
-  uint8_t byte() { return at_end() ? 0 : take(1)[0]; }
-
-  uint64_t leb128() {
-    uint64_t value = 0;
-    for (unsigned shift = 0;; shift += 7) {
-      const uint8_t next = byte();
-      if (shift < 64) value |= uint64_t{next & 0x7fU} << shift;
-      if (next < 0x80) return value;
-    }
-  }
-
- private:
-  std::span<char> rest_;
-};
-
 // `operand_counts` has an entry for each standard opcode, from 1. The opcodes above them have no operands.
-void move_in_program(LineTableReader program, std::span<const char> operand_counts) {
+void move_in_program(SectionReader program, std::span<const char> operand_counts) {
   bool starts_sequence = true;
   bool dropped = false;
   while (!program.at_end()) {
@@ -58,7 +25,7 @@ void move_in_program(LineTableReader program, std::span<const char> operand_coun
     } else if (const std::span<char> extended = program.take(program.leb128()); !extended.empty()) {
       if (extended[0] == DW_LNE_end_sequence) starts_sequence = true;
       if (extended[0] != DW_LNE_set_address || extended.size() != 1 + sizeof above_all_code) continue;
-      if (starts_sequence) dropped = is_tombstone(LineTableReader(extended.subspan(1)).fixed(sizeof above_all_code));
+      if (starts_sequence) dropped = is_tombstone(SectionReader(extended.subspan(1)).fixed(sizeof above_all_code));
       starts_sequence = false;
       if (dropped) std::memcpy(&extended[1], &above_all_code, sizeof above_all_code);
     }
@@ -69,14 +36,14 @@ void move_in_program(LineTableReader program, std::span<const char> operand_coun
 
 // The header's layout is in section 6.2.4 of DWARF 5.
 void move_dropped_sequences(std::span<char> debug_line, uint64_t offset) {
-  LineTableReader section(debug_line);
+  SectionReader section(debug_line);
   section.take(offset);
   const uint64_t short_length = section.fixed(4);
   const bool is_dwarf64 = short_length == UINT32_MAX;
-  LineTableReader table(section.take(is_dwarf64 ? section.fixed(8) : short_length));
+  SectionReader table(section.take(is_dwarf64 ? section.fixed(8) : short_length));
   const uint64_t version = table.fixed(2);
   if (version >= 5) table.take(2);  // address_size and segment_selector_size
-  LineTableReader header(table.take(table.fixed(is_dwarf64 ? 8 : 4)));
+  SectionReader header(table.take(table.fixed(is_dwarf64 ? 8 : 4)));
   header.take(version >= 4 ? 5 : 4);  // From minimum_instruction_length to line_range.
   if (const uint8_t opcode_base = header.byte(); opcode_base > 0) move_in_program(table, header.take(opcode_base - 1));
 }

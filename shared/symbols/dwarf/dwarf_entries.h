@@ -11,9 +11,44 @@ namespace tinyprof::symbols {
 
 inline constexpr int max_nesting = 1000;  // Of entries in one another, and of references. Damaged DWARF can loop.
 
+// The entry that an attribute refers to. libdw would seek that of a DW_FORM_ref_sup in the file that refers to it.
+inline std::optional<Dwarf_Die> referenced_by(Dwarf_Attribute attribute) {
+  Dwarf_Die die;
+  if (attribute.form != DW_FORM_ref_sup4 && attribute.form != DW_FORM_ref_sup8)
+    return dwarf_formref_die(&attribute, &die) != nullptr ? std::optional(die) : std::nullopt;
+  attribute.form = attribute.form == DW_FORM_ref_sup4 ? DW_FORM_data4 : DW_FORM_data8;
+  Dwarf_Word offset = 0;
+  Dwarf* supplement = dwarf_getalt(dwarf_cu_getdwarf(attribute.cu));
+  const bool is_found = dwarf_formudata(&attribute, &offset) == 0 && dwarf_offdie(supplement, offset, &die) != nullptr;
+  return is_found ? std::optional(die) : std::nullopt;
+}
+
+// As dwarf_attr_integrate, with the references followed as above.
+inline Dwarf_Attribute* inherited_attribute(Dwarf_Die die, unsigned name, Dwarf_Attribute* result) {
+  constexpr int longest_chain = 16;
+  for (int steps = 0; steps <= longest_chain; ++steps) {
+    if (dwarf_attr(&die, name, result) != nullptr) return result;
+    const bool has_origin = dwarf_attr(&die, DW_AT_abstract_origin, result) != nullptr ||
+                            dwarf_attr(&die, DW_AT_specification, result) != nullptr;
+    const std::optional<Dwarf_Die> origin = has_origin ? referenced_by(*result) : std::nullopt;
+    if (!origin) break;
+    die = *origin;
+  }
+  return nullptr;
+}
+
+// 0 if it is not known.
+inline uint32_t declaring_line(Dwarf_Die die) {
+  Dwarf_Attribute attribute;
+  Dwarf_Word line = 0;
+  return dwarf_formudata(inherited_attribute(die, DW_AT_decl_line, &attribute), &line) == 0
+             ? static_cast<uint32_t>(line)
+             : 0;
+}
+
 inline const char* string_of(Dwarf_Die die, unsigned name) {
   Dwarf_Attribute attribute;
-  return dwarf_formstring(dwarf_attr_integrate(&die, name, &attribute));
+  return dwarf_formstring(inherited_attribute(die, name, &attribute));
 }
 
 inline std::optional<Dwarf_Word> number_of(Dwarf_Die die, unsigned name) {
@@ -63,14 +98,6 @@ char* visit_children(Dwarf_Die outer, const Visit& visit) {
   }
 }
 
-// With -gsplit-dwarf the lines are in the skeleton, and the functions in a .dwo file that libdw finds.
-inline Dwarf_Die full_unit(Dwarf_Die unit) {
-  uint8_t type = 0;
-  Dwarf_Die split{};
-  dwarf_cu_info(unit.cu, nullptr, &type, nullptr, &split, nullptr, nullptr, nullptr);
-  return type == DW_UT_skeleton && split.addr != nullptr ? split : unit;
-}
-
 struct DeclaringFile {
   Dwarf_Die unit;    // Whose line table lists the file.
   const char* name;  // Null if the table does not.
@@ -82,7 +109,7 @@ inline std::optional<DeclaringFile> declaring_file(Dwarf_Die unit, Dwarf_Die die
   Dwarf_Attribute attribute;
   Dwarf_Word file = 0;
   Dwarf_Files* files = nullptr;
-  if (dwarf_formudata(dwarf_attr_integrate(&die, DW_AT_decl_file, &attribute), &file) != 0) return std::nullopt;
+  if (dwarf_formudata(inherited_attribute(die, DW_AT_decl_file, &attribute), &file) != 0) return std::nullopt;
   if (Dwarf_Die declaring; attribute.cu != die.cu && dwarf_cu_die(attribute.cu, &declaring, nullptr, nullptr, nullptr,
                                                                   nullptr, nullptr, nullptr) != nullptr)
     unit = declaring;
