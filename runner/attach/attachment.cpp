@@ -3,9 +3,11 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <sched.h>
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <thread>
 
 #include "runner/transport/fd_socket.h"
 #include "shared/base/clock.h"
@@ -216,10 +218,17 @@ Attempt Attachment::hook(const StoppedProcess& stopped, const PlannedHooks& hook
   const auto id =
       thread_to_borrow(stopped, [&](const ThreadState& thread) { return !rules_.has_loader_frame(thread); });
   if (!id) return {false, stopped.where([](const ThreadState&) { return true; })};
+  std::optional<FdSocket> nearby;
   const auto send_channel = [&](pid_t thread, const SystemCall& call, long result) {
+    const auto memory = static_cast<int>(session_.fd);
+    if (call.number == SYS_sendto && nearby) nearby->answer(memory);
     if (call.number != SYS_socketpair || result != 0 || session_.segment != 0) return;
     const int end = target_.memory().get<int>(call.arguments[3] + sizeof(int)).value_or(-1);
-    if (const Fd socket = target_.copy_descriptor(thread, end)) send_descriptor(socket, static_cast<int>(session_.fd));
+    if (const Fd socket = target_.copy_descriptor(thread, end)) return send_descriptor(socket, memory);
+    // The agent goes on to try the runner's socket, whose name counts only within one network namespace.
+    std::thread([&] {
+      if (setns(proc::open(thread, "ns/net").get(), CLONE_NEWNET) == 0) nearby.emplace(session_);
+    }).join();
   };
   const AttachRequest request = ask(stopped, *id, AttachStep::begin, hooks, {{}, send_channel});
   if (request.answer == AttachAnswer::done) return {true, {}};
@@ -228,8 +237,7 @@ Attempt Attachment::hook(const StoppedProcess& stopped, const PlannedHooks& hook
     target_.refuse(
         "AttachFailed",
         "no memory can be shared with it; that takes two free descriptors, some address space, and a seccomp "
-        "filter that allows socketpair and recvmsg. Before Linux 5.6, a process in a container must also be "
-        "attached to from inside it, or with `nsenter --net --target PID tinyprof-run ...`");
+        "filter that allows socketpair and recvmsg. Before Linux 5.6, a process in a container also takes root");
   }
   wait_reason_ = "a thread stayed in the first instructions of a function that must be hooked";
   return {false, stopped.where([&](const ThreadState& thread) {

@@ -49,6 +49,16 @@ TEST_F(AttachFigures, TheyAreTheSameOnAnOldGlibcAndAnOldKernel) {
   }
 }
 
+// The runner has a user namespace, in which it may enter the container's network namespace as root may.
+TEST_F(AttachFigures, AnOldKernelCanAttachToAContainer) {
+  must(R"sh(cc $FIXTURES/portable/without.c -o without
+            unshare --map-root-user ./without pidfd_open,pidfd_getfd bash -ec 'source $FIXTURES/attach/steps.sh
+              start unshare --net --pid --fork --kill-child --mount-proc traceable obedient
+              outer=$program; program=$(pgrep -P $outer)
+              attach --trust-seccomp; tell leak; detach; program=$outer; finish')sh");
+  EXPECT_EQ(overview()["leaked_bytes"], planted_bytes);
+}
+
 TEST_F(AttachFigures, ThreadsHaveTheNamesFromBeforeAndThoseGivenSince) {
   must(
       "cc -g -pthread $FIXTURES/figures/named_threads.c -o named; start ./named attached; attach; tell go; detach; "
