@@ -4,6 +4,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <cerrno>
+#include <csignal>
 #include <filesystem>
 #include <fstream>
 
@@ -56,8 +58,13 @@ pid_t listed_as(pid_t pid) {
   if (own_depth() == 0) return pid;
   if (pid == getpid()) return listed_self();
   const Fd process(static_cast<int>(syscall(SYS_pidfd_open, pid, 0)));
-  return static_cast<pid_t>(
-      number(field_in(read(listed_self(), fmt::format("fdinfo/{}", process.get())).value_or(""), "Pid")));
+  const std::string listed = field_in(read(listed_self(), fmt::format("fdinfo/{}", process.get())).value_or(""), "Pid");
+  if (!listed.empty() || (kill(pid, 0) != 0 && errno == ESRCH)) return static_cast<pid_t>(number(listed));
+  // Before Linux 5.4 it takes a search, and a namespace beside ours may have the same number.
+  for (const pid_t other : all_processes()) {
+    if (namespace_of(other, "pid") == own_pid_namespace() && numbers_of(other) == std::vector{pid}) return other;
+  }
+  return 0;
 }
 
 std::vector<pid_t> numbers_of(pid_t listed) {

@@ -44,6 +44,14 @@ TEST_F(OtherSystems, RingsAreUsedAgainWhereTheirPagesCannotBeFreed) {
   EXPECT_EQ(overview["integrity"], "complete") << overview["reasons"];
 }
 
+TEST_F(OtherSystems, ProcessesAreFoundInTheProcOfAnOuterNamespaceWithoutPidfds) {
+  sandbox.must(R"(cc $FIXTURES/portable/without.c -o without; cc -g $FIXTURES/portable/children.c -o children
+                  unshare -Urpf ./without pidfd_open tinyprof-run --preload -o r -- ./children)");
+  const nlohmann::json overview = Recording(sandbox, "r").overview();
+  EXPECT_EQ(overview["leaked_bytes"], 21'100'000);
+  EXPECT_GT(overview["lost_bytes"], 21'000'000);  // The scan reads each process through /proc.
+}
+
 TEST_F(OtherSystems, ALoaderIsJudgedByItsFileAndNotByItsName) {
   sandbox.must(R"(cc -g -pthread $FIXTURES/hazards/thread_last_moments.c -o usual
                   cp /lib64/ld-linux-x86-64.so.2 ld.so; cp /lib/ld-musl-x86_64.so.1 ld-linux-x86-64.so.2

@@ -155,7 +155,7 @@ TEST_F(LongSegments, TheFolderStaysBelowTheLimitAndHalfOfItIsEvents) {
     tinyprof-run --preload --max-size 2M -o r -- ./random_heap 5 1500000 >/dev/null & runner=$!
     while kill -STOP $runner 2>/dev/null && ! grep -qs '^State:.Z' /proc/$runner/status; do
       while grep -qs '^State:.[RSD]' /proc/$runner/task/*/status; do :; done
-      test ! -d r || du -sB1 r | cut -f1; kill -CONT $runner; sleep 0.01
+      test ! -d r || du -sB1 r | cut -f1; kill -CONT $runner || true; sleep 0.01
     done
     wait $runner; du -sB1 r | cut -f1)");
   for (const json& size : test::json_lines(sizes)) EXPECT_LE(size, 2 << 20);
