@@ -57,8 +57,14 @@ void plan_detours(const AttachPlan& plan) {
   Overwriter memory;
   for (unsigned index = 0; index < heap_hooks().size(); ++index) {
     if (provider_of(index) != allocator.map()) continue;
-    detoured[index] = plan_exported_detour(allocator.map(), real.addresses[index],
-                                           {hook_address(index), allocator.extent()}, plan, memory, detour_patches);
+    const auto plan_with = [&](Range own_code) {
+      return plan_exported_detour(allocator.map(), real.addresses[index], {hook_address(index), own_code}, plan, memory,
+                                  detour_patches);
+    };
+    detoured[index] = plan_with(allocator.extent());
+    // An operator that begins with a call, as in jemalloc 5.2, cannot tell the allocator's own calls of it. It has
+    // none.
+    if (detoured[index] == 0 && is_operator(index)) detoured[index] = plan_with({});
   }
   plan_own_got_entries(allocator);
 }

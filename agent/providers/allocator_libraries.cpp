@@ -9,7 +9,7 @@
 
 namespace tinyprof::agent {
 
-HookedFunction hooked_functions[max_hooked_functions];
+constinit HookedFunction hooked_functions[max_hooked_functions] = {};
 
 namespace {
 

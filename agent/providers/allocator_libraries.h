@@ -25,7 +25,7 @@ struct HookedFunction {
   [[nodiscard]] bool is_detoured() const { return next != address; }
 };
 inline constexpr unsigned max_hooked_functions = 512;
-extern HookedFunction hooked_functions[max_hooked_functions];
+extern constinit HookedFunction hooked_functions[max_hooked_functions];
 
 // The elements in use, with perhaps some unused ones among them.
 std::span<HookedFunction> found_functions();

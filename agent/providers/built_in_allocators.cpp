@@ -4,7 +4,6 @@
 
 #include "agent/arch/arch.h"
 #include "agent/base/image.h"
-#include "agent/base/imports.h"
 #include "agent/patch/detours.h"
 #include "agent/providers/allocator_libraries.h"
 #include "agent/providers/real_functions.h"
@@ -53,7 +52,7 @@ void redirect_to_thunk(const ElfImage& module, const PlannedDetour& detour) {
   redirect_symbols(module, redirection);
   for (const link_map* map = executable_map(); map != nullptr; map = map->l_next) {
     if (map != agent_map()) redirect_got_entries(ElfImage(map), redirection);
-    if (map->l_addr == loader_state().r_ldbase) redirect_saved_pointers(ElfImage(map), redirection);
+    if (is_loader(map)) redirect_saved_pointers(ElfImage(map), redirection);
   }
 }
 

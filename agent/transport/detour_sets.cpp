@@ -7,7 +7,7 @@
 namespace tinyprof::agent {
 namespace {
 
-DetourSet sets[128];
+constinit DetourSet sets[128] = {};
 unsigned sets_used = 0;
 
 }  // namespace

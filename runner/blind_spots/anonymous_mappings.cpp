@@ -22,17 +22,18 @@ std::vector<CodeMap::Place> places_of(const CodeMap& code, const StackTree& stac
   return places;
 }
 
-// The loader calls a library's constructors. An executable's are called by __libc_start_main itself, which has a second
-// frame of libc's between it and `main`.
-bool is_in_constructor(const std::vector<CodeMap::Place>& places) {
+}  // namespace
+
+// The loader calls a library's constructors, and __libc_start_main itself an executable's. From glibc 2.34 it has a
+// second frame of libc's between it and `main`.
+bool AnonymousMappings::is_in_constructor(const std::vector<CodeMap::Place>& places) const {
   using Role = CodeMap::Role;
   if (std::ranges::count(places, Role::loader, &CodeMap::Place::role) != 0) return true;
   const size_t depth = places.size();
   return depth >= 3 && places[depth - 1].role == Role::executable && places[depth - 2].role == Role::libc &&
-         places[depth - 3].role == Role::executable;
+         places[depth - 3].role == Role::executable &&
+         !calls_main_(code_.libc_start() + places[depth - 2].file_address);
 }
-
-}  // namespace
 
 // What one stack mapped or, under a hook or in a constructor, what one call did.
 struct AnonymousMappings::SiteState {
@@ -50,8 +51,9 @@ struct AnonymousMappings::SiteState {
   bool is_accounted_for = false;
 };
 
-AnonymousMappings::AnonymousMappings(const CodeMap& code, const StackTree& stacks, uint64_t sample_bytes)
-    : code_(code), stacks_(stacks), sample_bytes_(sample_bytes) {}
+AnonymousMappings::AnonymousMappings(const CodeMap& code, const StackTree& stacks, uint64_t sample_bytes,
+                                     CallsMain calls_main)
+    : code_(code), stacks_(stacks), sample_bytes_(sample_bytes), calls_main_(std::move(calls_main)) {}
 AnonymousMappings::~AnonymousMappings() = default;
 
 // The state of the site that made this mapping. Null for a mapping that is not tracked.

@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <set>
@@ -19,7 +20,10 @@ namespace tinyprof::runner {
 
 class AnonymousMappings {
  public:
-  AnonymousMappings(const CodeMap& code, const StackTree& stacks, uint64_t sample_bytes);
+  // Whether the call at this address of libc's is that of `main`.
+  using CallsMain = std::function<bool(uint64_t address)>;
+
+  AnonymousMappings(const CodeMap& code, const StackTree& stacks, uint64_t sample_bytes, CallsMain calls_main);
   ~AnonymousMappings();
 
   void add_page_operation(const Record& record, const ledger::Event& event, const StackPath& path);
@@ -55,10 +59,12 @@ class AnonymousMappings {
 
   void replace(Span span, std::shared_ptr<SiteState> state, uint64_t time_ns);
   void add_snapshot(uint64_t time_ns);
+  [[nodiscard]] bool is_in_constructor(const std::vector<CodeMap::Place>& places) const;
 
   const CodeMap& code_;
   const StackTree& stacks_;
   uint64_t sample_bytes_;
+  CallsMain calls_main_;
   RangeMap<Mapping> mappings_;
   uint64_t mapped_bytes_ = 0;
   std::array<Span, 256> recent_{};  // By granule: a part of it in which another block would change nothing.

@@ -9,6 +9,7 @@
 #include "runner/blind_spots/descriptions.h"
 #include "runner/events/page_events.h"
 #include "runner/glibc/malloc_settings.h"
+#include "runner/glibc/start_main.h"
 #include "shared/base/error.h"
 #include "shared/freestanding/saturating.h"
 
@@ -66,7 +67,8 @@ ImageLedger::ImageLedger(CollectedImage& summary, pid_t pid, std::unique_ptr<led
       heap_(events_, stacks_, operations_, summary.process.sample_bytes, summary.start_ns),
       custom_allocators_(events_, stacks_, operations_),
       detours_(planner, pid, *names_, code_, custom_allocators_, [this](auto& spot) { add_blind_spot(spot); }),
-      mappings_(code_, stacks_, summary.process.sample_bytes),
+      mappings_(code_, stacks_, summary.process.sample_bytes,
+                [this](uint64_t call) { return is_call_of_main(proc::RemoteMemory(proc::open(pid_, "mem")), call); }),
       scanner_(summary.process, summary.start_ns, events_, code_, stacks_, heap_, *names_),
       scopes_(events_),
       files_(files),

@@ -81,6 +81,15 @@ TEST_F(OtherSystems, AnOldLibpthreadIsHookedWheneverItIsLoaded) {
   }
 }
 
+TEST_F(OtherSystems, PoolsAndUnseenHeapsAreFoundOnAnOldGlibc) {
+  sandbox.must(std::string(on_glibc_2_31) + R"(cc -O1 -pthread -DTINYPROF_DISABLE $FIXTURES/names/pools.c -o pools
+      cd $FIXTURES/allocators; cc -DENTRY=dlmalloc grow.c bump_allocator.c -o $OLDPWD/grow)");
+  EXPECT_EQ(blind_spots_of(sandbox, "-- ./grow 1"), "own_allocator ");
+  EXPECT_EQ(blind_spots_of(sandbox, "--pool alloc=take,size=2,free=give,block=2 -- ./pools 100"), "");
+  EXPECT_EQ(sandbox.must("tinyprof-analyze top r --pool take --by leaked --format jsonl | jq -s '.[0].total'"),
+            "409700\n");
+}
+
 // gVisor links its vDSO at a high address, so the bias wraps round, and an address that lacks it is the larger.
 TEST(DynamicSection, IsRelocatedOnlyIfItIsWritableAndTheLoaderHasBeenThere) {
   constexpr uint64_t linked_at = 0xffff'ffff'ff70'0000;

@@ -27,6 +27,12 @@ TEST_F(Survival, TheAgentExportsImportsAndNeedsOnlyWhatItsListAllows) {
             sandbox.must("cat $SOURCE/tests/agent/linkage.txt"));
 }
 
+// An initialiser that ran with the constructors would overwrite what an earlier hook has stored.
+TEST_F(Survival, TheAgentHasOneConstructorAndNoVariableNeedsAnother) {
+  EXPECT_EQ(sandbox.must("readelf -d $BUILD/lib/tinyprof/libtinyprof.so | awk '/INIT_ARRAYSZ/ { print $3 / 8 }'"),
+            "1\n");
+}
+
 TEST_F(Survival, TheProgramSeesItsOwnEnvironmentAndDescriptors) {
   const std::string look = "sh -c 'env; ls /proc/self/fd'";
   for (const char* variables : {"A=1", "LD_PRELOAD=libm.so.6 A=1"}) {

@@ -82,6 +82,25 @@ TEST_F(AttachFigures, PointersSavedBeforeAreSeenAndStayEqualHoweverTheProgramIsL
   }
 }
 
+// The older distributions have jemalloc 5.2, whose `operator new` is such a one.
+TEST_F(AttachFigures, AnOperatorThatBeginsWithACallIsSeenThroughASavedPointer) {
+  box.write("allocator.c", R"(void* __libc_malloc(long); void __libc_free(void*);
+      void* malloc(long size) { void* volatile block = __libc_malloc(size); return block; }
+      void free(void* block) { void* volatile copy = block; __libc_free(copy); }
+      asm(".text; .globl _Znwm; .type _Znwm, @function; _Znwm: .cfi_startproc; push %rbp; .cfi_def_cfa_offset 16;"
+          "call malloc@plt; pop %rbp; .cfi_def_cfa_offset 8; ret; .cfi_endproc; .size _Znwm, . - _Znwm");)");
+  box.write("user.c", R"(void* _Znwm(long); int getchar(), puts(const char*), fflush(void*);
+      int main() {
+        void* (*volatile saved)(long) = _Znwm;
+        for (; puts("ready"), fflush(0), getchar() == '\n';) saved(777);
+      })");
+  must(
+      "cc -w -fno-builtin -shared -fPIC allocator.c -o allocator.so; cc -w user.c ./allocator.so -o user\n"
+      "start ./user; tell ''; attach; tell '' ''; detach; tell ''; finish");
+  EXPECT_EQ(overview()["integrity"], "complete") << overview()["reasons"];
+  EXPECT_EQ(overview()["leaked_bytes"], 2 * 777);
+}
+
 TEST_F(AttachFigures, AnAllocatorsOwnEntryPointsAreSeenThroughSavedPointers) {
   must(
       "cc -g $FIXTURES/allocators/every_entry_point.c -o every\n"
