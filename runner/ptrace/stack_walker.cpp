@@ -90,7 +90,7 @@ class StackWalker::Session {
     reported_ = loaded_.modules();
     dwfl_report_begin(dwfl_.get());
     for (const RemoteModule* module : reported_) {
-      const Span extent = module->extent();
+      const Span extent = module->bias() == loaded_.loader().bias() ? loaded_.loader_code() : module->extent();
       void** owner = nullptr;
       Dwfl_Module* reported = dwfl_report_module(dwfl_.get(), "", extent.start, extent.end);
       dwfl_module_info(reported, &owner, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr);

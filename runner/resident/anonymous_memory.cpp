@@ -62,6 +62,8 @@ std::vector<Span> AnonymousMemoryClassifier::statics() const {
         first, &next, [](const proc::Mapping& part) { return part.permissions.find('x') != std::string::npos; });
     if (next.inode != 0 || first->offset != 0 || !has_code) continue;
     const auto module = proc::RemoteModule::at(memory_, first->start);
+    // Other mappings may lie in a gap before the module's data, as they do in an older loader.
+    if (module && mapping.end <= module->variables().initialized.start) continue;
     const uint64_t end = module ? module->extent().end : 0;
     for (size_t rest = index + 1; rest < mappings_.size() && mappings_[rest].inode == 0; ++rest) {
       if (mappings_[rest].start >= end) break;

@@ -90,6 +90,13 @@ TEST_F(OtherSystems, PoolsAndUnseenHeapsAreFoundOnAnOldGlibc) {
             "409700\n");
 }
 
+TEST_F(OtherSystems, AMappingInAGapBetweenAModulesSegmentsIsNotItsStaticData) {
+  sandbox.must(R"(cc -no-pie -Wl,-z,max-page-size=0x200000,-z,noseparate-code $FIXTURES/portable/segment_gap.c -o gap
+                  tinyprof-run --preload -o r -- ./gap)");
+  EXPECT_EQ(sandbox.must("tinyprof-analyze resident r --at exit --format jsonl | jq -s '.[0].parts.mappings'"),
+            "1048576\n");
+}
+
 // gVisor links its vDSO at a high address, so the bias wraps round, and an address that lacks it is the larger.
 TEST(DynamicSection, IsRelocatedOnlyIfItIsWritableAndTheLoaderHasBeenThere) {
   constexpr uint64_t linked_at = 0xffff'ffff'ff70'0000;
