@@ -70,9 +70,7 @@ constexpr uint64_t max_one_time_blocks = 1024;
 constexpr uint64_t glibc_stream_bytes = 472;
 constexpr uint64_t old_glibc_stream_bytes = 552;  // In 2.28.
 
-bool is_file(std::string_view module, std::string_view prefix) {
-  return module.substr(module.rfind('/') + 1).starts_with(prefix);
-}
+bool is_file(std::string_view module, std::string_view prefix) { return after_last(module, '/').starts_with(prefix); }
 
 class Owners {
  public:

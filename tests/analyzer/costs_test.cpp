@@ -59,7 +59,8 @@ TEST_F(Costs, AStackThatIsUnmappedBetweenASnapshotAndItsNoteIsStillAStack) {
         "map call=mmap address=40960 len=40960 page_flags=131106 stack_id=1 operation_id=1 time_ns=1000" + pages,
         "unmap call=munmap address=40960 len=40960 old_len=40960 stack_id=2 operation_id=2 time_ns=" + time + pages,
         note("memory_snapshot",
-             R"({"cause":"periodic","waiter":0,"regions":[[10,10,2,"rw-p","anonymous",""]],"present":[[18,2]],"more":false})",
+             R"({"cause":"periodic","waiter":0,"regions":[[10,10,2,"rw-p","anonymous",""]],)"
+             R"("present":[[18,2]],"more":false})",
              "time_ns=3000"),
     }));
     return rows("resident l.jsonl", "resident").at(0).at("parts");
