@@ -69,13 +69,14 @@ struct RootedGraph {
 // For each node, the first two roots that reach it, each plus 1.
 PageArray<std::array<uint32_t, 2>> find_holders(const RootedGraph& graph) {
   PageArray<std::array<uint32_t, 2>> holders(graph.first_edge.size());
+  const Digraph edges = graph.view();
   std::vector<uint32_t> pending;
   for (const std::vector<uint32_t>& rank : graph.ranks) {
     for (const uint32_t root : rank) {
       for (pending.assign(1, root); !pending.empty();) {
         const uint32_t node = pending.back();
         pending.pop_back();
-        for (const uint32_t target : graph.view().targets_of(node)) {
+        for (const uint32_t target : edges.targets_of(node)) {
           auto& [first, second] = holders[target];
           if (first == root + 1 || second != 0) continue;
           (first == 0 ? first : second) = root + 1;
