@@ -16,12 +16,12 @@ struct Session {
 };
 
 struct AuditRecord {
-  int session;
-  int status;
+  int session, status;
 };
 
 [[gnu::noinline]] std::unique_ptr<Session> open_session(int id) {
-  return std::make_unique<Session>(Session{"user-" + std::to_string(id), std::vector<char>(3000, ' ')});
+  std::vector<char> buffer(3000, ' ');
+  return std::make_unique<Session>(Session{"user-" + std::to_string(id), std::move(buffer)});
 }
 
 [[gnu::noinline]] void audit(std::pmr::list<AuditRecord>& log, int id) { log.push_back({id, 200}); }

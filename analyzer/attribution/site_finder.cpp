@@ -29,10 +29,21 @@ FramePosition SiteFinder::site(StackIndex stack) {
 FramePosition SiteFinder::find_site(StackIndex stack) {
   const FramePosition position = site_by_names(stack);
   if (!position || code_at(position.address).named) return position;
+  if (const FramePosition caller = is_cgo_malloc(position) ? program_from(outer(position)) : FramePosition())
+    return caller;
   if (!std::exchange(has_met_unnamed_site_, true)) find_unnamed_wrappers();
   FramePosition site = position;
   while (site && unnamed_wrappers_.contains(site.address)) site = program_from(outer(site));
   return site ? site : position;
+}
+
+// cgo's C function around malloc has no name in a stripped program, but the Go function that calls it has.
+bool SiteFinder::is_cgo_malloc(FramePosition position) {
+  for (position = outer(position); position; position = outer(position)) {
+    const std::string& function = ledger_.names.frames(position.address)[position.inlined].function;
+    if (!function.starts_with("runtime.")) return function.ends_with("._cgo_cmalloc");
+  }
+  return false;
 }
 
 // Without names, a wrapper is recognised from the call graph: a module calls the allocator from only a few places, and

@@ -75,6 +75,7 @@ class SiteFinder {
   bool serves_allocator(FramePosition position);
   FramePosition find_site(StackIndex stack);
   FramePosition site_by_names(StackIndex stack);
+  bool is_cgo_malloc(FramePosition position);
   void find_unnamed_wrappers();
 
   const ReplayResult& ledger_;

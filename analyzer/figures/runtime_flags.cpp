@@ -36,6 +36,7 @@ struct StackTraits {
   bool has_unnamed_code = false;  // Of these two, only generated code.
   bool has_named_code = false;
   bool ends_in_generated_code = false;
+  bool has_entered_javascript = false;
   bool has_v8_interpreter = false;
   bool has_interpreted_name = false;
   bool has_java_interpreter = false;  // With no method of the program's own nearer to the allocation.
@@ -63,6 +64,10 @@ class TraitFinder {
     const std::span<const ledger::SourceFrame> names = ledger_.names.known_frames(frame.address);
     const std::string_view function = names.empty() ? std::string_view() : names.back().function;
     traits.has_v8_interpreter |= function == "Builtins_InterpreterEntryTrampoline";
+    // Debian's libnode is stripped, so any of its unnamed code below JavaScript's entry may be the interpreter.
+    traits.has_v8_interpreter |=
+        traits.has_entered_javascript && function.empty() && is_node_file(ledger_.names.module_path(frame.address));
+    traits.has_entered_javascript |= function.starts_with("v8::internal::Execution::Call");
     if (ledger_.names.module(frame.address) != nullptr || function.starts_with("Builtins_")) return traits;
     // A stack ends in HotSpot's stub for deoptimisation whatever the flags.
     traits.ends_in_generated_code |= frame.caller == 0 && !function.ends_with("Blob");

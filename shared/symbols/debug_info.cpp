@@ -178,12 +178,14 @@ std::optional<uint64_t> address_of(Dwarf_Die variable) {
 
 // Whether a function of a split unit is from another build than its skeleton. GCC's id of a unit changes with any edit,
 // but LLVM's covers only names and types.
-bool is_stale(Dwarf_Die skeleton, Dwarf_Die function, const FunctionSymbol* symbol) {
+bool is_stale(const SplitUnits& split, Dwarf_Die skeleton, Dwarf_Die function, const FunctionSymbol* symbol) {
   Dwarf_Die unit;
   const char* producer = dwarf_diecu(&function, &unit, nullptr, nullptr) ? string_of(unit, DW_AT_producer) : nullptr;
   if (producer != nullptr && std::string_view(producer).starts_with("GNU ")) return false;
-  Span code;
-  if (dwarf_lowpc(&function, &code.start) != 0 || dwarf_highpc(&function, &code.end) != 0) return false;
+  std::vector<Span> parts;
+  split.for_each_range(function, [&](Span part) { parts.push_back(part); });
+  if (parts.size() != 1) return false;
+  const Span code = parts.front();
   if (symbol != nullptr && symbol->code != code) return true;
 
   // A prologue has the line of the opening brace, which cannot come before the function's name.
@@ -218,7 +220,7 @@ class DebugInfo::Index {
     const Scopes& scopes = scopes_of(full_unit);
     Name name;
     const Scopes::Scope* function = scopes.function_at(address, symbol);
-    if (function != nullptr && (full_unit.cu == unit->cu || !is_stale(*unit, scopes.die(*function), symbol))) {
+    if (function != nullptr && (full_unit.cu == unit->cu || !is_stale(split_, *unit, scopes.die(*function), symbol))) {
       const Dwarf_Die die = scopes.die(*function);
       const Scopes& calls = calls_.try_emplace(die.addr, split_, die, Scopes::Kinds::inlined_calls).first->second;
       for (const Scopes::Scope* call = calls.at(address); call != nullptr; call = calls.parent(*call)) {

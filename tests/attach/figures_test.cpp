@@ -52,7 +52,7 @@ TEST_F(AttachFigures, TheyAreTheSameOnAnOldGlibcAndAnOldKernel) {
 // The runner has a user namespace, in which it may enter the container's network namespace as root may.
 TEST_F(AttachFigures, AnOldKernelCanAttachToAContainer) {
   must(R"sh(cc $FIXTURES/portable/without.c -o without
-            unshare --map-root-user ./without pidfd_open,pidfd_getfd bash -ec 'source $FIXTURES/attach/steps.sh
+            unshare --map-root-user ./without pidfd_getfd bash -ec 'source $FIXTURES/attach/steps.sh
               start unshare --net --pid --fork --kill-child --mount-proc traceable obedient
               outer=$program; program=$(pgrep -P $outer)
               attach --trust-seccomp; tell leak; detach; program=$outer; finish')sh");

@@ -23,9 +23,11 @@ class Python : public Analyzing {
     return rows("top r " + flags, "top_site").at(0);
   }
 
+  // With its list comprehensions, which were functions of their own before Python 3.12.
   [[nodiscard]] uint64_t cost_of(const std::string& function, const std::string& flags = "--by leaked") const {
     uint64_t sum = 0;
-    for (const auto& [name, value] : values("top r --top 1000 " + flags)) sum += name == function ? value : 0;
+    for (const auto& [name, value] : values("top r --top 1000 " + flags))
+      sum += name == function || name == function + ".<locals>.<listcomp>" ? value : 0;
     return sum;
   }
 
@@ -93,8 +95,8 @@ kept = keep(400_000))";  // Each of 96 bytes, and 8 in the list.
 
 TEST_F(Python, SmallObjectsAreTheHeapThatIsResidentAndNoneIsLost) {
   record_job(many_small_objects);
-  EXPECT_EQ(cost_of("keep.<locals>.<listcomp>", "--by leaked --block-size 96..96"), 400'000 * 96);
-  EXPECT_EQ(cost_of("keep.<locals>.<listcomp>", "--by resident --at exit --block-size 96..96"), 400'000 * 96);
+  EXPECT_EQ(cost_of("keep", "--by leaked --block-size 96..96"), 400'000 * 96);
+  EXPECT_EQ(cost_of("keep", "--by resident --at exit --block-size 96..96"), 400'000 * 96);
   EXPECT_EQ(overview("r")["lost_bytes"], 0);
   // pymalloc puts no header before a block, as glibc does.
   for (const json& part : rows("resident r --at exit", "resident_part")) {
@@ -105,7 +107,7 @@ TEST_F(Python, SmallObjectsAreTheHeapThatIsResidentAndNoneIsLost) {
 TEST_F(Python, SmallObjectsAreSampled) {
   box.write("job.py", many_small_objects + std::string("\nkept = None; kept = keep(400_000); import os; os._exit(0)"));
   box.must("TINYPROF_SAMPLE_SEED=1 tinyprof-run --preload --sample 8K -o r -- /usr/bin/python3 job.py");
-  EXPECT_NEAR(cost_of("keep.<locals>.<listcomp>", "--by leaked --block-size 96..96"), 400'000 * 96,
+  EXPECT_NEAR(cost_of("keep", "--by leaked --block-size 96..96"), 400'000 * 96,
               4e6);  // 7 deviations.
 }
 
@@ -171,11 +173,12 @@ for started in ctypes.c_int(), ctypes.c_int():
 }
 
 TEST_F(Python, IsFoundHoweverItIsEmbedded) {
-  // Each life of the interpreter makes 10,000 small objects.
+  // Each life of the interpreter makes 10,000 small objects. Debian 13's archive lacks the code of sha2.
   box.write("steps", R"sh(build() { cc -g $FIXTURES/python/embed.c $(/usr/bin/python3-config --includes) "$@"; }
       linked() { build -o p $(/usr/bin/python3-config --embed --libs) "$@"; }
       opened() { linked -shared -fPIC; mv p plugin.so; build -o p -DHOST; }
-      archive() { build -o p -no-pie $(/usr/bin/python3-config --configdir)/libpython3.*[0-9].a -lm -lz -lexpat; }
+      archive() { build -o p -no-pie $(/usr/bin/python3-config --configdir)/libpython3.*[0-9].a -lm -lz -lexpat \
+        -Wl,--warn-unresolved-symbols; }
       $1
       tinyprof-run --preload --force -o r -- ./p \
         $'def first(size): [0 for _ in [0] * 10000 if b"x" * size]\nfirst(67)' \
@@ -184,7 +187,7 @@ TEST_F(Python, IsFoundHoweverItIsEmbedded) {
     SCOPED_TRACE(way);
     box.must("bash -e steps " + way);
     for (const std::string function : {"first", "second"})
-      EXPECT_EQ(cost_of(function + ".<locals>.<listcomp>", "--by calls --block-size 100..100"), 10'000);
+      EXPECT_EQ(cost_of(function, "--by calls --block-size 100..100"), 10'000);
     EXPECT_EQ(overview("r")["integrity"], "complete");
   }
   box.must("strip p");
@@ -213,15 +216,16 @@ class AttachedPython : public AttachSession {
 
 TEST_F(AttachedPython, EachVisitHasFramesAndSmallObjectsAndLeavesTheAllocatorAsItWas) {
   must(start + std::string(R"sh(for visit in 1 2; do attach; tell 'keep_rows()'; detach; done
-                                tell 'import _testcapi; assert _testcapi.pymem_getallocatorsname() == "pymalloc"'; finish)sh"));
-  EXPECT_THAT(rows_left(), ContainsRegex(";<module>;<module>;keep_rows;keep_rows.<locals>.<listcomp>;[^ ]* 1000000\n"));
+                                tell 'assert allocator_name() == "pymalloc"'; finish)sh"));
+  EXPECT_THAT(rows_left(),
+              ContainsRegex(";<module>;<module>;keep_rows;(keep_rows.<locals>.<listcomp>;)?[^ ]* 1000000\n"));
 }
 
 TEST_F(AttachedPython, TracemallocMayStopOrStartMeanwhile) {
   must(start + std::string(R"sh(tell 'tracemalloc.start()'; attach
                                 tell 'keep_rows()' 'tracemalloc.stop()' 'kept.clear()' 'keep_rows()' 'tracemalloc.start()'; detach
                                 tell 'tracemalloc.stop()'
-                                tell 'import _testcapi; assert _testcapi.pymem_getallocatorsname() == "pymalloc"'; finish)sh"));
+                                tell 'assert allocator_name() == "pymalloc"'; finish)sh"));
   EXPECT_THAT(rows_left(), testing::MatchesRegex("[^\n]*keep_rows[^\n]* 1000000\n"));
 }
 

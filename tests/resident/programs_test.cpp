@@ -255,7 +255,7 @@ start "$BUILD/tests/known_rss" touched_later; attach; tell touch; detach; finish
 }
 
 TEST_F(Resident, RoundingIsWhatEachAllocatorSaysAndIsNotPinned) {
-  for (const std::string library : {"libtcmalloc_minimal.so.4", "libmimalloc.so.2", "libjemalloc.so.2"}) {
+  for (const std::string library : {"libtcmalloc_minimal.so.4", "libmimalloc.so", "libjemalloc.so.2"}) {
     const double rounding = std::stod(sandbox.must("tinyprof-run -o r --force --preload -- env LD_PRELOAD=" + library +
                                                    " $BUILD/tests/known_rss rounded"));
     report();
