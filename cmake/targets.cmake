@@ -17,6 +17,8 @@ function(tinyprof_sanitize target)
   if(TINYPROF_SANITIZE)
     target_compile_options(${target} PUBLIC -fsanitize=${TINYPROF_SANITIZE} -fno-sanitize-recover=all -g1
                                             -UNDEBUG -D_GLIBCXX_ASSERTIONS)
+    # Otherwise Abseil's hash tables would change their layout, and no longer match its library.
+    target_compile_definitions(${target} PUBLIC NDEBUG_SANITIZER)
     target_link_options(${target} PUBLIC -fsanitize=${TINYPROF_SANITIZE})
   endif()
 endfunction()
