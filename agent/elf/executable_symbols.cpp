@@ -9,7 +9,7 @@ namespace {
 Range map_running_file() {
   const long fd = guarded_syscall<Syscall::open_to_read>("/proc/self/exe");
   if (fd < 0) return {};
-  struct stat status {};
+  struct stat status{};
   const long start = guarded_syscall<Syscall::stat_file>(fd, &status) == 0
                          ? guarded_syscall<Syscall::map_file>(status.st_size, fd)
                          : -1;

@@ -128,10 +128,7 @@ bool destroys_heap(const EntryCall& call) {
       const bool may_be_record = call.kind.call == Call::calloc && may_be_library_record(arguments[0], arguments[1]);
       return as_word(allocate(call.kind.call, 0, call.size(), call.alignment(), real_call, may_be_record, hook));
     }
-    case Effect::frees:
-      deallocate(
-          call.kind.call, 0, call.block(), [call] { call.forward(); }, hook);
-      return 0;
+    case Effect::frees: deallocate(call.kind.call, 0, call.block(), [call] { call.forward(); }, hook); return 0;
     case Effect::allocates_into: return allocate_into(call);
     case Effect::reallocates:
     case Effect::reallocates_or_frees:

@@ -178,8 +178,7 @@ template <class Real, class IsKept>
 
 template <class Real>
 [[gnu::always_inline]] inline void* reallocate(Call call, void* old_block, size_t size, Real real_call) {
-  return reallocate(
-      call, old_block, size, real_call, [=] { return size != 0; }, TINYPROF_HOOK_FRAME());
+  return reallocate(call, old_block, size, real_call, [=] { return size != 0; }, TINYPROF_HOOK_FRAME());
 }
 
 }  // namespace tinyprof::agent

@@ -38,9 +38,7 @@ std::vector<ExportFormat> export_formats() {
          export_jsonl(invocation.recording(), file);
        }},
       {"html", "one page that works offline", with_site_flags({source_flag()}),
-       [](auto& invocation, auto& file) {
-         export_html(invocation.query(), {file, invocation.values("--source")});
-       }},
+       [](auto& invocation, auto& file) { export_html(invocation.query(), {file, invocation.values("--source")}); }},
       {"pprof", "a heap profile for pprof, Parca and Pyroscope", cost_flags,
        [](auto& invocation, auto& file) {
          export_pprof(invocation.cost_query("--cost", Cost::leaked), invocation.has("--cost"), file);

@@ -14,7 +14,7 @@ void refuse_repeated_ledgers(const std::deque<TreeProfiler>& trees) {
   for (const TreeProfiler& tree : trees) {
     const Recording& recording = tree.analysis().recording();
     for (const RecordedImage& image : recording.images) {
-      struct stat file {};
+      struct stat file{};
       const std::filesystem::path& path = image.ledger.empty() ? recording.path : image.ledger;
       if ((path == "-" ? fstat(0, &file) : stat(path.c_str(), &file)) != 0) continue;
       const Recording* owner = owners.try_emplace({file.st_dev, file.st_ino}, &recording).first->second;

@@ -169,7 +169,7 @@ struct Breakdown {
   [[nodiscard]] uint64_t heap() const { return (*this)[Part::heap_live].bytes + untouched_heap.bytes; }
   [[nodiscard]] ResidentCharges resident_by_stack() const;
   // The allocator that has the most free bytes of this kind.
-  [[nodiscard]] AllocatorHeap keeper_of(uint64_t FreeHeap::*kind) const {
+  [[nodiscard]] AllocatorHeap keeper_of(uint64_t FreeHeap::* kind) const {
     const auto most = std::ranges::max_element(heaps, {}, [&](const AllocatorHeap& each) { return each.free.*kind; });
     return most == heaps.end() ? AllocatorHeap{} : *most;
   }

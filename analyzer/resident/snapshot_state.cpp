@@ -43,9 +43,8 @@ RangeMap<MemoryUse> uses_of(const SnapshotState& state) {
   const auto assign_heap = [&](Span span, Allocator allocator) {
     assign(span, {some_heap, AnonymousKind::heap, 0, allocator});
     if (state.joined_late)
-      each_within(snapshot.initial, span, [&](Span old) {
-        assign(old, {Part::inherited, AnonymousKind::heap, 0, allocator});
-      });
+      each_within(snapshot.initial, span,
+                  [&](Span old) { assign(old, {Part::inherited, AnonymousKind::heap, 0, allocator}); });
   };
 
   for (const Region& region : snapshot.regions) assign(region.span, {});

@@ -121,7 +121,7 @@ Terminal::Terminal() {
   keypad(stdscr, true);
   set_escdelay(escape_delay_ms);
   curs_set(0);
-  struct sigaction action {};
+  struct sigaction action{};
   action.sa_handler = on_interrupt;
   sigaction(SIGINT, &action, nullptr);
   sigaction(SIGTERM, &action, &ncurses_action);

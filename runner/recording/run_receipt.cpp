@@ -44,8 +44,7 @@ void RunReceipt::write(const std::function<void(std::string_view)>& append) cons
     append(piece);
     piece.clear();
   };
-  each_entry(
-      *this, [&](const Process& process) { add_entry(text_of(process)); }, add_entry);
+  each_entry(*this, [&](const Process& process) { add_entry(text_of(process)); }, add_entry);
   append(piece.append(text_after_processes));
 }
 

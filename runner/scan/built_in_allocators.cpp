@@ -66,7 +66,7 @@ const BuiltInAllocators::Symbols& BuiltInAllocators::symbols_of(uint32_t module)
   return entry == by_module_.end() ? none : entry->second.symbols;
 }
 
-bool BuiltInAllocators::is_in(std::vector<Span> Symbols::*kind, uint64_t address) const {
+bool BuiltInAllocators::is_in(std::vector<Span> Symbols::* kind, uint64_t address) const {
   if (by_module_.empty()) return false;
   const CodeMap::Place place = code_.place_of(address);
   return place.role != CodeMap::Role::no_module && contains(symbols_of(place.module).*kind, place.file_address);

@@ -35,7 +35,7 @@ class BuiltInAllocators {
   // Empty until wait() has them.
   [[nodiscard]] const Symbols& symbols_of(uint32_t module) const;
   // Of a ledger address.
-  [[nodiscard]] bool is_in(std::vector<Span> Symbols::*kind, uint64_t address) const;
+  [[nodiscard]] bool is_in(std::vector<Span> Symbols::* kind, uint64_t address) const;
 
  private:
   struct Entry {

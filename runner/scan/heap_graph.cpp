@@ -98,10 +98,7 @@ class GraphReader {
       };
       add_words(0, std::exchange(root.words, {}));
       for (const Span span : std::exchange(root.spans, {})) {
-        each_gap(span, [&](Span gap) {
-          memory_.each_run(
-              gap, [&] { return span.end; }, add_words);
-        });
+        each_gap(span, [&](Span gap) { memory_.each_run(gap, [&] { return span.end; }, add_words); });
       }
       lookups.flush();
     }

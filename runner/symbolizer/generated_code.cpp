@@ -106,7 +106,7 @@ std::vector<uint64_t> GeneratedCode::refresh(bool last) {
 
 void GeneratedCode::read_map(bool last) {
   const std::filesystem::path path = map_path(owner_);
-  struct stat status {};
+  struct stat status{};
   if (stat(path.c_str(), &status) != 0) return;
   const std::pair<int64_t, int64_t> now{status.st_size, status.st_mtim.tv_sec * second + status.st_mtim.tv_nsec};
   if (now == size_and_time_ && !is_behind_ && !last) return;

@@ -33,17 +33,11 @@ void for_each_field(Struct& value, auto visit) {
 }
 
 template <class Value>
-concept Optional = requires(Value value) {
-  value.has_value();
-};
+concept Optional = requires(Value value) { value.has_value(); };
 template <class Value>
-concept List = requires(Value value) {
-  value.emplace_back();
-};
+concept List = requires(Value value) { value.emplace_back(); };
 template <class Value>
-concept HasFields = requires {
-  Value::field_list;
-};
+concept HasFields = requires { Value::field_list; };
 
 // For one of nlohmann's types. An absent value is null.
 template <class Json, class Value>

@@ -74,9 +74,8 @@ Buffer empty_image(std::vector<SectionSize> sections) {
 Buffer copied_image(const ElfFile& elf) {
   const std::vector<const Section*> sections = needed_sections(elf);
   std::vector<SectionSize> sizes(sections.size());
-  std::ranges::transform(sections, sizes.begin(), [](auto* section) {
-    return SectionSize{section->name, section->size};
-  });
+  std::ranges::transform(sections, sizes.begin(),
+                         [](auto* section) { return SectionSize{section->name, section->size}; });
   Buffer image = empty_image(std::move(sizes));
   const auto* headers = reinterpret_cast<const Elf64_Shdr*>(&image.bytes()[sizeof(Elf64_Ehdr)]) + first_content_section;
   std::vector<std::future<void>> inflating;

@@ -313,7 +313,8 @@ TEST_F(SecondHeap, EachHasItsOwnRoundingFreePagesAndLeaks) {
     EXPECT_THAT(of_heap(allocator, "pinned_bytes"), about(survivors * 15 * 112));
     EXPECT_EQ(of_heap(allocator, "returnable_bytes"), 0);
     EXPECT_THAT(total("returnable_bytes"), about(8 * mib));
-    EXPECT_EQ(part("mappings"), 4096);
+    // The program's one page, and with mimalloc 3 a few of a table that it maps as it is loaded.
+    EXPECT_THAT(part("mappings"), testing::AllOf(testing::Ge(4096), testing::Le(16384)));
     const auto most = testing::AllOf(testing::Ge(90), testing::Le(100));
     EXPECT_THAT(lost(),
                 testing::ElementsAre(testing::Pair("lost_in_glibc", most), testing::Pair("lost_in_other_heap", most)));

@@ -146,9 +146,8 @@ TEST(PagesWithData, AnOldKernelFindsThoseThatWereWritten) {
   const auto data =
       proc::PageMap(getpid()).locate_data(proc::read_smaps(getpid()).value_or(std::vector<proc::Mapping>()), {});
   std::vector<Span> found;
-  each_within(data.value_or(std::vector<Span>()), {start, start + 8 * page}, [&](Span run) {
-    found.push_back({run.start - start, run.end - start});
-  });
+  each_within(data.value_or(std::vector<Span>()), {start, start + 8 * page},
+              [&](Span run) { found.push_back({run.start - start, run.end - start}); });
   EXPECT_EQ(found, (std::vector<Span>{{2 * page, 4 * page}, {6 * page, 7 * page}}));
   munmap(pages, 8 * page);
 }

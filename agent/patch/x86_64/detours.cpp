@@ -166,8 +166,7 @@ uint64_t plan_detour(const ElfImage& module, const protocol::MovedStart& start, 
 
 void forget_detours(Range module) {
   for (StubPage& page : stub_pages) {
-    std::ranges::replace_if(
-        page.functions, [=](uint64_t function) { return module.contains(function); }, 0);
+    std::ranges::replace_if(page.functions, [=](uint64_t function) { return module.contains(function); }, 0);
   }
 }
 
