@@ -11,7 +11,7 @@ tinyprof_folder(detours USES plan symbolizer shared/freestanding shared/arch sha
   shared/ledger/model shared/symbols shared/attribution LINK absl::flat_hash_set fmt::fmt ${ZYDIS_LIBRARY})
 tinyprof_folder(attach USES base ptrace transport symbolizer detours shared/syscalls shared/protocol shared/base shared/proc LINK fmt::fmt)
 tinyprof_folder(events USES rings symbolizer shared/freestanding shared/arch shared/protocol shared/base shared/ledger/model
-  shared/checkpoint LINK absl::flat_hash_map absl::flat_hash_set)
+  shared/checkpoint shared/attribution LINK absl::flat_hash_map absl::flat_hash_set)
 tinyprof_folder(checkpoints USES base events shared/freestanding shared/base shared/ledger/model shared/ledger/io
   shared/ledger/packed shared/checkpoint LINK absl::flat_hash_map absl::flat_hash_set fmt::fmt)
 tinyprof_folder(python USES rings events shared/protocol shared/base shared/ledger/model shared/attribution

@@ -11,8 +11,8 @@ namespace tinyprof::agent {
 namespace {
 
 struct ModuleEntry {
-  std::atomic<uint64_t>
-      end;  // 0 in a free entry. Storing it publishes the rest, and a reader loads it before and after.
+  // 0 in a free entry. Storing it publishes the rest, and a reader loads it before and after.
+  std::atomic<uint64_t> end;
   std::atomic<uint64_t> start;
   std::atomic<const link_map*> map;
   std::atomic<uint64_t> eh_frame_header;
@@ -64,8 +64,8 @@ void list_modules() {
   module_entries_used.store(0);
   const auto add_all = [](const link_map* map) {
     for (; map != nullptr; map = map->l_next) {
-      // A thread that is stopped in dlclose may have unmapped it. The loader is in every namespace, with a proxy
-      // record.
+      // The loader has a proxy record in every other namespace.
+      // A thread that is stopped in dlclose may have unmapped the module.
       if (is_link_map(map) && is_readable(reinterpret_cast<uint64_t>(map->l_ld))) add_module(map);
     }
   };

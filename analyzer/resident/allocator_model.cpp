@@ -1,5 +1,8 @@
 #include "analyzer/resident/allocator_model.h"
 
+#include "shared/attribution/glibc_files.h"
+#include "shared/attribution/pattern.h"
+
 namespace tinyprof::analyzer {
 
 // A thread's cache has a bin for each size up to this. From 2.42 a tunable adds one for each doubling above it.
@@ -10,8 +13,8 @@ constexpr uint64_t max_cache_count = UINT16_MAX;
 constexpr uint64_t max_cached_chunk = 4 << 20;
 
 Allocator allocator_in(std::string_view path) {
-  const std::string_view name = path.substr(path.rfind('/') + 1);
-  if (name.starts_with("libc.so") || name.starts_with("libc-2.")) return Allocator::glibc;
+  if (is_libc(path)) return Allocator::glibc;
+  const std::string_view name = after_last(path, '/');
   if (name.starts_with("libjemalloc")) return Allocator::jemalloc;
   // Their debugging builds add bytes of their own to each block.
   if (name.find("debug") != std::string_view::npos) return Allocator::other;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "shared/attribution/allocator_symbols.h"
+#include "shared/attribution/glibc_files.h"
 
 namespace tinyprof::analyzer {
 namespace {
@@ -64,9 +65,7 @@ PageCaller Heaps::caller_of(const ledger::Event& page_operation, const ReplayRes
   const auto [entry, added] = callers_.try_emplace(stack, PageCaller{.stack = stack});
   PageCaller& caller = entry->second;
   if (!added || ledger.stacks[stack].leaf == 0) return caller;
-  const auto is_in_libc = [&](uint64_t address) {
-    return allocator_in(ledger.names.module_path(address)) == Allocator::glibc;
-  };
+  const auto is_in_libc = [&](uint64_t address) { return is_libc(ledger.names.module_identity(address)); };
   caller.address = ledger.stacks.site(stack);
   // Any allocator may move the break through libc's sbrk.
   if (page_operation.call == Call::brk && is_in_libc(caller.address))

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "shared/arch/arch.h"
+#include "shared/attribution/glibc_files.h"
 #include "shared/ledger/model/python_frames.h"
 
 namespace tinyprof::runner {
@@ -17,10 +18,9 @@ constexpr uint64_t module_shift_limit = ledger::python_addresses.start;  // Modu
 constexpr uint64_t first_generated_shift = ledger::python_addresses.end;
 constexpr uint64_t last_generated_shift = (1ULL << 63) - generation;
 
-CodeMap::Role role_of_library(std::string_view path) {
-  const std::string_view name = path.substr(path.rfind('/') + 1);
-  if (name.starts_with("ld-linux")) return CodeMap::Role::loader;
-  return name.starts_with("libc.so") ? CodeMap::Role::libc : CodeMap::Role::library;
+CodeMap::Role role_of_library(std::string_view module) {
+  if (is_loader(module)) return CodeMap::Role::loader;
+  return is_libc(module) ? CodeMap::Role::libc : CodeMap::Role::library;
 }
 
 }  // namespace

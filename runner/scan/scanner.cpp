@@ -7,6 +7,7 @@
 #include "runner/scan/lost_structures.h"
 #include "runner/scan/retainers.h"
 #include "shared/arch/arch.h"
+#include "shared/attribution/glibc_files.h"
 #include "shared/base/clock.h"
 #include "shared/base/error.h"
 
@@ -30,10 +31,6 @@ void add_python_objects(const BlockIndex& blocks, std::vector<Root>& roots) {
     if (block.maker == HeapBlock::pymalloc) root.words.push_back(block.address);
   });
   if (!root.words.empty()) roots.push_back(std::move(root));
-}
-
-bool is_glibc(const std::string& path) {
-  return path.find("/libc.so") != std::string::npos || path.find("/libc-2.") != std::string::npos;
 }
 
 // From glibc 2.43, the main thread keeps its id when it ends.
@@ -68,7 +65,7 @@ OtherHeaps other_heaps_in(const CodeMap& code) {
 
 SlackByAddress slack_of(const std::string& allocator, const OtherHeaps& others, const MappingOwners::Pages& pages) {
   if (!others.has_built_in) {
-    if (others.allocator_libraries == 0 && is_glibc(allocator)) return {Slack::glibc};
+    if (others.allocator_libraries == 0 && is_libc(allocator)) return {Slack::glibc};
     if (others.allocator_libraries == 1 && allocator.find("libjemalloc") != std::string::npos) return {Slack::jemalloc};
   }
   return {Slack::unknown, pages.glibcs, pages.jemallocs};
@@ -165,7 +162,7 @@ void Scanner::read_process(const ScanRequest& request, const std::vector<StillTh
                           .origin = process_.origin,
                           .has_unknown_blocks = is_moving ||
                                                 (process_.origin == Origin::exec && heap_.has_freed_unknown_block()) ||
-                                                (others.may_call_malloc && !is_glibc(process_.allocator)),
+                                                (others.may_call_malloc && !is_libc(process_.allocator)),
                           .glibc_has_unknown_blocks = others.may_call_malloc,
                           .uses_fibers = habits.uses_fibers});
   add_allocators_own_blocks(blocks, roots);

@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "shared/attribution/function_names.h"
+#include "shared/attribution/glibc_files.h"
 #include "shared/attribution/pattern.h"
 #include "shared/attribution/wrappers.h"
 
@@ -70,8 +71,6 @@ constexpr uint64_t max_one_time_blocks = 1024;
 constexpr uint64_t glibc_stream_bytes = 472;
 constexpr uint64_t old_glibc_stream_bytes = 552;  // In 2.28.
 
-bool is_file(std::string_view module, std::string_view prefix) { return after_last(module, '/').starts_with(prefix); }
-
 class Owners {
  public:
   Owners(const ledger::FrameTree& tree, const std::function<NamedCode(uint64_t)>& code_at)
@@ -107,7 +106,7 @@ class Owners {
     auto [frames, module] = code_at_(address);
     if (frames.empty()) frames = {&unnamed, 1};
     Verdict& verdict = entry->second;
-    verdict.unnamed_in_libc = frames.front().function.empty() && is_file(module, "libc.so");
+    verdict.unnamed_in_libc = frames.front().function.empty() && is_libc(module);
     for (const ledger::SourceFrame& frame : frames) {
       const Role role = Wrappers().role(frame, module);
       if (&frame == frames.data()) verdict.in_library = role == Role::library;
@@ -119,7 +118,7 @@ class Owners {
 
   static std::optional<Owner> owner_of(const ledger::SourceFrame& frame, std::string_view module) {
     // Before glibc 2.34, libdl keeps a block for each thread's last error.
-    if (is_loader(module) || is_file(module, "libdl.so")) return Owner::runtime;
+    if (is_loader(module) || is_libdl(module)) return Owner::runtime;
     const std::string name = bare_name(frame.function);
     const auto is_name = [&](std::string_view pattern) { return matches_whole(pattern, name); };
     if (std::ranges::any_of(keepers, is_name)) return Owner::runtime;

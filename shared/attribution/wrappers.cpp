@@ -5,6 +5,7 @@
 #include <cctype>
 
 #include "shared/attribution/function_names.h"
+#include "shared/attribution/glibc_files.h"
 #include "shared/attribution/pattern.h"
 
 namespace tinyprof {
@@ -123,7 +124,5 @@ bool is_library_of_pool(std::string_view pool, std::string_view module) {
   const std::string_view name = after_last(module, '/');
   return pool == glib_pool && (name.starts_with("libglib-2.0.") || name.starts_with("libgobject-2.0."));
 }
-
-bool is_loader(std::string_view module) { return after_last(module, '/').starts_with("ld-linux"); }
 
 }  // namespace tinyprof

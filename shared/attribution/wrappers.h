@@ -23,7 +23,7 @@ class Wrappers {
   // Each is a function's name, with or without its parameters, in which `*` stands for any characters.
   explicit Wrappers(std::vector<std::string> declared = {}) : declared_(std::move(declared)) {}
 
-  // `module` is the path of the frame's file, or empty.
+  // `module` is the ModuleNote::identity() of the frame's file, or empty.
   [[nodiscard]] Role role(const ledger::SourceFrame& frame, std::string_view module) const;
   [[nodiscard]] bool any_declared() const { return !declared_.empty(); }
 
@@ -31,7 +31,6 @@ class Wrappers {
   std::vector<std::string> declared_;
 };
 
-bool is_loader(std::string_view module);
 // Whether this is malloc, new or another function of a heap allocator, so that all that it calls is the allocator's
 // too.
 bool is_heap_allocator(std::string_view function);
