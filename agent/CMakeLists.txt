@@ -4,8 +4,9 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 # A sanitizer or a distribution's hardening would bring in a runtime, so those flags are taken back.
 add_compile_options(-O2 -DNDEBUG -Wframe-larger-than=1024
-  -fno-exceptions -fno-rtti -fno-threadsafe-statics -fasynchronous-unwind-tables -ftls-model=initial-exec
-  -fno-sanitize=all -fno-stack-protector -U_FORTIFY_SOURCE -U_GLIBCXX_ASSERTIONS -fno-lto)
+  -fno-exceptions -fasynchronous-unwind-tables -ftls-model=initial-exec
+  -fno-sanitize=all -fno-stack-protector -U_FORTIFY_SOURCE -U_GLIBCXX_ASSERTIONS -fno-lto
+  "$<$<COMPILE_LANGUAGE:CXX>:-fno-rtti;-fno-threadsafe-statics>")
 
 # In order: a folder uses only those above it.
 tinyprof_folder(arch)
