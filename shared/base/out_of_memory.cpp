@@ -7,6 +7,7 @@
 #include <cerrno>
 #include <csignal>
 #include <cstdio>
+#include <cstdlib>
 #include <new>
 #include <system_error>
 
@@ -22,8 +23,12 @@ const char* unfinished_file = nullptr;
 std::atomic<bool> has_run_out = false;
 
 // libdw does not check every allocation, and crashes or fails an assertion after one has failed.
-void on_crash(int signal) {
+void exit_if_memory_is_the_cause() {
   if (errno == ENOMEM || has_run_out) exit_out_of_memory();
+}
+
+void on_crash(int signal) {
+  exit_if_memory_is_the_cause();
   (void)std::signal(signal, SIG_DFL);
   (void)std::raise(signal);
 }
@@ -68,3 +73,13 @@ std::string message_of(const std::exception& error) {
 }
 
 }  // namespace tinyprof
+
+// Takes the place of libc's, for the libraries too. The runner blocks SIGABRT so as to pass it on to the command, and
+// from glibc 2.41 on `abort` runs no handler of a blocked SIGABRT.
+extern "C" [[gnu::noreturn]] void __assert_fail(const char* assertion, const char* file, unsigned line,
+                                                const char* function) noexcept {
+  tinyprof::exit_if_memory_is_the_cause();
+  (void)std::fprintf(stderr, "%s: %s:%u: %s: the assertion `%s` failed\n", program_invocation_short_name, file, line,
+                     function, assertion);
+  std::abort();
+}
