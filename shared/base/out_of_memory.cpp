@@ -1,5 +1,6 @@
 #include "shared/base/out_of_memory.h"
 
+#include <execinfo.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -47,6 +48,9 @@ void prepare_for_out_of_memory(int status) {
   exit_status = status;
   reserve = mmap(nullptr, reserve_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   std::set_new_handler(throw_out_of_memory);
+  // libc opens its unwinder when an exception first passes through it, and aborts if it cannot. This opens it now.
+  void* frame = nullptr;
+  backtrace(&frame, 1);
   for (const int signal : {SIGSEGV, SIGABRT}) {
     // A command inherits a signal that is ignored, and a sanitizer has handlers of its own.
     struct sigaction inherited = {};
