@@ -118,17 +118,19 @@ Frames Names::look_up(uint64_t address) const {
   return better.size() > (has_line ? 1 : 0) ? better : frames;
 }
 
+std::string Names::address_text(uint64_t address) const {
+  const ledger::ModuleNote* note = module(address);
+  if (note == nullptr) return fmt::format("{:#x}", address);
+  return fmt::format("{}+{:#x}", note->path.substr(note->path.rfind('/') + 1), address - note->bias);
+}
+
 const Names::Resolved& Names::resolve(uint64_t address) const {
   if (const auto found = resolved_.find(address); found != resolved_.end()) return found->second;
   Resolved result{look_up(address)};
   result.known = !result.frames.empty();
   if (!result.known) result.frames.emplace_back();
-  const ledger::ModuleNote* note = module(address);
   for (ledger::SourceFrame& frame : result.frames) {
-    if (!frame.function.empty()) continue;
-    frame.function = note == nullptr
-                         ? fmt::format("{:#x}", address)
-                         : fmt::format("{}+{:#x}", note->path.substr(note->path.rfind('/') + 1), address - note->bias);
+    if (frame.function.empty()) frame.function = address_text(address);
   }
   return resolved_.emplace(address, std::move(result)).first->second;
 }

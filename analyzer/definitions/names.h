@@ -25,9 +25,11 @@ std::shared_ptr<DebugFolders> open_debug_folders(std::vector<std::filesystem::pa
 // address with no line last only until the next note, which may name it better.
 class Names {
  public:
-  // The frames at an address, innermost inlined frame first, and never none. A function that has no name is
-  // `module+0xoffset`, or `0xaddress` outside every module. The text is the program's: escape it for where it goes.
+  // The frames at an address, innermost inlined frame first, and never none. A function that has no name gets
+  // address_text(). The text is the program's: escape it for where it goes.
   [[nodiscard]] std::span<const ledger::SourceFrame> frames(uint64_t address) const { return resolve(address).frames; }
+  // `module+0xoffset`, or `0xaddress` outside every module.
+  [[nodiscard]] std::string address_text(uint64_t address) const;
   // Only what is known: none for an address that has no name.
   [[nodiscard]] std::span<const ledger::SourceFrame> known_frames(uint64_t address) const;
   // Null outside every module, and in ledgers of other writers.

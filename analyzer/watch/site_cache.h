@@ -26,8 +26,11 @@ class SiteCache {
   std::optional<uint32_t> place_after(StackIndex stack, std::span<const uint32_t> path);
 
  private:
+  bool is_at(FramePosition position, uint32_t number);
+
   const ReplayResult& ledger_;
   const LiveCounter& counter_;
+  const Places& places_;
   uint64_t names_revision_;
   size_t stacks_;
   Profile profile_;

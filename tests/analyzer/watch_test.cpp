@@ -3,6 +3,7 @@
 
 #include "analyzer/definitions/names.h"
 #include "analyzer/watch/live_counter.h"
+#include "analyzer/watch/site_cache.h"
 #include "tests/analyzer/analyzer_fixture.h"
 
 namespace tinyprof::test {
@@ -131,6 +132,39 @@ TEST(Names, AProvisionalNameLastsUntilTheFullOneArrives) {
   EXPECT_EQ(names.frames(16).front().function, "load");
   name(16, {"load", "stepper.c", 9, 0});
   EXPECT_EQ(names.frames(16).front().line, 9);
+}
+
+TEST(SiteCache, ASiteThatWasOpenedBeforeItsFullNameKeepsItsCallers) {
+  analyzer::ReplayResult ledger;
+  const ledger::FrameTree tree{{}, {32, 0}, {16, 1}};
+  ledger.stacks.define({.id = 1, .leaf = 2}, tree);
+  analyzer::LiveCounter counter(0);
+  counter.begin(ledger);
+  const ledger::Event event;
+  const analyzer::Block block{.len = 100, .stack = 1};
+  counter.heap_changed({.event = event, .key = 1, .after = &block});
+  const Wrappers wrappers;
+  analyzer::Places places;
+  const auto place_after = [&](std::vector<uint32_t> path) {
+    return analyzer::SiteCache(ledger, counter, wrappers, places).place_after(1, path);
+  };
+  const auto name = [&](uint64_t address, const ledger::SourceFrame& frame) {
+    ledger.names.add_symbols(ledger::to_note(ledger::SymbolsNote{{{address, {frame}}}}), "");
+  };
+
+  const uint32_t unnamed = place_after({}).value_or(0);
+  name(16, {"remember", "", 0, 0});
+  const uint32_t provisional = place_after({}).value_or(0);
+  name(16, {"remember", "stepper.c", 9, 0});
+  name(32, {"on_get", "stepper.c", 20, 0});
+  const uint32_t full = place_after({}).value_or(0);
+  ASSERT_EQ(places.size(), 3);
+  for (const uint32_t opened : {unnamed, provisional, full})
+    EXPECT_EQ(places[place_after({opened}).value_or(0)].function, "on_get");
+  analyzer::Place other;
+  other.function = "forget";
+  other.named = true;
+  EXPECT_EQ(place_after({places.number_of(other)}), std::nullopt);
 }
 
 }  // namespace
