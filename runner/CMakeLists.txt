@@ -31,7 +31,7 @@ tinyprof_folder(collector USES base plan rings transport detours events checkpoi
   shared/freestanding shared/symbols LINK fmt::fmt)
 tinyprof_folder(control USES base plan shared/base LINK fmt::fmt)
 tinyprof_folder(recording USES base plan supervise detours collector control shared/base shared/ledger/model
-  shared/ledger/files shared/checkpoint LINK fmt::fmt PkgConfig::zstd)
+  shared/ledger/files shared/checkpoint shared/symbols LINK fmt::fmt PkgConfig::zstd)
 tinyprof_folder(catalog USES base plan supervise recording shared/base LINK fmt::fmt nlohmann_json::nlohmann_json
   tomlplusplus::tomlplusplus)
 tinyprof_folder(rounds USES base plan supervise recording catalog shared/base shared/proc shared/ledger/model LINK

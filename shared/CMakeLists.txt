@@ -4,7 +4,7 @@ tinyprof_folder(arch)
 tinyprof_folder(elf USES freestanding arch)
 tinyprof_folder(syscalls USES freestanding arch)
 tinyprof_folder(protocol USES freestanding elf syscalls)
-tinyprof_folder(base USES freestanding LINK fmt::fmt OpenSSL::Crypto)
+tinyprof_folder(base USES freestanding LINK fmt::fmt OpenSSL::Crypto Threads::Threads)
 tinyprof_folder(proc USES freestanding arch elf base LINK fmt::fmt)
 tinyprof_folder(ledger/model USES freestanding protocol base LINK fmt::fmt nlohmann_json::nlohmann_json
   simdjson::simdjson)
@@ -16,7 +16,7 @@ tinyprof_folder(metrics USES freestanding base ledger/model LINK absl::flat_hash
 tinyprof_folder(checkpoint USES base ledger/model ledger/packed metrics LINK fmt::fmt
   nlohmann_json::nlohmann_json)
 tinyprof_folder(symbols/dwarf USES freestanding LINK PkgConfig::dw)
-tinyprof_folder(symbols USES freestanding base ledger/model symbols/dwarf LINK ${CMAKE_DL_LIBS} ${IBERTY_LIBRARY}
+tinyprof_folder(symbols USES freestanding base ledger/model ledger/packed symbols/dwarf LINK ${CMAKE_DL_LIBS} ${IBERTY_LIBRARY}
   fmt::fmt PkgConfig::deflate PkgConfig::dw PkgConfig::lzma PkgConfig::zstd)
 tinyprof_folder(attribution USES base ledger/model metrics LINK absl::flat_hash_map)
 

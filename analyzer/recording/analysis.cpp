@@ -87,6 +87,8 @@ Analysis::Analysis(RecordingRequest request)
       ending_(ending_of(recording_)),
       figures_known_(recording_.reasons.empty()),
       reasons_(recording_.reasons) {
+  if (!request_.replay.workers)
+    request_.replay.workers = std::make_shared<WorkerPool>(usable_cores() - 1, "tinyprof-read");
   request_.replay.events_from_ns = events_read_.from_ns();
   if (!recording_.reasons.empty()) request_.replay.held = std::make_shared<ledger::HeldLedgers>();
   request_.replay.may_be_unwritten = !recording_.reasons.empty() || !recording_.lone_ledger;

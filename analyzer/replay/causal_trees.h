@@ -31,10 +31,9 @@ class CausalTrees {
   void look_ahead() { decide(nullptr); }
   // `next` is the event after it, if that is at hand. Throws for what breaks v3's causal rules.
   void add(const Operation& operation, const ledger::Event* next);
-  // A shortcut for events that are all in the window or all outside it, the first of which must have the number `seq`.
-  // Moves `events` past the ordinary allocations and frees at its start, which break no rule; if a consumer throws, up
-  // to that call.
-  void add_fast(std::span<const ledger::Event>& events, uint64_t seq, bool in_window);
+  // A shortcut for calls that are all in the window or all outside it, in a ledger of ours. Removes those at the start
+  // of the run that break no rule.
+  void add_fast(ledger::CallRun& run, bool in_window);
 
   // For going on from a checkpoint: announces one of its mappings, and takes the operations that are under way there.
   void restore(const ledger::PageOperation& operation, bool in_window);
@@ -68,7 +67,7 @@ class CausalTrees {
   [[nodiscard]] bool is_heap_call(const ledger::Event& event) const;
   [[nodiscard]] bool backs(const ledger::Event& child, const ledger::Event* next) const;
   template <bool large_table>
-  void add_fast_with(std::span<const ledger::Event>& events, uint64_t seq, bool in_window);
+  void add_fast_with(ledger::CallRun& run, bool in_window);
   void follow_existing_block(const Operation& operation);
   void add_root(const Operation& operation);
   void add_root_pages(const Operation& operation);

@@ -76,12 +76,8 @@ void Pass::events(std::span<const Event> events) {
   if (is_defining_) return take_definitions(events);
   if (ledger_.events == 0) ledger_.start_ns = events.front().time_ns;
   std::span<const Event> rest = events;
-  const WindowFilter::Reach reach = window_.reach_of(events);
   try {
-    for (take_fast_path(rest, reach); !rest.empty(); take_fast_path(rest, reach)) {
-      take(rest[0], rest.size() > 1 ? &rest[1] : nullptr);
-      rest = rest.subspan(1);
-    }
+    for (; !rest.empty(); rest = rest.subspan(1)) take(rest[0], rest.size() > 1 ? &rest[1] : nullptr);
   } catch (const Error& error) {
     if (!error.place().empty()) throw;
     throw Error(error.name(), error.cause(), reader_.place(rest[0]));
@@ -90,6 +86,35 @@ void Pass::events(std::span<const Event> events) {
   ledger_.end_ns = std::max(ledger_.end_ns, events.back().time_ns);
   if (options_.copy != nullptr) options_.copy->events(events);
   if (options_.progress) options_.progress(reader_.progress());
+}
+
+void Pass::calls(ledger::CallRun run) {
+  const bool may_be_fast = ledger_.process && operation_consumers_.empty() && options_.copy == nullptr && !is_defining_;
+  while (!run.calls.empty()) {
+    const std::optional<bool> in_window =
+        may_be_fast && !findings_.stopped && run.seq == last_seq_ + 1
+            ? window_.includes_all(run.seq, {run.time_ns, run.seq + 2 * run.calls.size()})
+            : std::nullopt;
+    if (!in_window) return Sink::calls(run);
+    take_fast_path(run, *in_window);
+    if (run.calls.empty()) break;
+    ledger::CallRun one = run;
+    one.calls = run.calls.first(run.calls.front().entries());
+    Sink::calls(one);
+    run.take_event();
+  }
+  if (options_.progress) options_.progress(reader_.progress());
+}
+
+void Pass::take_fast_path(ledger::CallRun& run, bool in_window) {
+  try {
+    trees_.add_fast(run, in_window);
+  } catch (const Error& error) {
+    if (!error.place().empty()) throw;
+    throw Error(error.name(), error.cause(), reader_.place());
+  }
+  ledger_.events += run.seq - 1 - std::exchange(last_seq_, run.seq - 1);
+  ledger_.end_ns = std::max(ledger_.end_ns, run.time_ns);
 }
 
 Findings Pass::finish(bool whole_file) {
@@ -102,15 +127,6 @@ Findings Pass::finish(bool whole_file) {
   window_.add_matches(options_.matches != nullptr ? *options_.matches : findings_.matches);
   ledger_.stacks.keep_tree();
   return std::move(findings_);
-}
-
-void Pass::take_fast_path(std::span<const Event>& events, WindowFilter::Reach reach) {
-  if (events.empty() || !operation_consumers_.empty() || findings_.stopped) return;
-  const std::optional<bool> in_window = window_.includes_all(last_seq_ + 1, reach);
-  if (!in_window) return;
-  const size_t before = events.size();
-  trees_.add_fast(events, last_seq_ + 1, *in_window);
-  last_seq_ += before - events.size();
 }
 
 void Pass::take(const Event& event, const Event* next) {

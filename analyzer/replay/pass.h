@@ -41,6 +41,7 @@ class Pass final : public ledger::Sink {
   void coverage(const ledger::Coverage& coverage) override;
   void stack(const ledger::Stack& stack, const ledger::FrameTree& tree) override;
   void events(std::span<const ledger::Event> events) override;
+  void calls(ledger::CallRun run) override;
   Findings finish(bool whole_file);
 
   // Takes the checkpoint at which the reader stands, in place of the events that it has not been given.
@@ -59,7 +60,7 @@ class Pass final : public ledger::Sink {
   [[nodiscard]] bool has_stopped() const { return findings_.stopped; }
 
  private:
-  void take_fast_path(std::span<const ledger::Event>& events, WindowFilter::Reach reach);
+  void take_fast_path(ledger::CallRun& run, bool in_window);
   void take(const ledger::Event& event, const ledger::Event* next);
   StackIndex stack_of(const ledger::Event& event);
   void note_missing_stack(const ledger::Event& event, StackIndex stack);

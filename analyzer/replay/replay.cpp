@@ -116,6 +116,7 @@ Findings read_ledger(ReplayResult& ledger, const ReplayOptions& options, const s
   }
   foresee_thread_names(ledger, options, consumers);
   const auto reader = ledger::open_reader(ledger.path, options.held.get());
+  if (options.workers) reader->use_workers(*options.workers);
   Pass pass(ledger, *reader, options, consumers);
   auto* const segments = dynamic_cast<SegmentReader*>(reader.get());
   return pass.finish(segments != nullptr ? SegmentWalk(ledger, *segments, pass, options, consumers).read()

@@ -52,6 +52,7 @@ struct ReplayOptions {
   bool is_whole_run = false;            // The run had no other image.
   WindowMatches* matches = nullptr;     // Null: this ledger alone must have the window's names.
   ledger::Sink* copy = nullptr;         // Is given the whole ledger, as it is read.
+  std::shared_ptr<WorkerPool> workers;
   std::function<void(double)> progress;
 };
 

@@ -83,14 +83,6 @@ bool WindowFilter::test(const ledger::Event& event) {
               fmt::format("event {} is in scope {}, which no scope.enter has defined", event.seq, event.scope_id));
 }
 
-WindowFilter::Reach WindowFilter::reach_of(std::span<const ledger::Event> events) const {
-  Reach reach;
-  if (whole_ || closed_) return reach;
-  for (const ledger::Event& event : events)
-    reach = {std::max(reach.time_ns, event.time_ns), std::max(reach.seq, event.seq)};
-  return reach;
-}
-
 std::optional<bool> WindowFilter::test_all(uint64_t next_seq, Reach last) const {
   if (!timed_ || window_.pool) return std::nullopt;
   if (closed_) return false;

@@ -17,12 +17,11 @@ class WindowFilter {
 
   // Call it for every event, in order. Throws MissingScopeDefinition.
   bool includes(const ledger::Event& event) { return whole_ || test(event); }
-  // The highest time and number in a batch of events.
+  // The time of a run of events, and a number that none of them is above.
   struct Reach {
     uint64_t time_ns = 0;
     uint64_t seq = 0;
   };
-  [[nodiscard]] Reach reach_of(std::span<const ledger::Event> events) const;
   // What includes() would give for each event from `next_seq` on, if that is sure to be the same and to change nothing.
   [[nodiscard]] std::optional<bool> includes_all(uint64_t next_seq, Reach reach) const {
     return whole_ ? true : test_all(next_seq, reach);

@@ -22,7 +22,10 @@ class Checkpointer final : public ledger::Writer {
   void coverage(const ledger::Coverage& coverage) override;
   void stack(const ledger::Stack& stack, const ledger::FrameTree& tree) override;
   void events(std::span<const ledger::Event> events) override;
+  // HeapAccounts has all that a checkpoint needs of these.
+  void calls(ledger::CallRun run) override { writer_->calls(run); }
   void flush() override { writer_->flush(); }
+  void use_workers(WorkerPool* workers) override { writer_->use_workers(workers); }
   // It has ended, and all its events have been given.
   void forget_thread(uint32_t id);
 

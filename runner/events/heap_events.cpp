@@ -7,6 +7,7 @@ namespace {
 
 using ledger::Event;
 using ledger::Kind;
+using ledger::Via;
 using Maker = HeapBlock::Maker;
 
 constexpr bool is_operator(Call call) { return call >= Call::operator_new && call <= Call::operator_delete_array; }
@@ -20,6 +21,9 @@ constexpr auto maker_by_call = [] {
                                                : Maker::malloc;
   return makers;
 }();
+
+// By HeapBlock::Maker.
+constexpr std::array via_by_maker{Via::malloc, Via::operator_and_malloc, Via::malloc, Via::operator_alone};
 
 void place_block(Event& event, const HeapBlock& block) {
   event.address = event.old_address = block.address;
@@ -71,20 +75,18 @@ std::map<uint32_t, ledger::Amount> HeapEvents::live_at(std::span<const uint64_t>
   return live;
 }
 
-[[gnu::always_inline]] inline OperationIds HeapEvents::ids_for(const HeapCall& call, bool with_backing) {
+OperationIds HeapEvents::ids_for(const HeapCall& call, bool with_backing) {
   Thread& thread = *call.thread;
-  if ((call.head.flags & protocol::has_children) == 0 || thread.calls.empty()) [[likely]] {
-    return operations_.begin(thread, call.node, with_backing);
-  }
+  if ((call.head.flags & protocol::has_children) == 0 || thread.calls.empty())
+    return operations_.begin(thread, call.stack.node, with_backing);
   const OperationIds ids = thread.calls.back().ids;
   thread.calls.pop_back();
   return ids;
 }
 
-[[gnu::always_inline]] inline Event& HeapEvents::add_event(Kind kind, const HeapCall& call, const OperationIds& ids,
-                                                           bool is_operator) {
+Event& HeapEvents::add_event(Kind kind, const HeapCall& call, const OperationIds& ids, bool is_operator) {
   Event& event = events_.add(kind, ids.with_backing);
-  describe(event, ids, *call.thread, call.head.call, call.stack_id);
+  describe(event, ids, *call.thread, call.head.call, call.stack.stack_id);
   if (is_operator) {
     event.allocator_id = ledger::new_allocator;
     event.layer = ledger::Layer::logical_allocator;
@@ -93,69 +95,105 @@ std::map<uint32_t, ledger::Amount> HeapEvents::live_at(std::span<const uint64_t>
   return event;
 }
 
+// Whether a call that has gone well is a ledger::CompactCall: it has no child, and no pool's request is its parent.
+[[gnu::always_inline]] inline bool HeapEvents::is_compact(const HeapCall& call) {
+  constexpr uint8_t rare = protocol::has_children | protocol::unsampled | protocol::call_failed;
+  return (call.head.flags & rare) == 0 && call.thread->requests.empty();
+}
+
+[[gnu::always_inline]] inline void HeapEvents::add_compact(Kind kind, const HeapCall& call, const HeapBlock& block,
+                                                           Via via, uint8_t alignment_log2) {
+  const ledger::CallShape shape{call.thread->id, kind, call.head.call, via, alignment_log2};
+  events_.add({block.address, block.size, block.id, call.stack.stack_id, block.scope, shape},
+              operations_.begin_under(0, via == Via::operator_and_malloc).id);
+}
+
+[[gnu::always_inline]] inline HeapBlock HeapEvents::new_block(const HeapCall& call, bool with_backing) {
+  const Maker maker = with_backing ? Maker::new_on_malloc : maker_by_call[static_cast<size_t>(call.head.call)];
+  const uint64_t id = operations_.take_allocation_ids(with_backing ? 2 : 1) + (with_backing ? 1 : 0);
+  return {call.fixed.address, id, call.thread->scope, call.fixed.size, maker, call.stack.stack_id};
+}
+
+[[gnu::always_inline]] inline void HeapEvents::keep(const HeapBlock& block, const HeapCall& call) {
+  blocks_.add(block, call.stamp);
+  count_allocation(block, call, true);
+  // An allocator may have one function for new and new[], as tcmalloc does.
+  if ((call.head.call == Call::operator_new_array || block.maker == Maker::new_alone) &&
+      (block.size == 8 || block.size == 16)) [[unlikely]] {
+    cookie_stacks_.insert(block.stack);
+  }
+}
+
 [[gnu::always_inline]] inline void HeapEvents::allocate(const HeapCall& call) {
+  if (!is_compact(call) || call.fixed.address == 0 || call.head.alignment_log2 >= 32) [[unlikely]] {
+    return allocate_with_event(call);
+  }
+  const HeapBlock block = new_block(call, (call.head.flags & protocol::wraps) != 0);
+  add_compact(Kind::alloc, call, block, via_by_maker[block.maker], call.head.alignment_log2);
+  keep(block, call);
+}
+
+[[gnu::noinline]] void HeapEvents::allocate_with_event(const HeapCall& call) {
   const OperationIds ids = ids_for(call, (call.head.flags & protocol::wraps) != 0);
-  const Maker maker = ids.with_backing ? Maker::new_on_malloc : maker_by_call[static_cast<size_t>(call.head.call)];
-  Event& event = add_event(Kind::alloc, call, ids, HeapBlock::is_operator(maker));
+  Event& event = add_event(Kind::alloc, call, ids, ids.with_backing || is_operator(call.head.call));
   event.address = event.old_address = call.fixed.address;
   event.len = call.fixed.size;
   event.alignment = alignment_of(call.head);
-  if (call.fixed.address == 0 || (call.head.flags & protocol::unsampled) != 0) [[unlikely]] {
+  if (call.fixed.address == 0 || (call.head.flags & protocol::unsampled) != 0) {
     event.succeeded = call.fixed.address != 0;
     event.tracked = !event.succeeded;
     return;
   }
-  event.allocation_id = ids.with_backing ? operations_.take_allocation_ids(2) + 1 : operations_.take_allocation_ids(1);
-  const HeapBlock block{event.address, event.allocation_id, event.scope_id, event.len, maker, call.stack_id};
-  blocks_.add(block, call.stamp);
-  count_allocation(block, call, true);
-  // An allocator may have one function for new and new[], as tcmalloc does.
-  if ((call.head.call == Call::operator_new_array || maker == Maker::new_alone) &&
-      (block.size == 8 || block.size == 16)) [[unlikely]] {
-    cookie_stacks_.insert(block.stack);
-  }
+  const HeapBlock block = new_block(call, ids.with_backing);
+  event.allocation_id = block.id;
+  keep(block, call);
 }
 
 // The events are chosen by how the block was allocated, not by how it is freed. So `new` with `free`, or `malloc` with
 // `delete`, ends every allocation id that was begun.
 [[gnu::always_inline]] inline void HeapEvents::free(const HeapCall& call, uint64_t address, uint64_t release_stamp) {
   HeapBlock block{};
-  const bool known = (call.head.flags & protocol::unsampled) == 0 && blocks_.take(address, release_stamp, block);
-  if (!known) [[unlikely]] {
-    ++unknown_frees_;
-    if (sample_bytes_ != 0 && (call.head.flags & protocol::has_children) == 0) return;
-    const OperationIds ids = ids_for(call, (call.head.flags & protocol::wraps) != 0);
-    Event& event = add_event(Kind::free, call, ids, ids.with_backing || is_operator(call.head.call));
-    event.address = event.old_address = address;
-    event.tracked = false;
-    return;
+  if ((call.head.flags & protocol::unsampled) != 0 || !blocks_.take(address, release_stamp, block)) [[unlikely]] {
+    return add_unknown_free(call, address);
   }
   if (const uint64_t peak = accounts_.meter().peak_bytes();
       peak >= next_notable_peak_ && accounts_.meter().live_bytes() - block.size < peak - peak / 128) [[unlikely]] {
     next_notable_peak_ = peak + peak / 32;
     at_peak_();
   }
-  const bool backed = block.maker == Maker::new_on_malloc;
-  const OperationIds ids = ids_for(call, backed);
-  if (ids.with_backing != backed) [[unlikely]] {
-    add_mismatched_free(call, ids, block);
+  if (is_compact(call)) [[likely]] {
+    add_compact(Kind::free, call, block, via_by_maker[block.maker], 0);
   } else {
-    place_block(add_event(Kind::free, call, ids, HeapBlock::is_operator(block.maker)), block);
+    add_free_event(call, block);
   }
   count_free(block, true);
 }
 
-// For a mismatched free that made page operations. Their events already name its operation id, which was taken before
-// the block was looked up.
-void HeapEvents::add_mismatched_free(const HeapCall& call, const OperationIds& ids, const HeapBlock& block) {
-  const OperationIds inner =
-      ids.with_backing ? OperationIds{ids.id + 1, ids.id} : operations_.begin_under(ids.id, false);
-  Event& backing = add_event(Kind::free, call, inner, false);
-  place_block(backing, block);
-  backing.call = Call::free;
-  backing.tracked = !ids.with_backing;
-  backing.allocation_id = backing.tracked ? block.id - 1 : 0;
-  place_block(add_event(Kind::free, call, {ids.id, ids.parent}, HeapBlock::is_operator(block.maker)), block);
+[[gnu::noinline]] void HeapEvents::add_unknown_free(const HeapCall& call, uint64_t address) {
+  ++unknown_frees_;
+  if (sample_bytes_ != 0 && (call.head.flags & protocol::has_children) == 0) return;
+  const OperationIds ids = ids_for(call, (call.head.flags & protocol::wraps) != 0);
+  Event& event = add_event(Kind::free, call, ids, ids.with_backing || is_operator(call.head.call));
+  event.address = event.old_address = address;
+  event.tracked = false;
+}
+
+[[gnu::noinline]] void HeapEvents::add_free_event(const HeapCall& call, HeapBlock block) {
+  const bool backed = block.maker == Maker::new_on_malloc;
+  OperationIds ids = ids_for(call, backed);
+  // A mismatched free that made page operations. Their events already name its operation id, which was taken before the
+  // block was looked up.
+  if (ids.with_backing != backed) {
+    const OperationIds inner =
+        ids.with_backing ? OperationIds{ids.id + 1, ids.id} : operations_.begin_under(ids.id, false);
+    Event& backing = add_event(Kind::free, call, inner, false);
+    place_block(backing, block);
+    backing.call = Call::free;
+    backing.tracked = !ids.with_backing;
+    backing.allocation_id = backing.tracked ? block.id - 1 : 0;
+    ids.with_backing = false;
+  }
+  place_block(add_event(Kind::free, call, ids, HeapBlock::is_operator(block.maker)), block);
 }
 
 void HeapEvents::reallocate(const HeapCall& call) {
@@ -163,24 +201,29 @@ void HeapEvents::reallocate(const HeapCall& call) {
   const bool failed = (call.head.flags & protocol::call_failed) != 0;
   if (address == 0 && !failed) return free(call, old_address, release_stamp);
 
-  HeapBlock block{old_address, 0, call.thread->scope, 0, Maker::malloc, 0};
   HeapBlock old{};
   const bool known = blocks_.take(old_address, release_stamp, old);
-  if (!known) ++unknown_frees_;
-  // The old block is from before the fork or the attach; the new one is this image's.
-  if (!known && !failed) return allocate(call);
-  if (known) block = old;
-  const OperationIds ids = ids_for(call, false);
-  Event& event = add_event(Kind::remap, call, ids, ids.with_backing || HeapBlock::is_operator(block.maker));
-  place_block(event, block);
-  event.len = size;
-  event.succeeded = !failed;
-  event.tracked = known;
+  if (!known) {
+    ++unknown_frees_;
+    // The old block is from before the fork or the attach; the new one is this image's.
+    if (!failed) return allocate_with_event(call);
+    old = {old_address, 0, call.thread->scope, 0, Maker::malloc, 0};
+  }
+  const HeapBlock block = failed ? old : HeapBlock{address, old.id, old.scope, size, old.maker, call.stack.stack_id};
+  if (is_compact(call)) {
+    add_compact(Kind::remap, call, block, HeapBlock::is_operator(block.maker) ? Via::operator_alone : Via::malloc, 0);
+    events_.add_old_block(old.address, old.size);
+  } else {
+    const OperationIds ids = ids_for(call, false);
+    Event& event = add_event(Kind::remap, call, ids, ids.with_backing || HeapBlock::is_operator(block.maker));
+    place_block(event, old);
+    event.address = block.address;
+    event.len = size;
+    event.succeeded = !failed;
+    event.tracked = known;
+  }
   if (!failed) {
-    count_free(block, false);
-    event.address = block.address = address;
-    block.size = size;
-    block.stack = call.stack_id;
+    count_free(old, false);
     count_allocation(block, call, size != 0);
     if (block.id < first_id_after_checkpoint_) resized_after_[block.id] = last_checkpoint_;
   }
@@ -188,6 +231,8 @@ void HeapEvents::reallocate(const HeapCall& call) {
 }
 
 void HeapEvents::flush_queue() {
+  if (queued_ == 0) return;
+  events_.expect_operation(operations_.next_id());
   for (const HeapCall& call : std::span(queue_.data(), std::exchange(queued_, 0))) {
     if (call.head.type == protocol::Type::allocate) {
       allocate(call);
@@ -203,7 +248,7 @@ void HeapEvents::abandon_calls(Thread& thread) {
   for (; !thread.calls.empty(); thread.calls.pop_back()) {
     const auto [ids, open, node] = thread.calls.back();
     const HeapCall call{
-        {protocol::Type::allocate, open.call, 0, 0, 0, 0}, 0, &thread, node, stacks_.stack_id(node), {}};
+        {protocol::Type::allocate, open.call, 0, 0, 0, 0}, 0, &thread, {node, stacks_.stack_id(node)}, {}};
     Event& event = add_event(is_freeing(open.call) ? Kind::free : Kind::alloc, call, ids,
                              ids.with_backing || is_operator(open.call));
     event.len = open.size;
@@ -219,7 +264,7 @@ void HeapEvents::expire_displaced(uint64_t threads, bool ended) {
     if (blocks_.displaced() > under_way) ++unseen_frees_;
     const HeapBlock block = blocks_.take_oldest_displaced();
     Thread nobody;
-    const HeapCall call{{protocol::Type::free, Call::unknown, 0, 0, 0, 0}, 0, &nobody, 0, block.stack, {}};
+    const HeapCall call{{protocol::Type::free, Call::unknown, 0, 0, 0, 0}, 0, &nobody, {0, block.stack}, {}};
     const OperationIds ids = operations_.begin_under(0, block.maker == Maker::new_on_malloc);
     place_block(add_event(Kind::free, call, ids, HeapBlock::is_operator(block.maker)), block);
     count_free(block, true);

@@ -41,8 +41,7 @@ class HeapEvents {
     call.head = record.head;
     call.stamp = record.stamp;
     call.thread = &thread;
-    call.node = stack.node;
-    call.stack_id = stack.stack_id;
+    call.stack = stack;
     call.fixed.address = record.words[2];
     if (record.head.type == protocol::Type::reallocate) {
       call.fixed = record.fixed<protocol::Reallocate>();
@@ -88,8 +87,7 @@ class HeapEvents {
     protocol::Head head;
     uint64_t stamp;
     Thread* thread;
-    uint32_t node;
-    uint32_t stack_id;
+    StackPath::Known stack;
     protocol::Reallocate fixed;  // The other types have its first words.
   };
 
@@ -98,7 +96,14 @@ class HeapEvents {
   void reallocate(const HeapCall& call);
   OperationIds ids_for(const HeapCall& call, bool with_backing);
   ledger::Event& add_event(ledger::Kind kind, const HeapCall& call, const OperationIds& ids, bool is_operator);
-  void add_mismatched_free(const HeapCall& call, const OperationIds& ids, const HeapBlock& block);
+  static bool is_compact(const HeapCall& call);
+  void add_compact(ledger::Kind kind, const HeapCall& call, const HeapBlock& block, ledger::Via via,
+                   uint8_t alignment_log2);
+  HeapBlock new_block(const HeapCall& call, bool with_backing);
+  void keep(const HeapBlock& block, const HeapCall& call);
+  void allocate_with_event(const HeapCall& call);
+  void add_unknown_free(const HeapCall& call, uint64_t address);
+  void add_free_event(const HeapCall& call, HeapBlock block);
   void count_allocation(const HeapBlock& block, const HeapCall& call, bool is_call);
   void count_free(const HeapBlock& block, bool may_be_temporary);
 

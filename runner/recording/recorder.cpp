@@ -5,6 +5,7 @@
 #include "runner/detours/planner.h"
 #include "runner/recording/scans.h"
 #include "shared/base/clock.h"
+#include "shared/symbols/name_cache.h"
 
 namespace tinyprof::runner {
 namespace {
@@ -18,7 +19,7 @@ Receipt with_pid(Receipt receipt, pid_t pid) {
 std::shared_ptr<DetourPlanner> planner_for(const Options& options) {
   return std::make_shared<DetourPlanner>(
       options.pools, options.sample_bytes == 0,
-      std::make_shared<symbols::DebugFiles>(options.debug_folders, options.debuginfod));
+      std::make_shared<symbols::DebugFiles>(options.debug_folders, options.debuginfod, symbols::users_name_cache()));
 }
 
 }  // namespace

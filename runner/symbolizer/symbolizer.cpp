@@ -1,25 +1,20 @@
 #include "runner/symbolizer/symbolizer.h"
 
-#include <pthread.h>
-
 #include <atomic>
 #include <chrono>
-#include <condition_variable>
-#include <deque>
 #include <future>
 #include <iterator>
 #include <map>
 #include <mutex>
-#include <thread>
 #include <utility>
 
-#include "runner/base/background.h"
 #include "runner/base/destination.h"
 #include "runner/base/messages.h"
 #include "runner/symbolizer/generated_code.h"
 #include "runner/symbolizer/run_files.h"
 #include "shared/base/error.h"
 #include "shared/base/file.h"
+#include "shared/base/worker_pool.h"
 #include "shared/symbols/debug_files.h"
 
 namespace tinyprof::runner {
@@ -34,39 +29,6 @@ void complain_of_memory() {
                  "OutOfMemory: some frames will lack their line or their name; the figures are not affected");
 }
 
-// Runs jobs in order. Those that have not begun when it is destroyed are dropped.
-class WorkerThread {
- public:
-  WorkerThread() : thread_(start_in_background([this](const std::stop_token& stop) { run(stop); })) {}
-
-  void post(std::function<void()> job) {
-    {
-      const std::lock_guard lock(mutex_);
-      jobs_.push_back(std::move(job));
-    }
-    running_.notify_one();
-  }
-
- private:
-  void run(const std::stop_token& stop) {
-    pthread_setname_np(pthread_self(), "tinyprof-names");
-    while (const std::function<void()> job = next_job(stop)) job();
-  }
-
-  std::function<void()> next_job(const std::stop_token& stop) {
-    std::unique_lock lock(mutex_);
-    if (!running_.wait(lock, stop, [&] { return !jobs_.empty(); }) || stop.stop_requested()) return nullptr;
-    std::function<void()> job = std::move(jobs_.front());
-    jobs_.pop_front();
-    return job;
-  }
-
-  std::mutex mutex_;
-  std::condition_variable_any running_;
-  std::deque<std::function<void()>> jobs_;
-  std::jthread thread_;
-};
-
 }  // namespace
 
 // What the images of a run have in common.
@@ -74,8 +36,8 @@ struct Symbolizer::SharedState {
   explicit SharedState(std::shared_ptr<symbols::DebugFiles> shared) : debug_files(std::move(shared)) {}
   RunFiles files;  // The collector thread's.
   std::shared_ptr<symbols::DebugFiles> debug_files;
-  WorkerThread naming;                    // After what they use, so that they end first.
-  std::unique_ptr<WorkerThread> hashing;  // A large executable takes longer to hash than to name.
+  WorkerPool naming{1, "tinyprof-names"};  // After what they use, so that they end first.
+  WorkerPool hashing{1, "tinyprof-hash"};  // A large executable takes longer to hash than to name.
 };
 
 namespace {
@@ -104,7 +66,7 @@ struct JobResults {
 // A short program's first batch is also its last, and the runner waits for it. Most of that time goes on loading
 // modules, so two threads load them in parallel.
 void look_up_ahead(const AddressBatch& batch, symbols::DebugFiles& debug_files) {
-  if (std::ranges::count(batch.modules, false, [](const auto& wanted) { return wanted.module->loaded(); }) < 2) return;
+  if (std::ranges::count(batch.modules, false, [](const auto& wanted) { return wanted.module->is_open(); }) < 2) return;
   std::atomic<size_t> next = 0;
   const auto work = [&] {
     for (size_t i = 0; (i = next++) < batch.modules.size();) {
@@ -307,8 +269,7 @@ class RunImageSymbolizer final : public ImageSymbolizer {
       results.embedded_allocator = allocator;
     });
     if (executable_->file().version().size <= max_bytes_to_hash_at_once) return;
-    if (!run_->hashing) run_->hashing = std::make_unique<WorkerThread>();
-    post(*run_->hashing, [executable = executable_](JobResults& results) {
+    post(run_->hashing, [executable = executable_](JobResults& results) {
       const std::optional<Digest> digest = executable->digest();
       const std::lock_guard lock(results.mutex);
       results.digest = digest;
@@ -331,7 +292,7 @@ class RunImageSymbolizer final : public ImageSymbolizer {
   }
 
   template <class Job>
-  void post(WorkerThread& thread, Job job) {
+  void post(WorkerPool& thread, Job job) {
     ++results_->open_jobs;
     thread.post([results = results_, job = std::move(job)] {
       // Each failure frees the debug information of one module. In the end, addresses stay module+offset.

@@ -58,8 +58,8 @@ Checksums checksums_of(const ElfFile& elf) {
   return checksums;
 }
 
-DebugFiles::DebugFiles(std::vector<fs::path> folders, bool debuginfod)
-    : folders_(std::move(folders)), debuginfod_(debuginfod) {
+DebugFiles::DebugFiles(std::vector<fs::path> folders, bool debuginfod, fs::path name_cache)
+    : folders_(std::move(folders)), debuginfod_(debuginfod), name_cache_(std::move(name_cache)) {
   for (const fs::path& folder : folders_) {
     if (access(folder.c_str(), R_OK) != 0) throw_errno("FileUnreadable", "cannot search for debug files", folder);
   }

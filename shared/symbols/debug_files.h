@@ -26,7 +26,9 @@ class DebugFiles {
   // Each of `folders` is a .build-id tree, or holds debug files or unstripped files at any depth under any names; it
   // may also be one such file. They are searched before /usr/lib/debug. Only `debuginfod` allows use of the network.
   // Throws Error for a folder that does not exist, and if debuginfod is asked for but cannot be used.
-  explicit DebugFiles(std::vector<std::filesystem::path> folders = {}, bool debuginfod = false);
+  // `name_cache` is the folder in which modules keep their names between runs, or empty.
+  explicit DebugFiles(std::vector<std::filesystem::path> folders = {}, bool debuginfod = false,
+                      std::filesystem::path name_cache = {});
 
   // The file with this build id that has DWARF or, failing that, a full symbol table.
   std::unique_ptr<ElfFile> by_build_id(const std::string& build_id);
@@ -42,6 +44,7 @@ class DebugFiles {
   std::unique_ptr<ElfFile> supplement_of(const ElfFile& elf, const std::filesystem::path& path,
                                          const std::filesystem::path& root);
 
+  [[nodiscard]] const std::filesystem::path& name_cache() const { return name_cache_; }
   [[nodiscard]] std::shared_ptr<const SplitFileList> split_files() const { return split_files_; }
   [[nodiscard]] bool has_split_files() const {
     return !split_files_->packages.empty() || !split_files_->objects.empty();
@@ -53,6 +56,7 @@ class DebugFiles {
 
   std::vector<std::filesystem::path> folders_;
   bool debuginfod_;
+  std::filesystem::path name_cache_;
   std::multimap<std::string, std::filesystem::path> in_folders_;  // By ElfFile::id.
   std::shared_ptr<const SplitFileList> split_files_;
 };

@@ -212,6 +212,8 @@ class DebugInfo::Index {
   Index(const DwarfImage& image, SplitFiles files)
       : dwarf_(image.dwarf()), split_(image, std::move(files)), units_(image, split_) {}
 
+  [[nodiscard]] bool uses_split_files() const { return split_.files().was_searched(); }
+
   std::vector<ledger::SourceFrame> frames_at(uint64_t address, const FunctionSymbol* symbol) {
     const std::optional<Dwarf_Die> unit = units_.at(address);
     if (!unit) return {};
@@ -380,6 +382,8 @@ DebugInfo::~DebugInfo() = default;
 std::vector<ledger::SourceFrame> DebugInfo::frames_at(uint64_t address, const FunctionSymbol* symbol) {
   return index_->frames_at(address, symbol);
 }
+
+bool DebugInfo::uses_split_files() const { return index_->uses_split_files(); }
 
 void DebugInfo::locate(Variable& variable) { index_->locate(variable); }
 

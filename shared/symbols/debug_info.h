@@ -33,6 +33,8 @@ class DebugInfo {
   void locate(Variable& variable);
   // See Module::inlined_copy. `symbols` may be null.
   std::optional<InlinedCopy> inlined_copy(std::span<const Span> hooked, SymbolTable* symbols);
+  // Whether an answer so far has depended on a .dwo or .dwp file, or on its absence.
+  [[nodiscard]] bool uses_split_files() const;
 
  private:
   class Index;

@@ -1,11 +1,15 @@
 #include "shared/symbols/module.h"
 
+#include <array>
 #include <utility>
 
 #include "shared/base/error.h"
 
 namespace tinyprof::symbols {
 namespace {
+
+// Less DWARF than this is opened about as fast as a cache is.
+constexpr uint64_t least_bytes_to_cache = 128 << 10;
 
 uint64_t bytes_to_copy(const ElfFile& elf) { return SymbolTable::bytes_to_copy(elf) + DwarfImage::bytes_to_copy(elf); }
 
@@ -26,6 +30,10 @@ Module::Module(std::unique_ptr<ElfFile> elf, const std::filesystem::path& path, 
       path_(path.empty() ? elf_->file().path() : path),
       root_(std::move(root)),
       table_bytes_(bytes_to_copy(*elf_)) {}
+
+Module::~Module() {
+  if (cache_ && has_new_names_ && debug_info_ && !debug_info_->uses_split_files()) cache_->write(results_);
+}
 
 void Module::copy_tables() {
   std::call_once(copied_, [&] { copy_tables_of(*elf_); });
@@ -60,7 +68,7 @@ void Module::for_each_function(const std::function<void(std::string_view)>& visi
 
 void Module::for_each_symbol(DebugFiles& debug_files, const SymbolTable::SymbolVisitor& visit) {
   const std::lock_guard lock(mutex_);
-  if (!loaded_.exchange(true)) load(debug_files);
+  load(debug_files);
   if (symbols_) symbols_->for_each_defined(visit);
 }
 
@@ -71,33 +79,64 @@ void Module::add_checksums(ledger::ModuleNote& note) {
   note.code_crc = checksums_.code;
 }
 
-void Module::load(DebugFiles& debug_files) {
-  copy_tables();
-  std::unique_ptr<ElfFile> debug_file;
-  if (!dwarf_) unless_unreadable([&] { debug_file = debug_files.for_module(*elf_, path_, root_); });
-  if (debug_file) {
-    copy_tables_of(*debug_file);
-    table_bytes_ += bytes_to_copy(*debug_file);
-  }
-  if (!dwarf_) return;
+void Module::find_separate_files(DebugFiles& debug_files, bool needs_debug_file) {
+  if (needs_debug_file) unless_unreadable([&] { debug_file_ = debug_files.for_module(*elf_, path_, root_); });
+  if (!described().has_dwarf()) return;
+  unless_unreadable([&] { supplement_ = debug_files.supplement_of(described(), described_path(), root_); });
+}
 
-  const std::filesystem::path& dwarf_path = debug_file ? debug_file->file().path() : path_;
+void Module::open(DebugFiles& debug_files) {
+  if (is_open_.exchange(true)) return;
+  find_separate_files(debug_files, !elf_->has_dwarf());
+  if (debug_files.name_cache().empty() || elf_->build_id().empty() ||
+      DwarfImage::bytes_to_copy(described()) < least_bytes_to_cache) {
+    return;
+  }
+  const auto version_of = [](const std::unique_ptr<ElfFile>& elf) {
+    return elf ? elf->file().version() : FileVersion();
+  };
+  cache_.emplace(debug_files.name_cache(), elf_->build_id(),
+                 std::array{version_of(elf_), version_of(debug_file_), version_of(supplement_)});
+  results_ = cache_->read();
+  // They may now wait for the whole run, which has more modules than it may have descriptors.
+  for (ElfFile* elf : {debug_file_.get(), supplement_.get()}) {
+    if (elf != nullptr && !results_.empty()) unless_unreadable([&] { elf->file().close_descriptor(); });
+  }
+}
+
+void Module::load(DebugFiles& debug_files) {
+  open(debug_files);
+  if (std::exchange(is_loaded_, true)) return;
+  copy_tables();
+  if (!dwarf_ && elf_->has_dwarf()) {
+    cache_.reset();
+    find_separate_files(debug_files, true);
+  }
+  if (debug_file_) {
+    copy_tables_of(*debug_file_);
+    table_bytes_ += bytes_to_copy(*debug_file_);
+  }
   std::unique_ptr<DwarfImage> supplement;
-  unless_unreadable([&] {
-    const auto file = debug_files.supplement_of(debug_file ? *debug_file : *elf_, dwarf_path, root_);
-    if (!file) return;
-    supplement = std::make_unique<DwarfImage>(*file);
-    table_bytes_ += bytes_to_copy(*file);
-  });
-  debug_info_.emplace(std::move(dwarf_), std::move(supplement),
-                      SplitFiles({path_, dwarf_path, root_, debug_files.split_files()}, table_bytes_));
+  if (dwarf_ && supplement_) {
+    unless_unreadable([&] { supplement = std::make_unique<DwarfImage>(*supplement_); });
+    table_bytes_ += bytes_to_copy(*supplement_);
+    if (!supplement) cache_.reset();
+  }
+  if (dwarf_) {
+    debug_info_.emplace(std::move(dwarf_), std::move(supplement),
+                        SplitFiles({path_, described_path(), root_, debug_files.split_files()}, table_bytes_));
+  }
+  debug_file_.reset();
+  supplement_.reset();
 }
 
 const std::vector<ledger::SourceFrame>& Module::frames_at(uint64_t address, DebugFiles& debug_files) {
   const std::lock_guard lock(mutex_);
-  if (const auto known = results_.find(address); known != results_.end()) return known->second;
   try {
-    if (!loaded_.exchange(true)) load(debug_files);
+    open(debug_files);
+    if (const auto known = results_.find(address); known != results_.end()) return known->second;
+    load(debug_files);
+    has_new_names_ = true;
     return results_.emplace(address, look_up(address)).first->second;
   } catch (const std::bad_alloc&) {
     // The next call has the room, and still the symbol table.
@@ -109,7 +148,7 @@ const std::vector<ledger::SourceFrame>& Module::frames_at(uint64_t address, Debu
 
 std::optional<Variable> Module::variable_at(uint64_t address, bool with_place, DebugFiles& debug_files) {
   const std::lock_guard lock(mutex_);
-  if (!loaded_.exchange(true)) load(debug_files);
+  load(debug_files);
   std::optional<Variable> variable = symbols_ ? symbols_->variable_at(address) : std::nullopt;
   if (variable && with_place && debug_info_) debug_info_->locate(*variable);
   return variable;
@@ -117,7 +156,7 @@ std::optional<Variable> Module::variable_at(uint64_t address, bool with_place, D
 
 std::optional<InlinedCopy> Module::inlined_copy(std::span<const Span> hooked, DebugFiles& debug_files) {
   const std::lock_guard lock(mutex_);
-  if (!loaded_.exchange(true)) load(debug_files);
+  load(debug_files);
   return debug_info_ ? debug_info_->inlined_copy(hooked, symbols_ ? &*symbols_ : nullptr) : std::nullopt;
 }
 

@@ -12,7 +12,6 @@
 #include <mutex>
 #include <optional>
 #include <span>
-#include <unordered_map>
 #include <vector>
 
 #include "shared/ledger/model/notes.h"
@@ -21,6 +20,7 @@
 #include "shared/symbols/elf_file.h"
 #include "shared/symbols/go_functions.h"
 #include "shared/symbols/memory_habits.h"
+#include "shared/symbols/name_cache.h"
 #include "shared/symbols/symbol_table.h"
 
 namespace tinyprof::symbols {
@@ -31,6 +31,8 @@ class Module {
   // Debug files are sought as for a file at `path` in the file system at `root`: by default, where `elf` was opened.
   explicit Module(std::unique_ptr<ElfFile> elf, const std::filesystem::path& path = {},
                   std::filesystem::path root = {});
+  // Writes the cache of its names, if DebugFiles has one.
+  ~Module();
 
   // Copies the file's symbols and DWARF, after which no change to it matters.
   void copy_tables();
@@ -54,8 +56,8 @@ class Module {
   // Gives every symbol that the file or its debug file defines.
   void for_each_symbol(DebugFiles& debug_files, const SymbolTable::SymbolVisitor& visit);
 
-  // Whether frames_at has been called, so that the next call is quick.
-  [[nodiscard]] bool loaded() const { return loaded_; }
+  // Whether frames_at has been called, so that the next call is likely to be quick.
+  [[nodiscard]] bool is_open() const { return is_open_; }
   [[nodiscard]] const ElfFile& elf() const { return *elf_; }
   [[nodiscard]] HeldFile& file() { return elf_->file(); }
   // The size of the tables that it holds or will hold.
@@ -64,7 +66,15 @@ class Module {
  private:
   void copy_tables_of(const ElfFile& elf);
   std::vector<ledger::SourceFrame> look_up(uint64_t address);
+  void find_separate_files(DebugFiles& debug_files, bool needs_debug_file);
+  // Each works once. The first finds the files and reads the cache; the second reads the files.
+  void open(DebugFiles& debug_files);
   void load(DebugFiles& debug_files);
+  // The file that has the DWARF, if any does.
+  [[nodiscard]] const ElfFile& described() const { return debug_file_ ? *debug_file_ : *elf_; }
+  [[nodiscard]] const std::filesystem::path& described_path() const {
+    return debug_file_ ? debug_file_->file().path() : path_;
+  }
 
   std::unique_ptr<ElfFile> elf_;
   std::filesystem::path path_;
@@ -75,13 +85,18 @@ class Module {
   Checksums checksums_;
   std::once_flag habits_known_;
   MemoryHabits habits_;
-  std::atomic<bool> loaded_ = false;
+  std::atomic<bool> is_open_ = false;
   std::mutex mutex_;  // For the rest, once they are copied.
+  bool is_loaded_ = false;
+  std::unique_ptr<ElfFile> debug_file_;  // These two are held from open() to load().
+  std::unique_ptr<ElfFile> supplement_;
   std::optional<SymbolTable> symbols_;
   std::optional<GoFunctions> go_functions_;  // Only for a file without DWARF.
   std::unique_ptr<DwarfImage> dwarf_;        // Until `debug_info_` takes it.
   std::optional<DebugInfo> debug_info_;
-  std::unordered_map<uint64_t, std::vector<ledger::SourceFrame>> results_;
+  NamesByAddress results_;
+  std::optional<NameCache> cache_;
+  bool has_new_names_ = false;
 };
 
 }  // namespace tinyprof::symbols

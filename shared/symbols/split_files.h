@@ -39,6 +39,7 @@ class SplitFiles {
   // `folder` and `name` are those of its .dwo file, as the skeleton has them.
   void find(uint64_t id, const std::filesystem::path& folder, const std::filesystem::path& name,
             const std::function<bool(const SplitSections&)>& accept);
+  [[nodiscard]] bool was_searched() const { return packages_.has_value(); }
 
  private:
   class File;

@@ -25,6 +25,7 @@ class SplitUnits {
   Dwarf_Die full_unit(Dwarf_Die unit);
   // Gives the code of an entry of any unit. Use it in place of dwarf_ranges, which lacks a split unit's base address.
   void for_each_range(Dwarf_Die die, const std::function<void(Span)>& visit) const;
+  [[nodiscard]] const SplitFiles& files() const { return files_; }
 
  private:
   struct Unit {

@@ -23,7 +23,7 @@ void write_chunks(std::string_view input, const std::string& path) {
       column->put_bytes(bytes);
       input.remove_prefix(std::min(input.size(), bytes.size() + separator.size()));
     }
-    chunks.write(columns);
+    chunks.write(packed::compress_chunk(columns));
   }
 }
 

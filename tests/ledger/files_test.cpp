@@ -171,7 +171,7 @@ TEST(Packed, ColumnsThatMakeNoSenseAreRefusedDespiteTheirChecksums) {
   const auto error_of = [&](const std::vector<std::pair<ColumnWriter ColumnWriters::*, uint64_t>>& numbers) {
     ColumnWriters columns;
     for (const auto& [column, number] : numbers) (columns.*column).put(number);
-    ChunkWriter(FileOutput(sandbox.path() / "f"), {}).write(columns);
+    ChunkWriter(FileOutput(sandbox.path() / "f"), {}).write(compress_chunk(columns));
     return decoded_file(sandbox.path() / "f").cause;
   };
   EXPECT_THAT(error_of({{&ColumnWriters::records, first_form}}), HasSubstr("not defined"));

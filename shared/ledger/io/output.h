@@ -7,6 +7,7 @@
 #include <string_view>
 #include <utility>
 
+#include "shared/base/worker_pool.h"
 #include "shared/ledger/model/sink.h"
 
 namespace tinyprof::ledger {
@@ -40,6 +41,8 @@ class Writer : public Sink {
  public:
   // Puts everything given so far into the file, where a reader can see it.
   virtual void flush() = 0;
+  // From now on it may leave encoding and compression to these threads, or with null to none. That changes no byte.
+  virtual void use_workers(WorkerPool* /*workers*/) {}
 };
 
 }  // namespace tinyprof::ledger

@@ -3,6 +3,7 @@
 
 #include <string>
 
+#include "shared/base/worker_pool.h"
 #include "shared/ledger/model/sink.h"
 
 namespace tinyprof::ledger {
@@ -14,6 +15,8 @@ class Reader {
   // Reads to the end. Throws Error, with its place, for what is wrong with one line or chunk; rules that span
   // lines are the sink's. Returns false if the file ends in the middle of a line or chunk.
   virtual bool read(Sink& sink) = 0;
+  // From now on it may decode ahead on these threads. The sink is given the same, on the caller's thread.
+  virtual void use_workers(WorkerPool& /*workers*/) {}
 
   // For the sink's messages: `file:line` or `file: chunk N`, of the metadata being passed or of one of the events.
   [[nodiscard]] virtual std::string place() const = 0;

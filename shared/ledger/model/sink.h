@@ -4,6 +4,7 @@
 #include <span>
 
 #include "shared/base/digest.h"
+#include "shared/ledger/model/call_run.h"
 #include "shared/ledger/model/coverage.h"
 #include "shared/ledger/model/event.h"
 #include "shared/ledger/model/stack.h"
@@ -18,6 +19,8 @@ class Sink {
   // `tree` is the same object in every call for one ledger.
   virtual void stack(const Stack& stack, const FrameTree& tree) = 0;
   virtual void events(std::span<const Event> events) = 0;
+  // Events in their compact form. Unless a sink has a quicker way, they are expanded and given to events().
+  virtual void calls(CallRun run);
 };
 
 }  // namespace tinyprof::ledger

@@ -38,7 +38,7 @@ ChunkWriter::ChunkWriter(FileOutput output, SegmentFiles files) : output_(std::m
   output_.append(file_header(0));
 }
 
-void ChunkWriter::write(ColumnWriters& columns) {
+std::string compress_chunk(ColumnWriters& columns) {
   std::string chunk(sizeof(ChunkHeader), '\0');
   size_t expanded_bytes = 0;
   for (ColumnWriter* column : columns.all()) {
@@ -47,6 +47,10 @@ void ChunkWriter::write(ColumnWriters& columns) {
   }
   check_size(std::max(expanded_bytes, chunk.size()));
   for (ColumnWriter* column : columns.all()) column->clear();
+  return chunk;
+}
+
+void ChunkWriter::write(std::string chunk) {
   const auto size = static_cast<uint32_t>(chunk.size() - sizeof(ChunkHeader));
   chunk.replace(0, sizeof(ChunkHeader), view_of(ChunkHeader::of(size, ++chunks_)));
   output_.append(chunk);

@@ -45,15 +45,18 @@ using ColumnWriters = Columns<ColumnWriter>;
 using ColumnReaders = Columns<ColumnReader>;
 
 // Room is reserved, and bounds are checked, once for this many records.
-inline constexpr size_t batch_records = 128;
+inline constexpr size_t batch_records = 256;
 inline constexpr size_t batch_column_bytes = batch_records * 2 * max_number_bytes;
+
+// A chunk, with room for its header. Leaves the columns empty.
+std::string compress_chunk(ColumnWriters& columns);
 
 class ChunkWriter {
  public:
   // Writes the header, so that the file opens from the start.
   ChunkWriter(FileOutput output, SegmentFiles files);
-  // Leaves the columns empty.
-  void write(ColumnWriters& columns);
+  // Takes what compress_chunk gave.
+  void write(std::string chunk);
   // Gives its offset. `prefix` is as in CheckpointHeader.
   uint64_t write_checkpoint(uint64_t seq, uint64_t time_ns, std::string_view body, uint64_t prefix, bool in_new_file);
   [[nodiscard]] uint64_t segment_bytes() const { return offset_ - segment_offset_; }

@@ -1,40 +1,42 @@
 // Turns columns back into events. It is the mirror of event_encoder.cpp, step for step.
 #pragma once
 
-#include <deque>
 #include <optional>
-#include <span>
 #include <vector>
 
 #include "shared/ledger/packed/chunk.h"
 #include "shared/ledger/packed/model.h"
+#include "shared/ledger/packed/slice.h"
 
 namespace tinyprof::ledger::packed {
 
 class EventDecoder {
  public:
-  struct Batch {
-    std::span<const Event> events;  // Valid until the next call.
-    std::optional<Code> then;       // The record after them, if it is metadata. The caller takes its content.
-  };
-
-  // Takes at most batch_records.
-  Batch take();
+  // Adds at most batch_records to a slice that is not full. If it throws, those parts are not to be trusted.
+  // Gives the record after them, if that is metadata, whose content the caller then takes.
+  std::optional<Code> take(Slice& slice);
 
   ColumnReaders columns;
 
  private:
   struct KnownForm {
-    Form form;     // With `wraps` cleared.
-    Form wrapped;  // Of the call inside it.
+    Form form;
     ThreadModel* thread;
     EventRole role;
-    bool wraps;
+    bool is_compact;
+    CallShape shape;  // If it is.
+  };
+  struct Fields {
+    uint32_t stack_id;
+    uint64_t id;
+    BlockExtent block;
+    BlockExtent old;
   };
 
   void add_form();
-  Event* take_irregular_event(const KnownForm& known, Event* out);
-  Event* take_event(const KnownForm& known, const Residuals& residuals, const Detail* detail, Event* out);
+  void take_calls(const KnownForm& first, size_t& records_left, Slice& slice);
+  void take_event(const KnownForm& known, Slice& slice);
+  Fields take_fields(const KnownForm& known, EventRole role, uint64_t id_residual);
   uint64_t take_stack_id(ThreadModel& thread, uint8_t modes);
   uint64_t take_block_id(ThreadModel& thread, uint8_t modes);
   BlockExtent take_old_block(uint64_t id, uint8_t modes);
@@ -42,8 +44,6 @@ class EventDecoder {
 
   Model model_;
   std::vector<KnownForm> forms_;
-  std::vector<Event> events_ = std::vector<Event>(2 * batch_records);
-  std::deque<Detail> details_;
 };
 
 }  // namespace tinyprof::ledger::packed

@@ -7,6 +7,8 @@
 namespace tinyprof::ledger::packed {
 namespace {
 
+constexpr uint64_t golden_ratio = 0x9E3779B97F4A7C15;
+
 uint64_t form_word(const Event& event, size_t index) {
   uint64_t word = 0;
   std::memcpy(&word, reinterpret_cast<const char*>(&event) + form_offset + index * sizeof word, sizeof word);
@@ -55,8 +57,8 @@ uint64_t form_word(const Event& event, size_t index) {
 // The slot that holds this form, or the empty one where it belongs.
 [[gnu::always_inline]] inline EventEncoder::FormSlot& EventEncoder::slot_of(uint64_t first, uint64_t second,
                                                                             uint64_t third) {
-  constexpr uint64_t odd = 0x9E3779B97F4A7C15;
-  FormSlot* slot = form_slots_.data() + (((first * odd + second) * odd + third) * odd >> form_shift_);
+  FormSlot* slot =
+      form_slots_.data() + (((first * golden_ratio + second) * golden_ratio + third) * golden_ratio >> form_shift_);
   for (;;) {
     const uint64_t difference = (slot->words[0] ^ first) | (slot->words[1] ^ second) | (slot->words[2] ^ third);
     if (difference == 0 || slot->code == 0) [[likely]] {
@@ -66,7 +68,8 @@ uint64_t form_word(const Event& event, size_t index) {
   }
 }
 
-[[gnu::always_inline]] inline void EventEncoder::put_form_number(const Event& event, uint64_t modes) {
+// Gives the form's code.
+uint64_t EventEncoder::put_form_number(const Event& event, uint64_t modes) {
   const uint64_t first = form_word(event, 0);
   const uint64_t second = form_word(event, 1);
   const uint64_t third = (form_word(event, 2) << 8 >> 8) | modes << 56;
@@ -75,12 +78,14 @@ uint64_t form_word(const Event& event, size_t index) {
     return add_form(first, second, third);
   }
   columns.records.put_small_reserved(code);
+  return code;
 }
 
-[[gnu::noinline]] void EventEncoder::add_form(uint64_t first, uint64_t second, uint64_t third) {
+uint64_t EventEncoder::add_form(uint64_t first, uint64_t second, uint64_t third) {
   if (forms_ == max_forms) {
     columns.records.put_reserved(forget_forms);
     std::ranges::fill(form_slots_, FormSlot{});
+    std::ranges::fill(shape_slots_, ShapeSlot{});
     forms_ = 0;
   }
   if (8 * forms_ >= form_slots_.size()) {  // Sparse, since a collision costs a mispredicted branch.
@@ -88,19 +93,42 @@ uint64_t form_word(const Event& event, size_t index) {
     for (const FormSlot& old : std::exchange(form_slots_, std::vector<FormSlot>(2 * form_slots_.size()))) {
       if (old.code != 0) slot_of(old.words[0], old.words[1], old.words[2]) = old;
     }
+    shape_slots_.assign(form_slots_.size(), {});
   }
   const FormSlot added{{first, second, third}, first_form + forms_++};
   slot_of(first, second, third) = added;
   columns.records.put_reserved(new_form);
   put_form(columns, std::bit_cast<Form>(added.words));
+  return added.code;
 }
 
-[[gnu::always_inline]] inline Residuals EventEncoder::residuals_of(const Event& event, EventRole role) const {
+[[gnu::always_inline]] inline EventEncoder::ShapeSlot& EventEncoder::slot_of(const CompactCall& call, uint64_t modes) {
+  const uint64_t key = std::bit_cast<uint64_t>(call.shape) + (uint64_t{call.scope_id} << 8 | modes) * 0x1000193;
+  return shape_slots_[key * golden_ratio >> form_shift_];
+}
+
+[[gnu::noinline]] void EventEncoder::put_new_shape(const CompactCall& call, uint64_t modes) {
+  Event event{.wraps = call.shape.wrapped_events() != 0};
+  describe_call(call, event);
+  const uint64_t code = put_form_number(event, modes);
+  slot_of(call, modes) = {std::bit_cast<uint64_t>(call.shape), call.scope_id, static_cast<uint8_t>(modes),
+                          static_cast<uint16_t>(code)};
+}
+
+[[gnu::always_inline]] inline void EventEncoder::put_shape(const CompactCall& call, uint64_t modes) {
+  const ShapeSlot& slot = slot_of(call, modes);
+  if (slot.shape != std::bit_cast<uint64_t>(call.shape) || slot.scope_id != call.scope_id || slot.modes != modes)
+      [[unlikely]] {
+    return put_new_shape(call, modes);
+  }
+  columns.records.put_small_reserved(slot.code);
+}
+
+Residuals EventEncoder::residuals_of(const Event& event, EventRole role) const {
   const uint64_t wrapped = event.wraps ? 1 : 0;
   Residuals residuals{
       .seq = event.seq - model_.seq - 1 - wrapped,
-      .operation_id =
-          event.operation_id - (role != EventRole::other || has_operation(event.kind) ? model_.operation_id + 1 : 0),
+      .operation_id = event.operation_id - (has_operation(event.kind) ? model_.operation_id + 1 : 0),
       .parent = event.parent_operation_id,
       .time_ns = event.time_ns - model_.time_ns,
       .has_detail = reinterpret_cast<uintptr_t>(event.detail),
@@ -114,56 +142,49 @@ uint64_t form_word(const Event& event, size_t index) {
   return residuals;
 }
 
-// Writes every field but the residuals.
-[[gnu::always_inline]] inline void EventEncoder::put_fields(const Event& event, EventRole role, uint64_t modes) {
-  model_.seq = event.seq;
-  model_.operation_id = std::max(model_.operation_id, event.operation_id + (event.wraps ? 1 : 0));
-  ThreadModel& thread = model_.thread(event.thread);
-  modes |= put_stack_id(thread, event.stack_id);
-  const BlockExtent block{event.address, event.len};
+// Writes what varies between the events of one form, and gives the form's modes. `old` is for a resize.
+[[gnu::always_inline]] inline uint64_t EventEncoder::put_fields(EventRole role, uint32_t thread_id, uint32_t stack_id,
+                                                                uint64_t id, BlockExtent block, BlockExtent old) {
+  ThreadModel& thread = model_.thread(thread_id);
+  uint64_t modes = put_stack_id(thread, stack_id);
   switch (role) {
     case EventRole::acquires:
       columns.sizes.put_reserved(block.len);
       modes |= put_address(thread, block);
-      model_.allocation_id = std::max(model_.allocation_id, event.allocation_id);
-      model_.blocks.set(event.allocation_id, block);
+      model_.allocation_id = std::max(model_.allocation_id, id);
+      model_.blocks.set(id, block);
       break;
     case EventRole::releases:
-      modes |= put_old_block(thread, event.allocation_id, block);
+      modes |= put_old_block(thread, id, block);
       thread.bin(block.len).add(block.address);
       break;
     case EventRole::resizes:
-      modes |= put_old_block(thread, event.allocation_id, {event.old_address, event.old_len});
+      modes |= put_old_block(thread, id, old);
       columns.sizes.put_reserved(block.len);
-      if (block.address != event.old_address) {
+      if (block.address != old.address) {
         modes |= put_address(thread, block);
-        thread.bin(event.old_len).add(event.old_address);
+        thread.bin(old.len).add(old.address);
       }
-      model_.blocks.set(event.allocation_id, block);
+      model_.blocks.set(id, block);
       break;
-    case EventRole::other:
-      columns.sizes.put_reserved(block.len);
-      columns.addresses.put_reserved(has_operation(event.kind)
-                                         ? zigzag(block.address - std::exchange(model_.other_address, block.address))
-                                         : block.address);
-      break;
+    case EventRole::other: columns.sizes.put_reserved(block.len); break;
   }
-  put_form_number(event, modes);
+  return modes;
 }
 
-// False, having done nothing, if the event has residuals.
-[[gnu::always_inline]] inline bool EventEncoder::put_regular(const Event& event, EventRole role) {
-  if (residuals_of(event, role).any()) [[unlikely]] {
-    return false;
-  }
-  put_fields(event, role, 0);
-  return true;
-}
-
-[[gnu::noinline]] void EventEncoder::put_any(const Event& event) {
+void EventEncoder::put_event(const Event& event) {
   const EventRole role = role_of(event.kind);
   Residuals residuals = residuals_of(event, role);
-  put_fields(event, role, residuals.any() ? irregular : 0);
+  model_.seq = event.seq;
+  model_.operation_id = std::max(model_.operation_id, event.operation_id + (event.wraps ? 1 : 0));
+  const uint64_t modes = put_fields(role, event.thread, event.stack_id, event.allocation_id, {event.address, event.len},
+                                    {event.old_address, event.old_len});
+  if (role == EventRole::other) {
+    columns.addresses.put_reserved(has_operation(event.kind)
+                                       ? zigzag(event.address - std::exchange(model_.other_address, event.address))
+                                       : event.address);
+  }
+  put_form_number(event, residuals.any() ? modes | irregular : modes);
   if (!residuals.any()) return;
   model_.time_ns = event.time_ns;
   residuals.parent = parent_residual(event.parent_operation_id, event.operation_id);
@@ -172,18 +193,54 @@ uint64_t form_word(const Event& event, size_t index) {
   if (event.detail != nullptr) put_detail(columns, *event.detail);
 }
 
+void EventEncoder::reserve(size_t records) {
+  for (ColumnWriter* column : columns.hot()) column->reserve(records * 2 * max_number_bytes);
+}
+
 size_t EventEncoder::put(std::span<const Event> events, size_t text_bytes) {
   events = events.first(std::min(events.size(), batch_records));
-  for (ColumnWriter* column : columns.hot()) column->reserve(events.size() * 2 * max_number_bytes);
-  for (const Event& event : events) model_.blocks.prefetch_block(event.allocation_id);
+  reserve(events.size());
   for (const Event& event : events) {
-    // Nearly every event is one of these two, and each gets code of its own.
-    if (event.kind == Kind::alloc && put_regular(event, EventRole::acquires)) continue;
-    if (event.kind == Kind::free && put_regular(event, EventRole::releases)) continue;
-    put_any(event);
+    put_event(event);
     if (columns.text.bytes().size() >= text_bytes) return &event - events.data() + 1;
   }
   return events.size();
+}
+
+size_t EventEncoder::put(CallRun& run) {
+  const CompactCall* const first = run.calls.data();
+  const CompactCall* const end = first + std::min(run.calls.size(), batch_records);
+  const CompactCall* call = first;
+  reserve(end - first);
+  uint64_t events = 0;
+  if (run.seq == model_.seq + 1 && run.operation_id == model_.operation_id + 1 && run.time_ns == model_.time_ns &&
+      run.operation_id < INT64_MAX) {
+    for (const CompactCall* each = first; each != end; ++each) model_.blocks.prefetch_block(each->allocation_id);
+    // Each kind gets code of its own.
+    const auto put_as = [&](EventRole role, BlockExtent old) __attribute__((always_inline)) {
+      put_shape(*call, put_fields(role, call->shape.thread, call->stack_id, call->allocation_id,
+                                  {call->address, call->len}, old));
+      events += 1 + call->shape.wrapped_events();
+    };
+    for (; call < end; ++call) {
+      if (call->shape.kind == Kind::free) {
+        put_as(EventRole::releases, {});
+      } else if (call->shape.kind == Kind::remap) {
+        put_as(EventRole::resizes, {call[1].address, call[1].len});
+        ++call;
+      } else if (call->allocation_id == model_.allocation_id + 1 + call->shape.wrapped_events()) [[likely]] {
+        put_as(EventRole::acquires, {});
+      } else {
+        break;
+      }
+    }
+  }
+  model_.seq += events;
+  model_.operation_id += events;
+  run.skip(call - first, events);
+  if (call != first) return call - first;
+  put_event(run.take_event());  // It has residuals.
+  return 1;
 }
 
 }  // namespace tinyprof::ledger::packed

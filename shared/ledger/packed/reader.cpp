@@ -1,5 +1,8 @@
 #include <fmt/core.h>
 
+#include <array>
+#include <exception>
+
 #include "shared/base/error.h"
 #include "shared/ledger/packed/event_decoder.h"
 #include "shared/ledger/packed/ledger_files.h"
@@ -26,19 +29,23 @@ class PackedReader final : public SegmentReader {
     return stop == Stop::end;
   }
 
+  // A pipe's reader might wait for ever, and a thread that does cannot be called back.
+  void use_workers(WorkerPool& workers) override {
+    workers_ = files_ && workers.max_threads() != 0 ? &workers : nullptr;
+  }
+
   Stop read_segment(Sink& sink) override {
-    for (;;) {
-      const Found found = placed([&] { return chunks_.next(events_.columns); });
-      if (found == Found::events) {
-        decode(events_, sink);
-      } else if (found == Found::checkpoint) {
-        if (placed([&] { return pass_checkpoint(); })) return Stop::checkpoint;
-        return Stop::cut_short;
-      } else if (found == Found::cut_short || !files_ || file_ == files_->last()) {
-        return found == Found::end && !chunks_.input().cut_short() ? Stop::end : Stop::cut_short;
-      } else {
-        chunks_.go_to(files_->input(++file_, 0), 0, chunks_.count());
-      }
+    Decoded* ready = &decoded_[0];
+    Decoded* next = &decoded_[1];
+    for (decode_ahead(*ready);; std::swap(ready, next)) {
+      // Until it has been waited for, it alone uses what follows `decoded_`.
+      Task task;
+      if (workers_ != nullptr && !ready->stop && !ready->error) task = workers_->start([&] { decode_ahead(*next); });
+      Delivery delivery{*this, sink};
+      ready->slice.give_to(delivery);
+      if (ready->error) std::rethrow_exception(ready->error);
+      if (ready->stop) return shown_.reset(), *ready->stop;
+      task ? task.wait() : decode_ahead(*next);
     }
   }
 
@@ -70,11 +77,19 @@ class PackedReader final : public SegmentReader {
 
   void define(const CheckpointContent& content, Sink& sink) override {
     stacks_ = {};
+    tree_ = {FrameNode{}};
+    Slice& slice = decoded_[0].slice;
+    Delivery delivery{*this, sink};
     for (const std::string* inner : {&content.lasting, &content.current}) {
       ChunkReader chunks(open_bytes(*inner));
       EventDecoder events;
       Found found = Found::events;
-      while ((found = placed([&] { return chunks.next(events.columns); })) == Found::events) decode(events, sink);
+      while ((found = placed([&] { return chunks.next(events.columns); })) == Found::events) {
+        for (bool has_more = true; has_more; slice.give_to(delivery)) {
+          slice.clear();
+          has_more = placed([&] { return decode_batch(events, slice); });
+        }
+      }
       if (found != Found::end) throw Error("DamagedLedger", "this checkpoint's definitions are not whole", place());
     }
   }
@@ -85,19 +100,14 @@ class PackedReader final : public SegmentReader {
     return has_next;
   }
 
-  [[nodiscard]] std::string place() const override {
-    const std::string& name = chunks_.input().name();
-    return chunks_.number() == 0 ? name : fmt::format("{}: chunk {}", name, chunks_.number());
-  }
+  [[nodiscard]] std::string place() const override { return shown_ ? shown_->place : decoders_place(); }
   [[nodiscard]] std::string place(const Event& /*event*/) const override { return place(); }
   [[nodiscard]] std::string place(const CheckpointPlace& checkpoint) const override {
     return fmt::format("{}: the checkpoint after event {}",
                        files_ ? files_->name(checkpoint.file) : chunks_.input().name(), checkpoint.seq);
   }
-  [[nodiscard]] const FrameTree& tree() const override { return stacks_.tree(); }
-  [[nodiscard]] double progress() const override {
-    return files_ ? files_->share_before(file_, chunks_.offset()) : chunks_.input().progress();
-  }
+  [[nodiscard]] const FrameTree& tree() const override { return tree_; }
+  [[nodiscard]] double progress() const override { return shown_ ? shown_->progress : decoders_progress(); }
 
  private:
   // A pipe cannot go back for a checkpoint.
@@ -107,18 +117,84 @@ class PackedReader final : public SegmentReader {
     std::string body;
   };
 
-  void decode(EventDecoder& decoder, Sink& sink) {
+  // A slice, and what ended it if the segment has no more.
+  struct alignas(128) Decoded {
+    Slice slice;
+    std::optional<Stop> stop;
+    std::exception_ptr error;
+  };
+
+  struct Delivery {
+    PackedReader& reader;
+    Sink& sink;
+
+    void add(const ChunkStart& chunk) const { reader.shown_ = chunk; }
+    void add(NewFrames frames) const { reader.tree_.insert(reader.tree_.end(), frames.begin(), frames.end()); }
+    void add(const Stack& stack) const { sink.stack(stack, reader.tree_); }
+    void add(const CallRun& run) const { sink.calls(run); }
+    void add(std::span<const Event> events) const { sink.events(events); }
+    void add(const Digest& executable) const { sink.executable(executable); }
+    void add(const Coverage& coverage) const { sink.coverage(coverage); }
+  };
+
+  [[nodiscard]] std::string decoders_place() const {
+    const std::string& name = chunks_.input().name();
+    return chunks_.number() == 0 ? name : fmt::format("{}: chunk {}", name, chunks_.number());
+  }
+
+  [[nodiscard]] double decoders_progress() const {
+    return files_ ? files_->share_before(file_, chunks_.offset()) : chunks_.input().progress();
+  }
+
+  // False once the chunk has no more.
+  bool decode_batch(EventDecoder& decoder, Slice& slice) {
     ColumnReaders& columns = decoder.columns;
-    placed([&] { stacks_.take_nodes(columns); });
-    while (!columns.records.at_end()) {
-      const auto [events, then] = placed([&] { return decoder.take(); });
-      if (!events.empty()) sink.events(events);
-      if (then == stack_record) sink.stack(placed([&] { return stacks_.take_stack(columns); }), tree());
-      if (then == executable_record) sink.executable(placed([&] { return take_digest(columns); }));
-      if (then == coverage_record) sink.coverage(placed([&] { return take_coverage(columns); }));
+    if (!columns.callers.at_end()) slice.add(stacks_.take_nodes(columns));
+    if (columns.records.at_end()) {
+      for (const ColumnReader* column : columns.all()) {
+        if (!column->at_end()) throw_damaged("a column holds more than the records use");
+      }
+      return false;
     }
-    for (const ColumnReader* column : columns.all()) {
-      if (!column->at_end()) throw Error("DamagedLedger", "a column holds more than the records use", place());
+    const std::optional<Code> then = decoder.take(slice);
+    if (then == stack_record) slice.add(stacks_.take_stack(columns));
+    if (then == executable_record) slice.add(take_digest(columns));
+    if (then == coverage_record) slice.add(take_coverage(columns));
+    return true;
+  }
+
+  // None if there is one.
+  std::optional<Stop> open_next_chunk() {
+    for (;;) {
+      const Found found = chunks_.next(events_.columns);
+      if (found == Found::events) return std::nullopt;
+      if (found == Found::checkpoint) return pass_checkpoint() ? Stop::checkpoint : Stop::cut_short;
+      if (found == Found::cut_short || !files_ || file_ == files_->last())
+        return found == Found::end && !chunks_.input().cut_short() ? Stop::end : Stop::cut_short;
+      chunks_.go_to(files_->input(++file_, 0), 0, chunks_.count());
+    }
+  }
+
+  // An error waits until the sink has had what came before it, so the first fault in the file is the one reported.
+  void decode_ahead(Decoded& decoded) {
+    // For one thread, a slice that stays in the first-level cache is best.
+    const size_t full_items = workers_ != nullptr ? Slice::full_items : batch_records;
+    Slice& slice = decoded.slice;
+    slice.clear();
+    decoded.stop.reset();
+    decoded.error = nullptr;
+    for (; !decoded.stop && !decoded.error && slice.items() < full_items; slice.commit()) {
+      try {
+        placed([&] {
+          if (is_in_chunk_ && (is_in_chunk_ = decode_batch(events_, slice))) return;
+          if ((decoded.stop = open_next_chunk())) return;
+          is_in_chunk_ = true;
+          slice.add(ChunkStart{decoders_place(), decoders_progress()});
+        });
+      } catch (const Error&) {
+        slice.roll_back();
+        decoded.error = std::current_exception();
+      }
     }
   }
 
@@ -144,6 +220,7 @@ class PackedReader final : public SegmentReader {
     checkpoint_ = header.place(offset);
     is_at_oldest_ = is_oldest;
     events_ = {};
+    is_in_chunk_ = false;
   }
 
   // Runs a decoding step, and adds the chunk's place to any error. Errors of the sink are not wrapped.
@@ -152,15 +229,21 @@ class PackedReader final : public SegmentReader {
     try {
       return step();
     } catch (const Error& error) {
-      throw Error(error.name(), error.cause(), place());
+      throw Error(error.name(), error.cause(), decoders_place());
     }
   }
+
+  FrameTree tree_{FrameNode{}};
+  std::optional<ChunkStart> shown_;  // While the sink is given a slice, the decoder may be further on.
+  WorkerPool* workers_ = nullptr;
+  std::array<Decoded, 2> decoded_;
 
   std::shared_ptr<LedgerFiles> files_;  // Null for a pipe.
   uint32_t file_ = 0;
   ChunkReader chunks_;
   EventDecoder events_;
   StackDecoder stacks_;
+  bool is_in_chunk_ = false;
   CheckpointPlace checkpoint_;
   bool is_at_oldest_ = false;
   PipedCheckpoint piped_;

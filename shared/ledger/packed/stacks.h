@@ -3,6 +3,7 @@
 
 #include <absl/container/flat_hash_map.h>
 
+#include <span>
 #include <vector>
 
 #include "shared/ledger/model/stack.h"
@@ -12,8 +13,8 @@ namespace tinyprof::ledger::packed {
 
 class StackEncoder {
  public:
-  [[nodiscard]] bool has_nodes_of(const Stack& stack) const { return stack.leaf < next_node_; }
-  void put_next_node(ColumnWriters& columns, const FrameTree& tree);
+  // For each node of the tree in turn, from 1.
+  void put_node(ColumnWriters& columns, const FrameNode& node);
   void put_stack(ColumnWriters& columns, const Stack& stack);
 
  private:
@@ -24,12 +25,12 @@ class StackEncoder {
 
 class StackDecoder {
  public:
-  void take_nodes(ColumnReaders& columns);
+  // Those that the chunk adds to the tree. They are valid until the next call.
+  std::span<const FrameNode> take_nodes(ColumnReaders& columns);
   Stack take_stack(ColumnReaders& columns);
-  [[nodiscard]] const FrameTree& tree() const { return tree_; }
 
  private:
-  FrameTree tree_{FrameNode{}};
+  std::vector<FrameNode> new_nodes_;
   std::vector<uint16_t> depths_{0};  // Of each node; anything past max_frames counts as one past it.
   std::vector<uint64_t> addresses_{0};
   Stack last_;
