@@ -4,7 +4,7 @@ tinyprof_folder(arch)
 tinyprof_folder(elf USES freestanding arch)
 tinyprof_folder(syscalls USES freestanding arch)
 tinyprof_folder(protocol USES freestanding elf syscalls)
-tinyprof_folder(base USES freestanding LINK fmt::fmt OpenSSL::Crypto Threads::Threads)
+tinyprof_folder(base USES freestanding arch LINK fmt::fmt OpenSSL::Crypto Threads::Threads)
 tinyprof_folder(proc USES freestanding arch elf base LINK fmt::fmt)
 tinyprof_folder(ledger/model USES freestanding protocol base LINK fmt::fmt nlohmann_json::nlohmann_json
   simdjson::simdjson)

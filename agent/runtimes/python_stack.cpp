@@ -44,32 +44,36 @@ uint32_t walk_frame_objects(uint64_t frame, PythonFrame* frames) {
 
 // A frame that has not reached its first line is left out, as Python itself does: it is making a generator or cells for
 // its caller. So is one whose code is being freed.
-[[gnu::always_inline]] inline PythonFrame shown_part(uint64_t frame, uint8_t owner, const PythonLayout& layout) {
+[[gnu::always_inline]] inline PythonFrame shown_part(uint64_t frame, uint8_t owner, const PythonLayout& layout,
+                                                     uint64_t code_type) {
   constexpr uint64_t tag_bits = 7;  // From 3.14 on.
   const uint64_t code = field(frame, layout.code) & ~tag_bits;
-  if (code == 0 || field(code, python_offset::type) != python.symbols.code_type ||
+  if (code == 0 || field(code, python_offset::type) != code_type ||
       field<uint32_t>(code, python_offset::references) == 0) {
     return {};
   }
   const auto offset = static_cast<int32_t>(field(frame, layout.instruction) - code - layout.code_bytes);
-  if (owner != owned_by_generator && offset < 2 * field<int32_t>(code, layout.first_traceable)) return {};
+  if (offset < 2 * field<int32_t>(code, layout.first_traceable) && owner != owned_by_generator) return {};
   return {code, static_cast<uint32_t>(offset), 0};
 }
 
 uint32_t walk_interpreter_frames(uint64_t frame, PythonFrame* frames) {
   const PythonLayout layout = python.layout;
-  uint32_t count = 0;
-  for (; frame != 0 && count < max_stack_depth; frame = field(frame, layout.previous)) {
+  const uint64_t code_type = python.symbols.code_type;
+  const bool has_entry_flag = layout.is_entry != PythonLayout::none;
+  PythonFrame* next = frames;
+  for (; frame != 0 && next != frames + max_stack_depth; frame = field(frame, layout.previous)) {
     const uint8_t owner = field<uint8_t>(frame, layout.owner);
-    if (owner < owned_by_evaluator) {
-      if (const PythonFrame shown = shown_part(frame, owner, layout); shown.code != 0) frames[count++] = shown;
+    const bool is_entry = has_entry_flag ? field<bool>(frame, layout.is_entry) : owner == owned_by_evaluator;
+    const PythonFrame shown = owner < owned_by_evaluator ? shown_part(frame, owner, layout, code_type) : PythonFrame();
+    if (shown.code != 0) [[likely]] {
+      *next++ = {shown.code, shown.offset, is_entry ? 1U : 0U};
+    } else if (is_entry) {
+      if (next == frames || next[-1].is_entry != 0) *next++ = {};
+      next[-1].is_entry = 1;
     }
-    if (layout.is_entry != PythonLayout::none ? !field<bool>(frame, layout.is_entry) : owner != owned_by_evaluator)
-      continue;
-    if (count == 0 || frames[count - 1].is_entry != 0) frames[count++] = {};
-    frames[count - 1].is_entry = 1;
   }
-  return count;
+  return static_cast<uint32_t>(next - frames);
 }
 
 // Innermost first.
@@ -89,7 +93,7 @@ void send_changes(ThreadWriter& writer, uint64_t thread) {
   const uint64_t epoch = code_epoch.load(std::memory_order_relaxed);
   const uint32_t comparable = stack.code_epoch == epoch ? std::min(depth, stack.depth) : 0;
   uint32_t keep = 0;
-  while (keep < comparable && stack.sent[keep] == stack.walked[depth - 1 - keep]) ++keep;
+  for (const PythonFrame* walked = stack.walked + depth; keep < comparable && stack.sent[keep] == *--walked;) ++keep;
   if (keep == depth && depth == stack.depth && stack.code_epoch != 0) return;
   for (uint32_t index = keep; index < depth; ++index) {
     const PythonFrame frame = stack.walked[depth - 1 - index];

@@ -31,6 +31,7 @@ class RingWriter {
   [[gnu::always_inline]] uint64_t* reserve(uint32_t words) {
     if (next_ + words > limit_ && !make_room(words)) [[unlikely]]
       return nullptr;
+    arch::prefetch_for_write(next_ + prefetch_words);
     return next_;
   }
 
@@ -80,6 +81,7 @@ class RingWriter {
   // Only a bound: the collector wakes the writer sooner, unless it has died.
   static constexpr long sleep_milliseconds = 200;
   static constexpr unsigned spins_per_sleep = 1 << 22;
+  static constexpr unsigned prefetch_words = 64;
 
   [[nodiscard]] uint64_t used() const { return head_ - ring_->tail.load(); }
   [[nodiscard]] bool has_room(uint64_t words) const { return used() <= capacity_ - words; }

@@ -35,7 +35,10 @@ class SampledBlocks {
   static constexpr unsigned bucket_bits = 15;
   static constexpr uint8_t overflowed = 0x80;
 
-  static uint64_t bucket_of(uint64_t address) { return address * 0x9e3779b97f4a7c15 >> (64 - bucket_bits); }
+  // The counts of blocks in the same KiB share a cache line, as a program frees neighbours together.
+  static uint64_t bucket_of(uint64_t address) {
+    return ((address >> 10) * 0x9e3779b97f4a7c15 >> (64 - bucket_bits)) ^ (address >> 4 & 63);
+  }
 
   alignas(arch::page_size) std::atomic<uint8_t> counts_[1 << bucket_bits];
   std::atomic<uint64_t> buckets_[1 << bucket_bits][8];

@@ -43,10 +43,12 @@ const KnownStacks::Entry* KnownStacks::compose(const Unwinder& unwinder) {
     hash = std::rotl(hash, 7) ^ checks[index];
   }
   if (too_large != 0) return nullptr;
+  uint32_t count = start->checks;
+  for (; count % check_group != 0; ++count) checks[count] = checks[count - 1];
   return new (arena_ + used_) Entry{start->at.pc,
                                     start->at.sp,
                                     start->needs_bp ? start->at.bp : 0,
-                                    static_cast<uint16_t>(start->checks),
+                                    static_cast<uint16_t>(count),
                                     static_cast<uint16_t>(protocol::known_stack | count_),
                                     static_cast<uint32_t>(hash * odd >> 32)};
 }

@@ -31,8 +31,12 @@ class KnownStacks {
     if (entry.pc != at.pc || entry.sp != at.sp || (entry.bp != 0 && entry.bp != at.bp)) return 0;
     // Inside out, as a walk goes: a word is read only if those before it say that it is there.
     const auto* stack = reinterpret_cast<const uint64_t*>(at.sp);
-    for (const uint64_t *check = entry.checks(), *end = check + entry.count; check != end; ++check) {
-      if (stack[static_cast<uint16_t>(*check)] != *check >> 16) return 0;
+    for (const uint64_t *check = entry.checks(), *end = check + entry.count; check != end; check += check_group) {
+#pragma GCC unroll 8
+      for (uint32_t index = 0; index < check_group; ++index) {
+        if (stack[static_cast<uint16_t>(check[index])] != check[index] >> 16) [[unlikely]]
+          return 0;
+      }
     }
     previous_ = entry.hash;
     credit_ += credit_ < most_credit ? 1 : 0;
@@ -63,6 +67,8 @@ class KnownStacks {
   static constexpr uint32_t entry_words = sizeof(Entry) / sizeof(uint64_t);
   static constexpr uint32_t arena_words = entry_words * protocol::max_known_stacks;
   static constexpr uint32_t max_checks = 64;
+  // An entry repeats its last check up to a multiple of this, since the end of a loop is often mispredicted.
+  static constexpr uint32_t check_group = 4;
   static constexpr uint32_t first_pause = 1024;  // A thread that makes few calls touches none of the tables.
   static constexpr uint32_t longest_pause = 64 << 10;
   static constexpr int32_t most_credit = 2048;

@@ -20,12 +20,13 @@ using ledger::AllocatorGrowth;
 using ledger::FoldShares;
 
 // The heap costs of one stack, or of one stack on one thread: a single cache line.
-struct alignas(64) Account {
+struct Account {
   uint64_t calls = 0;
   uint64_t bytes = 0;
   uint64_t temporary = 0;
   WithPeak<Amount> live;  // In a sampled run, only `now` is kept here.
 };
+static_assert(sizeof(Account) == 64);
 
 std::vector<UnjoinedThreads> unjoined_threads(const ledger::ScanNote& scan, const Stacks& stacks) {
   uint64_t all = 0;
@@ -48,7 +49,7 @@ struct CostAccumulator::State {
   uint64_t sample_bytes = 0;
   Interests needs{.heap = true, .past = Past::sums, .sums = true, .scans = true, .temporary = true};
 
-  std::vector<Account> accounts;
+  PageVector<Account> accounts;
   size_t fast_accounts = 0;                             // How many apply_fast may use.
   std::vector<std::pair<StackIndex, uint32_t>> owners;  // Of each account, when split by thread.
   absl::flat_hash_map<std::pair<StackIndex, uint32_t>, uint32_t> accounts_by_owner;
@@ -85,7 +86,7 @@ struct CostAccumulator::State {
       if (added) owners.push_back(entry->first);
       index = entry->second;
     }
-    if (index >= accounts.size()) accounts.resize(size_t{index} + 1);
+    accounts.grow_to(size_t{index} + 1);
     return index;
   }
 
@@ -213,7 +214,7 @@ struct CostAccumulator::State {
 
   // The live blocks have been counted as allocations, which these sums replace.
   void take_sums(const ledger::HeapState& heap) {
-    accounts.resize(std::max(accounts.size(), heap.stacks.size()));
+    accounts.grow_to(heap.stacks.size());
     if (sample_bytes != 0) folds.resize(accounts.size());
     allocated_bytes = 0;
     for (size_t stack = 0; const auto& sums : heap.stacks) {
@@ -283,6 +284,7 @@ struct CostAccumulator::State {
 
 Costs costs_of(const StackCounts& counts) {
   Costs costs;
+#pragma GCC unroll 16
   for (const CostInfo& each : all_costs) {
     if (each.charge != nullptr) costs.set(each.cost, each.charge(counts));
   }
@@ -291,6 +293,7 @@ Costs costs_of(const StackCounts& counts) {
 
 std::vector<Charge> charges(const Profile& profile, Cost cost) {
   std::vector<Charge> charges;
+  charges.reserve(profile.stacks.size());  // What stays unused is never touched.
   for (const auto& [stack, thread, costs] : profile.stacks) {
     if (costs[cost] != 0) charges.push_back({stack, thread, costs[cost], costs.blocks(cost)});
   }
@@ -386,7 +389,7 @@ void CostAccumulator::audit(const Resumption& sums) {
 
 void CostAccumulator::other(const ledger::Event& event, bool /*in_window*/) {
   // The note that says so comes before the first block.
-  if (state_->accounts.empty() && state_->sample_bytes != ledger_->sample_bytes()) {
+  if (state_->accounts.size() == 0 && state_->sample_bytes != ledger_->sample_bytes()) {
     state_->sample_bytes = ledger_->sample_bytes();
     state_->meter = ledger::HeapMeter(state_->sample_bytes);
   }

@@ -50,7 +50,7 @@ class Stacks {
   // The node of the first repeat of the site, or 0.
   [[nodiscard]] uint32_t repeated_site_node(StackIndex index) const;
 
-  std::vector<ledger::Stack> stacks_{ledger::Stack{.site_repeated = false}};
+  PageVector<ledger::Stack> stacks_{ledger::Stack{.site_repeated = false}};
   uint32_t in_order_ = 1;                               // The ids below this are their own index.
   std::unordered_map<uint32_t, StackIndex> displaced_;  // The others.
   const ledger::FrameTree* borrowed_ = nullptr;

@@ -69,7 +69,7 @@ class ThreadedCollector final : public Collector {
         doorbell_(channel_ ? channel_->control().doorbell : own_doorbell_),
         ledgers_(options_, start_ns_,
                  std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count()),
-        tree_(options_, channel_.get(), ledgers_) {
+        tree_(options_, channel_.get(), ledgers_, workers_) {
     if (channel_) options_.planner->tell_of_downloads(&channel_->control().fetching);
     thread_ = start_in_background([this] { run(); });
     opened_.wait();
@@ -265,6 +265,7 @@ class ThreadedCollector final : public Collector {
   } command_;
 
   // The collector thread's, until `finished_`.
+  WorkerPool workers_{usable_cores() - 1, "tinyprof-work"};
   LedgerSet ledgers_;
   ProcessTree tree_;
   std::optional<std::string> failure_;

@@ -39,7 +39,14 @@ class ImageLedger {
   // Takes the merge's records, up to one that tells of a process beginning or ending, which it gives back. Null at the
   // end of the round. `count` goes up by the records taken. After every few thousand it calls `pause`, which may
   // end the round and begin another.
-  const Record* take_records(Merge& merge, uint64_t& count, const std::function<void()>& pause = {});
+  const Record* take_records(Merge& merge, uint64_t& count, const std::function<void()>& pause = {}) {
+    return take_records(merge, count, pause, false);
+  }
+  // The same, for any one thread while others do this for other images. It also stops at a record that concerns what
+  // images share, such as their modules' files. False if it has stopped at a record, which it has not taken.
+  bool take_own_records(Merge& merge, uint64_t& count) { return take_records(merge, count, {}, true) == nullptr; }
+  // See ledger::Writer::use_workers.
+  void use_workers(WorkerPool* workers) { writer_->use_workers(workers); }
   // `waiter` is the thread that stands still meanwhile, if any.
   void mark(const std::string& name, uint32_t waiter = 0);
   // The thread waits in _exit.
@@ -108,6 +115,8 @@ class ImageLedger {
   };
 
   void share_with_rings(const Merge& merge);
+  const Record* take_records(Merge& merge, uint64_t& count, const std::function<void()>& pause, bool only_own);
+  uint64_t take_known_calls(Merge& merge, RingState& ring_state, uint64_t most);
   bool take_with_python(const Record& record, RingState& ring_state);
   void note_glibc();
   void meet_python(const Record& record);

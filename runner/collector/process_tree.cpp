@@ -24,19 +24,10 @@ constexpr uint64_t exit_status_wait_ns = 1'000'000'000;
 constexpr uint64_t notable_heap_bytes = 1 << 20;
 constexpr uint64_t ns_between_looks_for_each_process = 100'000;
 
-// Calls visit(TrackedImage&) in order of serial, also with those that are added meanwhile. It may remove any.
-void each_image(auto& images, auto visit) {
-  for (auto next = images.begin(); next != images.end();) {
-    const auto [serial, tracked] = *next;
-    visit(*tracked);
-    next = images.upper_bound(serial);
-  }
-}
-
 }  // namespace
 
-ProcessTree::ProcessTree(const CollectorOptions& options, ChannelHost* channel, LedgerSet& ledgers)
-    : options_(options), channel_(channel), ledgers_(ledgers) {}
+ProcessTree::ProcessTree(const CollectorOptions& options, ChannelHost* channel, LedgerSet& ledgers, WorkerPool& workers)
+    : options_(options), channel_(channel), ledgers_(ledgers), workers_(workers) {}
 
 void ProcessTree::command_started(Exec exec) {
   command_ = exec.id;
@@ -121,42 +112,6 @@ ProcessTree::TrackedImage& ProcessTree::add_image() {
   return tracked;
 }
 
-void ProcessTree::take_offers() {
-  if (channel_ == nullptr || !command_) return;
-  std::vector<std::pair<uint32_t, uint32_t>> slots_by_key;
-  for (const uint32_t slot : channel_->take_offers()) {
-    // The offer of a process that has ended may be taken after its slot was emptied.
-    const protocol::RingHeader& first = *channel_->ring(slot);
-    if (slots_.contains(slot) || first.bytes.load() != 0) slots_by_key.emplace_back(first.image_key, slot);
-  }
-  std::ranges::sort(slots_by_key);
-  for (const auto& [key, number] : slots_by_key) {
-    Slot& slot = slots_[number];
-    if (slot.tracked == nullptr) {
-      TrackedImage*& owner = by_key_[key];
-      if (owner == nullptr) (owner = &add_image())->key = key;
-      owner->slots.push_back(number);
-      slot = {owner, channel_->ring(number)->slot_divided != 0, {}};
-    }
-    Merge& merge = slot.tracked->merge;
-    for (uint32_t part = 0; part < (slot.divided ? slot.rings.size() : 1); ++part) {
-      protocol::RingHeader* header = channel_->ring(number, part);
-      if (std::optional<uint32_t>& ring = slot.rings[part]) {
-        merge.watch(*ring);
-      } else if (part == 0 || header->bytes.load(std::memory_order_acquire) != 0) {
-        ring = merge.add(header, slot.divided ? protocol::min_ring_bytes : protocol::slot_bytes);
-      }
-    }
-    active_[slot.tracked->serial] = slot.tracked;
-  }
-}
-
-void ProcessTree::poll_memory(TrackedImage& tracked) {
-  samples_due_.erase({tracked.sample_due_ns, &tracked});
-  tracked.sample_due_ns = tracked.image->memory().poll(monotonic_ns(), tracked_.size());
-  samples_due_.emplace(tracked.sample_due_ns, &tracked);
-}
-
 // No record tells of pages that are touched, and samples are up to 100 ms apart. In a large tree the images take turns.
 void ProcessTree::probe_rss() {
   constexpr size_t max_images = 32;
@@ -187,91 +142,6 @@ bool ProcessTree::flush_growth() {
     unflushed_[tracked.serial] = &tracked;
   });
   return !growing_.empty();
-}
-
-void ProcessTree::end_round() {
-  std::vector<ImageLedger*> read;
-  for (const auto& [serial, tracked] : std::exchange(read_in_round_, {})) read.push_back(tracked->image.get());
-  ledgers_.end_round(read, now_ns_);
-}
-
-// Ends the round in the middle of this image's records. The rest of it is one nanosecond later.
-void ProcessTree::split_round(TrackedImage& tracked) {
-  read_in_round_[tracked.serial] = &tracked;
-  end_round();
-  tracked.image->set_time(++now_ns_);
-}
-
-// The last image has no reason to make room.
-void ProcessTree::prepare_for_end(TrackedImage& tracked) {
-  const bool is_last = tracked_.size() == ended_.size() + 1 && execs_.size() == 0;
-  if (!is_last && ledgers_.checkpoints().must_end_round_before_end(*tracked.image)) split_round(tracked);
-}
-
-uint64_t ProcessTree::collect(uint64_t now_ns) {
-  if (now_ns > now_ns_) end_round();
-  now_ns_ = std::max(now_ns_, now_ns);
-  const std::vector<ProcessEnd> ends = std::exchange(ends_, {});
-  take_offers();
-  const uint64_t monotonic_now = monotonic_ns();
-  for (auto due = samples_due_.begin(); due != samples_due_.end() && due->first <= monotonic_now; ++due) {
-    active_[due->second->serial] = due->second;
-  }
-  uint64_t count = 0;
-  each_image(active_, [&](TrackedImage& tracked) {
-    if (tracked.image && tracked.sample_due_ns <= monotonic_now) poll_memory(tracked);
-    count += read(tracked, false);
-    if (tracked.image) {
-      tracked.image->memory().caught_up();
-      unflushed_[tracked.serial] = &tracked;
-      if (tracked.image->has_grown(now_ns_)) growing_[tracked.serial] = &tracked;
-    }
-    if (tracked.merge.is_idle()) active_.erase(tracked.serial);
-  });
-  for (const ProcessEnd& process_end : ends) apply(process_end);
-  for (const uint64_t serial : std::exchange(ended_, {})) tracked_.erase(serial);
-  return count + ends_.size();
-}
-
-uint64_t ProcessTree::take_round(TrackedImage& tracked, bool ended) {
-  Merge& merge = tracked.merge;
-  merge.look();
-  take_offers();
-  merge.open(now_ns_, ended);
-  if (tracked.image) tracked.image->set_time(now_ns_);
-  uint64_t count = 0;
-  const std::function<void()> pause = [this, &tracked] {
-    if (ledgers_.checkpoints().must_end_round(*tracked.image)) split_round(tracked);
-  };
-  while (const Record* record = tracked.image ? tracked.image->take_records(merge, count, pause) : merge.next()) {
-    if (record->head.type == protocol::Type::message) take_message(tracked, *record);
-    if (tracked.image) tracked.image->set_time(now_ns_);  // An end that the message told of may have split the round.
-    ++count;
-  }
-  if (tracked.image && count != 0) read_in_round_[tracked.serial] = &tracked;
-  return count;
-}
-
-uint64_t ProcessTree::read(TrackedImage& tracked, bool ended) {
-  Merge& merge = tracked.merge;
-  if (ended) merge.watch_all();
-  const uint64_t count = take_round(tracked, ended);
-  const bool is_held = tracked.exit_frame != 0;
-  if (is_held) scan(tracked, options_.scan, ledger::ScanCause::exit);
-  if (options_.before_command_exits && tracked.exiting_since_ns && tracked.image && is_command(tracked.id)) {
-    declare_refusals();
-    end_ledger(tracked, EndKind::exit);
-    ledgers_.close_all();
-    options_.before_command_exits(ledgers_.result());
-  }
-  if (is_held) {
-    tracked.exit_frame = 0;
-    channel_->control().scanned_image.store(0);
-    merge.wake_writers();
-  }
-  merge.release();
-  merge.unwatch_idle_rings(now_ns_);
-  return count;
 }
 
 void ProcessTree::take_message(TrackedImage& tracked, const Record& record) {

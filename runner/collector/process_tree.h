@@ -29,7 +29,7 @@ namespace tinyprof::runner {
 class ProcessTree {
  public:
   // `channel` is null if the run has no agent.
-  ProcessTree(const CollectorOptions& options, ChannelHost* channel, LedgerSet& ledgers);
+  ProcessTree(const CollectorOptions& options, ChannelHost* channel, LedgerSet& ledgers, WorkerPool& workers);
 
   // The command's execve has succeeded. Until then no ring is read.
   void command_started(Exec exec);
@@ -75,7 +75,9 @@ class ProcessTree {
     std::optional<uint64_t> ended_ns;  // When the image was found to be exiting or dead.
     uint64_t exit_frame = 0;           // Not 0 while it waits in _exit to be scanned.
     uint64_t sample_due_ns = 0;
-    bool missed = false;  // The last poll did not find the process.
+    uint64_t helped_until_ns = 0;  // Its encoding is another thread's until then.
+    bool is_read = false;          // By read_in_parallel, in this round.
+    bool missed = false;           // The last poll did not find the process.
   };
   struct Slot {
     TrackedImage* tracked = nullptr;
@@ -88,10 +90,23 @@ class ProcessTree {
   };
   using TrackedImages = std::map<uint64_t, TrackedImage*>;  // By serial.
 
+  // Calls visit(TrackedImage&) in order of serial, also with those that are added meanwhile. It may remove any.
+  static void each_image(auto& images, auto visit) {
+    for (auto next = images.begin(); next != images.end();) {
+      const auto [serial, tracked] = *next;
+      visit(*tracked);
+      next = images.upper_bound(serial);
+    }
+  }
+
   TrackedImage& add_image();
   void take_offers();
   void poll_memory(TrackedImage& tracked);
+  void schedule_sample(TrackedImage& tracked, uint64_t due_ns);
   void probe_rss();
+  [[nodiscard]] std::vector<TrackedImage*> images_to_share_out() const;
+  uint64_t read_in_parallel(uint64_t monotonic_now);
+  void open_round(TrackedImage& tracked, bool ended);
   uint64_t read(TrackedImage& tracked, bool ended);
   uint64_t take_round(TrackedImage& tracked, bool ended);
   ScanOutcome scan(TrackedImage& tracked, ScanMode mode, ledger::ScanCause cause);
@@ -119,6 +134,7 @@ class ProcessTree {
   const CollectorOptions& options_;
   ChannelHost* channel_;
   LedgerSet& ledgers_;
+  WorkerPool& workers_;
   std::optional<ProcessId> command_;
   bool command_ended_ = false;
   uint64_t now_ns_ = 0;

@@ -7,8 +7,8 @@
 
 namespace tinyprof::runner {
 
-uint32_t BlockIndex::wide_context_of(const HeapBlock& block) {
-  const WideContext wide{block.stack, block.scope, block.size >> BlockBucket::Slot::size_bits};
+uint32_t BlockIndex::wide_context_of(uint32_t stack, uint32_t scope, uint64_t size) {
+  const WideContext wide{stack, scope, size >> BlockBucket::Slot::size_bits};
   const auto [entry, added] =
       wide_context_numbers_.try_emplace({wide.stack, wide.scope, wide.high_size}, wide_contexts_.size());
   if (entry->second >= first_wide_context) throw std::bad_alloc();  // The tables have gigabytes by then.

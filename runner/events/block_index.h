@@ -37,7 +37,8 @@ class BlockIndex {
  public:
   // Probes only the bucket's first choice of directory entry. After a collision the prefetch is wasted, which is
   // harmless.
-  void prefetch(uint64_t address) const {
+  [[gnu::always_inline]] void prefetch(uint64_t address) const {
+    if (slots_ * sizeof(BlockBucket::Slot) < 64 << 10) return;
     arch::prefetch(directory_[home(number_of(address))].bucket.first_choice(BlockBucket::offset_of(address)));
   }
 
@@ -126,7 +127,7 @@ class BlockIndex {
   [[gnu::always_inline]] uint32_t context_of(const HeapBlock& block) {
     const bool fits =
         (block.scope | block.size >> BlockBucket::Slot::size_bits | block.stack / first_wide_context) == 0;
-    return __builtin_expect(fits, 1) ? block.stack : wide_context_of(block);
+    return __builtin_expect(fits, 1) ? block.stack : wide_context_of(block.stack, block.scope, block.size);
   }
   [[nodiscard, gnu::always_inline]] HeapBlock block_of(BlockBucket::Slot slot, uint64_t address) const {
     HeapBlock block{address, slot.id(), 0, slot.size(), static_cast<HeapBlock::Maker>(slot.maker()), slot.context()};
@@ -138,7 +139,7 @@ class BlockIndex {
     }
     return block;
   }
-  uint32_t wide_context_of(const HeapBlock& block);
+  uint32_t wide_context_of(uint32_t stack, uint32_t scope, uint64_t size);
 
   static uint64_t number_of(uint64_t address) { return (address >> BlockBucket::offset_bits) + 1; }
   [[nodiscard]] size_t home(uint64_t number) const { return number * 0x9e3779b97f4a7c15 >> shift_; }

@@ -32,7 +32,7 @@ bool HeapAccounts::make_room(uint32_t stack) {
   return sample_bytes_ == 0;
 }
 
-void HeapAccounts::hold_sampled(const Block& block, Call call, uint64_t seq) {
+void HeapAccounts::hold_sampled(Block block, Call call, uint64_t seq) {
   const ledger::FoldShares shares(block.id, block.size, sample_bytes_);
   for (size_t fold = 0; fold < folds_.size(); ++fold) {
     folds_[fold].changed(block.stack, meter_.sampled_round_high_seq(fold)).now += shares.of_fold[fold];
@@ -49,7 +49,7 @@ void HeapAccounts::hold_sampled(const Block& block, Call call, uint64_t seq) {
   highest_sampled_ = std::max(highest_sampled_, meter_.live_bytes());
 }
 
-void HeapAccounts::release_sampled(const Block& block, uint64_t seq) {
+void HeapAccounts::release_sampled(Block block, uint64_t seq) {
   const ledger::FoldShares shares(block.id, block.size, sample_bytes_);
   for (size_t fold = 0; fold < folds_.size(); ++fold) {
     folds_[fold].changed(block.stack, meter_.sampled_round_high_seq(fold)).now -= shares.of_fold[fold];

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "runner/events/newest_blocks.h"
-#include "runner/events/page_array.h"
+#include "shared/base/page_array.h"
 #include "shared/checkpoint/checkpoint.h"
 
 namespace tinyprof::runner {
@@ -106,8 +106,8 @@ class HeapAccounts {
 
   // False in a sampled run.
   bool make_room(uint32_t stack);
-  void hold_sampled(const Block& block, Call call, uint64_t seq);
-  void release_sampled(const Block& block, uint64_t seq);
+  void hold_sampled(Block block, Call call, uint64_t seq);
+  void release_sampled(Block block, uint64_t seq);
   void settle(size_t index, uint64_t time_ns, const ledger::TreePeak::Moment& tree_peak, uint32_t image);
 
   uint64_t sample_bytes_;

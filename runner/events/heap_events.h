@@ -37,21 +37,24 @@ class HeapEvents {
   // Calls wait in a short queue while their entries in the index are prefetched. Call flush_queue() before any other
   // event is added, and before the thread changes in any other way.
   [[gnu::always_inline]] void add(const Record& record, Thread& thread, StackPath::Known stack) {
-    HeapCall& call = queue_[queued_];
+    const size_t place = queued_;
+    const uint64_t address = record.words[2];
+    HeapCall& call = queue_[place];
     call.head = record.head;
     call.stamp = record.stamp;
     call.thread = &thread;
     call.stack = stack;
-    call.fixed.address = record.words[2];
-    if (record.head.type == protocol::Type::reallocate) {
-      call.fixed = record.fixed<protocol::Reallocate>();
+    call.fixed.address = address;
+    call.fixed.size = record.words[record.head.type == protocol::Type::free ? 2 : 3];
+    if (record.head.type == protocol::Type::reallocate) [[unlikely]] {
+      call.fixed.old_address = record.words[4];
+      call.fixed.release_stamp = record.words[5];
       blocks_.prefetch(call.fixed.old_address);
-    } else {
-      call.fixed.size = record.words[record.head.type == protocol::Type::allocate ? 3 : 2];
     }
-    blocks_.prefetch(call.fixed.address);
-    if (record.head.type != protocol::Type::free) accounts_.prefetch(stack.stack_id);
-    if (++queued_ == queue_.size()) flush_queue();
+    blocks_.prefetch(address);
+    accounts_.prefetch(stack.stack_id);  // A free has no use for it, but a branch would cost more.
+    queued_ = place + 1;
+    if (place + 1 == queue_.size()) flush_queue();
   }
   void flush_queue();
 

@@ -1,11 +1,11 @@
 #include "runner/events/stack_tree.h"
 
 #include <algorithm>
+#include <bit>
 
 namespace tinyprof::runner {
 
 constexpr uint8_t end_flag_mask = protocol::truncated | protocol::no_unwind_info;
-constexpr uint64_t no_address = ~0ULL;
 constexpr size_t max_trampolines = 16;
 
 uint32_t StackPath::hook_caller() const {
@@ -15,39 +15,14 @@ uint32_t StackPath::hook_caller() const {
   return leaf();
 }
 
-StackTree::StackTree(CodeMap& code, ledger::Sink& sink)
-    : links_{{no_address}}, edges_(256), tree_(1), end_flags_(1), code_(code), sink_(sink) {}
-
-StackTree::Edge& StackTree::edge_for(uint32_t parent, uint64_t address) {
-  size_t place = place_of(address ^ uint64_t{parent} << 32 ^ parent, edges_.size());
-  while (edges_[place].child != 0 && (edges_[place].address != address || edges_[place].parent != parent)) {
-    if (++place == edges_.size()) place = 0;
-  }
-  return edges_[place];
-}
-
 uint32_t StackTree::other_child(uint32_t parent, uint64_t address, uint8_t flags) {
   if (code_.is_agent(address)) return parent;
-  if (parent != 0 && links_[parent].first_child == 0) {
-    const uint32_t child = add_node(parent, address, end_flags_[parent]);
-    links_[parent].first_address = address;
-    links_[parent].first_child = child;
-    return child;
-  }
-  // Stacks that end differently share no node.
-  const uint32_t key = parent != 0 ? parent : ~static_cast<uint32_t>(flags & end_flag_mask);
-  Edge& edge = edge_for(key, address);
-  if (edge.child != 0) return edge.child;
-  const uint32_t child = add_node(parent, address, parent != 0 ? end_flags_[parent] : flags & end_flag_mask);
-  edge = {address, key, child};
-  if (++edge_count_ > edges_.size() / 2) {
-    PageArray<Edge> old(2 * edges_.size());
-    old.swap(edges_);
-    old.consume([this](const Edge& moved) {
-      if (moved.child != 0) edge_for(moved.parent, moved.address) = moved;
-    });
-  }
-  return child;
+  const uint32_t ending = (flags & end_flag_mask) >> std::countr_zero(end_flag_mask);
+  uint32_t& child = parent != 0 ? edges_.value(links_[parent].children, parent, address)
+                                : edges_.value(outermost_[ending], ~ending, address);
+  if (child != 0) return child;
+  child = static_cast<uint32_t>(tree_.size());
+  return add_node(parent, address, parent != 0 ? end_flags_[parent] : flags & end_flag_mask);
 }
 
 uint32_t StackTree::add_node(uint32_t parent, uint64_t address, uint8_t end_flags) {
@@ -60,7 +35,7 @@ uint32_t StackTree::add_node(uint32_t parent, uint64_t address, uint8_t end_flag
   address = std::max<uint64_t>(address, 1);  // v3 has no address 0.
   code_.want_name(address);
   tree_.push_back({address, parent});
-  links_.push_back({no_address});
+  links_.push_back({});
   end_flags_.push_back(end_flags);
   return static_cast<uint32_t>(tree_.size() - 1);
 }

@@ -1,12 +1,13 @@
 // Turns the stack differences of an image's rings into the ledger's frame tree and stack ids.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <unordered_map>
 #include <vector>
 
 #include "runner/events/code_map.h"
-#include "runner/events/page_array.h"
+#include "runner/events/edge_table.h"
 #include "runner/rings/ring_reader.h"
 #include "shared/ledger/model/sink.h"
 
@@ -30,12 +31,12 @@ struct StackPath {
 
 class StackTree {
  public:
-  StackTree(CodeMap& code, ledger::Sink& sink);
+  StackTree(CodeMap& code, ledger::Sink& sink) : code_(code), sink_(sink) {}
 
   // The node for a call at this ledger address. `flags` tell how a stack ends that has no `parent`.
   [[gnu::always_inline]] uint32_t child(uint32_t parent, uint64_t address, uint8_t flags) {
-    const Links& links = links_[parent];
-    return links.first_address == address ? links.first_child : other_child(parent, address, flags);
+    const uint32_t only = EdgeTable::only(links_[parent].children, address);
+    return only != 0 ? only : other_child(parent, address, flags);
   }
   [[nodiscard]] uint8_t end_flags(uint32_t node) const { return end_flags_[node]; }
 
@@ -85,31 +86,24 @@ class StackTree {
   [[nodiscard]] uint32_t signal_frames(uint32_t node) const;
 
  private:
-  // Most nodes have one child, which was made right after them: finding it needs no table.
   struct Links {
-    uint64_t first_address = 0;
-    uint32_t first_child = 0;
+    [[no_unique_address]] EdgeTable::OfNode children;  // By address.
     uint32_t stack_id = 0;
   };
-  struct Edge {
-    uint64_t address;
-    uint32_t parent;
-    uint32_t child;  // 0: the place is empty.
-  };
+  static_assert(sizeof(Links) == 16);
 
   uint32_t other_child(uint32_t parent, uint64_t address, uint8_t flags);
-  Edge& edge_for(uint32_t parent, uint64_t address);
   uint32_t add_node(uint32_t parent, uint64_t address, uint8_t end_flags);
   uint32_t define(uint32_t leaf);
   uint32_t renewed(uint32_t node, std::unordered_map<uint32_t, uint32_t>& done);
 
-  std::vector<Links> links_;
-  PageArray<Edge> edges_;
-  size_t edge_count_ = 0;
-  ledger::FrameTree tree_;
-  std::vector<uint8_t> end_flags_;  // Of each node: how its stack ends, as protocol::RecordFlag.
+  PageVector<Links> links_{Links{}};
+  std::array<EdgeTable::OfNode, 4> outermost_;  // Stacks that end differently share no node.
+  EdgeTable edges_;
+  ledger::FrameTree tree_{ledger::FrameNode{}};
+  PageVector<uint8_t> end_flags_{0};  // Of each node: how its stack ends, as protocol::RecordFlag.
   std::vector<uint64_t> trampolines_;
-  std::vector<uint32_t> leaves_{0};  // By stack id.
+  PageVector<uint32_t> leaves_{0};  // By stack id.
   CodeMap& code_;
   ledger::Sink& sink_;
 };

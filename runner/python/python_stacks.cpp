@@ -37,28 +37,11 @@ void PythonStacks::follow(PythonPath& path, const Record& record) {
 
 uint32_t PythonStacks::child(uint32_t caller, uint64_t address, bool is_entry) {
   const auto next = static_cast<uint32_t>(nodes_.size());
-  uint32_t& first = nodes_[caller].first_child;
-  if (first == 0) {
-    first = next;
-  } else if (nodes_[first].address == address && nodes_[first].is_entry == is_entry) {
-    return first;
-  } else if (const auto [entry, added] =
-                 children_.try_emplace({address, uint64_t{caller} << 1 | uint64_t{is_entry}}, next);
-             !added) {
-    return entry->second;
-  }
-  nodes_.push_back({address, caller, is_entry});
+  uint32_t& child = children_.value(nodes_[caller].children, caller, address << 1 | uint64_t{is_entry});
+  if (child != 0) return child;
+  child = next;
+  nodes_.push_back({address, {}, caller, {}, is_entry});
   return next;
-}
-
-uint32_t PythonStacks::other_splice(uint32_t native, uint32_t python, bool python_is_cut) {
-  if (Node& node = nodes_[python]; node.first_native == no_node) {
-    node.first_native = native;
-    return node.first_spliced = splice_anew(native, python, python_is_cut);
-  }
-  const auto [entry, added] = spliced_.try_emplace(uint64_t{native} << 32 | python);
-  if (added) entry->second = splice_anew(native, python, python_is_cut);
-  return entry->second;
 }
 
 bool PythonStacks::is_evaluator(uint64_t address) const {

@@ -1,8 +1,6 @@
 // Splices each ring's Python frames into its native stacks, so that the ledger has one stack for each event.
 #pragma once
 
-#include <absl/container/flat_hash_map.h>
-
 #include <cstdint>
 #include <vector>
 
@@ -36,24 +34,20 @@ class PythonStacks {
   uint32_t splice(uint32_t native, const PythonPath& path, const Record& record) {
     const uint32_t python = path.nodes.back();
     if (python == 0 || !protocol::has_python_stack(record.head.type, record.head.call)) return native;
-    const Node& node = nodes_[python];
-    return node.first_native == native ? node.first_spliced : other_splice(native, python, path.is_cut());
+    uint32_t& spliced = splices_.value(nodes_[python].splices, python, native);
+    return spliced != 0 ? spliced : spliced = splice_anew(native, python, path.is_cut());
   }
 
  private:
-  static constexpr uint32_t no_node = UINT32_MAX;
-  // Most nodes have one child and one native stack, and finding those needs no table.
   struct Node {
-    uint64_t address = 0;  // In the ledger. 0: the frame is not shown.
+    uint64_t address = 0;                              // In the ledger. 0: the frame is not shown.
+    [[no_unique_address]] EdgeTable::OfNode children;  // By address and is_entry.
     uint32_t caller = 0;
+    [[no_unique_address]] EdgeTable::OfNode splices;  // Nodes of the StackTree, by the native stack.
     bool is_entry = false;
-    uint32_t first_child = 0;
-    uint32_t first_native = no_node;
-    uint32_t first_spliced = 0;
   };
 
   uint32_t child(uint32_t caller, uint64_t address, bool is_entry);
-  uint32_t other_splice(uint32_t native, uint32_t python, bool python_is_cut);
   uint32_t splice_anew(uint32_t native, uint32_t python, bool python_is_cut);
   uint32_t add_to_tree(uint8_t flags);
   [[nodiscard]] bool is_evaluator(uint64_t address) const;
@@ -63,9 +57,9 @@ class PythonStacks {
   CodeObjects code_objects_;
   std::vector<Span> evaluator_;  // These two have the ledger's addresses.
   Span interpreter_;             // Its module, if that holds nothing else.
-  std::vector<Node> nodes_{Node{}};
-  absl::flat_hash_map<std::pair<uint64_t, uint64_t>, uint32_t> children_;  // By address, and by caller and is_entry.
-  absl::flat_hash_map<uint64_t, uint32_t> spliced_;
+  PageVector<Node> nodes_{Node{}};
+  EdgeTable children_;
+  EdgeTable splices_;
   std::vector<uint64_t> addresses_;                       // Those of the stack that is being spliced, innermost first.
   std::vector<std::pair<uint64_t, uint32_t>> last_path_;  // The addresses and nodes of the last one, outermost first.
   uint8_t last_flags_ = 0;

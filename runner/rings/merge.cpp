@@ -71,7 +71,28 @@ void Merge::offer(RingReader& ring) {
   std::push_heap(heap_.begin(), heap_.end());
 }
 
+// Does the work of a pop and a push in one pass.
+RingReader* Merge::exchange_earliest(Waiting other) {
+  RingReader* const earliest = heap_.front().ring;
+  const std::span heap = heap_;
+  size_t place = 0;
+  for (size_t child = 1; child < heap.size(); child = 2 * place + 1) {
+    child += heap[std::min(child + 1, heap.size() - 1)].stamp < heap[child].stamp ? 1 : 0;
+    if (heap[child].stamp >= other.stamp) break;
+    heap[std::exchange(place, child)] = heap[child];
+  }
+  heap[place] = other;
+  return earliest;
+}
+
 const Record* Merge::choose() {
+  // With many threads at work, nearly every record is followed by one of another ring.
+  if (current_ != nullptr && moves_offered_ == 0 && !heap_.empty() && heap_.front().stamp <= horizon_ &&
+      heap_.front().stamp < current_->record().stamp && current_->record().head.call != Call::mremap) {
+    current_ = exchange_earliest({current_->record().stamp, current_});
+    bound_ = std::min(horizon_, heap_.front().stamp);
+    return &current_->record();
+  }
   if (current_ != nullptr) offer(*current_);
   current_ = nullptr;
   if (heap_.empty() || heap_.front().stamp > horizon_) {
@@ -116,6 +137,14 @@ void Merge::release() {
 bool Merge::is_drained() const {
   return std::ranges::all_of(watched_, [](const RingReader* ring) { return ring->is_drained(); });
 }
+
+uint64_t Merge::backlog_words() const {
+  uint64_t words = 0;
+  for (const RingReader* ring : watched_) words += ring->backlog_words();
+  return words;
+}
+
+bool Merge::is_nearly_full() const { return std::ranges::any_of(watched_, &RingReader::is_nearly_full); }
 
 void Merge::wake_writers() const {
   for (const RingReader& ring : rings_) protocol::wake(ring.header().waiting);

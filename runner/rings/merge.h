@@ -20,7 +20,8 @@ class Merge {
   void watch(uint32_t ring);
   void watch_all();
 
-  // A round is look(), add() and watch() for the offers, open(), next() until it gives null, and release().
+  // A round is look(), add() and watch() for the offers, open(), next() until it gives null, and release(). If it
+  // stops sooner, the record that next() gave last comes again in the next round.
   void look();
   // `ended`: the process is gone, so no call is under way.
   void open(uint64_t now_ns, bool ended);
@@ -32,6 +33,10 @@ class Merge {
     const Record& record = current_->record();
     return record.stamp <= bound_ && record.head.type != protocol::Type::page ? &record : choose();
   }
+  // After next() has given a record. See RingReader::take_known_calls.
+  [[gnu::always_inline]] uint64_t take_known_calls(uint64_t most, auto take) {
+    return current_->take_known_calls(bound_, most, take);
+  }
   void release();
   // After that: whether every record that was there has been taken.
   [[nodiscard]] bool is_drained() const;
@@ -40,6 +45,10 @@ class Merge {
   // After a round. A round costs time only for the rings that are watched.
   void unwatch_idle_rings(uint64_t now_ns);
   [[nodiscard]] bool is_idle() const { return watched_.empty(); }
+
+  // These two are as in RingReader.
+  [[nodiscard]] uint64_t backlog_words() const;
+  [[nodiscard]] bool is_nearly_full() const;
 
   [[nodiscard]] const std::deque<RingReader>& rings() const { return rings_; }
   [[nodiscard]] uint64_t lost() const;
@@ -53,6 +62,7 @@ class Merge {
 
   const Record* choose();
   void offer(RingReader& ring);
+  RingReader* exchange_earliest(Waiting other);
   RingReader* earlier_move(const Record& mapping);
   uint64_t earliest_hold(uint64_t now_ns);
 

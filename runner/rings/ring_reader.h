@@ -2,6 +2,7 @@
 // read once and checked, and nothing else in the ring decides where the reader goes.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cstdint>
@@ -76,6 +77,36 @@ class RingReader {
     record_.words = record_.end;
     return decode();
   }
+  // The quick way through what most records are: heap calls with known stacks. Gives those that follow record() to
+  // take(const Record&), up to `most` of them and up to the stamp `bound`, and returns how many. Then comes advance().
+  [[gnu::always_inline]] uint64_t take_known_calls(uint64_t bound, uint64_t most, auto take) {
+    using protocol::words_in;
+    const uint64_t* last = record_.words;
+    const uint64_t* words = record_.end;
+    const uint64_t* const stop = stop_ - words_in<protocol::Reallocate>;
+    const uint64_t known_stacks = known_stacks_;
+    uint64_t count = 0;
+    for (; count != most && words <= stop; ++count) {
+      const uint64_t first = __atomic_load_n(words, __ATOMIC_RELAXED);
+      const uint64_t kind = (first & 0xff) - static_cast<uint64_t>(protocol::Type::allocate);
+      const uint64_t call = first >> 8 & 0xff;
+      const uint64_t stamp = words[1];
+      // The upper half is `keep` and `extra`.
+      if ((first >> 32) - protocol::known_stack >= known_stacks || kind > 2 || call >= call_count ||
+          (shapes[first & 0xff].calls >> call & 1) == 0 || stamp > bound) {
+        break;
+      }
+      constexpr uint64_t sizes =
+          words_in<protocol::Allocate> | words_in<protocol::Free> << 4 | words_in<protocol::Reallocate> << 8;
+      last = std::exchange(words, words + (sizes >> 4 * kind & 15));
+      arch::prefetch(words + prefetch_words);
+      take(Record{std::bit_cast<protocol::Head>(first), 0, stamp, last, words});
+    }
+    position_ += last - record_.words;
+    record_.words = last;
+    record_.end = words;
+    return count;
+  }
   [[nodiscard]] const Record& record() const { return record_; }
   // The record is left for a later round, because its stamp is too new.
   void postpone();
@@ -87,6 +118,11 @@ class RingReader {
   // For a ring that has been offered. True if it had been left out.
   bool wake_up();
 
+  // What waits in the ring. The program can falsify this, so it may only guide how the work is shared out.
+  [[nodiscard]] uint64_t backlog_words() const {
+    return std::min(ring_->head.load(std::memory_order_relaxed) - position_, capacity_);
+  }
+  [[nodiscard]] bool is_nearly_full() const { return backlog_words() > capacity_ / 4 * 3; }
   [[nodiscard]] bool is_drained() const { return position_ == head_; }
   [[nodiscard]] protocol::RingHeader& header() const { return *ring_; }
   // An estimate, and at least 1 for a ring that was written over. Nothing more is read from such a ring.
@@ -98,6 +134,7 @@ class RingReader {
     uint32_t calls = 0;  // A bit for each Call that a record of this type may have.
   };
   static const std::array<Shape, 16> shapes;
+  static constexpr size_t prefetch_words = 128;
 
   [[gnu::always_inline]] bool decode() {
     const uint64_t* words = record_.words;
@@ -113,7 +150,7 @@ class RingReader {
         size > static_cast<uint64_t>(stop_ - words) || !take_stack(head)) [[unlikely]] {
       return head.type == protocol::Type::padding ? skip_padding() : give_up();
     }
-    __builtin_prefetch(words + 64);
+    arch::prefetch(words + prefetch_words);
     record_.head = head;
     record_.stamp = words[1];
     record_.end = words + size;

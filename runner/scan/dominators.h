@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "runner/events/page_array.h"
+#include "shared/base/page_array.h"
 
 namespace tinyprof::runner {
 

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "runner/events/block_index.h"
-#include "runner/events/page_array.h"
+#include "shared/base/page_array.h"
 #include "shared/freestanding/span.h"
 
 namespace tinyprof::runner {

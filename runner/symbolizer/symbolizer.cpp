@@ -2,7 +2,6 @@
 
 #include <atomic>
 #include <chrono>
-#include <future>
 #include <iterator>
 #include <map>
 #include <mutex>
@@ -36,7 +35,9 @@ struct Symbolizer::SharedState {
   explicit SharedState(std::shared_ptr<symbols::DebugFiles> shared) : debug_files(std::move(shared)) {}
   RunFiles files;  // The collector thread's.
   std::shared_ptr<symbols::DebugFiles> debug_files;
-  WorkerPool naming{1, "tinyprof-names"};  // After what they use, so that they end first.
+  // These come after what they use, so that they end first.
+  WorkerPool loading{std::min(usable_cores() - 1, 3U), "tinyprof-load"};
+  WorkerPool naming{1, "tinyprof-names"};
   WorkerPool hashing{1, "tinyprof-hash"};  // A large executable takes longer to hash than to name.
 };
 
@@ -64,25 +65,18 @@ struct JobResults {
 };
 
 // A short program's first batch is also its last, and the runner waits for it. Most of that time goes on loading
-// modules, so two threads load them in parallel.
-void look_up_ahead(const AddressBatch& batch, symbols::DebugFiles& debug_files) {
+// modules, so they are loaded in parallel.
+void look_up_ahead(const AddressBatch& batch, Symbolizer::SharedState& run) {
   if (std::ranges::count(batch.modules, false, [](const auto& wanted) { return wanted.module->is_open(); }) < 2) return;
-  std::atomic<size_t> next = 0;
-  const auto work = [&] {
-    for (size_t i = 0; (i = next++) < batch.modules.size();) {
-      const auto& [module, bias, addresses] = batch.modules[i];
-      for (const uint64_t address : addresses) module->frames_at(address - bias, debug_files);
-    }
-  };
-  std::future<void> helper = std::async(work);
-  work();
-  helper.get();
+  run.loading.for_each(batch.modules.size(), [&](size_t index) {
+    const auto& [module, bias, addresses] = batch.modules[index];
+    for (const uint64_t address : addresses) module->frames_at(address - bias, *run.debug_files);
+  });
 }
 
 std::vector<ledger::SourceFrame> frames_named(const std::string& function) { return {{function, "", 0, 0}}; }
 
 void name_batch(const AddressBatch& batch, symbols::DebugFiles& debug_files, JobResults& results) {
-  look_up_ahead(batch, debug_files);
   ledger::SymbolsNote names;
   for (const auto& [module, bias, addresses] : batch.modules) {
     for (const uint64_t address : addresses) {
@@ -172,8 +166,9 @@ class RunImageSymbolizer final : public ImageSymbolizer {
       const std::lock_guard lock(results_->mutex);
       results_->unnamed.push_back(shared);
     }
-    post(run_->naming, [shared = std::move(shared), &debug_files = *run_->debug_files](JobResults& results) {
-      name_batch(*shared, debug_files, results);
+    post(run_->naming, [shared = std::move(shared), &run = *run_](JobResults& results) {
+      look_up_ahead(*shared, run);
+      name_batch(*shared, *run.debug_files, results);
     });
   }
 

@@ -70,6 +70,17 @@ Task WorkerPool::start(std::function<void()> work) {
   return task;
 }
 
+void WorkerPool::for_each(size_t count, const std::function<void(size_t)>& work) {
+  std::atomic<size_t> next = 0;
+  const auto take_turns = [&] {
+    for (size_t index = 0; (index = next++) < count;) work(index);
+  };
+  std::vector<Task> helpers;
+  while (helpers.size() < max_threads_ && helpers.size() + 1 < count) helpers.push_back(start(take_turns));
+  take_turns();
+  for (Task& helper : helpers) helper.wait();
+}
+
 // Under the lock.
 bool WorkerPool::has_thread_for_task() {
   if (queue_.size() < idle_ || threads_.size() == max_threads_ || is_ending_) return !threads_.empty();

@@ -51,6 +51,8 @@ class WorkerPool {
   [[nodiscard]] Task start(std::function<void()> work);
   // For work that nobody waits for, and that throws nothing.
   void post(std::function<void()> work);
+  // Calls work(0) to work(count - 1), on its threads and the caller's, and waits for them. Throws what one threw.
+  void for_each(size_t count, const std::function<void(size_t)>& work);
 
  private:
   bool has_thread_for_task();

@@ -184,7 +184,7 @@ TEST(Packed, ColumnsThatMakeNoSenseAreRefusedDespiteTheirChecksums) {
 }
 
 TEST(Packed, AStackMayHaveAsManyFramesAsInJsonl) {
-  FrameTree tree(1);
+  FrameTree tree{FrameNode{}};
   while (tree.size() <= max_frames) tree.push_back({tree.size(), static_cast<uint32_t>(tree.size() - 1)});
   const auto error_of = [&](bool site_repeated) {
     const Stack stack{.id = 1, .leaf = max_frames, .site_repeated = site_repeated};
@@ -195,7 +195,7 @@ TEST(Packed, AStackMayHaveAsManyFramesAsInJsonl) {
 }
 
 TEST(Packed, MoreThanAChunkOfFramesTextOrFormsComesBack) {
-  FrameTree tree(1);
+  FrameTree tree{FrameNode{}};
   while (tree.size() < 300000) tree.push_back({tree.size() % 1000 + 1, static_cast<uint32_t>(tree.size() / 2)});
   const Detail long_label{.label = std::string(400000, 'x')};
   std::vector<Event> events(100, {.detail = &long_label, .kind = Kind::allocator});

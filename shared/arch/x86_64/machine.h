@@ -33,6 +33,10 @@ inline void relax() { __builtin_ia32_pause(); }
 
 // Starts to load a cache line. GCC drops calls of a function that does nothing but __builtin_prefetch.
 [[gnu::always_inline]] inline void prefetch(const void* address) { asm volatile("prefetcht0 (%0)" ::"r"(address)); }
+// The same for one that is about to be written, and that another core may have read.
+[[gnu::always_inline]] inline void prefetch_for_write(const void* address) {
+  asm volatile("prefetchw (%0)" ::"r"(address));
+}
 
 inline constexpr char processor_name[] = "x86-64";
 inline constexpr uint32_t seccomp_architecture = AUDIT_ARCH_X86_64;

@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <vector>
 
+#include "shared/base/page_array.h"
+
 namespace tinyprof::ledger {
 
 inline constexpr uint32_t max_frames = 512;  // v3's limit on `call_addresses`, the repeated site included.
@@ -14,7 +16,7 @@ struct FrameNode {
 };
 
 // Only grows. Element 0 is no frame.
-using FrameTree = std::vector<FrameNode>;
+using FrameTree = PageVector<FrameNode>;
 
 struct Stack {
   uint32_t id = 0;

@@ -134,6 +134,7 @@ void EventDecoder::take_calls(const KnownForm& first, size_t& records_left, Slic
   ColumnReader records = columns.records;
   const std::span forms = forms_;
   for (const KnownForm* known = &first;; --left) {
+    arch::prefetch_for_write(out + Slice::prefetch_calls);
     // Each kind gets code of its own.
     const auto take_as = [&](EventRole role) __attribute__((always_inline)) {
       const auto [stack_id, id, block, old] = take_fields(*known, role, 0);

@@ -115,15 +115,14 @@ struct BlockExtent {
 // block has one word, so one that lies above 2^48 or has 64 KiB or more is not remembered rightly either.
 class RecentBlocks {
  public:
-  [[nodiscard]] BlockExtent get(uint64_t id) const {
+  [[gnu::always_inline, nodiscard]] BlockExtent get(uint64_t id) const {
     const uint64_t word = id % capacity < size_ ? words_[id % capacity] : 0;
     return {word >> 16, word & 0xFFFF};
   }
 
-  void set(uint64_t id, BlockExtent block) {
+  [[gnu::always_inline]] void set(uint64_t id, BlockExtent block) {
     if (id % capacity >= size_) [[unlikely]] {
-      size_ = std::max<size_t>(64, std::bit_ceil(id % capacity + 1));
-      words_.resize(size_);
+      make_room(id);
     }
     words_[id % capacity] = block.address << 16 | (block.len & 0xFFFF);
   }
@@ -131,6 +130,11 @@ class RecentBlocks {
   void prefetch_block(uint64_t id) const { arch::prefetch(words_.data() + (id & (size_ - 1))); }
 
  private:
+  [[gnu::noinline]] void make_room(uint64_t id) {
+    size_ = std::max<size_t>(64, std::bit_ceil(id % capacity + 1));
+    words_.resize(size_);
+  }
+
   static constexpr size_t capacity = size_t{1} << 17;
   size_t size_ = 1;  // A power of two.
   std::vector<uint64_t> words_ = std::vector<uint64_t>(1);
@@ -142,7 +146,7 @@ class ThreadModel {
   // The freed blocks of one size. Like glibc's thread cache it holds seven, and gives the newest first.
   class Bin {
    public:
-    void add(uint64_t address) {
+    [[gnu::always_inline]] void add(uint64_t address) {
       const uint64_t count = words_[0];
       if (count + 1 == words_.size()) return;
       words_[0] = count + 1;
@@ -150,7 +154,7 @@ class ThreadModel {
     }
 
     // 0 if it is empty.
-    uint64_t take() {
+    [[gnu::always_inline]] uint64_t take() {
       const uint64_t count = words_[0];
       const uint64_t address = words_[count];
       words_[0] = count - (count != 0 ? 1 : 0);
@@ -164,7 +168,9 @@ class ThreadModel {
   static constexpr uint64_t chunk_bytes(uint64_t len) { return std::max<uint64_t>(32, (len + 23) & ~uint64_t{15}); }
 
   // All that are too large for glibc's cache share the last.
-  Bin& bin(uint64_t len) { return bins_[std::min<uint64_t>(chunk_bytes(len) / 16, bins_.size() - 1)]; }
+  [[gnu::always_inline]] Bin& bin(uint64_t len) {
+    return bins_[std::min<uint64_t>(chunk_bytes(len) / 16, bins_.size() - 1)];
+  }
 
   uint64_t frontier = 0;  // The end of the last block that no bin predicted.
   uint64_t stack_id = 0;
@@ -185,7 +191,7 @@ struct Model {
   RecentBlocks blocks;
 
   // Threads with nearby ids never share one.
-  ThreadModel& thread(uint32_t id) {
+  [[gnu::always_inline]] ThreadModel& thread(uint32_t id) {
     std::unique_ptr<ThreadModel>& thread = threads_[id % threads_.size()];
     if (!thread) [[unlikely]] {
       thread = std::make_unique<ThreadModel>();

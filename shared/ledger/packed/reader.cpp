@@ -129,7 +129,7 @@ class PackedReader final : public SegmentReader {
     Sink& sink;
 
     void add(const ChunkStart& chunk) const { reader.shown_ = chunk; }
-    void add(NewFrames frames) const { reader.tree_.insert(reader.tree_.end(), frames.begin(), frames.end()); }
+    void add(NewFrames frames) const { reader.tree_.append(frames); }
     void add(const Stack& stack) const { sink.stack(stack, reader.tree_); }
     void add(const CallRun& run) const { sink.calls(run); }
     void add(std::span<const Event> events) const { sink.events(events); }

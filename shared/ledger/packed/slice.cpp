@@ -26,7 +26,7 @@ void Slice::add(std::span<const Event> events) {
 }
 
 CompactCall* Slice::room_for_calls() {
-  if (!calls_) calls_ = std::make_unique_for_overwrite<CompactCall[]>(full_items + most_calls_at_once);
+  if (!calls_) calls_ = std::make_unique_for_overwrite<CompactCall[]>(full_items + most_calls_at_once + prefetch_calls);
   return calls_.get() + call_count_;
 }
 

@@ -28,6 +28,8 @@ class Slice {
   static constexpr size_t full_items = 16 << 10;
   // The most that may be added at once, or asked of room_for_calls(), while it is not full.
   static constexpr size_t most_calls_at_once = 1 << 10;
+  // How far ahead its calls are prefetched, as the other thread's cache has them.
+  static constexpr size_t prefetch_calls = 48;
 
   void add(const Digest& executable) { parts_.emplace_back(executable); }
   void add(const Coverage& coverage) { parts_.emplace_back(coverage); }
