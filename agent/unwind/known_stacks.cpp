@@ -44,7 +44,7 @@ const KnownStacks::Entry* KnownStacks::compose(const Unwinder& unwinder) {
   }
   if (too_large != 0) return nullptr;
   uint32_t count = start->checks;
-  for (; count % check_group != 0; ++count) checks[count] = checks[count - 1];
+  for (; count != 0 && count < check_group; ++count) checks[count] = checks[count - 1];
   return new (arena_ + used_) Entry{start->at.pc,
                                     start->at.sp,
                                     start->needs_bp ? start->at.bp : 0,

@@ -31,13 +31,19 @@ class KnownStacks {
     if (entry.pc != at.pc || entry.sp != at.sp || (entry.bp != 0 && entry.bp != at.bp)) return 0;
     // Inside out, as a walk goes: a word is read only if those before it say that it is there.
     const auto* stack = reinterpret_cast<const uint64_t*>(at.sp);
-    for (const uint64_t *check = entry.checks(), *end = check + entry.count; check != end; check += check_group) {
+    const auto group_holds = [stack](const uint64_t* checks) {
 #pragma GCC unroll 8
       for (uint32_t index = 0; index < check_group; ++index) {
-        if (stack[static_cast<uint16_t>(check[index])] != check[index] >> 16) [[unlikely]]
-          return 0;
+        if (stack[static_cast<uint16_t>(checks[index])] != checks[index] >> 16) [[unlikely]]
+          return false;
       }
+      return true;
+    };
+    const uint64_t* const last = entry.checks() + entry.count - check_group;  // It may overlap the one before.
+    for (const uint64_t* group = entry.checks(); group < last; group += check_group) {
+      if (!group_holds(group)) return 0;
     }
+    if (entry.count != 0 && !group_holds(last)) return 0;
     previous_ = entry.hash;
     credit_ += credit_ < most_credit ? 1 : 0;
     return entry.keep;
@@ -67,7 +73,7 @@ class KnownStacks {
   static constexpr uint32_t entry_words = sizeof(Entry) / sizeof(uint64_t);
   static constexpr uint32_t arena_words = entry_words * protocol::max_known_stacks;
   static constexpr uint32_t max_checks = 64;
-  // An entry repeats its last check up to a multiple of this, since the end of a loop is often mispredicted.
+  // Checks are made in groups, as the end of a loop is often mispredicted. An entry repeats its last to fill one.
   static constexpr uint32_t check_group = 4;
   static constexpr uint32_t first_pause = 1024;  // A thread that makes few calls touches none of the tables.
   static constexpr uint32_t longest_pause = 64 << 10;

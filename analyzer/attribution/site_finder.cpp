@@ -169,7 +169,7 @@ FramePosition SiteFinder::at_node(uint32_t node) const {
   return {frame.address, 0, frame.caller};
 }
 
-const SiteFinder::Code& SiteFinder::code_at(uint64_t address) {
+const SiteFinder::Code& SiteFinder::look_up(uint64_t address) {
   if (const auto known = code_.find(address); known != code_.end()) return known->second;
   Code code{{}, {}, !ledger_.names.known_frames(address).empty(), {}};
   for (const ledger::SourceFrame& frame : ledger_.names.frames(address)) {

@@ -1,12 +1,14 @@
 // Finds the call site of a stack: its innermost frame that is the program's, and no wrapper's.
 #pragma once
 
-#include <absl/container/flat_hash_map.h>
 #include <absl/container/flat_hash_set.h>
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <tuple>
+#include <unordered_map>
 #include <vector>
 
 #include "analyzer/costs/accumulator.h"
@@ -56,7 +58,12 @@ class SiteFinder {
     bool is_runtimes = false;            // Whatever its roles.
   };
 
-  const Code& code_at(uint64_t address);
+  const Code& code_at(uint64_t address) {
+    auto& [recent, code] = recent_[address * 0x9e3779b97f4a7c15 >> (64 - recent_bits)];
+    if (code == nullptr || recent != address) std::tie(recent, code) = std::pair(address, &look_up(address));
+    return *code;
+  }
+  const Code& look_up(uint64_t address);
   [[nodiscard]] Provenance provenance_of(uint64_t address, const ledger::SourceFrame& frame) const;
   [[nodiscard]] std::string_view file_at(FramePosition position) const;  // Its module, or else its source.
   FramePosition best_installed(FramePosition start);
@@ -82,7 +89,9 @@ class SiteFinder {
   const Profile& profile_;
   const Wrappers& wrappers_;
   std::optional<InstalledCode> installed_;  // Only for a program in another language.
-  absl::flat_hash_map<uint64_t, Code> code_;
+  std::unordered_map<uint64_t, Code> code_;
+  static constexpr unsigned recent_bits = 11;
+  std::array<std::pair<uint64_t, const Code*>, 1 << recent_bits> recent_{};
   std::vector<FramePosition> sites_;      // By stack, once found.
   std::vector<uint32_t> past_installed_;  // By node.
   std::string pool_function_;             // The pool's own, where debug information does not tell.

@@ -27,6 +27,7 @@ struct Account {
   WithPeak<Amount> live;  // In a sampled run, only `now` is kept here.
 };
 static_assert(sizeof(Account) == 64);
+constexpr size_t many_accounts = 4096;  // More than the processor's cache keeps.
 
 std::vector<UnjoinedThreads> unjoined_threads(const ledger::ScanNote& scan, const Stacks& stacks) {
   uint64_t all = 0;
@@ -96,10 +97,10 @@ struct CostAccumulator::State {
     account.calls += amount.blocks;
   }
 
-  void reach_peak(size_t fold, const ledger::Event& event) {
+  void reach_peak(size_t fold, uint64_t time_ns) {
     if (!given_peak_seqs.empty()) return;
     ++peak_numbers[fold];
-    peak_times_ns[fold] = event.time_ns;
+    peak_times_ns[fold] = time_ns;
   }
 
   // Call it before the event `seq` is applied.
@@ -118,25 +119,19 @@ struct CostAccumulator::State {
     if (const auto round = meter.end_round(); keeps_curve) profile.curve.add(round_ns, round);
   }
 
-  void release_exactly(Account& account, uint64_t len, const BlockChange& change) {
-    account.live.saved(peak_numbers[0]).now -= {len, 1};
-    account.temporary += change.temporary ? 1 : 0;
-    meter.shrink(len, change.event.seq);
-  }
-
-  void hold_exactly(Account& account, uint64_t len, const ledger::Event& event) {
-    account.live.saved(peak_numbers[0]).now += {len, 1};
-    if (meter.grow(len, event.seq)) reach_peak(0, event);
-  }
-
   void apply_exactly(const BlockChange& change) {
     if (const Block* block = change.before; block != nullptr && block->in_window) {
-      release_exactly(accounts[account_of(block->stack, block->thread)], block->len, change);
+      Account& account = accounts[account_of(block->stack, block->thread)];
+      account.live.saved(peak_numbers[0]).now -= {block->len, 1};
+      account.temporary += change.temporary ? 1 : 0;
+      meter.shrink(block->len, change.event.seq);
     }
     if (const Block* block = change.after; block != nullptr && block->in_window) {
       Account& account = accounts[account_of(block->stack, block->thread)];
       if (block->len != 0 || change.before == nullptr) count(account, {block->len, 1});
-      if (change.key != 0) hold_exactly(account, block->len, change.event);
+      if (change.key == 0) return;
+      account.live.saved(peak_numbers[0]).now += {block->len, 1};
+      if (meter.grow(block->len, change.event.seq)) reach_peak(0, change.event.time_ns);
     }
   }
 
@@ -166,11 +161,11 @@ struct CostAccumulator::State {
     profile.calls_variance += weight * (weight - 1);
     const unsigned at_new_peak = meter.grow(shares, change.event.seq);
     for (size_t fold = 0; fold < ledger::sampled_folds; ++fold) {
-      if ((at_new_peak >> fold & 1) != 0) reach_peak(fold, change.event);
+      if ((at_new_peak >> fold & 1) != 0) reach_peak(fold, change.event.time_ns);
     }
   }
 
-  [[gnu::noinline]] void apply(const BlockChange& change) {
+  void apply(const BlockChange& change) {
     const ledger::Event& event = change.event;
     if (event.time_ns != round_ns) end_round();
     round_ns = event.time_ns;
@@ -180,24 +175,24 @@ struct CostAccumulator::State {
     plot(event);
   }
 
-  // The same for the allocation or free of a block that has no weight and whose account is its stack's.
-  void apply_fast(const BlockChange& change) {
-    const Block& block = change.before != nullptr ? *change.before : *change.after;
-    const ledger::Event& event = change.event;
-    if (block.stack >= fast_accounts || !block.in_window || event.time_ns != round_ns || event.seq > next_peak_seq ||
-        !profile.heap_by_seq.covers(event.seq)) {
-      if (block.in_window || (change.after != nullptr && change.after->in_window)) apply(change);
-      return;
-    }
+  // Whether the block has no weight, its account is its stack's, and the change begins no new round or step.
+  [[nodiscard]] bool is_fast(const CallChange& change, uint64_t time_ns) const {
+    return change.block.stack < fast_accounts && time_ns == round_ns && change.seq <= next_peak_seq &&
+           profile.heap_by_seq.covers(change.seq);
+  }
+
+  // As apply(). Whether a call frees is hard to predict, so no branch asks.
+  void apply_fast(const CallChange& change) {
+    const Block& block = change.block;
+    if (!block.in_window) return;
+    const uint64_t allocations = change.frees ? 0 : 1;
+    const uint64_t sign = 2 * allocations - 1;
+    const uint64_t len = block.len;
     Account& account = accounts[block.stack];
-    if (change.after == nullptr) {
-      release_exactly(account, block.len, change);
-    } else if (change.before == nullptr && change.key != 0) {
-      count(account, {block.len, 1});
-      hold_exactly(account, block.len, event);
-    } else {
-      return apply(change);
-    }
+    count(account, {allocations * len, allocations});
+    account.temporary += change.temporary ? 1 : 0;
+    account.live.saved(peak_numbers[0]).now += {sign * len, sign};
+    if (meter.change(sign * len, allocations != 0, change.seq)) reach_peak(0, round_ns);
     profile.heap_by_time.set_now(meter.live_bytes());
     profile.heap_by_seq.set_now(meter.live_bytes());
   }
@@ -397,7 +392,20 @@ void CostAccumulator::other(const ledger::Event& event, bool /*in_window*/) {
   state_->plot(event);
 }
 
-[[gnu::flatten]] void CostAccumulator::heap_changed(const BlockChange& change) { state_->apply_fast(change); }
+void CostAccumulator::heap_changed(const BlockChange& change) {
+  const auto counts = [](const Block* block) { return block != nullptr && block->in_window; };
+  if (counts(change.before) || counts(change.after)) state_->apply(change);
+}
+
+[[gnu::flatten]] void CostAccumulator::calls_changed(const CallChanges& calls) {
+  State& state = *state_;
+  if (state.fast_accounts > many_accounts) {
+    for (const CallChange& change : calls.changes) state.accounts.prefetch(change.block.stack);
+  }
+  calls.give_to(
+      *this, [&state, time_ns = calls.time_ns](const CallChange& change) { return state.is_fast(change, time_ns); },
+      [&state](const CallChange& change) { state.apply_fast(change); });
+}
 
 void CostAccumulator::pages_changed(const PageChange& change) {
   State& state = *state_;

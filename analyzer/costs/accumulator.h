@@ -81,6 +81,7 @@ class CostAccumulator final : public Consumer {
   [[nodiscard]] Interests interests() const override;
   void other(const ledger::Event& event, bool in_window) override;
   void heap_changed(const BlockChange& change) override;
+  void calls_changed(const CallChanges& calls) override;
   void pages_changed(const PageChange& change) override;
   void scanned(const LostHeap& lost) override;
   void scan_named(uint32_t number, const ledger::ScanNames& names) override;

@@ -43,24 +43,23 @@ void HistoryCounter::end(const ReplayResult& ledger) {
   if (!is_closed_) reach(ledger.end_ns, false);
 }
 
-void HistoryCounter::heap_changed(const BlockChange& change) {
-  const auto try_add = [&](const Block& block, uint64_t bytes) {
-    return history_.try_add(change.event.time_ns, block.stack, static_cast<int64_t>(bytes));
-  };
-  if (!is_plain_) return apply(change);
-  const bool is_done = change.after == nullptr
-                           ? try_add(*change.before, -change.before->len)
-                           : change.before == nullptr && change.key != 0 && try_add(*change.after, change.after->len);
-  if (!is_done) apply(change);
+void HistoryCounter::calls_changed(const CallChanges& calls) {
+  if (is_closed_) return;
+  if (!is_plain_) return Consumer::calls_changed(calls);
+  reach(calls.time_ns, calls.in_window);
+  for (const CallChange& change : calls.changes) {
+    const uint64_t sign = change.frees ? -uint64_t{1} : 1;
+    history_.add(change.block.stack, static_cast<int64_t>(sign * change.block.len));
+  }
 }
 
-[[gnu::noinline]] void HistoryCounter::apply(const BlockChange& change) {
+void HistoryCounter::heap_changed(const BlockChange& change) {
   if (is_closed_) return;
   reach(change.event.time_ns, change.in_window);
   const auto add = [this](const Block* block, uint64_t sign) {
     if (block == nullptr || !counts(*block)) return;
     const uint64_t bytes = sign * ledger::weighted_bytes(block->len, ledger_->sample_bytes());
-    history_.add(last_ns_ - origin_ns_, block->stack, static_cast<int64_t>(bytes));
+    history_.add(block->stack, static_cast<int64_t>(bytes));
     live_bytes_ += bytes;
   };
   add(change.before, -uint64_t{1});

@@ -33,12 +33,12 @@ class HistoryCounter final : public Consumer {
   [[nodiscard]] Interests interests() const override;
   void other(const ledger::Event& event, bool in_window) override;
   void heap_changed(const BlockChange& change) override;
+  void calls_changed(const CallChanges& calls) override;
   void resumed(const Resumption& resumption) override;
   void window_closed() override { is_closed_ = true; }
   void end(const ReplayResult& ledger) override;
 
  private:
-  void apply(const BlockChange& change);
   void reach(uint64_t time_ns, bool in_window);
   [[nodiscard]] bool counts(const Block& block);
 

@@ -44,8 +44,8 @@ bool Stacks::define(const ledger::Stack& stack, const ledger::FrameTree& tree) {
   return true;
 }
 
-void Stacks::keep_tree() {
-  if (borrowed_ != nullptr) kept_ = *borrowed_;
+void Stacks::keep_tree(ledger::FrameTree tree) {
+  kept_ = std::move(tree);
   borrowed_ = nullptr;
 }
 

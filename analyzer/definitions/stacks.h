@@ -42,8 +42,8 @@ class Stacks {
   [[nodiscard]] uint32_t in_order() const { return in_order_; }
   // Returns false if the id was defined before.
   bool define(const ledger::Stack& stack, const ledger::FrameTree& tree);
-  // Copies the reader's tree, so that the reader may go.
-  void keep_tree();
+  // Takes the reader's tree, so that the reader may go.
+  void keep_tree(ledger::FrameTree tree);
 
  private:
   StackIndex find_or_add(uint32_t id);

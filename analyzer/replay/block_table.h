@@ -30,12 +30,14 @@ class BlockTable {
     return key > highest_old_ ? nullptr : find_old(key);
   }
 
-  Value& insert(uint64_t key, const Value& value) {
+  Value& insert(uint64_t key, const Value& value) { return insert(key) = value; }
+  // The caller sets the value.
+  Value& insert(uint64_t key) {
     assert(find(key) == nullptr);
     YoungPage& page = young(key);
     if (page.number != key / page_keys) make_young(key);
     page.live |= bit_of(key);
-    return young_value(key) = value;
+    return young_value(key);
   }
 
   void erase(uint64_t key) {

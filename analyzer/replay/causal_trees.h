@@ -66,8 +66,6 @@ class CausalTrees {
 
   [[nodiscard]] bool is_heap_call(const ledger::Event& event) const;
   [[nodiscard]] bool backs(const ledger::Event& child, const ledger::Event* next) const;
-  template <bool large_table>
-  void add_fast_with(ledger::CallRun& run, bool in_window);
   void follow_existing_block(const Operation& operation);
   void add_root(const Operation& operation);
   void add_root_pages(const Operation& operation);

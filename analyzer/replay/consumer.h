@@ -2,10 +2,11 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 
 #include "analyzer/replay/lost_heap.h"
 #include "analyzer/replay/result.h"
-#include "shared/ledger/model/event.h"
+#include "shared/ledger/model/call_run.h"
 #include "shared/metrics/pages.h"
 
 namespace tinyprof::ledger {
@@ -42,6 +43,41 @@ struct BlockChange {
   const Block* after = nullptr;
   bool in_window = true;   // Of `event`.
   bool temporary = false;  // A free before the block's thread allocated again.
+};
+
+// The same for a compact call, on a block that has a size and is a root and the heap's.
+struct CallChange {
+  const ledger::CompactCall* call;
+  uint64_t seq;
+  Block block;  // A remap takes two of these: one frees the old block, and the next makes the new.
+  bool frees;
+  bool temporary;
+};
+
+class Consumer;
+
+// Those of one time that follow each other.
+struct CallChanges {
+  std::span<const CallChange> changes;
+  uint64_t time_ns;
+  uint64_t operation_id_less_seq;  // Of each call's first event.
+  bool in_window;
+
+  // Gives each to take(const CallChange&), if can_take() allows that for all of its call's. The other calls go to the
+  // consumer's heap_changed().
+  [[gnu::always_inline]] void give_to(Consumer& consumer, auto can_take, auto take) const {
+    for (const CallChange *change = changes.data(), *end = change + changes.size(); change != end; ++change) {
+      if (change->call->shape.kind != ledger::Kind::remap) [[likely]] {
+        can_take(*change) ? take(*change) : announce(consumer, change);
+      } else if (const CallChange* const old = change++; can_take(*old) && can_take(*change)) {
+        take(*old);
+        take(*change);
+      } else {
+        announce(consumer, old);
+      }
+    }
+  }
+  void announce(Consumer& consumer, const CallChange* change) const;
 };
 
 using ledger::PageChange;
@@ -98,6 +134,11 @@ class Consumer {
   virtual void operation(const ledger::Event& /*event*/, StackIndex /*stack*/, bool /*in_window*/) {}
   // Changes come whether or not they are in the window, for blocks whose `heap`, `root`, `annotated` or `owned` is set.
   virtual void heap_changed(const BlockChange& /*change*/) {}
+  // In place of heap_changed(), for nearly all changes in a ledger of ours. Each consumer is given all of these before
+  // the next is given any.
+  virtual void calls_changed(const CallChanges& calls) {
+    calls.give_to(*this, [](const CallChange&) { return false; }, [](const CallChange&) {});
+  }
   virtual void root_block_changed(const BlockChange& /*change*/) {}
   virtual void annotated_block_changed(const BlockChange& /*change*/) {}
   virtual void owned_block_changed(const BlockChange& /*change*/) {}

@@ -3,6 +3,7 @@
 
 #include <absl/container/flat_hash_set.h>
 
+#include <array>
 #include <cstdint>
 #include <vector>
 
@@ -35,41 +36,9 @@ class LiveBlocks {
   // A successful call whose block cannot be followed.
   void count_call(const Operation& operation, bool heap);
 
-  // Shortcuts for a heap call that is a root, and whose block has an id and a size. Each does nothing
-  // and returns false unless the block is an ordinary one too.
-  bool try_fast_allocate(const ledger::Event& event, bool in_window) {
-    const uint64_t key = event.allocation_id;
-    if (key <= highest_key_) return false;
-    highest_key_ = key;
-    const uint32_t thread = thread_index(event.thread);
-    newest_key(thread) = key;
-    const Block& block = table_.insert(key, {.len = event.len,
-                                             .stack = event.stack_id,
-                                             .first_stack = event.stack_id,
-                                             .thread = thread,
-                                             .layer = event.layer,
-                                             .producer = event.producer,
-                                             .heap = true,
-                                             .root = true,
-                                             .in_window = in_window,
-                                             .first_in_window = in_window});
-    announce_fast({.event = event, .key = key, .old_key = key, .after = &block, .in_window = in_window});
-    return true;
-  }
-
-  bool try_fast_release(const ledger::Event& event, bool in_window) {
-    const uint64_t key = event.allocation_id;
-    const Block* block = table_.find(key);
-    if (block == nullptr || !block->heap || !block->root || block->annotated) return false;
-    announce_fast({.event = event,
-                   .key = key,
-                   .old_key = key,
-                   .before = block,
-                   .in_window = in_window,
-                   .temporary = newest_key(block->thread) == key});
-    table_.erase(key);
-    return true;
-  }
+  // The shortcut for calls that are all in the window or all outside it. Takes those at the start of the run that have
+  // a size, a stack and an ordinary block, and removes them from it. Gives the operation id of the last, or 0.
+  uint64_t take_calls(ledger::CallRun& run, bool in_window);
 
   // For going on from a checkpoint, in this order. Only the heap's consumers are told, and no block has its thread.
   void release_all_but(const std::function<bool(uint64_t key)>& stays, const ledger::Event& event);
@@ -94,15 +63,14 @@ class LiveBlocks {
   bool make_room(const Operation& operation, uint64_t key, bool root);
   bool resolve_clash(const Operation& operation, uint64_t key, bool root);
   void announce(const Block& block, const BlockChange& change);
-  void announce_fast(const BlockChange& change) {
-    for (Consumer* consumer : heap_consumers_) consumer->heap_changed(change);
-    for (Consumer* consumer : root_consumers_) consumer->root_block_changed(change);
-  }
+  template <bool large_table>
+  uint64_t take_calls_with(ledger::CallRun& run, bool in_window);
   uint32_t switch_thread(uint32_t thread);
   uint64_t& newest_key(uint32_t thread) { return newest_keys_[first_entries_[thread]]; }
 
   ReplayResult& ledger_;
   BlockTable<Block> table_;
+  std::array<CallChange, 258> changes_;
   uint64_t highest_key_ = 0;  // No key above it has been in the table.
   std::vector<Consumer*> heap_consumers_;
   std::vector<Consumer*> root_consumers_;

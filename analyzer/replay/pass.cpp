@@ -22,7 +22,7 @@ std::string_view stack_fault(const ledger::Stack& stack, const ledger::FrameTree
 
 }  // namespace
 
-Pass::Pass(ReplayResult& ledger, const ledger::Reader& reader, const ReplayOptions& options,
+Pass::Pass(ReplayResult& ledger, ledger::Reader& reader, const ReplayOptions& options,
            const std::vector<Consumer*>& consumers)
     : ledger_(ledger),
       reader_(reader),
@@ -125,7 +125,7 @@ Findings Pass::finish(bool whole_file) {
   findings_.missing_operation = trees_.first_missing_id();
   findings_.met_unknown_thread = window_.met_unknown_thread();
   window_.add_matches(options_.matches != nullptr ? *options_.matches : findings_.matches);
-  ledger_.stacks.keep_tree();
+  ledger_.stacks.keep_tree(reader_.take_tree());
   return std::move(findings_);
 }
 

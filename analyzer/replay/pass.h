@@ -34,7 +34,7 @@ class LoadedCheckpoint {
 
 class Pass final : public ledger::Sink {
  public:
-  Pass(ReplayResult& ledger, const ledger::Reader& reader, const ReplayOptions& options,
+  Pass(ReplayResult& ledger, ledger::Reader& reader, const ReplayOptions& options,
        const std::vector<Consumer*>& consumers);
 
   void executable(const Digest& sha256) override;
@@ -73,7 +73,7 @@ class Pass final : public ledger::Sink {
   void take_definitions(std::span<const ledger::Event> events);
 
   ReplayResult& ledger_;
-  const ledger::Reader& reader_;
+  ledger::Reader& reader_;
   const ReplayOptions& options_;
   const std::vector<Consumer*>& consumers_;
   std::vector<Consumer*> operation_consumers_;

@@ -169,6 +169,9 @@ struct ResidentTracker::State {
     small_blocks.count_by_len[len] += static_cast<uint32_t>(step);
   }
 
+  [[nodiscard]] bool is_telling(uint64_t address) const {
+    return address % 16 != 0 || heaps.possible_static_heap().contains(address);
+  }
   // What a new block's address tells of its allocator.
   void learn_from_address(uint64_t address, uint64_t len) {
     // Redis and Valkey build jemalloc with steps of 8 bytes. No other allocator's model depends on this.
@@ -365,6 +368,18 @@ void ResidentTracker::heap_changed(const BlockChange& change) {
   }
   if (change.event.thread == state.releasing_thread) [[unlikely]]
     state.end_release_of(change.event.thread);
+}
+
+[[gnu::flatten]] void ResidentTracker::calls_changed(const CallChanges& calls) {
+  State& state = *state_;
+  const auto is_small = [&state](const CallChange& change) {
+    return change.block.len < state.least_followed && change.call->shape.thread != state.releasing_thread;
+  };
+  calls.give_to(*this, is_small, [&state](const CallChange& change) {
+    const ledger::CompactCall& call = *change.call;
+    state.count_small_block(change.block.len, call.shape.call, change.frees ? -1 : 1);
+    if (state.is_telling(call.address) && !change.frees) state.learn_from_address(call.address, change.block.len);
+  });
 }
 
 void ResidentTracker::pages_changed(const PageChange& unlabelled) {

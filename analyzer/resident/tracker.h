@@ -40,6 +40,7 @@ class ResidentTracker final : public Consumer {
   void resumed(const Resumption& resumption) override;
   void other(const ledger::Event& event, bool in_window) override;
   void heap_changed(const BlockChange& change) override;
+  void calls_changed(const CallChanges& calls) override;
   void pages_changed(const PageChange& change) override;
   void end(const ReplayResult& ledger) override;
 

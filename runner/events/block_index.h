@@ -43,16 +43,15 @@ class BlockIndex {
   }
 
   [[gnu::always_inline]] void add(const HeapBlock& block, uint64_t stamp) {
-    const BlockBucket::Slot slot =
-        BlockBucket::Slot::of(block.address, block.id, block.maker, block.size, context_of(block));
+    BlockBucket::Slot slot = BlockBucket::Slot::of(block.address, block.id, block.maker, block.size, context_of(block));
     BlockBucket& bucket = entry_for(number_of(block.address)).bucket;
     if (!bucket.is_open() || !bucket.add_directly(slot)) [[unlikely]] {
       add_slowly(block.address, slot, stamp);
     }
   }
 
-  // Removes the block that a call with this stamp gave up. False if there is none.
-  [[gnu::always_inline]] bool take(uint64_t address, uint64_t release_stamp, HeapBlock& block) {
+  // Removes the block that a call with this stamp gave up. If there is none, the result has the id 0.
+  [[gnu::always_inline]] HeapBlock take(uint64_t address, uint64_t release_stamp) {
     BlockBucket::Slot slot;
     if (!displaced_.empty()) [[unlikely]] {
       slot = take_displaced(address, release_stamp);
@@ -61,8 +60,7 @@ class BlockIndex {
       slot = bucket.take(BlockBucket::offset_of(address));
       if (compact() && bucket.count() == 0) emptied(number_of(address));
     }
-    block = block_of(slot, address);
-    return !slot.empty();
+    return block_of(slot, address);
   }
 
   // Calls visit(const HeapBlock&) for each that is not displaced.
@@ -130,14 +128,16 @@ class BlockIndex {
     return __builtin_expect(fits, 1) ? block.stack : wide_context_of(block.stack, block.scope, block.size);
   }
   [[nodiscard, gnu::always_inline]] HeapBlock block_of(BlockBucket::Slot slot, uint64_t address) const {
-    HeapBlock block{address, slot.id(), 0, slot.size(), static_cast<HeapBlock::Maker>(slot.maker()), slot.context()};
-    if (block.stack >= first_wide_context) [[unlikely]] {
-      const WideContext& wide = wide_contexts_[block.stack - first_wide_context];
-      block.stack = wide.stack;
-      block.scope = wide.scope;
-      block.size |= wide.high_size << BlockBucket::Slot::size_bits;
+    WideContext context{slot.context(), 0, 0};
+    if (context.stack >= first_wide_context) [[unlikely]] {
+      context = wide_contexts_[context.stack - first_wide_context];
     }
-    return block;
+    return {address,
+            slot.id(),
+            context.scope,
+            slot.size() | context.high_size << BlockBucket::Slot::size_bits,
+            static_cast<HeapBlock::Maker>(slot.maker()),
+            context.stack};
   }
   uint32_t wide_context_of(uint32_t stack, uint32_t scope, uint64_t size);
 

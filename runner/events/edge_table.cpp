@@ -2,11 +2,11 @@
 
 namespace tinyprof::runner {
 
-uint32_t& EdgeTable::value(OfNode& edges, uint32_t node, uint64_t key) {
-  if (key == no_key) return hashed_value(node, key);
+uint32_t* EdgeTable::near_value(OfNode& edges, uint64_t key) {
+  if (key == no_key) return nullptr;
   if (edges.value_ == 0 || edges.key_ == key) {
     edges.key_ = key;
-    return edges.value_;
+    return &edges.value_;
   }
   if (edges.key_ != no_key) {
     lines_.push_back({{edges.key_}, {edges.value_}, 1});
@@ -18,10 +18,10 @@ uint32_t& EdgeTable::value(OfNode& edges, uint32_t node, uint64_t key) {
   size_t index = line.keys.size();
 #pragma GCC unroll 5
   for (size_t each = line.keys.size(); each-- > 0;) index = line.keys[each] == key ? each : index;
-  if (index < line.count) return line.values[index];
-  if (line.count == line.keys.size()) return hashed_value(node, key);
+  if (index < line.count) return &line.values[index];
+  if (line.count == line.keys.size()) return nullptr;
   line.keys[line.count] = key;
-  return line.values[line.count++];
+  return &line.values[line.count++];
 }
 
 EdgeTable::Hashed& EdgeTable::place_for(uint32_t node, uint64_t key) {

@@ -15,7 +15,7 @@ class EdgeTable {
   static constexpr uint64_t no_key = ~0ULL;
 
  public:
-  // The part that lies in each node.
+  // The part that lies in each node. Zeroed memory will do.
   class OfNode {
     friend EdgeTable;
     uint64_t key_ = no_key;
@@ -28,7 +28,12 @@ class EdgeTable {
   }
 
   // If it gives 0, the edge is new, and the caller sets it before the next call. `node` is the number of `edges`.
-  uint32_t& value(OfNode& edges, uint32_t node, uint64_t key);
+  uint32_t& value(OfNode& edges, uint32_t node, uint64_t key) {
+    uint32_t* const near = near_value(edges, key);
+    return near != nullptr ? *near : hashed_value(node, key);
+  }
+  // The same, but null for an edge that would be hashed.
+  uint32_t* near_value(OfNode& edges, uint64_t key);
 
  private:
   struct Line {

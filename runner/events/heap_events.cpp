@@ -67,7 +67,7 @@ void HeapEvents::checkpointed(uint32_t number) {
 std::map<uint32_t, ledger::Amount> HeapEvents::live_at(std::span<const uint64_t> addresses) {
   std::map<uint32_t, ledger::Amount> live;
   for (const uint64_t address : addresses) {
-    if (HeapBlock block{}; blocks_.take(address, UINT64_MAX, block)) {
+    if (const HeapBlock block = blocks_.take(address, UINT64_MAX); block.id != 0) {
       live[block.stack] += ledger::weigh(block.id, block.size, sample_bytes_);
       blocks_.add(block, 0);
     }
@@ -103,7 +103,7 @@ Event& HeapEvents::add_event(Kind kind, const HeapCall& call, const OperationIds
 
 [[gnu::always_inline]] inline void HeapEvents::add_compact(Kind kind, const HeapCall& call, const HeapBlock& block,
                                                            Via via, uint8_t alignment_log2) {
-  const ledger::CallShape shape{call.thread->id, kind, call.head.call, via, alignment_log2};
+  ledger::CallShape shape{call.thread->id, kind, call.head.call, via, alignment_log2};
   events_.add({block.address, block.size, block.id, call.stack.stack_id, block.scope, shape},
               operations_.begin_under(0, via == Via::operator_and_malloc).id);
 }
@@ -128,7 +128,7 @@ Event& HeapEvents::add_event(Kind kind, const HeapCall& call, const OperationIds
   if (!is_compact(call) || call.fixed.address == 0 || call.head.alignment_log2 >= 32) [[unlikely]] {
     return allocate_with_event(call);
   }
-  const HeapBlock block = new_block(call, (call.head.flags & protocol::wraps) != 0);
+  HeapBlock block = new_block(call, (call.head.flags & protocol::wraps) != 0);
   add_compact(Kind::alloc, call, block, via_by_maker[block.maker], call.head.alignment_log2);
   keep(block, call);
 }
@@ -152,8 +152,11 @@ Event& HeapEvents::add_event(Kind kind, const HeapCall& call, const OperationIds
 // The events are chosen by how the block was allocated, not by how it is freed. So `new` with `free`, or `malloc` with
 // `delete`, ends every allocation id that was begun.
 [[gnu::always_inline]] inline void HeapEvents::free(const HeapCall& call, uint64_t address, uint64_t release_stamp) {
-  HeapBlock block{};
-  if ((call.head.flags & protocol::unsampled) != 0 || !blocks_.take(address, release_stamp, block)) [[unlikely]] {
+  if ((call.head.flags & protocol::unsampled) != 0) [[unlikely]] {
+    return add_unknown_free(call, address);
+  }
+  HeapBlock block = blocks_.take(address, release_stamp);
+  if (block.id == 0) [[unlikely]] {
     return add_unknown_free(call, address);
   }
   if (const uint64_t peak = accounts_.meter().peak_bytes();
@@ -164,7 +167,8 @@ Event& HeapEvents::add_event(Kind kind, const HeapCall& call, const OperationIds
   if (is_compact(call)) [[likely]] {
     add_compact(Kind::free, call, block, via_by_maker[block.maker], 0);
   } else {
-    add_free_event(call, block);
+    // Field by field, so that the block stays in registers on the other branch.
+    add_free_event(call, {block.address, block.id, block.scope, block.size, block.maker, block.stack});
   }
   count_free(block, true);
 }
@@ -178,7 +182,7 @@ Event& HeapEvents::add_event(Kind kind, const HeapCall& call, const OperationIds
   event.tracked = false;
 }
 
-[[gnu::noinline]] void HeapEvents::add_free_event(const HeapCall& call, HeapBlock block) {
+[[gnu::noinline]] void HeapEvents::add_free_event(const HeapCall& call, const HeapBlock& block) {
   const bool backed = block.maker == Maker::new_on_malloc;
   OperationIds ids = ids_for(call, backed);
   // A mismatched free that made page operations. Their events already name its operation id, which was taken before the
@@ -196,20 +200,20 @@ Event& HeapEvents::add_event(Kind kind, const HeapCall& call, const OperationIds
   place_block(add_event(Kind::free, call, ids, HeapBlock::is_operator(block.maker)), block);
 }
 
-void HeapEvents::reallocate(const HeapCall& call) {
+[[gnu::noinline]] void HeapEvents::reallocate(const HeapCall& call) {
   const auto [address, size, old_address, release_stamp] = call.fixed;
   const bool failed = (call.head.flags & protocol::call_failed) != 0;
   if (address == 0 && !failed) return free(call, old_address, release_stamp);
 
-  HeapBlock old{};
-  const bool known = blocks_.take(old_address, release_stamp, old);
+  HeapBlock old = blocks_.take(old_address, release_stamp);
+  const bool known = old.id != 0;
   if (!known) {
     ++unknown_frees_;
     // The old block is from before the fork or the attach; the new one is this image's.
     if (!failed) return allocate_with_event(call);
     old = {old_address, 0, call.thread->scope, 0, Maker::malloc, 0};
   }
-  const HeapBlock block = failed ? old : HeapBlock{address, old.id, old.scope, size, old.maker, call.stack.stack_id};
+  HeapBlock block = failed ? old : HeapBlock{address, old.id, old.scope, size, old.maker, call.stack.stack_id};
   if (is_compact(call)) {
     add_compact(Kind::remap, call, block, HeapBlock::is_operator(block.maker) ? Via::operator_alone : Via::malloc, 0);
     events_.add_old_block(old.address, old.size);

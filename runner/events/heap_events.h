@@ -106,7 +106,7 @@ class HeapEvents {
   void keep(const HeapBlock& block, const HeapCall& call);
   void allocate_with_event(const HeapCall& call);
   void add_unknown_free(const HeapCall& call, uint64_t address);
-  void add_free_event(const HeapCall& call, HeapBlock block);
+  void add_free_event(const HeapCall& call, const HeapBlock& block);
   void count_allocation(const HeapBlock& block, const HeapCall& call, bool is_call);
   void count_free(const HeapBlock& block, bool may_be_temporary);
 

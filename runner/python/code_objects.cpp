@@ -42,6 +42,7 @@ void CodeObjects::add_part(const Record& record, ArrivingCode& arriving) {
     default: arriving.line_table += payload;
   }
   if (message.is_last == 0) return;
+  ++epoch_;
   Code& code = code_[message.code];
   code = {std::move(arriving.function),
           arriving.file.empty() ? "<unknown>" : std::move(arriving.file),
@@ -52,7 +53,7 @@ void CodeObjects::add_part(const Record& record, ArrivingCode& arriving) {
   arriving = {};
 }
 
-uint64_t CodeObjects::address_of(const protocol::PythonFrame& frame) {
+uint64_t CodeObjects::look_up(const protocol::PythonFrame& frame) {
   const auto found = code_.find(frame.code);
   if (found == code_.end()) return 0;
   Code& code = found->second;

@@ -3,6 +3,7 @@
 
 #include <absl/container/flat_hash_map.h>
 
+#include <array>
 #include <cstdint>
 #include <string>
 #include <tuple>
@@ -31,7 +32,12 @@ class CodeObjects {
   void add_part(const Record& record, ArrivingCode& arriving);
 
   // 0 for a frame that has no code, or whose code was in records that were lost.
-  uint64_t address_of(const protocol::PythonFrame& frame);
+  uint64_t address_of(const protocol::PythonFrame& frame) {
+    Recent& recent = recent_[(frame.code + frame.offset) * 0x9e3779b97f4a7c15 >> (64 - recent_bits)];
+    if (recent.code != frame.code || recent.offset != frame.offset || recent.epoch != epoch_)
+      recent = {frame.code, frame.offset, epoch_, look_up(frame)};
+    return recent.address;
+  }
 
   // Adds the notes for the addresses that were given out since the last call.
   void write_notes();
@@ -45,10 +51,21 @@ class CodeObjects {
     std::vector<uint64_t> addresses;  // Of each range, or 0.
   };
 
+  struct Recent {
+    uint64_t code;
+    uint32_t offset;
+    uint32_t epoch;
+    uint64_t address;
+  };
+  static constexpr unsigned recent_bits = 9;
+
+  uint64_t look_up(const protocol::PythonFrame& frame);
   uint64_t address_of_line(const Code& code, uint32_t line);
 
   EventStream& events_;
   uint32_t minor_version_ = 0;
+  uint32_t epoch_ = 1;  // Changes with `code_`.
+  std::array<Recent, 1 << recent_bits> recent_{};
   absl::flat_hash_map<uint64_t, Code> code_;  // By address in the process.
   // Code that is compiled again and again keeps its addresses.
   absl::flat_hash_map<std::tuple<uint64_t, std::string, uint32_t>, uint64_t> lines_;  // By module, function and line.

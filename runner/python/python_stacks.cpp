@@ -44,6 +44,13 @@ uint32_t PythonStacks::child(uint32_t caller, uint64_t address, bool is_entry) {
   return next;
 }
 
+// One line of Python may lead to a great many native stacks, as in a parser. Each of those then has few callers.
+uint32_t& PythonStacks::splice_of(uint32_t native, uint32_t python) {
+  if (uint32_t* const spliced = splices_.near_value(nodes_[python].splices, native)) return *spliced;
+  splices_by_native_.grow_to(size_t{native} + 1);
+  return splices_.value(splices_by_native_[native], native, python);
+}
+
 bool PythonStacks::is_evaluator(uint64_t address) const {
   return std::ranges::any_of(evaluator_, [address](Span part) { return part.contains(address); });
 }

@@ -34,7 +34,7 @@ class PythonStacks {
   uint32_t splice(uint32_t native, const PythonPath& path, const Record& record) {
     const uint32_t python = path.nodes.back();
     if (python == 0 || !protocol::has_python_stack(record.head.type, record.head.call)) return native;
-    uint32_t& spliced = splices_.value(nodes_[python].splices, python, native);
+    uint32_t& spliced = splice_of(native, python);
     return spliced != 0 ? spliced : spliced = splice_anew(native, python, path.is_cut());
   }
 
@@ -48,6 +48,7 @@ class PythonStacks {
   };
 
   uint32_t child(uint32_t caller, uint64_t address, bool is_entry);
+  uint32_t& splice_of(uint32_t native, uint32_t python);
   uint32_t splice_anew(uint32_t native, uint32_t python, bool python_is_cut);
   uint32_t add_to_tree(uint8_t flags);
   [[nodiscard]] bool is_evaluator(uint64_t address) const;
@@ -60,6 +61,7 @@ class PythonStacks {
   PageVector<Node> nodes_{Node{}};
   EdgeTable children_;
   EdgeTable splices_;
+  PageArray<EdgeTable::OfNode> splices_by_native_{0};
   std::vector<uint64_t> addresses_;                       // Those of the stack that is being spliced, innermost first.
   std::vector<std::pair<uint64_t, uint32_t>> last_path_;  // The addresses and nodes of the last one, outermost first.
   uint8_t last_flags_ = 0;

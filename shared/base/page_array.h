@@ -118,6 +118,7 @@ class PageVector {
 
   Element& operator[](size_t index) { return room_[index]; }
   const Element& operator[](size_t index) const { return room_[index]; }
+  void prefetch(size_t index) const { room_.prefetch(index); }
   [[nodiscard]] size_t size() const { return size_; }
   [[nodiscard]] const Element* begin() const { return room_.data(); }
   [[nodiscard]] const Element* end() const { return begin() + size_; }

@@ -70,20 +70,19 @@ class HeapMeter {
   explicit HeapMeter(uint64_t sample_bytes = 0) : folds_(folds_for(sample_bytes)) {}
 
   // For an exact run. True at a new peak.
-  bool grow(uint64_t bytes, uint64_t seq) {
+  bool grow(uint64_t bytes, uint64_t seq) { return change(bytes, true, seq); }
+  void shrink(uint64_t bytes, uint64_t seq) { change(-bytes, false, seq); }
+  // Either of those. `bytes` is modulo 2^64.
+  bool change(uint64_t bytes, bool grows, uint64_t seq) {
     live_bytes_ += bytes;
     last_seq_ = seq;
-    if (live_bytes_ <= exact_round_high_) return false;
+    if ((live_bytes_ & -uint64_t{grows}) <= exact_round_high_) return false;
     exact_round_high_ = live_bytes_;
     exact_round_high_seq_ = seq;
     if (live_bytes_ <= exact_peak_) return false;
     exact_peak_ = live_bytes_;
     exact_peak_seq_ = seq;
     return true;
-  }
-  void shrink(uint64_t bytes, uint64_t seq) {
-    live_bytes_ -= bytes;
-    last_seq_ = seq;
   }
 
   // For a sampled run. Bit i of the result is set if fold i is at a new peak.

@@ -37,16 +37,14 @@ class StackHistory {
   // Stacks are numbered densely: each number up to the highest takes 8 bytes. A time that falls counts as the latest.
   void add(uint64_t time_ns, uint32_t stack, int64_t bytes) {
     extend(time_ns);
+    add(stack, bytes);
+  }
+  // At the latest time.
+  void add(uint32_t stack, int64_t bytes) {
     if (stack >= pending_.size() || pending_[stack] == untouched) [[unlikely]] {
       touch(stack);
     }
     pending_[stack] += static_cast<uint64_t>(bytes);
-  }
-  // The same for a caller that must make no call. False, with nothing done, for a stack's first change in a step.
-  bool try_add(uint64_t time_ns, uint32_t stack, int64_t bytes) {
-    if (time_ns > step_last_ns_ || stack >= pending_.size() || pending_[stack] == untouched) return false;
-    pending_[stack] += static_cast<uint64_t>(bytes);
-    return true;
   }
   // The run has lasted until `time_ns`.
   void extend(uint64_t time_ns) {

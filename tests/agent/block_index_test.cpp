@@ -16,8 +16,8 @@ int faults_among(BlockIndex& index, uint64_t first, uint64_t step, size_t places
   int faults = 0;
   uint32_t id = 0;
   const auto toggle = [&](uint64_t place) {
-    HeapBlock block{};
-    const bool found = index.take(first + step * place, ++id, block);
+    const HeapBlock block = index.take(first + step * place, ++id);
+    const bool found = block.id != 0;
     faults += found != (ids[place] != 0) || (found && (block.id != ids[place] || block.size != place));
     ids[place] = found ? 0 : id;
     if (!found) index.add({first + step * place, id, 0, place, HeapBlock::malloc, 1}, id);
@@ -39,8 +39,7 @@ TEST(BlockIndex, FindsEveryBlockAtAnySpacingAloneAndInALargeHeap) {
       EXPECT_EQ(faults_among(index, uint64_t{1} << 40, step, 70'000), 0) << step << " apart, beside " << ballast;
     }
     uint64_t sum = 0;
-    HeapBlock block{};
-    for (uint64_t id = 1; id <= ballast; ++id) sum += index.take(32 * id, id, block) ? block.id : 0;
+    for (uint64_t id = 1; id <= ballast; ++id) sum += index.take(32 * id, id).id;
     EXPECT_EQ(sum, ballast * (ballast + 1) / 2);
   }
 }
@@ -55,8 +54,7 @@ TEST(BlockIndex, KeepsTheLargestOfEachField) {
         HeapBlock{1 << 15, 1, 0, 0, HeapBlock::malloc, ~0U}}) {
     BlockIndex index;
     index.add(given, 1);
-    HeapBlock taken{};
-    ASSERT_TRUE(index.take(given.address, 2, taken));
+    const HeapBlock taken = index.take(given.address, 2);
     EXPECT_EQ(std::tie(taken.address, taken.id, taken.scope, taken.size, taken.maker, taken.stack),
               std::tie(given.address, given.id, given.scope, given.size, given.maker, given.stack));
   }
@@ -66,12 +64,9 @@ TEST(BlockIndex, AFreeThatArrivesAfterItsAddressWasReusedEndsTheOlderBlock) {
   BlockIndex index;
   index.add({0x1000, 1, 0, 8, HeapBlock::malloc, 1}, 10);
   index.add({0x1000, 2, 0, 8, HeapBlock::malloc, 1}, 30);
-  HeapBlock block{};
-  for (const auto& [release_stamp, id] : {std::pair{40, 2}, {20, 1}}) {
-    ASSERT_TRUE(index.take(0x1000, release_stamp, block));
-    EXPECT_EQ(block.id, id);
-  }
-  EXPECT_FALSE(index.take(0x1000, 50, block));
+  EXPECT_EQ(index.take(0x1000, 40).id, 2);
+  EXPECT_EQ(index.take(0x1000, 20).id, 1);
+  EXPECT_EQ(index.take(0x1000, 50).id, 0);
 }
 
 }  // namespace

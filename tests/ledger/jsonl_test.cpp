@@ -79,7 +79,7 @@ TEST(Jsonl, StacksShareTheirOuterFrames) {
   const auto reader = open_reader(sandbox.path() / "f");
   Transcript sink;
   reader->read(sink);
-  EXPECT_EQ(reader->tree().size(), 1 + 7);
+  EXPECT_EQ(reader->take_tree().size(), 1 + 7);
 }
 
 TEST(Jsonl, AllNineteenKindsAreRead) {

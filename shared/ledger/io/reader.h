@@ -22,8 +22,8 @@ class Reader {
   [[nodiscard]] virtual std::string place() const = 0;
   [[nodiscard]] virtual std::string place(const Event& event) const = 0;
 
-  // Lives as long as the reader.
-  [[nodiscard]] virtual const FrameTree& tree() const = 0;
+  // The one that the sink is given. Nothing may be read afterwards.
+  virtual FrameTree take_tree() = 0;
   // The share of the file read so far, from 0 to 1; 0 for a pipe.
   [[nodiscard]] virtual double progress() const = 0;
 };

@@ -35,6 +35,7 @@ class TreeBuilder {
   }
 
   [[nodiscard]] const FrameTree& tree() const { return tree_; }
+  FrameTree take_tree() { return std::move(tree_); }
 
  private:
   // Most nodes come right after their callers, and so need no entry in the map.
@@ -68,7 +69,7 @@ class JsonlReader final : public Reader {
       if (line->type == Line::Type::coverage) sink.coverage(line->coverage);
       if (line->type == Line::Type::stack) {
         frames_.place(line->stack, line->call_addresses);
-        sink.stack(line->stack, tree());
+        sink.stack(line->stack, frames_.tree());
       }
     }
     pass_events(sink);
@@ -83,7 +84,7 @@ class JsonlReader final : public Reader {
     return in_batch ? place_of(line_numbers_[&event - events_.data()]) : place();
   }
 
-  [[nodiscard]] const FrameTree& tree() const override { return frames_.tree(); }
+  FrameTree take_tree() override { return frames_.take_tree(); }
   [[nodiscard]] double progress() const override { return input_->progress(); }
 
  private:

@@ -12,6 +12,9 @@ namespace tinyprof::ledger {
 // Which allocators a call went through.
 enum class Via : uint8_t { malloc, operator_alone, operator_and_malloc };
 
+constexpr Layer layer_of(Via via) { return via == Via::malloc ? Layer::backing_boundary : Layer::logical_allocator; }
+constexpr Producer producer_of(Via via) { return via == Via::malloc ? Producer::boundary : Producer::process; }
+
 // What many calls have in common, in one word.
 struct CallShape {
   uint32_t thread;
@@ -37,18 +40,17 @@ struct CompactCall {
 
 // Sets the fields of an event that the call has, but for `wraps` and the old block.
 [[gnu::always_inline]] inline void describe_call(const CompactCall& call, Event& event) {
-  const bool is_operator = call.shape.via != Via::malloc;
   event.allocation_id = call.allocation_id;
   event.address = call.address;
   event.len = call.len;
   event.stack_id = call.stack_id;
   event.scope_id = call.scope_id;
-  event.allocator_id = is_operator ? new_allocator : malloc_allocator;
+  event.allocator_id = call.shape.via == Via::malloc ? malloc_allocator : new_allocator;
   event.alignment = 1U << call.shape.alignment_log2 & ~1U;
   event.thread = call.shape.thread;
   event.kind = call.shape.kind;
-  event.layer = is_operator ? Layer::logical_allocator : Layer::backing_boundary;
-  event.producer = is_operator ? Producer::process : Producer::boundary;
+  event.layer = layer_of(call.shape.via);
+  event.producer = producer_of(call.shape.via);
   event.call = call.shape.call;
 }
 

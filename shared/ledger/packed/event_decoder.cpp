@@ -137,7 +137,7 @@ void EventDecoder::take_calls(const KnownForm& first, size_t& records_left, Slic
     arch::prefetch_for_write(out + Slice::prefetch_calls);
     // Each kind gets code of its own.
     const auto take_as = [&](EventRole role) __attribute__((always_inline)) {
-      const auto [stack_id, id, block, old] = take_fields(*known, role, 0);
+      auto [stack_id, id, block, old] = take_fields(*known, role, 0);
       *out++ = {block.address, block.len, id, stack_id, known->form.scope_id, known->shape};
       if (role == EventRole::resizes) *out++ = {old.address, old.len, 0, 0, 0, {}};
     };

@@ -106,7 +106,7 @@ class PackedReader final : public SegmentReader {
     return fmt::format("{}: the checkpoint after event {}",
                        files_ ? files_->name(checkpoint.file) : chunks_.input().name(), checkpoint.seq);
   }
-  [[nodiscard]] const FrameTree& tree() const override { return tree_; }
+  FrameTree take_tree() override { return std::move(tree_); }
   [[nodiscard]] double progress() const override { return shown_ ? shown_->progress : decoders_progress(); }
 
  private:
