@@ -147,7 +147,7 @@ def print_table(heading: Sequence[str], rows: Iterable[Sequence[str | float]]) -
 
 def print_target(target: str, figure: float, limit: float) -> None:
     verdict = "not judged at this scale" if SCALE != 1 else "met" if figure <= limit else "MISSED"
-    print(f"\n{target}: {figure:.2f}, against a target of at most {limit:.2f}: {verdict}.")
+    print(f"\n{target}: {figure:.3f}, against a target of at most {limit:g}: {verdict}.")
 
 
 def pythons() -> list[str]:

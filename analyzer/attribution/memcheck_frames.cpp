@@ -10,6 +10,7 @@
 
 #include "shared/attribution/function_names.h"
 #include "shared/symbols/demangle.h"
+#include "shared/base/text.h"
 
 namespace tinyprof::analyzer {
 namespace {
@@ -42,7 +43,7 @@ MemcheckFrame MemcheckFrame::of(const ledger::SourceFrame& frame, std::string_vi
   MemcheckFrame made{frame.function,
                      {frame.function.empty() ? "???" : frame.function},
                      std::string(module),
-                     frame.file.substr(frame.file.rfind('/') + 1),
+                     std::string(without_folder(frame.file)),
                      frame.line};
   if (frame.function.starts_with("__libc_start_")) made.symbols.emplace_back("(below main)");
   if (frame.function.find_first_of("(:") == std::string::npos) return made;

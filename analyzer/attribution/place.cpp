@@ -9,7 +9,7 @@ namespace {
 
 // node's own files, such as "node:internal/buffer", are in no folder.
 std::string file_name(const std::string& path) {
-  return terminal_safe(path.starts_with("node:") ? path : path.substr(path.rfind('/') + 1));
+  return terminal_safe(path.starts_with("node:") ? path : without_folder(path));
 }
 
 }  // namespace

@@ -159,7 +159,8 @@ int run_check(const Invocation& invocation) {
                       "has no effect on a budget, which sees every call");
   } else {
     throw Error("InvalidArgument",
-                "check needs --max-peak, --max-rss, --max-lost, --max-leaked, --max-calls, --budget or --baseline");
+                "check needs --max-peak, --max-rss, --max-lost, --max-leaked, --max-calls, --max-bytes, --budget or "
+"--baseline");
   }
   options.recording = invocation.query();
   if (options.baseline) choose_peak(options.costs(), {&options.recording, &*options.baseline});
@@ -207,7 +208,7 @@ std::vector<Subcommand> compare_commands() {
            compared_costs_flag(),
            pool_flag(),
            repeatable({"--allow-exit", "CODE",
-                       "Accept this status of the command: a number, a signal such as SIGTERM, or timeout"}),
+                       "Accept this status of the command: a number, a signal such as SIGTERM, killed, or timeout"}),
            repeatable(
                {"--allow", "REASON", "Accept a recording that is incomplete for this reason, as the failure names it"}),
        }),

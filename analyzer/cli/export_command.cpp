@@ -1,4 +1,8 @@
 // The flags of `export`.
+#include <fmt/ranges.h>
+
+#include <map>
+
 #include "analyzer/cli/command.h"
 #include "analyzer/exports/exports.h"
 #include "analyzer/exports/html/export.h"
@@ -52,11 +56,14 @@ std::vector<ExportFormat> export_formats() {
 
 void refuse_flags_of_other_formats(const Invocation& invocation, const ExportFormat& chosen,
                                    const std::vector<ExportFormat>& formats) {
-  for (const ExportFormat& other : formats) {
-    for (const Flag& flag : other.flags) {
-      if (std::ranges::count(chosen.flags, flag.name, &Flag::name) != 0) continue;
-      invocation.refuse({flag.name}, fmt::format("goes with --to {}, and not with --to {}", other.name, chosen.name));
-    }
+  std::map<std::string, std::vector<std::string>> formats_by_flag;
+  for (const ExportFormat& format : formats) {
+    for (const Flag& flag : format.flags) formats_by_flag[flag.name].emplace_back(format.name);
+  }
+  for (const auto& [flag, names] : formats_by_flag) {
+    if (std::ranges::count(names, chosen.name) != 0) continue;
+    invocation.refuse({flag},
+                      fmt::format("goes with --to {}, and not with --to {}", fmt::join(names, " or "), chosen.name));
   }
 }
 

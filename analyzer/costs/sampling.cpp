@@ -37,7 +37,7 @@ uint64_t margin_of_error(Cost cost, uint64_t estimate, uint64_t sample_bytes, do
 
 std::string sampling_notice(uint64_t sample_bytes) {
   return fmt::format(
-      "heap figures are estimates from one sample every {}: 19 times in 20, within 20% at {} and 2% at {}",
+      "heap figures are estimates from one sample every {}: ±20% at {} and ±2% at {} (95% confidence)",
       format_bytes(sample_bytes), format_bytes(sample_bytes * 100), format_bytes(sample_bytes * 10'000));
 }
 

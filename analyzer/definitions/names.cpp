@@ -92,7 +92,7 @@ void Names::check() const {
         recorded_[symbol.address] = std::move(symbol.frames);
       }
     } catch (const Error& error) {
-      throw Error(error.name(), error.cause(), place);
+      throw error.at(place);
     }
   }
 }
@@ -121,7 +121,7 @@ Frames Names::look_up(uint64_t address) const {
 std::string Names::address_text(uint64_t address) const {
   const ledger::ModuleNote* note = module(address);
   if (note == nullptr) return fmt::format("{:#x}", address);
-  return fmt::format("{}+{:#x}", note->path.substr(note->path.rfind('/') + 1), address - note->bias);
+  return fmt::format("{}+{:#x}", without_folder(note->path), address - note->bias);
 }
 
 const Names::Resolved& Names::resolve(uint64_t address) const {

@@ -79,8 +79,7 @@ void Pass::events(std::span<const Event> events) {
   try {
     for (; !rest.empty(); rest = rest.subspan(1)) take(rest[0], rest.size() > 1 ? &rest[1] : nullptr);
   } catch (const Error& error) {
-    if (!error.place().empty()) throw;
-    throw Error(error.name(), error.cause(), reader_.place(rest[0]));
+    throw error.at_unless_placed(reader_.place(rest[0]));
   }
   ledger_.events += events.size();
   ledger_.end_ns = std::max(ledger_.end_ns, events.back().time_ns);
@@ -110,8 +109,7 @@ void Pass::take_fast_path(ledger::CallRun& run, bool in_window) {
   try {
     trees_.add_fast(run, in_window);
   } catch (const Error& error) {
-    if (!error.place().empty()) throw;
-    throw Error(error.name(), error.cause(), reader_.place());
+    throw error.at_unless_placed(reader_.place());
   }
   ledger_.events += run.seq - 1 - std::exchange(last_seq_, run.seq - 1);
   ledger_.end_ns = std::max(ledger_.end_ns, run.time_ns);

@@ -72,8 +72,7 @@ std::invoke_result_t<Step> placed_at(const std::string& where, Step step) {
   try {
     return step();
   } catch (const Error& error) {
-    if (!error.place().empty()) throw;
-    throw Error(error.name(), error.cause(), where);
+    throw error.at_unless_placed(where);
   }
 }
 

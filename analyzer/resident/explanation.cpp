@@ -78,7 +78,7 @@ std::string Cause::where() const {
   std::string place = site ? location_text(*site) : "";
   if (path.empty() || path == "[stack]" || path == "[heap]") return place;
   const bool shared_anonymous = path == "/dev/zero";
-  std::string name = shared_anonymous ? "MAP_SHARED" : terminal_safe(path.substr(path.rfind('/') + 1));
+  std::string name = shared_anonymous ? "MAP_SHARED" : terminal_safe(without_folder(path));
   if (other_paths != 0) name += fmt::format(" and {} more", other_paths);
   return place.empty() || place == name ? name : fmt::format("{}  {}", place, name);
 }

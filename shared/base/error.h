@@ -24,6 +24,10 @@ class Error : public std::runtime_error {
   [[nodiscard]] const std::string& cause() const { return cause_; }
   [[nodiscard]] const std::string& place() const { return place_; }
 
+  // The same fault, at another place; and the same unless it has a place already.
+  [[nodiscard]] Error at(std::string place) const { return {name_, cause_, std::move(place)}; }
+  [[nodiscard]] Error at_unless_placed(std::string place) const { return place_.empty() ? at(std::move(place)) : *this; }
+
  private:
   std::string name_;
   std::string cause_;

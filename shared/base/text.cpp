@@ -120,7 +120,7 @@ std::string shell_command(std::span<const std::string> arguments) {
 
 std::string program_name(std::string_view first_argument) {
   const bool is_title = first_argument.find(' ') < first_argument.find('/');
-  return std::string(is_title ? first_argument : first_argument.substr(first_argument.rfind('/') + 1));
+  return std::string(is_title ? first_argument : without_folder(first_argument));
 }
 
 std::string_view trim(std::string_view text) {

@@ -22,6 +22,9 @@ std::string terminal_safe(std::string_view text);
 std::string shell_quote(std::string_view argument);
 std::string shell_command(std::span<const std::string> arguments);
 
+// What follows the last slash, or all of it.
+inline std::string_view without_folder(std::string_view path) { return path.substr(path.rfind('/') + 1); }
+
 // argv[0] without its folder. A process title, such as "nginx: master process /usr/sbin/nginx", stays whole.
 std::string program_name(std::string_view first_argument);
 

@@ -13,6 +13,7 @@
 #include "shared/arch/arch.h"
 #include "shared/proc/fields.h"
 #include "shared/proc/process.h"
+#include "shared/base/text.h"
 
 namespace tinyprof::proc {
 namespace {
@@ -105,7 +106,7 @@ MappingKind kind_of_mapping(std::string_view path, std::string_view program) {
   if (path.starts_with("[anon")) return anonymous;
   if (path.starts_with('[')) return kernel_mapping;
 
-  const std::string_view name = std::string_view(lower).substr(lower.rfind('/') + 1);
+  const std::string_view name = without_folder(lower);
   if (ends_with_any(name, {".ttf", ".ttc", ".otf", ".otc"})) return font_file;
   if (ends_with_any(name, {".db", ".sqlite", ".sqlite3", "-wal", "-shm"})) return database_file;
   if (name.ends_with(".so") || contains_any(name, {".so."})) return shared_library;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "shared/base/file.h"
 #include "shared/ledger/files/open.h"
 #include "tests/ledger/script.h"
 
@@ -73,6 +74,26 @@ TEST_P(EveryEncoding, EveryPrefixOfOneLedgerOpens) {
     ASSERT_EQ(read.cause, "") << size;
     ASSERT_TRUE(starts_with(given, read.items)) << size;
   }
+}
+
+// The reader gives most of the events as compact calls, so the copy takes them in that form.
+TEST(Packed, WorkersChangeNoByteNoEventAndNoError) {
+  WorkerPool workers(2, "test");
+  const std::string first = encoded(Encoding::packed, script(numbered_steps(30000)));
+  const MemoryFile file;
+  write_all(file.fd.get(), first, file.path);
+  const Play copy = [&](ledger::Sink& sink, const auto& /*flush*/) { ledger::open_reader(file.path)->read(sink); };
+  const std::string bytes = encoded(Encoding::packed, copy, &workers);
+  EXPECT_TRUE(bytes == encoded(Encoding::packed, copy));
+  EXPECT_TRUE(decoded(bytes, &workers).items == items_of(script(numbered_steps(30000))));
+
+  std::string damaged = first;
+  damaged[damaged.size() / 4 * 3] ^= 1;
+  const Transcript alone = decoded(damaged);
+  const Transcript helped = decoded(damaged, &workers);
+  EXPECT_NE(alone.error, "");
+  EXPECT_EQ(std::tie(helped.error, helped.place, helped.cause), std::tie(alone.error, alone.place, alone.cause));
+  EXPECT_TRUE(helped.items == alone.items);
 }
 
 TEST(Packed, AFlippedByteIsCaughtOrChangesNothing) {

@@ -57,24 +57,27 @@ std::vector<std::string> items_of(const Play& play) {
   return transcript.items;
 }
 
-std::string encoded(Encoding encoding, const Play& play) {
+std::string encoded(Encoding encoding, const Play& play, WorkerPool* workers) {
   const MemoryFile file;
   const auto writer = open_writer(file.path, encoding);
+  writer->use_workers(workers);
   play(*writer, [&] { writer->flush(); });
   writer->flush();
   return read_file(file.path, UINT32_MAX);
 }
 
-Transcript decoded(std::string_view bytes) {
+Transcript decoded(std::string_view bytes, WorkerPool* workers) {
   const MemoryFile file;
   write_all(file.fd.get(), bytes, file.path);
-  return decoded_file(file.path);
+  return decoded_file(file.path, workers);
 }
 
-Transcript decoded_file(const std::string& path) {
+Transcript decoded_file(const std::string& path, WorkerPool* workers) {
   Transcript transcript;
   try {
-    transcript.whole = open_reader(path)->read(transcript);
+    const auto reader = open_reader(path);
+    if (workers != nullptr) reader->use_workers(*workers);
+    transcript.whole = reader->read(transcript);
   } catch (const Error& error) {
     transcript.error = error.name();
     transcript.place = error.place().substr(path.size());

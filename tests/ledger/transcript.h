@@ -41,8 +41,8 @@ class Transcript final : public ledger::Sink {
 using Play = std::function<void(ledger::Sink& sink, const std::function<void()>& flush)>;
 
 std::vector<std::string> items_of(const Play& play);
-std::string encoded(ledger::Encoding encoding, const Play& play);
-Transcript decoded(std::string_view bytes);
-Transcript decoded_file(const std::string& path);
+std::string encoded(ledger::Encoding encoding, const Play& play, WorkerPool* workers = nullptr);
+Transcript decoded(std::string_view bytes, WorkerPool* workers = nullptr);
+Transcript decoded_file(const std::string& path, WorkerPool* workers = nullptr);
 
 }  // namespace tinyprof::test

@@ -104,6 +104,19 @@ TEST_F(Rings, EveryRecordArrivesWholeAndNoFreeComesBeforeItsAllocation) {
   EXPECT_EQ(merge.lost(), 0);
 }
 
+TEST_F(Rings, RecordsThatTakeTurnsComeInOrderAndOneThatIsLeftComesAgain) {
+  std::vector<uint64_t> expected;
+  for (uint64_t stamp = 1; stamp <= 200; ++stamp) {
+    rings[stamp * stamp / 3 % rings.size()]->write(Type::free, Call::free, stamp, protocol::Free{});
+    if (stamp >= 50) expected.push_back(stamp);
+  }
+  merge.look();
+  merge.open(0, false);
+  for (uint64_t stamp = 1; stamp <= 50; ++stamp) ASSERT_EQ(merge.next()->stamp, stamp);
+  merge.release();
+  EXPECT_EQ(stamps_of_round(), expected);
+}
+
 TEST_F(Rings, NothingPassesAnUnmappingThatIsUnderWayUnlessItTakesTooLong) {
   rings[0]->header.hold = 2;
   rings[1]->write(Type::page, Call::mmap, 1, protocol::Page{});

@@ -95,7 +95,7 @@ class JsonlReader final : public Reader {
       return text.empty() ? nullptr : &parser_.parse(text);
     } catch (const Error& error) {
       pass_events(sink);  // One of them may hold an earlier fault.
-      throw Error(error.name(), error.cause(), error.place().empty() ? place() : error.place());
+      throw error.at_unless_placed(place());
     }
   }
 

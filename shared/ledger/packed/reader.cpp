@@ -71,7 +71,7 @@ class PackedReader final : public SegmentReader {
       };
       return split(expand_body(body(place.offset), prefix == 0 ? "" : expand_body(body(prefix))));
     } catch (const Error& error) {
-      throw Error(error.name(), error.cause(), this->place(place));
+      throw error.at(this->place(place));
     }
   }
 
@@ -229,7 +229,7 @@ class PackedReader final : public SegmentReader {
     try {
       return step();
     } catch (const Error& error) {
-      throw Error(error.name(), error.cause(), decoders_place());
+      throw error.at(decoders_place());
     }
   }
 
