@@ -9,8 +9,8 @@
 #include <array>
 
 #include "shared/attribution/function_names.h"
-#include "shared/symbols/demangle.h"
 #include "shared/base/text.h"
+#include "shared/symbols/demangle.h"
 
 namespace tinyprof::analyzer {
 namespace {

@@ -160,7 +160,7 @@ int run_check(const Invocation& invocation) {
   } else {
     throw Error("InvalidArgument",
                 "check needs --max-peak, --max-rss, --max-lost, --max-leaked, --max-calls, --max-bytes, --budget or "
-"--baseline");
+                "--baseline");
   }
   options.recording = invocation.query();
   if (options.baseline) choose_peak(options.costs(), {&options.recording, &*options.baseline});

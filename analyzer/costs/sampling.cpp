@@ -36,9 +36,8 @@ uint64_t margin_of_error(Cost cost, uint64_t estimate, uint64_t sample_bytes, do
 }
 
 std::string sampling_notice(uint64_t sample_bytes) {
-  return fmt::format(
-      "heap figures are estimates from one sample every {}: ±20% at {} and ±2% at {} (95% confidence)",
-      format_bytes(sample_bytes), format_bytes(sample_bytes * 100), format_bytes(sample_bytes * 10'000));
+  return fmt::format("heap figures are estimates from one sample every {}: ±20% at {} and ±2% at {} (95% confidence)",
+                     format_bytes(sample_bytes), format_bytes(sample_bytes * 100), format_bytes(sample_bytes * 10'000));
 }
 
 void require_every_block(const ReplayResult& ledger, std::string_view what) {

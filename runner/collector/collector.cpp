@@ -26,7 +26,7 @@ constexpr long longest_busy_sleep_ns = 4'000'000;
 constexpr long longest_sleep_ns = 13'000'000;  // With the wait for names, growth reaches the file in 20 ms.
 constexpr uint64_t periodic_work_interval_ns = 10'000'000;
 
-// For tests, and so in no manual: a check of the unwinder, a sampling that can be repeated, and no regular flush.
+// For tests, and not for users: a check of the unwinder, a sampling that can be repeated, and no regular flush.
 CollectorOptions with_test_settings(CollectorOptions options) {
   options.check_unwinder = getenv("TINYPROF_CHECK_UNWINDER") != nullptr;
   if (getenv("TINYPROF_FLUSH_ONLY_GROWTH") != nullptr) options.flush_interval_ns = INT64_MAX;

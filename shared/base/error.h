@@ -26,7 +26,9 @@ class Error : public std::runtime_error {
 
   // The same fault, at another place; and the same unless it has a place already.
   [[nodiscard]] Error at(std::string place) const { return {name_, cause_, std::move(place)}; }
-  [[nodiscard]] Error at_unless_placed(std::string place) const { return place_.empty() ? at(std::move(place)) : *this; }
+  [[nodiscard]] Error at_unless_placed(std::string place) const {
+    return place_.empty() ? at(std::move(place)) : *this;
+  }
 
  private:
   std::string name_;

@@ -11,9 +11,9 @@
 #include <utility>
 
 #include "shared/arch/arch.h"
+#include "shared/base/text.h"
 #include "shared/proc/fields.h"
 #include "shared/proc/process.h"
-#include "shared/base/text.h"
 
 namespace tinyprof::proc {
 namespace {

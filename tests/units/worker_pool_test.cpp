@@ -1,4 +1,6 @@
 // Tasks on other threads, and lists that grow by their page tables.
+#include "shared/base/worker_pool.h"
+
 #include <gtest/gtest.h>
 
 #include <latch>
@@ -6,7 +8,6 @@
 #include <stdexcept>
 
 #include "shared/base/page_array.h"
-#include "shared/base/worker_pool.h"
 
 namespace tinyprof {
 namespace {
