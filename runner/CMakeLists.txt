@@ -6,7 +6,7 @@ tinyprof_folder(ptrace USES base shared/arch shared/protocol shared/base shared/
 tinyprof_folder(rings USES shared/protocol LINK runner_base)
 tinyprof_folder(transport USES base shared/protocol shared/base shared/proc LINK fmt::fmt)
 tinyprof_folder(symbolizer USES base shared/freestanding shared/arch shared/elf shared/base shared/proc
-  shared/ledger/model shared/symbols shared/attribution LINK fmt::fmt)
+  shared/ledger/model shared/symbols shared/symbols/files shared/attribution LINK fmt::fmt)
 tinyprof_folder(detours USES plan symbolizer shared/freestanding shared/arch shared/protocol shared/base shared/proc
   shared/ledger/model shared/symbols shared/attribution LINK absl::flat_hash_set fmt::fmt ${ZYDIS_LIBRARY})
 tinyprof_folder(attach USES base ptrace transport symbolizer detours shared/syscalls shared/protocol shared/base shared/proc LINK fmt::fmt)
@@ -31,7 +31,7 @@ tinyprof_folder(collector USES base plan rings transport detours events checkpoi
   shared/freestanding shared/symbols LINK fmt::fmt)
 tinyprof_folder(control USES base plan shared/base LINK fmt::fmt)
 tinyprof_folder(recording USES base plan supervise detours collector control shared/base shared/ledger/model
-  shared/ledger/files shared/checkpoint shared/symbols LINK fmt::fmt PkgConfig::zstd)
+  shared/ledger/files shared/checkpoint shared/symbols/files LINK fmt::fmt PkgConfig::zstd)
 tinyprof_folder(catalog USES base plan supervise recording shared/base LINK fmt::fmt nlohmann_json::nlohmann_json
   tomlplusplus::tomlplusplus)
 tinyprof_folder(rounds USES base plan supervise recording catalog shared/base shared/proc shared/ledger/model LINK

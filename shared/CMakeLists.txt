@@ -16,8 +16,9 @@ tinyprof_folder(metrics USES freestanding base ledger/model LINK absl::flat_hash
 tinyprof_folder(checkpoint USES base ledger/model ledger/packed metrics LINK fmt::fmt
   nlohmann_json::nlohmann_json)
 tinyprof_folder(symbols/dwarf USES freestanding LINK PkgConfig::dw)
-tinyprof_folder(symbols USES freestanding base ledger/model ledger/packed symbols/dwarf LINK ${CMAKE_DL_LIBS} ${IBERTY_LIBRARY}
-  fmt::fmt PkgConfig::deflate PkgConfig::dw PkgConfig::lzma PkgConfig::zstd)
+tinyprof_folder(symbols/files USES base ledger/model ledger/packed)
+tinyprof_folder(symbols USES freestanding base ledger/model symbols/dwarf symbols/files LINK ${CMAKE_DL_LIBS}
+  ${IBERTY_LIBRARY} fmt::fmt PkgConfig::deflate PkgConfig::dw PkgConfig::lzma PkgConfig::zstd)
 tinyprof_folder(attribution USES base ledger/model metrics LINK absl::flat_hash_map)
 
 # Packing two fields into one vector store costs these loops more than it saves.

@@ -5,7 +5,7 @@
 #include "runner/detours/planner.h"
 #include "runner/recording/scans.h"
 #include "shared/base/clock.h"
-#include "shared/symbols/name_cache.h"
+#include "shared/symbols/files/name_cache.h"
 
 namespace tinyprof::runner {
 namespace {

@@ -14,7 +14,7 @@
 #include "shared/base/digest.h"
 #include "shared/ledger/model/notes.h"
 #include "shared/proc/memory.h"
-#include "shared/symbols/held_file.h"
+#include "shared/symbols/files/held_file.h"
 #include "shared/symbols/module.h"
 
 namespace tinyprof::runner {

@@ -11,7 +11,7 @@
 #include <string_view>
 #include <vector>
 
-#include "shared/symbols/held_file.h"
+#include "shared/symbols/files/held_file.h"
 
 struct Elf;
 

@@ -18,9 +18,9 @@
 #include "shared/symbols/debug_files.h"
 #include "shared/symbols/debug_info.h"
 #include "shared/symbols/elf_file.h"
+#include "shared/symbols/files/name_cache.h"
 #include "shared/symbols/go_functions.h"
 #include "shared/symbols/memory_habits.h"
-#include "shared/symbols/name_cache.h"
 #include "shared/symbols/symbol_table.h"
 
 namespace tinyprof::symbols {

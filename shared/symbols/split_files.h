@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "shared/symbols/dwarf/split_places.h"
-#include "shared/symbols/held_file.h"
+#include "shared/symbols/files/held_file.h"
 
 namespace tinyprof::symbols {
 

@@ -63,7 +63,7 @@ class Slice {
   using Part = std::variant<Stack, CallRun, FrameRange, EventRange, Digest, Coverage, ChunkStart>;
 
   template <class Whole>
-  [[nodiscard]] const Whole& view_of(const Whole& part) const {
+  [[nodiscard]] Whole view_of(const Whole& part) const {
     return part;
   }
   [[nodiscard]] NewFrames view_of(FrameRange range) const { return {frames_.data() + range.first, range.count}; }

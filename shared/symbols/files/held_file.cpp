@@ -1,4 +1,4 @@
-#include "shared/symbols/held_file.h"
+#include "shared/symbols/files/held_file.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>

@@ -1,6 +1,7 @@
-#include "shared/symbols/name_cache.h"
+#include "shared/symbols/files/name_cache.h"
 
 #include <fcntl.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -97,7 +98,7 @@ NamesByAddress NameCache::read() const try {
 }
 
 void NameCache::write(const NamesByAddress& names) const {
-  std::string draft = path_.native() + ".XXXXXX";
+  std::string draft;
   try {
     ledger::packed::ColumnWriter out;
     for (const auto& [address, frames] : names) {
@@ -111,7 +112,10 @@ void NameCache::write(const NamesByAddress& names) const {
       }
     }
     out.put_bytes(checksum_of(out.bytes()));
-    if (out.bytes().size() > max_file_bytes || !make_own_folder(path_.parent_path())) return;
+    rlimit limit{};  // A write past `ulimit -f` would raise a signal.
+    getrlimit(RLIMIT_FSIZE, &limit);
+    if (out.bytes().size() > std::min(max_file_bytes, limit.rlim_cur) || !make_own_folder(path_.parent_path())) return;
+    draft = path_.native() + ".XXXXXX";
     const Fd file(mkostemp(draft.data(), O_CLOEXEC));
     write_all(file.get(), out.bytes(), draft);
     fs::rename(draft, path_);
