@@ -147,6 +147,40 @@ template <class Real>
   keep_frame();
 }
 
+// In a sampled run, nearly every call is ordinary and not sampled. The commonest hooks deal with those alone, and so
+// have next to no registers to save. They end in a tail call of the whole hook for the rest.
+[[gnu::always_inline]] inline bool may_be_unsampled() {
+  return process.sampling && process.mode.load(std::memory_order_acquire) == Mode::record &&
+         self.enclosing.call == Call::unknown &&
+         !process.loader.contains(reinterpret_cast<uint64_t>(__builtin_return_address(0)));
+}
+// This one counts the bytes if it gives true.
+[[gnu::always_inline]] inline bool allocates_unsampled(size_t size) {
+  return may_be_unsampled() && falls_short_of_sample(size);
+}
+[[gnu::always_inline]] inline bool frees_unsampled(void* block) {
+  return may_be_unsampled() && block != nullptr && !sampled_blocks.may_have(reinterpret_cast<uint64_t>(block));
+}
+
+template <class Real>
+[[gnu::always_inline]] inline void* allocate_unsampled(Call call, uint8_t flags, size_t size, Real real_call) {
+  protocol::Head head{protocol::Type::allocate, call, flags, 0, 0, 0};
+  void* block = as_parent<Path::ordinary>(head, size, real_call);
+  if ((head.flags & protocol::has_children) == 0) [[likely]]
+    return block;
+  self.bytes_to_sample += static_cast<int64_t>(size);  // They are about to be counted again.
+  block = record_allocate(head, block, size, TINYPROF_HOOK_FRAME());
+  keep_frame();
+  return block;
+}
+
+template <class Real>
+[[gnu::always_inline]] inline void deallocate_unsampled(Call call, uint8_t flags, void* block, Real real_call) {
+  free_unsampled<Path::ordinary>({protocol::Type::free, call, flags, 0, 0, 0}, reinterpret_cast<uint64_t>(block),
+                                 TINYPROF_HOOK_FRAME(), real_call);
+  keep_frame();
+}
+
 // The real call may change `size`. If it gives no block, is_kept() tells whether the old one lives on.
 template <class Real, class IsKept>
 [[gnu::always_inline]] inline void* reallocate(Call call, void* old_block, const size_t& size, Real real_call,

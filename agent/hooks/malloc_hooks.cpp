@@ -14,16 +14,29 @@ namespace {
   deallocate(Call::free, 0, block, [=] { next<void(void*, size_t, size_t)>(hook)(block, second, third); });
 }
 
+[[gnu::always_inline]] inline void* real_malloc(size_t size) { return next<void*(size_t)>(Hook::malloc)(size); }
+[[gnu::always_inline]] inline void real_free(void* block) { next<void(void*)>(Hook::free)(block); }
+
+[[gnu::noinline]] void* whole_malloc(size_t size) {
+  return allocate(Call::malloc, 0, size, 0, [=] { return real_malloc(size); });
+}
+
+[[gnu::noinline]] void whole_free(void* block) {
+  deallocate(Call::free, 0, block, [=] { real_free(block); });
+}
+
 }  // namespace
 
 extern "C" {
 
 void* hook_malloc(size_t size) {
-  return allocate(Call::malloc, 0, size, 0, [=] { return next<void*(size_t)>(Hook::malloc)(size); });
+  if (!allocates_unsampled(size)) return whole_malloc(size);
+  return allocate_unsampled(Call::malloc, 0, size, [=] { return real_malloc(size); });
 }
 
 void hook_free(void* block) {
-  deallocate(Call::free, 0, block, [=] { next<void(void*)>(Hook::free)(block); });
+  if (!frees_unsampled(block)) return whole_free(block);
+  deallocate_unsampled(Call::free, 0, block, [=] { real_free(block); });
 }
 
 void* hook_calloc(size_t count, size_t size) {

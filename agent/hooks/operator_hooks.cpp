@@ -31,9 +31,13 @@ template <class Signature>
   return next<Signature>(hook);
 }
 
-template <unsigned form>
-[[gnu::always_inline]] inline void* operator_new(Hook hook, size_t size, Word second, Word third) {
-  constexpr Call call = (form & array) != 0 ? Call::operator_new_array : Call::operator_new;
+constexpr Call call_of_new(unsigned form) {
+  return (form & array) != 0 ? Call::operator_new_array : Call::operator_new;
+}
+
+template <Hook hook, unsigned form>
+[[gnu::noinline]] void* whole_new(size_t size, Word second, Word third) {
+  constexpr Call call = call_of_new(form);
   const size_t alignment = (form & aligned) != 0 ? second : 0;
   const auto forward = [=] { return next_operator<void*(size_t, Word, Word)>(hook)(size, second, third); };
   if (started_mode() == Mode::forward || real.operators == Operators::replaced) return forward();
@@ -52,12 +56,28 @@ template <unsigned form>
   }
 }
 
-template <Call call>
-[[gnu::always_inline]] inline void operator_delete(Hook hook, void* block, Word second, Word third) {
+template <Hook hook, Call call>
+[[gnu::noinline]] void whole_delete(void* block, Word second, Word third) {
   const auto forward = [=] { next_operator<void(void*, Word, Word)>(hook)(block, second, third); };
   if (started_mode() == Mode::forward || real.operators == Operators::replaced) return forward();
   if (real.operators == Operators::foreign) return deallocate(call, 0, block, forward);
   deallocate(call, protocol::wraps, block, [=] { under_operators<void(void*)>(Hook::free)(block); });
+}
+
+template <Hook hook, unsigned form>
+[[gnu::always_inline]] inline void* operator_new(size_t size, Word second, Word third) {
+  if ((form & (aligned | nothrow)) != 0 || real.operators != Operators::standard || !allocates_unsampled(size))
+    return whole_new<hook, form>(size, second, third);
+  void* block =
+      allocate_unsampled(call_of_new(form), protocol::wraps, size, [=] { return allocate_as_library(size, 0); });
+  return block != nullptr ? block : whole_new<hook, form>(size, 0, 0);
+}
+
+template <Hook hook, Call call>
+[[gnu::always_inline]] inline void operator_delete(void* block, Word second, Word third) {
+  if (!frees_unsampled(block) || real.operators != Operators::standard)
+    return whole_delete<hook, call>(block, second, third);
+  deallocate_unsampled(call, protocol::wraps, block, [=] { under_operators<void(void*)>(Hook::free)(block); });
 }
 
 }  // namespace
@@ -65,7 +85,7 @@ template <Call call>
 // NOLINTBEGIN(bugprone-macro-parentheses): it takes the return type for a product.
 #define TINYPROF_NEW(id, form)                                       \
   extern "C" void* hook_##id(size_t size, Word second, Word third) { \
-    return operator_new<(form)>(Hook::id, size, second, third);      \
+    return operator_new<Hook::id, (form)>(size, second, third);      \
   }
 // NOLINTEND(bugprone-macro-parentheses)
 TINYPROF_NEW(new_plain, plain)
@@ -79,7 +99,7 @@ TINYPROF_NEW(new_array_aligned_nothrow, array | aligned | nothrow)
 
 #define TINYPROF_DELETE(id, call)                                   \
   extern "C" void hook_##id(void* block, Word second, Word third) { \
-    operator_delete<Call::call>(Hook::id, block, second, third);    \
+    operator_delete<Hook::id, Call::call>(block, second, third);    \
   }
 TINYPROF_DELETE(delete_plain, operator_delete)
 TINYPROF_DELETE(delete_sized, operator_delete)
