@@ -265,7 +265,8 @@ ledger::ForgottenImages ImageLedger::totals() const {
 bool ImageLedger::flush_growth(uint64_t now_ns) {
   if (!names_deadline_ns_) {
     if (!growth_.is_due(now_ns)) return growth_.has_grown(now_ns);
-    names_deadline_ns_ = now_ns + wait_for_names_ns;
+    // If the last wait was in vain, the symbolizer is still opening debug information.
+    names_deadline_ns_ = now_ns + (has_provisional_names_ ? 0 : wait_for_names_ns);
   }
   names_->submit(false);
   if (!names_->is_idle()) {

@@ -11,6 +11,7 @@
 #include "runner/base/messages.h"
 #include "runner/symbolizer/generated_code.h"
 #include "runner/symbolizer/run_files.h"
+#include "shared/base/clock.h"
 #include "shared/base/error.h"
 #include "shared/base/file.h"
 #include "shared/base/worker_pool.h"
@@ -21,6 +22,7 @@ namespace {
 
 // An executable up to this size is hashed at once, before the program could overwrite it.
 constexpr uint64_t max_bytes_to_hash_at_once = uint64_t{1} << 20;
+constexpr uint64_t short_life_ns = 2'000'000'000;
 
 void complain_of_memory() {
   static std::once_flag said;
@@ -155,6 +157,7 @@ class RunImageSymbolizer final : public ImageSymbolizer {
   void submit(bool last) override {
     if (!std::exchange(has_submitted_, true) && executable_) examine_executable();
     if (last) generated_.refresh(true);
+    if (!last && monotonic_ns() >= load_at_ns_) load_cached_modules();
     AddressBatch batch{std::exchange(copies_, {})};
     for (const uint32_t number : std::exchange(modules_with_wants_, {})) {
       AddressBatch::InModule& wanted = modules_[number];
@@ -271,6 +274,15 @@ class RunImageSymbolizer final : public ImageSymbolizer {
     });
   }
 
+  // A name that the cache lacks holds up all others while its debug file is opened. A long run can afford to do that
+  // ahead, and may be killed at any moment.
+  void load_cached_modules() {
+    load_at_ns_ = UINT64_MAX;
+    for (uint32_t number = 0; number < modules_.size(); ++number) {
+      if (modules_[number].module && modules_[number].module->is_open()) inspect(number, &symbols::Module::load_ahead);
+    }
+  }
+
   // V8 maps its builtins a second time, next to the code that it generates, and leaves that copy out of its perf map.
   void want_as_copy(uint64_t address) {
     const std::optional<proc::Mapping> file = generated_.file_at(address);
@@ -308,6 +320,7 @@ class RunImageSymbolizer final : public ImageSymbolizer {
   std::shared_ptr<Executable> executable_;
   std::shared_ptr<symbols::Module> executable_module_;
   bool has_submitted_ = false;
+  uint64_t load_at_ns_ = monotonic_ns() + short_life_ns;
   std::shared_ptr<JobResults> results_;
   std::vector<AddressBatch::InModule> modules_;
   std::map<uint64_t, Placed> by_end_;

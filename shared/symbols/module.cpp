@@ -130,6 +130,11 @@ void Module::load(DebugFiles& debug_files) {
   supplement_.reset();
 }
 
+void Module::load_ahead(DebugFiles& debug_files) {
+  const std::lock_guard lock(mutex_);
+  load(debug_files);
+}
+
 const std::vector<ledger::SourceFrame>& Module::frames_at(uint64_t address, DebugFiles& debug_files) {
   const std::lock_guard lock(mutex_);
   try {

@@ -56,6 +56,9 @@ class Module {
   // Gives every symbol that the file or its debug file defines.
   void for_each_symbol(DebugFiles& debug_files, const SymbolTable::SymbolVisitor& visit);
 
+  // Reads its debug information now, though the cache may have had every name so far.
+  void load_ahead(DebugFiles& debug_files);
+
   // Whether frames_at has been called, so that the next call is likely to be quick.
   [[nodiscard]] bool is_open() const { return is_open_; }
   [[nodiscard]] const ElfFile& elf() const { return *elf_; }
