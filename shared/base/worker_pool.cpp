@@ -43,8 +43,6 @@ Task::~Task() {
   if (state_ && state_->is_claimed.exchange(true)) state_->is_done.wait(false);
 }
 
-bool Task::is_done() const { return !state_ || state_->is_done; }
-
 void Task::wait() {
   const std::shared_ptr<State> state = std::exchange(state_, nullptr);
   if (!state) return;

@@ -27,7 +27,6 @@ class Task {
 
   // False once it has been waited for.
   explicit operator bool() const { return state_ != nullptr; }
-  [[nodiscard]] bool is_done() const;
   // Does the work here if no thread has begun it, so a task may wait for another in a pool that is full. Throws what
   // the work threw.
   void wait();
